@@ -44,7 +44,8 @@ def find_transcripts(places: Sequence[str], exclude: Sequence[str]) -> tuple[dic
         if not os.path.isdir(place):
             sizes[place] = os.path.getsize(place)
             continue
-        found = (file for file in Scope([place], exclude).files(on_error) if kind_of(file.path) is Kind.TRANSCRIPT)
+        files = Scope([place], exclude).files(on_error)
+        found = (file for file in files if kind_of(file.path, place) is Kind.TRANSCRIPT)
         sizes.update(sorted((file.path, _size(file)) for file in found))
     return sizes, unlisted
 

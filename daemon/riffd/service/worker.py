@@ -18,7 +18,7 @@ from riffd.service.bus import Bus, EntryChanged, IssuesChanged, Subscription
 from riffd.service.logs import Problems, explain
 from riffd.service.repairer import Repairer
 from riffd.watch.clients import Clients
-from riffd.watch.layout import Scope
+from riffd.watch.layout import Kind, Scope
 from riffd.watch.tailer import Stamp
 
 MAX_REPAIRS_PER_ISSUE = 3
@@ -110,6 +110,8 @@ class Worker:
             return "its fix is unsafe; see `riffd explain`" if has_fix else "it has no fix; see `riffd explain`"
         if not self._scope.covers(entry.path):
             return "it is not in a watched folder; `riffd fix` repairs it"
+        if self._scope.kind_of(entry.path) is not Kind.TRANSCRIPT:  # An older archive may list it as a session.
+            return "it is a sync tool's copy"
         if entry.is_subagent:
             return "it is a subagent's transcript; `riffd fix` repairs it"
         undone, recurring = self._barred(entry)

@@ -8,6 +8,7 @@ from fnmatch import translate
 
 from riffd.durable import StrPath
 from riffd.errors import RiffdError
+from riffd.watch.copies import trace
 
 _SIDE_FOLDERS = ("/subagents/", "/tool-results/")
 _SET_ASIDE = re.compile(r"(.+?)(\.orphaned-.*\.jsonl|\.jsonl\.superseded-.*)", re.DOTALL)
@@ -18,20 +19,42 @@ class Kind(StrEnum):
     SIDE_FILE = "side_file"
 
 
-def kind_of(path: str) -> Kind | None:
+def kind_of(path: str, root: str = "") -> Kind | None:
+    """`root` is a folder that the user chose: nothing in its own path makes a file a sync tool's."""
+    root = root.rstrip("/")
+    original, is_spare = trace(path[len(root) :])
+    kind = None if is_spare else _kind_by_place(root + original)
+    # A conflict copy may hold turns that exist nowhere else, so it is archived with its session.
+    return Kind.SIDE_FILE if kind and root + original != path else kind
+
+
+def original_of(path: str) -> str | None:
+    """The file that a sync tool's copy is a copy of. A trash folder keeps no tree, so there only the name is sure."""
+    original = trace(path)[0]
+    return None if original == path else original
+
+
+def _kind_by_place(path: str) -> Kind | None:
     name = os.path.basename(path)
     if name.startswith(".") and "riffd-" in name:
         return None
     if _SET_ASIDE.fullmatch(name):
         return Kind.SIDE_FILE
-    in_side_folder = owner_of(path) is not None
+    in_side_folder = _owner_by_place(path) is not None
     if name.endswith(".jsonl") and not (in_side_folder and "/tool-results/" in path[-len(name) - 14 :]):
         return Kind.TRANSCRIPT
     return Kind.SIDE_FILE if in_side_folder else None
 
 
 def owner_of(path: str) -> str | None:
-    """The main transcript that a subagent's transcript or a side file belongs to, by its place alone."""
+    """The main transcript that a subagent's transcript, a side file or a conflict copy belongs to, by place alone."""
+    original, is_spare = trace(path)
+    if is_spare or original == path:
+        return _owner_by_place(path)
+    return _owner_by_place(original) or (original if original.endswith(".jsonl") else None)
+
+
+def _owner_by_place(path: str) -> str | None:
     folder, name = os.path.split(path)
     if match := _SET_ASIDE.fullmatch(name):
         return os.path.join(folder, f"{match[1]}.jsonl")
@@ -99,6 +122,11 @@ class Scope:
 
     def covers(self, path: str) -> bool:
         return any(path.startswith(os.path.join(folder, "")) for folder in self.folders) and not self.excludes(path)
+
+    def kind_of(self, path: str) -> Kind | None:
+        """As `kind_of`, but a watched folder is the user's own even inside a sync tool's."""
+        roots = (folder for folder in self.folders if path.startswith(os.path.join(folder, "")))
+        return kind_of(path, max(roots, key=len, default=""))
 
     def files(self, on_error: Callable[[OSError], None]) -> Iterator[os.DirEntry[str]]:
         for folder in self.folders:
