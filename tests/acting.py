@@ -1,6 +1,8 @@
 """Operations on an in-process service, as commands would ask for them."""
 
 import os
+import tempfile
+from pathlib import Path
 
 from riffd.service.operations import perform
 
@@ -25,6 +27,11 @@ async def query(service, statements):
 
 async def about(service, operation, session, **options):
     return await perform(service, operation, {"session": str(session), "cwd": "/", **options})
+
+
+async def exported(service, session, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        return Path((await about(service, "export", session, output=f"{folder}/copy", **options))["path"]).read_bytes()
 
 
 async def problems(service):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
@@ -12,6 +13,7 @@ NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 """How a file system without them refuses one."""
 
 _UNFINISHED = ".riffd-tmp"
+_CHECKSUM = b',"checksum":"'
 
 
 @contextmanager
@@ -101,3 +103,14 @@ def _rename_to_new(source: StrPath, path: StrPath) -> None:
         os.rename(source, path)
     else:
         os.unlink(source)
+
+
+def with_checksum(json_object: bytes) -> bytes:
+    """The same object, with a last key that holds the checksum of all before it."""
+    return b'%b%b%08x"}' % (json_object[:-1], _CHECKSUM, zlib.crc32(json_object[:-1]))
+
+
+def fails_checksum(json_object: bytes) -> bool:
+    """One that has none, as the first release wrote them, cannot fail."""
+    start, found, _ = json_object.rpartition(_CHECKSUM)
+    return bool(found) and json_object != with_checksum(start + b"}")

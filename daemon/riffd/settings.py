@@ -98,6 +98,7 @@ class Settings(BaseSettings):
     exclude: Names = []
     mode: Literal["auto", "observe"] = "auto"
     quiet_seconds: Amount = 2
+    elsewhere_seconds: Amount = 86400
     sweep_seconds: Annotated[Amount, Field(gt=0)] = 120
     notify_command: Command = []
     log_level: Literal["debug", "info", "warning", "error"] = "info"

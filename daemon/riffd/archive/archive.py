@@ -6,26 +6,37 @@ import re
 import shutil
 import time
 from collections import deque
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from itertools import count, islice
 from pathlib import Path
 
 import msgspec
 import zstandard
+from msgspec.structs import replace
 
 from riffd import durable
 from riffd.archive.entry import Entry, Version
-from riffd.archive.frames import DamagedArchiveError, StoredVersion, compress, decompress, open_version
-from riffd.errors import RiffdError, describe
-from riffd.transcript.source import digest
+from riffd.archive.frames import (
+    MARK_BYTES,
+    DamagedArchiveError,
+    StoredVersion,
+    compress,
+    decompress,
+    open_version,
+    survey,
+)
+from riffd.damage_log import DamageLog
+from riffd.errors import RiffdError
+from riffd.transcript.source import Source, chunks
+from riffd.transcript.summary import Summary
 from riffd.watch.layout import Kind
 from riffd.watch.tailer import OpenFile, Tail
 
-INDEX_NAME = "index.json"
-# The index is rewritten with every append, too often to flush. This copy is flushed, and outlives a power cut.
-_SPARE_INDEX_NAME = "index.spare.json"
-_MARK_BYTES = 4 << 20
+# The first is rewritten with every append, too often to flush. The second is flushed when it matters.
+INDEX_NAMES = ("index.json", "index.spare.json")
+_VERSION_NAME = re.compile(r"([1-9]\d*)\.zst")
+_NOTHING = Version(0, 0, 0, "", 0.0)
 _decode_entry = msgspec.json.Decoder(Entry).decode
 
 
@@ -47,34 +58,35 @@ class Appender:
 
 
 class Archive:
-    def __init__(self, folder: Path) -> None:
+    """Opening it only reads. `summarise` describes a version that the index has lost."""
+
+    def __init__(self, folder: Path, damage: DamageLog, summarise: Callable[[Source], Summary]) -> None:
         self.folder = folder
         self.entries: dict[str, Entry] = {}
-        self.unreadable: dict[str, str] = {}
-        """What is wrong with each folder whose index is damaged. They are left as they are."""
+        self.without_index: set[str] = set()
+        """Folders of which neither index can be read."""
+        self.on_spare: list[Entry] = []
+        """Entries that were loaded from their spare index, which may be behind."""
+        self._damage = damage
+        self._summarise = summarise
         self._by_path: dict[str, Entry] = {}
-        durable.make_private_folder(folder)
-        durable.remove_unfinished(folder)
-        for key in os.listdir(folder):
-            self._load(key)
-
-    def _load(self, key: str) -> None:
-        for name in (INDEX_NAME, _SPARE_INDEX_NAME):
-            try:
-                with open(f"{self.folder}/{key}/{name}", "rb", buffering=0) as index:
-                    entry = _decode_entry(index.readall())
-            except (FileNotFoundError, NotADirectoryError):
-                continue  # With neither, it is a first copy that never finished.
-            except (OSError, UnicodeDecodeError, msgspec.DecodeError) as error:
-                cause = describe(error) if isinstance(error, OSError) else "it is damaged"
-                self.unreadable.setdefault(key, f"cannot read {self.folder / key / name}: {cause}")
-                continue
-            if name == _SPARE_INDEX_NAME:
-                entry.checked_with = ""  # It may be behind, so the file is read again.
-            entry.key = key
+        self._appending: set[str] = set()
+        for key in (name for name in os.listdir(folder) if not name.startswith(".")):
+            if (entry := self.read_index(key, INDEX_NAMES[0])) is None:
+                if (entry := self.read_index(key, INDEX_NAMES[1])) is None:
+                    self.without_index.add(key)
+                    continue
+                entry.checked_with = ""
+                self.on_spare.append(entry)
             self.entries[key] = self._by_path[entry.path] = entry
-            self.unreadable.pop(key, None)
-            return
+
+    def read_index(self, key: str, name: str) -> Entry | None:
+        try:
+            with open(f"{self.folder}/{key}/{name}", "rb", buffering=0) as index:
+                entry = _decode_entry(data := index.readall())
+        except (OSError, UnicodeDecodeError, msgspec.DecodeError):
+            return None
+        return entry if entry.key == key and not durable.fails_checksum(data) else None
 
     def at(self, path: str) -> Entry | None:
         return self._by_path.get(path)
@@ -86,15 +98,15 @@ class Archive:
         """A session's subagents and side files."""
         return [entry for entry in list(self.entries.values()) if entry is not main and entry.owner == main.path]
 
-    def damaged_copies_of(self, paths: Iterable[str]) -> list[str]:
-        """The keys of the unreadable folders that were made for these files."""
-        tries = len(self.unreadable) + 1
-        return list({key for path in paths for key in islice(_keys_for(path), tries) if key in self.unreadable})
+    def copies_without_index(self, paths: Iterable[str]) -> dict[str, str]:
+        """Which of these files each folder without an index was made for."""
+        return {key: path for path in paths for key in islice(_keys_for(path), 4) if key in self.without_index}
 
-    def add(self, path: str, kind: Kind, retired_keys: Container[str] = ()) -> Entry:
-        taken = (self.entries, self.unreadable, retired_keys)
-        key = next(key for key in _keys_for(path) if not any(key in keys for keys in taken))
-        entry = self.entries[key] = self._by_path[path] = Entry(key, path, kind)
+    def add(self, path: str, kind: Kind, retired_keys: Container[str] = (), key: str | None = None) -> Entry:
+        taken = (self.entries, self.without_index, retired_keys)
+        key = key or next(key for key in _keys_for(path) if not any(key in keys for keys in taken))
+        self.without_index.discard(key)
+        entry = self.entries[key] = self._by_path[path] = Entry(key, path, kind, verified_at=time.time())
         return entry
 
     def move(self, entry: Entry, path: str) -> None:
@@ -103,15 +115,19 @@ class Archive:
 
     def save(self, entry: Entry, *, sync: bool = False) -> None:
         """`sync` is for an entry that could not be made again from its file."""
-        folder, index = f"{self.folder}/{entry.key}", [msgspec.json.encode(entry)]
-        if not entry.versions:
-            durable.make_private_folder(folder)
-        durable.write_durably(f"{folder}/{INDEX_NAME}", index, sync=False, scratch=self.folder)
-        if sync:
-            durable.write_durably(f"{folder}/{_SPARE_INDEX_NAME}", index, scratch=self.folder)
+        index = [durable.with_checksum(msgspec.json.encode(entry))]
+        main, spare = (f"{self.folder}/{entry.key}/{name}" for name in INDEX_NAMES)
+        if sync or not os.path.exists(spare):
+            self._make_folder(entry)
+            durable.write_durably(spare, index, sync=sync, scratch=self.folder)
+        durable.write_durably(main, index, sync=False, scratch=self.folder)
+
+    def _make_folder(self, entry: Entry) -> None:
+        """Never its parents: a data folder that was deleted is not to come back in part."""
+        (self.folder / entry.key).mkdir(0o700, exist_ok=True)
 
     def remove(self, key: str) -> None:
-        self.unreadable.pop(key, None)
+        self.without_index.discard(key)
         if (entry := self.entries.pop(key, None)) is not None:
             self._by_path.pop(entry.path, None)
         with suppress(FileNotFoundError):
@@ -130,7 +146,9 @@ class Archive:
 
         The entry changes only at the end, and the caller saves it.
         """
-        version = entry.current if self._is_whole(entry, entry.current) else None
+        if appender.version is None or not self._is_as_written(entry, appender.version):
+            self.recover_unlisted(entry)
+        version = entry.current if self._can_extend(entry, entry.current) else None
         if version is None or version is not appender.version or not appender.tail.continues_in(file):
             appender.reset()
             if version is not None and version.size <= file.size:
@@ -143,25 +161,91 @@ class Archive:
         if appender.tail.offset < file.size:
             yield from self._append(entry, file, appender)
 
-    def _is_whole(self, entry: Entry, version: Version | None) -> bool:
+    def _stat(self, entry: Entry, version: Version) -> os.stat_result | None:
         try:
-            return version is not None and os.stat(self.path_of(entry, version)).st_size >= version.stored
-        except FileNotFoundError:
-            return False
+            return os.stat(f"{self.folder}/{entry.key}/{version.number}.zst")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def _can_extend(self, entry: Entry, version: Version | None) -> bool:
+        return (
+            version is not None
+            and (status := self._stat(entry, version)) is not None
+            and status.st_size == version.stored
+        )
+
+    def _is_as_written(self, entry: Entry, version: Version) -> bool:
+        status = self._stat(entry, version)
+        written_at = max(version.saved_at, entry.verified_at)
+        return status is not None and status.st_size == version.stored and status.st_ctime <= written_at
+
+    def _files_of(self, entry: Entry) -> dict[int, os.stat_result]:
+        try:
+            with os.scandir(f"{self.folder}/{entry.key}") as files:
+                return {int(name[1]): file.stat() for file in files if (name := _VERSION_NAME.fullmatch(file.name))}
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+
+    def looks_untouched(self, entry: Entry) -> bool:
+        """From sizes and times alone, so it misses a disk that rots."""
+        return all(self._is_as_written(entry, v) for v in entry.versions) and len(self._files_of(entry)) == len(
+            entry.versions
+        )
+
+    def recover_unlisted(self, entry: Entry) -> None:
+        """Take up every intact frame that the index does not know of: it is behind after a crash or a rollback."""
+        if entry.key in self._appending:
+            return
+        if not all(self._is_as_written(entry, version) for version in entry.versions):
+            entry.verified_at = 0.0  # An append is about to hide that something else has been at it.
+        for number, status in sorted(self._files_of(entry).items()):
+            entry.last_number = max(entry.last_number, number)
+            if status.st_size <= ((listed := entry.version(number)) or _NOTHING).stored:
+                continue
+            found = survey(path := self.folder / entry.key / f"{number}.zst", number)
+            if found.stored > (listed or _NOTHING).stored and (
+                not listed or self.holds(entry, found, listed.size, listed.sha256)
+            ):
+                with self.open(entry, found) as stored:
+                    summary = self._summarise(stored) if entry.kind is Kind.TRANSCRIPT else Summary()
+                self._list(entry, listed := replace(found, messages=summary.messages))
+                if listed is entry.current:
+                    entry.summary, entry.checked_with = summary, ""
+            if status.st_size > found.stored == (listed or _NOTHING).stored:
+                self._cut_off(path, found.stored)
+
+    def _cut_off(self, path: Path, stored: int) -> None:
+        """A crash leaves part of one frame. More than that is damage, and may hold intact frames."""
+        with path.open("rb") as file:
+            file.seek(stored)
+            if zstandard.FRAME_HEADER in file.read()[1:]:
+                self.set_aside(path)
+        os.truncate(path, stored) if stored else durable.remove(path)
+
+    def set_aside(self, path: Path) -> None:
+        shutil.copy(path, aside := path.with_suffix(f".damaged-{time.time_ns():x}"))
+        self._damage.note(
+            "archive", f"{path} was damaged, and held more than its index says; see {aside}", healed=False
+        )
+
+    @staticmethod
+    def _list(entry: Entry, version: Version) -> None:
+        others = (other for other in entry.versions if other.number != version.number)
+        entry.versions = sorted([*others, version], key=lambda each: each.number)
+        entry.last_number = max(entry.last_number, version.number)
 
     def _append(self, entry: Entry, file: OpenFile, appender: Appender) -> Iterator[None]:
         """Extend the appender's version, or start a new one if it has none."""
-        base = appender.version or Version(entry.last_number + 1, 0, 0, "", 0.0)
+        base = appender.version or replace(_NOTHING, number=entry.last_number + 1)
         appender.version = None  # Until the copy is complete, the appender is ahead of the archive.
         size, stored, marks = base.size, base.stored, list(base.marks)
         if not stored:
-            durable.make_private_folder(f"{self.folder}/{entry.key}")
+            self._make_folder(entry)
         with durable.opened(self.path_of(entry, base), os.O_WRONLY | os.O_CREAT | os.O_APPEND) as descriptor:
-            if os.fstat(descriptor).st_size > stored:
-                os.ftruncate(descriptor, stored)
+            self._appending.add(entry.key)
             try:
                 for data in appender.read(file):
-                    if size - (marks[-1][0] if marks else 0) >= _MARK_BYTES:
+                    if size - (marks[-1][0] if marks else 0) >= MARK_BYTES:
                         marks.append((size, stored))
                     frame = compress(data)
                     durable.write_all(descriptor, frame)
@@ -169,11 +253,24 @@ class Archive:
                     yield
             except BaseException:
                 os.ftruncate(descriptor, base.stored)  # Half a frame would make `zstd` stumble.
+                if not base.stored:
+                    durable.remove(self.path_of(entry, base))
                 raise
+            finally:
+                self._appending.discard(entry.key)
         sha256, messages = appender.hasher.hexdigest(), entry.summary.messages
         appender.version = Version(base.number, size, stored, sha256, time.time(), messages, tuple(marks))
-        entry.versions = [*(other for other in entry.versions if other is not base), appender.version]
-        entry.last_number = max(entry.last_number, base.number)
+        self._list(entry, appender.version)
+
+    def rewrite(self, entry: Entry, version: Version, source: Source) -> None:
+        """Make a version's file anew, from a source that starts with its bytes."""
+        path = self.path_of(entry, version)
+        if (status := self._stat(entry, version)) is not None and status.st_size > version.stored:
+            self.set_aside(path)
+        self._make_folder(entry)
+        durable.write_durably(path, map(compress, chunks(source, 0, version.size)), scratch=self.folder)
+        self._list(entry, replace(survey(path, version.number), saved_at=version.saved_at, messages=version.messages))
+        self.save(entry, sync=True)
 
     def secure(self, entry: Entry, file: OpenFile, sha256: str) -> Version:
         """Return a version that is on the disk and has been read back as exactly these bytes."""
@@ -191,11 +288,21 @@ class Archive:
 
     def holds(self, entry: Entry, version: Version, size: int, sha256: str) -> bool:
         """Whether the version starts with `size` bytes that have this hash."""
-        try:
-            with self.open(entry, version, size) as stored:
-                return digest(stored) == sha256
-        except DamagedArchiveError:
+        return deque(self.checking(entry, version, size, sha256), maxlen=1)[0]
+
+    def checking(self, entry: Entry, version: Version, size: int, sha256: str) -> Iterator[bool]:
+        """`holds`, with a pause after each chunk. The last value is the answer."""
+        hasher = hashlib.sha256()
+        with suppress(DamagedArchiveError), self.open(entry, version, size) as stored:
+            for data in chunks(stored):
+                hasher.update(data)
+                yield False
+        yield hasher.hexdigest() == sha256
+
+    def is_intact(self, entry: Entry, version: Version) -> bool:
+        if (status := self._stat(entry, version)) is None or status.st_size < version.stored:
             return False
+        return self.holds(entry, version, version.size, version.sha256)
 
     def save_patch(self, entry: Entry, change_id: str, data: bytes) -> None:
         """Keep the bytes that a repair writes. They may quote the conversation, so the journal cannot."""
@@ -207,6 +314,9 @@ class Archive:
             return decompress(path.read_bytes())
         except (FileNotFoundError, zstandard.ZstdError):
             raise DamagedArchiveError(path, "is missing or corrupt") from None
+
+    def patch_ids(self, entry: Entry) -> list[str]:
+        return [path.stem.removeprefix("patch-") for path in (self.folder / entry.key).glob("patch-*.zst")]
 
     def drop_patch(self, key: str, change_id: str) -> None:
         durable.remove(self._patch_path(key, change_id))

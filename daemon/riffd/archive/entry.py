@@ -44,6 +44,14 @@ class Entry(Struct, omit_defaults=True):
     """It was judged as live, and needs another look once its client has gone."""
     seen_active: bool = False
     """It has changed under a running daemon."""
+    edges_only: bool = False
+    """Its last bytes were taken as an append on the evidence of its edges, so its middle may have changed."""
+    client_inode: int | None = None
+    """Which file it was when a client on this machine was last seen with it."""
+    open_until: float = 0.0
+    """Until then, its unfinished end is left to a client that may be running on another machine."""
+    verified_at: float = 0.0
+    """When its versions were last read back."""
 
     @property
     def current(self) -> Version | None:

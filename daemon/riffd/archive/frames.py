@@ -3,7 +3,8 @@
 import os
 from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,6 +13,9 @@ import zstandard
 from riffd.archive.entry import Version
 from riffd.errors import RiffdError
 from riffd.transcript.source import CHUNK_BYTES
+
+MARK_BYTES = 4 << 20
+_PIECE_BYTES = 1 << 16
 
 
 class DamagedArchiveError(RiffdError):
@@ -34,7 +38,9 @@ class StoredVersion:
     def __init__(self, file: BinaryIO, version: Version, size: int, extra_mark: tuple[int, int]) -> None:
         self.size = size
         self._file = file
-        self._marks = sorted({(0, 0), *version.marks, extra_mark})
+        # A version that was healed has other frames, and a mark from before that points into one.
+        is_frame = any(extra_mark) and os.pread(file.fileno(), 4, extra_mark[1]) == zstandard.FRAME_HEADER
+        self._marks = sorted({(0, 0), *version.marks, extra_mark if is_frame else (0, 0)})
         self._reader: zstandard.ZstdDecompressionReader | None = None
         self._start = 0
         self._buffer = b""
@@ -74,3 +80,21 @@ def open_version(
         raise DamagedArchiveError(path, "is missing")
     with path.open("rb", buffering=0) as file:
         yield StoredVersion(file, version, version.size if size is None else size, extra_mark)
+
+
+def survey(path: Path, number: int) -> Version:
+    """The version that a file's leading intact frames make up, worked out without an index."""
+    hasher, size, stored, marks, unused = sha256(), 0, 0, list[tuple[int, int]](), b""
+    with path.open("rb") as file, suppress(zstandard.ZstdError):
+        while True:
+            frame, parts = zstandard.ZstdDecompressor().decompressobj(), []
+            while not frame.eof and (piece := unused or file.read(_PIECE_BYTES)):
+                parts.append(frame.decompress(piece))
+                unused = frame.unused_data
+            if not frame.eof:
+                break
+            if size - (marks[-1][0] if marks else 0) >= MARK_BYTES:
+                marks.append((size, stored))
+            hasher.update(data := b"".join(parts))
+            size, stored = size + len(data), file.tell() - len(unused)
+    return Version(number, size, stored, hasher.hexdigest(), path.stat().st_mtime, marks=tuple(marks))

@@ -9,10 +9,10 @@ from riffd.archive.entry import Entry, Version
 _DAY_SECONDS = 86400
 
 
-def prune(
+def over_the_limits(
     archive: Archive, undo_data: Container[tuple[str, int]], max_bytes: float, max_days: float, only_copies: bool
-) -> list[Entry]:
-    """Drop the oldest versions that may go until both limits hold, and return the entries that changed.
+) -> list[tuple[Entry, Version]]:
+    """The oldest versions that may go, until both limits hold.
 
     A limit of zero is none. `undo_data` holds the keys and version numbers that repairs need.
     """
@@ -24,16 +24,13 @@ def prune(
     ]
     excess = archive.stored_bytes - max_bytes if max_bytes else 0
     oldest_kept = time.time() - max_days * _DAY_SECONDS if max_days else 0
-    changed = {}
+    chosen = []
     for entry, version in sorted(candidates, key=lambda candidate: candidate[1].saved_at):
         if excess <= 0 and version.saved_at >= oldest_kept:
             break
-        archive.drop_version(entry, version)
-        if not entry.versions and not entry.on_disk:
-            archive.remove(entry.key)
+        chosen.append((entry, version))
         excess -= version.stored
-        changed[entry.key] = entry
-    return list(changed.values())
+    return chosen
 
 
 def _may_go(entry: Entry, version: Version, only_copies: bool) -> bool:

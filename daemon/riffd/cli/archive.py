@@ -114,15 +114,21 @@ def export(session: str, form: str | None, destination: str | None, version: int
 @click.command()
 @click.argument("session", shell_complete=completion.sessions)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first. Only a terminal is asked.")
+@click.option(
+    "--lift", is_flag=True, help="Archive and repair a forgotten session again. What was erased stays erased."
+)
 @json_option
-def forget(session: str, yes: bool, as_json: bool) -> int:
+def forget(session: str, yes: bool, lift: bool, as_json: bool) -> int:
     """Erase a session from the archive and the database, for good."""
+    if lift:
+        output.show(output.ask("lift", session=session, cwd=output.working_folder()), as_json, _show_lifted)
+        return 0
     if not yes and sys.stdin.isatty():
         session = output.ask("locate", session=session, cwd=output.working_folder())
         say(f"This erases the archived copies and undo data of {short_path(session)}.", stderr=True)
         if not os.path.exists(session):
             say(("The transcript is gone, so these are its only copies.", "bold yellow"), stderr=True)
-        if not click.confirm("riffd will never archive or repair it again. Forget it?", err=True):
+        if not click.confirm("riffd will no longer archive or repair it. Forget it?", err=True):
             say("Nothing was erased.", stderr=True)
             return 1
     output.show(output.ask("forget", session=session, cwd=output.working_folder()), as_json, _show_forgotten)
@@ -131,6 +137,14 @@ def forget(session: str, yes: bool, as_json: bool) -> int:
 
 def _show_forgotten(result: View) -> None:
     say(("Forgot ", "bold green"), f"{short_path(result['path'])} ({counted(len(result['files']), 'archived file')}).")
-    say("riffd will not archive or repair it again.", " The transcript itself is still there." * result["on_disk"])
+    say(
+        "riffd will not archive or repair it again, unless you run `riffd forget --lift`.",
+        " The transcript itself is still there." * result["on_disk"],
+    )
     if not result["database_updated"]:
         say(("The database is unavailable. Its rows go as soon as it is back.", "yellow"))
+
+
+def _show_lifted(result: View) -> None:
+    fate = "It is archived and repaired again." if result["on_disk"] else "It will be archived if it comes back."
+    say(f"{short_path(result['path'])} is no longer forgotten. {fate}")

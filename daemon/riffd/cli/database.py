@@ -47,7 +47,7 @@ def _cell(value: object) -> str:
 @click.command()
 @json_option
 def verify(as_json: bool) -> int:
-    """Check the journal, the archive and the database. Exits 1 on a mismatch."""
+    """Check and heal riffd's own records. Exits 1 on any damage."""
     result = output.ask("verify")
     output.show(result, as_json, _show_verified)
     return 0 if result["ok"] else 1
@@ -55,11 +55,18 @@ def verify(as_json: bool) -> int:
 
 def _show_verified(result: View) -> None:
     for problem in result["problems"]:
-        say((f"{problem['part']}: ", "bold red"), problem["message"])
+        label = (
+            (f"{problem['part']} (healed): ", "bold yellow")
+            if problem.get("healed")
+            else (f"{problem['part']}: ", "bold red")
+        )
+        say(label, problem["message"])
     if result["ok"]:
         checked = f"{counted(result['repairs'], 'journalled change')}, {counted(result['files'], 'archived file')}"
         say(("Everything agrees", "green"), f": {checked} and the database.")
-    elif all(problem["part"] == "database" for problem in result["problems"]):
+    elif not (left := [problem["part"] for problem in result["problems"] if not problem.get("healed")]):
+        say("All of that is healed, and nothing was lost.")
+    elif set(left) == {"database"}:
         say("The journal and the archive are whole, so `riffd rebuild` can make the database anew.")
 
 

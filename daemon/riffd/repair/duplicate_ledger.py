@@ -78,6 +78,9 @@ class Ledger:
         for duplicate in duplicates:
             logger.info("resolved duplicate {} by repair {}", _describe(entry, duplicate), repair.id)
 
+    def remove(self, key: str) -> None:
+        durable.remove(self._path(key))
+
     def _path(self, key: str) -> Path:
         return self._folder / f"{key}.json"
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 from riffd import durable
 from riffd.archive.archive import Archive
 from riffd.archive.entry import Entry
+from riffd.archive.frames import DamagedArchiveError
 from riffd.errors import RiffdError
 from riffd.repair import writing
 from riffd.repair.journal import Change, Content, Journal, Outcome, now
@@ -66,7 +67,7 @@ class Editor:
     def _describe(self, entry: Entry, file: OpenFile, before: Content, proposal: Proposal, actor: str) -> Change:
         result = proposal.result
         return Change(
-            id=_change_id(self._origin, self.journal.head, entry.path, before.sha256),
+            id=_change_id(self._origin, self.journal.chain.head, entry.path, before.sha256),
             kind="undo" if proposal.undoes else "repair",
             actor=actor,
             at=now(),
@@ -100,7 +101,10 @@ class Editor:
 
     def _conclude(self, change: Change) -> None:
         entry = self.archive.entries.get(change.key)
-        inserted = self.archive.patch(entry, change.id) if entry is not None and change.only_appends else b"\0"
+        inserted = b"\0"
+        if entry is not None and change.only_appends:
+            with suppress(DamagedArchiveError):  # The file's own hash still tells whether it was written.
+                inserted = self.archive.patch(entry, change.id)
         if applied := writing.was_written(change, inserted):
             writing.finish(change, again=True)
         self.journal.record(Outcome(change.id, applied))
@@ -111,7 +115,7 @@ class Editor:
         for change in list(self.journal.unfinished.values()):
             try:
                 self._conclude(change)
-                self._remove_leftovers(change.key, change.id, change.path)
+                writing.remove_leftovers(change.path)
             except (OSError, RiffdError) as error:
                 stuck.append((change, error))
         self._tidy()
@@ -123,13 +127,10 @@ class Editor:
         except (FileNotFoundError, ValueError):
             return
         if change_id not in self.journal.unfinished:
-            self._remove_leftovers(key, change_id, path)
+            writing.remove_leftovers(path)
+            if change_id not in self.journal.changes:
+                self.archive.drop_patch(key, change_id)
         os.unlink(self._staging_note)
-
-    def _remove_leftovers(self, key: str, change_id: str, path: str) -> None:
-        writing.remove_leftovers(path)
-        if change_id not in self.journal.changes:
-            self.archive.drop_patch(key, change_id)
 
 
 @contextmanager
@@ -138,7 +139,7 @@ def replay(archive: Archive, change: Change) -> Iterator[Patched]:
     entry = archive.entries.get(change.key)
     version = entry and entry.version(change.version)
     if entry is None or (version is None and change.before.size):
-        raise RiffdError(f"the archive no longer holds the original of {change.id}; its session was forgotten")
+        raise RiffdError(f"the archive no longer holds the original of {change.id}: it was forgotten, or lost")
     inserted, splices, position = archive.patch(entry, change.id), [], 0
     for offset, removed, added in change.splices:
         splices.append(Splice(offset, removed, inserted[position : position + added]))

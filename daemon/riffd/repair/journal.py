@@ -1,20 +1,21 @@
 """The audit trail: an append-only file of hash-chained entries. It holds no conversation text."""
 
 import os
+import threading
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import UTC, datetime
-from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
-from riffd import durable
+from riffd.damage_log import DamageLog
 from riffd.errors import RiffdError
+from riffd.repair.chain import Chain, Line
 from riffd.rules.rule import Issue
-
-FORMAT = 1
+from riffd.watch.layout import original_of, owner_of
 
 
 class Content(Struct, frozen=True):
@@ -66,33 +67,59 @@ class Forgotten(Struct, frozen=True, tag="forgotten"):
     keys: tuple[str, ...]
     paths: tuple[str, ...]
 
+    def covers(self, path: str) -> bool:
+        """The session's own files, a sync tool's copies of them, and the session once it has moved."""
+        path = original_of(path) or path
+        owner = owner_of(path) or path
+        has_moved = os.path.basename(owner) == os.path.basename(self.path) and not os.path.lexists(self.path)
+        return owner == self.path or path in self.paths or has_moved
 
-Event = Change | Outcome | Forgotten
+
+class Lifted(Struct, frozen=True, tag="lifted"):
+    """The session that was forgotten at this path may be archived again."""
+
+    at: datetime
+    path: str
 
 
-class _Line(Struct):
-    v: int
-    previous: str
-    hash: str
-    entry: Raw
+class Pruned(Struct, frozen=True, tag="pruned"):
+    at: datetime
+    versions: tuple[tuple[str, int], ...]
+    keys: tuple[str, ...]
+    """The entries of which nothing is left."""
+
+
+Event = Change | Outcome | Forgotten | Lifted | Pruned
 
 
 class Journal:
-    def __init__(self, path: Path) -> None:
+    """Opening it only reads. `check_owner` raises if the data folder is no longer this process's to write."""
+
+    def __init__(
+        self, path: Path, damage: DamageLog | None = None, check_owner: Callable[[], None] = lambda: None
+    ) -> None:
         self.path = path
         self.changes: dict[str, Change] = {}
         """Those that were applied, oldest first."""
         self.unfinished: dict[str, Change] = {}
+        self.called_off: set[str] = set()
+        self.damaged: set[str] = set()
+        """Changes whose entry fails its hash. They are shown, and never acted on."""
         self.undone: dict[str, str] = {}
         """For each repair that was undone, the id of its undo."""
         self.forgotten: list[Forgotten] = []
-        self.forgotten_keys: set[str] = set()
-        self.problems: list[str] = []
-        self.torn_bytes = 0
-        self.head = ""
-        self._size = 0
+        """Those that have not been lifted."""
+        self.times_forgotten = 0
+        self.erased_keys: set[str] = set()
+        """The entries that a forget or a prune has ordered away. No other is ever deleted."""
+        self.pruned: set[tuple[str, int]] = set()
+        self.chain = Chain(path)
+        self._damage = damage
+        self._check_owner = check_owner
         self._by_key: dict[str, list[Change]] = defaultdict(list)
-        self._load()
+        self._lock = threading.RLock()
+        for line in self.chain.lines:
+            self._replay(line)
 
     def of(self, key: str) -> list[Change]:
         return self._by_key.get(key, [])
@@ -107,74 +134,70 @@ class Journal:
 
     def record(self, event: Event) -> None:
         """Return once the entry is on the disk."""
-        entry = msgspec.json.encode(event)
-        line = _Line(FORMAT, self.head, _chain(self.head, entry), Raw(entry))
-        data = msgspec.json.encode(line) + b"\n"
-        with durable.opened(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as descriptor:
-            if os.fstat(descriptor).st_size > self._size:
-                os.ftruncate(descriptor, self._size)  # A torn entry never took effect.
-            durable.write_all(descriptor, data)
-            os.fsync(descriptor)
-        if not self._size:
-            durable.flush(self.path.parent)
-        self.head, self._size = line.hash, self._size + len(data)
-        self._apply(event)
+        with self._lock:
+            self._check_owner()
+            if not self.chain.is_as_left:
+                self.heal()
+            self.chain.append(msgspec.json.encode(event), 1 if isinstance(event, Change | Outcome | Forgotten) else 2)
+            self._apply(event)
+
+    def heal(self) -> None:
+        with self._lock:
+            for message in self.chain.heal():
+                if self._damage is not None:
+                    self._damage.note("journal", message, healed=not any(self.chain.faults()))
 
     def find(self, wanted: str) -> Change:
         wanted = wanted.removeprefix("repair:").strip("`⟨⟩")
         matches = [change for change in self.changes.values() if wanted and change.id.startswith(wanted)]
         if not matches:
-            raise RiffdError(f"there is no repair {wanted!r}; `riffd repairs` lists them")
+            hint = next(self.chain.faults(), "`riffd repairs` lists them")
+            raise RiffdError(f"there is no repair {wanted!r}; {hint}")
         if len(matches) > 1:
             raise RiffdError(f"{wanted!r} matches several repairs: {', '.join(change.id for change in matches)}")
         return matches[0]
 
-    def _load(self) -> None:
-        if not self.path.exists():
-            return
-        with self.path.open("rb") as file:
-            for number, data in enumerate(file, 1):
-                if not data.endswith(b"\n"):
-                    self.torn_bytes = len(data)
-                    return
-                self._size += len(data)
-                self._replay(number, data)
-
-    def _replay(self, number: int, data: bytes) -> None:
+    def _replay(self, line: Line) -> None:
         try:
-            line = msgspec.json.decode(data, type=_Line)
-            if line.v > FORMAT:
-                raise RiffdError(f"{self.path} was written by a newer riffd (format {line.v}); upgrade riffd")
-            event = _decode_event(line.entry)
+            event = _decode_event(line.fields.entry)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            self.problems.append(f"line {number} of {self.path} is damaged")
-            # It may be a repair's outcome. To call that repair off would delete what undoes it.
-            if self.unfinished:
-                self._apply(Outcome(next(reversed(self.unfinished)), applied=True))
-            return
-        if line.previous != self.head or line.hash != _chain(line.previous, bytes(line.entry)):
-            self.problems.append(f"the hash chain of {self.path} breaks at line {number}")
-        self.head = line.hash
-        self._apply(event)
+            event = None
+        if line.is_intact and event is not None:
+            return self._apply(event)
+        if self.unfinished:  # It may be a repair's outcome, and a repair that happened must stay undoable.
+            self._apply(Outcome(next(reversed(self.unfinished)), applied=True))
+        if isinstance(event, Change):
+            self.damaged.add(event.id)
+            self._apply(event)
+            self._apply(Outcome(event.id, applied=True))
+        elif isinstance(event, Forgotten):
+            self.forgotten.append(event)  # The session stays out, and nothing is deleted on a doubtful word.
+        return None
 
     def _apply(self, event: Event) -> None:
-        if isinstance(event, Change):
-            self.unfinished[event.id] = event
-        elif isinstance(event, Forgotten):
-            self.forgotten.append(event)
-            self.forgotten_keys.update(event.keys)
-        elif (change := self.unfinished.pop(event.id, None)) is not None and event.applied:
-            self.changes[change.id] = change
-            self._by_key[change.key].append(change)
-            if change.undoes is not None:
-                self.undone[change.undoes] = change.id
+        match event:
+            case Change():
+                self.unfinished[event.id] = event
+            case Forgotten():
+                self.forgotten.append(event)
+                self.times_forgotten += 1
+                self.erased_keys.update(event.keys)
+            case Lifted():
+                self.forgotten = [each for each in self.forgotten if each.path != event.path]
+            case Pruned():
+                self.pruned.update(event.versions)
+                self.erased_keys.update(event.keys)
+            case Outcome(applied=False):
+                self.unfinished.pop(event.id, None)
+                self.called_off.add(event.id)
+            case Outcome() if (change := self.unfinished.pop(event.id, None)) is not None:
+                self.changes[change.id] = change
+                self._by_key[change.key].append(change)
+                if change.undoes is not None:
+                    self.undone[change.undoes] = change.id
 
 
 _decode_event = msgspec.json.Decoder(Event).decode
-
-
-def _chain(previous: str, entry: bytes) -> str:
-    return sha256(previous.encode() + entry).hexdigest()
 
 
 def now() -> datetime:

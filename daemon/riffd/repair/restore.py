@@ -12,8 +12,10 @@ from riffd.transcript.source import Patched, Source, Splice, chunks
 
 
 def check_intact(archive: Archive, entry: Entry, version: Version) -> None:
-    if not archive.holds(entry, version, version.size, version.sha256):
-        raise DamagedArchiveError(archive.path_of(entry, version), "does not match its checksum")
+    if not archive.is_intact(entry, version):
+        intact = next((other for other in reversed(entry.versions) if archive.is_intact(entry, other)), None)
+        instead = f"`--version {intact.number}` is intact" if intact else "`zstd -dc` reads it up to the damage"
+        raise DamagedArchiveError(archive.path_of(entry, version), f"does not match its checksum; {instead}")
 
 
 def restore_missing(archive: Archive, entry: Entry, version: Version) -> None:

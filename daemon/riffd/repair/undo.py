@@ -18,6 +18,10 @@ class CannotUndoError(RiffdError):
 def check_undoable(journal: Journal, repair: Change) -> None:
     if repair.kind == "undo":
         raise CannotUndoError(f"{repair.id} is an undo; `riffd fix` repairs the transcript again")
+    if repair.id in journal.damaged:
+        raise CannotUndoError(
+            f"the journal's entry for {repair.id} is damaged; `riffd export --version N` gives originals"
+        )
     if repair.id in journal.undone:
         raise CannotUndoError(f"repair {repair.id} is already undone")
 
@@ -39,6 +43,8 @@ def propose_undo(archive: Archive, journal: Journal, repair: Change, current: So
         for offset, size, data in repaired.splices:
             splices.append(Splice(offset + shift, len(data), repaired.base.read(offset, size)))
             shift += len(data) - size
+        if not starts_with(Patched(current, splices), repair.before):
+            raise CannotUndoError("its undo data does not give back the original; `riffd verify` says more")
         if current.size > repair.after.size:
             splices += _keep_later_turns(repaired, current)
     return Proposal(Patched(current, splices), repair.issues, undoes=repair.id)

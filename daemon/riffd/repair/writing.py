@@ -105,6 +105,8 @@ def was_written(change: Change, inserted: bytes) -> bool:
         with open_file(change.path) as file:
             if not change.only_appends:
                 return starts_with(file, change.after) and not starts_with(file, change.before)
+            if starts_with(file, change.after):
+                return True
             added = file.read(change.before.size, len(inserted) + CHUNK_BYTES)
     except (FileNotFoundError, NotADirectoryError):
         return False

@@ -3,7 +3,7 @@
 import json
 import os
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -25,8 +25,11 @@ _GONE = (anyio.BrokenResourceError, anyio.IncompleteRead, anyio.DelimiterNotFoun
 
 
 @asynccontextmanager
-async def listen(folder: Path) -> AsyncIterator[SocketListener]:
-    """Only the folder's owner gets here, so a socket that exists is a dead daemon's."""
+async def listen(folder: Path) -> AsyncIterator[tuple[SocketListener, Callable[[], bool]]]:
+    """Only the folder's owner gets here, so a socket that exists is a dead daemon's.
+
+    Yields the listener, and a function that says whether its name still leads to it.
+    """
     path = folder / paths.SOCKET_NAME
     durable.remove(path)
     raw = socket.socket(socket.AF_UNIX)
@@ -34,11 +37,17 @@ async def listen(folder: Path) -> AsyncIterator[SocketListener]:
         raw.bind(address)
     os.chmod(path, 0o600)
     raw.listen(128)
+    bound = path.stat()
+
+    def is_there() -> bool:
+        return path.exists() and os.path.samestat(path.stat(), bound)
+
     try:
         async with await SocketListener.from_socket(raw) as listener:
-            yield listener
+            yield listener, is_there
     finally:
-        durable.remove(path)
+        if is_there():
+            durable.remove(path)
 
 
 async def serve(listener: SocketListener, service: Service) -> None:

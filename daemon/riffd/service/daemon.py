@@ -13,6 +13,7 @@ from loguru import logger
 from riffd import __version__
 from riffd.service import control, systemd
 from riffd.service.alerts import LiveDamageWatch
+from riffd.service.data_folder import FolderLostError
 from riffd.service.logs import explain
 from riffd.service.service import Service, open_service
 from riffd.settings import Settings
@@ -24,41 +25,68 @@ _POLL_SECONDS = 2.0
 _RETRY_SECONDS = 3.0
 _HOUSEKEEPING_SECONDS = 60
 _DRAIN_SECONDS = 10
+_READ_BACK_SECONDS = 3600
 
 OnProgress = Callable[[int], None]
 
 
 async def run(settings: Settings, *, once: bool = False, on_progress: OnProgress | None = None) -> Service | None:
     """Until SIGTERM or SIGINT. With `once`, it returns the service if it gets to the end of its work before that."""
-    finished = None
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-        async with open_service(settings, "daemon") as service, control.listen(service.folder) as listener:
-            gc.freeze()  # The imports and the index stay for good, so no collection need visit them.
-            gc.set_threshold(20_000)  # A batch of rows is many small objects and no garbage.
-            service.folder_states = dict.fromkeys(service.scope.folders, "read once")
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(control.serve, listener, service)
-                tasks.start_soon(service.store.run)
-                tasks.start_soon(service.alerts.run)
-                tasks.start_soon(_stop_on_signal, signals, tasks.cancel_scope)
-                if on_progress is not None:
-                    tasks.start_soon(_report_progress, service, on_progress)
-                if once:
-                    await service.catch_up()
-                    await service.store.flush()
-                    finished = service
-                    tasks.cancel_scope.cancel()
-                else:
-                    tasks.start_soon(_Keeper(service).run)
-                    tasks.start_soon(service.sync.run)
-                    tasks.start_soon(service.worker.run)
-                    tasks.start_soon(LiveDamageWatch(service.alerts, service.archive, service.clients, service.bus).run)
-                    tasks.start_soon(service.reads.run)
-                    tasks.start_soon(service.duplicates.run)
-                    tasks.start_soon(_reassure_systemd)
-            if not once:
-                await _drain(service)
+        while True:
+            try:
+                return await _run(settings, signals, once, on_progress)
+            except* FolderLostError as lost:
+                logger.error("{}; starting again from what is there now", lost.exceptions[0])
+            await anyio.sleep(_TICK_SECONDS)  # Whatever is deleting it may not have finished.
+
+
+async def _run(
+    settings: Settings, signals: AsyncIterator[signal.Signals], once: bool, on_progress: OnProgress | None
+) -> Service | None:
+    finished = None
+    async with open_service(settings, "daemon") as service, control.listen(service.folder) as (listener, is_there):
+        gc.freeze()  # The imports and the index stay for good, so no collection need visit them.
+        gc.set_threshold(20_000)  # A batch of rows is many small objects and no garbage.
+        service.folder_states = dict.fromkeys(service.scope.folders, "read once")
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(control.serve, listener, service)
+            tasks.start_soon(service.store.run)
+            tasks.start_soon(service.alerts.run)
+            tasks.start_soon(_stop_on_signal, signals, tasks.cancel_scope)
+            if on_progress is not None:
+                tasks.start_soon(_report_progress, service, on_progress)
+            if once:
+                await service.catch_up()
+                await service.store.flush()
+                service.data.check_owner()
+                finished = service
+                tasks.cancel_scope.cancel()
+            else:
+                tasks.start_soon(_Keeper(service, is_there).run)
+                tasks.start_soon(service.sync.run)
+                tasks.start_soon(service.worker.run)
+                tasks.start_soon(LiveDamageWatch(service.alerts, service.archive, service.clients, service.bus).run)
+                tasks.start_soon(service.reads.run)
+                tasks.start_soon(service.duplicates.run)
+                tasks.start_soon(_look_after_the_archive, service)
+                tasks.start_soon(_reassure_systemd)
+        if not once:
+            await _drain(service)
     return finished
+
+
+async def _look_after_the_archive(service: Service) -> None:
+    while True:
+        for turn in range(_READ_BACK_SECONDS // _HOUSEKEEPING_SECONDS):
+            try:
+                if not turn:
+                    await service.upkeep.check_what_is_due()
+                await service.upkeep.prune(service.settings.archive)
+                service.problems.clear("the archive")
+            except Exception as error:
+                service.problems.report("the archive", explain(error))
+            await anyio.sleep(_HOUSEKEEPING_SECONDS)
 
 
 async def _stop_on_signal(signals: AsyncIterator[signal.Signals], scope: anyio.CancelScope) -> None:
@@ -71,6 +99,7 @@ async def _stop_on_signal(signals: AsyncIterator[signal.Signals], scope: anyio.C
 async def _drain(service: Service) -> None:
     """A repair that was under way has finished by now. What is left after the deadline waits for the next start."""
     with anyio.move_on_after(_DRAIN_SECONDS):
+        service.follower.retire(0)
         await service.sync.sweep()
         with anyio.move_on_after(_DRAIN_SECONDS / 2):
             await service.sync.catch_up()
@@ -92,8 +121,9 @@ async def _reassure_systemd() -> None:
 class _Keeper:
     """Feeds file events to the sync, and does by the clock what no event announces."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, is_reachable: Callable[[], bool]) -> None:
         self._service = service
+        self._is_reachable = is_reachable
         self._doubt = anyio.Event()
         self._last = dict.fromkeys(("sweep", "retry", "housekeeping"), float("-inf"))
 
@@ -114,6 +144,9 @@ class _Keeper:
                 with anyio.move_on_after(_BUSY_TICK_SECONDS if service.follower.unsettled else _TICK_SECONDS):
                     await self._doubt.wait()
                     await anyio.sleep(0.05)  # New folders come in bursts.
+                service.data.check_owner()
+                if not self._is_reachable():
+                    raise FolderLostError(service.folder)
                 try:
                     await self._tick(watcher)
                     service.problems.clear("housekeeping")
@@ -144,7 +177,6 @@ class _Keeper:
             if service.journal.unfinished and not service.repairer.lock.locked():
                 await service.repairer.recover()
         if self._is_due("housekeeping", _HOUSEKEEPING_SECONDS) and not service.repairer.lock.locked():
-            for path in service.follower.retire_idle():
+            for path in service.follower.retire():
                 service.sync.queue(path)
             service.store.writer.mark(service.store.writer.aged_out())
-            await service.prune()

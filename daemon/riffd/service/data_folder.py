@@ -3,18 +3,23 @@
 import fcntl
 import json
 import os
-import socket
+import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from riffd import durable, system
+from riffd.damage_log import DamageLog
 from riffd.errors import RiffdError
-from riffd.repair import journal
+from riffd.repair import chain
 from riffd.store import schema
 
-FORMATS = {"journal": journal.FORMAT, "archive": 1, "schema": schema.VERSION}
+FORMATS = {"journal": chain.FORMAT, "archive": 1, "schema": schema.VERSION}
+_FORMAT_NAMES = ("format.json", "format.spare.json")
 
 
 class BusyError(RiffdError):
@@ -25,11 +30,31 @@ class BusyError(RiffdError):
         super().__init__(f"{who} (pid {pid or 'unknown'}) on {folder}")
 
 
+class FolderLostError(RiffdError):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(f"the data folder {folder} was deleted or replaced while riffd was using it")
+
+
+@dataclass(frozen=True, slots=True)
+class DataFolder:
+    path: Path
+    origin: str
+    """The id that tells its rows from those of other data folders."""
+    damage: DamageLog
+    _held: dict[Path, int]
+    """Open descriptors, which also keep each inode from being used again."""
+
+    def check_owner(self) -> None:
+        """With the lock gone another riffd may own the folder, and with the archive gone no original is safe."""
+        for path, descriptor in self._held.items():
+            if not (path.exists() and os.path.samestat(path.stat(), os.fstat(descriptor))):
+                raise FolderLostError(self.path)
+
+
 @contextmanager
-def own(folder: Path, role: str) -> Iterator[str]:
-    """Lock the folder and yield its origin: the id that tells its rows from those of other machines."""
-    _read_formats(folder)  # Refuse newer data before anything in it is touched.
-    durable.make_private_folder(folder)
+def own(folder: Path, role: str) -> Iterator[DataFolder]:
+    _refuse_newer(folder)  # Before anything in it is touched.
+    durable.make_private_folder(folder / "archive")
     with durable.opened(folder / "lock", os.O_RDWR | os.O_CREAT) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -37,37 +62,64 @@ def own(folder: Path, role: str) -> Iterator[str]:
             raise BusyError(folder, os.pread(lock, 64, 0).decode(errors="replace").strip()) from None
         folder.chmod(0o700)
         os.pwrite(lock, f"{role} {os.getpid()}".ljust(32).encode(), 0)
-        durable.remove_unfinished(folder)
-        origin = _bring_up_to_date(folder)
-        held = os.dup(lock)
+        for each in (folder, folder / "archive"):
+            durable.remove_unfinished(each)
+        origin = _bring_up_to_date(folder, damage := DamageLog(folder))
+        held = {folder / "lock": os.dup(lock), folder / "archive": os.open(folder / "archive", os.O_RDONLY)}
     try:
-        yield origin
+        yield DataFolder(folder, origin, damage, held)
     finally:
-        os.close(held)
+        for descriptor in held.values():
+            os.close(descriptor)
 
 
-def _read_formats(folder: Path) -> dict[str, object]:
-    path = folder / "format.json"
-    try:
-        stored = json.loads(path.read_bytes())
-        newer = [name for name, known in FORMATS.items() if stored[name] > known]
-    except FileNotFoundError:
-        return {}
-    except (ValueError, KeyError, TypeError):
-        raise RiffdError(f"{path} is damaged; delete it if this release of riffd wrote that folder") from None
-    if newer:
-        raise RiffdError(
-            f"a newer riffd wrote {folder} ({newer[0]} format {stored[newer[0]]}, and this one knows "
-            f"{FORMATS[newer[0]]}). It was left untouched; upgrade riffd"
-        )
-    return dict(stored)
+def _read_format(path: Path) -> dict[str, Any] | None:
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+        stored = json.loads(data := path.read_bytes())
+        if all(stored[name] >= 1 for name in FORMATS) and stored["origin"] and not durable.fails_checksum(data):
+            return {name: value for name, value in stored.items() if name != "checksum"}
+    return None
 
 
-def _bring_up_to_date(folder: Path) -> str:
-    """The schema migrates itself on connecting. The journal and the archive have had one format so far."""
-    stored = _read_formats(folder)
-    identity = ascii((socket.gethostname(), system.machine_id(), os.path.realpath(folder)))
-    current = {**FORMATS, "origin": stored.get("origin") or sha256(identity.encode()).hexdigest()[:12]}
-    if current != stored:
-        durable.write_durably(folder / "format.json", [json.dumps(current, indent=2).encode(), b"\n"])
+def _refuse_newer(folder: Path) -> None:
+    for path in (folder / name for name in _FORMAT_NAMES):
+        stored = _read_format(path) or FORMATS
+        if newer := next((name for name, known in FORMATS.items() if stored[name] > known), None):
+            raise RiffdError(
+                f"a newer riffd wrote {folder} ({newer} format {stored[newer]}, and this one knows {FORMATS[newer]}). "
+                f"It was left untouched; upgrade riffd. If no newer one has run here, {path} is damaged: delete it"
+            )
+
+
+def _bring_up_to_date(folder: Path, damage: DamageLog) -> str:
+    """The schema migrates itself on connecting."""
+    main, spare = (_read_format(folder / name) for name in _FORMAT_NAMES)
+    stored, journal = spare or main or {}, folder / "journal.jsonl"
+    if stored.get("journal") == 1 and journal.exists():
+        shutil.copy(journal, chain.spare_of(journal))
+    place = {"machine": _machine(), "path": os.path.realpath(folder), "inode": folder.stat().st_ino}
+    is_own = bool(stored) and not _is_a_copy(stored, place)
+    current = {**FORMATS, "origin": stored["origin"] if is_own else secrets.token_hex(6), "place": place}
+    if main is None and (spare or (folder / _FORMAT_NAMES[0]).exists() or journal.exists()):
+        outcome = "is made again from its spare" if spare else "so the folder has a new id"
+        damage.note("data folder", f"{folder / _FORMAT_NAMES[0]} was damaged, and {outcome}", healed=bool(spare))
+    if not current == main == spare:
+        durable.write_durably(folder / _FORMAT_NAMES[1], [durable.with_checksum(json.dumps(current).encode())])
+        durable.write_durably(folder / _FORMAT_NAMES[0], [json.dumps(current, indent=2).encode(), b"\n"])
     return str(current["origin"])
+
+
+def _machine() -> str:
+    """Hashed, since a machine's id is not meant to be passed around."""
+    return sha256(f"riffd {machine}".encode()).hexdigest()[:12] if (machine := system.machine_id()) else ""
+
+
+def _is_a_copy(stored: dict[str, Any], here: dict[str, Any]) -> bool:
+    """A folder that was moved, or put back from a backup, is still the same one."""
+    was = stored.get("place", here)
+    if was.get("machine") != here["machine"]:
+        return True
+    if not here["machine"]:
+        return bool(was.get("inode") != here["inode"])
+    original = _read_format(Path(str(was.get("path")), _FORMAT_NAMES[0])) if was.get("path") != here["path"] else None
+    return original is not None and original["origin"] == stored["origin"]

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 
@@ -21,7 +21,7 @@ from riffd.service.latency import Latency
 from riffd.service.logs import Problems
 from riffd.transcript.summary import Summary, summarise
 from riffd.watch.clients import Clients
-from riffd.watch.layout import Kind, check_name, has_subagents, kind_of, owner_of
+from riffd.watch.layout import Kind, check_name, has_subagents, kind_of
 from riffd.watch.tailer import OpenFile, Stamp, Tail, open_file
 
 IDLE_SECONDS = 600
@@ -41,13 +41,23 @@ class _State:
     appender: Appender = field(default_factory=Appender)
     used_at: float = 0.0
     next_check: float = 0.0
-    trusted_edges: bool = False
+    has_grown: bool = False
 
 
 class Follower:
     def __init__(
-        self, archive: Archive, journal: Journal, rules: Sequence[Rule], clients: Clients, bus: Bus, problems: Problems
+        self,
+        archive: Archive,
+        journal: Journal,
+        rules: Sequence[Rule],
+        clients: Clients,
+        bus: Bus,
+        problems: Problems,
+        check_owner: Callable[[], None],
+        elsewhere_seconds: float,
     ) -> None:
+        self._check_owner = check_owner
+        self._elsewhere_seconds = elsewhere_seconds
         self._archive = archive
         self._journal = journal
         self._rules = rules
@@ -70,13 +80,15 @@ class Follower:
         entry = self._archive.at(path)
         if entry is None:
             return stamp.size if stamp.size and not self._is_forgotten(path) else 0
-        if entry.stamp == stamp and entry.on_disk and entry.checked_with == self._checker:
+        is_doubted = (entry.edges_only and path not in self._states) or 0 < entry.open_until <= time.time()
+        if entry.stamp == stamp and entry.on_disk and entry.checked_with == self._checker and not is_doubted:
             return 0
         grown = entry.stamp is not None and stamp.size > entry.stamp.size and path in self._states
         return max(1, stamp.size - (entry.stamp.size if grown and entry.stamp else 0))
 
     def follow(self, path: str) -> Iterator[None]:
         """Bring the file's entry up to date, pausing after each chunk so that other files get their turn."""
+        self._check_owner()
         try:
             with open_file(path) as file:
                 yield from self._follow(file)
@@ -100,9 +112,8 @@ class Follower:
             or (state.detector.session.ended_mid_line and state.tail.offset < file.size)
         ):
             self._states.pop(path, None)
-            state = _State(Detector(self._rules))
-        else:
-            state.trusted_edges = True
+            state, is_continued = _State(Detector(self._rules)), False
+        state.has_grown |= is_continued and state.tail.offset < file.size
         entry.seen_active |= file.stamp.ctime_ns >= self._started_ns
         if entry.kind is Kind.TRANSCRIPT:
             has_grown = state.tail.offset < file.size
@@ -118,6 +129,7 @@ class Follower:
             yield from self._archive.update(entry, file, state.appender)
         if entry.kind is Kind.TRANSCRIPT:
             self._keep(path, state, file)
+        entry.edges_only = state.has_grown
         self._save(entry, file.stamp, was_rewritten=0 < last_number < entry.last_number)
 
     def _add(self, file: OpenFile) -> Entry:
@@ -125,7 +137,7 @@ class Follower:
         check_name(path)
         kind = kind_of(path) or Kind.TRANSCRIPT
         if (entry := self._moves.origin_of(file, kind)) is None:
-            return self._archive.add(path, kind, self._journal.forgotten_keys)
+            return self._archive.add(path, kind, self._journal.erased_keys)
         logger.info("{} has moved to {}", entry.path, path)
         for side, new_path in self._moves.left_behind(entry, path):
             self._move(side, new_path)
@@ -142,12 +154,17 @@ class Follower:
         detector, started = state.detector, time.thread_time()
         entry.summary = summarise(detector.session, file)
         hold = self._clients.hold(entry.path, entry.summary) if detector.awaits_client else None
+        entry.open_until = (
+            self._open_until(entry, file)
+            if detector.session.has_partial_line or detector.session.rhythm.pending
+            else 0.0
+        )
         entry.seen_active |= hold is not None
         self._set_unsettled(entry, hold is not None)
         if time.monotonic() < state.next_check:
             return self._set_unsettled(entry, True)
         held_messages = not entry.summary.messages and (entry.held_messages or has_subagents(entry.path))
-        report = detector.check(file, live=hold is not None, held_messages=held_messages)
+        report = detector.check(file, live=bool(hold or entry.open_until), held_messages=held_messages)
         if detector.session.ended_mid_line:
             entry.summary = summarise(detector.session, file)
         if (took := time.thread_time() - started) > _CHEAP_CHECK_SECONDS and report.issues:
@@ -162,6 +179,13 @@ class Follower:
         if report.failures:
             self._problems.report(f"checking {entry.path}", "; ".join(report.failures))
         return self._publish_issues(entry, report.issues)
+
+    def _open_until(self, entry: Entry, file: OpenFile) -> float:
+        """A sync tool brings in sessions that are running on another machine, and each time as a new file."""
+        if entry.client_inode != file.stamp.inode and self._clients.holder(entry.path, entry.summary) is not None:
+            entry.client_inode = file.stamp.inode
+        until = min(file.stamp.mtime_ns, file.stamp.ctime_ns) / 1e9 + self._elsewhere_seconds
+        return until if entry.client_inode != file.stamp.inode and time.time() < until else 0.0
 
     def _set_unsettled(self, entry: Entry, unsettled: bool) -> None:
         entry.unsettled = unsettled
@@ -204,19 +228,15 @@ class Follower:
         if len(self._states) > _MAX_STATES:
             # Files that have not grown since they were first read go first.
             del self._states[
-                min(self._states, key=lambda each: (self._states[each].trusted_edges, self._states[each].used_at))
+                min(self._states, key=lambda each: (self._states[each].has_grown, self._states[each].used_at))
             ]
 
-    def retire_idle(self) -> list[str]:
+    def retire(self, idle_seconds: float = IDLE_SECONDS) -> list[str]:
         """Drop the state of idle files. Returns those to read once in full, since appends check only the edges."""
-        idle = {path: state for path, state in self._states.items() if time.monotonic() - state.used_at > IDLE_SECONDS}
-        doubted = []
-        for path, state in idle.items():
+        idle = {path: state for path, state in self._states.items() if time.monotonic() - state.used_at >= idle_seconds}
+        for path in idle:
             del self._states[path]
-            if state.trusted_edges and (entry := self._archive.at(path)) is not None:
-                entry.checked_with = ""
-                doubted.append(path)
-        return doubted
+        return [path for path, state in idle.items() if state.has_grown]
 
     def _save(self, entry: Entry, stamp: Stamp, *, was_rewritten: bool) -> None:
         entry.stamp, entry.on_disk, entry.checked_with = stamp, True, self._checker
@@ -235,21 +255,15 @@ class Follower:
         entry.on_disk = entry.unsettled = False
         self._moves.note(entry)
         self._publish_issues(entry, ())
-        if entry.versions:
+        self._archive.recover_unlisted(entry)
+        if entry.last_number:
             self._archive.save(entry, sync=True)
         else:
             self._archive.remove(entry.key)
         self._bus.publish(EntryChanged(entry.key))
 
     def _is_forgotten(self, path: str) -> bool:
-        for forgotten in self._journal.forgotten:
-            owner = owner_of(path) or path
-            has_moved = os.path.basename(owner) == os.path.basename(forgotten.path) and not os.path.lexists(
-                forgotten.path
-            )
-            if owner == forgotten.path or path in forgotten.paths or has_moved:
-                return True
-        return False
+        return any(forgotten.covers(path) for forgotten in self._journal.forgotten)
 
     def release(self, path: str) -> None:
         """Free the file's state. Its next change is then read from the start."""

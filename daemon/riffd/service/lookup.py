@@ -40,8 +40,11 @@ async def find_entry(service: Service, wanted: str, cwd: str) -> Entry:
     path = find_path(service, wanted, cwd)
     if service.archive.at(path) is not None or service.scope.covers(path):
         async with service.repairer.lock:
+            if (known := service.archive.at(path)) is not None and known.edges_only:
+                service.follower.release(path)
             await service.sync.sync_now(path)
-    entry = service.archive.at(path)
+    if (entry := service.archive.at(path)) is not None:
+        await service.upkeep.check(entry)
     if entry is None or not entry.versions:
         raise RiffdError(f"the archive holds nothing of {path}")
     return entry

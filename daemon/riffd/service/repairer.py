@@ -1,6 +1,7 @@
 """Runs repairs, undos and restores one at a time and off the event loop, for the worker and for commands."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import anyio
 from anyio import from_thread, to_thread
@@ -44,12 +45,14 @@ class Repairer:
     ) -> Change | None:
         """With `duplicates`, repeated text goes too."""
 
-        def propose(file: OpenFile) -> Proposal | None:
-            plan = plan_repair(file, choose, self._rules)
+        def propose(entry: Entry, file: OpenFile) -> Proposal | None:
+            # A plan takes the end of the file for final, and the daemon may have reason not to.
+            reported = {issue.key for issue in entry.issues} if entry.open_until and actor == "daemon" else None
+            plan = plan_repair(file, lambda i: choose(i) and (reported is None or i.key in reported), self._rules)
             plan = without_repeats(plan, self._rules) if duplicates else plan
             return Proposal(plan.result, plan.fixed, plan.messages_back) if plan.fixed else None
 
-        return await self.change(path, lambda _: propose, actor, force=force)
+        return await self.change(path, lambda entry: partial(propose, entry), actor, force=force)
 
     async def change(
         self, path: str, proposer: Callable[[Entry], Propose], actor: str, *, force: bool = False

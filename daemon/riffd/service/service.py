@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
-from pathlib import Path
 
 import anyio
 from loguru import logger
@@ -12,13 +11,16 @@ from loguru import logger
 from riffd import paths
 from riffd.archive.archive import Archive
 from riffd.archive.entry import Entry
-from riffd.archive.pruning import prune
+from riffd.errors import describe
+from riffd.repair.duplicate_ledger import Ledger
 from riffd.repair.editor import Editor
+from riffd.repair.healing import Healer
 from riffd.repair.journal import Journal
+from riffd.rules.detector import detect
 from riffd.rules.registry import enabled_rules
 from riffd.service import data_folder
 from riffd.service.alerts import Alerts
-from riffd.service.bus import Bus, EntryChanged
+from riffd.service.bus import Bus
 from riffd.service.duplicate_watch import DuplicateWatch
 from riffd.service.follower import Follower
 from riffd.service.logs import Problems
@@ -26,6 +28,7 @@ from riffd.service.read_watch import ReadWatch
 from riffd.service.repairer import MAX_QUIET_WAIT_SECONDS, Repairer
 from riffd.service.store_task import StoreTask
 from riffd.service.sync import Sync
+from riffd.service.upkeep import Upkeep
 from riffd.service.worker import Worker
 from riffd.settings import Settings
 from riffd.store.database import Database
@@ -33,30 +36,45 @@ from riffd.store.projection import Projection
 from riffd.store.prompts import PromptIndex
 from riffd.store.rows import Rows
 from riffd.store.writer import StoreWriter
+from riffd.transcript.source import Source
+from riffd.transcript.summary import Summary, summarise
 from riffd.watch.clients import Clients, Evidence
-from riffd.watch.layout import Scope
+from riffd.watch.layout import Kind, Scope, original_of
 
 _LOCK_WAIT_SECONDS = 30
 
 
 class Service:
-    def __init__(self, settings: Settings, folder: Path, origin: str) -> None:
+    def __init__(self, settings: Settings, data: data_folder.DataFolder) -> None:
         self.settings = settings
-        self.folder = folder
+        self.data = data
+        self.folder = folder = data.path
+        origin = data.origin
         self.started_at = time.time()
         self.folder_states: dict[str, str] | None = None
         """How each watched folder is being watched. None where no daemon runs."""
         self.rules = enabled_rules(settings.rules.disabled)
         self.bus = Bus()
         self.problems = Problems()
-        self.journal = Journal(folder / "journal.jsonl")
-        self.archive = Archive(folder / "archive")
+        self.journal = Journal(folder / "journal.jsonl", data.damage, data.check_owner)
+        self.archive = Archive(folder / "archive", data.damage, _summarise)
         self.scope = Scope(settings.watch, settings.exclude)
         self.clients = Clients(settings.quiet_seconds, settings.watch)
-        self.follower = Follower(self.archive, self.journal, self.rules, self.clients, self.bus, self.problems)
+        self.follower = Follower(
+            self.archive,
+            self.journal,
+            self.rules,
+            self.clients,
+            self.bus,
+            self.problems,
+            data.check_owner,
+            settings.elsewhere_seconds,
+        )
         self.sync = Sync(self.scope, self.archive, self.follower, self.problems)
         editor = Editor(self.archive, self.journal, folder, origin)
         self.repairer = Repairer(editor, self.sync, self.clients, self.rules, self.bus, self.problems)
+        self._healer = Healer(self.archive, self.journal, data.damage)
+        self.upkeep = Upkeep(self.archive, self.journal, self._healer, self.sync, self.bus, self.repairer.lock)
         self.worker = Worker(
             self.repairer,
             self.archive,
@@ -110,17 +128,29 @@ class Service:
         return self.sync.backlog_bytes + stored + (self.worker.repairing is not None)
 
     async def recover(self) -> None:
-        """Pick up after a crash."""
-        if self.journal.torn_bytes:
-            logger.warning("the journal ends in a torn entry of {} bytes, which is ignored", self.journal.torn_bytes)
-        for key in self.journal.forgotten_keys:
-            self.archive.remove(key)
-        for problem in [*self.journal.problems, *self.archive.unreadable.values()]:
-            self.problems.report(problem, "see `riffd verify`")
+        """Pick up after a crash, and heal the records that everything else depends on."""
+        journal, archive = self.journal, self.archive
+        if journal.chain.torn_bytes:
+            logger.warning("the journal ends in a torn entry of {} bytes, which is ignored", journal.chain.torn_bytes)
+        for key in journal.erased_keys:
+            archive.remove(key)
+            Ledger(journal).remove(key)
+        for entry in archive.sessions():
+            if original_of(entry.path) is not None:  # The first release took a sync tool's copies for sessions.
+                entry.kind, entry.issues = Kind.SIDE_FILE, ()
+        try:
+            journal.heal()
+            unknown = os.path.join(self.scope.folders[0], "-riffd-recovered")
+            self._healer.mend_indexes(lambda: (file.path for file in self.scope.files(lambda _: None)), unknown)
+        except OSError as error:
+            self.problems.report("healing", describe(error))
+        for fault in journal.chain.faults():
+            self.problems.report(fault, "see `riffd verify`")
         await self.repairer.recover()
 
     async def catch_up(self) -> None:
         """Read, repair and store all that can be, waiting once for recent writes to go quiet."""
+        await self.upkeep.check_what_is_due()
         await self.sync.sweep()
         await self.sync.catch_up()
         deadline = time.monotonic() + min(self.settings.quiet_seconds, MAX_QUIET_WAIT_SECONDS) + 0.2
@@ -132,7 +162,7 @@ class Service:
             if is_last:
                 break
             await anyio.sleep(0.1)
-        await self.prune()
+        await self.upkeep.prune(self.settings.archive)
 
     def _waits_for_quiet(self) -> bool:
         waiting = (entry for entry in self.archive.sessions() if entry.unsettled or entry.issues)
@@ -141,17 +171,11 @@ class Service:
             hold.evidence is Evidence.RECENT_WRITE and hold.seconds_left < MAX_QUIET_WAIT_SECONDS for hold in holds
         )
 
-    async def prune(self) -> None:
-        limits = self.settings.archive
-        if not (limits.max_megabytes or limits.max_days):
-            return
-        async with self.repairer.lock:
-            changes = [*self.journal.changes.values(), *self.journal.unfinished.values()]
-            undo_data = {(change.key, change.version) for change in changes}
-            for entry in prune(
-                self.archive, undo_data, limits.max_megabytes * 1e6, limits.max_days, limits.prune_only_copies
-            ):
-                self.bus.publish(EntryChanged(entry.key))
+
+def _summarise(source: Source) -> Summary:
+    session = detect(source).session
+    session.finish()
+    return summarise(session, source)
 
 
 @asynccontextmanager
@@ -161,13 +185,13 @@ async def open_service(settings: Settings, role: str) -> AsyncIterator[Service]:
     with ExitStack() as stack:
         while True:
             try:
-                origin = stack.enter_context(data_folder.own(folder, role))
+                data = stack.enter_context(data_folder.own(folder, role))
                 break
             except data_folder.BusyError as busy:
                 if busy.by_daemon or time.monotonic() > deadline:
                     raise
                 await anyio.sleep(0.05)
-        service = Service(settings, folder, origin)
+        service = Service(settings, data)
         stack.callback(service.bus.close)
         stack.callback(service.alerts.close)
         try:

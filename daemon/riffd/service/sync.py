@@ -131,29 +131,40 @@ class Sync:
 
     async def sync_now(self, path: str) -> None:
         """Bring one file up to date, whether or not it is in a watched folder."""
-        for is_own_look in (False, True):  # A look that is under way began before this call.
-            if is_own_look:
-                self._urgent.pop(path, None)
-                self._backlog.pop(path, None)
-                self._running.setdefault(path, (self._follower.follow(path), 1))
-            look = self._running.get(path)
-            while look is not None and self._running.get(path) is look:
-                self._step(path)
-                await anyio.lowlevel.checkpoint()
+        await self._finish(path)  # A look that is under way began before this call.
+        self._urgent.pop(path, None)
+        self._backlog.pop(path, None)
+        self._running.setdefault(path, (self._follower.follow(path), 1))
+        await self._finish(path)
+
+    async def _finish(self, path: str) -> None:
+        look = self._running.get(path)
+        while look is not None and self._running.get(path) is look:
+            self._step(path)
+            await anyio.lowlevel.checkpoint()
+
+    @asynccontextmanager
+    async def paused(self, path: str) -> AsyncIterator[None]:
+        """Keep the follower off a file and its entry while another thread works on them."""
+        self._held.add(path)
+        try:
+            await self._finish(path)
+            yield
+        finally:
+            self._held.discard(path)
+            self._work_arrived.set()
 
     @asynccontextmanager
     async def hold(self, path: str) -> AsyncIterator[None]:
-        """Keep the tailer off a file while another thread changes it, and sync it before and after."""
-        self._held.add(path)
-        try:
-            await self.sync_now(path)
-            self._follower.release(path)  # A repair builds its own, and a huge file has no room for both.
-            yield
-        finally:
-            with anyio.CancelScope(shield=True):
+        """The same, for changing the file: it is brought up to date before and after."""
+        async with self.paused(path):
+            try:
                 await self.sync_now(path)
-            self._held.discard(path)
-            self._work_arrived.set()
+                self._follower.release(path)  # A repair builds its own, and a huge file has no room for both.
+                yield
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await self.sync_now(path)
 
 
 def _stamp(file: os.DirEntry[str]) -> Stamp | None:

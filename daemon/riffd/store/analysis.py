@@ -69,6 +69,9 @@ class Readings:
             return Reading([analysis.reader(entry, key, is_recent) for analysis in self.analyses], identity)
         return reading
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._kept
+
     def keep(self, key: str, reading: Reading) -> None:
         self._kept[key] = reading
         if len(self._kept) > _MAX_READINGS:

@@ -1,7 +1,7 @@
 """Works out the rows that the database lacks, from the archive and the journal."""
 
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Container, Generator, Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from typing import Literal
@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from riffd.archive.archive import Archive
 from riffd.archive.entry import Entry, Version
-from riffd.archive.frames import compress
+from riffd.archive.frames import DamagedArchiveError, compress
 from riffd.errors import RiffdError
 from riffd.repair.editor import replay
 from riffd.repair.journal import Change, Journal
+from riffd.repair.writing import starts_with
 from riffd.store.analysis import Analysis, Readings
 from riffd.store.batch import Batch, rows_of
 from riffd.store.rows import Rows
@@ -38,6 +39,8 @@ class Progress(Struct, frozen=True):
     offset: int = 0
     frame: tuple[int, int] = (0, 0)
     """Where the archived version ended, which is where reading can start next time."""
+    sha256: str = ""
+    """Of the version up to there."""
     superseded: int = 0
     issues: str = ""
     state: str = ""
@@ -47,6 +50,13 @@ class Progress(Struct, frozen=True):
     def basis(self) -> tuple[int, bool, bool]:
         """Rows made on another basis have to be made again."""
         return self.version, self.has_messages, self.has_text
+
+
+def as_progress(stored: object) -> Progress:
+    try:
+        return msgspec.convert(stored, Progress)
+    except msgspec.ValidationError:
+        return Progress()
 
 
 # Any open issue that is not among the rows has been resolved by later lines.
@@ -73,11 +83,19 @@ class Projection:
         self.rows = rows
         self._message_seconds = float("inf") if message_days == "all" else message_days * _DAY_SECONDS
         self._readings = Readings(analyses)
+        self.tables = ("message", "issue", "chunk", *(table for each in analyses for table in each.tables))
+        """Those whose ids start with a session's key."""
 
-    def remove_session(self, key: str, batch: Batch) -> None:
+    def remove_session(self, key: str, batch: Batch, *, keeping: Container[str] = ()) -> None:
         self._readings.drop(key)
-        batch.clear(("message", "issue", "chunk", *(t for each in self._readings.analyses for t in each.tables)), key)
+        batch.clear(tuple(table for table in self.tables if table not in keeping), key)
         batch.delete(record_id("session", key))
+
+    def is_ahead(self, entry: Entry, done: Progress) -> bool:
+        """Whether the rows hold what neither the archive nor the disk still does."""
+        version = entry.current
+        is_lost = version is None or (done.version, done.offset) > (version.number, version.size)
+        return is_lost and not entry.on_disk and (entry.key, done.version) not in self.journal.pruned
 
     def is_recent(self, entry: Entry) -> bool:
         """The engine's memory grows with its rows, so old sessions keep their messages in the archive alone."""
@@ -93,9 +111,12 @@ class Projection:
         entry = replace(entry)  # The tailer goes on while this pauses.
         key, version, state = self.rows.session_key(entry.key), entry.versions[-1], self.state(entry)
         progress = Progress(version.number, self.is_recent(entry), self.rows.store_text)
-        if done is not None and done.basis == progress.basis and done.offset <= version.size:
+        if done is not None and done.basis == progress.basis and (yield from self._continues(entry, version, done)):
             progress = done
         elif done is not None:
+            if not (yield from self._holds(entry, version, version.size, version.sha256)):
+                raise DamagedArchiveError(self.archive.path_of(entry, version), "does not match its checksum")
+            self._readings.drop(key)
             progress = replace(progress, issues=done.issues)
             batch.clear(("message",) if progress.has_text else ("message", "chunk"), key)
             for analysis in self._readings.analyses:
@@ -114,6 +135,19 @@ class Projection:
         else:
             batch.replace(row)
         yield progress
+
+    def _continues(self, entry: Entry, version: Version, done: Progress) -> Generator[None, None, bool]:
+        """An archive that was rolled back gives a version's number to other bytes."""
+        if done.offset > version.size:
+            return False
+        if done.sha256 in ("", version.sha256) or self.rows.session_key(entry.key) in self._readings:
+            return True
+        return (yield from self._holds(entry, version, done.frame[0], done.sha256))
+
+    def _holds(self, entry: Entry, version: Version, size: int, sha256: str) -> Generator[None, None, bool]:
+        for answer in self.archive.checking(entry, version, size, sha256):  # noqa: B007
+            yield
+        return answer
 
     def _read(
         self, entry: Entry, version: Version, progress: Progress, batch: Batch
@@ -143,8 +177,9 @@ class Projection:
         reading.flush(target)
         if not is_complete or time.time() - entry.modified_at < _ACTIVE_SECONDS:
             self._readings.keep(key, reading)
-        frame = (version.size, version.stored) if is_complete else progress.frame
-        return replace(progress, offset=reading.offset, frame=frame), is_complete
+        if is_complete:
+            progress = replace(progress, frame=(version.size, version.stored), sha256=version.sha256)
+        return replace(progress, offset=reading.offset), is_complete
 
     def _issues(self, entry: Entry, stored_hash: str, batch: Batch) -> str:
         repairs = self.journal.standing(entry.key)
@@ -163,8 +198,10 @@ class Projection:
             return
         # A forgotten session has no bytes left, and its audit row stands without them.
         with suppress(RiffdError), replay(self.archive, change) as fixed:
+            if not starts_with(fixed, change.after):
+                return
             for number, frame in enumerate(map(compress, chunks(fixed))):
-                batch.insert("chunk", self.rows.chunk(change, number, frame))
+                batch.insert_or_set("chunk", self.rows.chunk(change, number, frame), "data")
                 batch.count_bytes(len(frame))
                 yield
 

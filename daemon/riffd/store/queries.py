@@ -5,10 +5,11 @@ from hashlib import sha256
 from anyio import to_thread
 
 from riffd.archive.frames import decompress
+from riffd.damage_log import Damage
 from riffd.errors import RiffdError, describe
 from riffd.store.batch import rows_of
 from riffd.store.database import Database
-from riffd.store.projection import MAX_CHUNKED_BYTES, Projection
+from riffd.store.projection import MAX_CHUNKED_BYTES, Projection, as_progress
 from riffd.store.rpc import plain, record_id
 
 
@@ -43,8 +44,8 @@ async def latest_repair(database: Database, session: str) -> str:
     return str(found[0]["id"])
 
 
-async def mismatches(database: Database, projection: Projection) -> list[str]:
-    """Where the tables disagree with the journal and the archive."""
+async def mismatches(database: Database, projection: Projection) -> list[Damage]:
+    """Where the tables disagree with the journal and the archive. A row too many is the trace of a loss there."""
     return [*await _repair_mismatches(database, projection), *await _session_mismatches(database, projection)]
 
 
@@ -53,10 +54,14 @@ async def _own_rows(database: Database, projection: Projection, table: str) -> d
     return {row["id"].partition(":")[2]: row for row in rows}
 
 
-async def _repair_mismatches(database: Database, projection: Projection) -> list[str]:
+async def _repair_mismatches(database: Database, projection: Projection) -> list[Damage]:
     stored, problems = await _own_rows(database, projection, "repair"), []
     for change in list(projection.journal.changes.values()):
-        if not _agrees(stored.pop(change.id, {}), projection.rows.repair(change)):
+        # A data folder that was copied has its earlier repairs in common with the original.
+        is_shared = change.id not in stored and await database.select(
+            "record::exists($id)", id=record_id("repair", change.id)
+        )
+        if not (is_shared or _agrees(stored.pop(change.id, {}), projection.rows.repair(change))):
             problems.append(f"the row of repair {change.id} is missing or differs from the journal")
         elif projection.rows.store_text and change.key in projection.archive.entries:
             try:
@@ -64,7 +69,8 @@ async def _repair_mismatches(database: Database, projection: Projection) -> list
                     await fixed_transcript(database, change.id)
             except RiffdError as error:
                 problems.append(describe(error))
-    return problems + [f"repair {extra} is in the database and not in the journal" for extra in stored]
+    lost = [Damage("journal", f"repair {extra} is in the database and not in the journal") for extra in stored]
+    return [Damage("database", problem) for problem in problems] + lost
 
 
 async def _has_chunks(database: Database, repair_id: str) -> bool:
@@ -73,7 +79,7 @@ async def _has_chunks(database: Database, repair_id: str) -> bool:
     return bool(await database.select(first, repair=record_id("repair", repair_id)))
 
 
-async def _session_mismatches(database: Database, projection: Projection) -> list[str]:
+async def _session_mismatches(database: Database, projection: Projection) -> list[Damage]:
     stored, problems = await _own_rows(database, projection, "session"), []
     for entry in projection.archive.sessions():
         key, state = projection.rows.session_key(entry.key), projection.state(entry)
@@ -93,9 +99,12 @@ async def _session_mismatches(database: Database, projection: Projection) -> lis
         )
         progress = row.get("sync")
         is_moving = isinstance(progress, dict) and {progress.get("state"), projection.state(entry)} != {state}
-        if not is_moving and not (_agrees(row, expected) and found == counts):
-            problems.append(f"the rows of {entry.path} are missing or differ from the archive")
-    return problems + [f"{row.get('path')} is in the database and not in the archive" for row in stored.values()]
+        if projection.is_ahead(entry, as_progress(progress)):
+            problems.append(Damage("archive", f"the database holds more of {entry.path} than the archive"))
+        elif not is_moving and not (_agrees(row, expected) and found == counts):
+            problems.append(Damage("database", f"the rows of {entry.path} are missing or differ from the archive"))
+    lost = (f"{row.get('path')} is in the database and not in the archive" for row in stored.values())
+    return problems + [Damage("archive", message) for message in lost]
 
 
 def _agrees(stored: dict[str, object], expected: dict[str, object]) -> bool:

@@ -1,5 +1,6 @@
 """The shape of each table's rows. These fields are public: add to them, and never change one."""
 
+from functools import cache
 from hashlib import sha256
 
 from riffd.archive.entry import Entry
@@ -14,18 +15,20 @@ from riffd.watch.layout import session_id_of
 MESSAGE_CHARACTERS = 1000
 
 
+@cache
+def _session_key(origin: str, entry_key: str) -> str:
+    return "s" + sha256(f"{origin}/{entry_key}".encode()).hexdigest()[:19]
+
+
 class Rows:
     def __init__(self, host: str, origin: str, store_text: bool) -> None:
         self.host = host
         self.origin = origin
         """Stands for this host and data folder in every id, so that machines sharing a server never collide."""
         self.store_text = store_text
-        self._session_keys: dict[str, str] = {}
 
     def session_key(self, entry_key: str) -> str:
-        if entry_key not in self._session_keys:
-            self._session_keys[entry_key] = "s" + sha256(f"{self.origin}/{entry_key}".encode()).hexdigest()[:19]
-        return self._session_keys[entry_key]
+        return _session_key(self.origin, entry_key)
 
     def session(self, entry: Entry, repairs: int, progress: Row) -> Row:
         summary = entry.summary

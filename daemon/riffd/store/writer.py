@@ -5,18 +5,21 @@ bounded memory, and a batch whose fate is unknown is simply worked out again fro
 """
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
 import anyio.lowlevel
-import msgspec
 
 from riffd import durable
 from riffd.archive.entry import Entry
 from riffd.errors import describe
 from riffd.store.batch import Batch
 from riffd.store.database import Database
-from riffd.store.projection import Progress, Projection
+from riffd.store.projection import Progress, Projection, as_progress
+from riffd.store.remaking import Remaker
+from riffd.store.rpc import DatabaseError
+from riffd.watch.layout import Kind
 
 
 class StoreWriter:
@@ -28,6 +31,9 @@ class StoreWriter:
         self._erased_note = folder / "store-erased"
         """Holds how many sessions had been forgotten when the embedded store was last erased."""
         self._on_error = on_error
+        self._remaker = Remaker(database, projection, folder)
+        self._strays: dict[str, str] = {}
+        """The path of each stored session that the archive lacks, by its key."""
         self._behind: dict[str, None] = {}
         self._progress: dict[str, Progress] = {}
         self._stored_changes: set[str] = set()
@@ -81,7 +87,8 @@ class StoreWriter:
             del self._behind[key]
             entry = self.projection.archive.entries.get(key)
             if entry is None or not entry.is_session:
-                self._remove_session(self.projection.rows.session_key(key), batch)
+                if key in self.projection.journal.erased_keys:
+                    self._remove_session(self.projection.rows.session_key(key), batch)
             elif (done := await self._add_session(entry, batch)) is not None:
                 progress[self.projection.rows.session_key(key)] = done
                 if not done.state:
@@ -110,7 +117,7 @@ class StoreWriter:
 
     async def _add_session(self, entry: Entry, batch: Batch) -> Progress | None:
         done = self._progress.get(self.projection.rows.session_key(entry.key))
-        if done is not None and done.state == self.projection.state(entry):
+        if done is not None and (done.state == self.projection.state(entry) or self.projection.is_ahead(entry, done)):
             return None
         progress = None
         try:
@@ -124,52 +131,63 @@ class StoreWriter:
         if self._progress.pop(key, None) is not None:
             self.projection.remove_session(key, batch)
 
+    def paths_without_source(self) -> list[str]:
+        return list(self._strays.values())
+
     async def _load(self) -> None:
-        await self._erase_what_was_forgotten()
+        count = str(self.projection.journal.times_forgotten).encode()
+        erased = self._erased_note.read_bytes() if self._erased_note.exists() else b"0"
+        if self._remaker.was_interrupted and self.database.is_embedded:
+            await self._empty()
+        if count != erased and self.database.is_embedded:
+            await self._empty()  # The engine would keep the deleted rows on the disk.
+        elif count != erased:
+            await self.database.erase_embedded()
+        if count != erased:
+            durable.write_durably(self._erased_note, [count])
         losses = self.database.losses
-        sessions, repairs = await self.database.execute(
-            "SELECT VALUE [record::id(id), sync] FROM session WHERE origin = $origin;"
-            "SELECT VALUE record::id(id) FROM repair WHERE origin = $origin",
-            origin=self.projection.rows.origin,
-        )
-        self._progress = {key: _as_progress(stored) for key, stored in sessions}
-        self._stored_changes = set(repairs)
-        entries = self.projection.archive.sessions()
-        self.mark(entry.key for entry in sorted(entries, key=lambda entry: -entry.modified_at))
+        await self._read_progress()
+        self.mark(entry.key for entry in sorted(self.projection.archive.sessions(), key=lambda e: -e.modified_at))
         batch = Batch()
-        for key in self._progress.keys() - {self.projection.rows.session_key(entry.key) for entry in entries}:
+        for key in self._ordered_away():
             self._remove_session(key, batch)
         if batch:
             await batch.commit(self.database)
         self._loaded_at_losses = losses
 
-    async def _erase_what_was_forgotten(self) -> None:
-        count = str(len(self.projection.journal.forgotten))
-        erased = self._erased_note.read_text() if self._erased_note.exists() else "0"
-        if count != erased:
-            await self.database.erase_embedded()
-            durable.write_durably(self._erased_note, [count.encode()])
+    async def _read_progress(self) -> None:
+        rows = self.projection.rows
+        if self.database.is_embedded:  # It is copied with its folder, and all its rows are that folder's own.
+            rows.origin = (
+                await self.database.select("(SELECT origin FROM session, repair LIMIT 1)[0].origin") or rows.origin
+            )
+        sessions, repairs = await self.database.execute(
+            "SELECT VALUE [record::id(id), sync, path ?? ''] FROM session WHERE origin = $origin;"
+            "SELECT VALUE record::id(id) FROM repair WHERE origin = $origin",
+            origin=rows.origin,
+        )
+        self._progress = {key: as_progress(stored) for key, stored, _ in sessions}
+        self._stored_changes = set(repairs)
+        archived = {rows.session_key(entry.key) for entry in self.projection.archive.sessions()}
+        self._strays = {key: path for key, _, path in sessions if key not in archived}
+
+    def _ordered_away(self) -> set[str]:
+        """A session that is merely missing from the archive keeps its rows."""
+        journal, entries = self.projection.journal, self.projection.archive.entries
+        no_sessions = (key for key, entry in list(entries.items()) if entry.kind is not Kind.TRANSCRIPT)
+        keys = set(map(self.projection.rows.session_key, [*journal.erased_keys, *no_sessions]))
+        return {
+            key for key, path in self._strays.items() if key in keys or any(f.covers(path) for f in journal.forgotten)
+        }
+
+    async def _empty(self) -> None:
+        self._progress, self._strays = {}, {}
+        with suppress(*(DatabaseError,) * self.database.is_embedded):  # A corrupt store is what this is for.
+            await self._read_progress()
+        await self._remaker.empty(self._progress, self._ordered_away())
 
     async def start_over(self) -> None:
-        """Remove this machine's rows. On a shared server, those of other machines stay."""
+        """Have this data folder's rows made again."""
         async with self._lock:
             self.doubt()
-            if self.database.is_embedded:
-                await self.database.erase_embedded()
-                return
-            await self._load()
-            batch = Batch()
-            for key in list(self._progress):
-                self._remove_session(key, batch)
-            await batch.commit(self.database)
-            # Importing skips the event that makes the table append-only.
-            delete = "OPTION IMPORT; DELETE repair WHERE origin = $origin"
-            await self.database.write(delete, origin=self.projection.rows.origin)
-            self.doubt()
-
-
-def _as_progress(stored: object) -> Progress:
-    try:
-        return msgspec.convert(stored, Progress)
-    except msgspec.ValidationError:
-        return Progress()
+            await self._empty()

@@ -22,6 +22,7 @@ _OPERATIONS: dict[str, Callable[..., Awaitable[Any]]] = {
         archive.export,
         archive.locate,
         archive.forget,
+        archive.lift,
         integrity.verify,
         integrity.rebuild,
         *reads.OPERATIONS,

@@ -9,7 +9,8 @@ from anyio import to_thread
 from riffd import durable
 from riffd.archive.entry import Entry, Version
 from riffd.errors import RiffdError
-from riffd.repair.journal import Forgotten, now
+from riffd.repair.duplicate_ledger import Ledger
+from riffd.repair.journal import Forgotten, Lifted, now
 from riffd.repair.restore import check_intact, propose_restore, restore_missing
 from riffd.service.bus import EntryChanged
 from riffd.service.lookup import find_entry, find_path, resume_command
@@ -19,7 +20,7 @@ from riffd.service.views import View, session_view
 from riffd.store import queries
 from riffd.transcript.markdown import as_markdown
 from riffd.transcript.source import BytesSource, Source, chunks
-from riffd.watch.layout import check_name
+from riffd.watch.layout import check_name, original_of, owner_of, session_id_of
 
 
 async def sessions(service: Service, subagents: bool = False, archived: bool = False, limit: int = 0) -> View:
@@ -55,7 +56,10 @@ async def restore(service: Service, session: str, cwd: str, version: int | None 
         restored.append(entry.path)
     await service.sync.sync_now(entry.path)
     for side in service.archive.belonging_to(entry):
-        if side.best_version is not None and not os.path.lexists(side.path):
+        if os.path.lexists(side.path) or original_of(side.path) is not None:
+            continue
+        await service.upkeep.check(side)
+        if side.best_version is not None:
             await to_thread.run_sync(restore_missing, service.archive, side, side.best_version)
             await service.sync.sync_now(side.path)
             restored.append(side.path)
@@ -103,27 +107,64 @@ async def export(
 
 
 async def locate(service: Service, session: str, cwd: str) -> str:
-    return find_path(service, session, cwd)
+    """A session that the archive has lost may still have rows."""
+    try:
+        return find_path(service, session, cwd)
+    except RiffdError:
+        await service.store.flush()
+        if (path := _named(service.store.writer.paths_without_source(), session, cwd)) is None:
+            raise
+        return path
+
+
+def _named(paths: Iterable[str], wanted: str, cwd: str) -> str | None:
+    as_path = os.path.realpath(os.path.join(cwd, wanted))
+    found = {path for path in paths if path == as_path or (wanted and session_id_of(path).startswith(wanted))}
+    if len(found) > 1:
+        raise RiffdError(f"{wanted!r} matches {len(found)} sessions; give more of the id, or the path")
+    return found.pop() if found else None
+
+
+def _conversation_of(entry: Entry) -> set[str | None]:
+    original = original_of(entry.path)
+    return {entry.path, entry.owner, original, original and owner_of(original)}
 
 
 async def forget(service: Service, session: str, cwd: str) -> View:
-    path = find_path(service, session, cwd)
+    path = await locate(service, session, cwd)
+    path = original_of(path) or path
     if os.path.isdir(path):
         raise RiffdError(f"{path} is a folder; name one session, or use the setting `exclude` for a project")
     check_name(path)
     async with service.repairer.lock:
-        entries = [entry for entry in service.archive.entries.values() if path in (entry.path, entry.owner)]
+        entries = [entry for entry in service.archive.entries.values() if path in _conversation_of(entry)]
         for entry in entries:
             await service.sync.sync_now(entry.path)  # Nothing may still be copying it.
         keys, paths = tuple(entry.key for entry in entries), tuple(entry.path for entry in entries)
-        damaged = service.archive.damaged_copies_of([path, *paths])
-        service.journal.record(Forgotten(now(), path, (*keys, *damaged), paths))
-        for key in damaged:
+        damaged = service.archive.copies_without_index([path, *paths])
+        lost = {c.key for c in service.journal.changes.values() if c.path == path} - service.archive.entries.keys()
+        service.journal.record(forgotten := Forgotten(now(), path, (*keys, *damaged, *sorted(lost)), paths))
+        for key in forgotten.keys:
             service.archive.remove(key)
+            Ledger(service.journal).remove(key)
         for entry in entries:
             service.follower.drop(entry.path)
-            service.archive.remove(entry.key)
             service.bus.publish(EntryChanged(entry.key))
     service.store.writer.doubt()
     is_stored = await service.store.flush()
     return {"path": path, "files": list(paths), "on_disk": os.path.exists(path), "database_updated": is_stored}
+
+
+async def lift(service: Service, session: str, cwd: str) -> View:
+    """What was erased stays erased. The transcript is archived anew, if it is still there."""
+    forgotten = service.journal.forgotten
+    on_disk = os.path.realpath(os.path.join(cwd, session))
+    path = _named((each.path for each in forgotten), session, cwd)
+    if (path := path or next((each.path for each in forgotten if each.covers(on_disk)), None)) is None:
+        raise RiffdError(f"{session!r} names no forgotten session")
+    async with service.repairer.lock:
+        service.journal.record(Lifted(now(), path))
+    await service.sync.sweep()
+    await service.sync.catch_up()
+    await wait_for_store(service)
+    return {"path": path, "on_disk": os.path.exists(path)}

@@ -21,7 +21,7 @@ async def pulse(service: Service) -> str:
     entries = service.archive.entries.values()
     facts = (
         service.started_at,
-        service.journal.head,
+        service.journal.chain.head,
         len(entries),
         sum(entry.on_disk for entry in entries),
         tuple(entry.issues for entry in entries if entry.issues),

@@ -45,7 +45,9 @@ async def undo(service: Service, repair_id: str, force: bool = False) -> View:
     try:
         check_undoable(journal, repair)
         if entry is None:
-            raise RiffdError("its session was forgotten, and the original with it")
+            fate = "forgotten" if repair.key in journal.erased_keys else "lost from the archive"
+            raise RiffdError(f"its session was {fate}, and the original with it")
+        await service.upkeep.check(entry)
         await service.repairer.wait_until_quiet(entry.path, entry.summary)
         propose = partial(propose_undo, service.archive, journal, repair)
         change = await service.repairer.change(entry.path, lambda _: propose, "cli", force=force)

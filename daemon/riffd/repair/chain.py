@@ -1,0 +1,152 @@
+"""The journal's bytes: hash-chained lines, kept in two files so that either can heal the other."""
+
+import os
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from riffd import durable
+from riffd.errors import RiffdError
+from riffd.watch.tailer import Stamp
+
+FORMAT = 2
+
+
+class _Fields(Struct):
+    v: int = 1
+    previous: str = ""
+    hash: str = ""
+    entry: Raw = Raw()
+
+
+class Line(NamedTuple):
+    data: bytes
+    fields: _Fields
+    is_intact: bool
+
+
+class Chain:
+    def __init__(self, path: Path) -> None:
+        self._paths = (path, spare_of(path))
+        copies = [_read(each) for each in self._paths]
+        self.torn_bytes = len(copies[0]) - copies[0].rfind(b"\n") - 1
+        self.lines = _merge([list(_lines(copy)) for copy in dict.fromkeys(copies)])
+        if newer := next((line for line in self.lines if line.is_intact and line.fields.v > FORMAT), None):
+            raise RiffdError(f"{path} was written by a newer riffd (format {newer.fields.v}); upgrade riffd")
+        self._stamps: list[Stamp | None] = []
+
+    @property
+    def head(self) -> str:
+        return next((line.fields.hash for line in reversed(self.lines) if line.fields.hash), "")
+
+    def faults(self) -> Iterator[str]:
+        """What neither file has intact."""
+        expected: str | None = ""
+        for number, line in enumerate(self.lines, 1):
+            if not line.is_intact:
+                yield f"line {number} of {self._paths[0]} is damaged, so the hash chain breaks there"
+            elif expected not in (None, line.fields.previous):
+                yield f"the hash chain of {self._paths[0]} breaks at line {number}: entries are missing"
+            expected = line.fields.hash if line.is_intact else None
+
+    @property
+    def is_as_left(self) -> bool:
+        return self._stamps == list(map(_stamp, self._paths))
+
+    def heal(self) -> list[str]:
+        """Make both files hold every line. Returns what was wrong, other than what a crash leaves."""
+        whole, found = b"".join(line.data for line in self.lines), []
+        for path in self._paths:
+            if (data := _read(path)) == whole:
+                continue
+            ended = data[: data.rfind(b"\n") + 1]
+            if not whole.startswith(ended):
+                aside = path.with_name(f"journal.damaged-{sha256(data).hexdigest()[:8]}")
+                durable.write_durably(aside, [data])
+                found.append(f"the hash chain of {path} was damaged; the file as it was found is {aside}")
+            # The spare is written second, so a crash can leave it a line behind.
+            elif (missing := whole.count(b"\n", len(ended))) > (path is self._paths[1]):
+                found.append(f"{path} had lost {missing} of its {len(self.lines)} entries, which its other copy held")
+            durable.write_durably(path, [whole])
+        self._stamps = list(map(_stamp, self._paths))
+        return found
+
+    def append(self, entry: bytes, version: int) -> None:
+        fields = _Fields(version, self.head, _hash(self.head, entry), Raw(entry))
+        line = Line(msgspec.json.encode(fields) + b"\n", fields, True)
+        try:
+            for path in self._paths:
+                with durable.opened(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as descriptor:
+                    durable.write_all(descriptor, line.data)
+                    os.fsync(descriptor)
+            if not self.lines:
+                durable.flush(self._paths[0].parent)
+            self.lines.append(line)
+        except OSError:
+            for path, stamp in zip(self._paths, self._stamps, strict=True):
+                if path.exists():
+                    os.truncate(path, stamp.size if stamp else 0)
+            raise
+        finally:
+            self._stamps = list(map(_stamp, self._paths))
+
+
+def spare_of(path: Path) -> Path:
+    return path.with_suffix(".spare.jsonl")
+
+
+def _read(path: Path) -> bytes:
+    return path.read_bytes() if path.exists() else b""
+
+
+def _stamp(path: Path) -> Stamp | None:
+    return Stamp.of(path.stat()) if path.exists() else None
+
+
+def _hash(previous: str, entry: bytes) -> str:
+    return sha256(previous.encode() + entry).hexdigest()
+
+
+def _lines(copy: bytes) -> Iterator[Line]:
+    """A torn last entry never took effect."""
+    for data in filter(bytes.strip, copy.split(b"\n")[:-1]):
+        try:
+            fields = msgspec.json.decode(data, type=_Fields)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            fields = _Fields()
+        yield Line(data + b"\n", fields, fields.hash == _hash(fields.previous, bytes(fields.entry)))
+
+
+def _merge(copies: Iterable[list[Line]]) -> list[Line]:
+    """Every intact line, behind the one that it names. A damaged line stays only where no intact one fills in."""
+    intact: dict[str, Line] = {}
+    damaged_after: dict[str, list[Line]] = {}
+    for copy in copies:
+        previous, damaged = "", dict[str, list[Line]]()
+        for line in copy:
+            if not line.is_intact:
+                damaged.setdefault(previous, []).append(line)
+            # The hash does not cover a line's format, nor how it is spelt.
+            elif (twin := intact.get(previous := line.fields.hash)) is None or _doubt(line) < _doubt(twin):
+                intact[previous] = line
+        damaged_after = damaged | damaged_after
+    for line in intact.values():
+        damaged_after.pop(line.fields.previous, None)
+    following = {line.fields.previous: line for line in reversed(intact.values())}
+    merged = damaged_after.get("", [])
+    starts = [line for line in intact.values() if line.fields.previous not in intact]
+    for start in [*sorted(starts, key=lambda line: bool(line.fields.previous)), *intact.values()]:
+        current: Line | None = start
+        while current is not None and current.fields.hash in intact:
+            del intact[current.fields.hash]
+            merged += [current, *damaged_after.get(current.fields.hash, ())]
+            current = following.get(current.fields.hash)
+    return merged
+
+
+def _doubt(line: Line) -> tuple[bool, bool]:
+    return line.data != msgspec.json.encode(line.fields) + b"\n", not 0 < line.fields.v <= FORMAT
