@@ -1,6 +1,7 @@
 """Plants each kind of damage at a random place in any transcript."""
 
 import copy
+import re
 import uuid
 
 from tests.builder import Transcript, call, line_of, result, text, thinking
@@ -8,6 +9,7 @@ from tests.judging import loaded, records_in, texts_in
 from tests.resume_kit.api_rules import blocks_of
 
 FAULTS = {}
+_TEXT_START = re.compile(rb'"(text|content|file_path)":"(?=[^"])')
 
 
 def fault(function):
@@ -215,6 +217,22 @@ def glued_lines(victim):
 @fault
 def nul_bytes(victim):
     victim.garbling[id(victim.pick(anything))] = lambda line: b"\0" * 64 + line
+
+
+def _unescape(victim, raw):
+    """Put `raw` into a text, an input or an output, as a script that forgets to escape does."""
+    record = victim.pick(lambda record: _TEXT_START.search(line_of(record)))
+    victim.garbling[id(record)] = lambda line: _TEXT_START.sub(lambda match: match[0] + raw, line, count=1)
+
+
+@fault
+def raw_newlines(victim):
+    _unescape(victim, victim.random.choice([b"\n", b"\r\n", b"\n\n \n", b"one\n{}\ntwo\n"]))
+
+
+@fault
+def raw_control_character(victim):
+    _unescape(victim, victim.random.choice([b"\0", b"\t", b"\x1b"]))
 
 
 def plant(data, names, random):

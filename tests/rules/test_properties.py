@@ -25,7 +25,8 @@ def check_repair(healthy, victim):
     assert rules_in(wholly) == [], victim.planted
     assert (fixed(safely), fixed(wholly, unsafe=True)) == (safely, wholly)
     assert api_faults(wholly) == [], victim.planted
-    for repaired in (safely, wholly):
+    may_be_rewind = any(issue.risk == "may_be_rewind" for issue in report(safely).issues)
+    for repaired in (wholly,) if may_be_rewind else (safely, wholly):
         said = "\n".join(texts_in(loaded(repaired)))
         assert [text for text in victim.surviving_texts(healthy) if text not in said] == [], victim.planted
 

@@ -13,7 +13,7 @@ from riffd.transcript.edits import Relink
 from riffd.transcript.source import BytesSource
 from tests.builder import broken_chain, call, killed_in_a_call, line_of, result, text, thinking, turns
 from tests.home import FIXTURES
-from tests.judging import api_faults, fixed, fixtures, loaded, records_in, report, rules_in, texts_in
+from tests.judging import api_faults, fixed, fixtures, loaded, records_in, report, rules_in, texts_in, without_fragments
 from tests.rules.examples import EXAMPLES, PROVEN_BY_AN_ERROR, answered_by, image
 
 INJECTED = {
@@ -145,20 +145,19 @@ class TestFixes:
     def test_a_message_embedded_in_a_torn_progress_record_is_not_salvaged(self):
         inner = {"type": "user", "uuid": "inner", "message": {"content": "EMBEDDED"}}
         torn = line_of({"type": "progress", "data": {"message": inner}})[:-3] + b"\n"
-        assert fixed(bytes(turns()) + torn) == bytes(turns())
+        assert without_fragments(fixed(bytes(turns()) + torn)) == bytes(turns())
 
     def test_a_record_behind_a_fragment_full_of_braces_is_salvaged(self):
         transcript = turns(1)
         torn = line_of({"type": "user", "toolUseResult": {"lines": ["+function f() {", "+}"] * 500}})[:-20]
         prompt = line_of(transcript.user("USER_2"))
-        assert fixed(bytes(turns(1)) + torn + prompt) == bytes(transcript)
+        assert without_fragments(fixed(bytes(turns(1)) + torn + prompt)) == bytes(transcript)
 
     @pytest.mark.parametrize(
         ("right", "slip"),
         [
             (b":100", b":NaN"),
             (b":20}", b":20,}"),
-            (b"DONE_2", b"DONE\t2"),
             (b"DONE_2", b'say "hi"'),
             (b"DONE_2", b"C:\\Users"),
         ],
@@ -176,7 +175,8 @@ class TestFixes:
 
     def test_a_record_glued_to_a_fragment_is_salvaged_byte_for_byte(self):
         lines = bytes(turns()).replace(b"USER_2", "é\u2028".encode()).splitlines(keepends=True)
-        assert fixed(b"".join([*lines[:5], '{"é":"torn'.encode(), *lines[5:]])) == b"".join(lines)
+        repaired = fixed(b"".join([*lines[:5], '{"é":"torn'.encode(), *lines[5:]]))
+        assert without_fragments(repaired) == b"".join(lines)
 
 
 class TestSafety:
@@ -289,7 +289,7 @@ def rewritten(data, **options):
         lambda data: data.rstrip(),
         lambda data: rewritten(data, sort_keys=True, separators=(" , ", " : ")),
         lambda data: data.replace(b'{"parentUuid"', '{"new":["\u2028",1e400,2e0],"parentUuid"'.encode()),
-        lambda data: b'{"type":"from-the-future","message":7}\n' + data,
+        lambda data: b'{"type":"from-the-future","message":7,"sessionId":"s"}\n' + data,
     ],
     ids=["crlf", "blank lines", "no final newline", "order and spacing", "unknown keys", "unknown record"],
 )

@@ -2,7 +2,8 @@
 
 A resume walks from the last record up through the parents, so it stops here and silently loads only one side
 of the break. A cycle hangs client 2.0.35. The fix changes that one pointer to the nearest earlier record of
-the same thread and compaction segment, or to the record that the tool ids or the response id show.
+the same thread and compaction segment, or to the record that the tool ids or the response id show. Older
+clients leave no mark on a rewind to the first prompt, so where nothing tells that from a break, the fix is unsafe.
 """
 
 from collections.abc import Iterator
@@ -42,6 +43,8 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             continue
         effect = f", which cuts it off from the {counted(before, 'message')} before it" if cuts else ""
         risk = Risk.CARRIED_ON if position == 0 and conversation.left_behind else None
+        if gap.may_be_rewind and not conversation.carried_on_without(node):
+            risk = Risk.MAY_BE_REWIND
         yield Finding(node.uuid, node.line, f"{_WORDING[gap.cause]}{effect}.", _relink(gap, risk), severity)
 
 
@@ -56,5 +59,5 @@ RULE = Rule(
     find,
     (Severity.LOSES_HISTORY, Severity.BLOCKS_RESUME, Severity.MINOR),
     "Link it to the record before it",
-    (Risk.CARRIED_ON,),
+    (Risk.CARRIED_ON, Risk.MAY_BE_REWIND),
 )

@@ -8,7 +8,7 @@ from typing import Any
 
 from riffd.transcript import content
 from riffd.transcript.conversation import Conversation
-from riffd.transcript.edits import AddRecord, Edit, Relink, ReplaceItem
+from riffd.transcript.edits import AddRecord, Edit, Relink, ReplaceItem, SetValue
 from riffd.transcript.pairing import Call, Result, Round
 from riffd.transcript.records import RIFFD_KEY, Json, Node, serialise
 
@@ -77,10 +77,18 @@ def _as_tool_output(result: Json) -> tuple[Json, ...]:
     return (content.text_block(f"{label}\n" + "\n".join(texts)), *media)
 
 
+def could_give_title(conversation: Conversation, node: Node) -> bool:
+    """Clients name a session after its first text from the user. They pass over `isMeta` records, yet send them."""
+    first = conversation.title_prompt
+    return first is None or conversation.positions[node.uuid] <= conversation.positions[first.uuid]
+
+
 def result_to_text(conversation: Conversation, result: Result, chained: set[Round]) -> tuple[Edit, ...]:
     """Clients collect only results from beside the chain, so one that becomes text has to join it."""
     path, block = conversation.block_of(result)
     edits: list[Edit] = [ReplaceItem(result.node, path, _as_tool_output(block))]
+    if could_give_title(conversation, result.node):
+        edits.append(SetValue(result.node, ("isMeta",), True))
     if result.round is not None and result.node.uuid in conversation.beside and result.round not in chained:
         chained.add(result.round)
         edits += add_to_round(conversation, result.round, ())

@@ -9,11 +9,12 @@ import re
 from collections.abc import Iterator
 
 from riffd.rules.logged_error import Located, LoggedError, logged
+from riffd.rules.placing import could_give_title
 from riffd.rules.rule import Finding, Risk, Rule, Severity
 from riffd.text import counted
 from riffd.transcript import content
 from riffd.transcript.conversation import Conversation
-from riffd.transcript.edits import ReplaceItem
+from riffd.transcript.edits import Edit, ReorderBlocks, ReplaceItem, SetValue
 
 _IMAGE = (
     r"\.image\b|image (exceeds|dimensions|does not|was too large|cannot be)|process image|image in the conversation"
@@ -34,7 +35,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             refused[0].node.line,
             f"The API refused an image or a PDF (the error is on line {error.node.line}).",
             f"put a note in place of {counted(len(refused), 'block')}",
-            (ReplaceItem(each.node, each.path, (_note(each),)) for each in refused),
+            _replace(conversation, refused),
             Risk.DISCARDS_CONTENT,
         )
 
@@ -48,6 +49,20 @@ def _refused(error: LoggedError, media: list[Located]) -> list[Located]:
     untried = [each for each in media if conversation.positions[each.node.uuid] > answered]
     largest = sorted(media, key=lambda each: each.size)[-1:]
     return oversized or error.named(untried) or error.named(media) or untried or largest
+
+
+def _replace(conversation: Conversation, refused: list[Located]) -> Iterator[Edit]:
+    """A note must not become the session's title, so in the first prompt it goes behind the user's own words."""
+    orders: dict[str, list[int]] = {}
+    for each in refused:
+        node, path = each.node, each.path
+        if node.is_prompt and path[:-1] == content.CONTENT and could_give_title(conversation, node):
+            if node.uuid not in orders:
+                is_text = [block.get("type") == "text" for block in content.blocks(conversation.read(node))]
+                order = orders[node.uuid] = sorted(range(len(is_text)), key=is_text.__getitem__, reverse=True)
+                yield ReorderBlocks(node, tuple(order)) if any(is_text) else SetValue(node, ("isMeta",), True)
+            path = (*content.CONTENT, orders[node.uuid].index(int(path[-1])))
+        yield ReplaceItem(node, path, (_note(each),))
 
 
 def _note(media: Located) -> object:

@@ -28,6 +28,7 @@ class Risk(StrEnum):
     DISCARDS_CONTENT = "discards_content"
     INVALIDATES_THINKING = "invalidates_thinking"
     CARRIED_ON = "carried_on"
+    MAY_BE_REWIND = "may_be_rewind"
 
     @property
     def summary(self) -> str:
@@ -38,6 +39,7 @@ _RISK_SUMMARIES = {
     Risk.DISCARDS_CONTENT: "it takes real content out of the conversation",
     Risk.INVALIDATES_THINKING: "the current client copes without it, and it invalidates later signed thinking",
     Risk.CARRIED_ON: "the session has carried on without that history, and it may no longer fit in the context",
+    Risk.MAY_BE_REWIND: "the user may have rewound to the first prompt, and it would bring back what they withdrew",
 }
 
 

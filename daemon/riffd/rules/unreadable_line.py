@@ -1,23 +1,27 @@
-"""A line is not one JSON object: it is torn, glued to another, or filled with NUL bytes.
+"""A line is not one JSON object: it is torn, glued to another, or broken by raw newlines or NUL bytes.
 
 Clients skip such a line without a word. If it held a link of the chain, they also skip everything before it.
-The fix gives each whole record in the line a line of its own, byte for byte, and removes the rest. A torn
-fragment stays in the archive. A partial last line is no issue while a client may still be writing it. A
-whole message with only a slip in its JSON is real content, so removing that is unsafe.
+The fix joins a record that raw control characters broke, and escapes them. It gives each other whole record
+a line of its own, byte for byte, and keeps a torn fragment as the text of a `riffd-fragment` record, which
+clients ignore. A partial last line is no issue while a client may still be writing it. A whole message with
+only a slip in its JSON can be corrected by hand, so setting that aside is unsafe.
 """
 
 from bisect import bisect_left
 from collections.abc import Iterator
 from hashlib import sha256
+from itertools import zip_longest
 
 from riffd.rules.rule import Finding, Fix, Risk, Rule, Severity
 from riffd.text import counted
 from riffd.transcript.conversation import Conversation
-from riffd.transcript.records import SALVAGED
-from riffd.transcript.salvage import is_nearly_json
+from riffd.transcript.joining import escaped
+from riffd.transcript.records import FRAGMENT_TYPE, RIFFD_KEY, SALVAGED, serialise
+from riffd.transcript.salvage import HOLE, is_nearly_json
 from riffd.transcript.session import BadLine, Flaw
 from riffd.transcript.source import Source, Splice
 
+_NAME = "unreadable-line"
 _KEY_BYTES = 4096
 _NEARLY_JSON = (
     "The record is whole but not valid JSON, so clients skip it. To keep it, undo any repair that linked around it, "
@@ -41,11 +45,10 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     for bad in bad_lines:
         loses = bad.line in hidden or (bad.flaw is Flaw.TORN and bad.line in lost_links)
         carried_on = bad.line in hidden and conversation.carried_on_without(hidden[bad.line])
-        summary = f"salvage {counted(len(bad.whole), 'whole record')}" if bad.whole else "remove the line"
         message, risk = _describe(bad), Risk.CARRIED_ON if carried_on else None
         if bad.flaw is Flaw.TORN and any(map(is_nearly_json, _fragments(conversation.source, bad))):
             message, risk, loses = _NEARLY_JSON, Risk.DISCARDS_CONTENT, True
-        fix = Fix(summary, (_salvage(conversation.source, bad),), risk)
+        fix = Fix(_summarise(bad), (_salvage(conversation.source, bad),), risk)
         subject = sha256(conversation.source.read(bad.offset, min(bad.size, _KEY_BYTES)).rstrip(b"\r")).hexdigest()
         yield Finding(subject, bad.line, message, fix, Severity.LOSES_HISTORY if loses else Severity.MINOR)
 
@@ -58,22 +61,42 @@ def _fragments(source: Source, bad: BadLine) -> Iterator[bytes]:
 
 
 def _describe(bad: BadLine) -> str:
+    if bad.flaw is Flaw.UNESCAPED:
+        return "The record holds raw newlines or other control characters, so clients skip it."
     holds = f", with {counted(len(bad.whole), 'whole record')} in it" if bad.whole else ""
     return f"The line is {bad.flaw}{holds}, so clients skip it."
+
+
+def _summarise(bad: BadLine) -> str:
+    if bad.flaw is Flaw.UNESCAPED:
+        return "join the record and escape what broke it"
+    if bad.whole:
+        return f"salvage {counted(len(bad.whole), 'whole record')}"
+    return "keep its text in a record that clients ignore" if bad.flaw is Flaw.TORN else "remove the line"
 
 
 def _salvage(source: Source, bad: BadLine) -> Splice:
     end = bad.offset + bad.size
     ending = b"\r\n" if source.read(end - 1, 1) == b"\r" else b"\n"
-    whole = b"".join(source.read(*span) + ending for span in bad.whole)
-    return Splice(bad.offset, min(end + 1, source.size) - bad.offset, whole)
+    lines: list[bytes] = []
+    for fragment, span in zip_longest(_fragments(source, bad), bad.whole):
+        lines += _kept(fragment)
+        if span is not None:
+            lines.append(escaped(source.read(*span)) if bad.flaw is Flaw.UNESCAPED else source.read(*span))
+    return Splice(bad.offset, min(end + 1, source.size) - bad.offset, b"".join(line + ending for line in lines))
+
+
+def _kept(fragment: bytes) -> Iterator[bytes]:
+    for part in HOLE.split(fragment):
+        if text := part.decode(errors="replace").strip("\0 \t\r\ufeff"):
+            yield serialise({"type": FRAGMENT_TYPE, RIFFD_KEY: {"made": _NAME}, "text": text}).encode()
 
 
 RULE = Rule(
-    "unreadable-line",
+    _NAME,
     find,
     (Severity.LOSES_HISTORY, Severity.MINOR),
-    "Salvage every whole record, and remove the rest",
+    "Join or salvage every whole record, and keep the rest as text",
     (Risk.CARRIED_ON, Risk.DISCARDS_CONTENT),
     needs_every_line=False,
 )

@@ -8,6 +8,7 @@ from enum import StrEnum
 from riffd.transcript import content
 from riffd.transcript.graph import Graph, by_order
 from riffd.transcript.records import BOUNDARY, SIDECHAIN, SUMMARY, Node
+from riffd.transcript.rewinds import Origin, origin_of
 from riffd.transcript.session import BadLine
 
 _NAMES_ITS_PARENT = re.compile(rb'\{\s*"parentUuid"\s*:\s*"([\w-]+)"')
@@ -25,6 +26,7 @@ class Break:
     cause: Cause
     parent: Node | None
     """The parent that mends it. None makes the record a root."""
+    may_be_rewind: bool = False
 
 
 def mend(graph: Graph) -> dict[str, Break]:
@@ -66,26 +68,38 @@ class _Mender:
         self._child_of_lost: dict[str | None, Node] = {}
         self._last_response: str | None = None
         self._last_prompt: Node | None = None
+        self._first_answer: Node | None = None
+        self._last_answer: Node | None = None
         self._bad_offsets = [bad.offset for bad in graph.session.bad_lines]
 
     def mend(self, causes: dict[str, Cause]) -> dict[str, Break]:
         breaks = {}
         for index, node in enumerate(self._graph.thread):
-            if (cause := causes.get(node.uuid)) and (cause is Cause.CYCLE or not self._starts_afresh(index, cause)):
+            if (cause := causes.get(node.uuid)) and (origin := self._origin(index, cause)) is not Origin.REWIND:
                 parent = self._choose_parent(index, cause)
                 if parent is not None:
                     self._graph.links[node.uuid] = parent.uuid
                 if parent is not None or cause is Cause.CYCLE:
-                    breaks[node.uuid] = Break(node, cause, parent)
+                    breaks[node.uuid] = Break(node, cause, parent, origin is Origin.UNKNOWN)
                 if node.is_message:
                     self._child_of_lost[node.parent] = node
             if node.type == "assistant":
                 self._by_call.update(dict.fromkeys(node.calls, node))
                 self._by_response[node.response] = node
                 self._last_response = node.response
+                if node.is_from_model:
+                    self._first_answer, self._last_answer = self._first_answer or node, node
             elif node.is_prompt:
                 self._last_prompt = node
         return breaks
+
+    def _origin(self, index: int, cause: Cause) -> Origin:
+        node = self._graph.thread[index]
+        if cause is not Cause.CYCLE and self._starts_afresh(index, cause):
+            return Origin.REWIND
+        if cause is not Cause.NULL or node.type != "user" or node.results or node.marks & SUMMARY:
+            return Origin.BREAK
+        return origin_of(self._graph, index, self._first_answer, self._last_answer)
 
     def _starts_afresh(self, index: int, cause: Cause) -> bool:
         """Whether the record is a root by right."""
@@ -98,11 +112,8 @@ class _Mender:
         if node.type != "user" or node.results:
             return False
         is_unanswered = not (self._by_response or self._torn_before(index))
-        if is_unanswered and node.is_prompt and self._last_prompt and self._last_prompt.parent is None:
-            return True  # The first prompt was withdrawn before its answer, and typed again.
-        record = content.read(self._graph.source, node)
-        rewound_to_start = content.field(record, "turnPosition", "turnIndex") == 1
-        return rewound_to_start or "<command-name>/clear<" in content.text_of(content.field(record, *content.CONTENT))
+        # The first prompt was withdrawn before its answer, and typed again.
+        return is_unanswered and node.is_prompt and self._last_prompt is not None and self._last_prompt.parent is None
 
     def _torn_before(self, index: int) -> BadLine | None:
         """The first unreadable line between the record and the one before it."""

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from riffd.transcript.records import SURROGATE, Json, Node, is_blank, parse
+from riffd.transcript.joining import escaped
+from riffd.transcript.records import SALVAGED, SURROGATE, Json, Node, is_blank, parse
 from riffd.transcript.source import Source
 
 Path = tuple[str | int, ...]
@@ -21,7 +22,8 @@ _PLACEHOLDER = re.compile(
 
 
 def read(source: Source, node: Node) -> Json:
-    record: Json = parse(source.read(node.offset, node.size))
+    raw = source.read(node.offset, node.size)
+    record: Json = parse(escaped(raw) if node.marks & SALVAGED else raw)
     return record
 
 

@@ -15,6 +15,7 @@ from riffd.transcript.records import API_ERROR, RIFFD_KEY, SIGNED_THINKING, SUSP
 from riffd.transcript.session import Session
 from riffd.transcript.siblings import with_siblings
 from riffd.transcript.source import Source
+from riffd.transcript.summary import title_from
 
 # Thinking and old tool output leave the context now and then, so a small drop in input tokens proves nothing.
 _SHARP_DROP = 0.75
@@ -37,7 +38,7 @@ class Conversation:
         """From the root to the leaf, across every break."""
         self._last_read: tuple[Node, Json] | None = None
         self.left_behind = self._count_left_behind()
-        """How many records of the chain the user has carried on without. They are not judged."""
+        """How many records of the chain the user has carried on without, or may have withdrawn. They are not judged."""
         self.nodes, self.beside = with_siblings(self.graph, self.chain[self.left_behind :])
 
     def read(self, node: Node) -> Json:
@@ -61,6 +62,10 @@ class Conversation:
     @cached_property
     def messages(self) -> list[Node]:
         return [node for node in self.nodes if node.is_message]
+
+    @cached_property
+    def title_prompt(self) -> Node | None:
+        return next((node for node in self.nodes if node.is_prompt and title_from(self.source, node)), None)
 
     @cached_property
     def breaks(self) -> list[Break]:
@@ -117,6 +122,7 @@ class Conversation:
 
     def _count_left_behind(self) -> int:
         for position in range(len(self.chain) - 1, 0, -1) if self._breaks else ():
-            if self.chain[position].uuid in self._breaks and self.carried_on_without(self.chain[position]):
+            gap = self._breaks.get(self.chain[position].uuid)
+            if gap is not None and (gap.may_be_rewind or self.carried_on_without(gap.node)):
                 return position
         return 0

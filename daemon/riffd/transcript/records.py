@@ -19,6 +19,9 @@ SYNTHETIC_MODEL: Final = "<synthetic>"
 RIFFD_KEY: Final = "riffd"
 """The key on a record that riffd made, or on an API error that it cured. Clients ignore unknown keys."""
 
+FRAGMENT_TYPE: Final = "riffd-fragment"
+"""A record that keeps the text of a torn line. Clients ignore unknown types."""
+
 METADATA_TYPES: Final = frozenset(
     "summary custom-title ai-title last-prompt queue-operation file-history-snapshot mode permission-mode "  # noqa: SIM905
     "cost-state tools-used atis-latch api-request api-request-shape api-request-blob agent-name tag pr-link".split()

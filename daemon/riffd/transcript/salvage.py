@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from riffd.transcript.records import JSON_DECODER, METADATA_TYPES, Json
 
+HOLE = re.compile(rb"\0{64,}")
+"""Blocks that never reached the disk. The two sides may belong to different records."""
+
 # With the key, since a string that ends in a brace would match too.
 _OBJECT_START = re.compile(r'\{\s*"[\w$-]+"\s*:')
 _RECORD_END = re.compile(r"[\s\0]*(\{|\Z)|\0")
@@ -42,7 +45,7 @@ def salvage(line: bytes) -> tuple[list[Piece], bool]:
             continue
         follows_fragment = not _only_padding(text, kept_until, start)
         # After a fragment, an object may just as well be a part of it.
-        if not follows_fragment or (_RECORD_END.match(text, position) and _looks_like_record(value)):
+        if not follows_fragment or (_RECORD_END.match(text, position) and looks_like_record(value)):
             torn = torn or follows_fragment
             kept_bytes += _byte_length(text[kept_until:start])
             pieces.append(Piece(kept_bytes, _byte_length(text[start:position]), value))
@@ -61,7 +64,7 @@ def _only_padding(text: str, start: int, end: int) -> bool:
     return _PADDING.fullmatch(text, start, end) is not None
 
 
-def _looks_like_record(value: Json) -> bool:
+def looks_like_record(value: Json) -> bool:
     # Progress records embed messages that have a uuid, but never a parentUuid.
     kind = value.get("type")
     return isinstance(kind, str) and ("parentUuid" in value or "sessionId" in value or kind in METADATA_TYPES)

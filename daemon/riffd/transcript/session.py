@@ -2,21 +2,24 @@
 
 import codecs
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
 import msgspec
 
 from riffd.transcript import records
+from riffd.transcript.joining import OpenRecord
 from riffd.transcript.records import Json, Node, Record
 from riffd.transcript.rhythm import Rhythm
-from riffd.transcript.salvage import Piece, salvage
+from riffd.transcript.salvage import Piece, looks_like_record, salvage
 
 
 class Flaw(StrEnum):
     TORN = "torn"
     GLUED = "glued"
     NUL_FILLED = "NUL-filled"
+    UNESCAPED = "broken by raw control characters"
     TOO_LONG = "too long"
     TOO_DEEP = "nested too deeply"
 
@@ -52,13 +55,16 @@ class Session:
         self.messages = 0
         self.sidechain_messages = 0
         self.latest_time = ""
-        self.has_own_records = False
+        self.strays = 0
+        """How many objects are of no kind that the client is known to write."""
         self.rhythm = Rhythm()
         self.size = 0
         self.lines = 0
         self.ended_mid_line = False
         self._line_start = 0
         self._partial: list[bytes] = []
+        self._open: OpenRecord | None = None
+        self._decode: Callable[[bytes | memoryview], Record] = records.decode_record
 
     @property
     def is_subagent(self) -> bool:
@@ -99,6 +105,7 @@ class Session:
         if end - self._line_start > records.MAX_LINE_BYTES:
             self.lines += 1
             self._partial.clear()
+            self._set_open(None)
             self._reject(BadLine(self.lines, self._line_start, end - self._line_start, Flaw.TOO_LONG))
         else:
             line = b"".join(self._partial)
@@ -108,7 +115,7 @@ class Session:
     def _take_line(self, raw: bytes | memoryview, offset: int) -> None:
         self.lines += 1
         try:
-            record = records.decode_record(raw)
+            record = self._decode(raw)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             self._take_unusual(bytes(raw), offset)
         else:
@@ -119,6 +126,8 @@ class Session:
             self.has_bom = True
             self.rhythm.disturb()
             raw, offset = raw[3:], 3
+        if self._open is not None and self._join(self._open, raw):
+            return
         if not raw.strip():
             return
         try:
@@ -127,11 +136,47 @@ class Session:
             except ValueError:
                 value = None
             if isinstance(value, dict):
+                self._stop_joining_at([value])
                 self._take_parsed(value, offset, len(raw), 0)
             else:
-                self._take_pieces(raw, offset, *salvage(raw))
+                self._take_broken(raw, offset)
         except RecursionError:
             self._reject(BadLine(self.lines, offset, len(raw), Flaw.TOO_DEEP))
+
+    def _take_broken(self, raw: bytes, offset: int) -> None:
+        """The line counts as unreadable until a later one proves to complete it."""
+        pieces, torn = salvage(raw)
+        self._stop_joining_at([piece.value for piece in pieces])
+        if not pieces and raw.startswith(b"{" if self._open is None else b'{"parentUuid"'):
+            self._set_open(opened := OpenRecord(self.lines, offset, len(self.bad_lines)))
+            if self._join(opened, raw):
+                return
+        self._take_pieces(raw, offset, pieces, torn)
+
+    def _join(self, opened: OpenRecord, raw: bytes) -> bool:
+        """Add the line to the open record, and take that if it is now whole."""
+        opened.add(raw)
+        is_too_long = opened.size > records.MAX_LINE_BYTES
+        if is_too_long or opened.is_closed:
+            self._set_open(None)
+        if is_too_long or not opened.is_closed or (value := opened.record()) is None:
+            return False
+        del self.bad_lines[opened.bad_lines_before :]
+        span = (opened.offset, opened.size)
+        self._reject(BadLine(opened.line, *span, Flaw.UNESCAPED, (span,)))
+        last_line, self.lines = self.lines, opened.line
+        self._take_parsed(value, *span, records.SALVAGED)
+        self.lines = last_line
+        return True
+
+    def _stop_joining_at(self, values: list[Json]) -> None:
+        if any("uuid" in value or looks_like_record(value) for value in values):
+            self._set_open(None)
+
+    def _set_open(self, opened: OpenRecord | None) -> None:
+        """While a record is open every line takes the slow path, since even `{}` can be a piece of it."""
+        self._open = opened
+        self._decode = records.decode_record if opened is None else _refuse
 
     def _take_pieces(self, raw: bytes, offset: int, pieces: list[Piece], torn: bool) -> None:
         flaw = Flaw.TORN if torn else Flaw.NUL_FILLED if b"\0" in raw else Flaw.GLUED
@@ -155,8 +200,7 @@ class Session:
         parent = record.parent_uuid
         if parent is msgspec.UNSET:
             parent = None
-        else:
-            self.has_own_records = True
+            self.strays += 1
         # Shared strings keep a node small, which matters in a transcript of a million records.
         if parent is not None and (known := self.nodes.get(parent)) is not None:
             parent = known.uuid
@@ -205,9 +249,14 @@ class Session:
 
     def _take_metadata(self, record: Record, offset: int, size: int) -> None:
         if record.type in records.METADATA_TYPES:
-            self.has_own_records = True
             self.metadata[record.type] = (offset, size)
             if record.type == "last-prompt" and record.leaf_uuid is not None:
                 self.leaf_hint = record.leaf_uuid
                 if record.leaf_uuid in self.nodes:
                     self.rhythm.follow_leaf(record.leaf_uuid)
+        elif record.type != records.FRAGMENT_TYPE:
+            self.strays += 1
+
+
+def _refuse(_: bytes | memoryview) -> Record:
+    raise msgspec.DecodeError

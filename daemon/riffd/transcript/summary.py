@@ -5,7 +5,8 @@ from itertools import islice
 from msgspec import Struct
 
 from riffd.transcript import content
-from riffd.transcript.records import Json, parse
+from riffd.transcript.joining import escaped
+from riffd.transcript.records import Json, Node, parse
 from riffd.transcript.session import Session
 from riffd.transcript.source import Source
 
@@ -61,10 +62,15 @@ def _text(record: Json, key: str) -> str | None:
 def _title(session: Session, source: Source) -> str | None:
     """The name that the session was given, or else how its first prompt starts."""
     for kind, key in _TITLE_FIELDS.items():
-        if kind in session.metadata and (title := _text(parse(source.read(*session.metadata[kind])), key)):
+        if kind in session.metadata and (title := _text(parse(escaped(source.read(*session.metadata[kind]))), key)):
             return title[:_TITLE_CHARACTERS]
-    for prompt in islice((node for node in session.nodes.values() if node.is_prompt), _PROMPTS_TRIED_FOR_TITLE):
-        text = content.text_of(content.field(content.read(source, prompt), *content.CONTENT))
-        if (start := " ".join(text[: 4 * _TITLE_CHARACTERS].split())) and not start.startswith("<"):
-            return content.encodable(start[:_TITLE_CHARACTERS])
-    return None
+    prompts = islice((node for node in session.nodes.values() if node.is_prompt), _PROMPTS_TRIED_FOR_TITLE)
+    return next(filter(None, (title_from(source, prompt) for prompt in prompts)), None)
+
+
+def title_from(source: Source, prompt: Node) -> str | None:
+    """How the prompt starts, unless the client or riffd wrote it."""
+    texts = (content.string(block, "text") or "" for block in content.blocks(content.read(source, prompt)))
+    text = "\n".join(text for text in texts if not text.startswith("[riffd:"))
+    start = " ".join(text[: 4 * _TITLE_CHARACTERS].split())
+    return content.encodable(start[:_TITLE_CHARACTERS]) if start and not start.startswith("<") else None
