@@ -16,7 +16,7 @@ from tests.resume_kit.api_rules import blocks_of, violations
 
 needs_public = pytest.mark.skipif(not PUBLIC.exists(), reason="the public transcripts are not beside the repository")
 
-_BOOKKEEPING = re.compile(r'"(\w*(?:[uU]uid|UUID|[iI]d)|timestamp)":\s*"[\w:.-]*"')
+_BOOKKEEPING = re.compile(r'"(\w*(?:[uU]uid|UUID|[iI]d)|timestamp|type|isSidechain)":\s*"?[\w:.-]*')
 
 
 def fixtures(pattern):

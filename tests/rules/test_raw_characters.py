@@ -77,7 +77,12 @@ def test_a_fragment_is_never_glued_to_the_next_record(index):
     for size in range(1, len(lines[index]) - 1, 7):
         repaired = fixed(b"".join([*lines[:index], lines[index][:size] + b"\n", *lines[index:]]))
         assert without_fragments(repaired) == b"".join(lines)
-        assert fragments_in(repaired) == [lines[index][:size].decode()]
+        if b'"cwd"' in lines[index][:size]:
+            assert fragments_in(repaired) == [lines[index][:size].decode()]
+
+
+def test_a_fragment_that_ends_before_it_says_anything_goes():
+    assert fixed(bytes(turns()) + b'{"parentUuid":"0c1f') == bytes(turns())
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ clients ignore. A partial last line is no issue while a client may still be writ
 only a slip in its JSON can be corrected by hand, so setting that aside is unsafe.
 """
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from hashlib import sha256
@@ -23,6 +24,7 @@ from riffd.transcript.source import Source, Splice
 
 _NAME = "unreadable-line"
 _KEY_BYTES = 4096
+_SAYS_NOTHING = re.compile(r'(\{("(parentUuid|isSidechain|type)":"?[\w-]*+"?,?)*+)?')
 _NEARLY_JSON = (
     "The record is whole but not valid JSON, so clients skip it. To keep it, undo any repair that linked around it, "
     "and correct it by hand."
@@ -72,7 +74,7 @@ def _summarise(bad: BadLine) -> str:
         return "join the record and escape what broke it"
     if bad.whole:
         return f"salvage {counted(len(bad.whole), 'whole record')}"
-    return "keep its text in a record that clients ignore" if bad.flaw is Flaw.TORN else "remove the line"
+    return "keep any text in a record that clients ignore" if bad.flaw is Flaw.TORN else "remove the line"
 
 
 def _salvage(source: Source, bad: BadLine) -> Splice:
@@ -88,7 +90,7 @@ def _salvage(source: Source, bad: BadLine) -> Splice:
 
 def _kept(fragment: bytes) -> Iterator[bytes]:
     for part in HOLE.split(fragment):
-        if text := part.decode(errors="replace").strip("\0 \t\r\ufeff"):
+        if not _SAYS_NOTHING.fullmatch(text := part.decode(errors="replace").strip("\0 \t\r\ufeff")):
             yield serialise({"type": FRAGMENT_TYPE, RIFFD_KEY: {"made": _NAME}, "text": text}).encode()
 
 
