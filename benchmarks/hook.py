@@ -6,12 +6,12 @@ import platform
 import statistics
 import subprocess
 import sys
-import tempfile
 from collections import Counter, defaultdict
 from time import perf_counter
 
 import anyio
 
+from benchmarks.measuring import fresh_home, percentile
 from riffd.repeats.read_finder import ReadFinder
 from riffd.transcript.messages import read_record
 from tests import builder
@@ -32,10 +32,6 @@ def run(command: list[str], data: bytes = b"") -> tuple[bytes, float]:
     began = perf_counter()
     done = subprocess.run(command, input=data, capture_output=True, check=True)
     return done.stdout, (perf_counter() - began) * 1000
-
-
-def percentile(times: list[float], share: int) -> float:
-    return statistics.quantiles(times, n=100, method="inclusive")[share - 1]
 
 
 async def measure_time(home: Home, daemon: Daemon, command: list[str], earlier_reads: int, rounds: int) -> bool:
@@ -68,9 +64,9 @@ async def measure_time(home: Home, daemon: Daemon, command: list[str], earlier_r
     print(f"After {earlier_reads:,} reads ({megabytes:.0f} MB): {signals} of {2 * (rounds - 1)} repeats signalled")
     for label, each in times.items():
         median = statistics.median(each)
-        print(f"  {label:16} median {median:5.1f} ms ({median / baseline:.2f}x), p99 {percentile(each, 99):5.1f} ms")
+        print(f"  {label:16} median {median:5.1f} ms ({median / baseline:.2f}x), p99 {percentile(each, 0.99):5.1f} ms")
     is_quick = (
-        percentile(spent, 99) < _MAX_P99_MILLISECONDS and statistics.median(spent) <= _MAX_MEDIAN_RATIO * baseline
+        percentile(spent, 0.99) < _MAX_P99_MILLISECONDS and statistics.median(spent) <= _MAX_MEDIAN_RATIO * baseline
     )
     return is_quick and signals == 2 * (rounds - 1)
 
@@ -127,22 +123,15 @@ async def main() -> None:
         parser.error("give 0 or at least 2 rounds, and 0 or more sequences")
     machine = f"{platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}"
     print(f"Python {platform.python_version()} on {machine}")
-    with tempfile.TemporaryDirectory(prefix="riffd-hook-") as folder:
-        home, passed = Home(folder), []
-        search_path = os.environ.get("PATH", os.defpath)
-        os.environ.clear()
-        os.environ.update(home.environment, PATH=search_path)
-        home.project.mkdir(parents=True)
-        try:
-            command = ["/bin/sh", "-c", home.riffd("hook", "install", "--json").json["command"]]
-            daemon = home.daemon()
-            for reads in (0, _LONG_SESSION_READS) if options.rounds else ():
-                passed.append(await measure_time(home, daemon, command, reads, options.rounds))
-            if options.sequences:
-                passed.append(await measure_accuracy(home, command, options.sequences))
-            daemon.stop()
-        finally:
-            home.stop_everything()
+    passed = []
+    with fresh_home() as home:
+        command = ["/bin/sh", "-c", home.riffd("hook", "install", "--json").json["command"]]
+        daemon = home.daemon()
+        for reads in (0, _LONG_SESSION_READS) if options.rounds else ():
+            passed.append(await measure_time(home, daemon, command, reads, options.rounds))
+        if options.sequences:
+            passed.append(await measure_accuracy(home, command, options.sequences))
+        daemon.stop()
     measure_finder()
     if not all(passed):
         sys.exit("A target was missed.")

@@ -27,7 +27,9 @@ def fresh_home() -> Iterator[Home]:
     with tempfile.TemporaryDirectory(prefix="riffd-benchmark-") as folder:
         home = Home(folder)
         home.projects.mkdir(parents=True)
-        os.environ.update(home.environment)  # So that this process finds that home's daemon, and no other.
+        search_path = os.environ.get("PATH", os.defpath)
+        os.environ.clear()  # So that this process finds that home's daemon and settings, and no others.
+        os.environ.update(home.environment, PATH=search_path)
         try:
             yield home
         finally:

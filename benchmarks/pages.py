@@ -11,7 +11,6 @@ import random
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import uuid
 from collections.abc import Callable
@@ -23,6 +22,7 @@ from urllib.request import ProxyHandler, build_opener
 import anyio
 import psutil
 
+from benchmarks.measuring import fresh_home
 from riffd.archive.entry import Entry
 from riffd.rules.detector import detect
 from riffd.settings import DatabaseSettings
@@ -196,15 +196,9 @@ def main() -> None:
     parser.add_argument("--sessions", type=int, default=5000)
     sessions = parser.parse_args().sessions
     print(f"Python {platform.python_version()} on {platform.machine()}, {os.cpu_count()} cores")
-    with tempfile.TemporaryDirectory(prefix="riffd-benchmark-") as folder:
-        home, search_path = Home(folder), os.environ["PATH"]
-        os.environ.clear()
-        os.environ.update(home.environment, PATH=search_path)
-        time_indexing(Path(folder) / "index")
-        try:
-            is_in_budget = time_pages(home, sessions)
-        finally:
-            home.stop_everything()
+    with fresh_home() as home:
+        time_indexing(home.path / "index")
+        is_in_budget = time_pages(home, sessions)
     sys.exit(0 if is_in_budget else f"A median is over {BUDGET_MS} ms.")
 
 

@@ -9,9 +9,11 @@ from itertools import accumulate
 from time import perf_counter_ns
 from typing import Literal
 
+from benchmarks.measuring import percentile
 from riffd.stream import MIN_PASSAGE, ResponseTracker
+from tests.home import PUBLIC
 from tests.repeats.texts import split
-from tests.repeats.transcripts import PUBLIC, assistant_texts, detector_steps, judge
+from tests.repeats.transcripts import assistant_texts, detector_steps, judge
 
 
 def measure(label: str, cases: Iterable[tuple[list[str], str]], mode: Literal["delta", "cumulative"] = "delta") -> None:
@@ -31,7 +33,7 @@ def measure(label: str, cases: Iterable[tuple[list[str], str]], mode: Literal["d
     print(
         f"{label}: {sum(right)} of {len(right)} right, {tracker.metrics.duplication_events} events; "
         f"{len(feeds):,} chunks, median {statistics.median(feeds):.1f} µs, "
-        f"99th percentile {statistics.quantiles(feeds, n=100)[-1]:.1f} µs; "
+        f"99th percentile {percentile(feeds, 0.99):.1f} µs; "
         f"close, median {statistics.median(closes):.1f} µs"
     )
 

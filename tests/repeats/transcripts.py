@@ -1,13 +1,12 @@
 """The shared Claude Code transcripts: their assistant texts, and what the detector makes of them."""
 
 import json
-from pathlib import Path
 
 from riffd.repeats.judge import Judge
 from riffd.transcript.messages import read_message
+from tests.home import PUBLIC
 
-SHARED = Path(__file__).resolve().parents[3] / "shared" / "transcripts"
-PUBLIC = SHARED / "public"
+SHARED = PUBLIC.parent
 
 
 def read_records(path):
