@@ -1,0 +1,82 @@
+"""Holds one recording to another: all that was there is still there, and anything may be added."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+ABSENT = "<absent>"
+_PRIVATE = ("tables*/tables/meta", "tables*/tables/session/*/sync")
+# Where these hold several words they are for people, and any sentence will do.
+_SENTENCES = {
+    *("message", "reason", "action", "fix_summary", "risk_summary", "live_reason", "error", "notes"),
+    *("advice", "documentation", "unsafe_when", "diff_error"),
+}
+_OTHER_SENTENCES = ("riffd rules*/json/rules/*/title", "riffd rules*/json/rules/*/fix")
+# Lists of what riffd offers. Every other list is a result, and keeps its length and order.
+_GROWING = ("*/commands", "*/choices", "riffd rules --json/json/rules", "*/json/folders", "*/json/variables")
+
+
+@dataclass(frozen=True)
+class Difference:
+    place: str
+    """The step's name, then the way down its JSON, joined by slashes."""
+    released: object
+    now: object
+
+
+@dataclass(frozen=True)
+class Correction:
+    """A result that the release got wrong. `place` may hold `*`."""
+
+    scene: str
+    place: str
+    released: object
+    now: object
+    reason: str
+
+    def covers(self, difference):
+        return _is_among(difference.place, [self.place]) and difference == Difference(
+            difference.place, self.released, self.now
+        )
+
+
+def _is_among(place, patterns):
+    return any(fnmatchcase(place, pattern) for pattern in patterns)
+
+
+def _is_sentence(value, place):
+    field = place.rstrip("/0123456789").rpartition("/")[2]
+    return isinstance(value, str) and " " in value and (field in _SENTENCES or _is_among(place, _OTHER_SENTENCES))
+
+
+def _by_name(items):
+    return {item.get("name", item.get("path")) if isinstance(item, dict) else item: item for item in items}
+
+
+def differences(released, now, place=""):
+    if _is_among(place, _PRIVATE) or (_is_sentence(released, place) and _is_sentence(now, place)):
+        return []
+    if isinstance(released, list) and isinstance(now, list):
+        if _is_among(place, _GROWING):
+            released, now = _by_name(released), _by_name(now)
+        elif len(released) == len(now):
+            released, now = dict(enumerate(released)), dict(enumerate(now))
+    if isinstance(released, dict) and isinstance(now, dict):
+        return [
+            difference
+            for name, value in released.items()
+            for difference in differences(value, now.get(name, ABSENT), f"{place}/{name}" if place else name)
+        ]
+    return [] if released == now and type(released) is type(now) else [Difference(place, released, now)]
+
+
+def breaches(released, now, corrections):
+    """A correction that covers nothing is one too, so that the list stays true."""
+    found = differences(released, now)
+    return [
+        *(
+            f"{each.place}: was {each.released!r}, is {each.now!r}"
+            for each in found
+            if not any(correction.covers(each) for correction in corrections)
+        ),
+        *(f"{each.place}: nothing needs this correction" for each in corrections if not any(map(each.covers, found))),
+    ]
