@@ -87,7 +87,7 @@ class Home:
         }
         self._processes = []
 
-    def write(self, data, name=None, *, age=3600):
+    def write(self, data, name=None, *, age=2 * 86400):
         """Put a transcript, or its builder, in the default project, last changed `age` seconds ago."""
         path = self.project / (name or f"{uuid.uuid4()}.jsonl")
         path.parent.mkdir(parents=True, exist_ok=True)

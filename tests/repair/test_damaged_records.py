@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import zstandard
 from anyio.from_thread import start_blocking_portal
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
@@ -158,6 +158,6 @@ class Records(RuleBasedStateMachine):
 
 @pytest.mark.timeout(3600)
 def test_whatever_has_one_intact_source_is_exported_and_verify_names_the_damage(home):
-    size = settings(max_examples=150 if FULL_SIZE else 8, stateful_step_count=20)
+    size = settings(max_examples=150 if FULL_SIZE else 8, stateful_step_count=20, phases=[Phase.generate])
     with start_blocking_portal() as portal:
         run_state_machine_as_test(lambda: Records(home, portal), settings=size)

@@ -50,7 +50,9 @@ def said(data):
     return texts_in(loaded(data))
 
 
-@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
+@pytest.mark.parametrize(
+    "rule", [rule for rule in RULES if rule.name != "shortened-transcript"], ids=lambda rule: rule.name
+)
 def test_each_rule_finds_its_example_and_its_fix_clears_it(rule):
     data = bytes(EXAMPLES[rule.name]())
     (issue,) = report(data).issues

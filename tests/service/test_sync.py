@@ -4,7 +4,6 @@ import shutil
 import anyio
 import pytest
 
-from riffd.service import follower
 from riffd.service.bus import Bus, EntryChanged, IssuesChanged
 from riffd.service.worker import MAX_REPAIRS_PER_ISSUE
 from tests.acting import about, append, fix, problems, query, status
@@ -80,15 +79,12 @@ async def test_a_copy_is_another_session_and_a_move_is_the_same_one(home, start_
     ]
 
 
-async def test_an_edit_in_the_middle_that_an_append_hid_is_found_once_the_file_is_idle(
-    home, start_service, monkeypatch
-):
+async def test_an_edit_in_the_middle_that_an_append_hid_is_found_once_the_file_is_idle(home, start_service):
     service, path = await start_service(), home.write(turns(30), age=0)
     await service.catch_up()
     path.write_bytes(bytes(turns(31)).replace(b"USER_15", b"EDIT_15"))
     await service.catch_up()
-    monkeypatch.setattr(follower, "IDLE_SECONDS", 0)
-    assert service.follower.retire_idle() == [str(path)]
+    assert service.follower.retire(0) == [str(path)]
     await service.catch_up()
     assert await query(service, "SELECT VALUE line FROM message WHERE text = 'EDIT_15'") == [71]
 

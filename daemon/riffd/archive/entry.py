@@ -5,6 +5,7 @@ import os
 from msgspec import Struct
 
 from riffd.rules.rule import Issue, Severity
+from riffd.transcript.past import NO_PAST, Past
 from riffd.transcript.summary import Summary
 from riffd.watch.clients import main_transcript
 from riffd.watch.layout import Kind, owner_of, session_id_of
@@ -50,6 +51,9 @@ class Entry(Struct, omit_defaults=True):
     """Which file it was when a client on this machine was last seen with it."""
     open_until: float = 0.0
     """Until then, its unfinished end is left to a client that may be running on another machine."""
+    past: Past = NO_PAST
+    outgrown: tuple[int, ...] = ()
+    """The versions whose messages are all in a later one."""
     verified_at: float = 0.0
     """When its versions were last read back."""
 

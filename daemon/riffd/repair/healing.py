@@ -70,7 +70,7 @@ class Healer:
         archive = self._archive
         for path in (archive.folder / entry.key / name for name in INDEX_NAMES):
             # The first release wrote a spare for only some entries.
-            if archive.read_index(entry.key, path.name) is None and (path.exists() or path.name == INDEX_NAMES[0]):
+            if archive.read_index(entry.key, path.name) is None and (path.exists() or entry.verified_at):
                 self._note(f"{path} was damaged, and is written again", healed=True)
         archive.recover_unlisted(entry)
         changes = [change for change in self._journal.of(entry.key) if change.id not in self._journal.damaged]

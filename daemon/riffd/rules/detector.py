@@ -10,6 +10,7 @@ from riffd.rules.registry import RULES
 from riffd.rules.rule import Finding, Fix, Issue, Rule
 from riffd.transcript.conversation import Conversation
 from riffd.transcript.foreign import why_foreign
+from riffd.transcript.past import NO_PAST, Past
 from riffd.transcript.session import Session
 from riffd.transcript.source import Source, chunks
 
@@ -41,19 +42,25 @@ class Detector:
         session = self.session
         return session.has_partial_line or bool(session.rhythm.pending) or session.rhythm.disturbed
 
-    def check(self, source: Source, *, live: bool = False, held_messages: bool = False) -> Report:
+    def check(self, source: Source, *, live: bool = False, past: Past = NO_PAST) -> Report:
         """Report on what has been fed, which `source` must hold."""
-        session = self.session
+        session, held_messages = self.session, past.held_messages and not self.session.messages
         if not live:
             session.finish()
         if (foreign := why_foreign(session, source)) is not None and not (held_messages and not session.bad_lines):
             # Nothing in it is fixed, but a transcript that has turned into this has lost its messages.
             rules = [rule for rule in self._rules if held_messages and rule is emptied_transcript.RULE]
-            lost = judge(Conversation(Session(), source, held_messages=True), rules)
+            lost = judge(Conversation(Session(), source, past=past), rules)
             return Report(lost.issues, foreign=foreign)
         rhythm = session.rhythm
-        if rhythm.disturbed or (rhythm.pending and not live) or not session.messages or self._report is not _HEALTHY:
-            conversation = Conversation(session, source, live=live, held_messages=held_messages)
+        if (
+            past.lost_messages
+            or rhythm.disturbed
+            or (rhythm.pending and not live)
+            or not session.messages
+            or self._report is not _HEALTHY
+        ):
+            conversation = Conversation(session, source, live=live, past=past)
             self._report = judge(conversation, self._rules)
             rhythm.settle(conversation.leaf, (call.id for call in conversation.running_calls))
         return self._report

@@ -13,7 +13,7 @@ from riffd.transcript.conversation import Conversation
 def find(conversation: Conversation) -> Iterator[Finding]:
     session = conversation.session
     names_a_message = session.leaf_hint is not None and not session.nodes and not conversation.live
-    if not session.messages and (conversation.held_messages or names_a_message):
+    if not session.messages and (conversation.past.held_messages or names_a_message):
         yield Finding("", 1, "The transcript held messages and has been emptied. Try `riffd restore --force`.")
 
 

@@ -22,6 +22,7 @@ from riffd.rules import (
     oversized_line,
     refused_media,
     repeated_record,
+    shortened_transcript,
     split_server_tool,
     stale_tool_reference,
     text_before_result,
@@ -54,6 +55,7 @@ RULES: tuple[Rule, ...] = (
     empty_error_result.RULE,
     concurrent_clients.RULE,
     emptied_transcript.RULE,
+    shortened_transcript.RULE,
     dangling_compaction.RULE,
 )
 

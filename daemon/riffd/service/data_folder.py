@@ -44,6 +44,9 @@ class DataFolder:
     _held: dict[Path, int]
     """Open descriptors, which also keep each inode from being used again."""
 
+    def heal(self) -> None:
+        _bring_up_to_date(self.path, self.damage, self.origin)
+
     def check_owner(self) -> None:
         """With the lock gone another riffd may own the folder, and with the archive gone no original is safe."""
         for path, descriptor in self._held.items():
@@ -91,7 +94,7 @@ def _refuse_newer(folder: Path) -> None:
             )
 
 
-def _bring_up_to_date(folder: Path, damage: DamageLog) -> str:
+def _bring_up_to_date(folder: Path, damage: DamageLog, origin: str | None = None) -> str:
     """The schema migrates itself on connecting."""
     main, spare = (_read_format(folder / name) for name in _FORMAT_NAMES)
     stored, journal = spare or main or {}, folder / "journal.jsonl"
@@ -99,10 +102,16 @@ def _bring_up_to_date(folder: Path, damage: DamageLog) -> str:
         shutil.copy(journal, chain.spare_of(journal))
     place = {"machine": _machine(), "path": os.path.realpath(folder), "inode": folder.stat().st_ino}
     is_own = bool(stored) and not _is_a_copy(stored, place)
-    current = {**FORMATS, "origin": stored["origin"] if is_own else secrets.token_hex(6), "place": place}
-    if main is None and (spare or (folder / _FORMAT_NAMES[0]).exists() or journal.exists()):
-        outcome = "is made again from its spare" if spare else "so the folder has a new id"
-        damage.note("data folder", f"{folder / _FORMAT_NAMES[0]} was damaged, and {outcome}", healed=bool(spare))
+    current = {**FORMATS, "origin": origin or (stored["origin"] if is_own else secrets.token_hex(6)), "place": place}
+    if main is None and spare is None and origin is None:
+        if (folder / _FORMAT_NAMES[0]).exists() or journal.exists():
+            damage.note(
+                "data folder", f"{folder / _FORMAT_NAMES[0]} was lost, so the folder has a new id", healed=False
+            )
+    elif main is None or (spare is None and "place" in main):  # The first release wrote no spare.
+        damage.note(
+            "data folder", f"{folder / _FORMAT_NAMES[bool(main)]} was damaged, and is written again", healed=True
+        )
     if not current == main == spare:
         durable.write_durably(folder / _FORMAT_NAMES[1], [durable.with_checksum(json.dumps(current).encode())])
         durable.write_durably(folder / _FORMAT_NAMES[0], [json.dumps(current, indent=2).encode(), b"\n"])

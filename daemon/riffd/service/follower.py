@@ -19,9 +19,11 @@ from riffd.rules.rule import Issue, Rule
 from riffd.service.bus import Bus, EntryChanged, IssuesChanged
 from riffd.service.latency import Latency
 from riffd.service.logs import Problems
+from riffd.service.losses import Losses
+from riffd.service.scanning import past_of
 from riffd.transcript.summary import Summary, summarise
 from riffd.watch.clients import Clients
-from riffd.watch.layout import Kind, check_name, has_subagents, kind_of
+from riffd.watch.layout import Kind, Scope, check_name
 from riffd.watch.tailer import OpenFile, Stamp, Tail, open_file
 
 IDLE_SECONDS = 600
@@ -39,6 +41,7 @@ class _State:
     detector: Detector
     tail: Tail = field(default_factory=Tail)
     appender: Appender = field(default_factory=Appender)
+    losses: Losses = field(default_factory=Losses)
     used_at: float = 0.0
     next_check: float = 0.0
     has_grown: bool = False
@@ -55,7 +58,9 @@ class Follower:
         problems: Problems,
         check_owner: Callable[[], None],
         elsewhere_seconds: float,
+        scope: Scope,
     ) -> None:
+        self._scope = scope
         self._check_owner = check_owner
         self._elsewhere_seconds = elsewhere_seconds
         self._archive = archive
@@ -122,6 +127,13 @@ class Follower:
                 self.bytes_read += len(data)
                 if state.tail.offset < file.size:
                     yield
+            entry.summary = summarise(state.detector.session, file)
+            if not is_continued and entry.versions:
+                yield from self._archive.update(entry, file, state.appender)
+                yield from state.losses.compare(
+                    self._archive, self._journal, entry, entry.versions[:-1] if file.size else ()
+                )
+            state.losses.note(entry, state.detector.session)
             self._judge(entry, state, file)
             if is_continued and has_grown:
                 self.latency.observe(time.time() - file.stamp.ctime_ns / 1e9)
@@ -135,7 +147,7 @@ class Follower:
     def _add(self, file: OpenFile) -> Entry:
         path = file.path
         check_name(path)
-        kind = kind_of(path) or Kind.TRANSCRIPT
+        kind = self._scope.kind_of(path) or Kind.TRANSCRIPT
         if (entry := self._moves.origin_of(file, kind)) is None:
             return self._archive.add(path, kind, self._journal.erased_keys)
         logger.info("{} has moved to {}", entry.path, path)
@@ -152,7 +164,6 @@ class Follower:
 
     def _judge(self, entry: Entry, state: _State, file: OpenFile) -> None:
         detector, started = state.detector, time.thread_time()
-        entry.summary = summarise(detector.session, file)
         hold = self._clients.hold(entry.path, entry.summary) if detector.awaits_client else None
         entry.open_until = (
             self._open_until(entry, file)
@@ -163,8 +174,9 @@ class Follower:
         self._set_unsettled(entry, hold is not None)
         if time.monotonic() < state.next_check:
             return self._set_unsettled(entry, True)
-        held_messages = not entry.summary.messages and (entry.held_messages or has_subagents(entry.path))
-        report = detector.check(file, live=bool(hold or entry.open_until), held_messages=held_messages)
+        report = detector.check(
+            file, live=bool(hold or entry.open_until), past=past_of(entry.path, entry.summary.messages, entry.past)
+        )
         if detector.session.ended_mid_line:
             entry.summary = summarise(detector.session, file)
         if (took := time.thread_time() - started) > _CHEAP_CHECK_SECONDS and report.issues:

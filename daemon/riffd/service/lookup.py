@@ -6,7 +6,8 @@ import shlex
 from riffd.archive.entry import Entry
 from riffd.errors import RiffdError
 from riffd.service.service import Service
-from riffd.watch.layout import Kind, kind_of, session_id_of
+from riffd.transcript.past import NO_PAST, Past
+from riffd.watch.layout import Kind, session_id_of
 
 _MATCHES_LISTED = 10
 
@@ -24,7 +25,9 @@ def find_path(service: Service, wanted: str, cwd: str) -> str:
     known = {entry.path for entry in service.archive.sessions()}
     if not service.is_daemon or not any(session_id_of(path).startswith(prefix) for path in known):
         known.update(file.path for file in service.scope.files(lambda _: None))
-    matches = sorted(p for p in known if session_id_of(p).startswith(prefix) and kind_of(p) is Kind.TRANSCRIPT)
+    matches = sorted(
+        p for p in known if session_id_of(p).startswith(prefix) and service.scope.kind_of(p) is Kind.TRANSCRIPT
+    )
     matches = [path for path in matches if session_id_of(path) == prefix] or matches
     if not matches:
         raise RiffdError(f"{wanted!r} is neither a file nor a known session; `riffd sessions` lists them")
@@ -48,6 +51,15 @@ async def find_entry(service: Service, wanted: str, cwd: str) -> Entry:
     if entry is None or not entry.versions:
         raise RiffdError(f"the archive holds nothing of {path}")
     return entry
+
+
+async def known_past(service: Service, path: str) -> Past:
+    """What the archive knows of the file as it is now."""
+    if (entry := service.archive.at(path)) is None or not os.path.exists(path):
+        return NO_PAST
+    async with service.repairer.lock:
+        await service.sync.sync_now(path)
+    return entry.past
 
 
 def resume_command(path: str, project: str | None) -> str:

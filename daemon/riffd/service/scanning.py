@@ -9,6 +9,7 @@ from functools import partial
 from riffd.errors import RiffdError, describe
 from riffd.rules.detector import detect
 from riffd.rules.rule import Issue, Rule
+from riffd.transcript.past import NO_PAST, Past
 from riffd.transcript.summary import summarise
 from riffd.watch.clients import Clients
 from riffd.watch.layout import Kind, Scope, has_subagents, kind_of
@@ -57,7 +58,11 @@ def _size(file: os.DirEntry[str]) -> int:
         return 0
 
 
-def scan_file(path: str, rules: Sequence[Rule], clients: Clients | None, held_messages: bool = False) -> Scanned:
+def past_of(path: str, messages: int, known: Past) -> Past:
+    return known if messages or known.held_messages else Past(held_messages=has_subagents(path))
+
+
+def scan_file(path: str, rules: Sequence[Rule], clients: Clients | None, known: Past = NO_PAST) -> Scanned:
     """With `clients`, a call or a last line that a running client may yet finish is no issue."""
     try:
         with open_file(os.path.realpath(path) if os.path.islink(path) else path) as file:
@@ -65,8 +70,7 @@ def scan_file(path: str, rules: Sequence[Rule], clients: Clients | None, held_me
             session = detector.session
             is_open_ended = session.has_partial_line or session.rhythm.pending
             hold = clients and is_open_ended and clients.holder(os.path.abspath(path), summarise(session, file))
-            held_messages = not session.messages and (held_messages or has_subagents(path))
-            report = detector.check(file, live=bool(hold), held_messages=held_messages)
+            report = detector.check(file, live=bool(hold), past=past_of(path, session.messages, known))
     except (OSError, RiffdError) as error:
         return Scanned(path, 0, skipped=describe(error).removesuffix(f": {path}").replace(f"{path} ", "it "))
     skipped = report.foreign or "; ".join(report.failures) or None

@@ -69,6 +69,7 @@ class Service:
             self.problems,
             data.check_owner,
             settings.elsewhere_seconds,
+            self.scope,
         )
         self.sync = Sync(self.scope, self.archive, self.follower, self.problems)
         editor = Editor(self.archive, self.journal, folder, origin)
@@ -136,7 +137,8 @@ class Service:
             archive.remove(key)
             Ledger(journal).remove(key)
         for entry in archive.sessions():
-            if original_of(entry.path) is not None:  # The first release took a sync tool's copies for sessions.
+            if self.scope.kind_of(entry.path) is not Kind.TRANSCRIPT and original_of(entry.path):
+                # The first release took a sync tool's copies for sessions.
                 entry.kind, entry.issues = Kind.SIDE_FILE, ()
         try:
             journal.heal()

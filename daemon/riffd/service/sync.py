@@ -13,7 +13,7 @@ from riffd.archive.archive import Archive
 from riffd.errors import describe
 from riffd.service.follower import Follower
 from riffd.service.logs import Problems, explain
-from riffd.watch.layout import Scope, kind_of
+from riffd.watch.layout import Scope
 from riffd.watch.tailer import Stamp
 
 _MAX_OPEN_FILES = 16
@@ -42,7 +42,7 @@ class Sync:
         return running + sum(self._urgent.values()) + sum(self._backlog.values()) + self._sweeps
 
     def on_event(self, path: str) -> None:
-        if kind_of(path) is not None and self.scope.covers(path):
+        if self.scope.kind_of(path) is not None and self.scope.covers(path):
             self.mark(path)
 
     def mark(self, path: str) -> None:
@@ -64,7 +64,9 @@ class Sync:
         try:
             seen, behind = set(), []
             for count, file in enumerate(self.scope.files(self._report_folder), 1):
-                if (stamp := _stamp(file)) is not None and (self._archive.at(file.path) or kind_of(file.path)):
+                if (stamp := _stamp(file)) is not None and (
+                    self._archive.at(file.path) or self.scope.kind_of(file.path)
+                ):
                     seen.add(file.path)
                     if unread := self._follower.unread_bytes(file.path, stamp):
                         behind.append((-stamp.mtime_ns, file.path, unread))

@@ -11,6 +11,7 @@ from riffd.transcript import content
 from riffd.transcript.breaks import Break, mend
 from riffd.transcript.graph import Graph
 from riffd.transcript.pairing import Call, Pairing, Result, pair
+from riffd.transcript.past import NO_PAST, Past
 from riffd.transcript.records import API_ERROR, RIFFD_KEY, SIGNED_THINKING, SUSPECT, Json, Node
 from riffd.transcript.session import Session
 from riffd.transcript.siblings import with_siblings
@@ -23,14 +24,13 @@ _SHARP_DROP = 0.75
 
 class Conversation:
     def __init__(
-        self, session: Session, source: Source, *, live: bool = False, held_messages: bool = False, leaf: str = ""
+        self, session: Session, source: Source, *, live: bool = False, past: Past = NO_PAST, leaf: str = ""
     ) -> None:
         self.session = session
         self.source = source
         self.live = live
         """A client may still be writing, so the end of the transcript is not final."""
-        self.held_messages = held_messages
-        """Something outside the file shows that it once held messages."""
+        self.past = past
         self.graph = Graph(session, source)
         self._breaks = mend(self.graph)
         self.leaf = session.nodes[leaf] if leaf else self.graph.leaf()

@@ -59,7 +59,7 @@ def _living_in(home: Path) -> Iterator[None]:
     kept = {name: value for name, value in original.items() if name.startswith(_KEPT_VARIABLES)}
     user_packages = site.getuserbase()  # `pip install --user` puts riffd itself below the real home.
     os.environ.clear()
-    os.environ.update(kept, HOME=str(home), PYTHONUSERBASE=user_packages)
+    os.environ.update(kept, HOME=str(home), PYTHONUSERBASE=user_packages, RIFFD_ELSEWHERE_SECONDS="0")
     try:
         yield
     finally:

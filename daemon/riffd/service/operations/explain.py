@@ -10,17 +10,19 @@ from anyio import to_thread
 from riffd.errors import RiffdError
 from riffd.repair.plan import Choice, NoSoundRepairError, all_fixes, plan_repair, safe_fixes
 from riffd.rules.detector import detect
-from riffd.service.lookup import find_path, resume_command
+from riffd.service.lookup import find_path, known_past, resume_command
+from riffd.service.scanning import past_of
 from riffd.service.service import Service
 from riffd.service.views import View, issue_view
 from riffd.transcript import content
 from riffd.transcript.branches import other_branches
 from riffd.transcript.conversation import Conversation
+from riffd.transcript.past import Past
 from riffd.transcript.records import Node
 from riffd.transcript.resume import is_sendable, loaded_messages
 from riffd.transcript.source import Source
 from riffd.transcript.summary import summarise
-from riffd.watch.layout import has_subagents, session_id_of
+from riffd.watch.layout import session_id_of
 from riffd.watch.tailer import open_file
 
 _PREVIEW_CHARACTERS = 60
@@ -36,17 +38,17 @@ def open_transcript(service: Service, path: str) -> Iterator[Source]:
 
 
 async def explain(service: Service, session: str, cwd: str) -> View:
-    return await to_thread.run_sync(_explain, service, find_path(service, session, cwd))
+    path = find_path(service, session, cwd)
+    return await to_thread.run_sync(_explain, service, path, await known_past(service, path))
 
 
-def _explain(service: Service, path: str) -> View:
+def _explain(service: Service, path: str, known: Past) -> View:
     entry, on_disk = service.archive.at(path), os.path.exists(path)
     with open_transcript(service, path) as source:
         detector = detect(source, service.rules)
         session = detector.session
         holder = service.clients.holder(path, summarise(session, source), fresh=True) if on_disk else None
-        held_messages = has_subagents(path) or bool(entry and entry.held_messages)
-        report = detector.check(source, live=holder is not None, held_messages=held_messages and not session.messages)
+        report = detector.check(source, live=holder is not None, past=past_of(path, session.messages, known))
         if report.foreign is not None:
             raise RiffdError(f"{path} is no Claude Code transcript: {report.foreign}")
         summary, conversation = summarise(session, source), Conversation(session, source)

@@ -14,7 +14,7 @@ from riffd.repair.editor import LiveError
 from riffd.repair.plan import Choice, all_fixes, plan_repair, safe_fixes
 from riffd.rules.detector import detect
 from riffd.rules.rule import Issue
-from riffd.service.lookup import find_path, resume_command
+from riffd.service.lookup import find_path, known_past, resume_command
 from riffd.service.scanning import Scanned, find_transcripts, scan_file
 from riffd.service.service import Service
 from riffd.service.views import View, change_view, issue_view
@@ -57,8 +57,7 @@ async def fix(
     for folder in unlisted:
         report.skip(folder.path, folder.skipped or "", is_error=True)
     for path in paths:
-        held_messages = (entry := service.archive.at(path)) is not None and entry.held_messages
-        scanned = await to_thread.run_sync(scan_file, path, service.rules, clients, held_messages)
+        scanned = await to_thread.run_sync(scan_file, path, service.rules, clients, await known_past(service, path))
         if scanned.skipped is not None:
             report.skip(path, scanned.skipped, is_error=path in named or not scanned.is_foreign)
             continue

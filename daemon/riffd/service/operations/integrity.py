@@ -15,6 +15,7 @@ from riffd.store.rpc import DatabaseError
 
 async def verify(service: Service) -> View:
     """It heals what it can. Damage that was healed, now or since the last `verify`, is reported once."""
+    service.data.heal()
     await to_thread.run_sync(service.journal.heal)
     for entry in list(service.archive.entries.values()):
         await service.upkeep.check(entry)
