@@ -14,6 +14,7 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
 USER, PASSWORD = "root", "s3cret-pass"
+TIMED_OUT_USER = "timed-out"
 
 
 async def main(folder, port_file):
@@ -22,6 +23,8 @@ async def main(folder, port_file):
     await engine.connect()
 
     async def send(**request):
+        if request["method"] == "signin" and request["params"][0]["user"] == TIMED_OUT_USER:
+            return cbor2.dumps({"error": {"message": "The query was not executed because it exceeded the timeout"}})
         return await engine.execute(cbor2.dumps({"id": "front", "params": [], **request}))
 
     async def connected(socket):

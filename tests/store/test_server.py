@@ -7,7 +7,7 @@ from riffd.store.server import Server
 from tests.acting import append, query
 from tests.builder import broken_chain, line_of, turns
 from tests.home import Home, wait_for
-from tests.store.front import PASSWORD, USER
+from tests.store.front import PASSWORD, TIMED_OUT_USER, USER
 
 COUNTS = "[count(SELECT 1 FROM session), count(SELECT 1 FROM message), count(SELECT 1 FROM repair)]"
 
@@ -48,6 +48,11 @@ def test_two_daemons_share_one_server_through_an_outage(home, other_home, server
 async def test_wrong_or_missing_credentials_are_named(start_service, server, credentials):
     with pytest.raises(RiffdError, match=r"refused the user name|[Nn]ot enough permissions|[Nn]ot allowed"):
         await query(await start_service(database={**server.settings, **credentials}), "SELECT * FROM session")
+
+
+async def test_a_sign_in_that_times_out_is_not_called_a_wrong_password(start_service, server):
+    with pytest.raises(RiffdError, match=r"the sign-in did not finish: .* timeout"):
+        await query(await start_service(database={**server.settings, "username": TIMED_OUT_USER}), "RETURN 1")
 
 
 async def test_the_first_read_after_a_restart_of_the_server_succeeds(start_service, server):

@@ -47,6 +47,17 @@ def riffd() -> None:
     """Watch Claude Code's transcripts, repair the damage that loses history, and archive them."""
 
 
+def _place_of_fault(error: BaseException) -> str:
+    """For a bug report. It reads no file, since memory may be short."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, RiffdError | OSError | MemoryError) or (step := error.__traceback__) is None:
+        return ""
+    while step.tb_next is not None:
+        step = step.tb_next
+    return f", at {os.path.basename(step.tb_frame.f_code.co_filename)}:{step.tb_lineno}"
+
+
 def run() -> None:
     if "_RIFFD_COMPLETE" in os.environ:
         riffd.main(prog_name="riffd")
@@ -64,8 +75,8 @@ def run() -> None:
         code = 130
     except BrokenPipeError:
         code = 141
-    except (RiffdError, OSError) as error:
-        click.echo(f"riffd: {printable_lines(describe(error))}", err=True)
+    except Exception as error:
+        click.echo(f"riffd: {printable_lines(describe(error))}{_place_of_fault(error)}", err=True)
         code = 2
     with suppress(OSError):
         sys.stdout.flush()

@@ -71,7 +71,7 @@ def scan_file(path: str, rules: Sequence[Rule], clients: Clients | None, known: 
             is_open_ended = session.has_partial_line or session.rhythm.pending
             hold = clients and is_open_ended and clients.holder(os.path.abspath(path), summarise(session, file))
             report = detector.check(file, live=bool(hold), past=past_of(path, session.messages, known))
-    except (OSError, RiffdError) as error:
+    except (OSError, RiffdError, MemoryError) as error:
         return Scanned(path, 0, skipped=describe(error).removesuffix(f": {path}").replace(f"{path} ", "it "))
     skipped = report.foreign or "; ".join(report.failures) or None
     is_foreign, held_by = report.foreign is not None, hold.reason if hold else None
@@ -86,9 +86,9 @@ def scan_files(sizes: dict[str, int], rules: Sequence[Rule], clients: Clients) -
     if min(cores, len(sizes)) < 2 or sum(sizes.values()) < _PARALLEL_FROM_BYTES:
         yield from map(scan, sizes)
         return
-    import multiprocessing
-    import signal
+    from riffd.service.processes import map_in_processes
 
-    ignore_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
-    with multiprocessing.get_context("fork").Pool(min(cores, len(sizes)), ignore_interrupts) as pool:
-        yield from pool.imap(scan, sizes, max(1, min(_FILES_PER_TASK, len(sizes) // (4 * cores))))
+    paths, step = list(sizes), max(1, min(_FILES_PER_TASK, len(sizes) // (4 * cores)))
+    batches = [paths[start : start + step] for start in range(0, len(paths), step)]
+    for scanned in map_in_processes(lambda batch: list(map(scan, batch)), batches, cores):
+        yield from scanned

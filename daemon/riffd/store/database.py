@@ -23,6 +23,12 @@ _Result = TypeVar("_Result")
 _BUSY_GROWTH_BYTES = 160 << 20
 _IDLE_GROWTH_BYTES = 48 << 20
 
+# What a new store would meet as well. Only the text of the engine's errors reaches riffd.
+_NOT_THE_STORE = re.compile(
+    r"memory|Killed|space left|quota|too large|Permission denied|not permitted|Read-only|open files|locked"
+    r"|temporarily unavailable|ended with code|signal \((?!Abort|Segmentation|Bus|Illegal)",
+    re.IGNORECASE,
+)
 _QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|⟨[^⟩]*⟩|(?:--|//|#).*|/\*[\s\S]*?\*/""")
 _WRITE = re.compile(
     r"(?:^|[;({\[]|=|\b(?:THEN|ELSE|RETURN|FROM))\s*"
@@ -132,7 +138,9 @@ class Database:
                 await self._disconnect()
 
     def _explain(self, error: Exception) -> str:
-        advice = "; if the store is corrupt, `riffd rebuild` makes it anew" if self.is_embedded else ""
+        is_store = self.is_embedded and not isinstance(error, OSError)
+        may_be_corrupt = is_store and not _NOT_THE_STORE.search(str(error).replace(str(self._folder), ""))
+        advice = "; if the store is corrupt, `riffd rebuild` makes it anew" if may_be_corrupt else ""
         return f"the database at {self.address} is unavailable: {describe(error)}{advice}"
 
     async def _connect(self) -> Transport:
@@ -158,11 +166,15 @@ class Database:
         if self.is_embedded or not user:
             return
         namespace = {"ns": self.settings.namespace}
+        failure = "it refused the user name or password"
         for level in ({}, namespace, {**namespace, "db": self.settings.database}):
-            with suppress(QueryError):
+            try:
                 await transport.call("signin", {**level, "user": user, "pass": password})
                 return
-        raise UnavailableError("it refused the user name or password")
+            except QueryError as error:
+                if "problem with authentication" not in str(error):  # A busy server gives up with other words.
+                    failure = f"the sign-in did not finish: {error}"
+        raise UnavailableError(failure)
 
     async def _become_viewer(self, transport: Transport) -> None:
         if self._has_viewer:

@@ -15,6 +15,7 @@ from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from riffd import durable
+from riffd.errors import describe_exit, memory_cap
 from riffd.store.rpc import UnavailableError, decode_reply, encode_request
 
 _HEADER = struct.Struct("!?I")
@@ -37,8 +38,10 @@ class Embedded:
     async def start(cls, folder: Path) -> "Embedded":
         durable.make_private_folder(folder)
         command = [sys.executable, "-P", "-m", "riffd.store.engine", str(folder), str(os.getpid())]
+        # glibc reserves 64 MiB of addresses for each of the engine's threads, which only a cap makes costly.
+        environment = {**os.environ, "MALLOC_ARENA_MAX": "1"} if memory_cap() else None
         for retries_left in range(_LOCK_RETRIES, -1, -1):
-            engine = cls(await anyio.open_process(command, stderr=subprocess.DEVNULL))
+            engine = cls(await anyio.open_process(command, stderr=subprocess.DEVNULL, env=environment))
             try:
                 await engine._receive()
             except BaseException as error:
@@ -67,7 +70,7 @@ class Embedded:
             is_ok, size = _HEADER.unpack(await self._replies.receive_exactly(_HEADER.size))
             payload = await self._replies.receive_exactly(size) if size else b""
         except (anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError):
-            raise UnavailableError("the engine's process ended") from None
+            raise UnavailableError(f"the engine's process {describe_exit(await self._process.wait())}") from None
         self._is_busy = False
         if not is_ok:
             raise UnavailableError(payload.decode())

@@ -52,7 +52,7 @@ def main(folder: str, parent: int) -> None:
     try:
         _serve()
     except Exception as error:
-        _send(False, str(error).encode(errors="replace"))
+        _send(False, (str(error) or type(error).__name__).encode(errors="replace"))
 
 
 if __name__ == "__main__":
