@@ -11,12 +11,13 @@ def sessions(context: click.Context, parameter: click.Parameter, start: str) -> 
     """Those on the disk, and with a daemon running those in the archive too."""
     from riffd.service.client import ask_daemon
     from riffd.settings import load_settings
-    from riffd.watch.layout import Kind, Scope, kind_of, owner_of, session_id_of
+    from riffd.watch.layout import Kind, Scope, owner_of, session_id_of
 
     ids: set[str] = set()
     with suppress(RiffdError, OSError):
-        paths = (file.path for file in Scope(load_settings().watch).files(lambda _: None))
-        ids.update(session_id_of(path) for path in paths if kind_of(path) is Kind.TRANSCRIPT and not owner_of(path))
+        scope = Scope(load_settings().watch)
+        paths = (file.path for file in scope.files(lambda _: None) if scope.kind_of(file.path) is Kind.TRANSCRIPT)
+        ids.update(session_id_of(path) for path in paths if not owner_of(path))
         ids.update(session["id"] for session in ask_daemon("sessions", archived=True)["sessions"])
     return sorted(each for each in ids if each.startswith(start) and each.isprintable())
 

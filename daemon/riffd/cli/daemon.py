@@ -75,7 +75,12 @@ def _show_status(status: View) -> None:
         say(("○ riffd is not running", "bold"), ". Start it with `riffd run`, or see `riffd service install`.")
     for label, parts in _facts(status):
         say((f"  {label:<10}", "dim"), *parts)
-    _section("Warnings", [[(alert["message"], "yellow")] for alert in status["warnings"]])
+    warnings = [
+        *(f"{short_path(each['path'])}: {each['reason']}" for each in status.get("observing", [])),
+        *(each["warning"] for each in status.get("exclude", []) if each["warning"]),
+        *(alert["message"] for alert in status["warnings"]),
+    ]
+    _section("Warnings", [[(warning, "yellow")] for warning in warnings])
     _section("Errors", [[(f"{short_path(e['subject'])}: {e['message']}", "red")] for e in status["errors"]])
     waiting: list[list[Part]] = [
         [
@@ -103,6 +108,7 @@ def _facts(status: View) -> list[tuple[str, list[Part]]]:
     folders: list[list[Part]] = [[f"{short_path(each['path'])} ({each['state']})"] for each in status["folders"]]
     return [
         *(("Folder", parts) for parts in folders),
+        *(("Excluded", [_exclusion_line(each)]) for each in status.get("exclude", [])),  # An older daemon has none.
         ("Sessions", [f"{status['sessions']:,}{kept}"]),
         ("Backlog", [size_in_words(status["backlog_bytes"]) if status["backlog_bytes"] else "none"]),
         ("Database", [("healthy", "green"), f" ({where})"] if database["healthy"] else [(database["error"], "red")]),
@@ -110,6 +116,12 @@ def _facts(status: View) -> list[tuple[str, list[Part]]]:
         ("Issues", issues),
         ("Repairs", [f"{status['repairs']:,}{back}"]),
     ]
+
+
+def _exclusion_line(exclusion: View) -> str:
+    names = [os.path.basename(folder) for folder in exclusion["folders"]]
+    where = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+    return f"{exclusion['entry']}: " + (f"{counted(exclusion['files'], 'file')} in {where}" if names else "nothing")
 
 
 def _repair_line(repair: View) -> list[Part]:

@@ -19,10 +19,12 @@ from riffd.service.logs import Problems, explain
 from riffd.service.repairer import Repairer
 from riffd.watch.clients import Clients
 from riffd.watch.layout import Kind, Scope
+from riffd.watch.ownership import OBSERVING, Ownership
 from riffd.watch.tailer import Stamp
 
 MAX_REPAIRS_PER_ISSUE = 3
 _RECHECK_SECONDS = 0.5
+_OWNERSHIP_SECONDS = 1.0
 _MAX_RETRY_SECONDS = 30
 
 
@@ -61,17 +63,33 @@ class Worker:
         self._observed: dict[str, tuple[Issue, ...]] = {}
         self.candidates = dict.fromkeys(entry.key for entry in archive.entries.values() if entry.issues)
         self.repairing: str | None = None
+        self.ownership = Ownership([] if observe else scope.folders)
+        self._is_running = False
 
     async def run(self) -> None:
-        recheck_at = 0.0
-        while True:
-            if is_recheck := time.monotonic() >= recheck_at:
-                recheck_at = time.monotonic() + _RECHECK_SECONDS
-            await self.work(only_changed=not is_recheck)
-            await self._events.wait(max(0, recheck_at - time.monotonic()) if self.candidates else None)
+        recheck_at, self._is_running = 0.0, True
+        try:
+            while True:
+                if is_recheck := time.monotonic() >= recheck_at:
+                    recheck_at = time.monotonic() + _RECHECK_SECONDS
+                await self.work(only_changed=not is_recheck)
+                seconds = max(0, recheck_at - time.monotonic()) if self.candidates else _OWNERSHIP_SECONDS
+                await self._events.wait(seconds)
+        finally:
+            self._is_running = False
+            self.ownership.release()
 
     async def work(self, *, only_changed: bool = False) -> None:
         """Repair every transcript that can be repaired now."""
+        try:
+            if not only_changed:
+                self.ownership.refresh()
+            await self._work(only_changed)
+        finally:
+            if not self._is_running:
+                self.ownership.release()
+
+    async def _work(self, only_changed: bool) -> None:
         events, missed = self._events.take()
         changed = dict.fromkeys(self._archive.entries if missed else (event.key for event in events))
         self.candidates.update(changed)
@@ -84,7 +102,7 @@ class Worker:
             if entry is None or not entry.issues or self._why_never(entry) is not None:
                 self.candidates.pop(key, None)
                 self._note_observation(entry)
-            elif self._why_not_now(entry) is None:
+            elif self._why_not_now(entry) is None and self.ownership.may_edit(entry.path):
                 await self._repair(entry)
             else:
                 await anyio.lowlevel.checkpoint()
@@ -126,6 +144,8 @@ class Worker:
         return failure.reason if failure and is_hopeless else None
 
     def _why_not_now(self, entry: Entry) -> str | None:
+        if self.ownership.is_observed(entry.path):
+            return OBSERVING
         if (hold := self._clients.hold(entry.path, entry.summary)) is not None:
             return hold.reason
         failure = self._failures.get(entry.key)

@@ -13,8 +13,8 @@ import psutil
 
 from riffd import paths, system
 from riffd.transcript.summary import Summary
-from riffd.watch.layout import owner_of, project_slug, session_id_of
-from riffd.watch.tailer import open_file
+from riffd.watch.layout import may_be_project_of, owner_of, session_id_of
+from riffd.watch.tailer import Stamp, open_file
 
 _PROCESS_LIST_SECONDS = 1.0
 _MAX_ENTRY_BYTES = 1 << 16
@@ -60,10 +60,13 @@ class Clients:
         self._listed_at = float("-inf")
         self._last_holders: dict[str, str] = {}
         """The registry file that last named each transcript."""
+        self._first_seen: dict[str, tuple[Stamp, float]] = {}
+        """Since when, by the monotonic clock, each file that is dated in the future has been as it is."""
 
     def hold(self, path: str, summary: Summary, *, force: bool = False, fresh: bool = False) -> Hold | None:
         """The first evidence that the transcript is live. Ask with `fresh` just before writing."""
-        recent = self._recent_write(path) or self._recent_write(main_transcript(path, summary))
+        writes = filter(None, map(self._recent_write, {path, main_transcript(path, summary)}))
+        recent = max(writes, key=lambda hold: hold.seconds_left, default=None)
         return recent or self.holder(path, summary, force=force, fresh=fresh)
 
     def holder(self, path: str, summary: Summary, *, force: bool = False, fresh: bool = False) -> Hold | None:
@@ -93,11 +96,18 @@ class Clients:
         except OSError:
             return None
         now = time.time()
-        # An mtime in the future says nothing about when the file was written.
-        left = (status.st_mtime if status.st_mtime <= now + 1 else status.st_ctime) + self._quiet_seconds - now
-        if left <= 0 or not self._quiet_seconds:
+        # A time in the future says nothing about when the file was written.
+        if past := [each for each in (status.st_mtime, status.st_ctime) if each <= now + 1]:
+            self._first_seen.pop(path, None)
+            age, reason = now - past[0], "it was written in the last {:g} s"
+        else:  # The clock was set back, or a file server's is ahead. Only watching the file tells which.
+            stamp, seen = Stamp.of(status), self._first_seen.get(path)
+            if seen is None or seen[0] != stamp:
+                seen = self._first_seen[path] = stamp, time.monotonic()
+            age, reason = time.monotonic() - seen[1], "it is dated in the future, and not yet seen to rest for {:g} s"
+        if (left := self._quiet_seconds - age) <= 0 or not self._quiet_seconds:
             return None
-        return Hold(Evidence.RECENT_WRITE, f"it was written in the last {self._quiet_seconds:g} s", left)
+        return Hold(Evidence.RECENT_WRITE, reason.format(self._quiet_seconds), left)
 
     def _registrations(self, path: str) -> Iterator[_Registration]:
         """The last holder comes first, so that many open sessions do not each read every entry."""
@@ -176,5 +186,5 @@ def _may_work_on(process: psutil.Process, path: str, summary: Summary) -> bool:
         return True
     except psutil.Error:
         return False
-    in_project = project_slug(directory) == os.path.basename(os.path.dirname(path))
+    in_project = may_be_project_of(os.path.basename(os.path.dirname(path)), directory)
     return in_project or not directory or directory in (summary.project, summary.last_directory)

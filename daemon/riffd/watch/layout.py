@@ -1,7 +1,10 @@
 """Which files in the watched folders are transcripts, and which belong to one."""
 
+import glob
 import os
 import re
+import struct
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
 from fnmatch import translate
@@ -10,6 +13,7 @@ from riffd.durable import StrPath
 from riffd.errors import RiffdError
 from riffd.watch.copies import trace
 
+_MAX_SLUG = 200
 _SIDE_FOLDERS = ("/subagents/", "/tool-results/")
 _SET_ASIDE = re.compile(r"(.+?)(\.orphaned-.*\.jsonl|\.jsonl\.superseded-.*)", re.DOTALL)
 
@@ -84,7 +88,47 @@ def has_subagents(path: str) -> bool:
 
 def project_slug(directory: str) -> str:
     """The name of the folder in which the client keeps a working directory's sessions."""
-    return re.sub(r"[^a-zA-Z0-9]", "-", directory)
+    if len(slug := _dashed(directory)) <= _MAX_SLUG:
+        return slug
+    code, digits = 0, ""
+    for (unit,) in struct.iter_unpack("<H", directory.encode("utf-16-le", "surrogatepass")):
+        code = (code * 31 + unit) % 2**32
+    code = min(code, 2**32 - code)  # The size of a signed hash, in base 36.
+    while code or not digits:
+        code, digit = divmod(code, 36)
+        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
+    return f"{slug[:_MAX_SLUG]}-{digits}"
+
+
+def may_be_project_of(name: str, directory: str) -> bool:
+    """Whether a project folder may be this directory's, whichever hash and Unicode form the client uses."""
+    return any(_dashed(form)[:_MAX_SLUG] == name[:_MAX_SLUG] for form in _unicode_forms(directory))
+
+
+def _dashed(text: str) -> str:
+    """The client counts in UTF-16, where an emoji is two characters."""
+    return re.sub(r"[^a-zA-Z0-9]", lambda match: "--" if match[0] > "\uffff" else "-", text)
+
+
+def _unicode_forms(text: str) -> set[str]:
+    return {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
+
+
+def _exclusion(entry: str) -> re.Pattern[str]:
+    """An entry is read as a pattern and as a plain name, through its symlinks, and in each Unicode form."""
+    names = _unicode_forms(os.path.expanduser(entry).rstrip("/"))
+    for name in [name for name in names if name.startswith("/")]:
+        names.update(*(_unicode_forms(os.path.realpath(each)) for each in (name, *glob.glob(name))))
+    patterns = set()
+    for name in names:
+        for pattern in (name, name.replace("[", "[[]")):
+            patterns |= {pattern, f"{pattern}/*", f"*/{pattern}/*"}
+        if name.startswith("/"):  # It may be a working directory, with subfolders and worktrees.
+            for wildcard in (r"([*?])", r"([*?]|\[[^]]+\])"):
+                parts = re.split(wildcard, name)
+                slug = "".join(part if index % 2 else _dashed(part) for index, part in enumerate(parts))
+                patterns |= {f"*/{slug}/*", f"*/{slug}-*/*", f"*/{slug[:_MAX_SLUG]}-*/*"}
+    return re.compile("|".join(map(translate, sorted(patterns))))
 
 
 def walk(folder: StrPath, on_error: Callable[[OSError], None]) -> Iterator[os.DirEntry[str]]:
@@ -109,16 +153,15 @@ class Scope:
 
     def __init__(self, folders: Iterable[StrPath], exclude: Iterable[str] = ()) -> None:
         self.folders = [os.fspath(folder) for folder in folders]
-        patterns = []
-        for pattern in (os.path.expanduser(each).rstrip("/") for each in exclude):
-            patterns += [pattern, f"{pattern}/*", f"*/{pattern}/*"]
-            if pattern.startswith("/"):  # It may be a working directory, with subfolders and worktrees.
-                slug = re.sub(r"[^a-zA-Z0-9*?]", "-", pattern)
-                patterns += [f"*/{slug}/*", f"*/{slug}-*/*"]
-        self._excluded = re.compile("|".join(map(translate, patterns))) if patterns else None
+        self._exclusions = {entry: _exclusion(entry) for entry in exclude}
 
     def excludes(self, path: str) -> bool:
-        return self._excluded is not None and self._excluded.match(path) is not None
+        return any(pattern.match(path) for pattern in self._exclusions.values())
+
+    def excluded_files(self) -> dict[str, list[str]]:
+        """What each entry of `exclude` matches on the disk now."""
+        paths = [file.path for file in Scope(self.folders).files(lambda _: None)] if self._exclusions else []
+        return {entry: sorted(filter(pattern.match, paths)) for entry, pattern in self._exclusions.items()}
 
     def covers(self, path: str) -> bool:
         return any(path.startswith(os.path.join(folder, "")) for folder in self.folders) and not self.excludes(path)

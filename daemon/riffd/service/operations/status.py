@@ -6,12 +6,15 @@ from collections import Counter
 from itertools import islice
 
 import anyio
+import anyio.to_thread
 
 from riffd import __version__
 from riffd.rules.rule import Severity
 from riffd.service.service import Service
 from riffd.service.views import View, change_view
 from riffd.store.rpc import DatabaseError
+from riffd.watch.layout import owner_of
+from riffd.watch.ownership import OBSERVING
 
 _LISTED = 20
 _LATEST_REPAIRS = 5
@@ -21,6 +24,7 @@ async def status(service: Service) -> View:
     is_running = service.is_daemon
     if not is_running:
         await service.sync.sweep()
+    excluded = await anyio.to_thread.run_sync(service.scope.excluded_files) if service.settings.exclude else {}
     sessions, journal = service.archive.sessions(), service.journal
     damaged = [entry for entry in service.archive.entries.values() if entry.issues]
     damaged.sort(key=lambda entry: ([*Severity].index(Severity(entry.health)), -entry.modified_at))
@@ -34,6 +38,8 @@ async def status(service: Service) -> View:
         "uptime_seconds": round(time.time() - service.started_at, 1) if is_running else None,
         "mode": service.settings.mode,
         "folders": [{"path": path, "state": state} for path, state in folders.items()],
+        "observing": [{"path": path, "reason": OBSERVING} for path in sorted(service.worker.ownership.observed)],
+        "exclude": [_exclusion_view(entry, files) for entry, files in excluded.items()],
         "sessions": len(sessions),
         "sessions_archive_only": sum(map(service.is_archive_only, sessions)),
         "backlog_bytes": service.backlog_bytes if is_running else service.sync.backlog_bytes,
@@ -62,6 +68,15 @@ async def status(service: Service) -> View:
             {"subject": subject, "message": message}
             for subject, message in islice(service.problems.current.items(), _LISTED)
         ],
+    }
+
+
+def _exclusion_view(entry: str, files: list[str]) -> View:
+    return {
+        "entry": entry,
+        "files": len(files),
+        "folders": sorted({os.path.dirname(owner_of(path) or path) for path in files}),
+        "warning": None if files else f"the entry {entry!r} of `exclude` matches nothing in the watched folders",
     }
 
 

@@ -1,0 +1,73 @@
+"""Which riffd edits a folder, where several with different data folders watch it.
+
+Each locks the folders that it watches, which leaves no file there. The lock nearest above a transcript decides.
+"""
+
+import fcntl
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from loguru import logger
+
+OBSERVING = "another riffd with a different data folder edits it, so this one only observes until that one ends"
+
+
+class Ownership:
+    def __init__(self, folders: Iterable[str]) -> None:
+        self._folders = list(folders)
+        self._descriptors: dict[str, int] = {}
+        self.observed: set[str] = set()
+        """The folders that another riffd was found to edit."""
+
+    def refresh(self) -> None:
+        """Lock the folders that have appeared, been replaced or become free."""
+        for folder in {*self._folders, *self.observed}:
+            self._is_anothers(folder)
+
+    def may_edit(self, path: str) -> bool:
+        while (folder := os.path.dirname(path)) != path:
+            if self._is_anothers(path := folder):
+                return False
+            if folder in self._folders:
+                break
+        return True
+
+    def is_observed(self, path: str) -> bool:
+        """As last found. This takes no lock."""
+        folders = (each for each in (*self._folders, *self.observed) if path.startswith(os.path.join(each, "")))
+        return max(folders, key=len, default=None) in self.observed
+
+    def release(self) -> None:
+        while self._descriptors:
+            os.close(self._descriptors.popitem()[1])
+
+    def _is_anothers(self, folder: str) -> bool:
+        try:
+            self._lock(folder)
+        except BlockingIOError:
+            if folder not in self.observed:
+                logger.warning("{}: {}", folder, OBSERVING)
+            self.observed.add(folder)
+            return True
+        except OSError:  # It is not there, or its file system has no locks.
+            pass
+        if folder in self.observed:
+            logger.info("{}: the other riffd has gone, so this one edits it now", folder)
+            self.observed.remove(folder)
+        return False
+
+    def _lock(self, folder: str) -> None:
+        """A watched folder stays locked. Any other is only tested."""
+        if folder in self._descriptors:
+            with suppress(OSError):
+                if os.path.samestat(os.fstat(self._descriptors[folder]), os.stat(folder)):
+                    return
+            os.close(self._descriptors.pop(folder))
+        descriptor, is_watched = os.open(folder, os.O_RDONLY | os.O_DIRECTORY), folder in self._folders
+        try:
+            fcntl.flock(descriptor, (fcntl.LOCK_EX if is_watched else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+            if is_watched:
+                self._descriptors[folder] = os.dup(descriptor)
+        finally:
+            os.close(descriptor)
