@@ -108,7 +108,7 @@ def _facts(status: View) -> list[tuple[str, list[Part]]]:
     folders: list[list[Part]] = [[f"{short_path(each['path'])} ({each['state']})"] for each in status["folders"]]
     return [
         *(("Folder", parts) for parts in folders),
-        *(("Excluded", [_exclusion_line(each)]) for each in status.get("exclude", [])),  # An older daemon has none.
+        *(("Excluded", _exclusion_line(each)) for each in status.get("exclude", [])),  # An older daemon has none.
         ("Sessions", [f"{status['sessions']:,}{kept}"]),
         ("Backlog", [size_in_words(status["backlog_bytes"]) if status["backlog_bytes"] else "none"]),
         ("Database", [("healthy", "green"), f" ({where})"] if database["healthy"] else [(database["error"], "red")]),
@@ -118,10 +118,10 @@ def _facts(status: View) -> list[tuple[str, list[Part]]]:
     ]
 
 
-def _exclusion_line(exclusion: View) -> str:
+def _exclusion_line(exclusion: View) -> list[Part]:
     names = [os.path.basename(folder) for folder in exclusion["folders"]]
     where = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-    return f"{exclusion['entry']}: " + (f"{counted(exclusion['files'], 'file')} in {where}" if names else "nothing")
+    return [f"{exclusion['entry']}: ", f"{counted(exclusion['files'], 'file')} in {where}" if names else "nothing"]
 
 
 def _repair_line(repair: View) -> list[Part]:
