@@ -8,7 +8,9 @@ import anyio
 import pytest
 
 from riffd.errors import RiffdError
+from riffd.repair import writing
 from riffd.service.operations import perform
+from riffd.watch.tailer import open_file
 from tests.acting import about, fix, problems, query, repair_id, status, undo
 from tests.builder import broken_chain, killed_in_a_call, turns
 from tests.home import wait_for
@@ -148,3 +150,11 @@ async def test_without_hard_links_a_rewrite_is_given_up_once_and_export_works(ho
     assert not service.worker.candidates
     await about(service, "export", path, output=str(home.path / "copy"))
     assert (home.path / "copy").read_bytes() == path.read_bytes() == bytes(broken_chain())
+
+
+async def test_a_transcript_that_another_riffd_is_repairing_is_left_to_it(home, start_service):
+    service, path = await start_service(), home.write(broken_chain())
+    with open_file(path) as file:
+        writing.lock(file)
+        assert (await fix(service, path))["skipped"][0]["reason"] == "another riffd is repairing it"
+    assert path.read_bytes() == bytes(broken_chain())

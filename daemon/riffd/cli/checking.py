@@ -18,14 +18,16 @@ if TYPE_CHECKING:
 
 
 def scan_places(places: Sequence[str], settings: "Settings") -> list["Scanned"]:
+    from riffd import paths
     from riffd.rules.registry import enabled_rules
+    from riffd.service.losses import pasts_on_record
     from riffd.service.scanning import find_transcripts, scan_files
     from riffd.watch.clients import Clients
 
     sizes, scanned = find_transcripts(places, settings.exclude)
-    done, total = 0, sum(sizes.values())
+    done, total, pasts = 0, sum(sizes.values()), pasts_on_record(paths.data_folder(), sizes)
     with output.progress("Scanning", total) as advance:
-        for file in scan_files(sizes, enabled_rules(settings.rules.disabled), Clients(0, settings.watch)):
+        for file in scan_files(sizes, enabled_rules(settings.rules.disabled), Clients(0, settings.watch), pasts):
             scanned.append(file)
             advance(done := done + file.size, total)
     return scanned

@@ -50,6 +50,7 @@ class Editor:
         if any(change.key == entry.key for change in self.journal.unfinished.values()):
             raise RiffdError("an earlier repair of it is not finished, since a process still writes to the old file")
         with open_file(entry.path) as file:
+            writing.lock(file)
             before = Content(file.size, digest(file))
             if (proposal := propose(file)) is None:
                 return None

@@ -4,6 +4,7 @@ Every step can be cut short by a crash. `was_written` and `finish` take it from 
 """
 
 import errno
+import fcntl
 import os
 import stat
 import time
@@ -43,6 +44,19 @@ def remove_leftovers(path: str) -> None:
 
 def starts_with(source: Source, content: Content) -> bool:
     return source.size >= content.size and digest(source, content.size) == content.sha256
+
+
+def lock(file: OpenFile) -> None:
+    """Against a riffd with another data folder, until the file is closed. After its rename, that one locks the old."""
+    try:
+        fcntl.flock(file.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with suppress(FileNotFoundError), open_file(_beside(file.path, "old")) as old:
+            if old.stamp.inode != file.stamp.inode:
+                fcntl.flock(old.descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise RiffdError("another riffd is repairing it") from None
+    except OSError:
+        pass  # Its file system has no locks.
 
 
 def check_writable(file: OpenFile) -> None:

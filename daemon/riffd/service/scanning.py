@@ -4,7 +4,6 @@ import gc
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from riffd.errors import RiffdError, describe
 from riffd.rules.detector import detect
@@ -78,9 +77,14 @@ def scan_file(path: str, rules: Sequence[Rule], clients: Clients | None, known: 
     return Scanned(path, file.size, report.issues, skipped, is_foreign, session.is_subagent, held_by)
 
 
-def scan_files(sizes: dict[str, int], rules: Sequence[Rule], clients: Clients) -> Iterator[Scanned]:
+def scan_files(
+    sizes: dict[str, int], rules: Sequence[Rule], clients: Clients, pasts: dict[str, Past]
+) -> Iterator[Scanned]:
     """In the order given, on every core once there is enough to read."""
-    scan = partial(scan_file, rules=rules, clients=clients)
+
+    def scan(path: str) -> Scanned:
+        return scan_file(path, rules, clients, pasts.get(path, NO_PAST))
+
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
     gc.freeze()
     if min(cores, len(sizes)) < 2 or sum(sizes.values()) < _PARALLEL_FROM_BYTES:
