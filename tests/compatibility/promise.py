@@ -13,6 +13,8 @@ _SENTENCES = {
 _OTHER_SENTENCES = ("riffd rules*/json/rules/*/title", "riffd rules*/json/rules/*/fix")
 # Lists of what riffd offers. Every other list is a result, and keeps its length and order.
 _GROWING = ("*/commands", "*/choices", "riffd rules --json/json/rules", "*/json/folders", "*/json/variables")
+# Recorded in the order of their ids as text, which one more line in a transcript can shuffle.
+_MESSAGES = "tables*/tables/message"
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,12 @@ def _by_name(items):
     return {item.get("name", item.get("path")) if isinstance(item, dict) else item: item for item in items}
 
 
+def _paired(released, now):
+    """Each message row, under the number of the released row with its uuid."""
+    numbers = sorted(range(len(released)), key=lambda number: released[number]["uuid"])
+    return dict(zip(numbers, sorted(now, key=lambda row: row.get("uuid", "")), strict=True))
+
+
 def differences(released, now, place=""):
     if _is_among(place, _PRIVATE) or (_is_sentence(released, place) and _is_sentence(now, place)):
         return []
@@ -59,7 +67,8 @@ def differences(released, now, place=""):
         if _is_among(place, _GROWING):
             released, now = _by_name(released), _by_name(now)
         elif len(released) == len(now):
-            released, now = dict(enumerate(released)), dict(enumerate(now))
+            now = _paired(released, now) if fnmatchcase(place, _MESSAGES) else dict(enumerate(now))
+            released = dict(enumerate(released))
     if isinstance(released, dict) and isinstance(now, dict):
         return [
             difference

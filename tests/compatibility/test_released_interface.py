@@ -1,20 +1,11 @@
 """What the release showed to programs, this checkout still shows. `record.py` says how the recording is made."""
 
-import json
-from pathlib import Path
-
 import pytest
 
+from tests.compatibility.corrections import CORRECTIONS, released
 from tests.compatibility.promise import Correction, breaches
 from tests.compatibility.record import record
 from tests.compatibility.scenes import SCENES
-
-# Results that the release got wrong, each with its reason. The recording itself is never edited.
-CORRECTIONS: list[Correction] = []
-
-
-def released(scene):
-    return json.loads((Path(__file__).parent / "released" / f"{scene}.json").read_bytes())
 
 
 @pytest.mark.timeout(900)
@@ -54,6 +45,7 @@ BREAKING = {
     "a sentence is dropped": (*REPAIRS, lambda repairs: repairs[0]["operations"][0].update(reason=None)),
     "a table is removed": (*TABLES, lambda tables: tables.pop("issue")),
     "a row is removed": (*TABLES, lambda tables: tables["message"].pop()),
+    "a row is replaced": (*TABLES, lambda tables: (row := tables["message"][0]).update(uuid=row["uuid"] + "0")),
     "a link leads elsewhere": (*TABLES, lambda t: t["message"][0].update(session=t["message"][-1]["session"])),
     "a metric is removed": (*METRICS, lambda metrics: metrics.pop("riffd_up")),
     "a flag is removed": (*FLAGS, lambda flags: flags.pop("--copy")),
