@@ -51,9 +51,11 @@ def test_every_command_and_flag_is_listed(name):
 @pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        assert (page.parent / target).is_file()
-        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE) if anchor else [""]
-        assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        linked = page.parent / target if target else page
+        assert linked.is_file()
+        headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else [""]
+        # GitHub's anchors drop punctuation.
+        assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_the_files_that_the_architecture_names_exist():

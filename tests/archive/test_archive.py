@@ -148,9 +148,10 @@ async def test_a_limit_spares_undo_data_and_only_copies(home, start_service, lim
         ("archive/*/patch-*.zst", lambda data: b"", "undo data"),
         ("archive/*/index*.json", lambda data: data[:9], "index.json"),
         ("journal.jsonl", lambda data: data.replace(b'"cli"', b'"you"'), "hash chain"),
-        ("journal.jsonl", lambda data: b"", "not in the journal"),
+        ("journal.jsonl", lambda data: b"", "journal.jsonl had lost 2 of its 2 entries"),
+        ("journal*.jsonl", lambda data: b"", "not in the journal"),
     ],
-    ids=["version", "original", "patch", "index", "journal entry", "journal emptied"],
+    ids=["version", "original", "patch", "index", "journal entry", "journal emptied", "both journals emptied"],
 )
 async def test_verify_names_what_was_tampered_with(home, start_service, pattern, tamper, expected):
     await repair_id(service := await start_service(), home.write(broken_chain()))
@@ -184,9 +185,11 @@ async def test_a_transcript_wiped_with_nul_bytes_is_reported_and_left_for_restor
 
 async def test_an_index_that_a_power_cut_emptied_loses_no_undo(home, start_service):
     repair = await repair_id(await start_service(), path := home.write(broken_chain()))
-    next(home.data.glob("archive/*/index.json")).write_bytes(b"")
+    (index := next(home.data.glob("archive/*/index.json"))).write_bytes(b"")
     await undo(service := await start_service(), repair)
-    assert (path.read_bytes(), await problems(service)) == (bytes(broken_chain()), [])
+    assert path.read_bytes() == bytes(broken_chain())
+    assert await problems(service) == [f"{index} was damaged, and is made again from its spare and the copies"]
+    assert await problems(service) == []
 
 
 async def test_forget_removes_a_copy_whose_index_is_damaged(home, start_service):

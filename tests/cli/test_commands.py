@@ -186,9 +186,10 @@ def test_an_emptied_session_is_pointed_to_restore_and_a_stale_list_says_so(home)
     path = home.write(turns())
     home.riffd("run", "--once")
     path.write_bytes(b"")
+    assert "run --once" in home.riffd("sessions").err
     assert "riffd restore --force" in home.riffd("fix", path).out
     assert "riffd restore --version 1 --force" in home.riffd("explain", path).out
-    assert "run --once" in home.riffd("sessions").err
+    assert home.riffd("sessions").err == ""
 
 
 @pytest.mark.parametrize(

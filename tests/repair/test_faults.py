@@ -79,16 +79,24 @@ async def test_a_read_only_transcript_waits_until_it_is_writable(home, start_ser
 
 
 @pytest.mark.parametrize(
-    "tear", [lambda data: data[:-20], lambda data: data + b'{"v":1,"prev', lambda data: data + bytes(99)]
+    ("tear", "healed"),
+    [
+        (lambda data: data[:-20], ["had lost 1 of its 2 entries, which its other copy held"]),
+        (lambda data: data + b'{"v":1,"prev', []),
+        (lambda data: data + bytes(99), []),
+    ],
+    ids=["cut", "half an entry more", "NUL bytes more"],
 )
-async def test_a_torn_journal_tail_loses_no_repair(home, start_service, log, tear):
+async def test_a_torn_journal_tail_loses_no_repair(home, start_service, log, tear, healed):
     await repair_id(await start_service(), home.write(broken_chain()))
     journal = home.data / "journal.jsonl"
     journal.write_bytes(tear(journal.read_bytes()))
     service = await start_service()
     assert any("torn entry" in line for line in log)
     await repair_id(service, home.write(broken_chain()))
-    assert (len(await query(service, "SELECT id FROM repair")), await problems(service)) == (2, [])
+    assert len(await query(service, "SELECT id FROM repair")) == 2
+    assert await problems(service) == [f"{journal} {message}" for message in healed]
+    assert await problems(service) == []
 
 
 async def test_a_corrupt_store_holds_up_no_repair_and_rebuild_cures_it(home, start_service):
@@ -116,14 +124,20 @@ async def test_an_original_that_has_rotted_in_the_archive_is_saved_again_before_
     assert path.read_bytes() == bytes(broken_chain())
 
 
-async def test_a_damaged_line_in_the_journal_costs_no_undo_data(home, start_service):
+@pytest.mark.parametrize(
+    ("pattern", "healed", "expected"), [("journal.jsonl", True, "was damaged"), ("journal*.jsonl", False, "is damaged")]
+)
+async def test_a_damaged_line_in_the_journal_costs_no_undo_data(home, start_service, pattern, healed, expected):
     service, path = await start_service(), home.write(broken_chain())
     repair = await repair_id(service, path)
     path.write_bytes(bytes(turns(1)))
-    journal = home.data / "journal.jsonl"
-    journal.write_bytes(journal.read_bytes().replace(b"outcome", b"outcomf"))
+    for journal in home.data.glob(pattern):
+        journal.write_bytes(journal.read_bytes().replace(b"outcome", b"outcomf"))
     (shown,) = (await perform(service := await start_service(), "repairs", {"repair_id": repair}))["repairs"]
-    assert (bool(shown["diff"]), "is damaged" in (await problems(service))[0]) == (True, True)
+    assert shown["diff"]
+    first = (await perform(service, "verify", {}))["problems"][0]
+    assert expected in first["message"]
+    assert first["healed"] is healed
 
 
 async def test_two_undos_at_once_take_a_repair_back_once(home, start_service):

@@ -4,10 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from riffd.archive.archive import Archive
+from riffd.damage_log import DamageLog
 from riffd.repair.editor import Editor, Proposal, replay
 from riffd.repair.journal import Journal
 from riffd.repair.plan import all_fixes, plan_repair
 from riffd.repair.undo import propose_undo
+from riffd.transcript.summary import Summary
 from riffd.watch.layout import Kind
 from tests.acting import append, fix, query, repair_id, undo
 from tests.builder import broken_chain, killed_in_a_call, line_of, turns
@@ -25,7 +27,9 @@ def test_undo_restores_the_bytes_the_mode_and_the_mtime(tmp_path_factory, seed, 
     path.write_bytes(damaged)
     path.chmod(0o640)
     stamp = (0o100640, path.stat().st_mtime_ns)
-    editor = Editor(Archive(folder / "archive"), Journal(folder / "journal"), folder, "origin")
+    (folder / "archive").mkdir()
+    archive = Archive(folder / "archive", DamageLog(folder), lambda _: Summary())
+    editor = Editor(archive, Journal(folder / "journal"), folder, "origin")
     entry = editor.archive.add(str(path), Kind.TRANSCRIPT)
 
     def propose(file):

@@ -19,6 +19,10 @@ from tests.judging import records_in, report
 names = st.sampled_from(["a/one.jsonl", "a/two.jsonl", "b/one.jsonl", "a/one/subagents/agent-1.jsonl"])
 
 
+def ids_in(data):
+    return {record["uuid"] for record in records_in(data)}
+
+
 class Files(RuleBasedStateMachine):
     def __init__(self, home, portal):
         super().__init__()
@@ -93,7 +97,10 @@ class Files(RuleBasedStateMachine):
         for path, data in self.transcripts().items():
             entry = self.service.archive.at(path)
             assert self.archived(entry, entry.current) == data
-            assert entry.issues == report(data).issues or not entry.summary.messages
+            of_the_file = tuple(issue for issue in entry.issues if issue.rule != "shortened-transcript")
+            assert of_the_file == report(data).issues or not entry.summary.messages
+            if of_the_file != entry.issues:
+                assert ids_in(self.archived(entry, entry.version(entry.past.version))) - ids_in(data)
             rows = self.portal.call(
                 query, self.service, f"SELECT VALUE text FROM message WHERE session.path = '{path}'"
             )

@@ -49,11 +49,12 @@ async def test_a_released_format_opens_whole(home, start_service, packed):
 async def test_data_from_a_newer_release_is_refused_untouched(home, start_service, part):
     await repair_id(await start_service(), home.write(broken_chain()))
     await start_service(close=True)
-    formats, journal = home.data / "format.json", home.data / "journal.jsonl"
+    formats = home.data / "format.json"
     if part in FORMATS:
         formats.write_text(json.dumps({**json.loads(formats.read_text()), part: FORMATS[part] + 1}))
     else:
-        journal.write_bytes(journal.read_bytes().replace(b'{"v":1', b'{"v":99'))
+        for journal in home.data.glob("journal*.jsonl"):
+            journal.write_bytes(journal.read_bytes().replace(b'{"v":1', b'{"v":99'))
 
     def stored():
         return {path: path.read_bytes() for path in home.data.rglob("*") if path.is_file() and path.name != "lock"}
@@ -62,3 +63,13 @@ async def test_data_from_a_newer_release_is_refused_untouched(home, start_servic
     with pytest.raises(RiffdError, match="newer riffd"):
         await start_service()
     assert stored() == before
+
+
+async def test_a_newer_format_in_one_copy_of_the_journal_is_damage(home, start_service):
+    await repair_id(await start_service(), home.write(broken_chain()))
+    await start_service(close=True)
+    intact = (journal := home.data / "journal.jsonl").read_bytes()
+    journal.write_bytes(intact.replace(b'{"v":1', b'{"v":99'))
+    (problem,) = await problems(await start_service())
+    assert f"{journal} was damaged" in problem
+    assert journal.read_bytes() == intact

@@ -2,7 +2,7 @@ import pytest
 
 from riffd.service.operations import perform
 from riffd.store.words import words_of
-from tests.builder import Transcript, result, text
+from tests.builder import SESSION, Transcript, result, text
 
 
 async def stored(service, statement):
@@ -12,7 +12,7 @@ async def stored(service, statement):
 
 
 def titled(transcript, title):
-    transcript.records.append({"type": "custom-title", "customTitle": title})
+    transcript.records.append({"type": "custom-title", "customTitle": title, "sessionId": SESSION})
     return transcript
 
 
