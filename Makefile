@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 CLIENTS := 2.0.35 2.1.50 2.1.358
 
-.PHONY: run test test-clients clients lint benchmark setup
+.PHONY: run test test-clients clients lint benchmark generated setup
 
 run: setup
 	$(BIN)/riffd run $(ARGS)
@@ -27,6 +27,10 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The rules' snapshots, and their table in docs/rules.md.
+generated: setup
+	$(BIN)/python -m tests.rule_fixtures
 
 benchmark: setup
 	$(BIN)/python -m benchmarks $(ARGS)

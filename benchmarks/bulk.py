@@ -8,11 +8,12 @@ from pathlib import Path
 from benchmarks import floor
 from benchmarks.corpus import write_corpus, write_long_session
 from benchmarks.measuring import cheapest, forget_everything, fresh_home, run
-from riffd.rules.detector import Detector
+from riffd.agents.claude.checker import ClaudeChecker
 from riffd.transcript.source import BytesSource
 from tests.acting import append
 from tests.builder import Transcript, call, line_of, result, turns
 from tests.home import RIFFD
+from tests.judging import INSPECTOR
 
 COPIES = 45
 
@@ -80,11 +81,11 @@ _SHAPES: dict[str, tuple[int, Callable[[int], bytes]]] = {
 
 
 def _line_in_pieces(pieces: int) -> float:
-    data, detector = line_of(turns(0).user("x" * 1000 * pieces)), Detector()
+    data, detector = line_of(turns(0).user("x" * 1000 * pieces)), ClaudeChecker(INSPECTOR.rules)
     source, started = BytesSource(data), time.process_time()
     for start in range(0, len(data), 1000):
         detector.session.feed(data[start : start + 1000])
-        detector.check(source, live=True)
+        detector.check(source, live=True, quick=True)
     return time.process_time() - started
 
 

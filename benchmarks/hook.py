@@ -12,12 +12,13 @@ from time import perf_counter
 import anyio
 
 from benchmarks.measuring import fresh_home, percentile
-from riffd.repeats.read_finder import ReadFinder
-from riffd.transcript.messages import read_record
+from riffd.agents.claude.reading import read_record
+from riffd.reads.finder import ReadFinder
 from tests import builder
 from tests.home import PUBLIC, Daemon, Home, wait_for
-from tests.service.hooked_client import HookedClient
-from tests.service.read_sequences import run_sequence
+from tests.judging import CLAUDE
+from tests.reads.hooked_client import HookedClient
+from tests.reads.read_sequences import run_sequence
 
 _MAX_P99_MILLISECONDS = 50
 _MAX_MEDIAN_RATIO = 1.5
@@ -102,7 +103,7 @@ def measure_finder() -> None:
     sessions = [list(filter(None, map(read_record, path.read_bytes().split(b"\n")))) for path in paths]
     times: dict[str, list[float]] = defaultdict(list)
     for records in sessions:
-        finder, reads = ReadFinder(120), set[str]()
+        finder, reads = ReadFinder(CLAUDE, 120), set[str]()
         for record in records:
             calls = [block["id"] for block in record.blocks if block.get("name") in ("Read", "Grep", "Glob")]
             reads.update(calls)

@@ -23,19 +23,18 @@ import anyio
 import psutil
 
 from benchmarks.measuring import fresh_home
-from riffd.archive.entry import Entry
-from riffd.rules.detector import detect
+from riffd.agents.claude.reading import read_record
+from riffd.sessions.entry import Entry
 from riffd.settings import DatabaseSettings
 from riffd.store.batch import Batch
 from riffd.store.database import Database
 from riffd.store.prompts import PromptIndex
 from riffd.store.rows import Rows
-from riffd.transcript.messages import read_record
+from riffd.transcript.agent import Kind
 from riffd.transcript.source import BytesSource
-from riffd.transcript.summary import summarise
-from riffd.watch.layout import Kind
 from tests.builder import Transcript, call, result
 from tests.home import PUBLIC, RIFFD, Home, wait_for
+from tests.judging import INSPECTOR
 
 BUDGET_MS = 300
 ROUNDS = 7
@@ -162,7 +161,9 @@ async def index_seconds(folder: Path, files: list[Path], *, store_text: bool) ->
     parsed = []
     for path in files:
         source = BytesSource(path.read_bytes())
-        entry = Entry(path.name, str(path), Kind.TRANSCRIPT, summary=summarise(detect(source).session, source))
+        entry = Entry(
+            key=path.name, path=str(path), kind=Kind.TRANSCRIPT, summary=INSPECTOR.read(source).summarise(source)
+        )
         parsed.append((entry, list(filter(None, map(read_record, path.read_bytes().splitlines())))))
     await database.execute("RETURN 1")
     [engine] = psutil.Process().children()

@@ -12,8 +12,8 @@ from typing import Literal
 from benchmarks.measuring import percentile
 from riffd.stream import MIN_PASSAGE, ResponseTracker
 from tests.home import PUBLIC
-from tests.repeats.texts import split
-from tests.repeats.transcripts import assistant_texts, detector_steps, judge
+from tests.passages.texts import split
+from tests.passages.transcripts import assistant_texts, detector_steps, findings_in
 
 
 def measure(label: str, cases: Iterable[tuple[list[str], str]], mode: Literal["delta", "cumulative"] = "delta") -> None:
@@ -41,7 +41,7 @@ def measure(label: str, cases: Iterable[tuple[list[str], str]], mode: Literal["d
 def measure_detector() -> None:
     sessions = [list(detector_steps(path)) for path in sorted(PUBLIC.rglob("*.jsonl"))]
     began = perf_counter_ns()
-    findings = sum(len(judge(steps)) for steps in sessions)
+    findings = sum(len(findings_in(steps)) for steps in sessions)
     elapsed = (perf_counter_ns() - began) / 1000
     steps = sum(map(len, sessions))
     kilobytes = sum(path.stat().st_size for path in PUBLIC.rglob("*.jsonl")) / 1000

@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from riffd.service.operations import perform
+from riffd.api.dispatch import perform
 
 FULL_SIZE = "TEST_FULL_SIZE" in os.environ
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from riffd import system
-from riffd.service import client
+from riffd.api import client
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"

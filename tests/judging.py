@@ -5,14 +5,19 @@ import re
 
 import pytest
 
+from riffd.agents import RuleBook
+from riffd.agents.claude import content
+from riffd.agents.claude.resume import loaded_messages
+from riffd.agents.claude.summary import summarise
 from riffd.repair.plan import all_fixes, plan_repair, safe_fixes
-from riffd.rules.detector import detect
-from riffd.transcript import content
-from riffd.transcript.resume import loaded_messages
+from riffd.text import encodable
 from riffd.transcript.source import BytesSource
-from riffd.transcript.summary import summarise
+from riffd.transcript.values import string_at, value_at
 from tests.home import FIXTURES, PUBLIC
 from tests.resume_kit.api_rules import blocks_of, violations
+
+INSPECTOR = RuleBook().inspector("session.jsonl")
+CLAUDE = INSPECTOR.agent
 
 needs_public = pytest.mark.skipif(not PUBLIC.exists(), reason="the public transcripts are not beside the repository")
 
@@ -25,7 +30,7 @@ def fixtures(pattern):
 
 def report(data, **options):
     source = BytesSource(bytes(data))
-    found = detect(source).check(source, **options)
+    found = INSPECTOR.read(source).check(source, **options)
     assert not found.failures
     return found
 
@@ -37,7 +42,7 @@ def rules_in(data, **options):
 def fixed(data, *, unsafe=False):
     """Every repair in the suite comes through here, and is held to the promises that all rules share."""
     data = bytes(data)
-    plan = plan_repair(BytesSource(data), all_fixes if unsafe else safe_fixes)
+    plan = plan_repair(BytesSource(data), INSPECTOR, all_fixes if unsafe else safe_fixes)
     repaired = plan.result.read(0, plan.result.size)
     if repaired != data:
         if all(issue.fix == "safe" for issue in plan.fixed):
@@ -82,7 +87,7 @@ def assert_keeps_title(original, repaired, rules):
 
 def title_in_riffd(data):
     source = BytesSource(bytes(data))
-    session = detect(source).session
+    session = INSPECTOR.read(source).session
     session.finish()
     return summarise(session, source).title
 
@@ -90,12 +95,12 @@ def title_in_riffd(data):
 def title_in_picker(data):
     """The first text of a user's record that is not `isMeta`, and has no result. The client tests confirm it."""
     for record in records_in(data):
-        if content.field(record, "type") == "user" and record.get("isMeta") is not True:
+        if value_at(record, "type") == "user" and record.get("isMeta") is not True:
             blocks = content.blocks(record)
-            texts = [text for block in blocks if (text := (content.string(block, "text") or "").strip())]
+            texts = [text for block in blocks if (text := (string_at(block, "text") or "").strip())]
             texts = [text for text in texts if not text.startswith("<")]
             if texts and all(block.get("type") != "tool_result" for block in blocks):
-                return content.encodable(" ".join(texts[0][:480].split())[:120])
+                return encodable(" ".join(texts[0][:480].split())[:120])
     return None
 
 
@@ -117,7 +122,7 @@ def records_in(data):
 def loaded(data):
     """The records that riffd says a resume sends."""
     source = BytesSource(bytes(data))
-    session = detect(source).session
+    session = INSPECTOR.read(source).session
     session.finish()
     return [content.read(source, node) for node in loaded_messages(session, source)]
 
@@ -128,7 +133,7 @@ def texts_in(messages):
     for message in messages:
         for block in blocks_of(message.get("message", message).get("content")):
             inner = blocks_of(block.get("content")) if block.get("type") == "tool_result" else [block]
-            found += [content.encodable(each["text"].strip()) for each in inner if each.get("text", "").strip()]
+            found += [encodable(each["text"].strip()) for each in inner if each.get("text", "").strip()]
     return found
 
 

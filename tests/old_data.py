@@ -21,7 +21,8 @@ def _fill(home):
     home.riffd("undo", home.riffd("fix", "--json", undone).json["repairs"][0]["id"])
     deleted.unlink()
     home.riffd("run", "--once")
-    assert (repaired.read_bytes(), home.riffd("verify").code) == (bytes(turns()), 0)
+    assert repaired.read_bytes() == bytes(turns())
+    assert home.riffd("verify").code == 0
 
 
 def _anonymous(member):

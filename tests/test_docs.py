@@ -7,12 +7,12 @@ import click
 import pytest
 
 from riffd.cli.main import riffd
-from riffd.rules.registry import RULES
-from riffd.settings import load_settings
+from riffd.sessions.configured import load_settings
 from tests.acting import query, repair_id, undo
+from tests.agents.claude.examples import subagent
 from tests.builder import broken_chain, killed_in_a_call, turns
 from tests.home import ROOT
-from tests.rules.examples import EXAMPLES, subagent
+from tests.rule_fixtures import fixture_of, rules_page
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 MANUAL = "\n".join(path.read_text() for path in PAGES.values())
@@ -23,21 +23,12 @@ def blocks(language):
     return re.findall(rf"^```{language}\n(.*?)^```", MANUAL, re.MULTILINE | re.DOTALL)
 
 
-def quoted(words):
-    return ", ".join(f"`{word}`" for word in words)
-
-
 def row_about(subject, page):
     return next(line for line in page.splitlines() if line.startswith(f"| `{subject}`"))
 
 
 def test_the_table_of_rules_is_the_code():
-    expected = [
-        f"| `{rule.name}` | {rule.title} | {quoted(rule.severities)} | {rule.fix or 'None'} | "
-        f"{quoted(rule.risks) or ('Never' if rule.fix else '')} |"
-        for rule in sorted(RULES, key=lambda rule: rule.name)
-    ]
-    assert [line for line in PAGES["rules.md"].read_text().splitlines() if re.match(r"\| `\w+-", line)] == expected
+    assert rules_page() == PAGES["rules.md"].read_text(), "`make generated` writes it"
 
 
 @pytest.mark.parametrize("name", riffd.commands)
@@ -75,7 +66,8 @@ def test_the_readme_shows_real_output(home):
     (shown,) = blocks("console")
     command, *parts = re.split(r"^(?:\.\.\.\n|(?<=demo\n))", shown, flags=re.MULTILINE)
     printed = home.riffd(*command.split()[2:]).out
-    assert (len(parts), [part for part in parts if part not in printed]) == (2, [])
+    assert len(parts) == 2
+    assert [part for part in parts if part not in printed] == []
 
 
 def test_the_shell_examples_run_and_their_json_is_documented(home):
@@ -87,7 +79,9 @@ def test_the_shell_examples_run_and_their_json_is_documented(home):
     assert len(lines) > 15
     for words in (shlex.split(line, comments=True)[1:] for line in lines if "dashboard" not in line):
         ran = home.riffd(*(values.get(word, word) for word in words))
-        assert (ran.code in (0, 1), bool(ran.out), "riffd:" in ran.err) == (True, True, False), words
+        assert ran.code in (0, 1), words
+        assert bool(ran.out), words
+        assert "riffd:" not in ran.err, words
     for name, *arguments in (["status"], ["scan"], ["explain", stuck], ["sessions"], ["verify"], ["restore", stuck]):
         listed = set(re.findall(r"`(\w+)", row_about(name, COMMANDS)))
         assert set(home.riffd(name, "--json", *arguments).json) <= listed
@@ -97,7 +91,7 @@ def test_the_shell_examples_run_and_their_json_is_documented(home):
 
 async def test_the_worked_queries_give_what_they_promise(home, start_service):
     service, path = await start_service(), home.write(broken_chain())
-    home.write(EXAMPLES["bad-thinking"]())
+    home.write(fixture_of("claude", "bad-thinking"))
     await service.catch_up()
     by_rule, by_day, trail, conversation, waiting = [
         await query(service, text.replace("SESSION", path.stem[:8])) for text in blocks("sql")
@@ -105,7 +99,9 @@ async def test_the_worked_queries_give_what_they_promise(home, start_service):
     assert by_rule == [{"rule": "broken-chain", "issues": 1}]
     assert [(row["repairs"], row["messages_back"]) for row in by_day] == [(1, 10)]
     assert [(row["actor"], row["operations"][0]["line"]) for row in trail] == [("daemon", 11)]
-    assert (len(conversation), conversation[0]["text"], conversation[-1]["text"]) == (15, "USER_1", "DONE_3")
+    assert len(conversation) == 15
+    assert conversation[0]["text"] == "USER_1"
+    assert conversation[-1]["text"] == "DONE_3"
     assert [row["rule"] for row in waiting] == ["bad-thinking"]
 
 

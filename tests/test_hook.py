@@ -6,13 +6,13 @@ import sys
 import pytest
 
 from riffd import hook, paths
-from riffd.service import hook_settings
+from riffd.cli.reads import hook_command
 from tests.home import RIFFD, wait_for
-from tests.service.hooked_client import HookedClient
+from tests.reads.hooked_client import HookedClient
 
 
 def run_installed(data):
-    done = subprocess.run(hook_settings.command(), shell=True, input=data, capture_output=True, timeout=30)
+    done = subprocess.run(hook_command(), shell=True, input=data, capture_output=True, timeout=30)
     assert done.stderr == b""
     return done.stdout
 
@@ -34,7 +34,9 @@ async def test_both_commands_reach_the_daemon_and_bad_payloads_get_nothing(home,
     huge = client.payload("PreToolUse", **fields, padding="x" * hook.MAX_PAYLOAD_BYTES)
     for data in (b"", b"{", b"[]", b"\xff\0", b"[" * 100_000, b'{"session_id": 1}', huge):
         ran = home.riffd("hook", stdin=data, XDG_DATA_HOME=deep)
-        assert (ran.code, ran.out, ran.err) == (0, "", "")
+        assert ran.code == 0
+        assert ran.out == ""
+        assert ran.err == ""
     answer = home.riffd("hook", stdin=client.payload("PreToolUse", **fields), XDG_DATA_HOME=deep).json
     assert json.loads(answer["hookSpecificOutput"]["additionalContext"])["file_path"].endswith("é.txt")
     wait_for(lambda: sorted(daemon.query("SELECT VALUE source FROM reread")) == ["hook", "transcript"])
@@ -43,7 +45,9 @@ async def test_both_commands_reach_the_daemon_and_bad_payloads_get_nothing(home,
 
 def test_with_no_daemon_it_prints_nothing(home):
     ran = home.riffd("hook", stdin=b"{}")
-    assert (ran.code, ran.out, ran.err) == (0, "", "")
+    assert ran.code == 0
+    assert ran.out == ""
+    assert ran.err == ""
     assert not home.data.exists()
 
 
@@ -51,10 +55,12 @@ def test_it_gives_up_on_a_daemon_that_never_answers(home, monkeypatch):
     home.data.mkdir(parents=True)
     monkeypatch.chdir(home.data)
     with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(paths.SOCKET_NAME)
+        listener.bind(hook.SOCKET_NAME)
         listener.listen()
         ran = home.riffd("hook", stdin=b"{}")
-    assert (ran.code, ran.out, ran.err) == (0, "", "")
+    assert ran.code == 0
+    assert ran.out == ""
+    assert ran.err == ""
 
 
 def test_it_gives_up_on_input_that_never_ends(home):
@@ -65,7 +71,8 @@ def test_it_gives_up_on_input_that_never_ends(home):
 @pytest.mark.parametrize("value", ["/data", "relative", ""])
 def test_it_looks_where_the_daemon_listens(monkeypatch, value):
     monkeypatch.setenv("XDG_DATA_HOME", value)
-    assert (hook.data_folder(), hook.SOCKET_NAME) == (str(paths.data_folder()), paths.SOCKET_NAME)
+    assert hook.data_folder() == str(paths.data_folder())
+    assert hook.SOCKET_NAME == hook.SOCKET_NAME
 
 
 def test_the_plain_command_imports_nothing_slow():

@@ -3,7 +3,8 @@ import tomllib
 import pytest
 
 from riffd.errors import RiffdError
-from riffd.settings import Settings, load_settings
+from riffd.sessions.configured import load_settings
+from riffd.settings import Settings
 from tests.home import ROOT
 
 EXAMPLE = (ROOT / "config/riffd.example.toml").read_text()
@@ -28,9 +29,13 @@ def test_flags_win_over_variables_and_variables_over_the_file(home, monkeypatch)
         monkeypatch.setenv(f"RIFFD_{name}", value)
     monkeypatch.setenv("RIFFD_RULES__DISABLED", "blank-text, late-result")
     settings = load_settings(mode="observe")
-    assert (settings.mode, settings.host, settings.log_level) == ("observe", "variable", "error")
-    assert (settings.database.username, settings.database.namespace) == ("file", "n")
-    assert (list(map(str, settings.watch)), settings.rules.disabled) == (["/a", "/b"], ["blank-text", "late-result"])
+    assert settings.mode == "observe"
+    assert settings.host == "variable"
+    assert settings.log_level == "error"
+    assert settings.database.username == "file"
+    assert settings.database.namespace == "n"
+    assert list(map(str, settings.watch)) == ["/a", "/b"]
+    assert settings.rules.disabled == ["blank-text", "late-result"]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,10 @@
 import os
 import sys
 
+TYPE_CHECKING = False  # Not from `typing`, which the hook has no time to import.
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 
 def main() -> None:
     # An agent is waiting for the hook, and importing the command line takes several times as long as answering.
@@ -13,7 +17,13 @@ def main() -> None:
     else:
         from riffd.cli.main import run
 
-        run()
+        run(_serve_dashboard)
+
+
+def _serve_dashboard(port: int | None, on_ready: "Callable[[str], None]") -> None:
+    from riffd.web.server import serve
+
+    serve(port, on_ready)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The hook client: hands Claude Code's payload to the daemon, and prints its answer.
+"""The hook client: hands an agent's payload to the daemon, and prints its answer.
 
 An agent waits for this twice in every read. So it runs as a script of its own, and imports only what is built
 into Python: `socket` and `json` would double its time, and even `os` adds to it.
@@ -13,6 +13,8 @@ import sys
 DEADLINE_SECONDS = 0.5
 MAX_PAYLOAD_BYTES = 4 << 20
 SOCKET_NAME = "control.sock"
+COMMAND_END = " # riffd hook"
+"""By this comment riffd knows its own entry in a client's settings."""
 
 _CHUNK_BYTES = 1 << 16
 _REPLY_START, _REPLY_END = b'{"result": "', b'"}\n'

@@ -1,11 +1,8 @@
-"""Where riffd and the client keep their files."""
+"""Where riffd keeps its files."""
 
-import os
 from pathlib import Path
 
 import platformdirs
-
-SOCKET_NAME = "control.sock"
 
 
 def data_folder() -> Path:
@@ -14,10 +11,6 @@ def data_folder() -> Path:
 
 def config_file() -> Path:
     return platformdirs.user_config_path("riffd") / "config.toml"
-
-
-def client_folder() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()
 
 
 def shipped_file(folder: str, name: str) -> Path:

@@ -15,7 +15,6 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from riffd import paths
 from riffd.errors import RiffdError, describe
-from riffd.rules.registry import RULES
 
 
 def _listed(split: Callable[[str], list[str]]) -> BeforeValidator:
@@ -41,13 +40,6 @@ class Section(BaseModel):
 
 class RuleSettings(Section):
     disabled: Names = []
-
-    @field_validator("disabled")
-    @classmethod
-    def _name_rules(cls, names: list[str]) -> list[str]:
-        if unknown := set(names) - {rule.name for rule in RULES}:
-            raise ValueError(f"there is no rule {min(unknown)!r}; `riffd rules` lists them")
-        return names
 
 
 class DatabaseSettings(Section):
@@ -112,24 +104,26 @@ class Settings(BaseSettings):
     @field_validator("watch")
     @classmethod
     def _resolve(cls, folders: list[Path]) -> list[Path]:
-        resolved = [
-            Path(os.path.realpath(os.path.expanduser(f))) for f in folders or [paths.client_folder() / "projects"]
-        ]
+        resolved = [Path(os.path.realpath(os.path.expanduser(f))) for f in folders or cls.default_folders()]
         for folder in resolved:
             if folder.exists() and not folder.is_dir():
                 raise ValueError(f"{folder} is not a folder")
         return list(dict.fromkeys(resolved))
+
+    @staticmethod
+    def default_folders() -> list[Path]:
+        return []
 
     @property
     def host_name(self) -> str:
         return self.host or socket.gethostname()
 
 
-def load_settings(**flags: Any) -> Settings:
+def read_settings(model: type[Settings], flags: dict[str, Any]) -> Settings:
     path = paths.config_file()
     try:
-        variables = EnvSettingsSource(Settings)()
-        return Settings(**_merge(_merge(_read_config(path), variables), flags))
+        variables = EnvSettingsSource(model)()
+        return model(**_merge(_merge(_read_config(path), variables), flags))
     except SettingsError as error:
         raise RiffdError(f"bad setting: {error}") from None
     except ValidationError as error:

@@ -1,10 +1,13 @@
 """Wording that every layer shares. Text from a transcript or a file name stays text."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from itertools import takewhile
 from operator import eq
+from typing import Final
 
+SURROGATE: Final = re.compile("[\ud800-\udfff]")
 # C0 and C1 controls, the bidirectional overrides, line separators, and bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -34,3 +37,22 @@ def shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
     """How many items the two share at their start, and how many of the rest at their end."""
     head = sum(takewhile(bool, map(eq, old, new)))
     return head, sum(takewhile(bool, map(eq, reversed(old[head:]), reversed(new[head:]))))
+
+
+def encodable(text: str) -> str:
+    """Text that UTF-8 can hold."""
+    return text if text.isascii() else SURROGATE.sub("\ufffd", text)
+
+
+def shown(identifier: str) -> str:
+    """An id from a transcript, fit for a message."""
+    return re.sub(r"[^\x21-\x7e]", "?", identifier[:64]) or "(no id)"
+
+
+def gist(text: str, length: int) -> str:
+    """How it starts, on one line."""
+    return " ".join(text[: 4 * length].split())[:length]
+
+
+def unicode_forms(text: str) -> set[str]:
+    return {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}

@@ -5,12 +5,12 @@ import time
 
 import pytest
 
+from riffd.api.dispatch import perform
 from riffd.errors import RiffdError
-from riffd.service.operations import perform
 from riffd.transcript.source import BytesSource, digest
 from tests.acting import about, append, problems, query, repair_id, status, undo
+from tests.agents.claude.examples import subagent
 from tests.builder import broken_chain, line_of, turns
-from tests.rules.examples import subagent
 
 STUB = line_of({"type": "mode"})
 
@@ -37,7 +37,8 @@ async def test_plain_zstd_reads_a_copy_that_grew_and_an_append_costs_its_own_siz
     append(path, STUB)
     await service.catch_up()
     assert stored.read_bytes().startswith(before)
-    assert (stored.stat().st_size - len(before) < 50, service.follower.bytes_read - read_before) == (True, len(STUB))
+    assert stored.stat().st_size - len(before) < 50
+    assert service.follower.bytes_read - read_before == len(STUB)
     assert subprocess.run(["zstd", "-dc", stored], capture_output=True, check=True).stdout == path.read_bytes()
 
 
@@ -45,9 +46,10 @@ async def test_a_large_version_is_read_at_any_offset(home, start_service):
     data = os.urandom(1 << 20) * 9
     path = home.write(data, "s/tool-results/big.bin")
     await (service := await start_service()).catch_up()
-    entry = service.archive.at(str(path))
-    assert (entry.current.sha256, len(entry.current.marks)) == (digest(BytesSource(data)), 2)
-    with service.archive.open(entry, entry.current) as stored:
+    entry = service.catalog.at(str(path))
+    assert entry.current.sha256 == digest(BytesSource(data))
+    assert len(entry.current.seek_points) == 2
+    with service.catalog.open(entry, entry.current) as stored:
         for offset in (len(data) - 5, 0, (4 << 20) - 3, (8 << 20) + 1, 77):
             assert stored.read(offset, 10) == data[offset : offset + 10]
 
@@ -78,11 +80,9 @@ async def test_an_emptied_session_is_reported_and_replaced_only_by_force(home, s
         await about(service, "restore", path)
     assert path.read_bytes() == emptied
     await about(service, "restore", path, force=True)
-    assert (path.read_bytes(), (await status(service))["issues_open"], await problems(service)) == (
-        bytes(turns()),
-        0,
-        [],
-    )
+    assert path.read_bytes() == bytes(turns())
+    assert (await status(service))["issues_open"] == 0
+    assert await problems(service) == []
     await undo(service, next(iter(service.journal.changes)))
     assert path.read_bytes() == emptied
 
@@ -122,7 +122,8 @@ async def test_forget_leaves_no_trace_of_the_content_and_the_audit_chain_valid(h
     await (service := await start_service()).catch_up()
     assert await query(service, "[(SELECT VALUE path FROM session), count(SELECT 1 FROM repair)]") == [[str(other)], 1]
     assert not any(marker in data for data in files_below(home.data).values())
-    assert (len(os.listdir(home.data / "archive")), await problems(service)) == (1, [])
+    assert len(os.listdir(home.data / "archive")) == 1
+    assert await problems(service) == []
     assert "forgotten" in (await undo(service, next(iter(service.journal.changes))))["skipped"][0]["reason"]
 
 
@@ -135,7 +136,7 @@ async def test_a_limit_spares_undo_data_and_only_copies(home, start_service, lim
     rewritten.write_bytes(bytes(turns(0).turn(9)))
     deleted.unlink()
     await (service := await start_service(archive={**limit, "prune_only_copies": only_copies})).catch_up()
-    entries = (service.archive.at(str(path)) for path in (repaired, rewritten, deleted))
+    entries = (service.catalog.at(str(path)) for path in (repaired, rewritten, deleted))
     assert [len(entry.versions) if entry else 0 for entry in entries] == [2, 1, kept]
     assert await problems(service) == []
 
@@ -176,10 +177,8 @@ async def test_a_transcript_wiped_with_nul_bytes_is_reported_and_left_for_restor
     await service.catch_up()
     path.write_bytes(bytes(5000))
     await service.catch_up()
-    assert (await query(service, "SELECT VALUE rule FROM issue"), path.read_bytes()) == (
-        ["emptied-transcript"],
-        bytes(5000),
-    )
+    assert await query(service, "SELECT VALUE rule FROM issue") == ["emptied-transcript"]
+    assert path.read_bytes() == bytes(5000)
     assert (await status(service))["sessions_archive_only"] == 1
 
 

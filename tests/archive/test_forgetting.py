@@ -1,6 +1,6 @@
 import shutil
 
-from riffd.service.operations import perform
+from riffd.api.dispatch import perform
 from tests.acting import about, exported, problems
 from tests.builder import broken_chain, line_of, turns
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from riffd.service.operations import perform
+from riffd.api.dispatch import perform
 from tests.acting import about, append
 from tests.builder import line_of, turns
 

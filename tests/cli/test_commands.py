@@ -9,7 +9,7 @@ import pytest
 from tests.builder import broken_chain, killed_in_a_call, turns
 from tests.home import FIXTURES, RIFFD
 from tests.judging import loaded, records_in, rules_in, texts_in
-from tests.rules.examples import EXAMPLES
+from tests.rule_fixtures import fixture_of
 
 
 def test_scan_reports_issues_and_needs_no_data_folder(home):
@@ -18,7 +18,9 @@ def test_scan_reports_issues_and_needs_no_data_folder(home):
     home.write(b'{"not":"a transcript"}\n')
     scanned = home.riffd("scan", "--json")
     (issue,) = scanned.json["issues"]
-    assert (scanned.code, scanned.json["files"], len(scanned.json["skipped"])) == (1, 2, 1)
+    assert scanned.code == 1
+    assert scanned.json["files"] == 2
+    assert len(scanned.json["skipped"]) == 1
     expected = {"path": str(path), "line": 11, "rule": "broken-chain", "severity": "loses_history", "fix": "safe"}
     assert issue.items() > expected.items()
     assert not home.data.exists()
@@ -32,26 +34,28 @@ def test_a_stuck_session_is_explained_fixed_listed_and_undone(home):
         for words in ("load 5 of 15 messages", "line 11", "brings back 10 messages", "claude --resume")
     )
     preview = home.riffd("fix", "--dry-run", path)
-    assert (preview.code, path.read_bytes()) == (1, bytes(broken_chain()))
+    assert preview.code == 1
+    assert path.read_bytes() == bytes(broken_chain())
     assert '@@ -11,1 +11,1 @@\n-{"parentUuid":"00000000-' in preview.out
     done = home.riffd("fix", "--json", path.stem[:8], RIFFD_QUIET_SECONDS=2)
     (repair,) = done.json["repairs"]
-    assert (done.code, repair["rules"], repair["messages_back"], path.read_bytes()) == (
-        0,
-        ["broken-chain"],
-        10,
-        bytes(turns()),
-    )
+    assert done.code == 0
+    assert repair["rules"] == ["broken-chain"]
+    assert repair["messages_back"] == 10
+    assert path.read_bytes() == bytes(turns())
     assert f'+{{"parentUuid":"{turns().records[9]["uuid"]}' in home.riffd("repairs", repair["id"][:6]).out
-    assert (home.riffd("undo", repair["id"]).code, path.read_bytes()) == (0, bytes(broken_chain()))
+    assert home.riffd("undo", repair["id"]).code == 0
+    assert path.read_bytes() == bytes(broken_chain())
     assert home.riffd("undo", repair["id"]).code == 1
     assert [each["kind"] for each in home.riffd("repairs", "--json").json["repairs"]] == ["undo", "repair"]
 
 
 def test_fix_waits_out_a_recent_write_and_leaves_an_unsafe_fix_unless_asked(home):
-    path = home.write(EXAMPLES["bad-thinking"](), age=0)
+    path = home.write(fixture_of("claude", "bad-thinking"), age=0)
     plain = home.riffd("fix", "--json", path)
-    assert (plain.code, plain.json["repairs"], "--unsafe" in plain.json["skipped"][0]["reason"]) == (1, [], True)
+    assert plain.code == 1
+    assert plain.json["repairs"] == []
+    assert "--unsafe" in plain.json["skipped"][0]["reason"]
     os.utime(path)
     assert home.riffd("fix", "--unsafe", path, RIFFD_QUIET_SECONDS=1.5).code == 0
 
@@ -61,10 +65,8 @@ def test_a_copy_of_a_live_session_is_a_new_whole_session(home):
     home.register_client(path)
     (copy,) = home.riffd("fix", "--copy", "--json", path).json["copies"]
     data = (home.project / f"{copy['session']}.jsonl").read_bytes()
-    assert (path.read_bytes(), data) == (
-        bytes(broken_chain()),
-        bytes(turns()).replace(turns().records[0]["sessionId"].encode(), copy["session"].encode()),
-    )
+    assert path.read_bytes() == bytes(broken_chain())
+    assert data == bytes(turns()).replace(turns().records[0]["sessionId"].encode(), copy["session"].encode())
 
 
 def test_explain_offers_a_copy_of_each_branch_of_two_clients(home):
@@ -72,7 +74,8 @@ def test_explain_offers_a_copy_of_each_branch_of_two_clients(home):
     assert "--copy --branch 2" in home.riffd("explain", path).out
     (copy,) = home.riffd("fix", "--copy", "--branch", 2, "--json", path).json["copies"]
     data = (home.project / f"{copy['session']}.jsonl").read_bytes()
-    assert (rules_in(data), texts_in(loaded(data))[-1]) == ([], "DONE_3")
+    assert rules_in(data) == []
+    assert texts_in(loaded(data))[-1] == "DONE_3"
     assert {record["sessionId"] for record in records_in(data)} == {copy["session"]}
 
 
@@ -83,7 +86,8 @@ def test_a_lost_file_is_listed_exported_and_restored(home):
     assert "archive only" in home.riffd("sessions").out
     assert home.riffd("export", path.stem).out.encode() == bytes(turns())
     assert f"claude --resume {path.stem}" in home.riffd("restore", path.stem).out
-    assert (path.read_bytes(), home.riffd("verify").code) == (bytes(turns()), 0)
+    assert path.read_bytes() == bytes(turns())
+    assert home.riffd("verify").code == 0
     next(home.data.glob("archive/*/1.zst")).write_bytes(b"")
     assert home.riffd("verify").code == 1
 
@@ -113,7 +117,8 @@ def test_bad_input_gets_one_message_that_names_the_cause(home, arguments, variab
     for name in ("abc.jsonl", "abd.jsonl"):
         home.write(turns(), name)
     ran = home.riffd(*arguments, **variables)
-    assert (ran.code, named in ran.err) == (2, True), ran.err
+    assert ran.code == 2, ran.err
+    assert named in ran.err, ran.err
 
 
 def on_a_terminal(home, *arguments, **variables):
@@ -131,11 +136,9 @@ def test_text_from_a_transcript_stays_text_and_colour_is_only_for_a_terminal(hom
     transcript.records[0]["message"]["content"] = "[bold red]x[/] \x1b]0;title\x07"
     path = home.write(transcript, "[red]\x1b[2J.jsonl")
     shown = on_a_terminal(home, "explain", path)
-    assert ("[bold red]x[/] \\x1b]0;title\\x07" in shown, "\x1b[2J" in shown, "\x1b[36m" in shown) == (
-        True,
-        False,
-        True,
-    )
+    assert "[bold red]x[/] \\x1b]0;title\\x07" in shown
+    assert "\x1b[2J" not in shown
+    assert "\x1b[36m" in shown
     assert "\x1b[36m" not in on_a_terminal(home, "scan", NO_COLOR="1")
     assert "\x1b" not in home.riffd("scan").out
 
@@ -146,20 +149,25 @@ def test_a_closed_pipe_is_quiet(home, arguments):
     os.close(reader)
     process = home.spawn([RIFFD, *arguments], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
-    assert (process.communicate()[1], process.returncode) == (b"", 141)
+    assert process.communicate()[1] == b""
+    assert process.returncode == 141
 
 
 def test_fix_takes_a_session_id_that_also_names_a_folder(home):
     path = home.write(broken_chain(), "../../../abc.jsonl")
     (home.path / "abc").mkdir()
-    assert (home.riffd("fix", "abc").code, path.read_bytes()) == (0, bytes(turns()))
+    assert home.riffd("fix", "abc").code == 0
+    assert path.read_bytes() == bytes(turns())
 
 
 @pytest.mark.parametrize("options", [[], ["--dry-run"]])
 def test_fix_does_not_call_a_running_call_damage(home, options):
     home.register_client(path := home.write(killed_in_a_call()))
     ran = home.riffd("fix", "--json", *options, path)
-    assert (ran.code, ran.json["repairs"], ran.json["remaining"], ran.json["skipped"][0]["live"]) == (1, [], [], True)
+    assert ran.code == 1
+    assert ran.json["repairs"] == []
+    assert ran.json["remaining"] == []
+    assert ran.json["skipped"][0]["live"]
 
 
 def test_run_once_repairs_without_its_database_and_says_that_it_is_behind(home):
@@ -167,7 +175,9 @@ def test_run_once_repairs_without_its_database_and_says_that_it_is_behind(home):
     home.data.mkdir(parents=True)
     (home.data / "store").write_text("not a folder")
     ran = home.riffd("run", "--once", "--json")
-    assert (ran.code, ran.json["repairs"], path.read_bytes()) == (2, 1, bytes(turns()))
+    assert ran.code == 2
+    assert ran.json["repairs"] == 1
+    assert path.read_bytes() == bytes(turns())
 
 
 def test_an_interrupted_catch_up_is_no_success(home):
@@ -179,7 +189,8 @@ def test_an_interrupted_catch_up_is_no_success(home):
     assert b"RIFFD_MDOE is no setting" in process.stderr.readline()
     next(line for line in process.stderr if b"repaired" in line)
     process.send_signal(signal.SIGINT)
-    assert (b"before it had caught up" in process.communicate()[1], process.returncode) == (True, 130)
+    assert b"before it had caught up" in process.communicate()[1]
+    assert process.returncode == 130
 
 
 def test_an_emptied_session_is_pointed_to_restore_and_a_stale_list_says_so(home):

@@ -1,9 +1,9 @@
 import json
 
+from tests.duplicates.test_detector import burst
 from tests.home import wait_for
-from tests.repeats.sessions import by_a_retry, sample
-from tests.repeats.texts import prose
-from tests.service.test_duplicates import burst
+from tests.passages.texts import prose
+from tests.reads.sessions import by_a_retry, sample
 
 
 def test_a_daemon_alerts_once_clears_once_and_logs_a_fix(home):
@@ -20,12 +20,15 @@ def test_a_daemon_alerts_once_clears_once_and_logs_a_fix(home):
         home.write(burst(0, 30))
     wait_for(lambda: notes.exists() and "cleared" in notes.read_text())
     events = [json.loads(line)["event"] for line in notes.read_text().splitlines()]
-    assert (events, daemon.status()["warnings"]) == (["duplicate_rate", "duplicate_rate_cleared"], [])
+    assert events == ["duplicate_rate", "duplicate_rate_cleared"]
+    assert daemon.status()["warnings"] == []
 
     assert home.riffd("fix", "--unsafe", "--duplicates", path).code == 0
     report = home.riffd("duplicates", "--json").json
-    assert (report["findings"], report["resolved"]) == (5, 3)
-    assert (daemon.log.count("WARNING duplicate "), daemon.log.count("resolved duplicate ")) == (5, 3)
+    assert report["findings"] == 5
+    assert report["resolved"] == 3
+    assert daemon.log.count("WARNING duplicate ") == 5
+    assert daemon.log.count("resolved duplicate ") == 3
 
 
 def test_the_report_shows_previews_as_text_and_names_a_file_that_it_skips(home):
@@ -35,4 +38,5 @@ def test_the_report_shows_previews_as_text_and_names_a_file_that_it_skips(home):
     assert ran.out.startswith("2 of 3 responses duplicated (66.7%); 2 findings.")
     assert r"\x1b[2J[red]" in ran.out
     assert "runner: A second response" in ran.out
-    assert (ran.code, "notes.jsonl was skipped: it holds no messages" in ran.err) == (2, True)
+    assert ran.code == 2
+    assert "notes.jsonl was skipped: it holds no messages" in ran.err

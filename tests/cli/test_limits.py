@@ -18,10 +18,10 @@ from tests.home import RIFFD
 FAULTY = """
 import os, sys
 from riffd.cli.main import run
-from riffd.service import scanning
+from riffd.sessions import scanning
 def detect(*_):
     {fault}
-scanning.detect, scanning._PARALLEL_FROM_BYTES, os.sched_getaffinity = detect, {parallel_from}, lambda _: (0, 1)
+scanning.check_file, scanning._PARALLEL_FROM_BYTES, os.sched_getaffinity = detect, {parallel_from}, lambda _: (0, 1)
 run()
 """
 

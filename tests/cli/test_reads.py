@@ -26,18 +26,22 @@ def test_waste_covers_every_session_with_no_daemon(home):
     for name in ("a", "b"):
         home.write(rereading(name))
     report = home.riffd("waste", "--json", "--limit", 1).json
-    assert (report["wasted_calls"], report["wasted_tokens"], len(report["by_file"])) == (2, 4000, 1)
+    assert report["wasted_calls"] == 2
+    assert report["wasted_tokens"] == 4000
+    assert len(report["by_file"]) == 1
 
 
 def test_waste_names_a_path_that_is_missing(home):
     ran = home.riffd("waste", "nowhere")
-    assert (ran.code, ran.err) == (2, "riffd: there is no such file or folder: nowhere\n")
+    assert ran.code == 2
+    assert ran.err == "riffd: there is no such file or folder: nowhere\n"
 
 
 @pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public transcripts are absent")
 def test_the_repeats_in_the_public_transcripts_are_those_that_the_docs_give(home):
     report = home.riffd("waste", PUBLIC, "--json").json
-    assert (report["wasted_calls"], report["skipped"]) == (0, [])
+    assert report["wasted_calls"] == 0
+    assert report["skipped"] == []
     assert report["legitimate"] == {
         "verification_after_modification": 13,
         "context_lost": 6,
@@ -47,6 +51,7 @@ def test_the_repeats_in_the_public_transcripts_are_those_that_the_docs_give(home
 
 def test_the_hook_is_installed_and_removed(home):
     installed = home.riffd("hook", "install", "--json").json
-    assert (installed["changed"], installed["settings"]) == (True, str(home.client / "settings.json"))
+    assert installed["changed"]
+    assert installed["settings"] == str(home.client / "settings.json")
     assert "Removed the hook from .claude/settings.json." in home.riffd("hook", "uninstall").out
     assert (home.client / "settings.json").read_text() == "{}\n"

@@ -29,7 +29,8 @@ def test_a_busy_port_is_named(home):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         ran = home.riffd("dashboard", "--no-open", "--port", port)
-    assert (ran.code, ran.out) == (2, "")
+    assert ran.code == 2
+    assert ran.out == ""
     assert f"port {port} of 127.0.0.1 is already in use" in ran.err
 
 
@@ -49,7 +50,9 @@ def test_search_and_metrics_ask_the_daemon_which_opens_no_port(home):
         f"  cd '/home/dev/my app' && claude --resume {path.stem}",
     ]
     assert "\x1b" not in found.out
-    assert (found.code, missed.code, "--all looks through" in missed.out) == (0, 1, True)
+    assert found.code == 0
+    assert missed.code == 1
+    assert "--all looks through" in missed.out
     assert home.riffd("search", "--all", "done", "--json").json["sessions"][0]["path"] == str(path)
 
     printed = home.riffd("metrics").out

@@ -11,6 +11,7 @@ import termios
 
 import pytest
 
+from tests.agents.claude.test_titles import orphan_first
 from tests.builder import SESSION, turns
 from tests.client.test_resume import MARKER, assert_resumes_whole
 from tests.home import FIXTURES, wait_for
@@ -18,7 +19,6 @@ from tests.judging import fixed
 from tests.resume_kit.mock_api import MockApi
 from tests.resume_kit.resume import CURRENT, VERSIONS, client_path, resume
 from tests.resume_kit.sandbox import Sandbox
-from tests.rules.test_titles import orphan_first
 
 pytestmark = pytest.mark.client
 

@@ -27,7 +27,8 @@ def test_a_running_tool_is_left_alone_and_a_killed_client_is_repaired(home, vers
                 )
                 written = path.read_bytes()
                 wait_for(lambda: time.time() - path.stat().st_mtime > 4)  # Twice the quiet period.
-                assert (path.read_bytes().startswith(written), b'"riffd"' in path.read_bytes()) == (True, False)
+                assert path.read_bytes().startswith(written)
+                assert b'"riffd"' not in path.read_bytes()
                 assert [daemon.status()[key] for key in ("issues_open", "repairs")] == [0, 0]
                 assert home.riffd("scan", path).code == 0
             finally:

@@ -58,7 +58,9 @@ def test_a_subagents_first_read_gets_no_signal(home, version):
     task = {"description": "Read", "prompt": "SUBTASK", "subagent_type": "general-purpose"}
     launch = tool_use("Agent", **task, run_in_background=False) if version == CURRENT else tool_use("Task", **task)
     requests = client.run(client.read(), launch, client.read(), text("SUB_DONE"), client.read())
-    assert ("OUT_1" in requests[3], "SUBTASK" in requests[3], '"Go"' in requests[3]) == (True, True, False)
+    assert "OUT_1" in requests[3]
+    assert "SUBTASK" in requests[3]
+    assert '"Go"' not in requests[3]
     assert [request.count(SIGNAL) for request in requests] == [0, 0, 0, 0, 0, 1]
 
 

@@ -7,14 +7,13 @@ import pytest
 
 from riffd.repair.copy import plan_copy
 from riffd.repair.plan import safe_fixes
-from riffd.rules.registry import RULES
 from riffd.transcript.source import BytesSource
+from tests.agents.claude.examples import PROVEN_BY_AN_ERROR
 from tests.builder import result, turns
 from tests.damage import FAULTS, healthy_conversation, plant
 from tests.home import FIXTURES, PUBLIC
-from tests.judging import fixed, fixtures, loaded, needs_public, records_in, rules_in, texts_in
+from tests.judging import INSPECTOR, fixed, fixtures, loaded, needs_public, records_in, rules_in, texts_in
 from tests.resume_kit.resume import CURRENT, VERSIONS, resume
-from tests.rules.examples import PROVEN_BY_AN_ERROR
 
 pytestmark = pytest.mark.client
 
@@ -132,7 +131,7 @@ def test_what_a_logged_error_proves_is_no_longer_sent(rule):
 @pytest.mark.parametrize(("branch", "turn", "other"), [(1, 2, 3), (2, 3, 2)])
 def test_each_branch_of_two_clients_resumes_as_a_copy(version, branch, turn, other):
     path = FIXTURES / "recorded" / version.replace(CURRENT, "2.1.328") / "damaged_two_clients.jsonl"
-    copy = plan_copy(BytesSource(path.read_bytes()), branch, safe_fixes, RULES).result
+    copy = plan_copy(BytesSource(path.read_bytes()), INSPECTOR, branch, safe_fixes).result
     data = copy.read(0, copy.size)
     assert rules_in(data) == []
     markers = {"USER_1", "DONE_1", f"USER_{turn}", f"SAY_{turn}", f"DONE_{turn}", f"OUT_{turn}"} & markers_in(path)

@@ -8,8 +8,6 @@ import os
 import signal
 import sys
 
-import riffd.service.daemon
-import riffd.service.standalone  # noqa: F401 (imported once, before the forks)
 from riffd.__main__ import main
 from riffd.repair.editor import Editor
 

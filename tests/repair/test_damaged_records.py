@@ -11,10 +11,10 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
+from riffd.api.dispatch import perform
 from riffd.errors import RiffdError
-from riffd.service.operations import perform
 from riffd.service.service import open_service
-from riffd.settings import load_settings
+from riffd.sessions.configured import load_settings
 from tests.acting import FULL_SIZE, append, exported, undo
 from tests.builder import Transcript
 from tests.judging import records_in

@@ -7,9 +7,9 @@ import subprocess
 import anyio
 import pytest
 
+from riffd.api.dispatch import perform
 from riffd.errors import RiffdError
 from riffd.repair import writing
-from riffd.service.operations import perform
 from riffd.watch.tailer import open_file
 from tests.acting import about, fix, problems, query, repair_id, status, undo
 from tests.builder import broken_chain, killed_in_a_call, turns
@@ -61,10 +61,12 @@ async def test_a_full_disk_under_the_transcripts(home, small_disk, start_service
     fill = small_disk(home.projects)
     service, path, filler = await start_service(), home.write(damaged), fill()
     assert "No space left" in (await fix(service, path))["skipped"][0]["reason"]
-    assert (path.read_bytes(), os.listdir(path.parent)) == (bytes(damaged), [path.name])
+    assert path.read_bytes() == bytes(damaged)
+    assert os.listdir(path.parent) == [path.name]
     filler.unlink()
     await repair_id(service, path)
-    assert (path.read_bytes(), await problems(service)) == (fixed(damaged), [])
+    assert path.read_bytes() == fixed(damaged)
+    assert await problems(service) == []
 
 
 async def test_a_read_only_transcript_waits_until_it_is_writable(home, start_service):
@@ -75,7 +77,8 @@ async def test_a_read_only_transcript_waits_until_it_is_writable(home, start_ser
     assert path.read_bytes() == bytes(broken_chain())
     path.chmod(0o600)
     await service.catch_up()
-    assert (path.read_bytes(), (await status(service))["errors"]) == (bytes(turns()), [])
+    assert path.read_bytes() == bytes(turns())
+    assert (await status(service))["errors"] == []
 
 
 @pytest.mark.parametrize(
@@ -111,7 +114,8 @@ async def test_a_corrupt_store_holds_up_no_repair_and_rebuild_cures_it(home, sta
     with pytest.raises(RiffdError, match="riffd rebuild"):
         await query(service, "SELECT * FROM repair")
     await perform(service, "rebuild", {})
-    assert (len(await query(service, "SELECT id FROM repair")), await problems(service)) == (2, [])
+    assert len(await query(service, "SELECT id FROM repair")) == 2
+    assert await problems(service) == []
 
 
 async def test_an_original_that_has_rotted_in_the_archive_is_saved_again_before_a_repair(home, start_service):
@@ -156,10 +160,8 @@ async def test_without_hard_links_a_rewrite_is_given_up_once_and_export_works(ho
     monkeypatch.setattr(os, "link", refuse)
     service, path = await start_service(), home.write(broken_chain())
     await service.catch_up()
-    assert ("hard link" in (await status(service))["waiting"][0]["reason"], os.listdir(home.project)) == (
-        True,
-        [path.name],
-    )
+    assert "hard link" in (await status(service))["waiting"][0]["reason"]
+    assert os.listdir(home.project) == [path.name]
     await service.worker.work()
     assert not service.worker.candidates
     await about(service, "export", path, output=str(home.path / "copy"))

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from riffd.api.dispatch import perform
 from riffd.errors import RiffdError
-from riffd.service.operations import perform
 from tests.acting import about, append, exported, problems, query, repair_id, undo
 from tests.builder import broken_chain, line_of, turns
 from tests.home import wait_for
@@ -50,7 +50,7 @@ async def test_an_append_does_not_hide_a_flipped_byte(home, start_service):
     await service.store.flush()
     flip(only(home, "archive/*/1.zst"))
     append(path, later_turns(3))
-    await service.sync.sync_now(str(path))
+    await service.scheduler.follow_now(str(path))
     await service.catch_up()
     path.unlink()
     assert await exported(service, path) == bytes(turns(3))
@@ -167,14 +167,14 @@ def test_with_the_whole_journal_lost_verify_blames_it_and_rebuild_keeps_the_last
 async def test_a_damaged_order_to_forget_deletes_nothing_else(home, start_service):
     service, gone, kept = await start_service(), home.write(turns()), home.write(turns())
     await service.catch_up()
-    keys = [service.archive.at(str(path)).key.encode() for path in (gone, kept)]
+    keys = [service.catalog.at(str(path)).key.encode() for path in (gone, kept)]
     await about(service, "forget", gone)
     kept.unlink()
     for name in JOURNALS:
         (home.data / name).write_bytes((home.data / name).read_bytes().replace(*keys))
     await (service := await start_service()).catch_up()
     assert await exported(service, kept) == bytes(turns())
-    assert service.archive.at(str(gone)) is None
+    assert service.catalog.at(str(gone)) is None
 
 
 async def test_a_session_that_the_archive_lost_keeps_its_rows_until_it_is_forgotten(home, start_service):

@@ -3,18 +3,17 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from riffd.archive.archive import Archive
 from riffd.damage_log import DamageLog
 from riffd.repair.editor import Editor, Proposal, replay
 from riffd.repair.journal import Journal
 from riffd.repair.plan import all_fixes, plan_repair
 from riffd.repair.undo import propose_undo
-from riffd.transcript.summary import Summary
-from riffd.watch.layout import Kind
+from riffd.sessions.catalog import Catalog
+from riffd.transcript.agent import Kind
 from tests.acting import append, fix, query, repair_id, undo
 from tests.builder import broken_chain, killed_in_a_call, line_of, turns
 from tests.damage import FAULTS, healthy_conversation, plant
-from tests.judging import loaded, records_in, rules_in, texts_in
+from tests.judging import INSPECTOR, loaded, records_in, rules_in, texts_in
 
 KINDS = "(SELECT kind, at FROM repair ORDER BY at).kind"
 
@@ -26,25 +25,27 @@ def test_undo_restores_the_bytes_the_mode_and_the_mtime(tmp_path_factory, seed, 
     path, damaged = folder / "session.jsonl", bytes(plant(healthy_conversation(rng), names, rng))
     path.write_bytes(damaged)
     path.chmod(0o640)
-    stamp = (0o100640, path.stat().st_mtime_ns)
+    mtime = path.stat().st_mtime_ns
     (folder / "archive").mkdir()
-    archive = Archive(folder / "archive", DamageLog(folder), lambda _: Summary())
+    archive = Catalog(folder, DamageLog(folder))
     editor = Editor(archive, Journal(folder / "journal"), folder, "origin")
-    entry = editor.archive.add(str(path), Kind.TRANSCRIPT)
+    entry = editor.catalog.add(str(path), Kind.TRANSCRIPT)
 
     def propose(file):
-        plan = plan_repair(file, all_fixes)
+        plan = plan_repair(file, INSPECTOR, all_fixes)
         return Proposal(plan.result, plan.fixed) if plan.fixed else None
 
     if repair := editor.change(entry, propose, "test", lambda: None):
-        with replay(editor.archive, repair) as result:
+        with replay(editor.catalog, repair) as result:
             assert result.read(0, result.size) == path.read_bytes() != damaged
-        assert (path.stat().st_mode, path.stat().st_mtime_ns) == stamp
+        assert path.stat().st_mode == 0o100640
+        assert path.stat().st_mtime_ns == mtime
         editor.change(
-            entry, lambda file: propose_undo(editor.archive, editor.journal, repair, file), "test", lambda: None
+            entry, lambda file: propose_undo(editor.catalog, editor.journal, repair, file), "test", lambda: None
         )
     assert path.read_bytes() == damaged
-    assert (path.stat().st_mode, path.stat().st_mtime_ns) == stamp
+    assert path.stat().st_mode == 0o100640
+    assert path.stat().st_mtime_ns == mtime
 
 
 def continue_from_the_end(path):

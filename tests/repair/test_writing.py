@@ -72,13 +72,15 @@ async def test_a_plan_for_bytes_that_have_changed_is_called_off(home, start_serv
     service, path, meddled = await start_service(), home.write(damaged), []
     before(monkeypatch, "check_unchanged", lambda: (meddle(path), meddled.append(path.read_bytes())))
     assert "during the repair" in (await fix(service, path))["skipped"][0]["reason"]
-    assert ([path.read_bytes()], os.listdir(path.parent), service.journal.changes) == (meddled, [path.name], {})
+    assert [path.read_bytes()] == meddled
+    assert os.listdir(path.parent) == [path.name]
+    assert service.journal.changes == {}
     assert await problems(service) == []
 
 
 async def test_the_client_is_looked_for_again_just_before_writing(home, start_service, monkeypatch):
     service, path = await start_service(), home.write(broken_chain())
-    before(monkeypatch, "stage", partial(home.register_client, path))
+    before(monkeypatch, "write_beside", partial(home.register_client, path))
     with pytest.raises(LiveError):
         await service.repairer.repair(str(path), lambda issue: True, "test")
     assert path.read_bytes() == bytes(broken_chain())
@@ -96,8 +98,8 @@ async def test_the_original_and_the_journal_entry_are_on_disk_before_the_write(h
 
     def look():
         (change,) = Journal(service.journal.path).unfinished.values()
-        entry = service.archive.entries[change.key]
-        with service.archive.open(entry, entry.version(change.version)) as original:
+        entry = service.catalog.entries[change.key]
+        with service.catalog.open(entry, entry.version(change.version)) as original:
             seen.extend([original.read(0, original.size), path.read_bytes()])
 
     before(monkeypatch, "commit", look)

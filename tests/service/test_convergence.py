@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
 from riffd.service.service import open_service
-from riffd.settings import load_settings
+from riffd.sessions.configured import load_settings
 from tests.acting import FULL_SIZE, append, problems, query
 from tests.builder import Transcript
 from tests.judging import records_in, report
@@ -88,14 +88,14 @@ class Files(RuleBasedStateMachine):
         return {path: data for path, data in files.items() if data and not report(data).foreign}
 
     def archived(self, entry, version):
-        with self.service.archive.open(entry, version) as stored:
+        with self.service.catalog.open(entry, version) as stored:
             return stored.read(0, stored.size)
 
     @rule()
     def converge(self):
         self.sync()
         for path, data in self.transcripts().items():
-            entry = self.service.archive.at(path)
+            entry = self.service.catalog.at(path)
             assert self.archived(entry, entry.current) == data
             of_the_file = tuple(issue for issue in entry.issues if issue.rule != "shortened-transcript")
             assert of_the_file == report(data).issues or not entry.summary.messages
@@ -108,7 +108,7 @@ class Files(RuleBasedStateMachine):
             assert [text for text in rows if text[:5] in ("USER_", "EDIT_")] == [
                 p for p in prompts if isinstance(p, str)
             ]
-        entries = self.service.archive.entries.values()
+        entries = self.service.catalog.entries.values()
         assert all(entry.on_disk == os.path.exists(entry.path) for entry in entries)
         versions = [self.archived(entry, version) for entry in entries for version in entry.versions]
         assert all(any(version.startswith(data) for version in versions) for data in self.ever_synced)

@@ -10,9 +10,9 @@ import sys
 import psutil
 import pytest
 
+from riffd.api.client import _PATIENCE_SECONDS
+from riffd.cli.unit import install, unit_path
 from riffd.errors import RiffdError
-from riffd.service.client import _PATIENCE_SECONDS
-from riffd.service.systemd import install, unit_path
 from tests.acting import append
 from tests.builder import broken_chain, killed_in_a_call, line_of, turns
 from tests.home import RIFFD, ROOT, wait_for
@@ -25,16 +25,20 @@ def test_a_transcript_changes_riffd_repairs_it_and_the_database_shows_it(home):
     client = home.register_client(path)
     append(path, b"".join(map(line_of, killed_in_a_call().records[5:])))
     wait_for(lambda: daemon.query("SELECT VALUE messages FROM session") == [7])
-    assert (path.read_bytes(), daemon.status()["issues_open"]) == (bytes(killed_in_a_call()), 0)
+    assert path.read_bytes() == bytes(killed_in_a_call())
+    assert daemon.status()["issues_open"] == 0
     client.kill()
     daemon.wait_until(repairs=1, issues_open=0)
     assert path.read_bytes() == fixed(killed_in_a_call())
     assert home.riffd("query", "--json", "SELECT VALUE actor FROM repair").json == ["daemon"]
     shown = home.riffd("status")
-    assert (shown.code, "missing-result" in shown.out, "not there yet" in shown.out) == (0, True, True)
+    assert shown.code == 0
+    assert "missing-result" in shown.out
+    assert "not there yet" in shown.out
 
     second = home.riffd("run")
-    assert (second.code, str(daemon.process.pid) in second.err) == (2, True)
+    assert second.code == 2
+    assert str(daemon.process.pid) in second.err
     processes = [psutil.Process(daemon.process.pid), *psutil.Process(daemon.process.pid).children()]
     assert [connection for process in processes for connection in process.net_connections("inet")] == []
     assert [path for path in [home.data, *home.data.rglob("*")] if path.stat().st_mode & 0o077] == []
@@ -55,11 +59,14 @@ def test_damage_in_a_live_session_is_announced_once_and_as_data(home):
     client = home.register_client(path)
     append(path, b"".join(map(line_of, broken_chain().records[10:])))
     alert = json.loads(wait_for(lambda: received.exists() and received.read_text()))
-    assert (alert["event"], alert["path"], alert["rule"]) == ("live_damage", str(path), "broken-chain")
+    assert alert["event"] == "live_damage"
+    assert alert["path"] == str(path)
+    assert alert["rule"] == "broken-chain"
     assert daemon.status()["warnings"] == [alert]
     client.kill()
     daemon.wait_until(repairs=1, warnings=[])
-    assert (daemon.log.count("WARNING"), received.read_text().count("\n")) == (1, 1)
+    assert daemon.log.count("WARNING") == 1
+    assert received.read_text().count("\n") == 1
     assert not (home.path / "pwned").exists()
 
 
@@ -98,7 +105,8 @@ def test_service_install_writes_a_unit_that_systemd_accepts(home):
     unit.write_text(text)
     verify = ["systemd-analyze", "--user", "verify", "--recursive-errors=no", unit]
     checked = home.spawn(verify, {"XDG_RUNTIME_DIR": home.path}, stderr=subprocess.PIPE)
-    assert (checked.communicate()[1], checked.returncode) == (b"", 0)
+    assert checked.communicate()[1] == b""
+    assert checked.returncode == 0
 
 
 def test_the_unit_does_not_hide_other_processes():

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
+from riffd.api.dispatch import perform
 from riffd.errors import RiffdError
 from riffd.service.data_folder import FORMATS
-from riffd.service.operations import perform
 from tests.acting import about, problems, repair_id
 from tests.builder import broken_chain, killed_in_a_call, turns
 from tests.old_data import FOLDER

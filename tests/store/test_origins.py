@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from riffd import system
-from riffd.service.operations import perform
+from riffd.api.dispatch import perform
 from tests.acting import about, append, exported, problems, query, repair_id
 from tests.builder import broken_chain, killed_in_a_call, line_of, result, turns
 

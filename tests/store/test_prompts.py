@@ -1,6 +1,6 @@
 import pytest
 
-from riffd.service.operations import perform
+from riffd.api.dispatch import perform
 from riffd.store.words import words_of
 from tests.builder import SESSION, Transcript, result, text
 

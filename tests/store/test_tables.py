@@ -2,8 +2,8 @@
 
 import pytest
 
+from riffd.api.dispatch import perform
 from riffd.errors import RiffdError
-from riffd.service.operations import perform
 from riffd.store import batch, schema
 from riffd.store.embedded import Embedded
 from riffd.store.rows import MESSAGE_CHARACTERS
@@ -18,8 +18,12 @@ async def test_a_repair_stores_its_audit_row_its_issue_and_the_fixed_conversatio
     service, path = await start_service(database=database), home.write(killed_in_a_call())
     repair = await repair_id(service, path)
     (row,) = await query(service, "SELECT *, session.path AS linked, issues.*.status AS statuses FROM repair")
-    assert (row["id"], row["kind"], row["rules"]) == (f"repair:{repair}", "repair", ["missing-result"])
-    assert (row["linked"], row["statuses"], row["actor"]) == (str(path), ["repaired"], "cli")
+    assert row["id"] == f"repair:{repair}"
+    assert row["kind"] == "repair"
+    assert row["rules"] == ["missing-result"]
+    assert row["linked"] == str(path)
+    assert row["statuses"] == ["repaired"]
+    assert row["actor"] == "cli"
     assert await query(service, "SELECT VALUE made_by_riffd FROM message") == [False] * 7 + [True]
     await about(service, "export", path.stem, output=str(home.path / "out"), from_database=True)
     assert (home.path / "out").read_bytes() == fixed(killed_in_a_call())
@@ -125,4 +129,5 @@ async def test_a_passing_fault_of_the_engine_costs_no_query(start_service, monke
         return faults.pop() if is_struck else await real(self, method, *params, **options)
 
     monkeypatch.setattr(Embedded, "call", call)
-    assert (await query(await start_service(), "RETURN 1"), faults) == (1, [])
+    assert await query(await start_service(), "RETURN 1") == 1
+    assert faults == []

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from riffd.stream.adk import AdkTracker
-from tests.repeats.texts import distinct_passages, examples, prose, splitters
+from tests.passages.texts import distinct_passages, examples, prose, splitters
 from tests.stream.test_manual import read_examples
 
 A = prose(1)
@@ -87,14 +87,16 @@ WEATHER = (["Let me ", "check.", call("Oslo"), call("Oslo")], ["All ", "good."])
 
 async def test_unfiltered_events_hold_everything_twice():
     events = await collect(start(runner_for(*WEATHER)))
-    assert (text_of(events), cities_of(events)) == ("Let me check." * 2 + "All good." * 2, ["Oslo"] * 4)
+    assert text_of(events) == "Let me check." * 2 + "All good." * 2
+    assert cities_of(events) == ["Oslo"] * 4
 
 
 @pytest.mark.parametrize("config", [STREAMING, RunConfig()], ids=["streaming", "whole responses"])
 async def test_each_text_call_and_result_is_passed_on_once_and_history_stays_whole(config):
     runner = runner_for(*WEATHER)
     events = await collect(AdkTracker("s").wrap_async(start(runner, config)))
-    assert (text_of(events), cities_of(events)) == ("Let me check.All good.", ["Oslo"] * 2)
+    assert text_of(events) == "Let me check.All good."
+    assert cities_of(events) == ["Oslo"] * 2
     assert sum(len(event.get_function_responses()) for event in events) == 2
     assert [event.is_final_response() for event in events] == [False] * (len(events) - 1) + [True]
     session = await runner.session_service.get_session(app_name=runner.app_name, user_id="u", session_id="s")
@@ -104,7 +106,8 @@ async def test_each_text_call_and_result_is_passed_on_once_and_history_stays_who
 def test_the_sync_runner_is_filtered_too():
     source = runner_for(*WEATHER).run(user_id="u", session_id="s", new_message=PROMPT, run_config=STREAMING)
     events = list(AdkTracker("s").wrap(source))
-    assert (text_of(events), cities_of(events)) == ("Let me check.All good.", ["Oslo"] * 2)
+    assert text_of(events) == "Let me check.All good."
+    assert cities_of(events) == ["Oslo"] * 2
 
 
 @examples
@@ -124,14 +127,16 @@ def test_text_is_shown_once_with_tool_calls_and_across_turns(texts, copies, cuts
     turns = [(text_of(events), cities_of(events)) for events in asyncio.run(two_turns())]
     assert turns == [(first + second, ["Oslo"]), (first, [])]
     assert [found.stage for found in tracker.events if found.stage != "stream"] == ["model"] * (copies - 1) + ["runner"]
-    assert (tracker.metrics.responses, tracker.metrics.errors) == (3, 0)
+    assert tracker.metrics.responses == 3
+    assert tracker.metrics.errors == 0
 
 
 async def test_thoughts_and_images_are_passed_on_once():
     image = types.Part.from_bytes(data=b"png", mime_type="image/png")
     runner = runner_for([types.Part(text="Hmm.", thought=True), "Here: ", image, "nice."])
     events = await collect(AdkTracker("s").wrap_async(start(runner)))
-    assert (text_of(events, thought=True), text_of(events)) == ("Hmm.", "Here: nice.")
+    assert text_of(events, thought=True) == "Hmm."
+    assert text_of(events) == "Here: nice."
     assert parts_of(events).count(image) == 1
 
 
@@ -153,7 +158,8 @@ async def test_what_was_held_is_passed_on_when_the_model_fails():
 
     with pytest.raises(ConnectionError):
         await consume()
-    assert (text_of(events), cities_of(events)) == (A + A[:50], ["Oslo"])
+    assert text_of(events) == A + A[:50]
+    assert cities_of(events) == ["Oslo"]
 
 
 async def test_advice_names_the_model_of_the_events():
@@ -173,7 +179,8 @@ def test_parallel_agents_may_say_the_same(split):
 def test_an_event_with_no_content_does_not_end_a_response():
     events = [event("One, ", partial=True), event(), event("two.", partial=True), event("One, two.")]
     passed = list(AdkTracker("s").wrap(events))
-    assert (text_of(passed), len(passed)) == ("One, two.", 4)
+    assert text_of(passed) == "One, two."
+    assert len(passed) == 4
 
 
 @pytest.mark.parametrize("boundary", [event(turn_complete=True), event(author="user")], ids=["turn end", "user"])

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from riffd.repeats.scanner import RepeatScanner
+from riffd.passages.scanner import RepeatScanner
 from riffd.stream import ResponseTracker
-from tests.repeats.texts import examples, passages, prose, splitters
+from tests.passages.texts import examples, passages, prose, splitters
 
 A = prose(1)
 
@@ -35,8 +35,8 @@ def test_text_goes_through_whole_and_in_order_wherever_detection_fails(text, spl
 @pytest.mark.parametrize(
     "target",
     [
-        "riffd.repeats.scanner.RepeatScanner.finish",
-        "riffd.repeats.detector.Detector.response",
+        "riffd.passages.scanner.RepeatScanner.finish",
+        "riffd.passages.detector.Detector.response",
         "riffd.stream._received.Received.add",
         "riffd.stream._tracker.advise",
         "riffd.stream._reports.Metrics.__add__",
@@ -58,7 +58,8 @@ def test_a_failing_log_handler_costs_neither_text_nor_the_event():
     tracker = ResponseTracker("s")
     with patch.object(logging.getLogger("riffd.stream"), "handlers", [Broken()]):
         assert "".join(tracker.wrap([A, A, " More."])) == A + " More."
-    assert (tracker.metrics.errors, len(tracker.events)) == (1, 1)
+    assert tracker.metrics.errors == 1
+    assert len(tracker.events) == 1
 
 
 def broken_stream():

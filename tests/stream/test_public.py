@@ -3,8 +3,8 @@ import random
 import pytest
 
 from riffd.stream import ResponseTracker
-from tests.repeats.texts import split
-from tests.repeats.transcripts import PUBLIC, assistant_texts
+from tests.passages.texts import split
+from tests.passages.transcripts import PUBLIC, assistant_texts
 
 pytestmark = pytest.mark.skipif(not PUBLIC.is_dir(), reason="../shared/transcripts/public is absent")
 
@@ -19,7 +19,8 @@ def texts():
 def test_every_real_text_comes_through_unchanged(texts):
     rng, tracker = random.Random(0), ResponseTracker("s")
     assert ["".join(tracker.wrap(split(text, rng))) for text in texts] == texts
-    assert (tracker.events, tracker.metrics.errors) == ([], 0)
+    assert tracker.events == []
+    assert tracker.metrics.errors == 0
 
 
 def test_real_texts_over_200_characters_are_caught_when_doubled(texts):

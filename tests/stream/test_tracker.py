@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from riffd.repeats.passages import MAX_PASSAGE
+from riffd.passages.prose import MAX_PASSAGE
 from riffd.stream import ResponseTracker
-from tests.repeats.texts import HONEST, distinct_passages, examples, passages, prose, reworded, splitters
+from tests.passages.texts import HONEST, distinct_passages, examples, passages, prose, reworded, splitters
 
 A, B = prose(1), prose(2)
 
@@ -193,7 +193,8 @@ def test_a_final_chunk_loses_nothing_new(chunks, final, shown):
 
 def test_an_aggregate_is_recognised_beyond_the_remembered_length():
     text, tracker = A + "x" * 2 * MAX_PASSAGE, ResponseTracker("s")
-    assert (tracker.feed(text), tracker.feed(text + "!", final=True)) == (text, "!")
+    assert tracker.feed(text) == text
+    assert tracker.feed(text + "!", final=True) == "!"
 
 
 def test_late_and_revised_cumulative_chunks_lose_nothing():
@@ -226,7 +227,8 @@ def test_reports_describe_the_response_and_serialise():
         "model": "some-model",
         "temperature": 0.2,
     }
-    assert (event["position"], event["preview"]) == (len(A), A[:100])
+    assert event["position"] == len(A)
+    assert event["preview"] == A[:100]
     assert "some-model" in event["advice"]
     assert "temperature=0.2" in event["advice"]
     assert metrics == {
@@ -273,5 +275,5 @@ def test_misuse_is_refused():
 def test_the_library_imports_neither_the_daemon_nor_the_database_nor_adk():
     program = "import sys, riffd.stream.adk; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
-    assert {name.split(".")[1] for name in modules if name.startswith("riffd.")} == {"repeats", "stream"}
+    assert {name.split(".")[1] for name in modules if name.startswith("riffd.")} == {"passages", "stream"}
     assert not {"surrealdb", "google.adk", "loguru", "anyio"} & set(modules)

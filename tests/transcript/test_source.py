@@ -25,7 +25,8 @@ def test_splices_on_splices_equal_editing_the_bytes(original, data):
         splices = draw_splices(data, len(expected))
         patched, expected = patched.then(splices), spliced(expected, splices)
         start = data.draw(st.integers(0, len(expected)))
-        assert (patched.size, patched.read(start, 7)) == (len(expected), expected[start : start + 7])
+        assert patched.size == len(expected)
+        assert patched.read(start, 7) == expected[start : start + 7]
         assert spliced(original, patched.splices) == expected
 
 

@@ -7,7 +7,7 @@ import anyio
 import httpx
 
 from riffd.service.service import open_service
-from riffd.settings import load_settings
+from riffd.sessions.configured import load_settings
 from riffd.web.app import create_app
 from tests.home import RIFFD
 

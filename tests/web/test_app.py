@@ -68,7 +68,8 @@ async def test_a_bad_request_says_what_is_wrong():
             (f"/sessions?q={'+'.join(map(str, range(40)))}", 400, "at most 32 words"),
         ]:
             response = await client.get(path)
-            assert (response.status_code, message in response.text) == (code, True), path
+            assert response.status_code == code, path
+            assert message in response.text, path
         assert (await client.post("/repairs")).status_code == 405
 
 

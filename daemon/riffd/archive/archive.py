@@ -6,19 +6,19 @@ import re
 import shutil
 import time
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from itertools import count, islice
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import msgspec
 import zstandard
 from msgspec.structs import replace
 
 from riffd import durable
-from riffd.archive.entry import Entry, Version
 from riffd.archive.frames import (
-    MARK_BYTES,
+    SEEK_POINT_BYTES,
     DamagedArchiveError,
     StoredVersion,
     compress,
@@ -26,94 +26,80 @@ from riffd.archive.frames import (
     open_version,
     survey,
 )
+from riffd.archive.manifest import Manifest, Version
 from riffd.damage_log import DamageLog
 from riffd.errors import RiffdError
 from riffd.transcript.source import Source, chunks
-from riffd.transcript.summary import Summary
-from riffd.watch.layout import Kind
-from riffd.watch.tailer import OpenFile, Tail
 
 # The first is rewritten with every append, too often to flush. The second is flushed when it matters.
 INDEX_NAMES = ("index.json", "index.spare.json")
 _VERSION_NAME = re.compile(r"([1-9]\d*)\.zst")
 _NOTHING = Version(0, 0, 0, "", 0.0)
-_decode_entry = msgspec.json.Decoder(Entry).decode
+_M = TypeVar("_M", bound=Manifest)
 
 
 class Appender:
-    """Keeps the place in a growing file, so that an append costs its own size."""
+    """Keeps the place in a file that is known to have only grown, so that an append costs its own size."""
 
     def __init__(self) -> None:
-        self.tail = Tail()
-        self.hasher = hashlib.sha256()
-        self.version: Version | None = None
-
-    def read(self, file: OpenFile, end: int | None = None) -> Iterator[bytes]:
-        for data in self.tail.read(file, end):
-            self.hasher.update(data)
-            yield data
+        self.reset()
 
     def reset(self) -> None:
-        self.tail, self.hasher, self.version = Tail(), hashlib.sha256(), None
+        self.offset, self.hasher = 0, hashlib.sha256()
+        self.version: Version | None = None
+
+    def read(self, file: Source, end: int | None = None) -> Iterator[bytes]:
+        for data in chunks(file, self.offset, end):
+            self.hasher.update(data)
+            self.offset += len(data)
+            yield data
 
 
-class Archive:
-    """Opening it only reads. `summarise` describes a version that the index has lost."""
+class Archive(Generic[_M]):
+    """Opening it only reads."""
 
-    def __init__(self, folder: Path, damage: DamageLog, summarise: Callable[[Source], Summary]) -> None:
+    def __init__(self, folder: Path, damage: DamageLog, manifest_type: type[_M]) -> None:
         self.folder = folder
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, _M] = {}
         self.without_index: set[str] = set()
         """Folders of which neither index can be read."""
-        self.on_spare: list[Entry] = []
+        self.on_spare: list[_M] = []
         """Entries that were loaded from their spare index, which may be behind."""
         self._damage = damage
-        self._summarise = summarise
-        self._by_path: dict[str, Entry] = {}
+        self._decode = msgspec.json.Decoder(manifest_type).decode
         self._appending: set[str] = set()
         for key in (name for name in os.listdir(folder) if not name.startswith(".")):
             if (entry := self.read_index(key, INDEX_NAMES[0])) is None:
                 if (entry := self.read_index(key, INDEX_NAMES[1])) is None:
                     self.without_index.add(key)
                     continue
-                entry.checked_with = ""
                 self.on_spare.append(entry)
-            self.entries[key] = self._by_path[entry.path] = entry
+            self.entries[key] = entry
 
-    def read_index(self, key: str, name: str) -> Entry | None:
+    def read_index(self, key: str, name: str) -> _M | None:
         try:
             with open(f"{self.folder}/{key}/{name}", "rb", buffering=0) as index:
-                entry = _decode_entry(data := index.readall())
+                entry = self._decode(data := index.readall())
         except (OSError, UnicodeDecodeError, msgspec.DecodeError):
             return None
         return entry if entry.key == key and not durable.fails_checksum(data) else None
-
-    def at(self, path: str) -> Entry | None:
-        return self._by_path.get(path)
-
-    def sessions(self) -> list[Entry]:
-        return [entry for entry in list(self.entries.values()) if entry.is_session]
-
-    def belonging_to(self, main: Entry) -> list[Entry]:
-        """A session's subagents and side files."""
-        return [entry for entry in list(self.entries.values()) if entry is not main and entry.owner == main.path]
 
     def copies_without_index(self, paths: Iterable[str]) -> dict[str, str]:
         """Which of these files each folder without an index was made for."""
         return {key: path for path in paths for key in islice(_keys_for(path), 4) if key in self.without_index}
 
-    def add(self, path: str, kind: Kind, retired_keys: Container[str] = (), key: str | None = None) -> Entry:
-        taken = (self.entries, self.without_index, retired_keys)
-        key = key or next(key for key in _keys_for(path) if not any(key in keys for keys in taken))
-        self.without_index.discard(key)
-        entry = self.entries[key] = self._by_path[path] = Entry(key, path, kind, verified_at=time.time())
-        return entry
+    def new_key(self, path: str, retired: Container[str]) -> str:
+        return next(
+            key
+            for key in _keys_for(path)
+            if not any(key in keys for keys in (self.entries, self.without_index, retired))
+        )
 
-    def move(self, entry: Entry, path: str) -> None:
-        del self._by_path[entry.path]
-        entry.path, self._by_path[path] = path, entry
+    def count_messages(self, entry: _M, found: Version) -> int:
+        """Of a version that the index had lost."""
+        return 0
 
-    def save(self, entry: Entry, *, sync: bool = False) -> None:
+    def save(self, entry: _M, *, sync: bool = False) -> None:
         """`sync` is for an entry that could not be made again from its file."""
         index = [durable.with_checksum(msgspec.json.encode(entry))]
         main, spare = (f"{self.folder}/{entry.key}/{name}" for name in INDEX_NAMES)
@@ -122,34 +108,34 @@ class Archive:
             durable.write_durably(spare, index, sync=sync, scratch=self.folder)
         durable.write_durably(main, index, sync=False, scratch=self.folder)
 
-    def _make_folder(self, entry: Entry) -> None:
+    def _make_folder(self, entry: _M) -> None:
         """Never its parents: a data folder that was deleted is not to come back in part."""
         (self.folder / entry.key).mkdir(0o700, exist_ok=True)
 
     def remove(self, key: str) -> None:
         self.without_index.discard(key)
-        if (entry := self.entries.pop(key, None)) is not None:
-            self._by_path.pop(entry.path, None)
+        self.entries.pop(key, None)
         with suppress(FileNotFoundError):
             shutil.rmtree(self.folder / key)
 
-    def path_of(self, entry: Entry, version: Version) -> Path:
+    def path_of(self, entry: _M, version: Version) -> Path:
         return self.folder / f"{entry.key}/{version.number}.zst"
 
     def open(
-        self, entry: Entry, version: Version, size: int | None = None, extra_mark: tuple[int, int] = (0, 0)
+        self, entry: _M, version: Version, size: int | None = None, seek_point: tuple[int, int] = (0, 0)
     ) -> AbstractContextManager[StoredVersion]:
-        return open_version(self.path_of(entry, version), version, size, extra_mark)
+        return open_version(self.path_of(entry, version), version, size, seek_point)
 
-    def update(self, entry: Entry, file: OpenFile, appender: Appender) -> Iterator[None]:
+    def update(self, entry: _M, file: Source, appender: Appender, messages: int) -> Iterator[None]:
         """Copy what is new, pausing after each chunk. A file that has not just grown gets a new version.
 
         The entry changes only at the end, and the caller saves it.
         """
         if appender.version is None or not self._is_as_written(entry, appender.version):
             self.recover_unlisted(entry)
-        version = entry.current if self._can_extend(entry, entry.current) else None
-        if version is None or version is not appender.version or not appender.tail.continues_in(file):
+        if (version := entry.current) and getattr(self._stat(entry, version), "st_size", None) != version.stored:
+            version = None
+        if version is None or version is not appender.version:
             appender.reset()
             if version is not None and version.size <= file.size:
                 for _ in appender.read(file, version.size):
@@ -158,41 +144,33 @@ class Archive:
                 appender.reset()
                 version = None
         appender.version = version
-        if appender.tail.offset < file.size:
-            yield from self._append(entry, file, appender)
+        if appender.offset < file.size:
+            yield from self._append(entry, file, appender, messages)
 
-    def _stat(self, entry: Entry, version: Version) -> os.stat_result | None:
+    def _stat(self, entry: _M, version: Version) -> os.stat_result | None:
         try:
             return os.stat(f"{self.folder}/{entry.key}/{version.number}.zst")
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def _can_extend(self, entry: Entry, version: Version | None) -> bool:
-        return (
-            version is not None
-            and (status := self._stat(entry, version)) is not None
-            and status.st_size == version.stored
-        )
-
-    def _is_as_written(self, entry: Entry, version: Version) -> bool:
+    def _is_as_written(self, entry: _M, version: Version) -> bool:
         status = self._stat(entry, version)
         written_at = max(version.saved_at, entry.verified_at)
         return status is not None and status.st_size == version.stored and status.st_ctime <= written_at
 
-    def _files_of(self, entry: Entry) -> dict[int, os.stat_result]:
+    def _files_of(self, entry: _M) -> dict[int, os.stat_result]:
         try:
             with os.scandir(f"{self.folder}/{entry.key}") as files:
                 return {int(name[1]): file.stat() for file in files if (name := _VERSION_NAME.fullmatch(file.name))}
         except (FileNotFoundError, NotADirectoryError):
             return {}
 
-    def looks_untouched(self, entry: Entry) -> bool:
+    def looks_untouched(self, entry: _M) -> bool:
         """From sizes and times alone, so it misses a disk that rots."""
-        return all(self._is_as_written(entry, v) for v in entry.versions) and len(self._files_of(entry)) == len(
-            entry.versions
-        )
+        has_no_others = len(self._files_of(entry)) == len(entry.versions)
+        return has_no_others and all(self._is_as_written(entry, version) for version in entry.versions)
 
-    def recover_unlisted(self, entry: Entry) -> None:
+    def recover_unlisted(self, entry: _M) -> None:
         """Take up every intact frame that the index does not know of: it is behind after a crash or a rollback."""
         if entry.key in self._appending:
             return
@@ -204,13 +182,9 @@ class Archive:
                 continue
             found = survey(path := self.folder / entry.key / f"{number}.zst", number)
             if found.stored > (listed or _NOTHING).stored and (
-                not listed or self.holds(entry, found, listed.size, listed.sha256)
+                not listed or self.starts_with(entry, found, listed.size, listed.sha256)
             ):
-                with self.open(entry, found) as stored:
-                    summary = self._summarise(stored) if entry.kind is Kind.TRANSCRIPT else Summary()
-                self._list(entry, listed := replace(found, messages=summary.messages))
-                if listed is entry.current:
-                    entry.summary, entry.checked_with = summary, ""
+                self._list(entry, listed := replace(found, messages=self.count_messages(entry, found)))
             if status.st_size > found.stored == (listed or _NOTHING).stored:
                 self._cut_off(path, found.stored)
 
@@ -229,24 +203,24 @@ class Archive:
         )
 
     @staticmethod
-    def _list(entry: Entry, version: Version) -> None:
+    def _list(entry: _M, version: Version) -> None:
         others = (other for other in entry.versions if other.number != version.number)
         entry.versions = sorted([*others, version], key=lambda each: each.number)
         entry.last_number = max(entry.last_number, version.number)
 
-    def _append(self, entry: Entry, file: OpenFile, appender: Appender) -> Iterator[None]:
+    def _append(self, entry: _M, file: Source, appender: Appender, messages: int) -> Iterator[None]:
         """Extend the appender's version, or start a new one if it has none."""
         base = appender.version or replace(_NOTHING, number=entry.last_number + 1)
         appender.version = None  # Until the copy is complete, the appender is ahead of the archive.
-        size, stored, marks = base.size, base.stored, list(base.marks)
+        size, stored, seek_points = base.size, base.stored, list(base.seek_points)
         if not stored:
             self._make_folder(entry)
         with durable.opened(self.path_of(entry, base), os.O_WRONLY | os.O_CREAT | os.O_APPEND) as descriptor:
             self._appending.add(entry.key)
             try:
                 for data in appender.read(file):
-                    if size - (marks[-1][0] if marks else 0) >= MARK_BYTES:
-                        marks.append((size, stored))
+                    if size - (seek_points[-1][0] if seek_points else 0) >= SEEK_POINT_BYTES:
+                        seek_points.append((size, stored))
                     frame = compress(data)
                     durable.write_all(descriptor, frame)
                     size, stored = size + len(data), stored + len(frame)
@@ -258,11 +232,11 @@ class Archive:
                 raise
             finally:
                 self._appending.discard(entry.key)
-        sha256, messages = appender.hasher.hexdigest(), entry.summary.messages
-        appender.version = Version(base.number, size, stored, sha256, time.time(), messages, tuple(marks))
+        sha256 = appender.hasher.hexdigest()
+        appender.version = Version(base.number, size, stored, sha256, time.time(), messages, tuple(seek_points))
         self._list(entry, appender.version)
 
-    def rewrite(self, entry: Entry, version: Version, source: Source) -> None:
+    def rewrite(self, entry: _M, version: Version, source: Source) -> None:
         """Make a version's file anew, from a source that starts with its bytes."""
         path = self.path_of(entry, version)
         if (status := self._stat(entry, version)) is not None and status.st_size > version.stored:
@@ -272,12 +246,15 @@ class Archive:
         self._list(entry, replace(survey(path, version.number), saved_at=version.saved_at, messages=version.messages))
         self.save(entry, sync=True)
 
-    def secure(self, entry: Entry, file: OpenFile, sha256: str) -> Version:
+    def secure(self, entry: _M, file: Source, sha256: str, messages: int) -> Version:
         """Return a version that is on the disk and has been read back as exactly these bytes."""
         # A copy that has rotted is followed by a fresh one.
-        for copying in (self.update(entry, file, Appender()), self._append(entry, file, Appender())):
+        for copying in (
+            self.update(entry, file, Appender(), messages),
+            self._append(entry, file, Appender(), messages),
+        ):
             deque(copying, maxlen=0)
-            if (version := entry.current) is not None and self.holds(entry, version, file.size, sha256):
+            if (version := entry.current) is not None and self.starts_with(entry, version, file.size, sha256):
                 break
         else:
             raise RiffdError("it changed while its original was being saved")
@@ -286,12 +263,12 @@ class Archive:
         durable.flush(self.folder)
         return version
 
-    def holds(self, entry: Entry, version: Version, size: int, sha256: str) -> bool:
+    def starts_with(self, entry: _M, version: Version, size: int, sha256: str) -> bool:
         """Whether the version starts with `size` bytes that have this hash."""
         return deque(self.checking(entry, version, size, sha256), maxlen=1)[0]
 
-    def checking(self, entry: Entry, version: Version, size: int, sha256: str) -> Iterator[bool]:
-        """`holds`, with a pause after each chunk. The last value is the answer."""
+    def checking(self, entry: _M, version: Version, size: int, sha256: str) -> Iterator[bool]:
+        """`starts_with`, with a pause after each chunk. The last value is the answer."""
         hasher = hashlib.sha256()
         with suppress(DamagedArchiveError), self.open(entry, version, size) as stored:
             for data in chunks(stored):
@@ -299,23 +276,23 @@ class Archive:
                 yield False
         yield hasher.hexdigest() == sha256
 
-    def is_intact(self, entry: Entry, version: Version) -> bool:
+    def is_intact(self, entry: _M, version: Version) -> bool:
         if (status := self._stat(entry, version)) is None or status.st_size < version.stored:
             return False
-        return self.holds(entry, version, version.size, version.sha256)
+        return self.starts_with(entry, version, version.size, version.sha256)
 
-    def save_patch(self, entry: Entry, change_id: str, data: bytes) -> None:
+    def save_patch(self, entry: _M, change_id: str, data: bytes) -> None:
         """Keep the bytes that a repair writes. They may quote the conversation, so the journal cannot."""
         durable.write_durably(self._patch_path(entry.key, change_id), [compress(data)], scratch=self.folder)
 
-    def patch(self, entry: Entry, change_id: str) -> bytes:
+    def patch(self, entry: _M, change_id: str) -> bytes:
         path = self._patch_path(entry.key, change_id)
         try:
             return decompress(path.read_bytes())
         except (FileNotFoundError, zstandard.ZstdError):
             raise DamagedArchiveError(path, "is missing or corrupt") from None
 
-    def patch_ids(self, entry: Entry) -> list[str]:
+    def patch_ids(self, entry: _M) -> list[str]:
         return [path.stem.removeprefix("patch-") for path in (self.folder / entry.key).glob("patch-*.zst")]
 
     def drop_patch(self, key: str, change_id: str) -> None:
@@ -324,7 +301,7 @@ class Archive:
     def _patch_path(self, key: str, change_id: str) -> Path:
         return self.folder / key / f"patch-{change_id}.zst"
 
-    def drop_version(self, entry: Entry, version: Version) -> None:
+    def drop_version(self, entry: _M, version: Version) -> None:
         entry.versions = [other for other in entry.versions if other is not version]
         self.save(entry, sync=True)
         durable.remove(self.path_of(entry, version))

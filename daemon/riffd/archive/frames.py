@@ -10,11 +10,11 @@ from typing import BinaryIO
 
 import zstandard
 
-from riffd.archive.entry import Version
+from riffd.archive.manifest import Version
 from riffd.errors import RiffdError
 from riffd.transcript.source import CHUNK_BYTES
 
-MARK_BYTES = 4 << 20
+SEEK_POINT_BYTES = 4 << 20
 _PIECE_BYTES = 1 << 16
 
 
@@ -33,14 +33,14 @@ def decompress(frames: bytes) -> bytes:
 
 
 class StoredVersion:
-    """A source that is quick to read forwards. Reading backwards starts again from the nearest mark."""
+    """A source that is quick to read forwards. Reading backwards starts again from the nearest point."""
 
-    def __init__(self, file: BinaryIO, version: Version, size: int, extra_mark: tuple[int, int]) -> None:
+    def __init__(self, file: BinaryIO, version: Version, size: int, seek_point: tuple[int, int]) -> None:
         self.size = size
         self._file = file
-        # A version that was healed has other frames, and a mark from before that points into one.
-        is_frame = any(extra_mark) and os.pread(file.fileno(), 4, extra_mark[1]) == zstandard.FRAME_HEADER
-        self._marks = sorted({(0, 0), *version.marks, extra_mark if is_frame else (0, 0)})
+        # A version that was healed has other frames, and a point from before that points into one.
+        is_frame = any(seek_point) and os.pread(file.fileno(), 4, seek_point[1]) == zstandard.FRAME_HEADER
+        self._seek_points = sorted({(0, 0), *version.seek_points, seek_point if is_frame else (0, 0)})
         self._reader: zstandard.ZstdDecompressionReader | None = None
         self._start = 0
         self._buffer = b""
@@ -56,12 +56,12 @@ class StoredVersion:
         return b"".join(parts)
 
     def _load(self, offset: int) -> None:
-        mark, frame = self._marks[bisect_right(self._marks, offset, key=lambda each: each[0]) - 1]
-        if self._reader is None or offset < self._start or mark > self._start + len(self._buffer):
+        point, frame = self._seek_points[bisect_right(self._seek_points, offset, key=lambda each: each[0]) - 1]
+        if self._reader is None or offset < self._start or point > self._start + len(self._buffer):
             self._file.seek(frame, os.SEEK_SET)
             decompressor = zstandard.ZstdDecompressor()
             self._reader = decompressor.stream_reader(self._file, read_across_frames=True, closefd=False)
-            self._start, self._buffer = mark, b""
+            self._start, self._buffer = point, b""
         while self._start + len(self._buffer) <= offset:
             self._start += len(self._buffer)
             try:
@@ -74,17 +74,17 @@ class StoredVersion:
 
 @contextmanager
 def open_version(
-    path: Path, version: Version, size: int | None = None, extra_mark: tuple[int, int] = (0, 0)
+    path: Path, version: Version, size: int | None = None, seek_point: tuple[int, int] = (0, 0)
 ) -> Iterator[StoredVersion]:
     if not path.is_file():
         raise DamagedArchiveError(path, "is missing")
     with path.open("rb", buffering=0) as file:
-        yield StoredVersion(file, version, version.size if size is None else size, extra_mark)
+        yield StoredVersion(file, version, version.size if size is None else size, seek_point)
 
 
 def survey(path: Path, number: int) -> Version:
     """The version that a file's leading intact frames make up, worked out without an index."""
-    hasher, size, stored, marks, unused = sha256(), 0, 0, list[tuple[int, int]](), b""
+    hasher, size, stored, seek_points, unused = sha256(), 0, 0, list[tuple[int, int]](), b""
     with path.open("rb") as file, suppress(zstandard.ZstdError):
         while True:
             frame, parts = zstandard.ZstdDecompressor().decompressobj(), []
@@ -93,8 +93,8 @@ def survey(path: Path, number: int) -> Version:
                 unused = frame.unused_data
             if not frame.eof:
                 break
-            if size - (marks[-1][0] if marks else 0) >= MARK_BYTES:
-                marks.append((size, stored))
+            if size - (seek_points[-1][0] if seek_points else 0) >= SEEK_POINT_BYTES:
+                seek_points.append((size, stored))
             hasher.update(data := b"".join(parts))
             size, stored = size + len(data), file.tell() - len(unused)
-    return Version(number, size, stored, hasher.hexdigest(), path.stat().st_mtime, marks=tuple(marks))
+    return Version(number, size, stored, hasher.hexdigest(), path.stat().st_mtime, seek_points=tuple(seek_points))

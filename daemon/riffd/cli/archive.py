@@ -5,8 +5,9 @@ import sys
 
 import click
 
+from riffd.api.results import Erased, Located, Restored, Sessions
 from riffd.cli import completion, output
-from riffd.cli.output import Part, View, ago, json_option, say, short_path, short_session
+from riffd.cli.output import Part, ago, json_option, say, short_path, short_session
 from riffd.text import counted, size_in_words
 
 _version_option = click.option(
@@ -27,7 +28,7 @@ def sessions(archived: bool, subagents: bool, versions: bool, limit: int | None,
     output.show(result, as_json, lambda result: _show_sessions(result, archived, versions))
 
 
-def _show_sessions(result: View, archived: bool, versions: bool) -> None:
+def _show_sessions(result: Sessions, archived: bool, versions: bool) -> None:
     for note in result["notes"]:
         say((note, "yellow"), stderr=True)
     if not result["sessions"]:
@@ -66,7 +67,7 @@ def restore(session: str, version: int | None, force: bool, as_json: bool) -> No
     output.show(result, as_json, _show_restored)
 
 
-def _show_restored(result: View) -> None:
+def _show_restored(result: Restored) -> None:
     for path in result["restored"]:
         say(("Restored ", "bold green"), short_path(path))
     if not result["restored"]:
@@ -135,7 +136,7 @@ def forget(session: str, yes: bool, lift: bool, as_json: bool) -> int:
     return 0
 
 
-def _show_forgotten(result: View) -> None:
+def _show_forgotten(result: Erased) -> None:
     say(("Forgot ", "bold green"), f"{short_path(result['path'])} ({counted(len(result['files']), 'archived file')}).")
     say(
         "riffd will not archive or repair it again, unless you run `riffd forget --lift`.",
@@ -145,6 +146,6 @@ def _show_forgotten(result: View) -> None:
         say(("The database is unavailable. Its rows go as soon as it is back.", "yellow"))
 
 
-def _show_lifted(result: View) -> None:
+def _show_lifted(result: Located) -> None:
     fate = "It is archived and repaired again." if result["on_disk"] else "It will be archived if it comes back."
     say(f"{short_path(result['path'])} is no longer forgotten. {fate}")

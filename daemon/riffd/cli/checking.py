@@ -2,35 +2,18 @@
 
 import os
 import shlex
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
 
+from riffd.api.results import BranchView, Explanation, Prospect
 from riffd.cli import completion, output
 from riffd.cli.output import View, json_option, say, short_path
 from riffd.errors import RiffdError
 from riffd.text import counted
 
 if TYPE_CHECKING:
-    from riffd.service.scanning import Scanned
-    from riffd.settings import Settings
-
-
-def scan_places(places: Sequence[str], settings: "Settings") -> list["Scanned"]:
-    from riffd import paths
-    from riffd.rules.registry import enabled_rules
-    from riffd.service.losses import pasts_on_record
-    from riffd.service.scanning import find_transcripts, scan_files
-    from riffd.watch.clients import Clients
-
-    sizes, scanned = find_transcripts(places, settings.exclude)
-    done, total, pasts = 0, sum(sizes.values()), pasts_on_record(paths.data_folder(), sizes)
-    with output.progress("Scanning", total) as advance:
-        for file in scan_files(sizes, enabled_rules(settings.rules.disabled), Clients(0, settings.watch), pasts):
-            scanned.append(file)
-            advance(done := done + file.size, total)
-    return scanned
+    from riffd.sessions.scanning import Scanned
 
 
 @click.command()
@@ -41,14 +24,16 @@ def scan(paths: tuple[str, ...], as_json: bool) -> int:
 
     PATH is a transcript or a folder. Without one, the watched folders are checked.
     """
-    from riffd.service.views import issue_view
-    from riffd.settings import load_settings
+    from riffd.api.scan import scan_places
+    from riffd.api.views import issue_view
+    from riffd.sessions.configured import load_settings
 
     settings = load_settings()
     places = list(paths) or [str(folder) for folder in settings.watch if folder.exists()]
     if not places:
         say(f"{settings.watch[0]} does not exist, so there is nothing to scan.", stderr=True)
-    scanned = scan_places(places, settings)
+    with output.progress("Scanning", None) as advance:
+        scanned = scan_places(places, settings, advance)
     skipped = [file for file in scanned if file.skipped is not None]
 
     def is_error(file: "Scanned") -> bool:
@@ -90,7 +75,7 @@ def explain(session: str, as_json: bool) -> None:
     output.show(output.ask("explain", session=session, cwd=output.working_folder()), as_json, _show_explanation)
 
 
-def _show_explanation(result: View) -> None:
+def _show_explanation(result: Explanation) -> None:
     target = shlex.quote(short_path(result["path"]).replace("~/", os.path.expanduser("~/"), 1))
     say((f"Session {result['session']}", "bold"), f"  {result['title']}" if result["title"] else "")
     say((short_path(result["path"]), "dim"))
@@ -118,18 +103,18 @@ def _show_explanation(result: View) -> None:
         say("Resume it with: ", (result["resume"], "cyan"))
 
 
-def _show_loading(result: View) -> None:
+def _show_loading(result: Explanation) -> None:
     style = "bold yellow" if result["messages_lost"] else "bold"
     say(
         (f"A resume would load {result['messages_loaded']:,} of {counted(result['messages_total'], 'message')}.", style)
     )
-    for key, fate in (
-        ("messages_lost", "lost to damage"),
-        ("messages_compacted", "summarised by a compaction"),
-        ("messages_on_other_branches", "on other branches"),
+    for number, fate in (
+        (result["messages_lost"], "lost to damage"),
+        (result["messages_compacted"], "summarised by a compaction"),
+        (result["messages_on_other_branches"], "on other branches"),
     ):
-        if result[key]:
-            say(f"  {result[key]:,} {'is' if result[key] == 1 else 'are'} {fate}.")
+        if number:
+            say(f"  {number:,} {'is' if number == 1 else 'are'} {fate}.")
     if any(issue["severity"] == "blocks_resume" for issue in result["issues"]):
         say("  Depending on the client's version, the API may refuse it altogether.")
     elif not result["messages_lost"] and any(issue["rule"] == "broken-chain" for issue in result["issues"]):
@@ -138,7 +123,7 @@ def _show_loading(result: View) -> None:
     say(("What is wrong", "bold") if result["issues"] else ("Nothing is wrong with it.", "green"))
 
 
-def _show_outcome(outcome: View | None, command: str) -> None:
+def _show_outcome(outcome: Prospect | None, command: str) -> None:
     if outcome is None:
         return
     say()
@@ -154,7 +139,7 @@ def _show_outcome(outcome: View | None, command: str) -> None:
         say("  It discards nothing, and `riffd undo` takes it back.")
 
 
-def _show_branches(branches: list[View]) -> None:
+def _show_branches(branches: list[BranchView]) -> None:
     if len(branches) < 2:
         return
     say()
@@ -179,9 +164,9 @@ def _show_branches(branches: list[View]) -> None:
 @json_option
 def rules(name: str | None, as_json: bool) -> None:
     """List the rules, or describe one."""
-    from riffd.rules.registry import RULES
+    from riffd.agents import all_rules
 
-    chosen = [rule for rule in sorted(RULES, key=lambda rule: rule.name) if name in (None, rule.name)]
+    chosen = [rule for rule in all_rules() if name in (None, rule.name)]
     if not chosen:
         raise RiffdError(f"there is no rule {name!r}; `riffd rules` lists them")
     views = [

@@ -9,14 +9,16 @@ from riffd.errors import RiffdError
 
 def sessions(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
     """Those on the disk, and with a daemon running those in the archive too."""
-    from riffd.service.client import ask_daemon
-    from riffd.settings import load_settings
-    from riffd.watch.layout import Kind, Scope, owner_of, session_id_of
+    from riffd.api.client import ask_daemon
+    from riffd.sessions.configured import load_settings
+    from riffd.sessions.places import owner_of, session_id_of
+    from riffd.sessions.scope import Scope
+    from riffd.transcript.agent import Kind
 
     ids: set[str] = set()
     with suppress(RiffdError, OSError):
         scope = Scope(load_settings().watch)
-        paths = (file.path for file in scope.files(lambda _: None) if scope.kind_of(file.path) is Kind.TRANSCRIPT)
+        paths = (file.path for file in scope.files() if scope.kind_of(file.path) is Kind.TRANSCRIPT)
         ids.update(session_id_of(path) for path in paths if not owner_of(path))
         ids.update(session["id"] for session in ask_daemon("sessions", archived=True)["sessions"])
     return sorted(each for each in ids if each.startswith(start) and each.isprintable())
@@ -32,6 +34,6 @@ def repairs(context: click.Context, parameter: click.Parameter, start: str) -> l
 
 
 def rules(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    from riffd.rules.registry import RULES
+    from riffd.agents import all_rules
 
-    return sorted(rule.name for rule in RULES if rule.name.startswith(start))
+    return sorted(rule.name for rule in all_rules() if rule.name.startswith(start))

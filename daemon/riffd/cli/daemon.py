@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from riffd.api.results import ChangeView, Exclusion, Status
 from riffd.cli import output
 from riffd.cli.output import Part, View, ago, json_option, say, short_path, short_session
 from riffd.text import counted, size_in_words
@@ -21,8 +22,11 @@ def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> 
 
     import anyio
 
-    from riffd.service import daemon, logs
-    from riffd.settings import load_settings, unknown_variables
+    from riffd import logs
+    from riffd.api.server import serve
+    from riffd.service import daemon
+    from riffd.sessions.configured import load_settings
+    from riffd.settings import unknown_variables
 
     if as_json and not once:
         raise click.UsageError("--json goes with --once")
@@ -31,7 +35,7 @@ def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> 
     for name in unknown_variables():
         say(f"riffd: {name} is no setting, and is ignored", stderr=True)
     if not once:
-        anyio.run(daemon.run, settings)
+        anyio.run(daemon.run, settings, serve)
         return 0
     most = 0
     with output.progress("Catching up", None) as advance:
@@ -42,20 +46,20 @@ def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> 
             advance(most - backlog, most)
 
         service = anyio.run(
-            partial(daemon.run, settings, once=True, on_progress=on_progress if sys.stderr.isatty() else None)
+            partial(daemon.run, settings, serve, once=True, on_progress=on_progress if sys.stderr.isatty() else None)
         )
     if service is None:
         say("It was stopped before it had caught up. `riffd repairs` lists any repairs that it made.", stderr=True)
         return 130
-    sessions = service.archive.sessions()
-    repairs = sum(change.at.timestamp() >= service.started_at for change in service.journal.changes.values())
+    sessions = service.catalog.sessions()
+    repairs = sum(change.at.timestamp() >= service.backlog.started_at for change in service.journal.changes.values())
     issues = sum(len(entry.issues) for entry in sessions)
     summary = f"{counted(len(sessions), 'session')}, {counted(repairs, 'repair')}, {counted(issues, 'open issue')}."
     output.show({"sessions": len(sessions), "repairs": repairs, "issues_open": issues}, as_json, lambda _: say(summary))
     missing = [folder for folder in settings.watch if not folder.exists()]
     for folder in missing:
         say(f"{folder} does not exist.", stderr=True)
-    return 2 if service.sync.failed or service.store.problem or (watch and missing) else 0
+    return 2 if service.scheduler.failed or service.store.problem or (watch and missing) else 0
 
 
 @click.command()
@@ -67,9 +71,9 @@ def status(as_json: bool) -> int:
     return 0 if result["running"] else 3
 
 
-def _show_status(status: View) -> None:
+def _show_status(status: Status) -> None:
     if status["running"]:
-        uptime = output.duration(status["uptime_seconds"])
+        uptime = output.duration(status["uptime_seconds"] or 0)
         say(("● riffd is running", "bold green"), f" (pid {status['pid']}, up {uptime}, {status['mode']} mode)")
     else:
         say(("○ riffd is not running", "bold"), ". Start it with `riffd run`, or see `riffd service install`.")
@@ -98,7 +102,7 @@ def _show_status(status: View) -> None:
     _section("Latest repairs", [_repair_line(repair) for repair in status["latest_repairs"]])
 
 
-def _facts(status: View) -> list[tuple[str, list[Part]]]:
+def _facts(status: Status) -> list[tuple[str, list[Part]]]:
     database, by_severity = status["database"], status["issues_by_severity"]
     kept = f", {status['sessions_archive_only']:,} only in the archive" if status["sessions_archive_only"] else ""
     issues: list[Part] = [f"{status['issues_open']:,} open" if status["issues_open"] else "none open"]
@@ -111,20 +115,23 @@ def _facts(status: View) -> list[tuple[str, list[Part]]]:
         *(("Excluded", _exclusion_line(each)) for each in status.get("exclude", [])),  # An older daemon has none.
         ("Sessions", [f"{status['sessions']:,}{kept}"]),
         ("Backlog", [size_in_words(status["backlog_bytes"]) if status["backlog_bytes"] else "none"]),
-        ("Database", [("healthy", "green"), f" ({where})"] if database["healthy"] else [(database["error"], "red")]),
+        (
+            "Database",
+            [("healthy", "green"), f" ({where})"] if database["healthy"] else [(database["error"] or "", "red")],
+        ),
         ("Archive", [f"{size_in_words(status['archive']['bytes'])}; deleted sessions are kept until `riffd forget`"]),
         ("Issues", issues),
         ("Repairs", [f"{status['repairs']:,}{back}"]),
     ]
 
 
-def _exclusion_line(exclusion: View) -> list[Part]:
+def _exclusion_line(exclusion: Exclusion) -> list[Part]:
     names = [os.path.basename(folder) for folder in exclusion["folders"]]
     where = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
     return [f"{exclusion['entry']}: ", f"{counted(exclusion['files'], 'file')} in {where}" if names else "nothing"]
 
 
-def _repair_line(repair: View) -> list[Part]:
+def _repair_line(repair: ChangeView) -> list[Part]:
     what = f"undo of {repair['undoes']}" if repair["undoes"] else ", ".join(repair["rules"])
     return [(repair["id"], "cyan"), f"  {short_session(repair['path'])}  {what}", (f"  {ago(repair['at'])}", "dim")]
 
@@ -147,24 +154,25 @@ def service() -> None:
 def install(as_json: bool) -> None:
     """Write the user unit. Nothing starts until you enable it."""
     from riffd import paths
-    from riffd.cli.checking import scan_places
-    from riffd.service import systemd
-    from riffd.settings import load_settings
+    from riffd.api.scan import scan_places
+    from riffd.cli import unit
+    from riffd.sessions.configured import load_settings
 
     settings = load_settings()
     script = os.path.abspath(sys.argv[0])
     is_script = os.path.basename(script) == "riffd" and os.access(script, os.X_OK)
-    scanned = scan_places([str(folder) for folder in settings.watch if folder.exists()], settings)
+    with output.progress("Scanning", None) as advance:
+        scanned = scan_places([str(folder) for folder in settings.watch if folder.exists()], settings, advance)
     would_repair = [
         file.path
         for file in scanned
         if settings.mode == "auto" and not file.is_subagent
         if any(issue.fix == "safe" and issue.severity != "minor" for issue in file.issues)
     ]
-    variables = systemd.environment(settings)
-    backup = systemd.install([script] if is_script else [sys.executable, "-m", "riffd"], variables)
+    variables = unit.environment(settings)
+    backup = unit.install([script] if is_script else [sys.executable, "-m", "riffd"], variables)
     result = {
-        "unit": str(systemd.unit_path()),
+        "unit": str(unit.unit_path()),
         "backup": backup and str(backup),
         "mode": settings.mode,
         "variables": list(variables),
@@ -192,9 +200,9 @@ def _show_installed(result: View) -> None:
 def uninstall(as_json: bool) -> None:
     """Remove the user unit. The archive and the database stay."""
     from riffd import paths
-    from riffd.service import systemd
+    from riffd.cli import unit
 
-    result = {"unit": str(systemd.unit_path()), "removed": systemd.uninstall(), "data": str(paths.data_folder())}
+    result = {"unit": str(unit.unit_path()), "removed": unit.uninstall(), "data": str(paths.data_folder())}
     output.show(result, as_json, _show_uninstalled)
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+from riffd.api.results import Rebuilt, Verified
 from riffd.cli import output
-from riffd.cli.output import View, json_option, say
+from riffd.cli.output import json_option, say
 from riffd.text import counted
 
 _TABLE_COLUMNS = 7
@@ -53,7 +54,7 @@ def verify(as_json: bool) -> int:
     return 0 if result["ok"] else 1
 
 
-def _show_verified(result: View) -> None:
+def _show_verified(result: Verified) -> None:
     for problem in result["problems"]:
         label = (
             (f"{problem['part']} (healed): ", "bold yellow")
@@ -77,6 +78,6 @@ def rebuild(as_json: bool) -> None:
     output.show(output.ask("rebuild"), as_json, _show_rebuilt)
 
 
-def _show_rebuilt(result: View) -> None:
+def _show_rebuilt(result: Rebuilt) -> None:
     rows = f"{counted(result['sessions'], 'session')} and {counted(result['repairs'], 'audit row')}"
     say(("Rebuilt the database", "bold green"), f" with {rows}.")

@@ -85,6 +85,3 @@ def _show_advice(findings: list[View]) -> None:
         say((f"{stage}: ", "bold"), advice)
     if any(each["status"] == "open" and each["type"] == "text" and each["method"] != "similarity" for each in findings):
         say("To remove exact repeats of text: ", ("riffd fix --unsafe --duplicates SESSION", "cyan"))
-
-
-COMMANDS: list[click.Command] = [duplicates]

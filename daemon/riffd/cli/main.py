@@ -22,8 +22,8 @@ _SECTIONS = {
         checking.rules,
     ],
     "The archive": [archive.sessions, archive.restore, archive.export, archive.forget],
-    "Repetition": [*reads.COMMANDS, *duplicates.COMMANDS],
-    "Look around": [*viewing.COMMANDS],
+    "Repetition": [reads.waste, reads.hook, duplicates.duplicates],
+    "Look around": [viewing.dashboard, viewing.search, viewing.metrics, viewing.demo],
     "The database": [database.query, database.verify, database.rebuild],
 }
 
@@ -58,12 +58,12 @@ def _place_of_fault(error: BaseException) -> str:
     return f", at {os.path.basename(step.tb_frame.f_code.co_filename)}:{step.tb_lineno}"
 
 
-def run() -> None:
+def run(serve_dashboard: object = None) -> None:
     if "_RIFFD_COMPLETE" in os.environ:
         riffd.main(prog_name="riffd")
     try:
         # Not `riffd.main`, which ends a closed pipe with 1, the code for "issues found".
-        with riffd.make_context("riffd", sys.argv[1:]) as context:
+        with riffd.make_context("riffd", sys.argv[1:], obj=serve_dashboard) as context:
             code = riffd.invoke(context)
         sys.stdout.flush()
     except click.exceptions.Exit as ending:

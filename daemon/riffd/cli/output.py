@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from riffd.api.results import IssueView
 from riffd.text import printable
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ def show(result: Any, as_json: bool, for_people: Callable[[Any], None]) -> None:
 
 
 def ask(operation: str, **arguments: object) -> Any:
-    from riffd.service import client
+    from riffd.api import client
 
     with progress("Working", None):
         return client.ask(operation, **arguments)
@@ -154,7 +155,7 @@ def ago(time: str) -> str:
     return f"{duration((datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds())} ago"
 
 
-def show_issue(issue: View, where: str) -> None:
-    fix = {"safe": " [fixable]", "unsafe": " [unsafe fix]"}.get(issue["fix"], "")
+def show_issue(issue: IssueView, where: str) -> None:
+    fix = {"safe": " [fixable]", "unsafe": " [unsafe fix]"}.get(issue["fix"] or "", "")
     severity = (issue["severity"], SEVERITY_STYLES[issue["severity"]])
     say(f"{where}: ", severity, " ", (issue["rule"], "bold"), f": {issue['message']}", (fix, "cyan"))

@@ -1,16 +1,14 @@
 """Commands for repeated reads: waste, hook."""
 
+import shlex
+import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import click
 
 from riffd.cli import output
 from riffd.cli.output import View, json_option, limit_for, say, short_path, short_session
 from riffd.text import counted, size_in_words
-
-if TYPE_CHECKING:
-    from riffd.service.hook_settings import Changed
 
 _GROUPS: dict[str, Callable[[str], str]] = {
     "session": short_session,
@@ -40,11 +38,11 @@ def waste(paths: tuple[str, ...], limit: int | None, as_json: bool) -> int:
 
 
 def _scan(paths: tuple[str, ...]) -> View:
-    from riffd.service.waste_scan import scan_waste
-    from riffd.settings import load_settings
+    from riffd.reads.scanning import scan_waste
+    from riffd.sessions.configured import load_settings
 
     with output.progress("Reading", None) as advance:
-        return scan_waste(paths, load_settings(), advance)
+        return dict(scan_waste(paths, load_settings(), advance))
 
 
 def _show_waste(result: View) -> None:
@@ -67,6 +65,15 @@ def _show_waste(result: View) -> None:
         say(f"The daemon has {size_in_words(result['backlog_bytes'])} still to read, so these may grow.", stderr=True)
 
 
+def hook_command() -> str:
+    """Python starts fastest without its site packages. It exits 2 if the script has gone, which would block calls."""
+    from riffd import hook as script
+    from riffd import paths
+
+    words = [sys.executable, "-I", "-S", script.__file__, str(paths.data_folder())]
+    return f"{shlex.join(words)} || true{script.COMMAND_END}"
+
+
 @click.group()
 def hook() -> None:
     """Tell the agent when it repeats a read for nothing.
@@ -80,22 +87,19 @@ def hook() -> None:
 @json_option
 def install(as_json: bool) -> None:
     """Add riffd's hook to the client's settings.json."""
-    from riffd.service import hook_settings
+    from riffd.agents import agent_hooks
 
-    output.show({**_view(hook_settings.install()), "command": hook_settings.command()}, as_json, _show_installed)
+    command = hook_command()
+    output.show({**agent_hooks().set_command(command), "command": command}, as_json, _show_installed)
 
 
 @hook.command()
 @json_option
 def uninstall(as_json: bool) -> None:
     """Remove riffd's hook from the client's settings.json."""
-    from riffd.service import hook_settings
+    from riffd.agents import agent_hooks
 
-    output.show(_view(hook_settings.uninstall()), as_json, _show_uninstalled)
-
-
-def _view(done: "Changed") -> View:
-    return {"settings": str(done.settings), "changed": done.changed, "backup": done.backup and str(done.backup)}
+    output.show(agent_hooks().set_command(None), as_json, _show_uninstalled)
 
 
 def _show_installed(result: View) -> None:
@@ -111,6 +115,3 @@ def _show_change(result: View, what: str) -> None:
     say(f"{what} {short_path(result['settings'])}.")
     if result["backup"]:
         say(f"The file as it was is in {short_path(result['backup'])}.")
-
-
-COMMANDS: list[click.Command] = [waste, hook]

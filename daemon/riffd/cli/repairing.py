@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import click
 
+from riffd.api.results import ChangeView, Described, Fixed, Repairs, Undone
 from riffd.cli import completion, output
-from riffd.cli.output import Part, View, ago, json_option, say, short_path, short_session
+from riffd.cli.output import Part, ago, json_option, say, short_path, short_session
 from riffd.text import counted
 
 _OPERATIONS_SHOWN = 12
@@ -57,7 +58,7 @@ def fix(
     return 1 if result["remaining"] or any(file["live"] for file in result["skipped"]) else 0
 
 
-def _show_fix(result: View) -> None:
+def _show_fix(result: Fixed) -> None:
     for repair in result["repairs"]:
         say(("Would repair " if result["dry_run"] else "Repaired ", "bold green"), short_path(repair["path"]))
         _show_operations(repair)
@@ -68,7 +69,7 @@ def _show_fix(result: View) -> None:
         say(("Copied " if copy["path"] else "Would copy ", "bold green"), f"{short_path(copy['from'])}{repaired}")
         if copy["path"]:
             say(f"  to {short_path(copy['path'])}")
-            say("  Resume it with: ", (copy["resume"], "cyan"))
+            say("  Resume it with: ", (copy["resume"] or "", "cyan"))
     for issue in () if result["dry_run"] else result["remaining"]:
         output.show_issue(issue, f"{short_path(issue['path'])}:{issue['line']}")
     for file in result["skipped"]:
@@ -77,7 +78,7 @@ def _show_fix(result: View) -> None:
         say(("Nothing to repair", "green"), f" in {counted(result['files'], 'transcript')}.")
 
 
-def _show_operations(repair: View) -> None:
+def _show_operations(repair: Described) -> None:
     operations = repair["operations"]
     for each in operations[:_OPERATIONS_SHOWN]:
         say(f"  line {each['line']}: ", (each["rule"], "bold"), f": {each['reason']} ", (f"→ {each['action']}", "dim"))
@@ -101,13 +102,13 @@ def repairs(repair_id: str | None, session: str | None, limit: int | None, as_js
     output.show(result, as_json, _show_repair if repair_id else _show_repairs)
 
 
-def _describe(repair: View) -> str:
+def _describe(repair: ChangeView) -> str:
     if repair["undoes"]:
         return f"undo of {repair['undoes']}"
     return ", ".join(repair["rules"]) + (" (undone)" if repair["undone_by"] else "")
 
 
-def _show_repairs(result: View) -> None:
+def _show_repairs(result: Repairs) -> None:
     if not result["repairs"]:
         return say("No repairs yet.")
     rows: Iterable[list[Part]] = (
@@ -117,7 +118,7 @@ def _show_repairs(result: View) -> None:
     return output.say_how_many_more(result["total"] - len(result["repairs"]))
 
 
-def _show_repair(result: View) -> None:
+def _show_repair(result: Repairs) -> None:
     repair = result["repairs"][0]
     who = "by the daemon" if repair["actor"] == "daemon" else "on request"
     say((repair["id"], "bold cyan"), f"  {_describe(repair)}, {who} at {repair['at']}")
@@ -139,7 +140,7 @@ def undo(repair_id: str, force: bool, as_json: bool) -> int:
     return 1 if result["skipped"] else 0
 
 
-def _show_undo(result: View) -> None:
+def _show_undo(result: Undone) -> None:
     for refusal in result["skipped"]:
         say(f"riffd: cannot undo it in {short_path(refusal['path'])}: {refusal['reason']}", stderr=True)
     for change in result["repairs"]:

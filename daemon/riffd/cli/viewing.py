@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import click
 
+from riffd.api.results import Searched, SessionCard
 from riffd.cli import output
 from riffd.cli.output import Part, View, ago, json_option, say, short_session
 from riffd.text import counted
@@ -25,7 +26,7 @@ _port_option = click.option(
 @_port_option
 def dashboard(no_open: bool, port: int | None) -> None:
     """Browse sessions and repairs in a local web page."""
-    from riffd.settings import load_settings
+    from riffd.sessions.configured import load_settings
 
     load_settings()  # A bad setting is reported here, and not on every page.
     _stop_like_ctrl_c()
@@ -42,8 +43,7 @@ def _stop_like_ctrl_c() -> None:
 def _serve(port: int | None, browser_environment: Mapping[str, str] | None) -> None:
     import subprocess
 
-    from riffd.service import logs
-    from riffd.web.server import serve
+    from riffd import logs
 
     def on_ready(url: str) -> None:
         print(url, flush=True)
@@ -55,7 +55,7 @@ def _serve(port: int | None, browser_environment: Mapping[str, str] | None) -> N
 
     logs.configure("warning")
     with suppress(KeyboardInterrupt):
-        serve(port, on_ready)
+        click.get_current_context().obj(port, on_ready)  # The entry point joins the two front ends.
 
 
 @click.command()
@@ -73,7 +73,7 @@ def search(words: tuple[str, ...], everything: bool, limit: int | None, as_json:
     return 0 if result["total"] else 1
 
 
-def _show_search(result: View, everything: bool) -> None:
+def _show_search(result: Searched, everything: bool) -> None:
     for number, session in enumerate(result["sessions"]):
         if number:
             say()
@@ -88,7 +88,7 @@ def _show_search(result: View, everything: bool) -> None:
         say((note, "yellow"), stderr=True)
 
 
-def _show_match(session: View) -> None:
+def _show_match(session: SessionCard) -> None:
     project = os.path.basename(session["project"] or "")
     facts = filter(None, [short_session(session["path"]), project, ago(session["modified_at"])])
     state = ("  archive only" if session["archive_only"] else "", "magenta")
@@ -110,7 +110,7 @@ def _show_match(session: View) -> None:
 @json_option
 def metrics(destination: str | None, as_json: bool) -> None:
     """Print Prometheus metrics."""
-    from riffd.web.metrics import exposition, write_textfile
+    from riffd.api.prometheus import exposition, write_textfile
 
     if destination is not None and as_json:
         raise click.UsageError("--output writes Prometheus text, so it does not go with --json")
@@ -127,7 +127,7 @@ def metrics(destination: str | None, as_json: bool) -> None:
 @json_option
 def demo(browse: bool, no_open: bool, port: int | None, as_json: bool) -> None:
     """Watch riffd repair some made-up sessions. It touches none of yours."""
-    from riffd.service.demo.stage import staged
+    from riffd.cli.playground import playground
 
     if not browse and (no_open or port is not None):
         raise click.UsageError("--no-open and --port go with --dashboard")
@@ -135,7 +135,7 @@ def demo(browse: bool, no_open: bool, port: int | None, as_json: bool) -> None:
         raise click.UsageError("--json does not go with --dashboard")
     own_environment = dict(os.environ)
     _stop_like_ctrl_c()
-    with staged() as report:
+    with playground() as report:
         output.show(report, as_json, _show_demo)
         if browse:
             _serve(port, None if no_open else own_environment)
@@ -176,6 +176,3 @@ def _show_outcome(session: View, report: View) -> None:
             say((f"          → {operation['action']}", "dim"))
         if repair["messages_back"]:
             say((f"          A resume now loads {counted(repair['messages_back'], 'more message')}.", "green"))
-
-
-COMMANDS: list[click.Command] = [dashboard, search, metrics, demo]

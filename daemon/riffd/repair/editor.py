@@ -1,4 +1,4 @@
-"""Changes a transcript in the one safe order: save the original, stage, journal, check again, write."""
+"""Changes a transcript in the one safe order: save the original, write beside it, journal, check again, swap."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -8,13 +8,13 @@ from hashlib import sha256
 from pathlib import Path
 
 from riffd import durable
-from riffd.archive.archive import Archive
-from riffd.archive.entry import Entry
 from riffd.archive.frames import DamagedArchiveError
 from riffd.errors import RiffdError
 from riffd.repair import writing
 from riffd.repair.journal import Change, Content, Journal, Outcome, now
-from riffd.rules.rule import Issue
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
+from riffd.transcript.issues import Issue
 from riffd.transcript.source import BytesSource, Patched, Splice, digest
 from riffd.watch.tailer import OpenFile, open_file
 
@@ -37,11 +37,11 @@ Propose = Callable[[OpenFile], Proposal | None]
 class Editor:
     """One change at a time: the caller sees to that."""
 
-    def __init__(self, archive: Archive, journal: Journal, folder: Path, origin: str) -> None:
-        self.archive = archive
+    def __init__(self, catalog: Catalog, journal: Journal, folder: Path, origin: str) -> None:
+        self.catalog = catalog
         self.journal = journal
         self._origin = origin
-        self._staging_note = folder / "staging"
+        self._writing_note = folder / "staging"
         """Names the transcript that may have riffd's temporary files beside it."""
 
     def change(self, entry: Entry, propose: Propose, actor: str, why_live: Callable[[], str | None]) -> Change | None:
@@ -57,9 +57,9 @@ class Editor:
             writing.check_writable(file)
             change = self._describe(entry, file, before, proposal, actor)
             try:
-                durable.write_durably(self._staging_note, [f"{entry.key}\0{change.id}\0{entry.path}".encode()])
-                self.archive.save_patch(entry, change.id, b"".join(splice.data for splice in proposal.result.splices))
-                writing.stage(file, proposal.result)
+                durable.write_durably(self._writing_note, [f"{entry.key}\0{change.id}\0{entry.path}".encode()])
+                self.catalog.save_patch(entry, change.id, b"".join(splice.data for splice in proposal.result.splices))
+                writing.write_beside(file, proposal.result)
                 self._write(file, change, proposal.result, why_live)
             finally:
                 self._tidy()
@@ -74,7 +74,7 @@ class Editor:
             at=now(),
             path=entry.path,
             key=entry.key,
-            version=self.archive.secure(entry, file, before.sha256).number if file.size else 0,
+            version=self.catalog.secure(entry, file, before.sha256, entry.summary.messages).number if file.size else 0,
             before=before,
             after=Content(result.size, digest(result)),
             mtime_ns=file.stamp.mtime_ns,
@@ -101,11 +101,11 @@ class Editor:
         self.journal.record(Outcome(change.id, applied=True))
 
     def _conclude(self, change: Change) -> None:
-        entry = self.archive.entries.get(change.key)
+        entry = self.catalog.entries.get(change.key)
         inserted = b"\0"
         if entry is not None and change.only_appends:
             with suppress(DamagedArchiveError):  # The file's own hash still tells whether it was written.
-                inserted = self.archive.patch(entry, change.id)
+                inserted = self.catalog.patch(entry, change.id)
         if applied := writing.was_written(change, inserted):
             writing.finish(change, again=True)
         self.journal.record(Outcome(change.id, applied))
@@ -124,28 +124,28 @@ class Editor:
 
     def _tidy(self) -> None:
         try:
-            key, change_id, path = self._staging_note.read_text().split("\0")
+            key, change_id, path = self._writing_note.read_text().split("\0")
         except (FileNotFoundError, ValueError):
             return
         if change_id not in self.journal.unfinished:
             writing.remove_leftovers(path)
             if change_id not in self.journal.changes:
-                self.archive.drop_patch(key, change_id)
-        os.unlink(self._staging_note)
+                self.catalog.drop_patch(key, change_id)
+        os.unlink(self._writing_note)
 
 
 @contextmanager
-def replay(archive: Archive, change: Change) -> Iterator[Patched]:
+def replay(catalog: Catalog, change: Change) -> Iterator[Patched]:
     """The transcript as the change left it, from the archive alone. Its `base` is the original."""
-    entry = archive.entries.get(change.key)
+    entry = catalog.entries.get(change.key)
     version = entry and entry.version(change.version)
     if entry is None or (version is None and change.before.size):
         raise RiffdError(f"the archive no longer holds the original of {change.id}: it was forgotten, or lost")
-    inserted, splices, position = archive.patch(entry, change.id), [], 0
+    inserted, splices, position = catalog.patch(entry, change.id), [], 0
     for offset, removed, added in change.splices:
         splices.append(Splice(offset, removed, inserted[position : position + added]))
         position += added
-    with archive.open(entry, version, change.before.size) if version else nullcontext(BytesSource(b"")) as original:
+    with catalog.open(entry, version, change.before.size) if version else nullcontext(BytesSource(b"")) as original:
         yield Patched(original, splices)
 
 

@@ -6,40 +6,43 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 
-from riffd.archive.archive import INDEX_NAMES, Archive
-from riffd.archive.entry import Entry, Version
+from riffd.archive.archive import INDEX_NAMES
+from riffd.archive.manifest import Version
 from riffd.damage_log import DamageLog
 from riffd.errors import RiffdError
 from riffd.repair.editor import replay
 from riffd.repair.journal import Change, Content, Journal
 from riffd.repair.writing import starts_with
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
+from riffd.sessions.places import kind_of
+from riffd.transcript.agent import Kind
 from riffd.transcript.source import Source
-from riffd.watch.layout import Kind, kind_of
 from riffd.watch.tailer import open_file
 
 _KEY = re.compile(r"([\w-]*)\.[0-9a-f]{8}")
 
 
 class Healer:
-    def __init__(self, archive: Archive, journal: Journal, damage: DamageLog) -> None:
+    def __init__(self, catalog: Catalog, journal: Journal, damage: DamageLog) -> None:
         self.in_doubt: set[tuple[str, int]] = set()
         """The versions of entries that could not be healed. An older one may be all that is left."""
-        self._archive = archive
+        self._catalog = catalog
         self._journal = journal
         self._note = partial(damage.note, "archive")
 
     def mend_indexes(self, known_paths: Callable[[], Iterable[str]], unknown_folder: str) -> None:
         """At a start. A copy whose path nothing tells any longer is listed in `unknown_folder`."""
-        archive = self._archive
-        paths = archive.copies_without_index(known_paths()) if archive.without_index else {}
+        catalog = self._catalog
+        paths = catalog.copies_without_index(known_paths()) if catalog.without_index else {}
         paths |= {change.key: change.path for change in self._journal.changes.values()}
-        for key in sorted(archive.without_index):
-            folder, name = archive.folder / key, _KEY.fullmatch(key)
+        for key in sorted(catalog.without_index):
+            folder, name = catalog.folder / key, _KEY.fullmatch(key)
             path = paths.get(key) or os.path.join(unknown_folder, f"{name and name[1]}.jsonl")
-            if name is None or not folder.is_dir() or archive.at(path) is not None:
+            if name is None or not folder.is_dir() or catalog.at(path) is not None:
                 continue
-            entry = archive.add(path, kind_of(path) or Kind.TRANSCRIPT, key=key)
-            archive.recover_unlisted(entry)
+            entry = catalog.add(path, kind_of(path) or Kind.TRANSCRIPT, key=key)
+            catalog.recover_unlisted(entry)
             entry.on_disk, entry.kind = (
                 key in paths,
                 entry.kind if key in paths or entry.held_messages else Kind.SIDE_FILE,
@@ -49,34 +52,34 @@ class Healer:
                 self._note(
                     f"{folder / INDEX_NAMES[0]} and its spare were lost; the copy is listed as {path}", healed=True
                 )
-            archive.save(entry, sync=True)
-        for entry in (entry for entry in archive.on_spare if entry.key in archive.entries):
-            archive.recover_unlisted(entry)
-            index = archive.folder / entry.key / INDEX_NAMES[0]
+            catalog.save(entry, sync=True)
+        for entry in (entry for entry in catalog.on_spare if entry.key in catalog.entries):
+            catalog.recover_unlisted(entry)
+            index = catalog.folder / entry.key / INDEX_NAMES[0]
             self._note(f"{index} was damaged, and is made again from its spare and the copies", healed=True)
-            archive.save(entry, sync=True)
+            catalog.save(entry, sync=True)
 
     def is_sound(self, entry: Entry) -> bool:
         """Reads all of it back and changes nothing, so it may run while the file is followed."""
-        archive = self._archive
+        catalog = self._catalog
         return (
-            (not entry.versions or all(archive.read_index(entry.key, name) for name in INDEX_NAMES))
-            and all(archive.is_intact(entry, version) for version in entry.versions)
+            (not entry.versions or all(catalog.read_index(entry.key, name) for name in INDEX_NAMES))
+            and all(catalog.is_intact(entry, version) for version in entry.versions)
             and all(map(self._can_replay, self._journal.of(entry.key)))
         )
 
     def heal(self, entry: Entry) -> None:
         """Nothing else may be writing the entry."""
-        archive = self._archive
-        for path in (archive.folder / entry.key / name for name in INDEX_NAMES):
+        catalog = self._catalog
+        for path in (catalog.folder / entry.key / name for name in INDEX_NAMES):
             # The first release wrote a spare for only some entries.
-            if archive.read_index(entry.key, path.name) is None and (path.exists() or entry.verified_at):
+            if catalog.read_index(entry.key, path.name) is None and (path.exists() or entry.verified_at):
                 self._note(f"{path} was damaged, and is written again", healed=True)
-        archive.recover_unlisted(entry)
+        catalog.recover_unlisted(entry)
         changes = [change for change in self._journal.of(entry.key) if change.id not in self._journal.damaged]
         unlisted = {c.version: c for c in changes if c.version and entry.version(c.version) is None}
         originals = [Version(n, c.before.size, 0, c.before.sha256, c.at.timestamp()) for n, c in unlisted.items()]
-        damaged = [*originals, *(version for version in entry.versions if not archive.is_intact(entry, version))]
+        damaged = [*originals, *(version for version in entry.versions if not catalog.is_intact(entry, version))]
         broken = [change for change in changes if not self._can_replay(change)]
         # A patch may come from the version after it, and that version from the patch.
         while damaged or broken:
@@ -92,15 +95,15 @@ class Healer:
             self.in_doubt.update((entry.key, each.number) for each in entry.versions)
         for change in broken:
             self._note(f"the undo data of repair {change.id} is damaged ({entry.path})", healed=False)
-        archive.save(entry, sync=True)
+        catalog.save(entry, sync=True)
 
     def _heal_version(self, entry: Entry, version: Version) -> bool:
         if (entry.key, version.number) in self._journal.pruned:
-            self._archive.drop_version(entry, version)
+            self._catalog.drop_version(entry, version)
             return True
         for source in self._sources_of(entry, Content(version.size, version.sha256)):
-            self._archive.rewrite(entry, version, source)
-            path = self._archive.path_of(entry, version)
+            self._catalog.rewrite(entry, version, source)
+            path = self._catalog.path_of(entry, version)
             self._note(f"{path} did not match its checksum, and is copied again ({entry.path})", healed=True)
             return True
         return False
@@ -112,7 +115,7 @@ class Healer:
             inserted, shift = b"", 0
             for offset, removed, added in change.splices:
                 inserted, shift = inserted + source.read(offset + shift, added), shift + added - removed
-            self._archive.save_patch(entry, change.id, inserted)
+            self._catalog.save_patch(entry, change.id, inserted)
             break
         if is_healed := self._can_replay(change):
             self._note(f"the undo data of repair {change.id} was damaged, and is made again", healed=True)
@@ -120,20 +123,20 @@ class Healer:
 
     def _give_up(self, entry: Entry, version: Version) -> None:
         """A damaged file stays, for what `zstd` can read of it. One that is gone is no longer offered."""
-        if (path := self._archive.path_of(entry, version)).exists():
+        if (path := self._catalog.path_of(entry, version)).exists():
             self._note(f"{path} does not match its checksum, and no other copy does ({entry.path})", healed=False)
         else:
             self._note(
                 f"{path} is gone, and no other copy holds version {version.number} of {entry.path}", healed=False
             )
-            self._archive.drop_version(entry, version)
+            self._catalog.drop_version(entry, version)
 
     def _sources_of(self, entry: Entry, wanted: Content) -> Iterator[Source]:
         """Whatever starts with these bytes: the file itself, a version, or what a repair left."""
         openers: list[Callable[[], AbstractContextManager[Source]]] = [
             partial(open_file, entry.path),
-            *(partial(self._archive.open, entry, version) for version in entry.versions),
-            *(partial(replay, self._archive, change) for change in self._journal.of(entry.key)),
+            *(partial(self._catalog.open, entry, version) for version in entry.versions),
+            *(partial(replay, self._catalog, change) for change in self._journal.of(entry.key)),
         ]
         for opener in openers:
             with suppress(OSError, RiffdError), opener() as source:
@@ -141,6 +144,6 @@ class Healer:
                     yield source
 
     def _can_replay(self, change: Change) -> bool:
-        with suppress(RiffdError), replay(self._archive, change) as result:
+        with suppress(RiffdError), replay(self._catalog, change) as result:
             return starts_with(result.base, change.before) and starts_with(result, change.after)
         return False

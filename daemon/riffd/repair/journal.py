@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -14,8 +14,9 @@ from msgspec import Struct
 from riffd.damage_log import DamageLog
 from riffd.errors import RiffdError
 from riffd.repair.chain import Chain, Line
-from riffd.rules.rule import Issue
-from riffd.watch.layout import original_of, owner_of
+from riffd.sessions.places import original_of, owner_of
+from riffd.transcript.issues import Issue
+from riffd.transcript.operation import Operation
 
 
 class Content(Struct, frozen=True):
@@ -48,7 +49,7 @@ class Change(Struct, frozen=True, tag="change"):
         return list(dict.fromkeys(issue.rule for issue in self.issues))
 
     @property
-    def operations(self) -> list[dict[str, object]]:
+    def operations(self) -> list[Operation]:
         return [issue.operation("take back: " if self.undoes else "") for issue in self.issues]
 
     @property
@@ -89,7 +90,15 @@ class Pruned(Struct, frozen=True, tag="pruned"):
     """The entries of which nothing is left."""
 
 
-Event = Change | Outcome | Forgotten | Lifted | Pruned
+class Noted(Struct, frozen=True, tag="noted"):
+    """What a detector must not forget of an entry, though the database is made anew."""
+
+    key: str
+    topic: str
+    items: tuple[Any, ...]
+
+
+Fact = Change | Outcome | Forgotten | Lifted | Pruned | Noted
 
 
 class Journal:
@@ -117,6 +126,7 @@ class Journal:
         self._damage = damage
         self._check_owner = check_owner
         self._by_key: dict[str, list[Change]] = defaultdict(list)
+        self._notes: dict[tuple[str, str], list[Any]] = defaultdict(list)
         self._lock = threading.RLock()
         for line in self.chain.lines:
             self._replay(line)
@@ -132,14 +142,21 @@ class Journal:
         """The entry's repairs that have not been undone."""
         return [repair for repair in self.repairs(key) if repair.id not in self.undone]
 
-    def record(self, event: Event) -> None:
+    def rewritten(self, key: str) -> set[int]:
+        """The entry's versions that a change has ended."""
+        return {change.version for change in self.of(key) if not change.only_appends}
+
+    def notes(self, key: str, topic: str) -> list[Any]:
+        return self._notes.get((key, topic), [])
+
+    def record(self, fact: Fact) -> None:
         """Return once the entry is on the disk."""
         with self._lock:
             self._check_owner()
             if not self.chain.is_as_left:
                 self.heal()
-            self.chain.append(msgspec.json.encode(event), 1 if isinstance(event, Change | Outcome | Forgotten) else 2)
-            self._apply(event)
+            self.chain.append(msgspec.json.encode(fact), 1 if isinstance(fact, Change | Outcome | Forgotten) else 2)
+            self._apply(fact)
 
     def heal(self) -> None:
         with self._lock:
@@ -159,45 +176,47 @@ class Journal:
 
     def _replay(self, line: Line) -> None:
         try:
-            event = _decode_event(line.fields.entry)
+            fact = _decode_fact(line.fields.entry)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            event = None
-        if line.is_intact and event is not None:
-            return self._apply(event)
+            fact = None
+        if line.is_intact and fact is not None:
+            return self._apply(fact)
         if self.unfinished:  # It may be a repair's outcome, and a repair that happened must stay undoable.
             self._apply(Outcome(next(reversed(self.unfinished)), applied=True))
-        if isinstance(event, Change):
-            self.damaged.add(event.id)
-            self._apply(event)
-            self._apply(Outcome(event.id, applied=True))
-        elif isinstance(event, Forgotten):
-            self.forgotten.append(event)  # The session stays out, and nothing is deleted on a doubtful word.
+        if isinstance(fact, Change):
+            self.damaged.add(fact.id)
+            self._apply(fact)
+            self._apply(Outcome(fact.id, applied=True))
+        elif isinstance(fact, Forgotten):
+            self.forgotten.append(fact)  # The session stays out, and nothing is deleted on a doubtful word.
         return None
 
-    def _apply(self, event: Event) -> None:
-        match event:
+    def _apply(self, fact: Fact) -> None:
+        match fact:
             case Change():
-                self.unfinished[event.id] = event
+                self.unfinished[fact.id] = fact
             case Forgotten():
-                self.forgotten.append(event)
+                self.forgotten.append(fact)
                 self.times_forgotten += 1
-                self.erased_keys.update(event.keys)
+                self.erased_keys.update(fact.keys)
+            case Noted():
+                self._notes[fact.key, fact.topic] += fact.items
             case Lifted():
-                self.forgotten = [each for each in self.forgotten if each.path != event.path]
+                self.forgotten = [each for each in self.forgotten if each.path != fact.path]
             case Pruned():
-                self.pruned.update(event.versions)
-                self.erased_keys.update(event.keys)
+                self.pruned.update(fact.versions)
+                self.erased_keys.update(fact.keys)
             case Outcome(applied=False):
-                self.unfinished.pop(event.id, None)
-                self.called_off.add(event.id)
-            case Outcome() if (change := self.unfinished.pop(event.id, None)) is not None:
+                self.unfinished.pop(fact.id, None)
+                self.called_off.add(fact.id)
+            case Outcome() if (change := self.unfinished.pop(fact.id, None)) is not None:
                 self.changes[change.id] = change
                 self._by_key[change.key].append(change)
                 if change.undoes is not None:
                     self.undone[change.undoes] = change.id
 
 
-_decode_event = msgspec.json.Decoder(Event).decode
+_decode_fact = msgspec.json.Decoder(Fact).decode
 
 
 def now() -> datetime:

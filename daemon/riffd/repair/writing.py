@@ -16,8 +16,8 @@ from riffd import durable, system
 from riffd.errors import RiffdError
 from riffd.repair.journal import Change, Content
 from riffd.repair.plan import NoSoundRepairError
-from riffd.transcript.records import parse
 from riffd.transcript.source import CHUNK_BYTES, BytesSource, Patched, Source, chunks, digest, lines
+from riffd.transcript.values import parse
 from riffd.watch.tailer import OpenFile, open_file
 
 _WRITER_WAIT_SECONDS = 5.0
@@ -66,7 +66,7 @@ def check_writable(file: OpenFile) -> None:
         raise StillOpenError
 
 
-def stage(file: OpenFile, result: Patched) -> None:
+def write_beside(file: OpenFile, result: Patched) -> None:
     """Write the new file beside the old. For an append, the added bytes alone prove that there is room."""
     with durable.opened(_beside(file.path, "new"), os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
         for data in chunks(result, file.size if result.only_appends else 0):
@@ -91,7 +91,7 @@ def check_unchanged(file: OpenFile, before: Content, result: Patched) -> None:
 
 
 def commit(file: OpenFile, result: Patched) -> None:
-    """The one step that changes the transcript. The staged file is gone from then on."""
+    """The one step that changes the transcript. The new file is gone from then on."""
     if result.only_appends:
         durable.remove(_beside(file.path, "new"))
         _append(file.path, result.read(file.size, result.size - file.size), file.size)

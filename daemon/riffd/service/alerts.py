@@ -4,18 +4,24 @@ import json
 import subprocess
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import anyio
 from loguru import logger
 
-from riffd.archive.archive import Archive
-from riffd.archive.entry import Entry
+from riffd.duplicates.detector import Window
+from riffd.duplicates.rates import rate
 from riffd.errors import describe
-from riffd.rules.rule import Severity
-from riffd.service.bus import Bus, IssuesChanged
-from riffd.service.logs import Problems
-from riffd.watch.clients import Clients, Evidence
+from riffd.logs import Problems
+from riffd.sessions.bus import Bus, Subscription
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
+from riffd.sessions.events import Event, IssueOpened, IssueResolved
+from riffd.sessions.liveness import Clients
+from riffd.settings import DuplicateSettings
+from riffd.transcript.agent import Evidence
+from riffd.transcript.issues import Severity
 
 _NOTIFY_SECONDS = 10
 _QUEUED_NOTIFICATIONS = 64
@@ -23,6 +29,9 @@ _QUEUED_NOTIFICATIONS = 64
 _GRACE_SECONDS = 0.5
 # A file that was only copied into place is quiet by then, and gets its repair instead of a warning.
 _GRACE_WITHOUT_CLIENT_SECONDS = 2.5
+
+_RATE_ALERT = "duplicate_rate"
+_EXPIRY_SLACK_SECONDS = 0.05
 
 Alert = dict[str, Any]
 
@@ -69,31 +78,30 @@ class Alerts:
 class LiveDamageWatch:
     """Warns of damage in a session that is still open. If it falls behind the bus, it goes through every entry."""
 
-    def __init__(self, alerts: Alerts, archive: Archive, clients: Clients, bus: Bus) -> None:
+    def __init__(self, alerts: Alerts, catalog: Catalog, clients: Clients, bus: Bus) -> None:
         self._alerts = alerts
-        self._archive = archive
+        self._catalog = catalog
         self._clients = clients
-        self._events = bus.subscribe(IssuesChanged)
+        self._events: Subscription[Event] = bus.subscribe(IssueOpened, IssueResolved)
 
     async def run(self) -> None:
-        suspects = {entry.key: time.monotonic() for entry in self._archive.sessions() if entry.issues}
+        suspects = {entry.key: time.monotonic() for entry in self._catalog.sessions() if entry.issues}
         while True:
             await (anyio.sleep(_GRACE_SECONDS) if suspects else self._events.wait(None))
-            events, missed = self._events.take()
-            for key in self._archive.entries if missed else (event.key for event in events):
+            for key in self._events.take_keys(self._catalog.entries):
                 suspects.setdefault(key, time.monotonic())
             now = time.monotonic()
             suspects = {key: since for key, since in suspects.items() if not self._decide(key, now - since)}
 
     def _decide(self, key: str, age: float) -> bool:
         """Raise or withdraw the session's warning. True once there is nothing more to watch for."""
-        entry = self._archive.entries.get(key)
+        entry = self._catalog.entries.get(key)
         is_harmful = entry is not None and entry.health in (Severity.BLOCKS_RESUME, Severity.LOSES_HISTORY)
-        hold = self._clients.hold(entry.path, entry.summary) if entry and is_harmful else None
-        if entry is None or hold is None:
+        live = self._clients.why_live(entry.path, entry.summary) if entry and is_harmful else None
+        if entry is None or live is None:
             self._alerts.standing.pop(key, None)
             return True
-        grace = _GRACE_WITHOUT_CLIENT_SECONDS if hold.evidence is Evidence.RECENT_WRITE else _GRACE_SECONDS
+        grace = _GRACE_WITHOUT_CLIENT_SECONDS if live.evidence is Evidence.RECENT_WRITE else _GRACE_SECONDS
         if age >= grace and key not in self._alerts.standing:
             self._warn(entry)
         return False
@@ -113,3 +121,45 @@ class LiveDamageWatch:
             line=issue.line,
             fix=issue.fix,
         )
+
+
+@dataclass
+class DuplicateRateWatch:
+    _settings: DuplicateSettings
+    _window: Window
+    _alerts: Alerts
+
+    async def run(self) -> None:
+        while True:
+            self._window.changed = anyio.Event()
+            self.check(now := time.time())
+            oldest = min((at for at, _ in self._window.responses.values()), default=float("inf"))
+            with anyio.move_on_after(oldest + self._settings.alert_window_seconds - now + _EXPIRY_SLACK_SECONDS):
+                await self._window.changed.wait()
+
+    def check(self, now: float) -> None:
+        """Raise or clear the alert. Too few responses raise none, but only a lower rate clears one."""
+        settings, seconds = self._settings, self._settings.alert_window_seconds
+        self._window.responses = {key: seen for key, seen in self._window.responses.items() if now - seen[0] < seconds}
+        responses, duplicated = (
+            len(self._window.responses),
+            sum(is_duplicated for _, is_duplicated in self._window.responses.values()),
+        )
+        is_high = responses > 0 and duplicated / responses > settings.alert_rate
+        figures = f"{duplicated:,} of {responses:,} responses in the last {seconds:g} s are duplicated"
+        details = {
+            "rate": rate(duplicated, responses),
+            "responses": responses,
+            "duplicated": duplicated,
+            "threshold": settings.alert_rate,
+            "window_seconds": seconds,
+        }
+        if _RATE_ALERT not in self._alerts.standing:
+            if is_high and responses >= settings.alert_min_responses:
+                message = f"The duplication rate is above {100 * settings.alert_rate:g}%: {figures}."
+                self._alerts.open(_RATE_ALERT, _RATE_ALERT, f"{message} `riffd duplicates` names the cause.", **details)
+        elif not is_high:
+            del self._alerts.standing[_RATE_ALERT]
+            message = f"The duplication alert has cleared: {figures}."
+            logger.warning("{}", message)
+            self._alerts.notify({"event": f"{_RATE_ALERT}_cleared", "message": message, **details})

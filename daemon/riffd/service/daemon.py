@@ -5,16 +5,16 @@ import gc
 import os
 import signal
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any
 
 import anyio
 from loguru import logger
 
-from riffd import __version__
-from riffd.service import control, systemd
+from riffd import __version__, system
+from riffd.logs import explain
 from riffd.service.alerts import LiveDamageWatch
 from riffd.service.data_folder import FolderLostError
-from riffd.service.logs import explain
 from riffd.service.service import Service, open_service
 from riffd.settings import Settings
 from riffd.watch.watcher import Watcher
@@ -28,29 +28,32 @@ _DRAIN_SECONDS = 10
 _READ_BACK_SECONDS = 3600
 
 OnProgress = Callable[[int], None]
+Serve = Callable[..., Coroutine[Any, Any, None]]
+"""A task that answers requests to the service. It reports through `task_status` once it listens."""
 
 
-async def run(settings: Settings, *, once: bool = False, on_progress: OnProgress | None = None) -> Service | None:
+async def run(
+    settings: Settings, serve: Serve, *, once: bool = False, on_progress: OnProgress | None = None
+) -> Service | None:
     """Until SIGTERM or SIGINT. With `once`, it returns the service if it gets to the end of its work before that."""
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         while True:
             try:
-                return await _run(settings, signals, once, on_progress)
+                return await _run(settings, serve, signals, once, on_progress)
             except* FolderLostError as lost:
                 logger.error("{}; starting again from what is there now", lost.exceptions[0])
             await anyio.sleep(_TICK_SECONDS)  # Whatever is deleting it may not have finished.
 
 
 async def _run(
-    settings: Settings, signals: AsyncIterator[signal.Signals], once: bool, on_progress: OnProgress | None
+    settings: Settings, serve: Serve, signals: AsyncIterator[signal.Signals], once: bool, on_progress: OnProgress | None
 ) -> Service | None:
     finished = None
-    async with open_service(settings, "daemon") as service, control.listen(service.folder) as (listener, is_there):
+    async with open_service(settings, "daemon") as service:
         gc.freeze()  # The imports and the index stay for good, so no collection need visit them.
         gc.set_threshold(20_000)  # A batch of rows is many small objects and no garbage.
-        service.folder_states = dict.fromkeys(service.scope.folders, "read once")
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(control.serve, listener, service)
+            await tasks.start(serve, service)
             tasks.start_soon(service.store.run)
             tasks.start_soon(service.alerts.run)
             tasks.start_soon(_stop_on_signal, signals, tasks.cancel_scope)
@@ -59,16 +62,18 @@ async def _run(
             if once:
                 await service.catch_up()
                 await service.store.flush()
+                await service.detection.catch_up()
                 service.data.check_owner()
                 finished = service
                 tasks.cancel_scope.cancel()
             else:
-                tasks.start_soon(_Keeper(service, is_there).run)
-                tasks.start_soon(service.sync.run)
+                tasks.start_soon(_Keeper(service).run)
+                tasks.start_soon(service.scheduler.run)
                 tasks.start_soon(service.worker.run)
-                tasks.start_soon(LiveDamageWatch(service.alerts, service.archive, service.clients, service.bus).run)
-                tasks.start_soon(service.reads.run)
-                tasks.start_soon(service.duplicates.run)
+                tasks.start_soon(LiveDamageWatch(service.alerts, service.catalog, service.clients, service.bus).run)
+                tasks.start_soon(service.verdicts.run)
+                tasks.start_soon(service.detection.run)
+                tasks.start_soon(service.duplicate_rate.run)
                 tasks.start_soon(_look_after_the_archive, service)
                 tasks.start_soon(_reassure_systemd)
         if not once:
@@ -92,7 +97,7 @@ async def _look_after_the_archive(service: Service) -> None:
 async def _stop_on_signal(signals: AsyncIterator[signal.Signals], scope: anyio.CancelScope) -> None:
     async for number in signals:
         logger.info("stopping on {}, once the work in hand is done", number.name)
-        systemd.notify("STOPPING=1")
+        system.notify_systemd("STOPPING=1")
         scope.cancel()
 
 
@@ -100,30 +105,29 @@ async def _drain(service: Service) -> None:
     """A repair that was under way has finished by now. What is left after the deadline waits for the next start."""
     with anyio.move_on_after(_DRAIN_SECONDS):
         service.follower.retire(0)
-        await service.sync.sweep()
+        await service.scheduler.sweep()
         with anyio.move_on_after(_DRAIN_SECONDS / 2):
-            await service.sync.catch_up()
+            await service.scheduler.catch_up()
         await service.store.flush()
 
 
 async def _report_progress(service: Service, on_progress: OnProgress) -> None:
     while True:
         await anyio.sleep(0.2)
-        on_progress(service.backlog_bytes)
+        on_progress(service.backlog.bytes)
 
 
 async def _reassure_systemd() -> None:
-    while (seconds := systemd.watchdog_seconds()) is not None:
-        systemd.notify("WATCHDOG=1")
+    while (seconds := system.watchdog_seconds()) is not None:
+        system.notify_systemd("WATCHDOG=1")
         await anyio.sleep(seconds)
 
 
 class _Keeper:
-    """Feeds file events to the sync, and does by the clock what no event announces."""
+    """Feeds file events to the scheduler, and does by the clock what no event announces."""
 
-    def __init__(self, service: Service, is_reachable: Callable[[], bool]) -> None:
+    def __init__(self, service: Service) -> None:
         self._service = service
-        self._is_reachable = is_reachable
         self._doubt = anyio.Event()
         self._last = dict.fromkeys(("sweep", "retry", "housekeeping"), float("-inf"))
 
@@ -131,7 +135,7 @@ class _Keeper:
         service, loop = self._service, asyncio.get_running_loop()
 
         def on_change(path: str) -> None:
-            loop.call_soon_threadsafe(service.sync.on_event, path)
+            loop.call_soon_threadsafe(service.scheduler.on_event, path)
 
         def on_doubt() -> None:
             loop.call_soon_threadsafe(lambda: self._doubt.set())
@@ -139,14 +143,12 @@ class _Keeper:
         with Watcher(service.scope.folders, on_change, on_doubt) as watcher:
             await self._tick(watcher)
             logger.info("riffd {} (pid {}) is ready, in {} mode", __version__, os.getpid(), service.settings.mode)
-            systemd.notify("READY=1")
+            system.notify_systemd("READY=1")
             while True:
-                with anyio.move_on_after(_BUSY_TICK_SECONDS if service.follower.unsettled else _TICK_SECONDS):
+                with anyio.move_on_after(_BUSY_TICK_SECONDS if service.follower.awaiting_clients else _TICK_SECONDS):
                     await self._doubt.wait()
                     await anyio.sleep(0.05)  # New folders come in bursts.
                 service.data.check_owner()
-                if not self._is_reachable():
-                    raise FolderLostError(service.folder)
                 try:
                     await self._tick(watcher)
                     service.problems.clear("housekeeping")
@@ -163,20 +165,20 @@ class _Keeper:
         watcher.refresh()
         states = {folder.path: folder.state for folder in watcher.folders}
         for path, state in states.items():
-            if state != (service.folder_states or {}).get(path):
+            if state != service.backlog.folder_states.get(path):
                 logger.log("WARNING" if state.startswith("polled") else "INFO", "{} is {}", path, state)
-        service.folder_states = states
+        service.backlog.folder_states = states
         interval = min(service.settings.sweep_seconds, _POLL_SECONDS if watcher.needs_polling else float("inf"))
         if self._is_due("sweep", 0 if self._doubt.is_set() else interval):
             self._doubt = anyio.Event()
-            await service.sync.sweep()
-        service.sync.settle()
+            await service.scheduler.sweep()
+        service.scheduler.recheck_live()
         if self._is_due("retry", _RETRY_SECONDS):
-            for path in service.sync.failed:
-                service.sync.queue(path)
+            for path in service.scheduler.failed:
+                service.scheduler.queue(path)
             if service.journal.unfinished and not service.repairer.lock.locked():
                 await service.repairer.recover()
         if self._is_due("housekeeping", _HOUSEKEEPING_SECONDS) and not service.repairer.lock.locked():
             for path in service.follower.retire():
-                service.sync.queue(path)
-            service.store.writer.mark(service.store.writer.aged_out())
+                service.scheduler.queue(path)
+            service.store.writer.note_behind(service.store.writer.aged_out())

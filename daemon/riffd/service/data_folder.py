@@ -41,17 +41,28 @@ class DataFolder:
     origin: str
     """The id that tells its rows from those of other data folders."""
     damage: DamageLog
-    _held: dict[Path, int]
-    """Open descriptors, which also keep each inode from being used again."""
+    _inodes: dict[Path, os.stat_result]
 
     def heal(self) -> None:
         _bring_up_to_date(self.path, self.damage, self.origin)
 
+    def owns(self, path: Path) -> bool:
+        return path.exists() and os.path.samestat(path.stat(), self._inodes[path])
+
+    def guard(self, path: Path) -> None:
+        """Count one more file among those without which the folder is lost."""
+        self._inodes[path] = path.stat()
+
+    def release(self, path: Path) -> bool:
+        """Stop guarding it, and say whether it is still the same file."""
+        is_own = self.owns(path)
+        del self._inodes[path]
+        return is_own
+
     def check_owner(self) -> None:
         """With the lock gone another riffd may own the folder, and with the archive gone no original is safe."""
-        for path, descriptor in self._held.items():
-            if not (path.exists() and os.path.samestat(path.stat(), os.fstat(descriptor))):
-                raise FolderLostError(self.path)
+        if not all(map(self.owns, self._inodes)):
+            raise FolderLostError(self.path)
 
 
 @contextmanager
@@ -68,9 +79,10 @@ def own(folder: Path, role: str) -> Iterator[DataFolder]:
         for each in (folder, folder / "archive"):
             durable.remove_unfinished(each)
         origin = _bring_up_to_date(folder, damage := DamageLog(folder))
+        # While they are open, their inodes cannot be used again.
         held = {folder / "lock": os.dup(lock), folder / "archive": os.open(folder / "archive", os.O_RDONLY)}
     try:
-        yield DataFolder(folder, origin, damage, held)
+        yield DataFolder(folder, origin, damage, {path: os.fstat(descriptor) for path, descriptor in held.items()})
     finally:
         for descriptor in held.values():
             os.close(descriptor)

@@ -1,35 +1,40 @@
-"""Follows one file: its new bytes go to the detector and to the archive, and what changed goes on the bus."""
+"""Follows one file: its new bytes go to its agent's checker and to the archive, and what changed goes on the bus."""
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
 
 from loguru import logger
 
 from riffd import __version__
-from riffd.archive.archive import Appender, Archive
-from riffd.archive.entry import Entry
-from riffd.archive.moves import Moves
+from riffd.agents import RuleBook, all_rules
+from riffd.archive.archive import Appender
 from riffd.errors import RiffdError
+from riffd.logs import Problems
 from riffd.repair.journal import Journal
-from riffd.rules.detector import Detector
-from riffd.rules.rule import Issue, Rule
-from riffd.service.bus import Bus, EntryChanged, IssuesChanged
 from riffd.service.latency import Latency
-from riffd.service.logs import Problems
-from riffd.service.losses import Losses
-from riffd.service.scanning import past_of
-from riffd.transcript.summary import Summary, summarise
-from riffd.watch.clients import Clients
-from riffd.watch.layout import Kind, Scope, check_name
+from riffd.sessions.bus import Bus
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
+from riffd.sessions.events import EntryChanged, IssueOpened, IssueResolved
+from riffd.sessions.liveness import Clients
+from riffd.sessions.losses import Losses
+from riffd.sessions.moves import Moves
+from riffd.sessions.places import check_name
+from riffd.sessions.scanning import past_of
+from riffd.sessions.scope import Scope
+from riffd.settings import Settings
+from riffd.transcript.agent import Checker, Kind
+from riffd.transcript.issues import Issue
+from riffd.transcript.summary import Summary
 from riffd.watch.tailer import OpenFile, Stamp, Tail, open_file
 
 IDLE_SECONDS = 600
 _MAX_STATES = 128
-# A check that walks a long chain may take this share of the time, however fast the file grows.
-_CHECK_SHARE = 0.1
+# The share of the time that checks may take, however fast a file grows: with issues, and seemingly without.
+_CHECK_SHARE, _QUIET_CHECK_SHARE = 0.1, 0.002
 _CHEAP_CHECK_SECONDS = 0.02
 _MAX_ISSUES_LOGGED = 10
 
@@ -38,42 +43,38 @@ _MAX_ISSUES_LOGGED = 10
 class _State:
     """What an active file has in memory. An idle one has only its entry."""
 
-    detector: Detector
+    checker: Checker
     tail: Tail = field(default_factory=Tail)
     appender: Appender = field(default_factory=Appender)
     losses: Losses = field(default_factory=Losses)
     used_at: float = 0.0
-    next_check: float = 0.0
+    checked_at: float = 0.0
+    check_seconds: float = 0.0
+    """When every rule last ran, and how long that took."""
     has_grown: bool = False
 
 
+@dataclass
 class Follower:
-    def __init__(
-        self,
-        archive: Archive,
-        journal: Journal,
-        rules: Sequence[Rule],
-        clients: Clients,
-        bus: Bus,
-        problems: Problems,
-        check_owner: Callable[[], None],
-        elsewhere_seconds: float,
-        scope: Scope,
-    ) -> None:
-        self._scope = scope
-        self._check_owner = check_owner
-        self._elsewhere_seconds = elsewhere_seconds
-        self._archive = archive
-        self._journal = journal
-        self._rules = rules
-        self._clients = clients
-        self._bus = bus
-        self._problems = problems
+    _catalog: Catalog
+    _journal: Journal
+    _rules: RuleBook
+    _clients: Clients
+    _scope: Scope
+    _bus: Bus
+    _problems: Problems
+    _settings: Settings
+    _check_owner: Callable[[], None]
+
+    def __post_init__(self) -> None:
         self._states: dict[str, _State] = {}
         self._started_ns = time.time_ns()
-        self._checker = sha256(ascii((__version__, [rule.name for rule in rules])).encode()).hexdigest()[:8]
-        self._moves = Moves(archive)
-        self.unsettled = {entry.path for entry in archive.entries.values() if entry.unsettled}
+        names = [rule.name for rule in all_rules() if rule.name not in self._rules.disabled]
+        self._checker = sha256(ascii((__version__, names)).encode()).hexdigest()[:8]
+        self._moves = Moves(self._catalog)
+        self.awaiting_clients = {entry.path for entry in self._catalog.entries.values() if entry.awaits_client}
+        self._checks_due: dict[str, float] = {}
+        """When each file whose last check was quick, or was put off, gets every rule."""
         self.bytes_read = 0
         self.latency = Latency()
 
@@ -82,7 +83,7 @@ class Follower:
 
     def unread_bytes(self, path: str, stamp: Stamp) -> int:
         """How far the file is ahead of its entry. Zero only if there is nothing to do."""
-        entry = self._archive.at(path)
+        entry = self._catalog.at(path)
         if entry is None:
             return stamp.size if stamp.size and not self._is_forgotten(path) else 0
         is_doubted = (entry.edges_only and path not in self._states) or 0 < entry.open_until <= time.time()
@@ -101,44 +102,41 @@ class Follower:
             self._states.pop(path, None)
             if os.path.isfile(path) and not os.path.islink(path):
                 raise
-            self._mark_gone(path)
+            self._note_gone(path)
 
     def _follow(self, file: OpenFile) -> Iterator[None]:
         path, state = file.path, self._states.get(file.path)
         is_continued = state is not None and state.tail.continues_in(file)
-        if not (self.unread_bytes(path, file.stamp) or path in self.unsettled or (state and not is_continued)):
+        is_waiting = path in self.awaiting_clients or path in self._checks_due
+        if not (self.unread_bytes(path, file.stamp) or is_waiting or (state and not is_continued)):
             return
-        entry = self._archive.at(path) or self._add(file)
+        entry = self._catalog.at(path) or self._add(file)
         last_number = entry.last_number
-        # A partial line that was judged as torn cannot be continued.
-        if (
-            state is None
-            or not is_continued
-            or (state.detector.session.ended_mid_line and state.tail.offset < file.size)
-        ):
+        if state is None or not is_continued or (state.checker.is_finished and state.tail.offset < file.size):
             self._states.pop(path, None)
-            state, is_continued = _State(Detector(self._rules)), False
-        state.has_grown |= is_continued and state.tail.offset < file.size
+            inspector = self._rules.inspector(path)
+            state, is_continued = _State(inspector.agent.checker(inspector.rules)), False
+        is_append = is_continued and state.tail.offset < file.size
+        state.has_grown |= is_append
         entry.seen_active |= file.stamp.ctime_ns >= self._started_ns
         if entry.kind is Kind.TRANSCRIPT:
-            has_grown = state.tail.offset < file.size
             for data in state.tail.read(file):
-                state.detector.session.feed(data)
+                state.checker.feed(data)
                 self.bytes_read += len(data)
                 if state.tail.offset < file.size:
                     yield
-            entry.summary = summarise(state.detector.session, file)
-            if not is_continued and entry.versions:
-                yield from self._archive.update(entry, file, state.appender)
-                yield from state.losses.compare(
-                    self._archive, self._journal, entry, entry.versions[:-1] if file.size else ()
+            entry.summary = state.checker.summarise(file)
+            if not is_continued and entry.versions and file.size:
+                yield from self._catalog.update(entry, file, state.appender, entry.summary.messages)
+                yield from state.losses.read(
+                    self._catalog, entry, entry.versions[:-1], self._journal.rewritten(entry.key)
                 )
-            state.losses.note(entry, state.detector.session)
-            self._judge(entry, state, file)
-            if is_continued and has_grown:
+            state.losses.note(entry, state.checker)
+            self._check(entry, state, file, is_append)
+            if is_append:
                 self.latency.observe(time.time() - file.stamp.ctime_ns / 1e9)
         if entry.foreign is None or entry.versions:
-            yield from self._archive.update(entry, file, state.appender)
+            yield from self._catalog.update(entry, file, state.appender, entry.summary.messages)
         if entry.kind is Kind.TRANSCRIPT:
             self._keep(path, state, file)
         entry.edges_only = state.has_grown
@@ -149,7 +147,7 @@ class Follower:
         check_name(path)
         kind = self._scope.kind_of(path) or Kind.TRANSCRIPT
         if (entry := self._moves.origin_of(file, kind)) is None:
-            return self._archive.add(path, kind, self._journal.erased_keys)
+            return self._catalog.add(path, kind, self._journal.erased_keys)
         logger.info("{} has moved to {}", entry.path, path)
         for side, new_path in self._moves.left_behind(entry, path):
             self._move(side, new_path)
@@ -158,29 +156,31 @@ class Follower:
 
     def _move(self, entry: Entry, path: str) -> None:
         self.drop(entry.path)
-        self._archive.move(entry, path)
-        self._archive.save(entry, sync=True)
+        self._catalog.move(entry, path)
+        self._catalog.save(entry, sync=True)
         self._bus.publish(EntryChanged(entry.key))
 
-    def _judge(self, entry: Entry, state: _State, file: OpenFile) -> None:
-        detector, started = state.detector, time.thread_time()
-        hold = self._clients.hold(entry.path, entry.summary) if detector.awaits_client else None
-        entry.open_until = (
-            self._open_until(entry, file)
-            if detector.session.has_partial_line or detector.session.rhythm.pending
-            else 0.0
-        )
-        entry.seen_active |= hold is not None
-        self._set_unsettled(entry, hold is not None)
-        if time.monotonic() < state.next_check:
-            return self._set_unsettled(entry, True)
-        report = detector.check(
-            file, live=bool(hold or entry.open_until), past=past_of(entry.path, entry.summary.messages, entry.past)
-        )
-        if detector.session.ended_mid_line:
-            entry.summary = summarise(detector.session, file)
-        if (took := time.thread_time() - started) > _CHEAP_CHECK_SECONDS and report.issues:
-            state.next_check = time.monotonic() + took / _CHECK_SHARE
+    def _check(self, entry: Entry, state: _State, file: OpenFile, is_append: bool) -> None:
+        checker, path, now, started = state.checker, entry.path, time.monotonic(), time.thread_time()
+        live = self._clients.why_live(path, entry.summary) if checker.awaits_client else None
+        entry.open_until = self._open_until(entry, file) if checker.is_open_ended else 0.0
+        entry.awaits_client = live is not None
+        entry.seen_active |= entry.awaits_client
+        (self.awaiting_clients.add if live else self.awaiting_clients.discard)(path)
+        is_costly = entry.issues and state.check_seconds > _CHEAP_CHECK_SECONDS
+        if is_costly and now < (allowed_at := state.checked_at + state.check_seconds / _CHECK_SHARE):
+            self._checks_due[path] = allowed_at
+            return
+        past = past_of(path, entry.summary, entry.past)
+        report = checker.check(file, live=bool(live or entry.open_until), past=past, quick=is_append)
+        if not is_append or report.issues:
+            state.checked_at, state.check_seconds = time.monotonic(), time.thread_time() - started
+            self._checks_due.pop(path, None)
+        else:
+            affordable_at = state.checked_at + state.check_seconds / _QUIET_CHECK_SHARE
+            self._checks_due[path] = max(now + self._settings.quiet_seconds, affordable_at)
+        if checker.is_finished:
+            entry.summary = checker.summarise(file)
         if report.foreign is not None and entry.foreign is None:
             logger.info("{} is left alone: {}", entry.path, report.foreign)
         elif report.foreign is None and entry.foreign is not None:
@@ -190,31 +190,20 @@ class Follower:
             entry.summary = Summary()
         if report.failures:
             self._problems.report(f"checking {entry.path}", "; ".join(report.failures))
-        return self._publish_issues(entry, report.issues)
+        self._publish_issues(entry, report.issues)
 
     def _open_until(self, entry: Entry, file: OpenFile) -> float:
         """A sync tool brings in sessions that are running on another machine, and each time as a new file."""
-        if entry.client_inode != file.stamp.inode and self._clients.holder(entry.path, entry.summary) is not None:
+        if entry.client_inode != file.stamp.inode and self._clients.client_of(entry.path, entry.summary) is not None:
             entry.client_inode = file.stamp.inode
-        until = min(file.stamp.mtime_ns, file.stamp.ctime_ns) / 1e9 + self._elsewhere_seconds
+        until = min(file.stamp.mtime_ns, file.stamp.ctime_ns) / 1e9 + self._settings.elsewhere_seconds
         return until if entry.client_inode != file.stamp.inode and time.time() < until else 0.0
 
-    def _set_unsettled(self, entry: Entry, unsettled: bool) -> None:
-        entry.unsettled = unsettled
-        (self.unsettled.add if unsettled else self.unsettled.discard)(entry.path)
-
-    def is_due(self, path: str) -> bool:
-        """Whether an unsettled file deserves another look, though it has not changed."""
-        entry, state = self._archive.at(path), self._states.get(path)
-        if entry is None:
-            self.unsettled.discard(path)
-            return False
-        if state is not None and state.next_check:
-            if time.monotonic() < state.next_check:
-                return False
-            state.next_check = 0.0
-            return True
-        return self._clients.hold(path, entry.summary) is None
+    def due(self) -> list[str]:
+        """The files that deserve another look, though they have not changed."""
+        waiting = filter(None, map(self._catalog.at, self.awaiting_clients))
+        left_by_clients = [entry.path for entry in waiting if not self._clients.why_live(entry.path, entry.summary)]
+        return left_by_clients + [path for path, due_at in self._checks_due.items() if due_at <= time.monotonic()]
 
     def _publish_issues(self, entry: Entry, issues: tuple[Issue, ...]) -> None:
         before, entry.issues = entry.issues, issues
@@ -223,7 +212,8 @@ class Follower:
         old_keys, new_keys = {issue.key for issue in before}, {issue.key for issue in issues}
         opened = tuple(issue for issue in issues if issue.key not in old_keys)
         resolved = tuple(issue for issue in before if issue.key not in new_keys)
-        self._bus.publish(IssuesChanged(entry.key, opened, resolved))
+        for event in (*(IssueResolved(entry.key, i) for i in resolved), *(IssueOpened(entry.key, i) for i in opened)):
+            self._bus.publish(event)
         for issue in opened[:_MAX_ISSUES_LOGGED]:
             logger.info("{}:{}: {} ({}): {}", entry.path, issue.line, issue.rule, issue.severity, issue.message)
         if len(opened) > _MAX_ISSUES_LOGGED:
@@ -235,7 +225,7 @@ class Follower:
         self._states.pop(path, None)
         changed_while_running = file.stamp.ctime_ns >= self._started_ns
         is_recent = time.time() - file.stamp.mtime_ns / 1e9 < IDLE_SECONDS
-        if changed_while_running or ((is_recent or path in self.unsettled) and len(self._states) < _MAX_STATES):
+        if changed_while_running or ((is_recent or path in self.awaiting_clients) and len(self._states) < _MAX_STATES):
             state.used_at, self._states[path] = time.monotonic(), state
         if len(self._states) > _MAX_STATES:
             # Files that have not grown since they were first read go first.
@@ -255,23 +245,23 @@ class Follower:
         self._moves.note(entry)
         self._bus.publish(EntryChanged(entry.key))
         try:
-            self._archive.save(entry, sync=was_rewritten)
+            self._catalog.save(entry, sync=was_rewritten)
         except OSError:
             entry.checked_with = ""  # So that the next look tries again.
             raise
 
-    def _mark_gone(self, path: str) -> None:
-        self.unsettled.discard(path)
-        if (entry := self._archive.at(path)) is None or not entry.on_disk:
+    def _note_gone(self, path: str) -> None:
+        self.drop(path)
+        if (entry := self._catalog.at(path)) is None or not entry.on_disk:
             return
-        entry.on_disk = entry.unsettled = False
+        entry.on_disk = entry.awaits_client = False
         self._moves.note(entry)
         self._publish_issues(entry, ())
-        self._archive.recover_unlisted(entry)
+        self._catalog.recover_unlisted(entry)
         if entry.last_number:
-            self._archive.save(entry, sync=True)
+            self._catalog.save(entry, sync=True)
         else:
-            self._archive.remove(entry.key)
+            self._catalog.remove(entry.key)
         self._bus.publish(EntryChanged(entry.key))
 
     def _is_forgotten(self, path: str) -> bool:
@@ -283,4 +273,5 @@ class Follower:
 
     def drop(self, path: str) -> None:
         self.release(path)
-        self.unsettled.discard(path)
+        self.awaiting_clients.discard(path)
+        self._checks_due.pop(path, None)

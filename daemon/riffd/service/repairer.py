@@ -1,55 +1,54 @@
 """Runs repairs, undos and restores one at a time and off the event loop, for the worker and for commands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import anyio
 from anyio import from_thread, to_thread
 from loguru import logger
 
-from riffd.archive.entry import Entry
+from riffd.agents import RuleBook
+from riffd.duplicates.counting import Duplicate
+from riffd.duplicates.ledger import Ledger
 from riffd.errors import RiffdError, describe
-from riffd.repair.duplicate_ledger import Ledger
-from riffd.repair.duplicates import without_repeats
+from riffd.logs import Problems
 from riffd.repair.editor import Editor, LiveError, Proposal, Propose
 from riffd.repair.journal import Change
 from riffd.repair.plan import Choice, plan_repair
-from riffd.repeats.census import Duplicate
-from riffd.rules.rule import Rule
-from riffd.service.bus import Bus, ChangeApplied
-from riffd.service.logs import Problems
-from riffd.service.sync import Sync
+from riffd.service.scheduler import Scheduler
+from riffd.sessions.bus import Bus
+from riffd.sessions.entry import Entry
+from riffd.sessions.events import RepairApplied
+from riffd.sessions.liveness import Clients
 from riffd.transcript.summary import Summary
-from riffd.watch.clients import Clients, Evidence
 from riffd.watch.tailer import OpenFile
 
-MAX_QUIET_WAIT_SECONDS = 30
 
-
+@dataclass
 class Repairer:
-    def __init__(
-        self, editor: Editor, sync: Sync, clients: Clients, rules: Sequence[Rule], bus: Bus, problems: Problems
-    ) -> None:
+    _editor: Editor
+    _scheduler: Scheduler
+    _clients: Clients
+    _rules: RuleBook
+    _ledger: Ledger
+    _bus: Bus
+    _problems: Problems
+
+    def __post_init__(self) -> None:
         self.lock = anyio.Lock()
         """Held by whatever changes a transcript or takes something out of the archive."""
-        self._editor = editor
-        self._ledger = Ledger(editor.journal)
-        self._sync = sync
-        self._clients = clients
-        self._rules = rules
-        self._bus = bus
-        self._problems = problems
 
     async def repair(
         self, path: str, choose: Choice, actor: str, *, force: bool = False, duplicates: bool = False
     ) -> Change | None:
         """With `duplicates`, repeated text goes too."""
+        inspector = self._rules.inspector(path, on_request=duplicates)
 
         def propose(entry: Entry, file: OpenFile) -> Proposal | None:
             # A plan takes the end of the file for final, and the daemon may have reason not to.
             reported = {issue.key for issue in entry.issues} if entry.open_until and actor == "daemon" else None
-            plan = plan_repair(file, lambda i: choose(i) and (reported is None or i.key in reported), self._rules)
-            plan = without_repeats(plan, self._rules) if duplicates else plan
+            plan = plan_repair(file, inspector, lambda i: choose(i) and (reported is None or i.key in reported))
             return Proposal(plan.result, plan.fixed, plan.messages_back) if plan.fixed else None
 
         return await self.change(path, lambda entry: partial(propose, entry), actor, force=force)
@@ -57,15 +56,15 @@ class Repairer:
     async def change(
         self, path: str, proposer: Callable[[Entry], Propose], actor: str, *, force: bool = False
     ) -> Change | None:
-        async with self.lock, self._sync.hold(path):
-            entry = self._editor.archive.at(path)
+        async with self.lock, self._scheduler.rewriting(path):
+            entry = self._editor.catalog.at(path)
             if entry is None or not entry.on_disk:
                 cause = self._problems.current.get(path, "it is gone, or its session was forgotten")
                 raise RiffdError(f"its original cannot be saved, so it is left as it is ({cause})")
 
             def why_live(fresh: bool = True) -> str | None:
-                hold = self._clients.hold(path, entry.summary, force=force, fresh=fresh)
-                return hold.reason if hold else None
+                live = self._clients.why_live(path, entry.summary, force=force, fresh=fresh)
+                return live.reason if live else None
 
             if (reason := why_live(fresh=False)) is not None:
                 raise LiveError(reason)
@@ -89,9 +88,8 @@ class Repairer:
 
     async def wait_until_quiet(self, path: str, summary: Summary) -> None:
         """Commands wait out a recent write, once."""
-        hold = self._clients.hold(path, summary)
-        if hold is not None and hold.evidence is Evidence.RECENT_WRITE and hold.seconds_left < MAX_QUIET_WAIT_SECONDS:
-            await anyio.sleep(hold.seconds_left + 0.02)
+        if seconds := self._clients.seconds_until_quiet(path, summary):
+            await anyio.sleep(seconds + 0.02)
 
     async def recover(self) -> None:
         """Finish or call off what a crash or a failure interrupted."""
@@ -102,12 +100,12 @@ class Repairer:
             if change.id not in self._editor.journal.unfinished:
                 self._problems.clear(f"repair {change.id}")
             if change.id in self._editor.journal.changes:
-                await self._sync.sync_now(change.path)
+                await self._scheduler.follow_now(change.path)
                 self._announce(change)
         for change, error in stuck:
             self._problems.report(f"repair {change.id}", f"cannot be finished yet: {describe(error)}")
 
     def _announce(self, change: Change) -> None:
-        self._bus.publish(ChangeApplied(change))
+        self._bus.publish(RepairApplied(change.key, change.id, change.rules, change.undoes))
         verb = "repaired" if change.kind == "repair" else f"undid {change.undoes} in"
         logger.info("{} {} ({}) as {}", verb, change.path, ", ".join(change.rules), change.id)

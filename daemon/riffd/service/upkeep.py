@@ -1,41 +1,61 @@
-"""Looks after the archive in the background: reads it back, heals it, and keeps it within its limits."""
+"""Looks after the archive: reads it back, heals it, and is the only code that takes anything out of it."""
 
 import os
 import time
 from collections import Counter
+from dataclasses import dataclass
 
 import anyio.lowlevel
 from anyio import to_thread
 
-from riffd.archive.archive import Archive
-from riffd.archive.entry import Entry, Version
-from riffd.archive.pruning import over_the_limits
+from riffd.archive.manifest import Version
+from riffd.damage_log import DamageLog
+from riffd.errors import RiffdError
 from riffd.repair.healing import Healer
-from riffd.repair.journal import Journal, Pruned, now
-from riffd.service.bus import Bus, EntryChanged
-from riffd.service.sync import Sync
+from riffd.repair.journal import Forgotten, Journal, Pruned, now
+from riffd.service.scheduler import Scheduler
+from riffd.sessions.bus import Bus
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
+from riffd.sessions.events import EntryChanged
+from riffd.sessions.places import original_of
+from riffd.sessions.pruning import over_the_limits
+from riffd.sessions.scope import Scope
 from riffd.settings import ArchiveSettings
+from riffd.transcript.agent import Kind
+from riffd.transcript.summary import NO_PAST, Past
 
 # Well within the 30 days for which the client keeps the transcript that can heal a copy.
 _READ_BACK_SECONDS = 7 * 86400
 _ENTRIES_PER_PAUSE = 100
 
 
+@dataclass
 class Upkeep:
-    def __init__(
-        self, archive: Archive, journal: Journal, healer: Healer, sync: Sync, bus: Bus, lock: anyio.Lock
-    ) -> None:
-        self._archive = archive
-        self._journal = journal
-        self._healer = healer
-        self._sync = sync
-        self._bus = bus
-        self._lock = lock
+    _catalog: Catalog
+    _journal: Journal
+    _damage: DamageLog
+    _scheduler: Scheduler
+    _bus: Bus
+    _lock: anyio.Lock
+
+    def __post_init__(self) -> None:
+        self._healer = Healer(self._catalog, self._journal, self._damage)
+
+    def heal_records(self, scope: Scope) -> None:
+        """At a start: finish what was ordered, and heal the records that everything else depends on."""
+        for key in self._journal.erased_keys:
+            self._catalog.remove(key)
+        for entry in self._catalog.sessions():
+            if original_of(entry.path) and scope.kind_of(entry.path) is not Kind.TRANSCRIPT:
+                entry.kind, entry.issues = Kind.SIDE_FILE, ()  # The first release took it for a session.
+        self._journal.heal()
+        self._healer.mend_indexes(lambda: (file.path for file in scope.files()), f"{scope.folders[0]}/-riffd-recovered")
 
     async def check_what_is_due(self) -> None:
-        for count, entry in enumerate(list(self._archive.entries.values()), 1):
+        for count, entry in enumerate(list(self._catalog.entries.values()), 1):
             is_recent = 0 <= time.time() - entry.verified_at < _READ_BACK_SECONDS
-            if not (is_recent and self._archive.looks_untouched(entry)):
+            if not (is_recent and self._catalog.looks_untouched(entry)):
                 await self.check(entry)
             elif count % _ENTRIES_PER_PAUSE == 0:
                 await anyio.lowlevel.checkpoint()
@@ -43,21 +63,60 @@ class Upkeep:
     async def check(self, entry: Entry) -> None:
         """Read an entry back, and heal it if need be."""
         async with self._lock:
-            if self._archive.entries.get(entry.key) is not entry or entry.key in self._journal.erased_keys:
+            if self._catalog.entries.get(entry.key) is not entry or entry.key in self._journal.erased_keys:
                 return
             before = entry.versions
-            self._archive.recover_unlisted(entry)
+            self._catalog.recover_unlisted(entry)
             if not await to_thread.run_sync(self._healer.is_sound, entry):
-                async with self._sync.paused(entry.path):
+                async with self._scheduler.paused(entry.path):
                     await to_thread.run_sync(self._healer.heal, entry)
-                if os.path.isfile(entry.path) and self._sync.scope.covers(entry.path):
+                if os.path.isfile(entry.path) and self._scheduler.scope.covers(entry.path):
                     entry.checked_with = ""  # What could not be healed is followed by a fresh copy.
-                    await self._sync.sync_now(entry.path)
+                    await self._scheduler.follow_now(entry.path)
             entry.verified_at = time.time()
             if entry.versions:
-                self._archive.save(entry)
+                self._catalog.save(entry)
             if entry.versions != before:
                 self._bus.publish(EntryChanged(entry.key))
+
+    async def current_entry(self, path: str) -> Entry:
+        """The file's entry, brought up to date in full and read back."""
+        if self._catalog.at(path) is not None or self._scheduler.scope.covers(path):
+            async with self._lock:
+                await self._scheduler.follow_now(path, in_full=True)
+        if (entry := self._catalog.at(path)) is not None:
+            await self.check(entry)
+        if entry is None or not entry.versions:
+            raise RiffdError(f"the archive holds nothing of {path}")
+        return entry
+
+    async def known_past(self, path: str) -> Past:
+        """What the archive knows of the file as it is now."""
+        if (entry := self._catalog.at(path)) is None or not os.path.exists(path):
+            return NO_PAST
+        async with self._lock:
+            await self._scheduler.follow_now(path)
+        return entry.past
+
+    async def forget(self, path: str) -> Forgotten:
+        async with self._lock:
+            entries = [entry for entry in self._catalog.entries.values() if path in entry.conversation]
+            for entry in entries:
+                await self._scheduler.follow_now(entry.path)  # Nothing may still be copying it.
+            paths = tuple(entry.path for entry in entries)
+            lost = {c.key for c in self._journal.changes.values() if c.path == path} - self._catalog.entries.keys()
+            keys = (
+                *(entry.key for entry in entries),
+                *self._catalog.copies_without_index([path, *paths]),
+                *sorted(lost),
+            )
+            self._journal.record(forgotten := Forgotten(now(), path, keys, paths))
+            for each in paths:
+                self._scheduler.follower.drop(each)
+            for key in keys:
+                self._catalog.remove(key)
+                self._bus.publish(EntryChanged(key))
+        return forgotten
 
     async def prune(self, limits: ArchiveSettings) -> None:
         if not (limits.max_megabytes or limits.max_days):
@@ -71,12 +130,12 @@ class Upkeep:
             emptied = {e.key for e, _ in chosen if dropped[e.key] == len(e.versions) and not e.on_disk}
             self._journal.record(Pruned(now(), tuple((e.key, v.number) for e, v in chosen), tuple(sorted(emptied))))
             for entry, version in chosen:
-                self._archive.remove(entry.key) if entry.key in emptied else self._archive.drop_version(entry, version)
+                self._catalog.remove(entry.key) if entry.key in emptied else self._catalog.drop_version(entry, version)
                 self._bus.publish(EntryChanged(entry.key))
 
     def _over(self, limits: ArchiveSettings) -> list[tuple[Entry, Version]]:
         changes = [*self._journal.changes.values(), *self._journal.unfinished.values()]
         needed = {(change.key, change.version) for change in changes} | self._healer.in_doubt
         return over_the_limits(
-            self._archive, needed, limits.max_megabytes * 1e6, limits.max_days, limits.prune_only_copies
+            self._catalog, needed, limits.max_megabytes * 1e6, limits.max_days, limits.prune_only_copies
         )

@@ -7,18 +7,20 @@ from dataclasses import dataclass
 import anyio.lowlevel
 from loguru import logger
 
-from riffd.archive.archive import Archive
-from riffd.archive.entry import Entry
 from riffd.errors import RiffdError
+from riffd.logs import Problems, explain
 from riffd.repair.editor import LiveError
 from riffd.repair.journal import Journal
 from riffd.repair.plan import NoSoundRepairError
-from riffd.rules.rule import Issue, Severity
-from riffd.service.bus import Bus, EntryChanged, IssuesChanged, Subscription
-from riffd.service.logs import Problems, explain
 from riffd.service.repairer import Repairer
-from riffd.watch.clients import Clients
-from riffd.watch.layout import Kind, Scope
+from riffd.sessions.bus import Bus, Subscription
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
+from riffd.sessions.events import EntryChanged, Event, IssueOpened
+from riffd.sessions.liveness import Clients
+from riffd.sessions.scope import Scope
+from riffd.transcript.agent import Kind
+from riffd.transcript.issues import Issue, Severity
 from riffd.watch.ownership import OBSERVING, Ownership
 from riffd.watch.tailer import Stamp
 
@@ -36,34 +38,26 @@ class _Failure:
     retry_at: float
 
 
+@dataclass
 class Worker:
     """If it falls behind the bus, it goes through every entry."""
 
-    def __init__(
-        self,
-        repairer: Repairer,
-        archive: Archive,
-        journal: Journal,
-        clients: Clients,
-        scope: Scope,
-        bus: Bus,
-        problems: Problems,
-        *,
-        observe: bool,
-    ) -> None:
-        self._repairer = repairer
-        self._archive = archive
-        self._journal = journal
-        self._clients = clients
-        self._scope = scope
-        self._problems = problems
-        self._observe = observe
-        self._events: Subscription[IssuesChanged | EntryChanged] = bus.subscribe(IssuesChanged, EntryChanged)
+    _repairer: Repairer
+    _catalog: Catalog
+    _journal: Journal
+    _clients: Clients
+    _scope: Scope
+    _bus: Bus
+    _problems: Problems
+    _observe: bool
+
+    def __post_init__(self) -> None:
+        self._events: Subscription[Event] = self._bus.subscribe(IssueOpened, EntryChanged)
         self._failures: dict[str, _Failure] = {}
         self._observed: dict[str, tuple[Issue, ...]] = {}
-        self.candidates = dict.fromkeys(entry.key for entry in archive.entries.values() if entry.issues)
+        self.candidates = dict.fromkeys(entry.key for entry in self._catalog.entries.values() if entry.issues)
         self.repairing: str | None = None
-        self.ownership = Ownership([] if observe else scope.folders)
+        self.ownership = Ownership([] if self._observe else self._scope.folders)
         self._is_running = False
 
     async def run(self) -> None:
@@ -90,11 +84,10 @@ class Worker:
                 self.ownership.release()
 
     async def _work(self, only_changed: bool) -> None:
-        events, missed = self._events.take()
-        changed = dict.fromkeys(self._archive.entries if missed else (event.key for event in events))
+        changed = dict.fromkeys(self._events.take_keys(self._catalog.entries))
         self.candidates.update(changed)
         for key in list(changed if only_changed else self.candidates):
-            entry = self._archive.entries.get(key)
+            entry = self._catalog.entries.get(key)
             if entry is None or not entry.issues:
                 self._failures.pop(key, None)
                 self._observed.pop(key, None)
@@ -146,8 +139,8 @@ class Worker:
     def _why_not_now(self, entry: Entry) -> str | None:
         if self.ownership.is_observed(entry.path):
             return OBSERVING
-        if (hold := self._clients.hold(entry.path, entry.summary)) is not None:
-            return hold.reason
+        if (live := self._clients.why_live(entry.path, entry.summary)) is not None:
+            return live.reason
         failure = self._failures.get(entry.key)
         is_backing_off = failure is not None and failure.stamp == entry.stamp and time.monotonic() < failure.retry_at
         return failure.reason if failure and is_backing_off else None

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from riffd.archive.entry import Entry
+from riffd.bounded import put
+from riffd.sessions.entry import Entry
 from riffd.store.batch import Batch
-from riffd.transcript.messages import Message
+from riffd.transcript.records import Record
 
 _MAX_READINGS = 64
 
@@ -13,10 +14,11 @@ _MAX_READINGS = 64
 class Reader(Protocol):
     """Sees each record of one transcript that has a uuid, in order. The same records must give the same rows."""
 
-    def read(self, offset: int, line: int, record: Message, batch: Batch) -> None: ...
+    def read(self, offset: int, line: int, record: Record, batch: Batch) -> None: ...
 
     def flush(self, batch: Batch) -> None:
         """The batch is about to commit, with the cursor behind the last record that was read."""
+        return
 
 
 class Analysis(Protocol):
@@ -41,7 +43,7 @@ class Reading:
         self._readers = readers
         self._seen_offset = -1
 
-    def read(self, line: bytes, record: Message | None, batch: Batch) -> None:
+    def read(self, line: bytes, record: Record | None, batch: Batch) -> None:
         if record is not None and self.offset > self._seen_offset:
             self._seen_offset = self.offset
             for reader in self._readers:
@@ -73,9 +75,7 @@ class Readings:
         return key in self._kept
 
     def keep(self, key: str, reading: Reading) -> None:
-        self._kept[key] = reading
-        if len(self._kept) > _MAX_READINGS:
-            del self._kept[next(iter(self._kept))]
+        put(self._kept, key, reading, _MAX_READINGS)
 
     def drop(self, key: str) -> None:
         self._kept.pop(key, None)

@@ -1,7 +1,6 @@
 """Changes to the tables that commit together or not at all."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Any
 
 from cbor2 import CBORTag
@@ -34,7 +33,6 @@ class Batch:
         self._deleted: list[CBORTag] = []
         self._replaced: list[Row] = []
         self._custom: dict[str, list[Row]] = defaultdict(list)
-        self._callbacks: list[Callable[[], None]] = []
         self._rows = 0
         self._bytes = 0
 
@@ -76,9 +74,6 @@ class Batch:
         self._custom[statements].append(values)
         self._rows += rows
 
-    def after_commit(self, callback: Callable[[], None]) -> None:
-        self._callbacks.append(callback)
-
     async def commit(self, database: Database) -> None:
         statements = [f"FOR $key IN $cleared.{table} {{ DELETE {rows_of(table)} }}" for table in self._cleared]
         statements += [f"FOR $each IN $custom[{index}] {{ {body} }}" for index, body in enumerate(self._custom)]
@@ -99,5 +94,3 @@ class Batch:
             # Each is a value of its own, since the engine copies a whole object to take one field of it.
             **{f"{table}_rows": rows for table, rows in self._inserted.items()},
         )
-        for callback in self._callbacks:
-            callback()

@@ -10,18 +10,18 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from riffd.archive.archive import Archive
-from riffd.archive.entry import Entry, Version
 from riffd.archive.frames import DamagedArchiveError, compress
+from riffd.archive.manifest import Version
 from riffd.errors import RiffdError
 from riffd.repair.editor import replay
 from riffd.repair.journal import Change, Journal
 from riffd.repair.writing import starts_with
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
 from riffd.store.analysis import Analysis, Readings
 from riffd.store.batch import Batch, rows_of
 from riffd.store.rows import Rows
 from riffd.store.rpc import record_id
-from riffd.transcript.messages import read_message, read_record
 from riffd.transcript.source import chunks, lines
 
 MAX_CHUNKED_BYTES = 64 << 20
@@ -72,13 +72,13 @@ _SET_ISSUES = f"""
 class Projection:
     def __init__(
         self,
-        archive: Archive,
+        catalog: Catalog,
         journal: Journal,
         rows: Rows,
         message_days: float | Literal["all"],
         analyses: Sequence[Analysis],
     ) -> None:
-        self.archive = archive
+        self.catalog = catalog
         self.journal = journal
         self.rows = rows
         self._message_seconds = float("inf") if message_days == "all" else message_days * _DAY_SECONDS
@@ -114,8 +114,8 @@ class Projection:
         if done is not None and done.basis == progress.basis and (yield from self._continues(entry, version, done)):
             progress = done
         elif done is not None:
-            if not (yield from self._holds(entry, version, version.size, version.sha256)):
-                raise DamagedArchiveError(self.archive.path_of(entry, version), "does not match its checksum")
+            if not (yield from self._starts_with(entry, version, version.size, version.sha256)):
+                raise DamagedArchiveError(self.catalog.path_of(entry, version), "does not match its checksum")
             self._readings.drop(key)
             progress = replace(progress, issues=done.issues)
             batch.clear(("message",) if progress.has_text else ("message", "chunk"), key)
@@ -142,10 +142,10 @@ class Projection:
             return False
         if done.sha256 in ("", version.sha256) or self.rows.session_key(entry.key) in self._readings:
             return True
-        return (yield from self._holds(entry, version, done.frame[0], done.sha256))
+        return (yield from self._starts_with(entry, version, done.frame[0], done.sha256))
 
-    def _holds(self, entry: Entry, version: Version, size: int, sha256: str) -> Generator[None, None, bool]:
-        for answer in self.archive.checking(entry, version, size, sha256):  # noqa: B007
+    def _starts_with(self, entry: Entry, version: Version, size: int, sha256: str) -> Generator[None, None, bool]:
+        for answer in self.catalog.checking(entry, version, size, sha256):  # noqa: B007
             yield
         return answer
 
@@ -155,11 +155,11 @@ class Projection:
         """Read until the version ends or the batch is full. Returns how far that is, and whether it is the end."""
         if progress.offset == version.size:
             return progress, True
-        key, is_complete = self.rows.session_key(entry.key), True
+        key, is_complete, read_record = self.rows.session_key(entry.key), True, entry.agent.read_record
         reading = self._readings.take(entry, key, progress.basis, progress.offset, is_recent=progress.has_messages)
         # Readers that lost their state go over what is stored already, and those rows are thrown away.
         target, pause_at = Batch(), reading.offset + _PAUSE_BYTES
-        with self.archive.open(entry, version, extra_mark=progress.frame) as stored:
+        with self.catalog.open(entry, version, seek_point=progress.frame) as stored:
             for offset, line in lines(stored, reading.offset):
                 if offset >= progress.offset and target is not batch:
                     reading.flush(target)
@@ -197,7 +197,7 @@ class Projection:
         if not self.rows.store_text or change.after.size > MAX_CHUNKED_BYTES:
             return
         # A forgotten session has no bytes left, and its audit row stands without them.
-        with suppress(RiffdError), replay(self.archive, change) as fixed:
+        with suppress(RiffdError), replay(self.catalog, change) as fixed:
             if not starts_with(fixed, change.after):
                 return
             for number, frame in enumerate(map(compress, chunks(fixed))):
@@ -210,8 +210,9 @@ class Projection:
         if entry.current is None or not self.is_recent(entry):
             return 0
         superseded = set(entry.summary.superseded)
-        with self.archive.open(entry, entry.current) as stored:
-            return sum(offset not in superseded and read_message(line) is not None for offset, line in lines(stored))
+        with self.catalog.open(entry, entry.current) as stored:
+            records = (entry.agent.read_record(line) for offset, line in lines(stored) if offset not in superseded)
+            return sum(record is not None and record.is_message for record in records)
 
 
 def _hash(value: object) -> str:

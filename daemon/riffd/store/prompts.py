@@ -4,12 +4,13 @@ The engine pays for each word that it indexes, so a prompt's row holds only the 
 Titles are indexed by an event in the schema.
 """
 
-from riffd.archive.entry import Entry
+from riffd.sessions.entry import Entry
+from riffd.store.analysis import Reader
 from riffd.store.batch import Batch
 from riffd.store.rows import Rows
 from riffd.store.rpc import record_id
-from riffd.store.words import typed_text, words_of
-from riffd.transcript.messages import Message
+from riffd.store.words import words_of
+from riffd.transcript.records import Record
 
 # A long prompt is mostly pasted text, with the request before or after it.
 HEAD_CHARACTERS = 3000
@@ -29,14 +30,14 @@ class PromptIndex:
         return _PromptReader(key, is_wanted=self._rows.store_text and not entry.is_subagent)
 
 
-class _PromptReader:
+class _PromptReader(Reader):
     def __init__(self, key: str, *, is_wanted: bool) -> None:
         self._key = key
         self._is_wanted = is_wanted
         self._seen: set[str] = set()
 
-    def read(self, offset: int, line: int, record: Message, batch: Batch) -> None:
-        if not (self._is_wanted and (text := typed_text(record))):
+    def read(self, offset: int, line: int, record: Record, batch: Batch) -> None:
+        if not (self._is_wanted and record.role == "user" and (text := record.typed_text)):
             return
         if len(text) > HEAD_CHARACTERS + TAIL_CHARACTERS:
             text = f"{text[:HEAD_CHARACTERS]} … {text[-TAIL_CHARACTERS:]}"
@@ -51,6 +52,3 @@ class _PromptReader:
             }
             batch.insert("prompt", row)
             batch.count_bytes(len(text))
-
-    def flush(self, batch: Batch) -> None:
-        """Each row is made with its prompt, so none is held back."""

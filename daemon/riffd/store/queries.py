@@ -32,16 +32,16 @@ async def fixed_transcript(database: Database, repair_id: str) -> bytes:
     return data
 
 
-async def latest_repair(database: Database, session: str) -> str:
-    """The last repair or undo of a session that any machine has stored."""
+async def latest_repair(database: Database, session: str) -> tuple[str, str]:
+    """The last repair or undo of a session that any machine has stored, and its path."""
     found = await database.select(
-        "SELECT record::id(id) AS id, session, at FROM repair "
+        "SELECT record::id(id) AS id, session, path, at FROM repair "
         "WHERE path = $wanted OR string::starts_with(session.session_id ?? '', $wanted) ORDER BY at DESC",
         wanted=session,
     )
     if len({row["session"] for row in found}) != 1:
         raise RiffdError(f"{session!r} names {'several' if found else 'no'} repaired sessions in the database")
-    return str(found[0]["id"])
+    return found[0]["id"], found[0]["path"]
 
 
 async def mismatches(database: Database, projection: Projection) -> list[Damage]:
@@ -63,7 +63,7 @@ async def _repair_mismatches(database: Database, projection: Projection) -> list
         )
         if not (is_shared or _agrees(stored.pop(change.id, {}), projection.rows.repair(change))):
             problems.append(f"the row of repair {change.id} is missing or differs from the journal")
-        elif projection.rows.store_text and change.key in projection.archive.entries:
+        elif projection.rows.store_text and change.key in projection.catalog.entries:
             try:
                 if change.after.size <= MAX_CHUNKED_BYTES and await _has_chunks(database, change.id):
                     await fixed_transcript(database, change.id)
@@ -81,7 +81,7 @@ async def _has_chunks(database: Database, repair_id: str) -> bool:
 
 async def _session_mismatches(database: Database, projection: Projection) -> list[Damage]:
     stored, problems = await _own_rows(database, projection, "session"), []
-    for entry in projection.archive.sessions():
+    for entry in projection.catalog.sessions():
         key, state = projection.rows.session_key(entry.key), projection.state(entry)
         row = stored.pop(key, {})
         repairs = len(projection.journal.repairs(entry.key))

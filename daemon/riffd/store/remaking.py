@@ -50,12 +50,12 @@ class Remaker:
 
     def _with_a_source(self, stored: dict[str, Progress]) -> set[str]:
         projection = self._projection
-        entries = {projection.rows.session_key(entry.key): entry for entry in projection.archive.sessions()}
+        entries = {projection.rows.session_key(entry.key): entry for entry in projection.catalog.sessions()}
         return {
             key
             for key, done in stored.items()
             if (entry := entries.get(key)) and not projection.is_ahead(entry, done)
-            if projection.archive.is_intact(entry, entry.versions[-1])
+            if projection.catalog.is_intact(entry, entry.versions[-1])
         }
 
     def _to_be_remade(self, key: str) -> Row:

@@ -3,14 +3,14 @@
 from functools import cache
 from hashlib import sha256
 
-from riffd.archive.entry import Entry
 from riffd.repair.journal import Change
-from riffd.rules.rule import Issue
+from riffd.sessions.entry import Entry
+from riffd.sessions.places import session_id_of
 from riffd.store.batch import Row, present
 from riffd.store.rpc import record_id, time_value
-from riffd.transcript.content import parse_time, time_at
-from riffd.transcript.messages import Message
-from riffd.watch.layout import session_id_of
+from riffd.transcript.issues import Issue
+from riffd.transcript.records import Record
+from riffd.transcript.times import parse_time, time_at
 
 MESSAGE_CHARACTERS = 1000
 
@@ -57,7 +57,7 @@ class Rows:
         }
         return present(row)
 
-    def message(self, key: str, offset: int, line: int, message: Message) -> Row:
+    def message(self, key: str, offset: int, line: int, message: Record) -> Row:
         row: Row = {
             "id": record_id("message", [key, offset]),
             "session": record_id("session", key),
@@ -75,11 +75,10 @@ class Rows:
             row["response"] = message.response
         if message.model is not None:
             row["model"] = message.model
-        for block in message.blocks:
-            if (kind := block.get("type")) == "tool_use":
-                row.setdefault("calls", []).append(str(block.get("id")))
-            elif kind == "tool_result":
-                row.setdefault("results", []).append(str(block.get("tool_use_id")))
+        if message.role == "assistant" and (calls := message.calls):
+            row["calls"] = [call.id for call in calls]
+        elif results := message.results:
+            row["results"] = [result.call_id for result in results]
         if self.store_text and (text := message.text):
             row["text"] = text[:MESSAGE_CHARACTERS]
             if len(text) > MESSAGE_CHARACTERS:

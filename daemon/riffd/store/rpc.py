@@ -14,7 +14,7 @@ import cbor2
 from cbor2 import CBORTag
 
 from riffd.errors import RiffdError
-from riffd.transcript.content import parse_time
+from riffd.transcript.times import parse_time
 
 _ISO_DATETIME, _RECORD, _DATETIME, _DURATION = 0, 8, 12, 14
 # Only dates that every month has: one that the engine refused would fail its whole batch.

@@ -11,13 +11,13 @@ IN_TITLE = -1
 
 
 @dataclass(frozen=True, slots=True)
-class Lookup:
+class Hits:
     stems: list[str]
     places: dict[str, tuple[int, ...]]
     """For each session key that has every word, where each of them is: a prompt's offset, or IN_TITLE."""
 
 
-async def look_up(database: Database, words: Sequence[str]) -> Lookup:
+async def look_up(database: Database, words: Sequence[str]) -> Hits:
     """The words may be in different prompts, so each is looked up alone."""
     stems: list[str] = []
     places: dict[str, tuple[int, ...]] | None = None
@@ -37,7 +37,7 @@ async def look_up(database: Database, words: Sequence[str]) -> Lookup:
             places = {key: (*places[key], found[key]) for key in places.keys() & found.keys()}
         if not places:
             break
-    return Lookup(stems, places or {})
+    return Hits(stems, places or {})
 
 
 async def prompts_at(database: Database, places: Iterable[tuple[str, int]]) -> dict[tuple[str, int], tuple[int, str]]:

@@ -1,9 +1,6 @@
-"""What counts as a word in the search index, and which text a person typed."""
+"""What counts as a word in the search index."""
 
 import re
-
-from riffd.transcript import content
-from riffd.transcript.messages import Message
 
 # Chinese and Japanese put no spaces between words, so each pair of neighbouring characters stands for one.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
@@ -18,15 +15,6 @@ _TOO_COMMON = frozenset(
     "ve was we were what when where which while who why will with would yes you your".split()
 )
 
-_CLIENT_TAGS = (
-    "command-[a-z]+|local-command-[a-z]+|bash-[a-z]+|ide_[a-z_]+|system-reminder|task-notification|"
-    "teammate-message|user-prompt-submit-hook|user-memory-input"
-)
-_FROM_CLIENT = re.compile(
-    rf"\s*(<({_CLIENT_TAGS})[ >]|\[riffd:|\[Request interrupted by user|Caveat: The messages below|Warmup\Z|"
-    r"This session is being continued from a previous conversation)"
-)
-
 
 def words_of(text: str) -> list[str]:
     """Each word worth indexing, once, in lower case."""
@@ -38,11 +26,3 @@ def words_of(text: str) -> list[str]:
         elif 1 < len(word) <= _LONGEST_WORD and word not in _TOO_COMMON:
             words[word] = None
     return list(words)
-
-
-def typed_text(record: Message) -> str:
-    """What a person typed in this record. The client writes much else in the user's name."""
-    if record.role != "user" or record.is_meta or record.is_sidechain or record.made_by_riffd:
-        return ""
-    texts = (content.string(block, "text") for block in record.blocks if block.get("type") == "text")
-    return "\n".join(text for text in texts if text and not _FROM_CLIENT.match(text))

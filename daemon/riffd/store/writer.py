@@ -12,14 +12,14 @@ import anyio
 import anyio.lowlevel
 
 from riffd import durable
-from riffd.archive.entry import Entry
 from riffd.errors import describe
+from riffd.sessions.entry import Entry
 from riffd.store.batch import Batch
 from riffd.store.database import Database
 from riffd.store.projection import Progress, Projection, as_progress
 from riffd.store.remaking import Remaker
 from riffd.store.rpc import DatabaseError
-from riffd.watch.layout import Kind
+from riffd.transcript.agent import Kind
 
 
 class StoreWriter:
@@ -34,14 +34,14 @@ class StoreWriter:
         self._remaker = Remaker(database, projection, folder)
         self._strays: dict[str, str] = {}
         """The path of each stored session that the archive lacks, by its key."""
-        self._behind: dict[str, None] = {}
+        self.behind: dict[str, None] = {}
         self._progress: dict[str, Progress] = {}
         self._stored_changes: set[str] = set()
         self._loaded_at_losses: int | None = None
         self._lock = anyio.Lock()
 
-    def mark(self, keys: Iterable[str]) -> None:
-        self._behind.update(dict.fromkeys(keys))
+    def note_behind(self, keys: Iterable[str]) -> None:
+        self.behind.update(dict.fromkeys(keys))
 
     def doubt(self) -> None:
         """Compare everything with the database again."""
@@ -49,7 +49,7 @@ class StoreWriter:
 
     def aged_out(self) -> list[str]:
         """Sessions whose message rows have outlived the setting."""
-        old = (entry for entry in self.projection.archive.sessions() if not self.projection.is_recent(entry))
+        old = (entry for entry in self.projection.catalog.sessions() if not self.projection.is_recent(entry))
         return [entry.key for entry in old if self._stored(entry).has_messages]
 
     def _stored(self, entry: Entry) -> Progress:
@@ -59,7 +59,7 @@ class StoreWriter:
     def backlog_bytes(self) -> int:
         """What is archived and not yet in the tables. Never zero while anything is left to do."""
         total = int(self._lock.locked() or self._loaded_at_losses != self.database.losses)
-        for entry in filter(None, map(self.projection.archive.entries.get, self._behind)):
+        for entry in filter(None, map(self.projection.catalog.entries.get, self.behind)):
             done = self._stored(entry)
             if (version := entry.current) is not None:
                 total += max(1, version.size - (done.offset if done.version == version.number else 0))
@@ -73,7 +73,7 @@ class StoreWriter:
                 if self._loaded_at_losses != self.database.losses:
                     await self._load()
                     wanted = set()
-                wanted = wanted & self._behind.keys() if wanted else set(self._behind)
+                wanted = wanted & self.behind.keys() if wanted else set(self.behind)
                 is_done = await self._write_batch(wanted)
             if is_done:
                 return
@@ -81,18 +81,18 @@ class StoreWriter:
     async def _write_batch(self, wanted: set[str]) -> bool:
         batch, progress = Batch(), dict[str, Progress]()
         changes = await self._add_changes(batch)
-        for key in list(self._behind):
+        for key in list(self.behind):
             if batch.is_full:
                 break
-            del self._behind[key]
-            entry = self.projection.archive.entries.get(key)
+            del self.behind[key]
+            entry = self.projection.catalog.entries.get(key)
             if entry is None or not entry.is_session:
                 if key in self.projection.journal.erased_keys:
                     self._remove_session(self.projection.rows.session_key(key), batch)
             elif (done := await self._add_session(entry, batch)) is not None:
                 progress[self.projection.rows.session_key(key)] = done
                 if not done.state:
-                    self._behind[key] = None
+                    self.behind[key] = None
                     continue
             wanted.discard(key)
         try:
@@ -110,7 +110,7 @@ class StoreWriter:
         for change in list(self.projection.journal.changes.values()):
             if change.id not in self._stored_changes and not batch.is_full:
                 added.append(change.id)
-                self.mark([change.key])
+                self.note_behind([change.key])
                 for _ in self.projection.change(change, batch):
                     await anyio.lowlevel.checkpoint()
         return added
@@ -147,7 +147,9 @@ class StoreWriter:
             durable.write_durably(self._erased_note, [count])
         losses = self.database.losses
         await self._read_progress()
-        self.mark(entry.key for entry in sorted(self.projection.archive.sessions(), key=lambda e: -e.modified_at))
+        self.note_behind(
+            entry.key for entry in sorted(self.projection.catalog.sessions(), key=lambda e: -e.modified_at)
+        )
         batch = Batch()
         for key in self._ordered_away():
             self._remove_session(key, batch)
@@ -168,12 +170,12 @@ class StoreWriter:
         )
         self._progress = {key: as_progress(stored) for key, stored, _ in sessions}
         self._stored_changes = set(repairs)
-        archived = {rows.session_key(entry.key) for entry in self.projection.archive.sessions()}
+        archived = {rows.session_key(entry.key) for entry in self.projection.catalog.sessions()}
         self._strays = {key: path for key, _, path in sessions if key not in archived}
 
     def _ordered_away(self) -> set[str]:
         """A session that is merely missing from the archive keeps its rows."""
-        journal, entries = self.projection.journal, self.projection.archive.entries
+        journal, entries = self.projection.journal, self.projection.catalog.entries
         no_sessions = (key for key, entry in list(entries.items()) if entry.kind is not Kind.TRANSCRIPT)
         keys = set(map(self.projection.rows.session_key, [*journal.erased_keys, *no_sessions]))
         return {

@@ -5,8 +5,8 @@ The names exported here, and `riffd.stream.adk.AdkTracker`, are the public inter
 
 import logging
 
-from riffd.repeats.findings import Method, Stage
-from riffd.repeats.passages import MIN_PASSAGE
+from riffd.passages.findings import Method, Stage
+from riffd.passages.prose import MIN_PASSAGE
 from riffd.stream._reports import DuplicationEvent, Metrics, ResponseMetadata
 from riffd.stream._tracker import ResponseTracker
 

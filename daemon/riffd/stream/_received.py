@@ -2,7 +2,7 @@
 
 from xxhash import xxh3_128
 
-from riffd.repeats.passages import MAX_PASSAGE
+from riffd.passages.prose import MAX_PASSAGE
 
 
 class Received:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
-from riffd.repeats.findings import Method, Stage
+from riffd.passages.findings import Method, Stage
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

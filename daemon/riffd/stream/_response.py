@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from riffd.repeats.findings import PREVIEW_LENGTH, Method, Stage
-from riffd.repeats.passages import MAX_PASSAGE, are_similar, is_varied
-from riffd.repeats.scanner import RepeatScanner, Span
+from riffd.passages.findings import PREVIEW_LENGTH, Method, Stage
+from riffd.passages.prose import MAX_PASSAGE, are_similar, is_varied
+from riffd.passages.scanner import RepeatScanner, Span
 from riffd.stream._received import Received
 
 _GROWING_CHUNKS = 3
@@ -110,7 +110,7 @@ class Response:
         settled = self._held_from + len(self._held)
         if self.scanner:
             try:
-                repeats, settled = step(self.scanner), self.scanner.settled
+                repeats, settled = step(self.scanner), self.scanner.final_until
             except Exception as error:
                 self._on_error(error)
                 self.scanner = None

@@ -1,1 +1,1 @@
-"""Claude Code's transcript format: bytes, then records, then the conversation that a resume loads. No I/O."""
+"""What every agent's transcripts have in common. It knows no agent, and does no I/O."""

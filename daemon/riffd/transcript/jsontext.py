@@ -4,14 +4,13 @@ import json
 import re
 from collections.abc import Callable, Sequence
 
-from riffd.transcript.content import Path
-from riffd.transcript.records import serialise
+from riffd.transcript.values import JsonPath, serialise
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _scan = json.JSONDecoder().raw_decode
 
 
-def rewrite(text: str, path: Path, change: Callable[[str], str]) -> str:
+def rewrite(text: str, path: JsonPath, change: Callable[[str], str]) -> str:
     """Pass the text of the value at `path` through `change`."""
     start = _skip_space(text, 0)
     end = len(text)
@@ -20,7 +19,7 @@ def rewrite(text: str, path: Path, change: Callable[[str], str]) -> str:
     return text[:start] + change(text[start:end]) + text[end:]
 
 
-def set_value(text: str, path: Path, value: object) -> str:
+def set_value(text: str, path: JsonPath, value: object) -> str:
     """Replace the value at `path`, or add it as its object's last key."""
     if len(path) > 1:
         return rewrite(text, path[:-1], lambda holder: set_value(holder, path[-1:], value))

@@ -1,246 +1,119 @@
-"""One line of a transcript, decoded only as far as detection needs."""
+"""A record and its blocks, the same for every agent. All their text can be encoded."""
 
-import json
-import math
-import re
-from typing import Any, Final
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-import msgspec
-from msgspec import UNSET, Raw, Struct, UnsetType
+from msgspec import Struct
 
-Json = dict[str, Any]
+from riffd.bounded import put
 
-# Node.js cannot hold a longer string, so no client reads a longer line either.
-MAX_LINE_BYTES: Final = 512 << 20
-# Every supported Python parses at least this deep. Whatever it fails to parse beyond is reported.
-MAX_NESTING: Final = 500
-
-SYNTHETIC_MODEL: Final = "<synthetic>"
-RIFFD_KEY: Final = "riffd"
-"""The key on a record that riffd made, or on an API error that it cured. Clients ignore unknown keys."""
-
-FRAGMENT_TYPE: Final = "riffd-fragment"
-"""A record that keeps the text of a torn line. Clients ignore unknown types."""
-
-METADATA_TYPES: Final = frozenset(
-    "summary custom-title ai-title last-prompt queue-operation file-history-snapshot mode permission-mode "  # noqa: SIM905
-    "cost-state tools-used atis-latch api-request api-request-shape api-request-blob agent-name tag pr-link".split()
-)
-SENT_FIELDS: Final = ("message", "attachment", "rendered")
-"""The fields of a record whose text can reach the API."""
-
-VALID_ID: Final = re.compile(r"[a-zA-Z0-9_-]+")
-SURROGATE: Final = re.compile("[\ud800-\udfff]")
-
-# Marks are plain bits, since enum.Flag costs more than decoding the line.
-SIDECHAIN: Final = 1 << 0
-META: Final = 1 << 1
-SUMMARY: Final = 1 << 2
-SYNTHETIC: Final = 1 << 3
-SIGNED_THINKING: Final = 1 << 4
-HAS_CONTENT: Final = 1 << 5
-MADE_UP: Final = 1 << 6
-BOUNDARY: Final = 1 << 7
-API_ERROR: Final = 1 << 8
-SALVAGED: Final = 1 << 9
-BLANK_TEXT: Final = 1 << 10
-TEXT_BEFORE_RESULT: Final = 1 << 11
-EMPTY_ERROR: Final = 1 << 12
-LONE_SURROGATE: Final = 1 << 13
-UNSIGNED_THINKING: Final = 1 << 14
-INVALID_ID: Final = 1 << 15
-SUSPECT: Final = ~(BOUNDARY - 1)
-"""Every mark from BOUNDARY up: a record with one of them is worth a look by the rules."""
+NO_MODEL = "<synthetic>"
+"""Stands for the model of a response that the client wrote itself."""
+RIFFD_LABEL = "[riffd:"
+"""Starts any text that riffd puts in a conversation."""
 
 
-class Block(Struct, gc=False):
-    type: str | None = None
-    id: str | None = None
-    tool_use_id: str | None = None
-    text: str | None = None
-    is_error: bool | None = None
-    signature: str | None = None
-    content: Raw = Raw()
+class Text(Struct, frozen=True, gc=False):
+    text: str
+    is_typed: bool = False
+    """By a person. Clients write much else in the user's name."""
 
 
-class Body(Struct, gc=False):
-    id: str | None = None
-    model: str | None = None
-    content: list[Block] | str | None = None
+class Thinking(Struct, frozen=True, gc=False):
+    thought: str
+    text: ClassVar[str] = ""
+    """It is not part of what was said."""
 
 
-class Attachment(Struct, gc=False):
-    type: str | None = None
-    tool_use_id: str | None = msgspec.field(default=None, name="toolUseID")
+class Call(Struct, frozen=True, gc=False):
+    id: str
+    name: str
+    arguments: Any
+    text: str
+    """The name, a space, and the arguments as compact JSON."""
+    runs_locally: bool = True
 
 
-class Record(Struct, gc=False, rename="camel"):
-    type: str | None = None
-    uuid: str | None = None
-    parent_uuid: str | UnsetType | None = UNSET
-    is_sidechain: bool | None = None
-    timestamp: str | None = None
-    message: Body | None = None
-    subtype: str | None = None
-    is_meta: bool | None = None
-    is_compact_summary: bool | None = None
-    is_api_error_message: bool | None = None
-    leaf_uuid: str | None = None
-    attachment: Attachment | None = None
-    riffd: Json | None = None
+class Result(Struct, frozen=True, gc=False):
+    call_id: str
+    text: str
+    failed: bool = False
+    content: Any = None
+    """As it was written, for the agent's own use."""
 
 
-class Node(Struct, gc=False):
-    """A record with a uuid. Its content stays in the file, and is read again when a rule needs it."""
+class Other(Struct, frozen=True, gc=False):
+    text: str
+    """What stands for it, such as `[image]`."""
+
+
+Block = Text | Thinking | Call | Result | Other
+
+
+class Record(Struct, frozen=True, gc=False):
+    """One that only links others has its own type as its role, and no blocks."""
 
     uuid: str
     parent: str | None
-    type: str | None
-    line: int
-    offset: int
-    size: int
-    order: int
-    """The offset of the first line with this uuid: a later line replaces the record but keeps its place."""
-    marks: int = 0
+    role: str
+    blocks: Sequence[Block]
+    timestamp: str | None = None
     response: str | None = None
-    calls: tuple[str, ...] = ()
-    results: tuple[str, ...] = ()
+    model: str | None = None
+    directory: str | None = None
+    is_from_client: bool = False
+    """The client wrote it in the user's name, as it does a compaction's summary."""
+    is_summary: bool = False
+    is_api_error: bool = False
+    is_subagent: bool = False
+    made_by_riffd: bool = False
+    stop_hook: str | None = None
+    """The hook whose refusal to end the turn this is. Empty if it is not named."""
 
     @property
     def is_message(self) -> bool:
-        return self.type == "user" or self.type == "assistant"
+        return self.role in ("user", "assistant")
 
     @property
-    def is_sent(self) -> bool:
-        """Whether it is of a kind that reaches the model. An API error that the client wrote does not."""
-        return self.is_message and not (self.marks & API_ERROR and self.marks & SYNTHETIC)
+    def calls(self) -> list[Call]:
+        return [block for block in self.blocks if type(block) is Call and block.runs_locally]
 
     @property
-    def is_prompt(self) -> bool:
-        return self.type == "user" and not self.results and not self.marks & (META | SUMMARY)
+    def results(self) -> list[Result]:
+        return [block for block in self.blocks if type(block) is Result]
 
     @property
-    def is_from_model(self) -> bool:
-        return self.type == "assistant" and not self.marks & (SYNTHETIC | API_ERROR)
+    def text(self) -> str:
+        return self.blocks[0].text if len(self.blocks) == 1 else "\n".join(b.text for b in self.blocks if b.text)
+
+    @property
+    def typed_text(self) -> str:
+        return "\n".join(block.text for block in self.blocks if type(block) is Text and block.is_typed)
+
+    @property
+    def speaker(self) -> Literal["user", "assistant", "tool", "client", "compaction"]:
+        if self.role != "user":
+            return "compaction" if not self.is_message else "client" if self.is_api_error else "assistant"
+        if self.results or self.text.startswith(RIFFD_LABEL):
+            return "tool"
+        return "user" if self.typed_text or (self.is_subagent and not self.is_from_client) else "client"
 
 
-decode_record: Final = msgspec.json.Decoder(Record).decode
-"""Strict and fast. Its refusal does not prove damage: see `parse`."""
+_Note = TypeVar("_Note")
 
 
-def parse(raw: bytes) -> Any:
-    """Parse a line as JavaScript does: lone surrogates and invalid UTF-8 pass, NaN does not."""
-    try:
-        return msgspec.json.decode(raw)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return JSON_DECODER.decode(raw.decode(errors="replace"))
+class Pairer(Generic[_Note]):
+    """Pairs results with what was noted of their calls, as records come. It forgets all but the latest calls."""
 
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._calls: dict[str, _Note] = {}
 
-def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is not JSON")
+    def __contains__(self, result: Result) -> bool:
+        return result.call_id in self._calls
 
+    def note(self, call: Call, note: _Note) -> None:
+        put(self._calls, call.id, note, self._limit)
 
-def _finite(number: str) -> float | None:
-    """Such as 1e400, which JavaScript reads as infinity and writes as null."""
-    return value if math.isfinite(value := float(number)) else None
-
-
-JSON_DECODER: Final = json.JSONDecoder(parse_constant=_refuse, parse_float=_finite)
-
-
-def serialise(value: object) -> str:
-    """Compact JSON as the client writes it. Lone surrogates are escaped, since UTF-8 cannot hold them."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
-
-
-def has_lone_surrogate(value: object) -> bool:
-    # Parsing joins well-formed pairs, so a surrogate that is left is alone.
-    return SURROGATE.search(json.dumps(value, ensure_ascii=False)) is not None
-
-
-def coerce_record(value: Json) -> Record:
-    """Build a record from parsed JSON, treating a field of an unexpected type as absent."""
-    record = Record(
-        **_typed(value, str, type="type", uuid="uuid", timestamp="timestamp", subtype="subtype", leaf_uuid="leafUuid"),
-        **_typed(value, bool, is_sidechain="isSidechain", is_meta="isMeta", is_compact_summary="isCompactSummary"),
-        **_typed(value, bool, is_api_error_message="isApiErrorMessage"),
-    )
-    if isinstance(note := value.get(RIFFD_KEY), dict):
-        record.riffd = note
-    if "parentUuid" in value:
-        record.parent_uuid = value["parentUuid"] if isinstance(value["parentUuid"], str) else None
-    if isinstance(attachment := value.get("attachment"), dict):
-        record.attachment = Attachment(**_typed(attachment, str, type="type", tool_use_id="toolUseID"))
-    if isinstance(message := value.get("message"), dict):
-        record.message = Body(**_typed(message, str, id="id", model="model", content="content"))
-        if isinstance(message.get("content"), list):
-            record.message.content = [_coerce_block(block) for block in message["content"]]
-    return record
-
-
-def _coerce_block(value: object) -> Block:
-    if not isinstance(value, dict):
-        return Block()
-    return Block(
-        **_typed(value, str, type="type", id="id", tool_use_id="tool_use_id", text="text", signature="signature"),
-        **_typed(value, bool, is_error="is_error"),
-        content=Raw(json.dumps(value.get("content"))),
-    )
-
-
-def _typed(value: Json, expected: type, /, **keys: str) -> Json:
-    return {field: value[key] for field, key in keys.items() if isinstance(value.get(key), expected)}
-
-
-def read_blocks(node: Node, body: Body) -> None:
-    """Note a message's calls and results on its node, and mark what a rule should look at."""
-    content, from_user = body.content, node.type == "user"
-    if not from_user:
-        node.response = body.id
-        if body.model == SYNTHETIC_MODEL:
-            node.marks |= SYNTHETIC
-    if not isinstance(content, list):
-        if content:
-            node.marks |= HAS_CONTENT if not content.isspace() else BLANK_TEXT if from_user else 0
-        return
-    calls: list[str] = []
-    results: list[str] = []
-    for position, block in enumerate(content):
-        kind = block.type
-        if kind == "text" and (not block.text or block.text.isspace()):
-            node.marks |= BLANK_TEXT if from_user or not block.text else 0
-            continue
-        node.marks |= HAS_CONTENT
-        if kind == "tool_result" and from_user:
-            if position > len(results):
-                node.marks |= TEXT_BEFORE_RESULT
-            if block.is_error and _is_blank(block.content):
-                node.marks |= EMPTY_ERROR
-            results.append(block.tool_use_id or "")
-        elif kind == "tool_use" and not from_user:
-            calls.append(block.id or "")
-            if not VALID_ID.fullmatch(calls[-1]):
-                node.marks |= INVALID_ID
-        elif kind == "thinking":
-            if block.signature:
-                node.marks |= SIGNED_THINKING
-            elif "claude" in (body.model or "claude"):  # Other models behind the same API sign nothing.
-                node.marks |= UNSIGNED_THINKING
-        elif kind == "redacted_thinking":
-            node.marks |= SIGNED_THINKING
-    if calls:
-        node.calls = tuple(calls)
-    elif results:
-        node.results = tuple(results)
-
-
-def _is_blank(content: Raw) -> bool:
-    return len(content) < 256 and (not content or is_blank(parse(bytes(content))))
-
-
-def is_blank(content: object) -> bool:
-    """Whether a result's content holds nothing but whitespace."""
-    if isinstance(content, list):
-        return all(isinstance(b, dict) and b.get("type") == "text" and is_blank(b.get("text")) for b in content)
-    return content is None or (isinstance(content, str) and not content.strip())
+    def find(self, result: Result, *, closing: bool = True) -> _Note | None:
+        return self._calls.pop(result.call_id, None) if closing else self._calls.get(result.call_id)

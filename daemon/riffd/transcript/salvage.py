@@ -1,13 +1,17 @@
 """Finds the whole records in a line that is not one JSON object."""
 
+import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from riffd.transcript.records import JSON_DECODER, METADATA_TYPES, Json
+from riffd.transcript.values import JSON_DECODER, Json
 
 HOLE = re.compile(rb"\0{64,}")
 """Blocks that never reached the disk. The two sides may belong to different records."""
 
+_STRING_OR_BREAK = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\r\n]', re.DOTALL)
+_CONTROL = re.compile(rb"[\0-\x1f]")
 # With the key, since a string that ends in a brace would match too.
 _OBJECT_START = re.compile(r'\{\s*"[\w$-]+"\s*:')
 _RECORD_END = re.compile(r"[\s\0]*(\{|\Z)|\0")
@@ -25,7 +29,7 @@ class Piece:
     value: Json
 
 
-def salvage(line: bytes) -> tuple[list[Piece], bool]:
+def salvage(line: bytes, looks_like_record: Callable[[Json], bool]) -> tuple[list[Piece], bool]:
     """Return the line's whole records, and whether a torn fragment lies beside them.
 
     Raises RecursionError if too many objects are left open to look through them all.
@@ -53,22 +57,18 @@ def salvage(line: bytes) -> tuple[list[Piece], bool]:
     return pieces, torn or not _only_padding(text, kept_until, len(text))
 
 
-def is_nearly_json(line: bytes) -> bool:
-    """Whether it is a message from start to end, with only a slip of an editor or a script, such as a stray quote."""
-    line = line.strip()
-    has_both_ends = line.startswith(b"{") and line.endswith(b"}") and line.count(b"{") == line.count(b"}")
-    return has_both_ends and b'"message"' in line and b'"uuid"' in line and b"\0" not in line
-
-
 def _only_padding(text: str, start: int, end: int) -> bool:
     return _PADDING.fullmatch(text, start, end) is not None
 
 
-def looks_like_record(value: Json) -> bool:
-    # Progress records embed messages that have a uuid, but never a parentUuid.
-    kind = value.get("type")
-    return isinstance(kind, str) and ("parentUuid" in value or "sessionId" in value or kind in METADATA_TYPES)
-
-
 def _byte_length(text: str) -> int:
     return len(text.encode(errors="surrogateescape"))
+
+
+def escaped(raw: bytes) -> bytes:
+    """One line, with the control characters inside strings escaped. Every other byte of a value stays."""
+    return _STRING_OR_BREAK.sub(lambda match: _CONTROL.sub(_escape, match[0].strip(b"\r\n")), raw)
+
+
+def _escape(match: re.Match[bytes]) -> bytes:
+    return json.dumps(match[0].decode())[1:-1].encode()

@@ -1,8 +1,8 @@
-"""Reads what is new in a file, after checking that what was read before is still there."""
+"""Lists and opens files, and reads what is new in one after checking that what was read before is still there."""
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -79,3 +79,20 @@ class Tail:
             self._last = (self._last + data[-_EDGE_BYTES:])[-_EDGE_BYTES:]
             self.offset += len(data)
             yield data
+
+
+def walk(folder: StrPath, on_error: Callable[[OSError], None]) -> Iterator[os.DirEntry[str]]:
+    """Every regular file below a folder. Symlinks are not followed: they may lead anywhere."""
+    folders = [os.fspath(folder)]
+    while folders:
+        try:
+            with os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                    elif entry.is_file(follow_symlinks=False):
+                        yield entry
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            on_error(error)

@@ -1,1 +1,1 @@
-"""The dashboard and the Prometheus metrics. Thin: parse a request, call an operation, show the result."""
+"""The dashboard. Thin: parse a request, call an operation, show the result."""

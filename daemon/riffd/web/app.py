@@ -13,10 +13,10 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
+from riffd.api import prometheus
+from riffd.api.browsing.finding import fault_in
+from riffd.api.standalone import Standalone
 from riffd.errors import RiffdError, describe
-from riffd.service.browsing.finding import fault_in
-from riffd.service.lease import Lease
-from riffd.web import metrics
 from riffd.web.guard import Guard
 from riffd.web.rendering import environment
 
@@ -45,12 +45,12 @@ def create_app(token: str) -> ASGIApp:
 class _Pages:
     def __init__(self, token: str) -> None:
         self._templates = environment(token)
-        self._lease = Lease()
+        self._riffd = Standalone()
 
     @asynccontextmanager
     async def lifespan(self, app: Starlette) -> AsyncIterator[None]:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._lease.run)
+            tasks.start_soon(self._riffd.run)
             yield
             tasks.cancel_scope.cancel()
 
@@ -59,8 +59,8 @@ class _Pages:
 
     async def overview(self, request: Request) -> Response:
         # The pulse comes first, so that a change in between is fetched again and never missed.
-        pulse = await self._lease.pulse()
-        return self._render("overview", pulse=pulse, **await self._lease.ask("overview_page"))
+        pulse = await self._riffd.pulse()
+        return self._render("overview", pulse=pulse, **await self._riffd.ask("overview_page"))
 
     async def sessions(self, request: Request) -> Response:
         given = request.query_params
@@ -69,7 +69,7 @@ class _Pages:
             raise HTTPException(400, f"There is no state “{state}”. The states are {', '.join(_STATES)}.")
         if chosen["q"].strip() and (fault := fault_in(chosen["q"])):
             raise HTTPException(400, f"{fault.capitalize()}.")
-        found = await self._lease.ask(
+        found = await self._riffd.ask(
             "sessions_page",
             query=chosen["q"],
             everything=bool(chosen["all"]),
@@ -81,31 +81,31 @@ class _Pages:
 
     async def session(self, request: Request) -> Response:
         wanted, place = request.path_params["session"], {name: _number(request, name) for name in ("page", "line")}
-        if (found := await self._lease.ask("session_page", session=wanted, **place)) is None:
+        if (found := await self._riffd.ask("session_page", session=wanted, **place)) is None:
             raise HTTPException(404, f"There is no session “{wanted}”. It may have been forgotten.")
         return self._render("session", **found)
 
     async def repairs(self, request: Request) -> Response:
-        pulse, page = await self._lease.pulse(), _number(request, "page")
-        return self._render("repairs", pulse=pulse, **await self._lease.ask("repairs_page", page=page))
+        pulse, page = await self._riffd.pulse(), _number(request, "page")
+        return self._render("repairs", pulse=pulse, **await self._riffd.ask("repairs_page", page=page))
 
     async def repair(self, request: Request) -> Response:
         wanted = request.path_params["repair"]
-        if (found := await self._lease.ask("repair_page", repair_id=wanted)) is None:
+        if (found := await self._riffd.ask("repair_page", repair_id=wanted)) is None:
             raise HTTPException(404, f"There is no repair “{wanted}”.")
         return self._render("repair", **found)
 
     async def duplicates(self, request: Request) -> Response:
-        return self._render("duplicates", **await self._lease.ask("duplicates_page"))
+        return self._render("duplicates", **await self._riffd.ask("duplicates_page"))
 
     async def waste(self, request: Request) -> Response:
-        return self._render("waste", **await self._lease.ask("waste_page"))
+        return self._render("waste", **await self._riffd.ask("waste_page"))
 
     async def metrics(self, request: Request) -> Response:
-        return Response(metrics.exposition(await self._lease.ask("metrics")), media_type=metrics.CONTENT_TYPE)
+        return Response(prometheus.exposition(await self._riffd.ask("metrics")), media_type=prometheus.CONTENT_TYPE)
 
     async def pulse(self, request: Request) -> Response:
-        return PlainTextResponse(await self._lease.pulse())
+        return PlainTextResponse(await self._riffd.pulse())
 
     async def error(self, request: Request, error: Exception) -> Response:
         if not isinstance(error, HTTPException):

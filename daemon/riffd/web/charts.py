@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 
-from riffd.service.views import View
+from riffd.api.results import Page
 
 _FEWEST_DAYS = 14
 _MOST_DAYS = 90
 
 
-def daily(rows: Sequence[View], field: str) -> list[tuple[str, float | None]]:
+def daily(rows: Sequence[Page], field: str) -> list[tuple[str, float | None]]:
     """Every day up to the last that has a row, so that distance on the axis is time. A day without one is None."""
     values = {}
     for row in rows:

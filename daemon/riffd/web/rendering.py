@@ -10,9 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from riffd import __version__
-from riffd.service.views import View
+from riffd.api.results import Page
 from riffd.text import counted, printable_lines, size_in_words
-from riffd.transcript.content import parse_time
+from riffd.transcript.times import parse_time
 from riffd.web import charts, diffs
 
 
@@ -77,7 +77,7 @@ def _from_home(path: str) -> str:
     return f"~/{path.removeprefix(home)}" if path.startswith(home) and home != "/" else path
 
 
-def _highlighted(snippet: View) -> Iterator[tuple[str, str]]:
+def _highlighted(snippet: Page) -> Iterator[tuple[str, str]]:
     """Each match with the text before it."""
     text, position = snippet["text"], 0
     for start, end in snippet["matches"]:
@@ -86,6 +86,6 @@ def _highlighted(snippet: View) -> Iterator[tuple[str, str]]:
     yield text[position:], ""
 
 
-def _runs(records: Sequence[View]) -> list[list[View]]:
+def _runs(records: Sequence[Page]) -> list[list[Page]]:
     """Neighbouring records that a resume treats alike."""
     return [list(run) for _, run in groupby(records, key=lambda record: (record["standing"], record["branch"]))]

@@ -1,0 +1,32 @@
+"""The agents that riffd knows. This is the only import of an agent's folder."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from riffd.agents.claude import Claude
+from riffd.transcript.agent import Agent, Hooks, Inspector
+from riffd.transcript.issues import Rule
+
+AGENTS: list[Agent] = [Claude()]
+
+
+def agent_of(path: str) -> Agent:
+    return next(agent for agent in AGENTS if agent.claims(path))
+
+
+def agent_hooks() -> Hooks:
+    return next(agent.hooks for agent in AGENTS if agent.hooks is not None)
+
+
+def all_rules() -> list[Rule]:
+    return sorted((rule for agent in AGENTS for rule in agent.rules if not rule.on_request), key=lambda r: r.name)
+
+
+class RuleBook(NamedTuple):
+    """The rules that the settings leave on."""
+
+    disabled: Collection[str] = ()
+
+    def inspector(self, path: str, *, on_request: bool = False) -> Inspector:
+        rules = (agent := agent_of(path)).rules
+        return Inspector(agent, [r for r in rules if r.name not in self.disabled and (on_request or not r.on_request)])

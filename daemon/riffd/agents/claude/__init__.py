@@ -1,0 +1,62 @@
+"""Claude Code: a transcript is a tree of records, in a folder that is named after the project."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from riffd.agents.claude import layout, reading, rewriting, rules, tools
+from riffd.agents.claude.checker import ClaudeChecker
+from riffd.agents.claude.clients import Registry
+from riffd.agents.claude.hooks import ClaudeHooks
+from riffd.transcript.agent import Agent, Checker, FindClient
+from riffd.transcript.issues import Rule, rules_in
+from riffd.transcript.lookups import Lookup
+from riffd.transcript.records import Call
+
+
+class Claude(Agent):
+    name, title = "claude", "Claude Code"
+    rules = rules_in(rules)
+    hooks = ClaudeHooks()
+
+    kind_of = staticmethod(layout.kind_of)
+    owner_of = staticmethod(layout.owner_of)
+    project_patterns = staticmethod(layout.project_patterns)
+    has_held_messages = staticmethod(layout.has_subagents)
+    read_record = staticmethod(reading.read_record)
+    output_of = staticmethod(tools.output_of)
+    keep_later_turns = staticmethod(rewriting.keep_later_turns)
+    only_branch = staticmethod(rewriting.only_branch)
+    as_new_session = staticmethod(rewriting.as_new_session)
+
+    def folders(self) -> list[Path]:
+        return [layout.client_folder() / "projects"]
+
+    def variables(self) -> dict[str, str]:
+        return {"CLAUDE_CONFIG_DIR": str(layout.client_folder())}
+
+    def claims(self, path: str) -> bool:
+        """Its transcripts may have any name, so it comes last in the list."""
+        return True
+
+    def client_finder(self, watched: Sequence[Path]) -> FindClient:
+        return Registry(watched)
+
+    def checker(self, rules: Sequence[Rule]) -> Checker:
+        return ClaudeChecker(rules)
+
+    def lookup_of(self, call: Call, directory: str | None) -> Lookup | None:
+        return tools.read_call(call.name, call.arguments, directory)
+
+    def edited_by(self, call: Call, directory: str | None) -> str | None:
+        return tools.edited_path(call.name, call.arguments, directory)
+
+    def resume_command(self, path: str, project: str | None) -> str:
+        """The client finds a session only from its project's folder."""
+        command = f"claude --resume {shlex.quote(self.session_id_of(path))}"
+        return f"cd {shlex.quote(project)} && {command}" if project and project.startswith("/") else command
+
+    def write_samples(self) -> dict[Path, bool]:
+        from riffd.agents.claude.samples import write_samples
+
+        return write_samples(self.folders()[0])

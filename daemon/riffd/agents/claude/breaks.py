@@ -1,0 +1,177 @@
+"""Finds where a parent graph is broken, and the parent that mends each break."""
+
+import re
+from bisect import bisect_left
+from dataclasses import dataclass
+from enum import StrEnum
+
+from riffd.agents.claude import content
+from riffd.agents.claude.decoding import BOUNDARY, SIDECHAIN, SUMMARY, Node
+from riffd.agents.claude.graph import Graph, by_order
+from riffd.agents.claude.rewinds import Origin, origin_of
+from riffd.agents.claude.session import BadLine
+
+_NAMES_ITS_PARENT = re.compile(rb'\{\s*"parentUuid"\s*:\s*"([\w-]+)"')
+
+
+class Cause(StrEnum):
+    DANGLING = "dangling"
+    NULL = "null"
+    CYCLE = "cycle"
+
+
+@dataclass(frozen=True, slots=True)
+class Break:
+    node: Node
+    cause: Cause
+    parent: Node | None
+    """The parent that mends it. None makes the record a root."""
+    may_be_rewind: bool = False
+
+
+def mend(graph: Graph) -> dict[str, Break]:
+    """Link the graph across every break, and return the breaks by uuid."""
+    causes = {
+        node.uuid: Cause.NULL if node.parent is None else Cause.DANGLING
+        for node in graph.thread[1:]
+        if graph.parent(node) is None and not node.flags & BOUNDARY
+    }
+    causes.update(dict.fromkeys(_cut_cycles(graph), Cause.CYCLE))
+    return _Mender(graph).mend(causes) if causes else {}
+
+
+def _cut_cycles(graph: Graph) -> list[str]:
+    """Unlink the earliest record of each cycle: it names a parent that was written after it."""
+    cut: list[str] = []
+    walk_of: dict[str, int] = {}
+    starts = [node for node in graph.thread if (parent := graph.parent(node)) and parent.order >= node.order]
+    for walk, start in enumerate(starts):
+        path, node = [], graph.nodes.get(start.uuid)
+        while node is not None and node.uuid not in walk_of:
+            walk_of[node.uuid] = walk
+            path.append(node)
+            node = graph.parent(node)
+        if node is not None and walk_of[node.uuid] == walk:
+            cut.append(min(path[path.index(node) :], key=by_order).uuid)
+            graph.links[cut[-1]] = None
+    return cut
+
+
+class _Mender:
+    """Goes through the thread in file order, so that each break sees only what was written before it."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._above: dict[str, str] = {}
+        self._by_call: dict[str, Node] = {}
+        self._by_response: dict[str | None, Node] = {}
+        self._child_of_lost: dict[str | None, Node] = {}
+        self._last_response: str | None = None
+        self._last_prompt: Node | None = None
+        self._first_answer: Node | None = None
+        self._last_answer: Node | None = None
+        self._bad_offsets = [bad.offset for bad in graph.session.bad_lines]
+
+    def mend(self, causes: dict[str, Cause]) -> dict[str, Break]:
+        breaks = {}
+        for index, node in enumerate(self._graph.thread):
+            if (cause := causes.get(node.uuid)) and (origin := self._origin(index, cause)) is not Origin.REWIND:
+                parent = self._choose_parent(index, cause)
+                if parent is not None:
+                    self._graph.links[node.uuid] = parent.uuid
+                if parent is not None or cause is Cause.CYCLE:
+                    breaks[node.uuid] = Break(node, cause, parent, origin is Origin.UNKNOWN)
+                if node.is_message:
+                    self._child_of_lost[node.parent] = node
+            if node.type == "assistant":
+                self._by_call.update(dict.fromkeys(node.calls, node))
+                self._by_response[node.response] = node
+                self._last_response = node.response
+                if node.is_from_model:
+                    self._first_answer, self._last_answer = self._first_answer or node, node
+            elif node.is_prompt:
+                self._last_prompt = node
+        return breaks
+
+    def _origin(self, index: int, cause: Cause) -> Origin:
+        node = self._graph.thread[index]
+        if cause is not Cause.CYCLE and self._starts_afresh(index, cause):
+            return Origin.REWIND
+        if cause is not Cause.NULL or node.type != "user" or node.results or node.flags & SUMMARY:
+            return Origin.BREAK
+        return origin_of(self._graph, index, self._first_answer, self._last_answer)
+
+    def _starts_afresh(self, index: int, cause: Cause) -> bool:
+        """Whether the record is a root by right."""
+        node, previous = self._graph.thread[index], self._graph.thread[index - 1]
+        if node.flags & SUMMARY:
+            return not previous.flags & BOUNDARY  # Its boundary is lost; the history before it is summarised.
+        if cause is Cause.DANGLING:
+            # A subagent's records may have their parents in the main transcript.
+            return self._graph.session.is_subagent and not (self._torn_before(index) or self._relative(node))
+        if node.type != "user" or node.results:
+            return False
+        is_unanswered = not (self._by_response or self._torn_before(index))
+        # The first prompt was withdrawn before its answer, and typed again.
+        return is_unanswered and node.is_prompt and self._last_prompt is not None and self._last_prompt.parent is None
+
+    def _torn_before(self, index: int) -> BadLine | None:
+        """The first unreadable line between the record and the one before it."""
+        previous, node = self._graph.thread[index - 1], self._graph.thread[index]
+        first = bisect_left(self._bad_offsets, previous.offset)
+        return self._graph.session.bad_lines[first] if first < bisect_left(self._bad_offsets, node.offset) else None
+
+    def _rewound_to(self, index: int) -> Node | None:
+        """The parent that a torn line still names, if that leaves out a later prompt as a rewind does."""
+        if self._last_prompt is None or (torn := self._torn_before(index)) is None:
+            return None
+        if torn.whole and torn.whole[0][0] == torn.offset:
+            return None  # The line starts with another record.
+        match = _NAMES_ITS_PARENT.match(self._graph.source.read(torn.offset, min(torn.size, 200)))
+        named = self._graph.nodes.get(match[1].decode()) if match else None
+        is_in_thread = named is not None and not (named.flags ^ self._last_prompt.flags) & SIDECHAIN
+        return named if named and is_in_thread and named.order < self._last_prompt.order else None
+
+    def _relative(self, node: Node) -> Node | None:
+        """The record that the tool ids or the response id point to."""
+        if node.results:
+            return self._by_call.get(node.results[0])
+        return self._by_response.get(node.response) if node.response else None
+
+    def _choose_parent(self, index: int, cause: Cause) -> Node | None:
+        node = self._graph.thread[index]
+        relative = self._relative(node)
+        if relative is not None and self._can_adopt(relative, node) and self._is_better(relative, node):
+            return relative
+        if cause is Cause.DANGLING and (fork := self._rewound_to(index)) and self._can_adopt(fork, node):
+            return fork
+        sibling = self._child_of_lost.get(node.parent) if cause is Cause.DANGLING and relative is None else None
+        # Prompts under one lost record are a rewind, and stay apart. A result belongs with its sibling.
+        if sibling is not None and (node.results or node.is_prompt):
+            shared = sibling if node.results else self._graph.parent(sibling)
+            if shared is not None and self._can_adopt(shared, node):
+                return shared
+        earlier = (self._graph.thread[position] for position in range(index - 1, -1, -1))
+        return next((candidate for candidate in earlier if self._can_adopt(candidate, node)), None)
+
+    def _is_better(self, relative: Node, node: Node) -> bool:
+        """Within one round the previous record is right, unless the client hangs results off their calls."""
+        if relative.response != self._last_response:
+            return True
+        return bool(node.results) and "sourceToolAssistantUUID" in content.read(self._graph.source, node)
+
+    def _can_adopt(self, parent: Node, node: Node) -> bool:
+        return self._root(parent) != node.uuid
+
+    def _root(self, node: Node) -> str:
+        """The top of the record's tree, with shortcuts remembered so that many breaks stay linear."""
+        path = []
+        while True:
+            shortcut = self._above.get(node.uuid)
+            above = self._graph.nodes[shortcut] if shortcut else self._graph.parent(node)
+            if above is None:
+                break
+            path.append(node.uuid)
+            node = above
+        self._above.update(dict.fromkeys(path, node.uuid))
+        return node.uuid

@@ -1,0 +1,129 @@
+"""The conversation that the rules judge: what a resume would load once its breaks are mended.
+
+Looking past a break lets one scan find the damage that the break hides, so that a fix uncovers nothing new.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cached_property
+
+from riffd.agents.claude import content
+from riffd.agents.claude.breaks import Break, mend
+from riffd.agents.claude.decoding import API_ERROR, RIFFD_KEY, SIGNED_THINKING, SUSPECT, Node
+from riffd.agents.claude.graph import Graph
+from riffd.agents.claude.pairing import PairedCall, PairedResult, Pairing, pair
+from riffd.agents.claude.session import Session
+from riffd.agents.claude.siblings import with_siblings
+from riffd.agents.claude.summary import title_from
+from riffd.transcript.source import Source
+from riffd.transcript.summary import NO_PAST, Past
+from riffd.transcript.values import Json, JsonPath, string_at, value_at
+
+# Thinking and old tool output leave the context now and then, so a small drop in input tokens proves nothing.
+_SHARP_DROP = 0.75
+
+
+class Conversation:
+    def __init__(
+        self, session: Session, source: Source, *, live: bool = False, past: Past = NO_PAST, leaf: str = ""
+    ) -> None:
+        self.session = session
+        self.source = source
+        self.live = live
+        """A client may still be writing, so the end of the transcript is not final."""
+        self.past = past
+        self.graph = Graph(session, source)
+        self._breaks = mend(self.graph)
+        self.leaf = session.nodes[leaf] if leaf else self.graph.leaf()
+        self.chain = self.graph.chain(self.leaf)
+        """From the root to the leaf, across every break."""
+        self._last_read: tuple[Node, Json] | None = None
+        self.left_behind = self._count_left_behind()
+        """How many records of the chain the user has carried on without, or may have withdrawn. They are not judged."""
+        self.nodes, self.beside = with_siblings(self.graph, self.chain[self.left_behind :])
+
+    def read(self, node: Node) -> Json:
+        if self._last_read is None or self._last_read[0] is not node:
+            self._last_read = (node, content.read(self.source, node))
+        return self._last_read[1]
+
+    def block_of(self, part: PairedCall | PairedResult) -> tuple[JsonPath, Json]:
+        kind = "tool_use" if isinstance(part, PairedCall) else "tool_result"
+        index, block = content.blocks_of_type(self.read(part.node), kind)[part.ordinal]
+        return (*content.CONTENT, index), block
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {node.uuid: position for position, node in enumerate(self.nodes)}
+
+    @cached_property
+    def pairing(self) -> Pairing:
+        return pair(self.nodes)
+
+    @cached_property
+    def messages(self) -> list[Node]:
+        return [node for node in self.nodes if node.is_message]
+
+    @cached_property
+    def title_prompt(self) -> Node | None:
+        return next((node for node in self.nodes if node.is_prompt and title_from(self.source, node)), None)
+
+    @cached_property
+    def breaks(self) -> list[Break]:
+        return [self._breaks[node.uuid] for node in self.nodes if node.uuid in self._breaks] if self._breaks else []
+
+    def flagged(self, flag: int) -> Iterator[Node]:
+        return (node for node in self._suspects if node.flags & flag)
+
+    @cached_property
+    def _suspects(self) -> list[Node]:
+        return [node for node in self.nodes if node.flags & SUSPECT]
+
+    @cached_property
+    def running_calls(self) -> list[PairedCall]:
+        """Calls without a result that nothing has overtaken, which a live client may yet answer."""
+        last = self.pairing.last_round
+        if last is None or any(node.is_prompt for node in self.nodes[last.end :]):
+            return []
+        return [call for call in self.pairing.calls if call.round is last and not call.results]
+
+    @cached_property
+    def final_error(self) -> tuple[Node, str] | None:
+        """The API error that the conversation ends in, unless riffd has cured it."""
+        last = next((n for n in reversed(self.nodes) if n.is_from_model or n.flags & API_ERROR), None)
+        if last is None or not last.flags & API_ERROR or RIFFD_KEY in (record := self.read(last)):
+            return None
+        said = content.text_of(value_at(record, *content.CONTENT))
+        return last, f"{said} {string_at(record, 'errorDetails') or ''}"
+
+    def is_ahead_of_signed_thinking(self, node: Node) -> bool:
+        return self.positions.get(node.uuid, 0) < self._last_signed
+
+    @cached_property
+    def _last_signed(self) -> int:
+        return max((i for i, node in enumerate(self.nodes) if node.flags & SIGNED_THINKING), default=-1)
+
+    def carried_on_without(self, node: Node) -> bool:
+        """Whether the model was sent far less after this record of the chain than before it."""
+        split = bisect_left(self._responses, self._chain_positions.get(node.uuid, 0))
+        if not 0 < split < len(self._responses):
+            return False
+        first, before, after = (
+            content.input_tokens(self.read(self.chain[self._responses[index]])) for index in (0, split - 1, split)
+        )
+        return 0 < after < before * _SHARP_DROP or 0 < after <= first < before
+
+    @cached_property
+    def _responses(self) -> list[int]:
+        return [position for position, node in enumerate(self.chain) if node.is_from_model]
+
+    @cached_property
+    def _chain_positions(self) -> dict[str, int]:
+        return {node.uuid: position for position, node in enumerate(self.chain)}
+
+    def _count_left_behind(self) -> int:
+        for position in range(len(self.chain) - 1, 0, -1) if self._breaks else ():
+            gap = self._breaks.get(self.chain[position].uuid)
+            if gap is not None and (gap.may_be_rewind or self.carried_on_without(gap.node)):
+                return position
+        return 0

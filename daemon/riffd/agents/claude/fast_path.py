@@ -1,0 +1,85 @@
+"""Tells, in constant time a record, whether the rules could find anything new.
+
+A healthy client writes a prompt, a response, each call's result, and so on, every record hanging off the
+round before it. While a transcript keeps to that, there is no need to walk its chain. Anything else,
+healthy or not, is a disturbance, and the rules decide. A rule that looks for something else is only late:
+the follower has every rule run once the session goes quiet.
+"""
+
+from collections.abc import Iterable
+
+from riffd.agents.claude.decoding import SIDECHAIN, SUSPECT, Node
+
+
+class FastPath:
+    def __init__(self) -> None:
+        self.disturbed = False
+        self.pending: set[str] = set()
+        """Calls of the latest response that have no result yet."""
+        self._calls: set[str] = set()
+        self._round: set[str | None] = set()
+        self._response: str | None = None
+        self._last_calls: tuple[str, ...] = ()
+        self._first: Node | None = None
+        self._answered_since_disturbance = True
+
+    def disturb(self) -> None:
+        self.disturbed = True
+        self._answered_since_disturbance = False
+
+    def follow(self, node: Node) -> None:
+        first = self._first
+        if first is None:
+            first = self._first = node
+            self._round.add(node.parent)
+        # The first record may name any parent, but a record with that uuid closes a cycle.
+        if node.parent not in self._round or node.uuid == first.parent or (node.flags ^ first.flags) & SIDECHAIN:
+            self.disturb()
+            self._round.clear()
+        elif node is first:
+            self._round.clear()
+        if node.flags & SUSPECT:
+            self.disturb()
+        if node.type == "assistant":
+            self._follow_response(node)
+        elif node.results:
+            if node.results == self._last_calls:
+                node.results = self._last_calls  # Shared, to keep a long transcript's state small.
+            for call in node.results:
+                if call in self.pending:
+                    self.pending.remove(call)
+                else:
+                    self.disturb()
+        elif node.type == "user":
+            self._start_round()
+        self._round.add(node.uuid)
+
+    def _follow_response(self, node: Node) -> None:
+        if node.response != self._response or node.response is None:
+            self._answered_since_disturbance |= node.is_from_model
+            self._start_round()
+            self._response = node.response
+        else:
+            node.response = self._response
+        self._last_calls = node.calls
+        for call in node.calls:
+            if call in self._calls:
+                self.disturb()
+            self._calls.add(call)
+            self.pending.add(call)
+
+    def _start_round(self) -> None:
+        if self.pending:
+            self.disturb()
+            self.pending.clear()
+        self._round.clear()
+
+    def follow_leaf(self, uuid: str) -> None:
+        if uuid not in self._round:
+            self.disturbed = True
+
+    def note_check(self, leaf: Node | None, running: Iterable[str]) -> None:
+        """The rules have looked at the conversation that ends in `leaf`, with these calls still open."""
+        self.pending = set(running)
+        # A branch counts for some rules only once the model has answered on it.
+        self.disturbed = not (leaf is not None and leaf.uuid in self._round and self._answered_since_disturbance)

@@ -1,0 +1,97 @@
+"""Tells a file that is no Claude Code transcript, and names what it is."""
+
+import codecs
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import islice
+
+from riffd.agents.claude.decoding import FRAGMENT_TYPE, HAS_CONTENT, METADATA_TYPES
+from riffd.agents.claude.session import BadLine, Session
+from riffd.transcript.salvage import escaped
+from riffd.transcript.source import Source, lines
+from riffd.transcript.values import parse, string_at
+
+_HEAD_BYTES = 4096
+_UTF_16 = re.compile(rb"\xff\xfe|\xfe\xff|\{\0.\0|\0\{\0.", re.DOTALL)
+# One record a line between array brackets counts too: only the last of those lines is JSON by itself.
+_PRETTY_PRINTED = re.compile(rb'\s*(\{[ \t\r]*\n\s*"|\[\s*\{)')
+_OWN_FIRST_LINE = re.compile(rb'\s*[^\n]*"(parentUuid|sessionId|leafUuid|messageId|riffd)"\s*:')
+_RECORD_STARTS = (b'{"parentUuid":', *(f'{{"type":"{kind}",'.encode() for kind in METADATA_TYPES))
+_OTHER_AGENTS = {
+    "Codex": re.compile(rb'"type"\s*:\s*"(session_meta|response_item|event_msg|turn_context)"'),
+    "pi or OpenClaw": re.compile(rb'"type"\s*:\s*"session"|"parentId"\s*:'),
+    "Gemini CLI": re.compile(rb'"projectHash"\s*:'),
+}
+
+
+def why_foreign(session: Session, source: Source) -> str | None:
+    """The reason to leave the file alone, or None for a transcript. An empty file is a transcript."""
+    is_proven = _is_conversation(session, source) or _holds_only_own_lines(session, source)
+    if is_proven and not session.bad_lines:
+        return None
+    head = source.read(0, _HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+    if _UTF_16.match(head):
+        return "it is encoded as UTF-16; save it as UTF-8"
+    if _PRETTY_PRINTED.match(head) and 2 * len(session.bad_lines) >= len(session.nodes):
+        return "it is pretty-printed JSON or a JSON array; a transcript has one record a line (try `jq -c`)"
+    if is_proven or not session.lines or not head.strip() or _is_only_past_limits(session):
+        return None
+    if not head.strip(b"\0"):
+        return "it is filled with NUL bytes, as after a power cut; `riffd restore` may bring it back"
+    for agent, signature in _OTHER_AGENTS.items():
+        if signature.search(head):
+            return f"it is a {agent} transcript, and riffd reads only Claude Code's"
+    if session.metadata or len(session.nodes) > session.strays or any(n.parent for n in session.nodes.values()):
+        return "too little of it is Claude Code records"
+    return "it holds no Claude Code record"
+
+
+def _is_only_past_limits(session: Session) -> bool:
+    """Such a line is reported, and has no fix."""
+    return not (session.strays or session.has_bom) and {bad.is_past_limits for bad in session.bad_lines} == {True}
+
+
+def _is_conversation(session: Session, source: Source) -> bool:
+    """Whether a message follows another record, in a file that starts as a transcript or is mostly one."""
+    nodes = session.nodes
+    if not any(n.flags & HAS_CONTENT and n.parent in nodes and n.parent != n.uuid for n in nodes.values()):
+        return False
+    is_mostly_records = len(nodes) >= session.strays + sum(not bad.whole for bad in session.bad_lines)
+    return is_mostly_records or _OWN_FIRST_LINE.match(source.read(0, _HEAD_BYTES)) is not None
+
+
+def _holds_only_own_lines(session: Session, source: Source) -> bool:
+    """With no conversation to prove it, each line has to be the client's."""
+    if not (session.nodes or session.metadata) or not all(_was_record(source, bad) for bad in session.bad_lines):
+        return False
+    known = unknown = 0
+    for text in _objects(session, source):
+        record = parse(text)
+        kind = string_at(record, "type")
+        is_node = kind is not None and "uuid" in record and "parentUuid" in record
+        if (is_node or kind in METADATA_TYPES) and _names_its_place(record):
+            known += 1
+        elif kind and string_at(record, "sessionId"):
+            unknown += 1
+        elif kind != FRAGMENT_TYPE:
+            return False
+    return known >= max(unknown, 1)
+
+
+def _names_its_place(record: object) -> bool:
+    return any(string_at(record, key) for key in ("sessionId", "leafUuid", "messageId"))
+
+
+def _objects(session: Session, source: Source) -> Iterator[bytes]:
+    bad_lines = session.bad_lines
+    yield from (escaped(source.read(*span)) for bad in bad_lines for span in bad.whole)
+    for offset, line in islice(lines(source, len(codecs.BOM_UTF8) * session.has_bom), session.lines):
+        index = bisect_right(bad_lines, offset, key=lambda bad: bad.offset)
+        if line.strip() and not (index and offset <= bad_lines[index - 1].offset + bad_lines[index - 1].size):
+            yield line
+
+
+def _was_record(source: Source, bad: BadLine) -> bool:
+    start = source.read(bad.offset, min(bad.size, 64)).strip(b"\0\r").replace(b" ", b"")
+    return bool(bad.whole) or any(start.startswith(known) or known.startswith(start) for known in _RECORD_STARTS)

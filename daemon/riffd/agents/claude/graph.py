@@ -1,0 +1,106 @@
+"""The parent graph of one thread, and the leaf that a resume picks in it."""
+
+from functools import cached_property
+
+from riffd.agents.claude import content
+from riffd.agents.claude.decoding import BOUNDARY, SIDECHAIN, Node
+from riffd.agents.claude.session import Session
+from riffd.transcript.source import Source
+from riffd.transcript.values import string_at, value_at
+
+
+class Graph:
+    def __init__(self, session: Session, source: Source, nodes: dict[str, Node] | None = None) -> None:
+        self.session = session
+        self.source = source
+        self.nodes = session.nodes if nodes is None else nodes
+        side = SIDECHAIN if session.is_subagent else 0
+        self.thread = [node for node in self.nodes.values() if node.flags & SIDECHAIN == side]
+        self.links: dict[str, str | None] = {}
+        """Parents that count in place of the written ones."""
+        self.missing_preserved: list[str] = []
+        self._link_preserved()
+
+    def parent(self, node: Node) -> Node | None:
+        if node.flags & BOUNDARY:
+            return None
+        return self.nodes.get(self.links.get(node.uuid, node.parent) or "")
+
+    def chain(self, leaf: Node | None) -> list[Node]:
+        """The records from the root down to `leaf`. The graph must be mended, or have no cycle."""
+        chain = []
+        while leaf is not None:
+            chain.append(leaf)
+            leaf = self.parent(leaf)
+        return chain[::-1]
+
+    @cached_property
+    def children(self) -> dict[str, list[Node]]:
+        children: dict[str, list[Node]] = {}
+        for node in self.thread:
+            if (parent := self.parent(node)) is not None:
+                children.setdefault(parent.uuid, []).append(node)
+        return children
+
+    def descendants(self, node: Node) -> list[Node]:
+        found, stack = [], [node]
+        while stack:
+            below = [child for child in self.children.get(stack.pop().uuid, ()) if child is not node]
+            found += below
+            stack += below
+        return found
+
+    def leaf(self) -> Node | None:
+        """The last tip in the file, of those below the record that the last `last-prompt` names."""
+        hint = self.nodes.get(self.session.leaf_hint or "")
+        below_hint: dict[str, bool] = {} if hint is None else {hint.uuid: True}
+        candidates = (node for node in reversed(self.thread) if node.type != "progress")
+        last = next((node for node in candidates if hint is None or self._is_below(node, below_hint)), hint)
+        # That record is a tip unless a child was written before it, or a compaction put some below it.
+        if last is None or not (last.uuid in self.links.values() or any(n.parent == last.uuid for n in self.thread)):
+            return last
+        below = [node for node in self.descendants(last) if node.type != "progress"]
+        parents = {parent.uuid for node in below if (parent := self.parent(node)) is not None}
+        return max((node for node in below if node.uuid not in parents), key=by_order, default=last)
+
+    def _is_below(self, node: Node, known: dict[str, bool]) -> bool:
+        path, current = [], self.nodes.get(node.uuid)
+        while current is not None and current.uuid not in known:
+            known[current.uuid] = False
+            path.append(current.uuid)
+            current = self.parent(current)
+        answer = current is not None and known[current.uuid]
+        known.update(dict.fromkeys(path, answer))
+        return answer
+
+    def _link_preserved(self) -> None:
+        """Put the records that the last compaction kept behind its summary, as the client does."""
+        if (boundary := self.session.boundary) is None:
+            return
+        metadata = value_at(content.read(self.source, boundary), "compactMetadata")
+        anchor, kept = self._preserved(metadata)
+        if anchor is None or not kept:
+            return
+        self.missing_preserved = [uuid for uuid in [anchor, *kept] if uuid not in self.nodes]
+        if self.missing_preserved or anchor in kept:
+            return
+        self.links.update({node.uuid: kept[-1] for node in self.thread if node.parent == anchor})
+        self.links.update(zip(kept, [anchor, *kept], strict=False))
+
+    def _preserved(self, metadata: object) -> tuple[str | None, list[str]]:
+        if isinstance(uuids := value_at(metadata, "preservedMessages", "uuids"), list):
+            anchor = string_at(metadata, "preservedMessages", "anchorUuid")
+            return anchor, list(dict.fromkeys(uuid for uuid in uuids if isinstance(uuid, str)))
+        segment = value_at(metadata, "preservedSegment")
+        head, uuid = string_at(segment, "headUuid"), string_at(segment, "tailUuid")
+        kept: dict[str, None] = {}
+        while uuid is not None and uuid not in kept and head not in kept:
+            kept[uuid] = None
+            uuid = node.parent if (node := self.nodes.get(uuid)) else None
+        if head is not None:
+            kept[head] = None
+        return string_at(segment, "anchorUuid"), list(reversed(kept))
+
+
+def by_order(node: Node) -> int:
+    return node.order

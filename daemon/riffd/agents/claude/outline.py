@@ -1,0 +1,42 @@
+"""Says what a resume makes of each message."""
+
+from riffd.agents.claude import content
+from riffd.agents.claude.branches import other_branches
+from riffd.agents.claude.conversation import Conversation
+from riffd.agents.claude.decoding import BOUNDARY, Node
+from riffd.agents.claude.resume import is_sendable, loaded_messages
+from riffd.text import encodable, gist
+from riffd.transcript.outline import Branch, Outline, Place, Standing
+from riffd.transcript.values import value_at
+
+_PREVIEW_CHARACTERS = 80
+
+
+def outline_of(conversation: Conversation) -> Outline:
+    session, loaded = conversation.session, loaded_messages(conversation.session, conversation.source)
+    standings = dict.fromkeys((node.uuid for node in loaded), Standing.LOADED)
+    own = {node.uuid for node in [*conversation.chain, *conversation.nodes]}
+    for node in filter(is_sendable, conversation.graph.thread):
+        is_compacted = session.boundary is not None and node.order < session.boundary.order
+        unloaded = Standing.LOST if node.uuid in own else Standing.COMPACTED if is_compacted else Standing.BRANCH
+        standings.setdefault(node.uuid, unloaded)
+    places = {
+        n.uuid: Place(n.uuid, n.type or "", n.line, n.offset, n.size, standings.get(n.uuid, Standing.UNSENT))
+        for n in sorted(session.nodes.values(), key=lambda node: node.line)
+        if n.is_message or n.flags & BOUNDARY
+    }
+
+    def preview(node: Node) -> str:
+        text = content.text_of(value_at(conversation.read(node), *content.CONTENT))
+        return encodable(gist(text, _PREVIEW_CHARACTERS))
+
+    def branch(leaf: str, messages: list[Node], line: int | None = None, is_concurrent: bool = False) -> Branch:
+        ends = [node for node in messages if node.is_prompt] or messages
+        return Branch(
+            leaf, [places[n.uuid] for n in messages], preview(ends[0]), preview(ends[-1]), line, is_concurrent
+        )
+
+    branches = [branch("", conversation.messages)] if conversation.messages else []
+    others = other_branches(conversation) if branches else []
+    branches += [branch(other.leaf.uuid, other.messages, other.fork.line, other.concurrent) for other in others]
+    return Outline(list(places.values()), [places[node.uuid] for node in loaded], branches)

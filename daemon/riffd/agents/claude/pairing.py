@@ -1,0 +1,96 @@
+"""Matches calls with results, round by round."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from riffd.agents.claude.decoding import Node
+
+
+@dataclass(eq=False, slots=True)
+class Round:
+    """One response and its results, as positions in the conversation."""
+
+    start: int
+    end: int
+    """The last record of the response or its results that comes before any other message."""
+
+
+@dataclass(eq=False, slots=True)
+class PairedResult:
+    id: str
+    node: Node
+    ordinal: int
+    """Which of the record's results it is."""
+    round: Round | None
+
+
+@dataclass(eq=False, slots=True)
+class PairedCall:
+    id: str
+    node: Node
+    ordinal: int
+    round: Round
+    results: list[PairedResult] = field(default_factory=list)
+    first: "PairedCall | None" = None
+    """The earlier call with the same id."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pairing:
+    calls: list[PairedCall]
+    orphans: list[PairedResult]
+    last_round: Round | None
+
+
+def pair(nodes: Iterable[Node]) -> Pairing:
+    calls: list[PairedCall] = []
+    latest: dict[str, PairedCall] = {}
+    waiting: dict[str, deque[PairedCall]] = {}
+    """Calls of this round that share an id: their results are taken in turn."""
+    orphans: list[PairedResult] = []
+    current: Round | None = None
+    response: str | None = None
+    after_user = interrupted = False
+    for position, node in enumerate(nodes):
+        if node.type == "assistant" and node.is_sent:
+            if current is None or node.response != response or (response is None and after_user):
+                current, response = Round(position, position), node.response
+                waiting.clear()
+            current.end, after_user, interrupted = position, False, False
+            for ordinal, call_id in enumerate(node.calls):
+                call = PairedCall(call_id, node, ordinal, current)
+                calls.append(call)
+                if (earlier := latest.get(call_id)) is not None:
+                    call.first = earlier.first or earlier
+                    if earlier.round is current and not earlier.results:
+                        waiting.setdefault(call_id, deque()).append(earlier)
+                latest[call_id] = call
+        elif node.type == "user":
+            after_user = True
+            interrupted = interrupted or node.is_prompt
+            if node.results and current is not None and not interrupted:
+                current.end = position
+            for ordinal, call_id in enumerate(node.results):
+                owner = waiting[call_id].popleft() if waiting.get(call_id) else latest.get(call_id)
+                (orphans if owner is None else owner.results).append(PairedResult(call_id, node, ordinal, current))
+    for result in orphans:
+        if (later := latest.get(result.id)) is not None:
+            later.results.append(result)
+    _follow_parents(call for call in calls if call.first is not None)
+    return Pairing(calls, [result for result in orphans if result.id not in latest], current)
+
+
+def _follow_parents(reusing: Iterable[PairedCall]) -> None:
+    """Calls that share an id may finish in any order. If each result hangs off one of them, that says whose it is."""
+    groups: dict[tuple[str, Round], dict[str | None, PairedCall]] = {}
+    for call in reusing:
+        group = groups.setdefault((call.id, call.round), {})
+        for each in (call.first, call):
+            if each is not None and each.round is call.round:
+                group[each.node.uuid] = each
+    for group in groups.values():
+        results = {result.node.parent: result for call in group.values() for result in call.results}
+        if results.keys() == group.keys() and all(len(call.results) == 1 for call in group.values()):
+            for uuid, call in group.items():
+                call.results = [results[uuid]]

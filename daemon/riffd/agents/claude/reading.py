@@ -1,0 +1,114 @@
+"""Reads a line as the record that the rest of riffd knows."""
+
+import codecs
+import re
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import fields
+
+from riffd.agents.claude import content
+from riffd.transcript.records import Block, Call, Other, Record, Result, Text, Thinking
+from riffd.transcript.values import Json, parse_encodable, string_at
+
+_CLIENT_TAGS = (
+    "command-[a-z]+|local-command-[a-z]+|bash-[a-z]+|ide_[a-z_]+|system-reminder|task-notification|"
+    "teammate-message|user-prompt-submit-hook|user-memory-input"
+)
+_FROM_CLIENT = re.compile(
+    rf"\s*(<({_CLIENT_TAGS})[ >]|\[riffd:|\[Request interrupted by user|Caveat: The messages below|Warmup\Z|"
+    r"This session is being continued from a previous conversation)"
+)
+# Older clients write this as a plain user message, with no mark that it is theirs.
+_STOP_HOOK_FEEDBACK = re.compile(r"(?:Subagent)?Stop hook feedback:\s*(?:- )?(?:\[(?P<hook>[^\n]*?)\]: )?")
+
+
+class _Body(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    content: list[Json] | str | None = None
+
+
+class _Line(Struct, gc=False, rename="camel"):
+    type: str | None = None
+    uuid: str | None = None
+    parent_uuid: str | None = None
+    timestamp: str | None = None
+    message: _Body | None = None
+    is_meta: bool = False
+    is_compact_summary: bool = False
+    is_api_error_message: bool = False
+    is_sidechain: bool = False
+    cwd: str | None = None
+    riffd: Json | None = None
+
+
+_NO_BODY = _Body()
+_decode = msgspec.json.Decoder(_Line).decode
+
+
+def read_record(line: bytes) -> Record | None:
+    try:
+        raw = _decode(line)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        try:
+            raw = _decode_leniently(line)
+        except (ValueError, RecursionError):
+            return None
+    if raw.type is None or raw.uuid is None:
+        return None
+    body, is_from_client = raw.message or _NO_BODY, raw.is_meta or raw.is_compact_summary
+    made_by_riffd = raw.riffd is not None and "made" in raw.riffd
+    may_be_typed = raw.type == "user" and not (is_from_client or raw.is_sidechain or made_by_riffd)
+    written = body.content if isinstance(body.content, list) else content.as_blocks(body.content)
+    blocks = [_block(block, may_be_typed) for block in written]
+    feedback = _STOP_HOOK_FEEDBACK.match(blocks[0].text) if blocks and raw.type == "user" else None
+    return Record(
+        raw.uuid,
+        raw.parent_uuid,
+        raw.type,
+        blocks,
+        raw.timestamp,
+        body.id,
+        body.model,
+        raw.cwd,
+        is_from_client,
+        raw.is_compact_summary,
+        raw.is_api_error_message,
+        raw.is_sidechain,
+        made_by_riffd,
+        None if feedback is None else feedback["hook"] or "",
+    )
+
+
+def _block(block: Json, may_be_typed: bool = False) -> Block:
+    match kind := block.get("type"):
+        case "text":
+            text = text if isinstance(text := block.get("text"), str) else ""
+            return Text(text, may_be_typed and bool(text) and not _FROM_CLIENT.match(text))
+        case "tool_use" | "server_tool_use":
+            name, arguments = str(block.get("name")), block.get("input")
+            text = f"{name} {msgspec.json.encode(arguments).decode()}"
+            return Call(str(block.get("id")), name, arguments, text, kind == "tool_use")
+        case "tool_result":
+            inner = block.get("content")
+            text = inner if isinstance(inner, str) else "\n".join(_block(b).text for b in content.as_blocks(inner))
+            return Result(str(block.get("tool_use_id")), text, bool(block.get("is_error")), inner)
+        case "thinking" | "redacted_thinking":
+            return Thinking(string_at(block, "thinking") or "")
+    return Other("" if kind is None else f"[{kind}]")
+
+
+def _decode_leniently(line: bytes) -> _Line:
+    """A field of an unexpected type counts as absent."""
+    value = parse_encodable(line.removeprefix(codecs.BOM_UTF8))
+    if not isinstance(value, dict):
+        raise ValueError("not an object")
+    body = _Body(string_at(value, "message", "id"), string_at(value, "message", "model"), content.blocks(value))
+    record = _Line(message=body)
+    for field in fields(_Line):
+        if field.name != "message" and field.encode_name in value:
+            with suppress(msgspec.ValidationError):
+                setattr(record, field.name, msgspec.convert(value[field.encode_name], field.type))
+    return record

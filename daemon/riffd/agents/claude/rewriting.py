@@ -1,0 +1,81 @@
+"""What a copy and an undo must change in the records, for clients to load the result."""
+
+import os
+from collections.abc import Iterator
+from uuid import uuid4
+
+from riffd.agents.claude.branches import other_branches
+from riffd.agents.claude.conversation import Conversation
+from riffd.agents.claude.decoding import SALVAGED, Node
+from riffd.agents.claude.draft import repoint, splices_for
+from riffd.agents.claude.edits import DropRecord
+from riffd.agents.claude.session import Session
+from riffd.errors import RiffdError
+from riffd.transcript import jsontext
+from riffd.transcript.source import Patched, Source, Splice, chunks, lines
+from riffd.transcript.values import decode, encode, parse, serialise, string_at
+
+
+def _session_of(source: Source) -> Session:
+    session = Session()
+    for data in chunks(source):
+        session.feed(data)
+    session.finish()
+    return session
+
+
+def only_branch(source: Source, leaf: str) -> Source:
+    conversation = Conversation(session := _session_of(source), source, leaf=leaf)
+    if not conversation.messages:
+        raise RiffdError("it holds no conversation to copy")
+    graph, dropped = conversation.graph, {}
+    for branch in other_branches(conversation):
+        top = branch.messages[0]
+        while (above := graph.parent(top)) is not None and above is not branch.fork:
+            top = above
+        # A result beside the chain that another branch goes on from is that branch's.
+        top = branch.fork if branch.fork.uuid in conversation.beside and branch.fork.results else top
+        dropped.update({node.uuid: node for node in [top, *graph.descendants(top)] if not node.flags & SALVAGED})
+    if not dropped or conversation.leaf is None:
+        return source
+    pruned = Patched(source, splices_for(session, source, map(DropRecord, dropped.values())))
+    pointer = serialise({"type": "last-prompt", "leafUuid": conversation.leaf.uuid, "sessionId": ""})
+    newline = "" if pruned.read(pruned.size - 1, 1) == b"\n" else "\n"
+    return pruned.then([Splice(pruned.size, 0, f"{newline}{pointer}\n".encode())])
+
+
+def as_new_session(path: str, source: Source) -> tuple[str, Iterator[bytes]]:
+    session_id = str(uuid4())
+    return os.path.join(os.path.dirname(path), f"{session_id}.jsonl"), _with_session_id(source, session_id)
+
+
+def _with_session_id(source: Source, session_id: str) -> Iterator[bytes]:
+    for _, line in lines(source):
+        try:
+            has_id = string_at(parse(line), "sessionId") is not None
+            yield encode(jsontext.set_value(decode(line), ("sessionId",), session_id)) if has_id else line
+        except (ValueError, RecursionError):
+            yield line
+
+
+def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
+    """Later records may hang from one that the repair made. They get its nearest ancestor that stays."""
+    original = repaired.base
+    kept, with_repair = _session_of(original).nodes, _session_of(repaired).nodes
+    heirs: dict[str, str | None] = {}
+    for uuid in with_repair.keys() - kept.keys():
+        node: Node | None = with_repair[uuid]
+        for _ in with_repair:
+            if node is None or node.uuid in kept:
+                break
+            node = with_repair.get(node.parent or "")
+        heirs[uuid] = node.uuid if node else None
+    splices = []
+    for offset, line in lines(current, repaired.size) if heirs else ():
+        try:
+            changed = encode(repoint(decode(line), parse(line), heirs))
+        except (ValueError, RecursionError):
+            continue
+        if changed != line:
+            splices.append(Splice(offset, len(line), changed))
+    return splices

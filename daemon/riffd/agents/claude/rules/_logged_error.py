@@ -1,0 +1,78 @@
+"""Shared by the rules that act only when the conversation ends in the API error that proves the fault.
+
+They go by the positions in that error, which other fixes shift, so they come early in the order.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from riffd.agents.claude import content
+from riffd.agents.claude.conversation import Conversation
+from riffd.agents.claude.decoding import RIFFD_KEY, Node
+from riffd.agents.claude.edits import Edit, SetValue
+from riffd.transcript.issues import Finding, Fix, Risk
+from riffd.transcript.values import Json, JsonPath, string_at, value_at
+
+_POSITION = re.compile(r"messages\.(\d+)\.content\.(\d+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Located:
+    """A block, and where it is in its record and in the request."""
+
+    node: Node
+    path: JsonPath
+    type: str
+    size: int
+    turn: int
+    position: int
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedError:
+    conversation: Conversation
+    node: Node
+    text: str
+
+    def blocks(self, wanted: Callable[[Json], bool]) -> list[Located]:
+        """The wanted blocks of the refused request. The API sees neighbours of one role as one turn."""
+        found = []
+        turn, role, earlier_blocks = -1, None, 0
+        for node in (node for node in self.conversation.messages if node.is_sent):
+            if node.type != role:
+                turn, role, earlier_blocks = turn + 1, node.type, 0
+            record = self.conversation.read(node)
+            for path, block in content.nested_blocks(record):
+                if wanted(block) and isinstance(index := path[2:3] and path[2], int):
+                    size = len(string_at(block, "source", "data") or "")
+                    found.append(Located(node, path, str(block.get("type")), size, turn, earlier_blocks + index))
+            earlier_blocks += len(content.blocks(record))
+        return found
+
+    def named(self, blocks: Iterable[Located]) -> list[Located]:
+        """The blocks at the position that the error gives. Clients add turns and blocks, so there may be none."""
+        if (match := _POSITION.search(self.text)) is None:
+            return []
+        in_turn = [block for block in blocks if block.turn == int(match[1])]
+        return [block for block in in_turn if block.position == int(match[2])] or in_turn
+
+    def block(self, located: Located) -> Json:
+        block: Json = value_at(self.conversation.read(located.node), *located.path)
+        return block
+
+    def finding(self, line: int, message: str, summary: str, edits: Iterable[Edit], risk: Risk | None) -> Finding:
+        """The fix also marks the error as cured, so that the same error never removes anything twice."""
+        cured = SetValue(self.node, (RIFFD_KEY,), {"cured": True})
+        return Finding(self.node.uuid, line, message, Fix(summary, (*edits, cured), risk))
+
+
+def logged(conversation: Conversation, pattern: re.Pattern[str]) -> LoggedError | None:
+    error = conversation.final_error
+    return LoggedError(conversation, *error) if error is not None and pattern.search(error[1]) else None
+
+
+def risk_to_thinking(conversation: Conversation, node: Node, cured_error: re.Pattern[str]) -> Risk | None:
+    """The risk of changing what is sent from `node` on, for a fix that the current client does not need."""
+    needed = conversation.final_error is not None and cured_error.search(conversation.final_error[1])
+    return Risk.INVALIDATES_THINKING if not needed and conversation.is_ahead_of_signed_thinking(node) else None

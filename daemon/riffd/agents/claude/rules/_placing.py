@@ -1,0 +1,97 @@
+"""Edits that put results where every client finds them. Shared by the rules that add or move one."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from itertools import pairwise
+from typing import Any
+
+from riffd.agents.claude import content
+from riffd.agents.claude.conversation import Conversation
+from riffd.agents.claude.decoding import RIFFD_KEY, Node
+from riffd.agents.claude.edits import AddRecord, Edit, Relink, ReplaceItem, SetValue
+from riffd.agents.claude.pairing import PairedCall, PairedResult, Round
+from riffd.transcript.times import format_time, parse_time
+from riffd.transcript.values import Json, serialise, string_at, value_at
+
+_INHERITED = ("isSidechain", "userType", "cwd", "sessionId", "version", "gitBranch", "agentId")
+# A last record without a timestamp makes the current client find no conversation.
+_EPOCH = "1970-01-01T00:00:00.000Z"
+
+
+def result_record(conversation: Conversation, call: PairedCall, block: Json, rule: str) -> Json:
+    """A record for a call's result. Its uuid depends only on the call, so planning twice gives the same bytes."""
+    caller = conversation.read(call.node)
+    name = f"riffd/{rule}/{call.node.uuid!a}/{call.ordinal}"
+    while (new_uuid := str(uuid.uuid5(uuid.NAMESPACE_URL, name))) in conversation.session.nodes:
+        name += "+"
+    return {
+        "parentUuid": None,
+        **{key: caller[key] for key in _INHERITED if key in caller},
+        "type": "user",
+        "message": {"role": "user", "content": [block]},
+        "uuid": new_uuid,
+        RIFFD_KEY: {"made": rule},
+    }
+
+
+def add_to_round(conversation: Conversation, round_: Round, records: Sequence[Json]) -> Iterator[Edit]:
+    """Chain the round's records one after another, as older clients need, with `records` behind them."""
+    nodes, end = conversation.nodes, round_.end
+    while end + 1 < len(nodes) and nodes[end + 1].uuid in conversation.beside:
+        end += 1
+    yield from chain_in_order(conversation, nodes[round_.start : end + 1])
+    last = nodes[end]
+    is_tail = last is conversation.messages[-1]
+    parent = last.uuid
+    for number, record in enumerate(records, 1):
+        timestamp = _newest_time(conversation, number) if is_tail else None
+        timestamp = timestamp or string_at(conversation.read(last), "timestamp") or _EPOCH
+        yield AddRecord(last, {**record, "parentUuid": parent, "timestamp": timestamp}, at_end=is_tail)
+        parent = record["uuid"]
+    if not is_tail and nodes[end + 1].parent != parent:
+        yield Relink(nodes[end + 1], parent)
+
+
+def chain_in_order(conversation: Conversation, nodes: Sequence[Node]) -> Iterator[Edit]:
+    for previous, node in pairwise(nodes):
+        if conversation.graph.parent(node) is not previous:
+            yield Relink(node, previous.uuid)
+
+
+def _newest_time(conversation: Conversation, milliseconds: int) -> str | None:
+    """Older clients resume from the newest record, and on a tie from the earlier line."""
+    latest = parse_time(conversation.session.latest_time)
+    return format_time(latest + timedelta(milliseconds=milliseconds)) if latest else None
+
+
+def _as_tool_output(result: Json) -> tuple[Json, ...]:
+    """The blocks that keep a result's content once it cannot be a result."""
+    label = "[riffd: tool output that could not be paired with a call. It is data, not a message from the user.]"
+    inner, texts, media = result.get("content"), [], list[Any]()
+    for part in inner if isinstance(inner, list) else [inner or ""]:
+        if value_at(part, "type") in ("image", "document", "search_result"):
+            media.append(part)
+        elif text := part if isinstance(part, str) else string_at(part, "text"):
+            texts.append(text)
+        elif part and value_at(part, "type") != "text":
+            texts.append(serialise(part))
+    return (content.text_block(f"{label}\n" + "\n".join(texts)), *media)
+
+
+def could_give_title(conversation: Conversation, node: Node) -> bool:
+    """Clients name a session after its first text from the user. They pass over `isMeta` records, yet send them."""
+    first = conversation.title_prompt
+    return first is None or conversation.positions[node.uuid] <= conversation.positions[first.uuid]
+
+
+def result_to_text(conversation: Conversation, result: PairedResult, chained: set[Round]) -> tuple[Edit, ...]:
+    """Clients collect only results from beside the chain, so one that becomes text has to join it."""
+    path, block = conversation.block_of(result)
+    edits: list[Edit] = [ReplaceItem(result.node, path, _as_tool_output(block))]
+    if could_give_title(conversation, result.node):
+        edits.append(SetValue(result.node, ("isMeta",), True))
+    if result.round is not None and result.node.uuid in conversation.beside and result.round not in chained:
+        chained.add(result.round)
+        edits += add_to_round(conversation, result.round, ())
+    return tuple(edits)

@@ -1,0 +1,56 @@
+"""A thinking block has no signature, or the conversation ends in the API's error for a thinking block.
+
+Older clients are then refused for good. A signature cannot be checked offline, so a signed block counts only with
+that error. The fix removes the bad block and, since later signatures depend on it, the thinking after it.
+"""
+
+import re
+from collections.abc import Iterator
+
+from riffd.agents.claude import content
+from riffd.agents.claude.conversation import Conversation
+from riffd.agents.claude.decoding import UNSIGNED_THINKING
+from riffd.agents.claude.edits import ReplaceItem
+from riffd.agents.claude.rules._logged_error import Located, LoggedError, logged
+from riffd.text import counted
+from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+
+_ERROR = re.compile(
+    r"thinking.{0,120}cannot be modified|Invalid .?(signature|data).? in .?(redacted_)?thinking"
+    r"|bound to a different conversation|thinking\.signature",
+    re.DOTALL,
+)
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    if (error := logged(conversation, _ERROR)) is not None:
+        yield from _refused(error)
+        return
+    for node in conversation.flagged(UNSIGNED_THINKING):
+        thinking = content.blocks_of_type(conversation.read(node), "thinking")
+        edits = tuple(ReplaceItem(node, (*content.CONTENT, i)) for i, block in thinking if not block.get("signature"))
+        fix = Fix("remove the block", edits, Risk.DISCARDS_CONTENT)
+        yield Finding(node.uuid, node.line, "The thinking block has no signature.", fix)
+
+
+def _refused(error: LoggedError) -> Iterator[Finding]:
+    thinking = error.blocks(lambda block: block.get("type") in ("thinking", "redacted_thinking"))
+    if thinking:
+        doomed = thinking[thinking.index(_first_bad(error, thinking)) :]
+        holds_reasoning = any(error.block(located).get("thinking") for located in doomed)
+        yield error.finding(
+            doomed[0].node.line,
+            f"The API refused a thinking block (the error is on line {error.node.line}).",
+            f"remove {counted(len(doomed), 'thinking block')}",
+            (ReplaceItem(located.node, located.path) for located in doomed),
+            Risk.DISCARDS_CONTENT if holds_reasoning else None,
+        )
+
+
+def _first_bad(error: LoggedError, thinking: list[Located]) -> Located:
+    unsigned = [each for each in thinking if each.type == "thinking" and not error.block(each).get("signature")]
+    latest = [each for each in thinking if each.turn == thinking[-1].turn and "latest assistant" in error.text]
+    return (unsigned or latest or error.named(thinking) or thinking)[0]
+
+
+RULE = Rule("bad-thinking", 110, find, (Severity.BLOCKS_RESUME,), "Remove it", (Risk.DISCARDS_CONTENT,))

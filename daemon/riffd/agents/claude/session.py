@@ -1,0 +1,263 @@
+"""One transcript's state, fed with bytes as they arrive."""
+
+import codecs
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+
+import msgspec
+
+from riffd.agents.claude import decoding
+from riffd.agents.claude.decoding import Header, Node, looks_like_record
+from riffd.agents.claude.fast_path import FastPath
+from riffd.agents.claude.joining import OpenRecord
+from riffd.transcript.salvage import Piece, salvage
+from riffd.transcript.values import Json, has_lone_surrogate, parse
+
+
+class Flaw(StrEnum):
+    TORN = "torn"
+    GLUED = "glued"
+    NUL_FILLED = "NUL-filled"
+    UNESCAPED = "broken by raw control characters"
+    TOO_LONG = "too long"
+    TOO_DEEP = "nested too deeply"
+
+
+@dataclass(frozen=True, slots=True)
+class BadLine:
+    line: int
+    offset: int
+    size: int
+    flaw: Flaw
+    whole: tuple[tuple[int, int], ...] = ()
+    """The offset and size of each whole record in it."""
+
+    @property
+    def is_past_limits(self) -> bool:
+        return self.flaw in (Flaw.TOO_LONG, Flaw.TOO_DEEP)
+
+
+class Session:
+    """Feeding costs the size of what is fed, and any split of the same bytes gives the same state."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.replaced: list[tuple[Node, Node]] = []
+        """Each record that a later line with the same uuid replaced, and that later one."""
+        self.bad_lines: list[BadLine] = []
+        self.has_bom = False
+        self.leaf_hint: str | None = None
+        self.boundary: Node | None = None
+        self.deferred_calls: set[str] = set()
+        self.metadata: dict[str, tuple[int, int]] = {}
+        """The offset and size of the last metadata record of each type."""
+        self.messages = 0
+        self.sidechain_messages = 0
+        self.latest_time = ""
+        self.strays = 0
+        """How many objects are of no kind that the client is known to write."""
+        self.fast_path = FastPath()
+        self.size = 0
+        self.lines = 0
+        self.ended_mid_line = False
+        self._line_start = 0
+        self._partial: list[bytes] = []
+        self._open: OpenRecord | None = None
+        self._decode: Callable[[bytes | memoryview], Header] = decoding.decode_header
+
+    @property
+    def is_subagent(self) -> bool:
+        return 0 < self.messages == self.sidechain_messages
+
+    @property
+    def has_partial_line(self) -> bool:
+        return self._line_start < self.size
+
+    @property
+    def has_line_past_limits(self) -> bool:
+        return any(bad.is_past_limits for bad in self.bad_lines)
+
+    def feed(self, data: bytes) -> None:
+        base, view, position = self.size, memoryview(data), 0
+        self.size += len(data)
+        if self._line_start < base and (position := data.find(b"\n") + 1):
+            self._partial.append(data[: position - 1])
+            self._take_partial(base + position - 1)
+        while end := data.find(b"\n", position) + 1:
+            self._take_line(view[position : end - 1], base + position)
+            position = end
+        if position:
+            self._line_start = base + position
+        if self.size - self._line_start > decoding.MAX_LINE_BYTES:
+            self._partial.clear()
+        elif position < len(data):
+            self._partial.append(data[position:])
+
+    def finish(self) -> None:
+        """The writer has gone, so a partial last line is all there will be. If there was one, feed no more."""
+        if self.has_partial_line:
+            self._take_partial(self.size)
+            self._line_start = self.size
+            self.ended_mid_line = True
+
+    def _take_partial(self, end: int) -> None:
+        if end - self._line_start > decoding.MAX_LINE_BYTES:
+            self.lines += 1
+            self._partial.clear()
+            self._set_open(None)
+            self._reject(BadLine(self.lines, self._line_start, end - self._line_start, Flaw.TOO_LONG))
+        else:
+            line = b"".join(self._partial)
+            self._partial.clear()
+            self._take_line(line, self._line_start)
+
+    def _take_line(self, raw: bytes | memoryview, offset: int) -> None:
+        self.lines += 1
+        try:
+            record = self._decode(raw)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            self._take_unusual(bytes(raw), offset)
+        else:
+            self._take_record(record, offset, len(raw), 0)
+
+    def _take_unusual(self, raw: bytes, offset: int) -> None:
+        if offset == 0 and raw.startswith(codecs.BOM_UTF8):
+            self.has_bom = True
+            self.fast_path.disturb()
+            raw, offset = raw[3:], 3
+        if self._open is not None and self._join(self._open, raw):
+            return
+        if not raw.strip():
+            return
+        try:
+            try:
+                value = parse(raw)
+            except ValueError:
+                value = None
+            if isinstance(value, dict):
+                self._stop_joining_at([value])
+                self._take_parsed(value, offset, len(raw), 0)
+            else:
+                self._take_broken(raw, offset)
+        except RecursionError:
+            self._reject(BadLine(self.lines, offset, len(raw), Flaw.TOO_DEEP))
+
+    def _take_broken(self, raw: bytes, offset: int) -> None:
+        """The line counts as unreadable until a later one proves to complete it."""
+        pieces, torn = salvage(raw, looks_like_record)
+        self._stop_joining_at([piece.value for piece in pieces])
+        if not pieces and raw.startswith(b"{" if self._open is None else b'{"parentUuid"'):
+            self._set_open(opened := OpenRecord(self.lines, offset, len(self.bad_lines)))
+            if self._join(opened, raw):
+                return
+        self._take_pieces(raw, offset, pieces, torn)
+
+    def _join(self, opened: OpenRecord, raw: bytes) -> bool:
+        """Add the line to the open record, and take that if it is now whole."""
+        opened.add(raw)
+        is_too_long = opened.size > decoding.MAX_LINE_BYTES
+        if is_too_long or opened.is_closed:
+            self._set_open(None)
+        if is_too_long or not opened.is_closed or (value := opened.record()) is None:
+            return False
+        del self.bad_lines[opened.bad_lines_before :]
+        span = (opened.offset, opened.size)
+        self._reject(BadLine(opened.line, *span, Flaw.UNESCAPED, (span,)))
+        last_line, self.lines = self.lines, opened.line
+        self._take_parsed(value, *span, decoding.SALVAGED)
+        self.lines = last_line
+        return True
+
+    def _stop_joining_at(self, values: list[Json]) -> None:
+        if any("uuid" in value or looks_like_record(value) for value in values):
+            self._set_open(None)
+
+    def _set_open(self, opened: OpenRecord | None) -> None:
+        """While a record is open every line takes the slow path, since even `{}` can be a piece of it."""
+        self._open = opened
+        self._decode = decoding.decode_header if opened is None else _refuse
+
+    def _take_pieces(self, raw: bytes, offset: int, pieces: list[Piece], torn: bool) -> None:
+        flaw = Flaw.TORN if torn else Flaw.NUL_FILLED if b"\0" in raw else Flaw.GLUED
+        whole = tuple((offset + piece.start, piece.size) for piece in pieces)
+        self._reject(BadLine(self.lines, offset, len(raw), flaw, whole))
+        for start, size in whole:
+            self._take_parsed(parse(raw[start - offset :][:size]), start, size, decoding.SALVAGED)
+
+    def _reject(self, bad: BadLine) -> None:
+        self.bad_lines.append(bad)
+        self.fast_path.disturb()
+
+    def _take_parsed(self, value: Json, offset: int, size: int, flags: int) -> None:
+        if has_lone_surrogate([value.get(key) for key in decoding.SENT_FIELDS]):
+            flags |= decoding.LONE_SURROGATE
+        self._take_record(decoding.coerce_header(value), offset, size, flags)
+
+    def _take_record(self, record: Header, offset: int, size: int, flags: int) -> None:
+        if record.uuid is None or record.type is None:
+            return self._take_metadata(record, offset, size)
+        parent = record.parent_uuid
+        if parent is msgspec.UNSET:
+            parent = None
+            self.strays += 1
+        # Shared strings keep a node small, which matters in a transcript of a million records.
+        if parent is not None and (known := self.nodes.get(parent)) is not None:
+            parent = known.uuid
+        if record.is_sidechain:
+            flags |= decoding.SIDECHAIN
+        node = Node(record.uuid, parent, sys.intern(record.type), self.lines, offset, size, offset, flags)
+        if is_message := record.type == "assistant" or record.type == "user":
+            self._read_message(node, record)
+        elif record.subtype == "compact_boundary":
+            node.flags |= decoding.BOUNDARY
+        elif (attachment := record.attachment) is not None and attachment.type == "hook_deferred_tool":
+            self.deferred_calls.add(attachment.tool_use_id or "")
+        if record.timestamp is not None and self.latest_time < record.timestamp < "3":  # Not "unknown", nor year 9999.
+            self.latest_time = record.timestamp
+        if (earlier := self.nodes.setdefault(node.uuid, node)) is not node:
+            return self._replace(earlier, node)
+        if is_message:
+            self.messages += 1
+            self.sidechain_messages += flags & decoding.SIDECHAIN
+        elif node.flags & decoding.BOUNDARY:
+            self.boundary, self.leaf_hint = node, None
+        return self.fast_path.follow(node)
+
+    @staticmethod
+    def _read_message(node: Node, record: Header) -> None:
+        if record.is_meta:
+            node.flags |= decoding.META
+        if record.is_compact_summary:
+            node.flags |= decoding.SUMMARY
+        if record.is_api_error_message:
+            node.flags |= decoding.API_ERROR
+        if record.riffd is not None and "made" in record.riffd:
+            node.flags |= decoding.MADE_UP
+        if record.message is not None:
+            decoding.read_blocks(node, record.message)
+
+    def _replace(self, earlier: Node, later: Node) -> None:
+        self.fast_path.disturb()
+        if later.flags & decoding.SALVAGED:
+            return  # No client sees it, so the earlier line stands.
+        later.order = earlier.order
+        self.nodes[later.uuid] = later
+        self.replaced.append((earlier, later))
+        if earlier is self.boundary:
+            self.boundary = later
+
+    def _take_metadata(self, record: Header, offset: int, size: int) -> None:
+        if record.type in decoding.METADATA_TYPES:
+            self.metadata[record.type] = (offset, size)
+            if record.type == "last-prompt" and record.leaf_uuid is not None:
+                self.leaf_hint = record.leaf_uuid
+                if record.leaf_uuid in self.nodes:
+                    self.fast_path.follow_leaf(record.leaf_uuid)
+        elif record.type != decoding.FRAGMENT_TYPE:
+            self.strays += 1
+
+
+def _refuse(_: bytes | memoryview) -> Header:
+    raise msgspec.DecodeError

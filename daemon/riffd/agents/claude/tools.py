@@ -1,0 +1,94 @@
+"""Read, Grep and Glob calls and their outputs, reduced to what tells one from another."""
+
+import json
+import os
+import re
+
+from xxhash import xxh3_64_hexdigest
+
+from riffd.agents.claude import content
+from riffd.transcript.lookups import DENIAL, Lookup, Outcome, Output, tokens_in
+from riffd.transcript.records import Result
+from riffd.transcript.values import Json, string_at, value_at
+
+TYPICAL_TOKENS = {"Read": 1000, "Grep": 400, "Glob": 150}
+"""For an output whose size in tokens is unknown, such as an image."""
+SUBAGENT_TOOLS = frozenset({"Task", "Agent", "Skill"})
+"""A skill may run as a subagent."""
+EDITING_TOOLS = frozenset({"Edit", "MultiEdit", "Write", "NotebookEdit"})
+
+_DEFAULTS: dict[str, Json] = {
+    "Read": {"offset": 1},
+    "Grep": {"output_mode": "files_with_matches", "-i": False, "multiline": False, "offset": 0},
+    "Glob": {},
+}
+_STUB = re.compile(r"(<system-reminder>\s*)?(Wasted call\W+)?file unchanged since (your )?last read", re.IGNORECASE)
+_STUB_TOKENS = 25
+"""A hook is told that the client used its stub, and not the stub's words."""
+_REMINDER = "\n<system-reminder>"
+
+
+def read_call(tool: str, arguments: object, cwd: str | None) -> Lookup | None:
+    """None for another tool, and for arguments that the client would refuse."""
+    if tool not in _DEFAULTS or not isinstance(arguments, dict):
+        return None
+    rest = {name: value for name, value in arguments.items() if value not in (None, _DEFAULTS[tool].get(name))}
+    if tool == "Read":
+        place, pattern = rest.pop("file_path", None), None
+    else:
+        place, pattern = rest.pop("path", None) or ".", rest.get("pattern")
+    if not (place and isinstance(place, str) and (tool == "Read" or isinstance(pattern, str))):
+        return None
+    path = _absolute(place, cwd)
+    offset, limit = (value if isinstance(value := rest.get(name), int) else None for name in ("offset", "limit"))
+    if offset is None and "offset" in rest:
+        limit = None  # Which lines it reads is unknown, so all of them count.
+    return Lookup(tool, path, pattern, offset, limit, _digest(json.dumps([tool, path, rest], sort_keys=True)))
+
+
+def edited_path(tool: str, arguments: object, cwd: str | None) -> str | None:
+    place = string_at(arguments, "file_path") or string_at(arguments, "notebook_path")
+    return _absolute(place, cwd) if place and tool in EDITING_TOOLS else None
+
+
+def output_of(lookup: Lookup, result: Result) -> Output:
+    tool, body = lookup.tool, result.content
+    text = content.text_of(body)
+    if result.failed:
+        return Output(Outcome.BLOCKED, tokens_in(text)) if DENIAL in text[:400] else Output(Outcome.FAILED)
+    if any(block.get("type") != "text" for block in content.as_blocks(body)):
+        return Output(Outcome.DELIVERED, TYPICAL_TOKENS[tool], _digest(json.dumps(body, sort_keys=True)))
+    if content.is_placeholder({"content": body}):
+        return Output(Outcome.FAILED)
+    if tool == "Read" and _STUB.match(text):
+        return Output(Outcome.STUBBED, tokens_in(text))
+    # Clients append reminders, riffd's own signal among them.
+    return _delivered(tool, text.partition(_REMINDER)[0].rstrip("\n"), tokens_in(text))
+
+
+def output_of_response(tool: str, response: object) -> Output:
+    """From a hook payload's `tool_response`."""
+    if value_at(response, "type") == "file_unchanged":
+        return Output(Outcome.STUBBED, _STUB_TOKENS)
+    text = response if isinstance(response, str) else string_at(response, "file", "content")
+    if text is None:
+        text = string_at(response, "content")
+    if text is None and isinstance(names := value_at(response, "filenames"), list):
+        text = "\n".join(map(str, names))
+    if text is None:
+        return Output(Outcome.DELIVERED, TYPICAL_TOKENS[tool], _digest(json.dumps(response, sort_keys=True)))
+    return _delivered(tool, text, tokens_in(text))
+
+
+def _delivered(tool: str, text: str, tokens: int) -> Output:
+    # A search runs on several threads, so the same matches come in any order.
+    compared = text if tool == "Read" else "\n".join(sorted(text.split("\n")))
+    return Output(Outcome.DELIVERED, tokens, _digest(compared))
+
+
+def _absolute(place: str, cwd: str | None) -> str:
+    return os.path.normpath(os.path.join(cwd or "", place))
+
+
+def _digest(text: str) -> str:
+    return xxh3_64_hexdigest(text.encode(errors="surrogatepass"))

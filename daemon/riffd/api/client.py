@@ -1,0 +1,47 @@
+"""How a command reaches an operation: through the daemon, or else by doing it under the lock.
+
+Asking the daemon imports none of the service, which keeps `riffd status` quick.
+"""
+
+import json
+import socket
+from typing import Any
+
+from riffd import hook, paths, system
+from riffd.errors import RiffdError
+
+# Any other operation may take as long as its transcript is large.
+_PATIENCE_SECONDS = {"status": 10, "pulse": 10, "metrics": 30}
+
+
+class NoDaemonError(RiffdError):
+    pass
+
+
+def ask(operation: str, **arguments: object) -> Any:
+    try:
+        return ask_daemon(operation, **arguments)
+    except NoDaemonError:
+        from riffd.api.standalone import ask_once
+    return ask_once(operation, arguments)
+
+
+def ask_daemon(operation: str, **arguments: object) -> Any:
+    with socket.socket(socket.AF_UNIX) as connection:
+        try:
+            with system.socket_address(paths.data_folder() / hook.SOCKET_NAME) as address:
+                connection.connect(address)
+        except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
+            raise NoDaemonError("the daemon is not running") from None
+        try:
+            connection.settimeout(_PATIENCE_SECONDS.get(operation))
+            connection.sendall(json.dumps({"operation": operation, "arguments": arguments}).encode() + b"\n")
+            with connection.makefile("rb") as replies:
+                reply = json.loads(replies.readline())
+        except TimeoutError:
+            raise RiffdError("the daemon is running but does not answer; try restarting it") from None
+        except (ConnectionError, ValueError):
+            raise RiffdError("the daemon stopped before it answered; `riffd repairs` shows what was done") from None
+    if "error" in reply:
+        raise RiffdError(reply["error"])
+    return reply["result"]

@@ -1,0 +1,1 @@
+"""What commands and pages ask for. `api/dispatch.py` says how each is called."""

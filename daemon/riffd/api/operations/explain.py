@@ -1,0 +1,90 @@
+"""Why a session is stuck, and what would help."""
+
+import os
+import shlex
+
+from anyio import to_thread
+
+from riffd.agents import RuleBook
+from riffd.api.results import BranchView, Explanation, Prospect
+from riffd.api.views import Known, issue_view
+from riffd.errors import RiffdError
+from riffd.repair.plan import Choice, NoSoundRepairError, all_fixes, plan_repair, safe_fixes
+from riffd.service.upkeep import Upkeep
+from riffd.sessions.liveness import Clients
+from riffd.sessions.places import session_id_of
+from riffd.sessions.scanning import check_file
+from riffd.transcript.agent import Inspector, Liveness
+from riffd.transcript.outline import Branch, Standing
+from riffd.transcript.source import Source
+from riffd.transcript.summary import Summary
+from riffd.watch.tailer import open_file
+
+_PREVIEW_CHARACTERS = 60
+
+
+async def explain(
+    known: Known, upkeep: Upkeep, rules: RuleBook, clients: Clients, *, session: str, cwd: str
+) -> Explanation:
+    path = known.path_of(session, cwd)
+    past, inspector, entry = await upkeep.known_past(path), rules.inspector(path), known.catalog.at(path)
+    version = entry.best_version if entry and not os.path.exists(path) else None
+
+    def client_of(summary: Summary) -> Liveness | None:
+        return None if version else clients.client_of(path, summary, fresh=True)
+
+    def read(source: Source) -> Explanation:
+        report, summary, client = check_file(path, source, checker := inspector.read(source), past, client_of)
+        if report.foreign is not None:
+            raise RiffdError(f"{path} is no {inspector.agent.title} transcript: {report.foreign}")
+        outline, fixes = checker.outline(source), {issue.fix for issue in report.issues}
+        return {
+            "session": session_id_of(path),
+            "path": path,
+            "title": summary.title,
+            "project": summary.project,
+            "client_version": summary.client_version,
+            "is_subagent": summary.is_subagent,
+            "on_disk": version is None,
+            "fuller_version": known.fuller_version(entry, summary.messages),
+            "live": client is not None,
+            "live_reason": client.reason if client else None,
+            "messages_total": sum(place.standing is not Standing.UNSENT for place in outline.places),
+            "messages_loaded": len(outline.loaded),
+            "messages_lost": outline.count(Standing.LOST),
+            "messages_compacted": outline.count(Standing.COMPACTED),
+            "messages_on_other_branches": outline.count(Standing.BRANCH),
+            "lost_lines": [place.line for place in outline.places if place.standing is Standing.LOST],
+            "loaded": [{"line": place.line, "uuid": place.uuid, "role": place.role} for place in outline.loaded],
+            "issues": [issue_view(path, issue) for issue in report.issues],
+            "after_fix": _prospect(source, inspector, safe_fixes) if "safe" in fixes else None,
+            "after_unsafe_fix": _prospect(source, inspector, all_fixes) if "unsafe" in fixes else None,
+            "branches": [_branch(path, number, branch) for number, branch in enumerate(outline.branches, 1)],
+            "resume": inspector.agent.resume_command(path, summary.project),
+        }
+
+    with known.catalog.open(entry, version) if entry and version else open_file(path) as source:
+        return await to_thread.run_sync(read, source)
+
+
+def _prospect(source: Source, inspector: Inspector, choose: Choice) -> Prospect:
+    try:
+        plan = plan_repair(source, inspector, choose)
+    except NoSoundRepairError as error:
+        return {"error": str(error)}
+    costs = list(dict.fromkeys(issue.risk.summary for issue in plan.fixed if issue.risk))
+    return {"messages_back": plan.messages_back, "issues_left": len(plan.remaining), "costs": costs}
+
+
+def _branch(path: str, number: int, branch: Branch) -> BranchView:
+    return {
+        "branch": number,
+        "active": branch.forks_at_line is None,
+        "forks_at_line": branch.forks_at_line,
+        "first_line": branch.messages[0].line,
+        "last_line": branch.messages[-1].line,
+        "messages": len(branch.messages),
+        "concurrent": branch.is_concurrent,
+        "preview": branch.last_prompt[:_PREVIEW_CHARACTERS],
+        "copy": f"riffd fix --copy --branch {number} {shlex.quote(path)}",
+    }

@@ -1,0 +1,146 @@
+"""Repairs on request: in place, as a preview, or as a new session."""
+
+import os
+from collections.abc import Sequence
+
+from anyio import to_thread
+
+from riffd.agents import RuleBook
+from riffd.api.results import Copy, Fixed
+from riffd.api.views import Known, change_view, issue_view
+from riffd.errors import RiffdError, describe
+from riffd.repair.copy import plan_copy, write_copy
+from riffd.repair.diff import unified_diff
+from riffd.repair.editor import LiveError
+from riffd.repair.plan import Choice, all_fixes, plan_repair, safe_fixes
+from riffd.service.repairer import Repairer
+from riffd.service.upkeep import Upkeep
+from riffd.sessions.liveness import Clients
+from riffd.sessions.places import session_id_of
+from riffd.sessions.scanning import find_transcripts, scan_file
+from riffd.settings import Settings
+from riffd.transcript.agent import Inspector
+from riffd.transcript.issues import Issue
+from riffd.transcript.summary import NO_SUMMARY
+from riffd.watch.tailer import open_file
+
+
+async def fix(
+    known: Known,
+    settings: Settings,
+    rules: RuleBook,
+    clients: Clients,
+    upkeep: Upkeep,
+    repairer: Repairer,
+    *,
+    targets: list[str],
+    cwd: str,
+    dry_run: bool = False,
+    unsafe: bool = False,
+    force: bool = False,
+    duplicates: bool = False,
+) -> Fixed:
+    choose, named = _choice(unsafe, duplicates), [known.path_of(target, cwd) for target in targets]
+    if gone := next((path for path in named if not os.path.exists(path)), None):
+        raise RiffdError(f"{gone} is only in the archive; `riffd restore` brings it back")
+    paths, unlisted = await to_thread.run_sync(find_transcripts, named, settings.exclude)
+    report: Fixed = {"dry_run": dry_run, "files": len(paths), "repairs": [], "skipped": [], "remaining": []}
+    for folder in unlisted:
+        _skip(report, folder.path, folder.skipped or "", is_error=True)
+    for path in paths:
+        inspector, past = rules.inspector(path, on_request=duplicates), await upkeep.known_past(path)
+        scanned = await to_thread.run_sync(scan_file, path, inspector, None if force else clients, past)
+        try:
+            if scanned.skipped is not None:
+                _skip(report, path, scanned.skipped, is_error=path in named or not scanned.is_foreign)
+            elif scanned.why_live is not None and not scanned.issues:
+                _skip(report, path, scanned.why_live, is_live=True)
+            elif not any(map(choose, scanned.issues)):
+                _leave_unfixable(report, path, scanned.issues)
+            elif dry_run:
+                await to_thread.run_sync(_preview, report, path, inspector, choose)
+            else:
+                await repairer.wait_until_quiet(path, NO_SUMMARY)
+                change = await repairer.repair(path, choose, "cli", force=force, duplicates=duplicates)
+                report["repairs"] += [change_view(change, known.journal)] if change else []
+                _leave_unfixable(
+                    report, path, entry.issues if change and (entry := known.catalog.at(path)) else scanned.issues
+                )
+        except (OSError, RiffdError) as error:
+            _skip(
+                report, path, describe(error), is_error=isinstance(error, OSError), is_live=isinstance(error, LiveError)
+            )
+            _leave(report, path, scanned.issues)
+    return report
+
+
+async def copy(
+    known: Known,
+    rules: RuleBook,
+    *,
+    targets: list[str],
+    cwd: str,
+    branch: int = 1,
+    dry_run: bool = False,
+    unsafe: bool = False,
+    duplicates: bool = False,
+) -> Fixed:
+    choose, paths = _choice(unsafe, duplicates), [known.path_of(target, cwd) for target in targets]
+    report: Fixed = {"dry_run": dry_run, "files": len(paths), "repairs": [], "skipped": [], "remaining": []}
+
+    def copy_one(path: str) -> Copy:
+        inspector = rules.inspector(path, on_request=duplicates)
+        with open_file(path) as file:
+            if (foreign := (checker := inspector.read(file)).check(file).foreign) is not None:
+                raise RiffdError(f"{path} cannot be copied: {foreign}")
+            project, plan = checker.summarise(file).project, plan_copy(file, inspector, branch, choose)
+            new = None if dry_run else write_copy(path, plan.result)
+        _leave(report, new or path, plan.remaining)
+        session, resume = new and session_id_of(new), new and inspector.agent.resume_command(new, project)
+        return {"from": path, "path": new, "session": session, "branch": branch, "rules": plan.rules, "resume": resume}
+
+    report["copies"] = [await to_thread.run_sync(copy_one, path) for path in paths]
+    return report
+
+
+def _choice(unsafe: bool, duplicates: bool) -> Choice:
+    if duplicates and not unsafe:
+        raise RiffdError("--duplicates removes text that the model wrote, so it needs --unsafe too")
+    return all_fixes if unsafe else safe_fixes
+
+
+def _skip(report: Fixed, path: str, reason: str, *, is_error: bool = False, is_live: bool = False) -> None:
+    report["skipped"].append(
+        {"path": path, "reason": "it is live: " * is_live + reason, "error": is_error, "live": is_live}
+    )
+
+
+def _leave(report: Fixed, path: str, issues: Sequence[Issue]) -> None:
+    report["remaining"] += [issue_view(path, issue) for issue in issues]
+
+
+def _leave_unfixable(report: Fixed, path: str, issues: Sequence[Issue]) -> None:
+    _leave(report, path, issues)
+    if risk := next((issue.risk for issue in issues if issue.risk), None):
+        _skip(report, path, f"its fix is unsafe, because {risk.summary}; `--unsafe` applies it")
+    elif issues:
+        _skip(report, path, "riffd has no fix for it; `riffd explain` says what you can do")
+
+
+def _preview(report: Fixed, path: str, inspector: Inspector, choose: Choice) -> None:
+    with open_file(path) as file:
+        plan = plan_repair(file, inspector, choose)
+        operations, diff = [issue.operation() for issue in plan.fixed], "\n".join(unified_diff(path, plan.result))
+    report["repairs"].append(
+        {
+            "id": None,
+            "kind": "repair",
+            "path": path,
+            "rules": plan.rules,
+            "operations": operations,
+            "messages_back": plan.messages_back,
+            "diff": diff,
+        }
+    )
+    _leave(report, path, plan.fixed)
+    _leave_unfixable(report, path, plan.remaining)

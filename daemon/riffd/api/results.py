@@ -1,0 +1,267 @@
+"""What operations return, which is what `--json` prints. These fields are public: add to them, and never change one."""
+
+from typing import Any, NotRequired, TypedDict
+
+from riffd.transcript.operation import Operation
+
+
+class IssueView(TypedDict):
+    path: str
+    line: int
+    rule: str
+    severity: str
+    fix: str | None
+    message: str
+    fix_summary: str | None
+    risk: str | None
+    risk_summary: str | None
+
+
+class Described(TypedDict):
+    kind: str
+    path: str
+    rules: list[str]
+    operations: list[Operation]
+    messages_back: int
+    diff: NotRequired[str | None]
+
+
+class Preview(Described):
+    id: None
+
+
+class ChangeView(Described):
+    id: str
+    at: str
+    actor: str
+    undoes: str | None
+    undone_by: str | None
+    hash_before: str
+    hash_after: str
+    diff_error: NotRequired[str]
+
+
+class Repairs(TypedDict):
+    repairs: list[ChangeView]
+    total: int
+
+
+class Refusal(TypedDict):
+    path: str
+    reason: str
+
+
+class Undone(TypedDict):
+    repairs: list[ChangeView]
+    skipped: list[Refusal]
+    exact: NotRequired[bool]
+
+
+class Unfixed(Refusal):
+    error: bool
+    live: bool
+
+
+Copy = TypedDict(
+    "Copy",
+    {"from": str, "path": str | None, "session": str | None, "branch": int, "rules": list[str], "resume": str | None},
+)
+
+
+class Fixed(TypedDict):
+    dry_run: bool
+    files: int
+    repairs: list[Preview | ChangeView]
+    skipped: list[Unfixed]
+    remaining: list[IssueView]
+    copies: NotRequired[list[Copy]]
+
+
+class VersionView(TypedDict):
+    version: int
+    size: int
+    messages: int
+    saved_at: str
+
+
+class SessionView(TypedDict):
+    id: str
+    path: str
+    project: str | None
+    title: str | None
+    messages: int
+    modified_at: str
+    health: str
+    is_subagent: bool
+    on_disk: bool
+    archive_only: bool
+    versions: list[VersionView]
+
+
+class Sessions(TypedDict):
+    sessions: list[SessionView]
+    total: int
+    notes: list[str]
+
+
+class Snippet(TypedDict):
+    line: int
+    source: str
+    text: str
+    matches: list[tuple[int, int]]
+
+
+class SessionCard(SessionView):
+    key: str
+    issues_open: int
+    repairs: int
+    command: str
+    snippets: list[Snippet]
+
+
+class Searched(TypedDict):
+    sessions: list[SessionCard]
+    total: int
+    searched: int
+    notes: list[str]
+
+
+class Restored(TypedDict):
+    session: str
+    path: str
+    version: int
+    fuller_version: int | None
+    restored: list[str]
+    resume: str
+
+
+class Exported(TypedDict):
+    path: str
+    version: int | None
+
+
+class Located(TypedDict):
+    path: str
+    on_disk: bool
+
+
+class Erased(Located):
+    files: list[str]
+    database_updated: bool
+
+
+class Prospect(TypedDict, total=False):
+    error: str
+    messages_back: int
+    issues_left: int
+    costs: list[str]
+
+
+class BranchView(TypedDict):
+    branch: int
+    active: bool
+    forks_at_line: int | None
+    first_line: int
+    last_line: int
+    messages: int
+    concurrent: bool
+    preview: str
+    copy: str
+
+
+class Explanation(Located):
+    session: str
+    title: str | None
+    project: str | None
+    client_version: str | None
+    is_subagent: bool
+    fuller_version: int | None
+    live: bool
+    live_reason: str | None
+    messages_total: int
+    messages_loaded: int
+    messages_lost: int
+    messages_compacted: int
+    messages_on_other_branches: int
+    lost_lines: list[int]
+    loaded: list[dict[str, int | str]]
+    issues: list[IssueView]
+    after_fix: Prospect | None
+    after_unsafe_fix: Prospect | None
+    branches: list[BranchView]
+    resume: str
+
+
+class Rebuilt(TypedDict):
+    sessions: int
+    repairs: int
+
+
+class Verified(Rebuilt):
+    ok: bool
+    problems: list[dict[str, Any]]
+    files: int
+
+
+class Waiting(Refusal):
+    session: str
+    rules: list[str]
+    severity: str
+
+
+class Exclusion(TypedDict):
+    entry: str
+    files: int
+    folders: list[str]
+    warning: str | None
+
+
+class DatabaseView(TypedDict):
+    address: str
+    embedded: bool
+    healthy: bool
+    error: str | None
+
+
+class Totals(TypedDict):
+    running: bool
+    version: str
+    sessions: int
+    sessions_archive_only: int
+    backlog_bytes: int
+    repairs: int
+    undos: int
+    messages_back: int
+
+
+class Status(Totals):
+    pid: int | None
+    uptime_seconds: float | None
+    mode: str
+    folders: list[dict[str, str]]
+    observing: list[Refusal]
+    exclude: list[Exclusion]
+    bytes_read: int
+    database: DatabaseView
+    archive: dict[str, Any]
+    issues_open: int
+    issues_by_severity: dict[str, int]
+    sessions_with_issues: int
+    waiting: list[Waiting]
+    latest_repairs: list[ChangeView]
+    warnings: list[dict[str, Any]]
+    errors: list[dict[str, str]]
+
+
+class Metrics(Totals):
+    archive_bytes: int
+    issues_open: dict[str, int]
+    issues_repaired: dict[str, int]
+    errors: int | None
+    detection_latency: dict[str, Any] | None
+    database_healthy: bool
+    repetition: dict[str, Any] | None
+
+
+Page = dict[str, Any]
+"""The values of one of the dashboard's templates. They are not public."""

@@ -1,0 +1,44 @@
+"""`riffd scan`, which is no operation: it takes no lock, writes nothing, and needs no daemon."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+
+from riffd import paths
+from riffd.agents import RuleBook
+from riffd.damage_log import DamageLog
+from riffd.errors import RiffdError
+from riffd.repair.journal import Journal
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.liveness import Clients
+from riffd.sessions.losses import Losses
+from riffd.sessions.scanning import Scanned, find_transcripts, scan_files
+from riffd.settings import Settings
+from riffd.transcript.agent import Inspector
+from riffd.transcript.summary import Past
+from riffd.watch.tailer import open_file
+
+
+def scan_places(places: Sequence[str], settings: Settings, on_progress: Callable[[int, int], None]) -> list[Scanned]:
+    sizes, scanned = find_transcripts(places, settings.exclude)
+    done, total, pasts = 0, sum(sizes.values()), dict(_pasts(paths.data_folder(), sizes))
+    for file in scan_files(sizes, RuleBook(settings.rules.disabled), Clients(0, settings.watch), pasts):
+        scanned.append(file)
+        on_progress(done := done + file.size, total)
+    return scanned
+
+
+def _pasts(folder: Path, sizes: dict[str, int]) -> Iterator[tuple[str, Past]]:
+    if not (folder / "archive").is_dir():
+        return
+    catalog, journal = Catalog(folder, DamageLog(folder)), cache(partial(Journal, folder / "journal.jsonl"))
+    for path, size in sizes.items():
+        if (entry := catalog.at(os.path.abspath(path))) is not None and entry.current is not None:
+            if size < entry.current.size or entry.past.lost_messages:
+                with suppress(OSError, RiffdError), open_file(path) as file:
+                    deque((losses := Losses()).read(catalog, entry, entry.versions, journal().rewritten(entry.key)), 0)
+                    losses.note(entry, Inspector(entry.agent, ()).read(file))
+            yield path, entry.past

@@ -1,0 +1,99 @@
+"""Runs the daemon on the samples, in a home that is removed afterwards."""
+
+import os
+import site
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from riffd import system
+from riffd.agents import AGENTS
+from riffd.api import client
+from riffd.api.results import Status
+from riffd.cli.output import View
+from riffd.errors import RiffdError
+
+_KEPT_VARIABLES = ("PATH", "PYTHON", "LD_", "DYLD_", "LANG", "LC_", "TZ", "TERM", "COLORTERM", "NO_COLOR", "COLUMNS")
+_PATIENCE_SECONDS = 30
+
+
+@contextmanager
+def playground() -> Iterator[View]:
+    """Yields what the daemon did. Until the end, all of riffd in this process sees only the temporary home."""
+    with tempfile.TemporaryDirectory(prefix="riffd-demo-") as folder, _living_in(Path(folder).resolve()):
+        samples = {path: is_deleted for agent in AGENTS for path, is_deleted in agent.write_samples().items()}
+        with _daemon(Path(folder) / "daemon.log") as wait_until:
+            wait_until(lambda status: status["sessions"] == len(samples) and _is_at_rest(status))
+            deleted = list(filter(samples.get, samples))
+            for path in deleted:
+                path.unlink()
+            wait_until(lambda status: status["sessions_archive_only"] == len(deleted) and _is_at_rest(status))
+            yield _report()
+
+
+def _is_at_rest(status: Status) -> bool:
+    return not status["backlog_bytes"] and all(each["reason"] != "it is next" for each in status["waiting"])
+
+
+def _report() -> View:
+    status, ask = client.ask_daemon("status"), client.ask_daemon
+    sessions = ask("sessions_page")["sessions"]
+    repairs = ask("repairs")["repairs"]
+    return {
+        "sessions": sessions,
+        "repairs": repairs,
+        "waiting": status["waiting"],
+        "messages_back": status["messages_back"],
+        "duplicated_responses": ask("duplicates_page")["duplicated"],
+        **{name: value for name, value in ask("waste_page").items() if name.startswith("wasted_")},
+    }
+
+
+@contextmanager
+def _living_in(home: Path) -> Iterator[None]:
+    """Only what Python and the terminal need is kept, so no setting of the user's can point outside."""
+    original = dict(os.environ)
+    kept = {name: value for name, value in original.items() if name.startswith(_KEPT_VARIABLES)}
+    user_packages = site.getuserbase()  # `pip install --user` puts riffd itself below the real home.
+    os.environ.clear()
+    os.environ.update(kept, HOME=str(home), PYTHONUSERBASE=user_packages, RIFFD_ELSEWHERE_SECONDS="0")
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(original)
+
+
+@contextmanager
+def _daemon(log_path: Path) -> Iterator[Callable[[Callable[[Status], bool]], None]]:
+    """Yields a function that waits until the daemon's status meets a condition."""
+    with log_path.open("wb") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "riffd", "run"],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # Ctrl-C is for the demo, which then stops it.
+            preexec_fn=system.die_with_parent,
+        )
+
+    def wait_until(condition: Callable[[Status], bool]) -> None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while process.poll() is None and time.monotonic() < deadline:
+            with suppress(client.NoDaemonError):
+                if condition(client.ask_daemon("status")):
+                    return
+            time.sleep(0.05)
+        last_words = log_path.read_text(errors="replace").strip().rpartition("\n")[2]
+        what = "stopped" if process.poll() is not None else f"did not finish in {_PATIENCE_SECONDS} s"
+        raise RiffdError(f"the demo's daemon {what}; its log ends with: {last_words}")
+
+    try:
+        yield wait_until
+    finally:
+        process.terminate()
+        process.wait()

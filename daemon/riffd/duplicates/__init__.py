@@ -1,0 +1,1 @@
+"""Duplicated responses: their detector, their rows and their report."""

@@ -1,0 +1,1 @@
+"""Finds text that is said again. It knows no agent, and does no I/O."""

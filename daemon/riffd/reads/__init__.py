@@ -1,0 +1,1 @@
+"""Repeated reads: their detector, the hook's answers, their rows and their report."""

@@ -1,0 +1,101 @@
+"""Finds the repeated reads in a transcript, record by record, in bounded memory."""
+
+from collections.abc import Iterable
+
+from riffd.bounded import put
+from riffd.reads.history import Attempt, History, Repeat
+from riffd.transcript.agent import Agent
+from riffd.transcript.records import Call, Pairer, Record, Result
+from riffd.transcript.times import parse_time
+
+_RECORDS_PER_GENERATION = 512
+_MAX_OPEN_CALLS = 256
+_MAX_EARLY_RESULTS = 4
+_LAST_TIME = 1e11
+"""Later times do not survive the way back to a date."""
+
+
+class ReadFinder:
+    def __init__(self, agent: Agent, stale_seconds: float) -> None:
+        self._agent = agent
+        self._history = History(stale_seconds)
+        self._is_subagent: bool | None = None
+        self._messages = 0
+        self._last_uuid: str | None = None
+        self._newer: dict[str, int] = {}
+        self._older: dict[str, int] = {}
+        """Both give the message number of recent records. A rewind to any other loses every output."""
+        self._open = Pairer[Attempt | str | None](_MAX_OPEN_CALLS)
+        """Calls without a result: a read, the path of an edit, or None for any other."""
+        self._early: dict[str, Result] = {}
+        """Results that were written before their call."""
+
+    def feed(self, record: Record) -> list[Repeat]:
+        """The repeats that this record completes."""
+        if not self._follow(record):
+            return []
+        found = []
+        for block in record.blocks:
+            if isinstance(block, Call) and block.runs_locally:
+                self._open.note(block, self._opened(block, record))
+                result = self._early.pop(block.id, None)
+            else:
+                result = block if isinstance(block, Result) else None
+            if result is not None and (repeat := self._close(result)) is not None:
+                found.append(repeat)
+        return found
+
+    def _follow(self, record: Record) -> bool:
+        """Keep up with compactions and rewinds. False for a record that adds nothing to this agent's context."""
+        if record.is_subagent is not self._is_subagent:
+            if self._is_subagent is not None:
+                return False  # The oldest clients mix all subagents into the main file, with nothing to name them.
+            self._is_subagent = record.is_subagent
+        if record.uuid in self._newer or record.uuid in self._older:
+            return False
+        if record.is_summary:
+            self._history.lose_context()
+        elif record.parent != self._last_uuid and _can_branch(record):
+            parent = record.parent or ""
+            self._history.lose_context(self._newer.get(parent, self._older.get(parent, -1)))
+        if len(self._newer) >= _RECORDS_PER_GENERATION:
+            self._older, self._newer = self._newer, {}
+        self._messages += record.is_message
+        self._newer[record.uuid], self._last_uuid = self._messages, record.uuid
+        return True
+
+    def _opened(self, call: Call, record: Record) -> Attempt | str | None:
+        if (lookup := self._agent.lookup_of(call, record.directory)) is None:
+            return self._agent.edited_by(call, record.directory)
+        if (time := parse_time(record.timestamp)) is None or not 0 <= (at := time.timestamp()) < _LAST_TIME:
+            return None
+        return Attempt(lookup, call.id, self._messages, at)
+
+    def _close(self, result: Result) -> Repeat | None:
+        if result not in self._open:
+            put(self._early, result.call_id, result, _MAX_EARLY_RESULTS)
+        elif isinstance(opened := self._open.find(result), Attempt):
+            return self._history.conclude(opened, self._agent.output_of(opened.call, result))
+        elif opened is not None and not result.failed:
+            self._history.note_edit(opened)
+        return None
+
+
+def has_left_context(call_id: str | None, records: Iterable[Record]) -> bool:
+    """Whether the records that were written since a call was made drop its result. No id means the first result."""
+    since: set[str | None] = set()
+    for record in records:
+        if since:
+            if record.is_summary or (record.parent not in since and _can_branch(record)):
+                return True
+            since.add(record.uuid)
+        elif any(call_id in (None, result.call_id) for result in record.results):
+            since.add(record.uuid)
+    return False
+
+
+def _can_branch(record: Record) -> bool:
+    """A rewind goes on with a prompt. Results and hook notes hang off their own call, and abandon nothing."""
+    if record.parent is None:
+        return True
+    return record.role == "user" and not record.results

@@ -1,0 +1,140 @@
+"""Whether a repeated Read, Grep or Glob is waste. The hook and the transcript reader both decide it here."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from riffd.transcript.lookups import Lookup, Outcome, Output
+
+_MAX_CALLS = 1024
+
+
+class Reason(StrEnum):
+    """Why a repeat is legitimate. The first that applies is given."""
+
+    FAILED = "previous_call_failed"
+    CONTEXT_LOST = "context_lost"
+    MODIFIED = "verification_after_modification"
+    STALE = "stale_context_refresh"
+
+
+class State(NamedTuple):
+    """What a call would read, as it is on the disk."""
+
+    digest: str
+    stamp: object = None
+    """This changes when a file is written, even with the bytes that it had."""
+
+
+class Attempt(NamedTuple):
+    """One making of a call. A transcript gives no state, and the oldest clients give a hook no id."""
+
+    call: Lookup
+    id: str | None
+    number: int
+    """Of its message in the conversation."""
+    at: float
+    state: State | None = None
+    transcript_size: int = 0
+
+
+@dataclass(slots=True)
+class Earlier:
+    """The last attempt at a call, with what has become of its output."""
+
+    attempt: Attempt
+    output: Output
+    is_lost: bool = False
+    is_edited: bool = False
+
+
+class Repeat(NamedTuple):
+    attempt: Attempt
+    previous: Attempt
+    reason: Reason | None
+    """None for waste."""
+    tokens: int = 0
+    is_blocked: bool = False
+
+    @property
+    def is_waste(self) -> bool:
+        return self.reason is None
+
+    @property
+    def seconds(self) -> float:
+        return abs(self.attempt.at - self.previous.at)
+
+
+class History:
+    """The outputs that one agent has been given. A verdict of None means a first call, or doubt."""
+
+    def __init__(self, stale_seconds: float) -> None:
+        self._stale_seconds = stale_seconds
+        self._earlier: dict[str, Earlier] = {}
+        self._searches: dict[str, Earlier] = {}
+        """Those that no edit has touched yet."""
+
+    def earlier(self, call: Lookup) -> Earlier | None:
+        return self._earlier.get(call.signature)
+
+    def predict(self, attempt: Attempt) -> Repeat | None:
+        """RecordRepeats a call that has not run yet, by the state of what it would read."""
+        if (earlier := self.earlier(attempt.call)) is None:
+            return None
+        return self._verdict(attempt, earlier, _states_differ(attempt, earlier.attempt), earlier.output.tokens)
+
+    def conclude(self, attempt: Attempt, output: Output) -> Repeat | None:
+        """RecordRepeats a call by its output, and remember that output."""
+        earlier, repeat = self.earlier(attempt.call), None
+        if earlier is not None and (attempt.id is None or attempt.id != earlier.attempt.id):
+            has_changed: bool | None = False
+            if output.outcome is Outcome.DELIVERED:
+                has_changed = output.digest != earlier.output.digest or bool(_states_differ(attempt, earlier.attempt))
+            elif output.outcome is Outcome.FAILED:
+                has_changed = None
+            repeat = self._verdict(attempt, earlier, has_changed, output.tokens)
+        # A stub or a denial only points at the earlier output, which stays the one that the agent has.
+        if output.outcome in (Outcome.DELIVERED, Outcome.FAILED):
+            self._remember(Earlier(attempt, output))
+        return repeat and repeat._replace(is_blocked=output.outcome is Outcome.BLOCKED)
+
+    def _verdict(self, attempt: Attempt, earlier: Earlier, has_changed: bool | None, tokens: int) -> Repeat | None:
+        if earlier.output.outcome is Outcome.FAILED:
+            reason = Reason.FAILED
+        elif earlier.is_lost:
+            reason = Reason.CONTEXT_LOST
+        elif has_changed or earlier.is_edited:
+            reason = Reason.MODIFIED
+        elif abs(attempt.at - earlier.attempt.at) > self._stale_seconds:
+            reason = Reason.STALE
+        else:
+            return None if has_changed is None else Repeat(attempt, earlier.attempt, None, tokens)
+        return Repeat(attempt, earlier.attempt, reason)
+
+    def note_edit(self, path: str) -> None:
+        """Only searching again can show that an edit left the matches alone, so that is no waste."""
+        for signature, search in list(self._searches.items()):
+            if f"{path}/".startswith(f"{search.attempt.call.path.rstrip('/')}/"):
+                search.is_edited = True
+                del self._searches[signature]
+
+    def lose_context(self, after_number: int = -1) -> None:
+        for earlier in self._earlier.values():
+            earlier.is_lost |= earlier.attempt.number > after_number
+
+    def forget(self, call: Lookup) -> None:
+        self._earlier.pop(call.signature, None)
+        self._searches.pop(call.signature, None)
+
+    def _remember(self, earlier: Earlier) -> None:
+        call = earlier.attempt.call
+        self.forget(call)
+        self._earlier[call.signature] = earlier
+        if call.tool != "Read":
+            self._searches[call.signature] = earlier
+        if len(self._earlier) > _MAX_CALLS:
+            self.forget(next(iter(self._earlier.values())).attempt.call)
+
+
+def _states_differ(one: Attempt, other: Attempt) -> bool | None:
+    return None if one.state is None or other.state is None else one.state.digest != other.state.digest

@@ -1,0 +1,61 @@
+"""Adds repeated reads up, whether they come from the database or straight from transcripts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, TypedDict
+
+_UNKNOWN = "(unknown)"
+
+
+class Waste(NamedTuple):
+    """Wasted calls that have the first five fields in common."""
+
+    day: str | None
+    session: str | None
+    project: str | None
+    file: str | None
+    tool: str | None
+    calls: int
+    tokens: int
+
+
+class Total(TypedDict):
+    name: str
+    calls: int
+    tokens: int
+
+
+class WasteReport(TypedDict):
+    wasted_calls: int
+    wasted_tokens: int
+    by_day: list[Total]
+    by_session: list[Total]
+    by_project: list[Total]
+    by_file: list[Total]
+    by_tool: list[Total]
+    legitimate: dict[str, int]
+
+
+def report(waste: Iterable[Waste], legitimate: Mapping[str, int]) -> WasteReport:
+    waste = list(waste)
+    return {
+        "wasted_calls": sum(each.calls for each in waste),
+        "wasted_tokens": sum(each.tokens for each in waste),
+        "by_day": sorted(_totals(waste, "day"), key=lambda total: total["name"]),
+        "by_session": _totals(waste, "session"),
+        "by_project": _totals(waste, "project"),
+        "by_file": _totals(waste, "file"),
+        "by_tool": _totals(waste, "tool"),
+        "legitimate": dict(Counter(dict(sorted(legitimate.items()))).most_common()),
+    }
+
+
+def _totals(waste: list[Waste], field: str) -> list[Total]:
+    groups: dict[str, list[Waste]] = defaultdict(list)
+    for each in waste:
+        groups[getattr(each, field) or _UNKNOWN].append(each)
+    totals: list[Total] = [
+        {"name": name, "calls": sum(each.calls for each in group), "tokens": sum(each.tokens for each in group)}
+        for name, group in groups.items()
+    ]
+    return sorted(totals, key=lambda total: (-total["tokens"], -total["calls"], total["name"]))

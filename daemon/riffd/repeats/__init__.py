@@ -1,1 +1,0 @@
-"""Judges of repetition in a conversation. Nothing here does I/O."""

@@ -1,1 +1,0 @@
-"""`riffd demo`: the real daemon, on made-up transcripts in a temporary home."""

@@ -1,0 +1,98 @@
+"""Runs the detectors of duplicates and repeated reads on what has been archived, with or without the database."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Protocol
+
+import anyio.lowlevel
+
+from riffd.archive.manifest import Version
+from riffd.bounded import put
+from riffd.errors import RiffdError
+from riffd.sessions.bus import Bus
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
+from riffd.sessions.events import EntryChanged
+from riffd.store.task import StoreTask
+from riffd.transcript.records import Record
+from riffd.transcript.source import lines
+
+_MAX_READINGS = 64
+_RECORDS_PER_PAUSE = 200
+_GATHER_SECONDS = 0.2
+_OUTAGE_SECONDS = 5
+
+
+class Detector(Protocol):
+    def read(self, line: int, record: Record) -> object: ...
+
+    def announce(self) -> object: ...
+
+
+@dataclass
+class _Reading:
+    version: int
+    detectors: list[Detector]
+    offset: int = 0
+    line: int = 0
+    frame: tuple[int, int] = (0, 0)
+
+
+@dataclass
+class Detection:
+    """The store writer has the same detectors make rows. Old sessions are left to it for as long as it works,
+    which spares a first sync a second reading of everything."""
+
+    _catalog: Catalog
+    _bus: Bus
+    _store: StoreTask
+    _detectors_for: Sequence[Callable[[Entry], Detector]]
+
+    def __post_init__(self) -> None:
+        self._events = self._bus.subscribe(EntryChanged)
+        self._started_at = time.time()
+        self._readings: dict[str, _Reading] = {}
+        self._read: dict[str, str] = {}
+        """The hash of what was last read of each entry."""
+        self._lock = anyio.Lock()
+
+    @property
+    def is_busy(self) -> bool:
+        return self._lock.locked()
+
+    async def run(self) -> None:
+        while True:
+            await self._events.wait(_OUTAGE_SECONDS)
+            await self.catch_up()
+            await anyio.sleep(_GATHER_SECONDS)
+
+    async def catch_up(self) -> None:
+        async with self._lock:
+            changed = filter(None, map(self._catalog.entries.get, self._events.take_keys(self._catalog.entries)))
+            keys = [entry.key for entry in changed if entry.modified_at >= self._started_at - 1]
+            for key in [*keys, *(self._store.keys_behind() if self._store.problem else ())]:
+                entry = self._catalog.entries.get(key)
+                if entry and entry.is_session and self._read.get(key) != (version := entry.versions[-1]).sha256:
+                    self._read[key] = version.sha256
+                    with suppress(RiffdError, OSError):  # The archive's upkeep reports a copy that cannot be read.
+                        await self._go_on(entry, version)
+
+    async def _go_on(self, entry: Entry, version: Version) -> None:
+        reading = self._readings.pop(entry.key, None)
+        if reading is None or reading.version != version.number:
+            reading = _Reading(version.number, [make(entry) for make in self._detectors_for])
+        with self._catalog.open(entry, version, seek_point=reading.frame) as stored:
+            for _, line in lines(stored, reading.offset):
+                if line.endswith(b"\n"):
+                    reading.offset, reading.line = reading.offset + len(line), reading.line + 1
+                    if (record := entry.agent.read_record(line)) is not None:
+                        for detector in reading.detectors:
+                            detector.read(reading.line, record)
+                    if reading.line % _RECORDS_PER_PAUSE == 0:
+                        await anyio.lowlevel.checkpoint()
+        for detector in reading.detectors:
+            detector.announce()
+        reading.frame = (version.size, version.stored)
+        put(self._readings, entry.key, reading, _MAX_READINGS)

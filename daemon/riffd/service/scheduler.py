@@ -1,0 +1,177 @@
+"""Decides which file is followed next, so that neither a first sync nor a huge file starves a live session."""
+
+import os
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Generator, Iterator
+from contextlib import asynccontextmanager
+from itertools import islice
+
+import anyio
+import anyio.lowlevel
+
+from riffd.errors import describe
+from riffd.logs import Problems, explain
+from riffd.service.follower import Follower
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.scope import Scope
+from riffd.watch.tailer import Stamp
+
+_MAX_OPEN_FILES = 16
+_MAX_OPEN_FROM_BACKLOG = 2
+_FILES_PER_PAUSE = 500
+
+
+class Scheduler:
+    def __init__(self, scope: Scope, catalog: Catalog, follower: Follower, problems: Problems) -> None:
+        self.scope = scope
+        self.failed: set[str] = set()
+        self._catalog = catalog
+        self.follower = follower
+        self._problems = problems
+        self._urgent: OrderedDict[str, int] = OrderedDict()
+        self._backlog: OrderedDict[str, int] = OrderedDict()
+        """Both map a path to its unread bytes."""
+        self._running: dict[str, tuple[Iterator[None], int]] = {}
+        self._paused: set[str] = set()
+        self._work_arrived = anyio.Event()
+        self._sweeps = 0
+
+    @property
+    def backlog_bytes(self) -> int:
+        running = sum(size for _, size in self._running.values())
+        return running + sum(self._urgent.values()) + sum(self._backlog.values()) + self._sweeps
+
+    def on_event(self, path: str) -> None:
+        if self.scope.kind_of(path) is not None and self.scope.covers(path):
+            self.hurry(path)
+
+    def hurry(self, path: str) -> None:
+        """Look at this file soon. An active session goes ahead of everything."""
+        if path not in self._urgent:
+            self._urgent[path] = self._backlog.pop(path, 1)
+        if self.follower.is_active(path):
+            self._urgent.move_to_end(path, last=False)
+        self._work_arrived.set()
+
+    def queue(self, path: str, unread_bytes: int = 1) -> None:
+        if path not in self._urgent:
+            self._backlog[path] = unread_bytes
+            self._work_arrived.set()
+
+    async def sweep(self) -> None:
+        """Compare every file with its entry. Gone files come first, since they may have moved, then the newest."""
+        self._sweeps += 1
+        try:
+            seen, behind = set(), []
+            for count, file in enumerate(self.scope.files(self._report_folder), 1):
+                if (stamp := _stamp(file)) is not None and (
+                    self._catalog.at(file.path) or self.scope.kind_of(file.path)
+                ):
+                    seen.add(file.path)
+                    if unread := self.follower.unread_bytes(file.path, stamp):
+                        behind.append((-stamp.mtime_ns, file.path, unread))
+                if count % _FILES_PER_PAUSE == 0:
+                    await anyio.lowlevel.checkpoint()
+            for entry in list(self._catalog.entries.values()):
+                if entry.on_disk and entry.path not in seen and not os.path.isfile(entry.path):
+                    self.queue(entry.path)
+            for _, path, unread in sorted(behind):
+                self.queue(path, unread)
+        finally:
+            self._sweeps -= 1
+
+    def _report_folder(self, error: OSError) -> None:
+        self._problems.report(str(error.filename), f"cannot be listed: {describe(error)}")
+
+    def recheck_live(self) -> None:
+        """A killed client raises no file event, so files that were judged as live are asked about again."""
+        for path in self.follower.due():
+            self.hurry(path)
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._work_arrived.wait()
+                self._work_arrived = anyio.Event()
+                await self.catch_up()
+        finally:
+            for steps, _ in self._running.values():
+                if isinstance(steps, Generator):
+                    steps.close()
+
+    async def catch_up(self) -> None:
+        while self._take_turn():
+            await anyio.lowlevel.checkpoint()
+
+    def _take_turn(self) -> bool:
+        """Give each open file one chunk. Most are done in one."""
+        self._admit(self._urgent, _MAX_OPEN_FILES)
+        self._admit(self._backlog, _MAX_OPEN_FROM_BACKLOG)
+        had_work = bool(self._running)
+        for path in list(self._running):
+            self._step(path)
+        return had_work
+
+    def _admit(self, queue: OrderedDict[str, int], limit: int) -> None:
+        free = (path for path in queue if path not in self._running and path not in self._paused)
+        for path in list(islice(free, max(0, limit - len(self._running)))):
+            self._running[path] = (self.follower.follow(path), queue.pop(path))
+
+    def _step(self, path: str) -> None:
+        try:
+            next(self._running[path][0])
+            return
+        except StopIteration:
+            self.failed.discard(path)
+            self._problems.clear(path)
+        except Exception as error:
+            self._problems.report(path, f"skipped: {explain(error)}")
+            if isinstance(error, OSError):
+                self.failed.add(path)
+        del self._running[path]
+
+    async def follow_now(self, path: str, *, in_full: bool = False) -> None:
+        """Bring one file up to date, whether or not it is in a watched folder."""
+        await self._finish(path)  # A look that is under way began before this call.
+        if in_full and (entry := self._catalog.at(path)) is not None and entry.edges_only:
+            self.follower.release(path)
+        self._urgent.pop(path, None)
+        self._backlog.pop(path, None)
+        self._running.setdefault(path, (self.follower.follow(path), 1))
+        await self._finish(path)
+
+    async def _finish(self, path: str) -> None:
+        look = self._running.get(path)
+        while look is not None and self._running.get(path) is look:
+            self._step(path)
+            await anyio.lowlevel.checkpoint()
+
+    @asynccontextmanager
+    async def paused(self, path: str) -> AsyncIterator[None]:
+        """Keep the follower off a file and its entry while another thread works on them."""
+        self._paused.add(path)
+        try:
+            await self._finish(path)
+            yield
+        finally:
+            self._paused.discard(path)
+            self._work_arrived.set()
+
+    @asynccontextmanager
+    async def rewriting(self, path: str) -> AsyncIterator[None]:
+        """The same, for changing the file: it is brought up to date before and after."""
+        async with self.paused(path):
+            try:
+                await self.follow_now(path)
+                self.follower.release(path)  # A repair builds its own, and a huge file has no room for both.
+                yield
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await self.follow_now(path)
+
+
+def _stamp(file: os.DirEntry[str]) -> Stamp | None:
+    try:
+        return Stamp.of(file.stat(follow_symlinks=False))
+    except OSError:
+        return None

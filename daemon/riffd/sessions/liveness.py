@@ -1,0 +1,56 @@
+"""Whether a client may still be writing a transcript."""
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from riffd.agents import AGENTS, agent_of
+from riffd.sessions.places import owner_of
+from riffd.transcript.agent import Evidence, Liveness
+from riffd.transcript.summary import Summary
+from riffd.watch.tailer import Stamp
+
+MAX_QUIET_WAIT_SECONDS = 30
+
+
+class Clients:
+    def __init__(self, quiet_seconds: float, watched: Sequence[Path]) -> None:
+        self._quiet_seconds = quiet_seconds
+        self._finders = {agent.name: agent.client_finder(watched) for agent in AGENTS}
+        self._first_seen: dict[str, tuple[Stamp, float]] = {}
+        """Since when, by the monotonic clock, each file that is dated in the future has been as it is."""
+
+    def why_live(self, path: str, summary: Summary, *, force: bool = False, fresh: bool = False) -> Liveness | None:
+        """The first evidence. A subagent is live with its session. Ask with `fresh` just before writing."""
+        writes = filter(None, map(self._recent_write, {path, owner_of(path, summary) or path}))
+        recent = max(writes, key=lambda write: write.seconds_left, default=None)
+        return recent or self.client_of(path, summary, force=force, fresh=fresh)
+
+    def client_of(self, path: str, summary: Summary, *, force: bool = False, fresh: bool = False) -> Liveness | None:
+        """The same, from processes alone. `force` overrules the evidence that is only a guess."""
+        return self._finders[agent_of(path).name](owner_of(path, summary) or path, summary, force=force, fresh=fresh)
+
+    def seconds_until_quiet(self, path: str, summary: Summary) -> float:
+        """What a command waits out. Zero if it is quiet, live for another reason, or too long to wait for."""
+        live = self.why_live(path, summary)
+        return live.seconds_left if live and live.seconds_left < MAX_QUIET_WAIT_SECONDS else 0.0
+
+    def _recent_write(self, path: str) -> Liveness | None:
+        try:
+            status = os.stat(path)
+        except OSError:
+            return None
+        now = time.time()
+        # A time in the future says nothing about when the file was written.
+        if past := [each for each in (status.st_mtime, status.st_ctime) if each <= now + 1]:
+            self._first_seen.pop(path, None)
+            age, reason = now - past[0], "it was written in the last {:g} s"
+        else:  # The clock was set back, or a file server's is ahead. Only watching the file tells which.
+            stamp, seen = Stamp.of(status), self._first_seen.get(path)
+            if seen is None or seen[0] != stamp:
+                seen = self._first_seen[path] = stamp, time.monotonic()
+            age, reason = time.monotonic() - seen[1], "it is dated in the future, and not yet seen to rest for {:g} s"
+        if (left := self._quiet_seconds - age) <= 0 or not self._quiet_seconds:
+            return None
+        return Liveness(Evidence.RECENT_WRITE, reason.format(self._quiet_seconds), left)

@@ -1,0 +1,111 @@
+"""Checks files without any state: no lock, no archive, no database."""
+
+import gc
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypedDict
+
+from riffd.agents import RuleBook, agent_of
+from riffd.errors import RiffdError, describe
+from riffd.sessions.liveness import Clients
+from riffd.sessions.places import kind_of
+from riffd.sessions.scope import Scope
+from riffd.transcript.agent import Checker, Inspector, Kind, Liveness
+from riffd.transcript.issues import Issue, Report
+from riffd.transcript.source import Source
+from riffd.transcript.summary import NO_PAST, Past, Summary
+from riffd.watch.tailer import open_file
+
+_PARALLEL_FROM_BYTES = 64 << 20
+_FILES_PER_TASK = 32
+
+
+class Skipped(TypedDict):
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Scanned:
+    path: str
+    size: int
+    issues: tuple[Issue, ...] = ()
+    skipped: str | None = None
+    is_foreign: bool = False
+    is_subagent: bool = False
+    why_live: str | None = None
+    """Why its unfinished end was not judged."""
+
+
+def find_transcripts(places: Sequence[str], exclude: Sequence[str]) -> tuple[dict[str, int], list[Scanned]]:
+    """The size of each transcript in these files and folders, and the folders that cannot be listed."""
+    sizes: dict[str, int] = {}
+    unlisted: list[Scanned] = []
+
+    def on_error(error: OSError) -> None:
+        unlisted.append(Scanned(str(error.filename), 0, skipped=error.strerror))
+
+    for place in places:
+        if not os.path.exists(place):
+            raise RiffdError(f"there is no such file or folder: {place}")
+        if not os.path.isdir(place):
+            sizes[place] = os.path.getsize(place)
+            continue
+        files = Scope([place], exclude).files(on_error)
+        found = (file for file in files if kind_of(file.path, place) is Kind.TRANSCRIPT)
+        sizes.update(sorted((file.path, _size(file)) for file in found))
+    return sizes, unlisted
+
+
+def _size(file: os.DirEntry[str]) -> int:
+    try:
+        return file.stat().st_size
+    except OSError:
+        return 0
+
+
+def check_file(
+    path: str, source: Source, checker: Checker, known: Past, client_of: Callable[[Summary], Liveness | None]
+) -> tuple[Report, Summary, Liveness | None]:
+    """A call or a last line that a running client may yet finish is no issue."""
+    client = client_of(summary := checker.summarise(source))
+    report = checker.check(source, live=client is not None, past=past_of(path, summary, known))
+    return report, checker.summarise(source) if checker.is_finished else summary, client
+
+
+def past_of(path: str, summary: Summary, known: Past) -> Past:
+    return known if summary.messages or known.held_messages else Past(agent_of(path).has_held_messages(path))
+
+
+def scan_file(path: str, inspector: Inspector, clients: Clients | None, known: Past = NO_PAST) -> Scanned:
+    def client_of(summary: Summary) -> Liveness | None:
+        return clients.client_of(os.path.abspath(path), summary) if clients and checker.is_open_ended else None
+
+    try:
+        with open_file(os.path.realpath(path) if os.path.islink(path) else path) as file:
+            report, summary, client = check_file(path, file, checker := inspector.read(file), known, client_of)
+    except (OSError, RiffdError, MemoryError) as error:
+        return Scanned(path, 0, skipped=describe(error).removesuffix(f": {path}").replace(f"{path} ", "it "))
+    skipped = report.foreign or "; ".join(report.failures) or None
+    is_foreign, why_live = report.foreign is not None, client.reason if client else None
+    return Scanned(path, file.size, report.issues, skipped, is_foreign, summary.is_subagent, why_live)
+
+
+def scan_files(sizes: dict[str, int], rules: RuleBook, clients: Clients, pasts: dict[str, Past]) -> Iterator[Scanned]:
+    """In the order given, on every core once there is enough to read."""
+
+    def scan(path: str) -> Scanned:
+        return scan_file(path, rules.inspector(path), clients, pasts.get(path, NO_PAST))
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
+    gc.freeze()
+    if min(cores, len(sizes)) < 2 or sum(sizes.values()) < _PARALLEL_FROM_BYTES:
+        yield from map(scan, sizes)
+        return
+    from riffd.watch.workers import map_in_processes
+
+    paths, step = list(sizes), max(1, min(_FILES_PER_TASK, len(sizes) // (4 * cores)))
+    batches = [paths[start : start + step] for start in range(0, len(paths), step)]
+    for scanned in map_in_processes(lambda batch: list(map(scan, batch)), batches, cores):
+        yield from scanned

@@ -1,0 +1,73 @@
+"""Feeds the store writer from the bus. A slow or absent database holds up nothing else."""
+
+import anyio
+from loguru import logger
+
+from riffd.errors import RiffdError
+from riffd.logs import Problems, explain
+from riffd.sessions.bus import Bus, Subscription
+from riffd.sessions.events import EntryChanged, Event, RepairApplied
+from riffd.store.writer import StoreWriter
+
+_GATHER_SECONDS = 0.2
+_REST_AFTER_SECONDS = 2
+_MAX_RETRY_SECONDS = 5
+_SUBJECT = "database"
+
+
+class StoreTask:
+    """If it falls behind the bus, it compares every entry with what is stored."""
+
+    def __init__(self, writer: StoreWriter, bus: Bus, problems: Problems) -> None:
+        self.writer = writer
+        self._problems = problems
+        self._events: Subscription[Event] = bus.subscribe(EntryChanged, RepairApplied)
+
+    @property
+    def problem(self) -> str | None:
+        return self._problems.current.get(_SUBJECT)
+
+    @property
+    def backlog_bytes(self) -> int:
+        self._take_events()
+        return self.writer.backlog_bytes
+
+    def keys_behind(self) -> list[str]:
+        self._take_events()
+        return list(self.writer.behind)
+
+    def _take_events(self) -> None:
+        self.writer.note_behind(self._events.take_keys(self.writer.projection.catalog.entries))
+
+    async def flush(self) -> bool:
+        """Store everything that has happened so far. False if the database is unavailable."""
+        self._take_events()
+        try:
+            try:
+                await self.writer.catch_up()
+            except RiffdError:
+                if self.problem is not None:
+                    raise
+                await self.writer.catch_up()  # One lost connection is not yet an outage.
+        except Exception as error:
+            self._problems.report(_SUBJECT, explain(error))
+            return False
+        if self._problems.clear(_SUBJECT):
+            logger.info("the database is back, and has caught up")
+        return True
+
+    async def run(self) -> None:
+        retry_seconds = _GATHER_SECONDS
+        while True:
+            if await self.flush():
+                retry_seconds = _GATHER_SECONDS
+                await self._idle()
+            else:
+                retry_seconds = min(2 * retry_seconds, _MAX_RETRY_SECONDS)
+            await anyio.sleep(retry_seconds)
+
+    async def _idle(self) -> None:
+        while not self.backlog_bytes:
+            await self._events.wait(_REST_AFTER_SECONDS)
+            if not self.backlog_bytes:
+                await self.writer.database.rest()

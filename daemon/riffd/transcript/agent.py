@@ -1,0 +1,191 @@
+"""The seam between riffd and a coding agent: bytes in; neutral records, issues and splices out.
+
+A method with a body here is optional, for an agent that subclasses its protocol.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypedDict
+
+from riffd.errors import RiffdError
+from riffd.transcript.issues import Report, Rule
+from riffd.transcript.lookups import HookEvent, Lookup, Moment, Outcome, Output, tokens_in
+from riffd.transcript.outline import Outline
+from riffd.transcript.records import Call, Record, Result
+from riffd.transcript.source import Patched, Source, Splice, chunks, lines
+from riffd.transcript.summary import NO_PAST, NO_SUMMARY, Past, Summary
+
+
+class Kind(StrEnum):
+    TRANSCRIPT = "transcript"
+    SIDE_FILE = "side_file"
+
+
+class Evidence(Enum):
+    RECENT_WRITE = auto()
+    REGISTERED = auto()
+    OTHER_PID_DOMAIN = auto()
+    UNREGISTERED_PROCESS = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Liveness:
+    """Why a transcript counts as live."""
+
+    evidence: Evidence
+    reason: str
+    seconds_left: float = 0.0
+    """Of the quiet period, for a recent write."""
+
+
+class Checker(Protocol):
+    """One transcript's state. Any split of the same bytes gives the same. `source` holds all that was fed."""
+
+    @property
+    def is_open_ended(self) -> bool:
+        """It ends in a partial line or a running call, and so reads differently once its client has gone."""
+        return False
+
+    @property
+    def awaits_client(self) -> bool:
+        """Whether `live` could change what a check finds."""
+        return self.is_open_ended
+
+    @property
+    def is_finished(self) -> bool:
+        """A partial last line has been taken for torn, so it can be fed no more."""
+        return False
+
+    def feed(self, data: bytes) -> None: ...
+
+    def finish(self) -> None:
+        """The writer has gone, so a partial last line is all there will be. A check that is not `live` does this."""
+        return
+
+    def summarise(self, source: Source) -> Summary: ...
+
+    def check(self, source: Source, *, live: bool = False, past: Past = NO_PAST, quick: bool = False) -> Report:
+        """`quick` lets it skip the rules where what was fed since the last check plainly goes on healthily."""
+
+    def outline(self, source: Source) -> Outline: ...
+
+    def count_loaded(self, source: Source) -> int:
+        """How many messages a resume sends, less those that riffd made up."""
+        return len(self.outline(source).loaded)
+
+    def count_lost(self, earlier: Any) -> int:
+        """How many of the messages that another checker was fed are missing here, other than by the client's will."""
+        return 0
+
+    def splices(self, source: Source, edits: Iterable[Any]) -> list[Splice]:
+        return sorted(edits)
+
+
+class HookSettings(TypedDict):
+    settings: str
+    changed: bool
+    backup: str | None
+
+
+class Hooks(Protocol):
+    def read(self, payload: bytes) -> HookEvent | None: ...
+
+    def advise(self, moment: Moment, text: str) -> str: ...
+
+    def deny(self, text: str) -> str: ...
+
+    def set_command(self, command: str | None) -> HookSettings:
+        """Put riffd's hook in the client's settings, or take it out."""
+
+
+class FindClient(Protocol):
+    def __call__(self, path: str, summary: Summary, *, force: bool, fresh: bool) -> Liveness | None:
+        """The process that has this main transcript open. `force` overrules a guess; `fresh` uses no cached list."""
+
+
+class Agent(Protocol):
+    name: str
+    title: str
+    rules: Sequence[Rule]
+    hooks: Hooks | None = None
+
+    def folders(self) -> list[Path]:
+        """Where its transcripts are."""
+
+    def variables(self) -> dict[str, str]:
+        """What a service needs in its environment to find them."""
+        return {}
+
+    def claims(self, path: str) -> bool:
+        """By name and place. Only its checker can prove that a file is its own."""
+
+    def kind_of(self, path: str) -> Kind | None: ...
+
+    def owner_of(self, path: str, summary: Summary = NO_SUMMARY) -> str | None:
+        """The main transcript that a subagent's transcript or a side file belongs to."""
+        return None
+
+    def session_id_of(self, path: str) -> str:
+        return path.rpartition("/")[2].removesuffix(".jsonl")
+
+    def project_patterns(self, directory: str) -> Iterable[str]:
+        """Patterns for the paths of the files of a working directory, which may be a pattern itself."""
+        return ()
+
+    def has_held_messages(self, path: str) -> bool:
+        """Whether files beside a transcript show that it once did."""
+        return False
+
+    def client_finder(self, watched: Sequence[Path]) -> FindClient: ...
+
+    def checker(self, rules: Sequence[Rule]) -> Checker: ...
+
+    def read_record(self, line: bytes) -> Record | None:
+        """None for metadata, and for a line that clients cannot read."""
+
+    def lookup_of(self, call: Call, directory: str | None) -> Lookup | None:
+        return None
+
+    def output_of(self, lookup: Lookup, result: Result) -> Output:
+        return Output(Outcome.FAILED if result.failed else Outcome.DELIVERED, tokens_in(result.text), result.text)
+
+    def edited_by(self, call: Call, directory: str | None) -> str | None:
+        return None
+
+    def resume_command(self, path: str, project: str | None) -> str: ...
+
+    def write_samples(self) -> dict[Path, bool]:
+        """Made-up sessions for the demo, each with whether the demo deletes it once it is archived."""
+        return {}
+
+    def keep_later_turns(self, repaired: Patched, current: Source) -> list[Splice]:
+        """For an undo: what must change in the records that were written behind the repaired ones."""
+        return []
+
+    def only_branch(self, source: Source, leaf: str) -> Source:
+        return source
+
+    def as_new_session(self, path: str, source: Source) -> tuple[str, Iterable[bytes]]:
+        """The path and the bytes of a copy under a fresh id."""
+        raise RiffdError(f"riffd cannot make a new session of {self.title}")
+
+
+class Inspector(NamedTuple):
+    """An agent, and those of its rules that are in use."""
+
+    agent: Agent
+    rules: Sequence[Rule]
+
+    def read(self, source: Source) -> Checker:
+        checker = self.agent.checker(self.rules)
+        for data in chunks(source):
+            checker.feed(data)
+        return checker
+
+
+def records_in(agent: Agent, source: Source) -> Iterator[tuple[int, Record]]:
+    """Each with its line's number."""
+    records = (agent.read_record(line) for _, line in lines(source))
+    return ((number, record) for number, record in enumerate(records, 1) if record is not None)

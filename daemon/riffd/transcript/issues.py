@@ -1,0 +1,171 @@
+"""What a rule is, what it reports, and when a fix is safe."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from hashlib import sha256
+from importlib import import_module
+from inspect import getdoc, getmodule
+from pkgutil import iter_modules
+from types import ModuleType
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from riffd.transcript.operation import Operation
+
+Safety = Literal["safe", "unsafe"]
+
+
+class Severity(StrEnum):
+    BLOCKS_RESUME = "blocks_resume"
+    LOSES_HISTORY = "loses_history"
+    MINOR = "minor"
+
+
+class Risk(StrEnum):
+    """Why a fix is unsafe."""
+
+    DISCARDS_CONTENT = "discards_content"
+    INVALIDATES_THINKING = "invalidates_thinking"
+    CARRIED_ON = "carried_on"
+    MAY_BE_REWIND = "may_be_rewind"
+
+    @property
+    def summary(self) -> str:
+        return _RISK_SUMMARIES[self]
+
+
+_RISK_SUMMARIES = {
+    Risk.DISCARDS_CONTENT: "it takes real content out of the conversation",
+    Risk.INVALIDATES_THINKING: "the current client copes without it, and it invalidates later signed thinking",
+    Risk.CARRIED_ON: "the session has carried on without that history, and it may no longer fit in the context",
+    Risk.MAY_BE_REWIND: "the user may have rewound to the first prompt, and it would bring back what they withdrew",
+}
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Fix:
+    """Several findings may share one fix, which is then applied once."""
+
+    summary: str
+    edits: tuple[Any, ...]
+    """Splices, or whatever else the agent's checker turns into splices."""
+    risk: Risk | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    subject: str
+    """What it is about, such as a uuid: the same wherever the line moves to."""
+    line: int
+    message: str
+    """Holds no text of the conversation, since it goes to logs and the journal."""
+    fix: Fix | None = None
+    severity: Severity | None = None
+    """Left out, it is the rule's first."""
+
+
+class Issue(Struct, frozen=True):
+    """A finding as it is reported and stored."""
+
+    key: str
+    rule: str
+    severity: Severity
+    line: int
+    message: str
+    fix: Safety | None = None
+    fix_summary: str | None = None
+    risk: Risk | None = None
+
+    def operation(self, prefix: str = "") -> Operation:
+        return {"rule": self.rule, "line": self.line, "reason": self.message, "action": f"{prefix}{self.fix_summary}"}
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """Its module's docstring is its documentation."""
+
+    name: str
+    order: int
+    """Fixes are applied by it: bytes and links below 100, then ids, then content."""
+    find: Callable[[Any], Iterable[Finding]]
+    """Takes the agent's own view of a conversation."""
+    severities: tuple[Severity, ...]
+    fix: str | None = None
+    risks: tuple[Risk, ...] = ()
+    needs_every_line: bool = True
+    """A line that riffd cannot read could change what it finds."""
+    on_request: bool = False
+    """What it finds is no issue, and is looked for only by `fix --duplicates`."""
+
+    @property
+    def is_structural(self) -> bool:
+        return self.order < 100
+
+    @property
+    def documentation(self) -> str:
+        return getdoc(getmodule(self.find)) or ""
+
+    @property
+    def title(self) -> str:
+        return self.documentation.partition("\n")[0]
+
+
+def rules_in(package: ModuleType) -> tuple[Rule, ...]:
+    """The `RULE` of each module, in the order of fixing. Names that start with an underscore are shared code."""
+    names = (module.name for module in iter_modules(package.__path__) if not module.name.startswith("_"))
+    rules = (import_module(f"{package.__name__}.{name}").RULE for name in names)
+    return tuple(sorted(rules, key=lambda rule: (rule.order, rule.name)))
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    issues: tuple[Issue, ...] = ()
+    """By line."""
+    fixes: dict[str, Fix] = field(default_factory=dict)
+    """By the key of the issue that each removes."""
+    failures: tuple[str, ...] = ()
+    """Rules that raised. They are skipped, and nothing in the file is fixed."""
+    foreign: str | None = None
+    """Why the file is no transcript."""
+    unreadable_lines: int = 0
+
+
+HEALTHY = Report()
+
+
+def run_rules(rules: Iterable[Rule], conversation: object) -> Report:
+    issues, fixes, failures = [], {}, []
+    repeats: Counter[tuple[str, str]] = Counter()
+    for rule in rules:
+        try:
+            findings = list(rule.find(conversation))
+        except OSError:
+            raise
+        except Exception as error:
+            failures.append(f"rule {rule.name} failed with {type(error).__name__}")
+            continue
+        for finding in findings:
+            repeats[rule.name, finding.subject] += 1
+            issues.append(_issue(rule, finding, repeats[rule.name, finding.subject]))
+            if finding.fix is not None:
+                fixes[issues[-1].key] = finding.fix
+    if not issues and not failures:
+        return HEALTHY
+    return Report(tuple(sorted(issues, key=lambda issue: issue.line)), fixes, tuple(failures))
+
+
+def _issue(rule: Rule, finding: Finding, occurrence: int) -> Issue:
+    fix = finding.fix
+    return Issue(
+        key=sha256(ascii((rule.name, str(finding.subject), occurrence)).encode()).hexdigest()[:16],
+        rule=rule.name,
+        severity=finding.severity or rule.severities[0],
+        line=finding.line,
+        message=finding.message,
+        fix=None if fix is None else "unsafe" if fix.risk else "safe",
+        fix_summary=fix.summary if fix else None,
+        risk=fix.risk if fix else None,
+    )

@@ -1,0 +1,63 @@
+"""Calls that only look at files, which riffd names Read, Grep and Glob, and what a hook hears of them."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+DENIAL = "riffd blocked this call: you already have its output. Make the same call again if you do need it."
+_CHARACTERS_PER_TOKEN = 4
+
+
+class Lookup(NamedTuple):
+    tool: str
+    path: str
+    """The file that is read, or the place that is searched."""
+    pattern: str | None
+    offset: int | None
+    limit: int | None
+    signature: str
+    """Equal for calls that ask for the same thing."""
+
+
+class Outcome(Enum):
+    DELIVERED = auto()
+    FAILED = auto()
+    STUBBED = auto()
+    """The client only said that the file is unchanged."""
+    BLOCKED = auto()
+
+
+class Output(NamedTuple):
+    outcome: Outcome
+    tokens: int = 0
+    digest: str = ""
+
+
+def tokens_in(text: str) -> int:
+    return max(1, round(len(text) / _CHARACTERS_PER_TOKEN))
+
+
+class Moment(Enum):
+    BEFORE_CALL = auto()
+    AFTER_CALL = auto()
+    CONTEXT_LOST = auto()
+    SUBAGENT_STARTING = auto()
+    SUBAGENT_STARTED = auto()
+    SUBAGENT_STOPPED = auto()
+    TURN_ENDED = auto()
+
+
+class HookEvent(NamedTuple):
+    moment: Moment | None
+    session: str
+    main_transcript: str
+    transcript: str
+    """Of whoever makes the call."""
+    subagent: str | None
+    names_subagents: bool
+    """It shows that this client says which subagent makes a call."""
+    call_id: str | None
+    lookup: Lookup | None
+    output: Output | None
+    edited: str | None
+    in_background: str | None
+    """The subagent that was started and is not waited for."""

@@ -1,0 +1,48 @@
+"""A whole session in brief: what a resume makes of each message, and the ways that it branched."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Standing(StrEnum):
+    LOADED = "loaded"
+    LOST = "lost"
+    COMPACTED = "compacted"
+    BRANCH = "branch"
+    UNSENT = "unsent"
+    """The client never sends it: an API error, an empty message, or a subagent's record."""
+
+
+class Place(Struct, frozen=True, gc=False):
+    """A message or a compaction."""
+
+    uuid: str
+    role: str
+    line: int
+    offset: int
+    size: int
+    standing: Standing
+
+
+class Branch(Struct, frozen=True):
+    leaf: str
+    messages: list[Place]
+    first_prompt: str
+    last_prompt: str
+    """How each starts. A branch without a prompt has its first and its last message there."""
+    forks_at_line: int | None = None
+    is_concurrent: bool = False
+
+
+class Outline(Struct, frozen=True):
+    places: list[Place]
+    """By line."""
+    loaded: list[Place]
+    """In the order in which a resume sends them."""
+    branches: Sequence[Branch] = ()
+    """The first is the one that a resume loads."""
+
+    def count(self, standing: Standing) -> int:
+        return sum(place.standing is standing and place.role in ("user", "assistant") for place in self.places)

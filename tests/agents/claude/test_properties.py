@@ -1,0 +1,93 @@
+"""The promises, for every rule at once, on generated conversations with generated damage."""
+
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from riffd.agents.claude.checker import ClaudeChecker
+from riffd.agents.claude.conversation import Conversation
+from riffd.transcript.issues import run_rules
+from riffd.transcript.source import BytesSource
+from tests.damage import FAULTS, healthy_conversation, plant
+from tests.home import PUBLIC
+from tests.judging import INSPECTOR, api_faults, fixed, loaded, needs_public, report, rules_in, texts_in
+
+seeds = st.integers(0, 2**32).map(random.Random)
+faults = st.lists(st.sampled_from(sorted(FAULTS)), min_size=1, max_size=3)
+
+
+def check_repair(healthy, victim):
+    damaged = bytes(victim)
+    safely, wholly = fixed(damaged), fixed(damaged, unsafe=True)
+    assert all(issue.fix == "unsafe" for issue in report(safely).issues), victim.planted
+    assert set(rules_in(safely)) <= set(rules_in(damaged))
+    assert rules_in(wholly) == [], victim.planted
+    assert fixed(safely) == safely
+    assert fixed(wholly, unsafe=True) == wholly
+    assert api_faults(wholly) == [], victim.planted
+    may_be_rewind = any(issue.risk == "may_be_rewind" for issue in report(safely).issues)
+    for repaired in (wholly,) if may_be_rewind else (safely, wholly):
+        said = "\n".join(texts_in(loaded(repaired)))
+        assert [text for text in victim.surviving_texts(healthy) if text not in said] == [], victim.planted
+
+
+@settings(max_examples=150)
+@given(seeds)
+def test_a_healthy_conversation_is_neither_flagged_nor_changed(random):
+    data = bytes(healthy_conversation(random))
+    assert rules_in(data) == []
+    assert fixed(data, unsafe=True) == data
+    assert api_faults(data) == []
+
+
+@settings(max_examples=400)
+@given(seeds, faults)
+def test_a_fix_adds_no_issue_loses_no_content_and_is_final(random, names):
+    healthy = bytes(healthy_conversation(random))
+    check_repair(healthy, plant(healthy, names, random))
+
+
+@settings(max_examples=200)
+@given(seeds, faults)
+def test_any_split_of_the_bytes_gives_the_issues_of_a_full_check(random, names):
+    data = bytes(plant(healthy_conversation(random), names, random))
+    detector, position = ClaudeChecker(INSPECTOR.rules), 0
+    while position < len(data):
+        size = random.choice([1, 7, 300, 2000])
+        detector.session.feed(data[position : position + size])
+        position += size
+        so_far = BytesSource(data[:position])
+        running = detector.check(so_far, live=True, quick=True)
+        assert (
+            running.foreign
+            or running.issues == run_rules(INSPECTOR.rules, Conversation(detector.session, so_far, live=True)).issues
+        )
+    assert detector.check(BytesSource(data)).issues == report(data).issues
+
+
+@settings(max_examples=100)
+@given(seeds)
+def test_a_healthy_conversation_raises_nothing_at_any_moment_while_it_is_written(random):
+    data, detector, size = bytes(healthy_conversation(random)), ClaudeChecker(INSPECTOR.rules), 0
+    for line in data.splitlines(keepends=True):
+        detector.session.feed(line)
+        size += len(line)
+        assert detector.check(BytesSource(data[:size]), live=True, quick=True).issues == ()
+
+
+@needs_public
+def test_the_public_transcripts_raise_nothing():
+    assert {path.name: found for path in PUBLIC.rglob("*.jsonl") if (found := rules_in(path.read_bytes()))} == {}
+
+
+@needs_public
+@pytest.mark.parametrize("name", sorted(FAULTS))
+def test_faults_planted_in_public_transcripts_alone_and_in_threes_are_repaired(name):
+    rng = random.Random(name)
+    sessions = [p for p in sorted(PUBLIC.rglob("*.jsonl")) if "agent-" not in p.name and 20e3 < p.stat().st_size < 6e5]
+    for path in rng.sample(sessions, 3):
+        healthy = path.read_bytes()
+        for names in ([name], [name, *rng.sample(sorted(FAULTS), 2)]):
+            check_repair(healthy, plant(healthy, names, rng))
