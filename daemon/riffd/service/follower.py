@@ -171,7 +171,7 @@ class Follower:
         if is_costly and now < (allowed_at := state.checked_at + state.check_seconds / _CHECK_SHARE):
             self._checks_due[path] = allowed_at
             return
-        past = past_of(path, entry.summary, entry.past)
+        past = entry.past if entry.summary.messages else past_of(path, entry.past)
         report = checker.check(file, live=bool(live or entry.open_until), past=past, quick=is_append)
         if not is_append or report.issues:
             state.checked_at, state.check_seconds = time.monotonic(), time.thread_time() - started

@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -11,10 +11,9 @@ from riffd.errors import RiffdError, describe
 from riffd.sessions.liveness import Clients
 from riffd.sessions.places import kind_of
 from riffd.sessions.scope import Scope
-from riffd.transcript.agent import Checker, Inspector, Kind, Liveness
-from riffd.transcript.issues import Issue, Report
-from riffd.transcript.source import Source
-from riffd.transcript.summary import NO_PAST, Past, Summary
+from riffd.transcript.agent import Inspector, Kind
+from riffd.transcript.issues import Issue
+from riffd.transcript.summary import NO_PAST, Past
 from riffd.watch.tailer import open_file
 
 _PARALLEL_FROM_BYTES = 64 << 20
@@ -34,6 +33,7 @@ class Scanned:
     skipped: str | None = None
     is_foreign: bool = False
     is_subagent: bool = False
+    """Known only of one with issues."""
     why_live: str | None = None
     """Why its unfinished end was not judged."""
 
@@ -65,31 +65,25 @@ def _size(file: os.DirEntry[str]) -> int:
         return 0
 
 
-def check_file(
-    path: str, source: Source, checker: Checker, known: Past, client_of: Callable[[Summary], Liveness | None]
-) -> tuple[Report, Summary, Liveness | None]:
-    """A call or a last line that a running client may yet finish is no issue."""
-    client = client_of(summary := checker.summarise(source))
-    report = checker.check(source, live=client is not None, past=past_of(path, summary, known))
-    return report, checker.summarise(source) if checker.is_finished else summary, client
-
-
-def past_of(path: str, summary: Summary, known: Past) -> Past:
-    return known if summary.messages or known.held_messages else Past(agent_of(path).has_held_messages(path))
+def past_of(path: str, known: Past) -> Past:
+    """A checker heeds `held_messages` only if it finds none."""
+    return known if known.held_messages else Past(agent_of(path).has_held_messages(path))
 
 
 def scan_file(path: str, inspector: Inspector, clients: Clients | None, known: Past = NO_PAST) -> Scanned:
-    def client_of(summary: Summary) -> Liveness | None:
-        return clients.client_of(os.path.abspath(path), summary) if clients and checker.is_open_ended else None
-
+    """With `clients`, a call or a last line that a running client may yet finish is no issue."""
     try:
         with open_file(os.path.realpath(path) if os.path.islink(path) else path) as file:
-            report, summary, client = check_file(path, file, checker := inspector.read(file), known, client_of)
+            checker, client = inspector.read(file), None
+            if clients is not None and checker.is_open_ended:
+                client = clients.client_of(os.path.abspath(path), checker.summarise(file))
+            report = checker.check(file, live=client is not None, past=past_of(path, known))
+            is_subagent = bool(report.issues) and checker.summarise(file).is_subagent
     except (OSError, RiffdError, MemoryError) as error:
         return Scanned(path, 0, skipped=describe(error).removesuffix(f": {path}").replace(f"{path} ", "it "))
     skipped = report.foreign or "; ".join(report.failures) or None
     is_foreign, why_live = report.foreign is not None, client.reason if client else None
-    return Scanned(path, file.size, report.issues, skipped, is_foreign, summary.is_subagent, why_live)
+    return Scanned(path, file.size, report.issues, skipped, is_foreign, is_subagent, why_live)
 
 
 def scan_files(sizes: dict[str, int], rules: RuleBook, clients: Clients, pasts: dict[str, Past]) -> Iterator[Scanned]:

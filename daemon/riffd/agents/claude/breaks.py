@@ -31,6 +31,8 @@ class Break:
 
 def mend(graph: Graph) -> dict[str, Break]:
     """Link the graph across every break, and return the breaks by uuid."""
+    if graph.is_plain_tree:
+        return {}
     causes = {
         node.uuid: Cause.NULL if node.parent is None else Cause.DANGLING
         for node in graph.thread[1:]

@@ -21,6 +21,14 @@ class Graph:
         self.missing_preserved: list[str] = []
         self._link_preserved()
 
+    @property
+    def is_plain_tree(self) -> bool:
+        """Whether it is one thread in which every record but the first follows its parent, as most are."""
+        session = self.session
+        if session.roots != 1 or session.replaced or self.links or len(self.thread) != len(session.nodes):
+            return False
+        return self.thread[0].parent not in self.nodes
+
     def parent(self, node: Node) -> Node | None:
         if node.flags & BOUNDARY:
             return None
@@ -28,10 +36,10 @@ class Graph:
 
     def chain(self, leaf: Node | None) -> list[Node]:
         """The records from the root down to `leaf`. The graph must be mended, or have no cycle."""
-        chain = []
-        while leaf is not None:
+        chain, nodes, links = [], self.nodes, self.links
+        while leaf is not None:  # This is `parent`, less a call for each record.
             chain.append(leaf)
-            leaf = self.parent(leaf)
+            leaf = None if leaf.flags & BOUNDARY else nodes.get(links.get(leaf.uuid, leaf.parent) or "")
         return chain[::-1]
 
     @cached_property

@@ -47,6 +47,8 @@ class Session:
         self.replaced: list[tuple[Node, Node]] = []
         """Each record that a later line with the same uuid replaced, and that later one."""
         self.bad_lines: list[BadLine] = []
+        self.roots = 0
+        """How many records came without an earlier one for a parent."""
         self.has_bom = False
         self.leaf_hint: str | None = None
         self.boundary: Node | None = None
@@ -205,6 +207,8 @@ class Session:
         # Shared strings keep a node small, which matters in a transcript of a million records.
         if parent is not None and (known := self.nodes.get(parent)) is not None:
             parent = known.uuid
+        else:
+            self.roots += 1
         if record.is_sidechain:
             flags |= decoding.SIDECHAIN
         node = Node(record.uuid, parent, sys.intern(record.type), self.lines, offset, size, offset, flags)

@@ -13,11 +13,10 @@ from riffd.repair.plan import Choice, NoSoundRepairError, all_fixes, plan_repair
 from riffd.service.upkeep import Upkeep
 from riffd.sessions.liveness import Clients
 from riffd.sessions.places import session_id_of
-from riffd.sessions.scanning import check_file
-from riffd.transcript.agent import Inspector, Liveness
+from riffd.sessions.scanning import past_of
+from riffd.transcript.agent import Inspector
 from riffd.transcript.outline import Branch, Standing
 from riffd.transcript.source import Source
-from riffd.transcript.summary import Summary
 from riffd.watch.tailer import open_file
 
 _PREVIEW_CHARACTERS = 60
@@ -30,11 +29,13 @@ async def explain(
     past, inspector, entry = await upkeep.known_past(path), rules.inspector(path), known.catalog.at(path)
     version = entry.best_version if entry and not os.path.exists(path) else None
 
-    def client_of(summary: Summary) -> Liveness | None:
-        return None if version else clients.client_of(path, summary, fresh=True)
-
     def read(source: Source) -> Explanation:
-        report, summary, client = check_file(path, source, checker := inspector.read(source), past, client_of)
+        checker = inspector.read(source)
+        client = None if version else clients.client_of(path, checker.summarise(source), fresh=True)
+        report, summary = (
+            checker.check(source, live=client is not None, past=past_of(path, past)),
+            checker.summarise(source),
+        )
         if report.foreign is not None:
             raise RiffdError(f"{path} is no {inspector.agent.title} transcript: {report.foreign}")
         outline, fixes = checker.outline(source), {issue.fix for issue in report.issues}
