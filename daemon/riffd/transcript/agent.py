@@ -38,6 +38,8 @@ class Liveness:
     reason: str
     seconds_left: float = 0.0
     """Of the quiet period, for a recent write."""
+    pid: int | None = None
+    """The client on this machine, whose exit the daemon waits for."""
 
 
 class Checker(Protocol):
@@ -95,6 +97,10 @@ class Hooks(Protocol):
     def advise(self, moment: Moment, text: str) -> str: ...
 
     def deny(self, text: str) -> str: ...
+
+    def tell_user(self, text: str) -> str:
+        """An answer that the client shows to its user, and not to the model."""
+        return ""
 
     def set_command(self, command: str | None) -> HookSettings:
         """Put riffd's hook in the client's settings, or take it out."""
