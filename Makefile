@@ -1,10 +1,12 @@
-# Needs only Python 3.11+ and make. Everything is installed inside this folder, at the versions in uv.lock.
+# Needs only Python 3.11+ and make. All but `surreal` is installed inside this folder, at the versions in uv.lock.
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 CLIENTS := 2.0.35 2.1.50 2.1.358
+SURREAL_BUILD ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/riffd-surreal
+SURREAL ?= $(or $(shell command -v surreal),$(SURREAL_BUILD)/debug/surreal)
 
-.PHONY: run test test-clients clients lint benchmark generated setup
+.PHONY: run test test-clients test-server surreal clients lint benchmark generated setup
 
 run: setup
 	$(BIN)/riffd run $(ARGS)
@@ -21,6 +23,17 @@ clients: $(CLIENTS:%=.clients/%/installed)
 .clients/%/installed:
 	npm install --prefix $(@D) --ignore-scripts @anthropic-ai/claude-code@$*
 	touch $@
+
+# The store's tests on a real server: the `surreal` on PATH, or else one that is built outside this folder.
+test-server: setup surreal
+	TEST_SURREAL=$(SURREAL) $(BIN)/pytest $(or $(ARGS),tests/store)
+
+surreal: $(SURREAL)
+
+# Needs Rust and a C compiler. Cargo.lock holds the crate's siblings to its version, and it builds with no other.
+$(SURREAL_BUILD)/debug/surreal:
+	RUSTFLAGS='--cfg tokio_unstable' cargo build --locked --manifest-path tests/store/surreal/Cargo.toml \
+		--target-dir $(SURREAL_BUILD)
 
 lint: setup
 	$(BIN)/ruff check .

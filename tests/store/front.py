@@ -24,7 +24,8 @@ async def main(folder, port_file):
 
     async def send(**request):
         if request["method"] == "signin" and request["params"][0]["user"] == TIMED_OUT_USER:
-            return cbor2.dumps({"error": {"message": "The query was not executed because it exceeded the timeout"}})
+            error = {"message": "The query was not executed because it exceeded the timeout"}
+            return cbor2.dumps({"id": request["id"], "error": error})
         return await engine.execute(cbor2.dumps({"id": "front", "params": [], **request}))
 
     async def connected(socket):

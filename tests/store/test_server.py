@@ -8,6 +8,7 @@ from tests.acting import append, query
 from tests.builder import broken_chain, line_of, turns
 from tests.home import Home, wait_for
 from tests.store.front import PASSWORD, TIMED_OUT_USER, USER
+from tests.store.serving import only_front
 
 COUNTS = "[count(SELECT 1 FROM session), count(SELECT 1 FROM message), count(SELECT 1 FROM repair)]"
 
@@ -50,6 +51,7 @@ async def test_wrong_or_missing_credentials_are_named(start_service, server, cre
         await query(await start_service(database={**server.settings, **credentials}), "SELECT * FROM session")
 
 
+@only_front
 async def test_a_sign_in_that_times_out_is_not_called_a_wrong_password(start_service, server):
     with pytest.raises(RiffdError, match=r"the sign-in did not finish: .* timeout"):
         await query(await start_service(database={**server.settings, "username": TIMED_OUT_USER}), "RETURN 1")

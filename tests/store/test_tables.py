@@ -45,10 +45,10 @@ async def test_text_stays_text_and_is_clipped(home, start_service, database):
 async def test_a_query_cannot_write_and_has_a_deadline(home, start_service, database):
     service = await start_service(database={**database, "query_seconds": 0.5})
     await repair_id(service, home.write(broken_chain()))
-    for write in ("DELETE session", "SELECT * FROM (CREATE k:1)", "select 1; remove table repair"):
+    for write in ("DELETE session", "SELECT * FROM (CREATE k:1)", "select 1; remove table repair", "-- x\nDELETE a"):
         with pytest.raises(RiffdError, match="can only read"):
             await query(service, write)
-    await query(service, "IF true { 1 + <int> count(DELETE/**/`session`) + count(UPDATE⟨issue⟩ SET rule = 'x') }")
+    await query(service, "IF true { 1 + <int> count(DELETE`session`) + count(UPDATE⟨issue⟩ SET rule = 'x') }")
     with pytest.raises(RiffdError, match=r"stopped after 0\.5 s"):
         await query(service, "sleep(20s)")
     with pytest.raises(RiffdError, match="Parse error"):

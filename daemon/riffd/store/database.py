@@ -1,22 +1,29 @@
 """One interface to SurrealDB, embedded or on a server. It connects when first needed, and again after a failure."""
 
 import re
-import secrets
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import anyio
 
 from riffd.errors import describe
 from riffd.settings import DatabaseSettings
-from riffd.store import schema
+from riffd.store import access, limits, schema, surql
 from riffd.store.embedded import Embedded
-from riffd.store.rpc import DatabaseError, QueryError, Transport, UnavailableError, plain, statement_results
+from riffd.store.rpc import (
+    DatabaseError,
+    QueryError,
+    Transport,
+    UnavailableError,
+    last_result,
+    plain,
+    statement_results,
+)
 
 _Result = TypeVar("_Result")
 
@@ -27,12 +34,6 @@ _IDLE_GROWTH_BYTES = 48 << 20
 _NOT_THE_STORE = re.compile(
     r"memory|Killed|space left|quota|too large|Permission denied|not permitted|Read-only|open files|locked"
     r"|temporarily unavailable|ended with code|signal \((?!Abort|Segmentation|Bus|Illegal)",
-    re.IGNORECASE,
-)
-_QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|⟨[^⟩]*⟩|(?:--|//|#).*|/\*[\s\S]*?\*/""")
-_WRITE = re.compile(
-    r"(?:^|[;({\[]|=|\b(?:THEN|ELSE|RETURN|FROM))\s*"
-    r"(CREATE|UPDATE|UPSERT|DELETE|INSERT|RELATE|DEFINE|REMOVE|ALTER|REBUILD|USE|OPTION)\s+[\w$'(\[{]",
     re.IGNORECASE,
 )
 
@@ -48,6 +49,7 @@ class Database:
         self._has_viewer = False
         self._transport: Transport | None = None
         self._lock = anyio.Lock()
+        self._viewer_lock = anyio.Lock()
 
     @property
     def address(self) -> str:
@@ -84,25 +86,62 @@ class Database:
                 raise UnavailableError(f"a write failed: {str(error)[:200]}") from None
 
     async def run_user_query(self, statements: str) -> Any:
-        """As a viewer, whom the engine lets change nothing. It says nothing either, so a plain write is named first."""
-        if write := _WRITE.search(_QUOTED.sub("''", statements)):
-            raise QueryError(f"a query can only read, and this one has {write[1].upper()}")
-        return await self._reading(partial(self._run_as_viewer, statements))
+        """The last statement's result, as JSON types."""
 
-    async def _run_as_viewer(self, statements: str) -> Any:
-        async with self._connection() as transport:
-            await self._become_viewer(transport)
-            with anyio.move_on_after(self.settings.query_seconds):
-                results = statement_results(await transport.call("query", statements, as_viewer=True))
-                return plain(results[-1]) if results else None
-            await self._disconnect(lost=True)
-        limit = self.settings.query_seconds
-        raise QueryError(f"the query was stopped after {limit:g} s (the setting database.query_seconds)")
+        async def run() -> Any:
+            return last_result(await self._ask_as_viewer("query", statements))
+
+        return await self._reading(run)
+
+    async def relay(self, method: str, *params: object) -> bytes:
+        """The engine's own reply to a request of somebody else's."""
+        return await self._reading(partial(self._ask_as_viewer, method, *params))
+
+    async def _ask_as_viewer(self, method: str, *params: object) -> bytes:
+        """The engine lets a viewer change nothing. It says nothing either, so a plain write is named first."""
+        if method == "query" and (write := surql.write_in(str(params[0]))):
+            raise QueryError(f"a query can only read, and this one has {write}")
+        async with self._viewer_lock:
+            async with self._connection() as transport:
+                if not self._has_viewer:
+                    await access.sign_in_viewer(transport, self.settings, self._viewer_name)
+                    self._has_viewer = True
+            try:
+                reply = await limits.exchange(transport, method, params, self.settings.query_seconds)
+            except UnavailableError as error:
+                await self._let_go(transport, lost=True)
+                raise UnavailableError(self._explain(error)) from None
+            except BaseException as error:
+                await self._stop_viewer(transport, at_once=isinstance(error, limits.GreedyError))
+                raise
+            # Before the next query has its turn, or a stream of them would put this off for ever.
+            if transport.memory_growth() > _BUSY_GROWTH_BYTES:
+                await self._let_go(transport, lost=False)
+        return reply
+
+    async def _stop_viewer(self, transport: Transport, *, at_once: bool) -> None:
+        """Only its end stops the embedded engine. That waits for riffd's own request, unless memory is running out."""
+        with anyio.CancelScope(shield=True):
+            self._has_viewer = False
+            if at_once or not self.is_embedded:
+                await transport.stop_viewer()
+            if self.is_embedded:
+                await self._let_go(transport, lost=True)
+
+    async def _let_go(self, transport: Transport, *, lost: bool) -> None:
+        with anyio.CancelScope(shield=True):
+            async with self._lock:
+                if self._transport is transport:
+                    await self._disconnect(lost=lost)
+
+    def _has_grown(self, size: int) -> bool:
+        """A fresh start waits for the end of a viewer's query, which has a limit of its own."""
+        return self._transport is not None and not self._viewer_lock.locked() and self._transport.memory_growth() > size
 
     async def rest(self) -> None:
         """Give back the memory that a burst of work took, and have a fresh engine ready for the next query."""
         async with self._lock:
-            if self._transport is not None and self._transport.memory_growth() > _IDLE_GROWTH_BYTES:
+            if self._has_grown(_IDLE_GROWTH_BYTES):
                 await self._disconnect()
         if self._transport is None:
             with suppress(DatabaseError):  # It counts as a loss, which the writer then meets and reports.
@@ -134,7 +173,7 @@ class Database:
             except BaseException:
                 await self._disconnect(lost=True)  # A reply may still be on its way.
                 raise
-            if transport.memory_growth() > _BUSY_GROWTH_BYTES:
+            if self._has_grown(_BUSY_GROWTH_BYTES):
                 await self._disconnect()
 
     def _explain(self, error: Exception) -> str:
@@ -151,45 +190,16 @@ class Database:
 
             self._transport = Server(self.address)
         try:
-            await self._sign_in(self._transport)
+            if not self.is_embedded:
+                await access.sign_in(self._transport, self.settings)
             _check_version(str(await self._transport.call("version")))
             await self._transport.call("use", self.settings.namespace, self.settings.database)
             await schema.migrate(self._transport)
+            if self.is_embedded:
+                await access.forbid_new_tables(self._transport, self.settings)
         except QueryError as error:
             raise UnavailableError(str(error)) from None
         return self._transport
-
-    async def _sign_in(self, transport: Transport) -> None:
-        parts = urlsplit(self.settings.url)
-        user = self.settings.username or unquote(parts.username or "")
-        password = self.settings.password.get_secret_value() or unquote(parts.password or "")
-        if self.is_embedded or not user:
-            return
-        namespace = {"ns": self.settings.namespace}
-        failure = "it refused the user name or password"
-        for level in ({}, namespace, {**namespace, "db": self.settings.database}):
-            try:
-                await transport.call("signin", {**level, "user": user, "pass": password})
-                return
-            except QueryError as error:
-                if "problem with authentication" not in str(error):  # A busy server gives up with other words.
-                    failure = f"the sign-in did not finish: {error}"
-        raise UnavailableError(failure)
-
-    async def _become_viewer(self, transport: Transport) -> None:
-        if self._has_viewer:
-            return
-        # DEFINE takes no bound values. Both of these are riffd's own hexadecimal.
-        password = secrets.token_hex(24)
-        define = f"DEFINE USER OVERWRITE {self._viewer_name} ON DATABASE PASSWORD '{password}' ROLES VIEWER"
-        try:
-            statement_results(await transport.call("query", define))
-        except QueryError as error:
-            raise DatabaseError(f"`query` needs a user with the OWNER role, to make a read-only one: {error}") from None
-        where = {"ns": self.settings.namespace, "db": self.settings.database}
-        await transport.call("signin", {**where, "user": self._viewer_name, "pass": password}, as_viewer=True)
-        await transport.call("use", *where.values(), as_viewer=True)
-        self._has_viewer = True
 
     async def _disconnect(self, *, lost: bool = False) -> None:
         transport, self._transport, self._has_viewer = self._transport, None, False

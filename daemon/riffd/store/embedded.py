@@ -1,6 +1,7 @@
 """Talks to the embedded engine in its child process."""
 
 import os
+import socket
 import struct
 import subprocess
 import sys
@@ -11,8 +12,8 @@ from typing import Any
 
 import anyio
 import psutil
-from anyio.abc import Process
-from anyio.streams.buffered import BufferedByteReceiveStream
+from anyio.abc import Process, UNIXSocketStream
+from anyio.streams.buffered import BufferedByteStream
 
 from riffd import durable
 from riffd.errors import describe_exit, memory_cap
@@ -21,29 +22,29 @@ from riffd.store.rpc import UnavailableError, decode_reply, encode_request
 _HEADER = struct.Struct("!?I")
 _LOCK_RETRIES = 20
 _CLOSE_SECONDS = 20
+_GONE = (anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
+
+# A query may never let go of its thread, so one more has to be free, even on one core. The stacks are a server's size.
+_THREADS = {"TOKIO_WORKER_THREADS": "3", "RUST_MIN_STACK": str(10 << 20)}
 
 
 class Embedded:
-    def __init__(self, process: Process) -> None:
-        assert process.stdin is not None
-        assert process.stdout is not None
+    """The owner and the viewer each have a socket, and both are indexed by `as_viewer`."""
+
+    def __init__(self, process: Process, sockets: list[BufferedByteStream]) -> None:
         self._process = process
-        self._requests = process.stdin
-        self._replies = BufferedByteReceiveStream(process.stdout)
+        self._sockets = sockets
+        self._is_busy = [True, False]
         self._viewer: uuid.UUID | None = None
-        self._is_busy = True
         self._memory_at_start = 0
 
     @classmethod
     async def start(cls, folder: Path) -> "Embedded":
         durable.make_private_folder(folder)
-        command = [sys.executable, "-P", "-m", "riffd.store.engine", str(folder), str(os.getpid())]
-        # glibc reserves 64 MiB of addresses for each of the engine's threads, which only a cap makes costly.
-        environment = {**os.environ, "MALLOC_ARENA_MAX": "1"} if memory_cap() else None
         for retries_left in range(_LOCK_RETRIES, -1, -1):
-            engine = cls(await anyio.open_process(command, stderr=subprocess.DEVNULL, env=environment))
+            engine = await cls._spawn(folder)
             try:
-                await engine._receive()
+                await engine._receive(as_viewer=False)
             except BaseException as error:
                 await engine.close()
                 # The engine of a daemon that was killed takes a moment to follow it.
@@ -55,23 +56,43 @@ class Embedded:
         engine._memory_at_start = engine.memory_growth()
         return engine
 
+    @classmethod
+    async def _spawn(cls, folder: Path) -> "Embedded":
+        # glibc reserves 64 MiB of addresses for each of the engine's threads, which only a cap makes costly.
+        environment = {**os.environ, **_THREADS, **({"MALLOC_ARENA_MAX": "1"} if memory_cap() else {})}
+        ours, theirs = zip(socket.socketpair(), socket.socketpair(), strict=True)
+        with theirs[0], theirs[1], anyio.CancelScope(shield=True):
+            descriptors, quiet = [each.fileno() for each in theirs], subprocess.DEVNULL
+            arguments = map(str, (folder, os.getpid(), *descriptors))
+            command = [sys.executable, "-P", "-m", "riffd.store.engine", *arguments]
+            process = await anyio.open_process(
+                command, stdin=quiet, stdout=quiet, stderr=quiet, env=environment, pass_fds=descriptors
+            )
+            sockets = [BufferedByteStream(await UNIXSocketStream.from_socket(each)) for each in ours]
+        return cls(process, sockets)
+
     async def call(self, method: str, *params: object, as_viewer: bool = False) -> Any:
+        return decode_reply(await self.exchange(method, *params, as_viewer=as_viewer))
+
+    async def exchange(self, method: str, *params: object, as_viewer: bool = False) -> bytes:
+        """A request without a session runs as the owner."""
         if as_viewer and self._viewer is None:
             self._viewer = uuid.uuid4()
             await self.call("attach", as_viewer=True)
-        request = encode_request(method, params, **({"session": self._viewer} if as_viewer else {}))
-        self._is_busy = True
-        with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, OSError):  # Then the reply says why.
-            await self._requests.send(_HEADER.pack(True, len(request)) + request)
-        return decode_reply(await self._receive())
+        _, request = encode_request(method, params, **({"session": self._viewer} if as_viewer else {}))
+        self._is_busy[as_viewer] = True
+        with suppress(*_GONE):  # Then the reply says why.
+            await self._sockets[as_viewer].send(_HEADER.pack(True, len(request)) + request)
+        return await self._receive(as_viewer)
 
-    async def _receive(self) -> bytes:
+    async def _receive(self, as_viewer: bool) -> bytes:
+        replies = self._sockets[as_viewer]
         try:
-            is_ok, size = _HEADER.unpack(await self._replies.receive_exactly(_HEADER.size))
-            payload = await self._replies.receive_exactly(size) if size else b""
-        except (anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError):
+            is_ok, size = _HEADER.unpack(await replies.receive_exactly(_HEADER.size))
+            payload = await replies.receive_exactly(size) if size else b""
+        except _GONE:
             raise UnavailableError(f"the engine's process {describe_exit(await self._process.wait())}") from None
-        self._is_busy = False
+        self._is_busy[as_viewer] = False
         if not is_ok:
             raise UnavailableError(payload.decode())
         return payload
@@ -82,14 +103,21 @@ class Embedded:
         except psutil.Error:
             return 0
 
+    async def stop_viewer(self) -> None:
+        self._kill()
+
     async def close(self) -> None:
         """An idle engine flushes and exits when its input ends. Only a kill stops one that is in a query."""
         with anyio.CancelScope(shield=True):
-            with anyio.move_on_after(0 if self._is_busy else _CLOSE_SECONDS), suppress(anyio.BrokenResourceError):
-                await self._requests.aclose()
+            with anyio.move_on_after(0 if any(self._is_busy) else _CLOSE_SECONDS), suppress(*_GONE):
+                await self._sockets[False].send_eof()
                 await self._process.wait()
-            if self._process.returncode is None:
-                with suppress(ProcessLookupError):
-                    self._process.kill()
-            with suppress(anyio.BrokenResourceError, OSError):
-                await self._process.aclose()
+            self._kill()
+            await self._process.aclose()
+            for each in self._sockets:
+                await each.aclose()
+
+    def _kill(self) -> None:
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError):
+                self._process.kill()

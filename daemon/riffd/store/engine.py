@@ -1,15 +1,18 @@
-"""The child process that hosts the embedded engine: CBOR requests on stdin, replies on stdout.
+"""The child process that hosts the embedded engine. It answers CBOR requests on two sockets, side by side.
 
 The engine aborts on a panic, cannot cancel a query and gives memory back only by exiting, so it runs apart.
 It imports next to nothing, because it is started again whenever one of those happens.
 """
 
+import asyncio
 import os
 import signal
+import socket
 import struct
 import sys
+from contextlib import suppress
 
-from surrealdb_embedded import SyncEmbeddedDB
+from surrealdb_embedded import AsyncEmbeddedDB
 
 from riffd import system
 
@@ -21,26 +24,44 @@ HEADER = struct.Struct("!?I")
 _URL = "surrealkv://kv?sync=never"
 
 
-def _send(is_ok: bool, payload: bytes) -> None:
-    sys.stdout.buffer.write(HEADER.pack(is_ok, len(payload)) + payload)
-    sys.stdout.buffer.flush()
+def _frame(is_ok: bool, payload: bytes) -> bytes:
+    return HEADER.pack(is_ok, len(payload)) + payload
 
 
-def _serve() -> None:
+def _failure(error: Exception) -> bytes:
+    return _frame(False, (str(error) or type(error).__name__).encode(errors="replace"))
+
+
+async def _answer(database: AsyncEmbeddedDB, connection: socket.socket) -> None:
+    requests, replies = await asyncio.open_unix_connection(sock=connection.dup(), limit=4 << 20)
+    with suppress(asyncio.IncompleteReadError):
+        while True:
+            request = await requests.readexactly(HEADER.unpack(await requests.readexactly(HEADER.size))[1])
+            try:
+                replies.write(_frame(True, await database.execute(request)))
+            except Exception as error:
+                replies.write(_failure(error))
+
+
+async def _serve(owner: socket.socket, viewer: socket.socket) -> None:
     # After a torn log, commits are lost at the next crash unless the store is closed and opened once more.
-    with SyncEmbeddedDB(_URL):
-        pass
-    with SyncEmbeddedDB(_URL) as database:
+    await AsyncEmbeddedDB(_URL).close()
+    database = AsyncEmbeddedDB(_URL)
+    try:
+        await database.connect()
         os.chmod("kv/wal", 0o700)  # The engine opens this one folder to the group, whatever the umask.
         for name in os.listdir("kv/manifest"):
             if name.startswith(".tmp_"):  # An engine that was killed left it.
                 os.unlink(f"kv/manifest/{name}")
-        _send(True, b"")
-        while len(header := sys.stdin.buffer.read(HEADER.size)) == HEADER.size:
-            _send(True, database.execute(sys.stdin.buffer.read(HEADER.unpack(header)[1])))
+        owner.sendall(_frame(True, b""))
+        viewing = asyncio.create_task(_answer(database, viewer))
+        await _answer(database, owner)
+        viewing.cancel()
+    finally:
+        await database.close()
 
 
-def main(folder: str, parent: int) -> None:
+def main(folder: str, parent: int, owner: socket.socket, viewer: socket.socket) -> None:
     system.die_with_parent()
     if os.getppid() != parent:
         return
@@ -50,10 +71,10 @@ def main(folder: str, parent: int) -> None:
     os.umask(0o077)
     os.chdir(folder)
     try:
-        _serve()
+        asyncio.run(_serve(owner, viewer))
     except Exception as error:
-        _send(False, (str(error) or type(error).__name__).encode(errors="replace"))
+        owner.sendall(_failure(error))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1], int(sys.argv[2]), *(socket.socket(fileno=int(number)) for number in sys.argv[3:]))

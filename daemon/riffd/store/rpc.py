@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from itertools import count
 from typing import Any, Protocol
 
 import cbor2
@@ -21,6 +22,8 @@ _ISO_DATETIME, _RECORD, _DATETIME, _DURATION = 0, 8, 12, 14
 _USUAL_TIME = re.compile(r"2\d{3}-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])T([01]\d|2[0-3])(:[0-5]\d){2}\.\d{3}Z", re.ASCII)
 _STORAGE_FAULT = re.compile(r"(There was|Cannot COMMIT)[^'`]*: IO error")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+_request_ids = count(1)
 
 
 class DatabaseError(RiffdError):
@@ -37,7 +40,13 @@ class QueryError(DatabaseError):
 
 class Transport(Protocol):
     async def call(self, method: str, *params: object, as_viewer: bool = False) -> Any:
-        """The viewer has a session of its own, beside the owner's."""
+        """The owner and the viewer each have a session, and neither waits for the other. One request each at a time."""
+
+    async def exchange(self, method: str, *params: object, as_viewer: bool = False) -> bytes:
+        """The reply as it came. Decoding a large one would hold up the daemon."""
+
+    async def stop_viewer(self) -> None:
+        """End the viewer's session, and the query that it is in. The embedded engine ends with it."""
 
     async def close(self) -> None: ...
 
@@ -56,12 +65,17 @@ def time_value(text: str | None) -> object:
     return parse_time(text)
 
 
-def encode_request(method: str, params: tuple[object, ...], **envelope: object) -> bytes:
-    return cbor2.dumps({"id": "1", "method": method, "params": params, **envelope})
+def encode_request(method: str, params: tuple[object, ...], **envelope: object) -> tuple[str, bytes]:
+    """Its id, which the reply will have, and its bytes."""
+    request_id = str(next(_request_ids))
+    return request_id, cbor2.dumps({"id": request_id, "method": method, "params": params, **envelope})
 
 
 def decode_reply(data: bytes) -> Any:
-    reply = cbor2.loads(data)
+    return result_of(cbor2.loads(data))
+
+
+def result_of(reply: Mapping[str, Any]) -> Any:
     if error := reply.get("error"):
         message = str(error.get("message")).strip()
         raise UnavailableError(message) if "session has expired" in message else QueryError(message)
@@ -74,6 +88,12 @@ def statement_results(replies: list[dict[str, Any]]) -> list[Any]:
         cause = next((error for error in errors if "not executed" not in error), errors[0])
         raise UnavailableError(cause[:200]) if _STORAGE_FAULT.match(cause) else QueryError(cause)
     return [reply["result"] for reply in replies]
+
+
+def last_result(reply: bytes) -> Any:
+    """Of a query's last statement, as JSON types."""
+    results = statement_results(decode_reply(reply))
+    return plain(results[-1]) if results else None
 
 
 def plain(value: Any) -> Any:

@@ -1,0 +1,51 @@
+"""Who riffd is to the database: the configured user, and a viewer for other people's queries."""
+
+import secrets
+from urllib.parse import unquote, urlsplit
+
+from riffd.settings import DatabaseSettings
+from riffd.store.rpc import DatabaseError, QueryError, Transport, UnavailableError, statement_results
+
+
+async def sign_in(transport: Transport, settings: DatabaseSettings) -> None:
+    """The user may be the server's, the namespace's or the database's."""
+    parts = urlsplit(settings.url)
+    user = settings.username or unquote(parts.username or "")
+    password = settings.password.get_secret_value() or unquote(parts.password or "")
+    if not user:
+        return
+    namespace = {"ns": settings.namespace}
+    failure = "it refused the user name or password"
+    for level in ({}, namespace, {**namespace, "db": settings.database}):
+        try:
+            await transport.call("signin", {**level, "user": user, "pass": password})
+            return
+        except QueryError as error:
+            if "problem with authentication" not in str(error):  # A busy server gives up with other words.
+                failure = f"the sign-in did not finish: {error}"
+    raise UnavailableError(failure)
+
+
+async def sign_in_viewer(transport: Transport, settings: DatabaseSettings, name: str) -> None:
+    """A session outlives its user, so the user exists only for the sign-in."""
+    # DEFINE takes no bound values. The name and the password are riffd's own hexadecimal.
+    password = secrets.token_hex(24)
+    try:
+        await _run(transport, f"DEFINE USER OVERWRITE {name} ON DATABASE PASSWORD '{password}' ROLES VIEWER")
+    except QueryError as error:
+        raise DatabaseError(f"`query` needs a user with the OWNER role, to make a read-only one: {error}") from None
+    where = {"ns": settings.namespace, "db": settings.database}
+    try:
+        await transport.call("signin", {**where, "user": name, "pass": password}, as_viewer=True)
+        await transport.call("use", *where.values(), as_viewer=True)
+    finally:
+        await _run(transport, f"REMOVE USER IF EXISTS {name} ON DATABASE")
+
+
+async def forbid_new_tables(transport: Transport, settings: DatabaseSettings) -> None:
+    """A viewer's write changes no row, but would leave an empty table if it named a new one."""
+    await _run(transport, f"DEFINE DATABASE OVERWRITE `{settings.database}` STRICT")
+
+
+async def _run(transport: Transport, statement: str) -> None:
+    statement_results(await transport.call("query", statement))
