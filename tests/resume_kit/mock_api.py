@@ -53,6 +53,20 @@ class Exchange:
 
 
 Responder = Callable[[Json], Reply]
+Limit = Callable[[Json], Violation | None]
+"""One more reason to refuse a request."""
+
+
+def tokens_in(body: Json) -> int:
+    return len(json.dumps(body.get("messages"))) // 4
+
+
+def context_of(tokens: int) -> Limit:
+    def limit(body: Json) -> Violation | None:
+        message = f"prompt is too long: {tokens_in(body)} tokens > {tokens} maximum"
+        return Violation("too_long", message) if tokens_in(body) > tokens else None
+
+    return limit
 
 
 def is_conversation(body: Json) -> bool:
@@ -76,9 +90,10 @@ def script(replies: Iterable[Reply]) -> Responder:
 class MockApi(ThreadingHTTPServer):
     """Serves on a free loopback port for the length of a `with` block."""
 
-    def __init__(self, responder: Responder | None = None) -> None:
+    def __init__(self, responder: Responder | None = None, limit: Limit | None = None) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.responder = responder or script([])
+        self.limit = limit
         self.exchanges: list[Exchange] = []
         self.lock = threading.Lock()
 
@@ -118,6 +133,8 @@ class _Handler(BaseHTTPRequestHandler):
         except ValueError as error:
             return self._send_error(400, "invalid_request_error", f"The request body is not valid JSON: {error}")
         broken = violations(body)
+        if self.server.limit is not None and (excess := self.server.limit(body)):
+            broken.append(excess)
         with self.server.lock:
             self.server.exchanges.append(Exchange(body, broken))
         if broken:

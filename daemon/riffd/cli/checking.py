@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from riffd.api.results import BranchView, Explanation, Prospect
+from riffd.api.results import BranchView, Prospect
 from riffd.cli import completion, output
 from riffd.cli.output import View, json_option, say, short_path
 from riffd.errors import RiffdError
 from riffd.text import counted
 
 if TYPE_CHECKING:
+    from riffd.api.operations.explain import FullExplanation
     from riffd.sessions.scanning import Scanned
 
 
@@ -75,7 +76,7 @@ def explain(session: str, as_json: bool) -> None:
     output.show(output.ask("explain", session=session, cwd=output.working_folder()), as_json, _show_explanation)
 
 
-def _show_explanation(result: Explanation) -> None:
+def _show_explanation(result: "FullExplanation") -> None:
     target = shlex.quote(short_path(result["path"]).replace("~/", os.path.expanduser("~/"), 1))
     say((f"Session {result['session']}", "bold"), f"  {result['title']}" if result["title"] else "")
     say((short_path(result["path"]), "dim"))
@@ -87,8 +88,14 @@ def _show_explanation(result: Explanation) -> None:
             say((f"    The fix: {issue['fix_summary']}.", "dim"))
     _show_outcome(result["after_fix"], f"riffd fix {target}")
     _show_outcome(result["after_unsafe_fix"], f"riffd fix --unsafe {target}")
+    if line := result.get("last_accepted_line"):
+        say()
+        say((f"riffd fix --copy --last-accepted {target}", "cyan"))
+        say(f"  It makes a new session that ends at line {line}, the last that the API accepted.")
     _show_branches(result["branches"])
     say()
+    for note in result.get("notes", ()):
+        say(note)
     if not result["on_disk"]:
         say(f"Only the archive holds it. Bring it back with: riffd restore {target}")
     elif result["live"]:
@@ -103,7 +110,7 @@ def _show_explanation(result: Explanation) -> None:
         say("Resume it with: ", (result["resume"], "cyan"))
 
 
-def _show_loading(result: Explanation) -> None:
+def _show_loading(result: "FullExplanation") -> None:
     style = "bold yellow" if result["messages_lost"] else "bold"
     say(
         (f"A resume would load {result['messages_loaded']:,} of {counted(result['messages_total'], 'message')}.", style)

@@ -22,6 +22,7 @@ _force_option = click.option("--force", is_flag=True, help="Overrule a guess tha
 @click.option("--duplicates", is_flag=True, help="With --unsafe: also remove text that a response repeats exactly.")
 @click.option("--copy", is_flag=True, help="Write a new session and leave the original alone, even a live one.")
 @click.option("--branch", type=click.IntRange(1), metavar="N", help="With --copy: a branch as `explain` numbers it.")
+@click.option("--last-accepted", is_flag=True, help="With --copy: end at the last turn that the API accepted.")
 @_force_option
 @json_option
 def fix(
@@ -31,15 +32,20 @@ def fix(
     duplicates: bool,
     copy: bool,
     branch: int | None,
+    last_accepted: bool,
     force: bool,
     as_json: bool,
 ) -> int:
     """Repair transcripts now. Exits 1 if issues remain."""
     if branch is not None and not copy:
         raise click.UsageError("--branch goes with --copy")
+    if last_accepted and (branch is not None or not copy):
+        raise click.UsageError("--last-accepted goes with --copy, and not with --branch")
     if force and copy:
         raise click.UsageError("--copy works on a live session, so it needs no --force")
     options = {"duplicates": duplicates, **({"branch": branch or 1} if copy else {"force": force})}
+    if last_accepted:
+        options["last_accepted"] = True
     try:
         result = output.ask(
             "copy" if copy else "fix",

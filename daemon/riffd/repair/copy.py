@@ -8,10 +8,17 @@ from riffd.transcript.agent import Inspector
 from riffd.transcript.source import Source
 
 
-def plan_copy(source: Source, inspector: Inspector, branch: int, choose: Choice) -> Plan:
+def plan_copy(
+    source: Source, inspector: Inspector, branch: int, choose: Choice, *, last_accepted: bool = False
+) -> Plan:
     """Branch 1 is the one that a resume loads. `riffd explain` numbers the others."""
     (checker := inspector.read(source)).finish()
-    leaves = [each.leaf for each in checker.outline(source).branches] or [""]
+    outline = checker.outline(source)
+    leaves = [each.leaf for each in outline.branches] or [""]
+    if last_accepted:
+        if outline.last_accepted is None:
+            raise RiffdError("it does not end in a refusal that follows an accepted turn; try without --last-accepted")
+        leaves = [outline.last_accepted.uuid]
     if not 1 <= branch <= len(leaves):
         raise RiffdError(f"there is no branch {branch}: it has {len(leaves)}, and `riffd explain` shows them")
     # Bytes and links first: until they are mended, records cannot be taken out.

@@ -1,14 +1,14 @@
 """Works out a file's repair in memory, and proves that it makes nothing worse. No I/O."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from riffd.errors import RiffdError
 from riffd.transcript.agent import Inspector
-from riffd.transcript.issues import Issue, Risk
+from riffd.transcript.issues import Issue, Risk, Rule
 from riffd.transcript.source import Patched, Source, Splice
 
 Choice = Callable[[Issue], bool]
@@ -69,7 +69,7 @@ def plan_repair(source: Source, inspector: Inspector, choose: Choice = safe_fixe
             raise NoSoundRepairError("a fix would write an unreadable line, so it was left as it is")
     else:
         raise NoSoundRepairError("its fixes keep making work for each other, so it was left as it is")
-    _refuse_if_worse(first, latest, list(fixed.values()))
+    _refuse_if_worse(first, latest, list(fixed.values()), inspector.rules)
     # Passes shift the lines, and the audit trail speaks of the file as it was.
     lines = {issue.key: issue for issue in first.issues}
     as_found = (lines[key] if key in lines and lines[key].fix else issue for key, issue in fixed.items())
@@ -94,11 +94,12 @@ def _look(source: Source, inspector: Inspector, choose: Choice, *, is_first: boo
     return _Pass(report.issues, report.foreign, report.unreadable_lines, chosen, splices, loaded)
 
 
-def _refuse_if_worse(before: _Pass, after: _Pass, fixed: list[Issue]) -> None:
+def _refuse_if_worse(before: _Pass, after: _Pass, fixed: list[Issue], rules: Sequence[Rule]) -> None:
     if fixed and after.foreign:
         raise NoSoundRepairError("a repair would leave no record in it, so it was left as it is")
-    added = Counter(issue.rule for issue in after.issues) - Counter(issue.rule for issue in before.issues)
-    # History that comes back against advice was never judged, and may bring issues of its own.
-    brought_back = any(issue.risk in (Risk.CARRIED_ON, Risk.MAY_BE_REWIND) for issue in fixed)
+    symptoms, uncovering = {r.name for r in rules if r.is_symptom}, {r.name for r in rules if r.uncovers}
+    added = Counter(i.rule for i in after.issues if i.rule not in symptoms) - Counter(i.rule for i in before.issues)
+    # History that comes back against advice, or from behind a compaction, was never judged and may have issues.
+    brought_back = any(i.risk in (Risk.CARRIED_ON, Risk.MAY_BE_REWIND) or i.rule in uncovering for i in fixed)
     if added and not brought_back:
         raise NoSoundRepairError(f"a repair would add an issue ({', '.join(added)}), so it was left as it is")

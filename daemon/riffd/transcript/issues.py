@@ -1,5 +1,6 @@
 """What a rule is, what it reports, and when a fix is safe."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -61,7 +62,7 @@ class Finding:
     """What it is about, such as a uuid: the same wherever the line moves to."""
     line: int
     message: str
-    """Holds no text of the conversation, since it goes to logs and the journal."""
+    """Holds no text of the conversation, since it goes to logs and the journal. It may quote the API."""
     fix: Fix | None = None
     severity: Severity | None = None
     """Left out, it is the rule's first."""
@@ -99,6 +100,12 @@ class Rule:
     """A line that riffd cannot read could change what it finds."""
     on_request: bool = False
     """What it finds is no issue, and is looked for only by `fix --duplicates`."""
+    cures: re.Pattern[str] | None = None
+    """The API's refusals that its issues account for."""
+    is_symptom: bool = False
+    """It reports a refusal that no other rule accounts for. No repair causes one."""
+    uncovers: bool = False
+    """Its fix brings back history that no rule has judged."""
 
     @property
     def is_structural(self) -> bool:

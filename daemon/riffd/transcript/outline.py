@@ -43,6 +43,10 @@ class Outline(Struct, frozen=True):
     """In the order in which a resume sends them."""
     branches: Sequence[Branch] = ()
     """The first is the one that a resume loads."""
+    last_accepted: Place | None = None
+    """Where a copy can end to get past the API's refusal, if the conversation ends in one."""
+    notes: Sequence[str] = ()
+    """What is no damage, yet may puzzle the user."""
 
     def count(self, standing: Standing) -> int:
         return sum(place.standing is standing and place.role in ("user", "assistant") for place in self.places)

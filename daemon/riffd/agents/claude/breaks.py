@@ -109,11 +109,14 @@ class _Mender:
         if node.flags & SUMMARY:
             return not previous.flags & BOUNDARY  # Its boundary is lost; the history before it is summarised.
         if cause is Cause.DANGLING:
-            # A subagent's records may have their parents in the main transcript.
-            return self._graph.session.is_subagent and not (self._torn_before(index) or self._relative(node))
+            # A subagent that starts in the main transcript may have more of its parents there.
+            starts_elsewhere = self._graph.session.is_subagent and self._graph.thread[0].parent is not None
+            return starts_elsewhere and not (self._torn_before(index) or self._relative(node))
         if node.type != "user" or node.results:
             return False
-        is_unanswered = not (self._by_response or self._torn_before(index))
+        fragments = self._graph.session.fragments
+        was_torn = bisect_left(fragments, previous.offset) < bisect_left(fragments, node.offset)
+        is_unanswered = not (self._by_response or was_torn or self._torn_before(index))
         # The first prompt was withdrawn before its answer, and typed again.
         return is_unanswered and node.is_prompt and self._last_prompt is not None and self._last_prompt.parent is None
 

@@ -8,6 +8,7 @@ from riffd.agents.claude.draft import splices_for
 from riffd.agents.claude.edits import Edit
 from riffd.agents.claude.foreign import why_foreign
 from riffd.agents.claude.outline import outline_of
+from riffd.agents.claude.refusals import account_for
 from riffd.agents.claude.resume import loaded_messages
 from riffd.agents.claude.session import Session
 from riffd.agents.claude.summary import summarise
@@ -64,6 +65,8 @@ class ClaudeChecker(Checker):
     def _run_rules(self, conversation: Conversation) -> Report:
         is_blind = self.session.has_line_past_limits
         report = run_rules((rule for rule in self._rules if not (is_blind and rule.needs_every_line)), conversation)
+        if report.issues and (refusal := conversation.refusal) is not None and not refusal.is_cured:
+            report = account_for(refusal, report, self._rules)
         if not self.session.bad_lines:
             return report
         # A record can be edited only once it has a line of its own.

@@ -71,6 +71,11 @@ def is_placeholder(result: Json) -> bool:
     return is_blank(content) or (len(text) < 400 and _PLACEHOLDER.match(text) is not None)
 
 
+def context_window(accepted_tokens: int) -> int:
+    """The smallest that a model which took so many tokens can have."""
+    return 200_000 if accepted_tokens <= 200_000 else 1_000_000
+
+
 def input_tokens(record: Json) -> int:
     usage = value_at(record, "message", "usage")
     counts = (value_at(usage, f"{kind}input_tokens") for kind in ("", "cache_creation_", "cache_read_"))

@@ -9,15 +9,18 @@ from functools import cached_property
 
 from riffd.agents.claude import content
 from riffd.agents.claude.breaks import Break, mend
-from riffd.agents.claude.decoding import API_ERROR, RIFFD_KEY, SIGNED_THINKING, SUSPECT, Node
+from riffd.agents.claude.compaction import BadCompaction, bad_compaction
+from riffd.agents.claude.decoding import SIGNED_THINKING, SUSPECT, Node
+from riffd.agents.claude.forks import mend_forks
 from riffd.agents.claude.graph import Graph
 from riffd.agents.claude.pairing import PairedCall, PairedResult, Pairing, pair
+from riffd.agents.claude.refusals import Refusal, final_refusal
 from riffd.agents.claude.session import Session
 from riffd.agents.claude.siblings import with_siblings
 from riffd.agents.claude.summary import title_from
 from riffd.transcript.source import Source
 from riffd.transcript.summary import NO_PAST, Past
-from riffd.transcript.values import Json, JsonPath, string_at, value_at
+from riffd.transcript.values import Json, JsonPath
 
 # Thinking and old tool output leave the context now and then, so a small drop in input tokens proves nothing.
 _SHARP_DROP = 0.75
@@ -35,8 +38,8 @@ class Conversation:
         self.graph = Graph(session, source)
         self._breaks = mend(self.graph)
         self.leaf = session.nodes[leaf] if leaf else self.graph.leaf()
-        self.chain = self.graph.chain(self.leaf)
-        """From the root to the leaf, across every break."""
+        self.chain, self.forks = mend_forks(self.graph, self.leaf, live=live)
+        """From the root to the leaf, across every break and fork."""
         self._last_read: tuple[Node, Json] | None = None
         self.left_behind = self._count_left_behind()
         """How many records of the chain the user has carried on without, or may have withdrawn. They are not judged."""
@@ -88,13 +91,13 @@ class Conversation:
         return [call for call in self.pairing.calls if call.round is last and not call.results]
 
     @cached_property
-    def final_error(self) -> tuple[Node, str] | None:
-        """The API error that the conversation ends in, unless riffd has cured it."""
-        last = next((n for n in reversed(self.nodes) if n.is_from_model or n.flags & API_ERROR), None)
-        if last is None or not last.flags & API_ERROR or RIFFD_KEY in (record := self.read(last)):
-            return None
-        said = content.text_of(value_at(record, *content.CONTENT))
-        return last, f"{said} {string_at(record, 'errorDetails') or ''}"
+    def refusal(self) -> Refusal | None:
+        """The API's refusal that the conversation ends in."""
+        return final_refusal(self.source, self.nodes)
+
+    @cached_property
+    def bad_compaction(self) -> BadCompaction | None:
+        return bad_compaction(self)
 
     def is_ahead_of_signed_thinking(self, node: Node) -> bool:
         return self.positions.get(node.uuid, 0) < self._last_signed

@@ -23,12 +23,15 @@ FRAGMENT_TYPE: Final = "riffd-fragment"
 
 METADATA_TYPES: Final = frozenset(
     "summary custom-title ai-title last-prompt queue-operation file-history-snapshot mode permission-mode "  # noqa: SIM905
-    "cost-state tools-used atis-latch api-request api-request-shape api-request-blob agent-name tag pr-link".split()
+    "cost-state tools-used atis-latch api-request api-request-shape api-request-blob agent-name tag pr-link "
+    "relocated file-history-delta".split()
 )
 SENT_FIELDS: Final = ("message", "attachment", "rendered")
 """The fields of a record whose text can reach the API."""
 
 VALID_ID: Final = re.compile(r"[a-zA-Z0-9_-]+")
+MAX_NAME_CHARACTERS: Final = 200
+_OPENING_BRACE: Final = ord("{")
 
 # Flags are plain bits, since enum.Flag costs more than decoding the line.
 SIDECHAIN: Final = 1 << 0
@@ -47,6 +50,8 @@ EMPTY_ERROR: Final = 1 << 12
 LONE_SURROGATE: Final = 1 << 13
 UNSIGNED_THINKING: Final = 1 << 14
 INVALID_ID: Final = 1 << 15
+INVALID_NAME: Final = 1 << 16
+INVALID_INPUT: Final = 1 << 17
 SUSPECT: Final = ~(BOUNDARY - 1)
 """Every flag from BOUNDARY up: a record with one of them is worth a look by the rules."""
 
@@ -59,6 +64,8 @@ class BlockHeader(Struct, gc=False):
     is_error: bool | None = None
     signature: str | None = None
     content: Raw = Raw()
+    name: str | None = None
+    input: Raw = Raw()
 
 
 class Body(Struct, gc=False):
@@ -152,6 +159,8 @@ def _coerce_block(value: object) -> BlockHeader:
     return BlockHeader(
         **_typed(value, str, type="type", id="id", tool_use_id="tool_use_id", text="text", signature="signature"),
         **_typed(value, bool, is_error="is_error"),
+        **_typed(value, str, name="name"),
+        input=Raw(b"{}" if isinstance(value.get("input"), dict) else b""),
         content=Raw(json.dumps(value.get("content"))),
     )
 
@@ -189,6 +198,10 @@ def read_blocks(node: Node, body: Body) -> None:
             calls.append(block.id or "")
             if not VALID_ID.fullmatch(calls[-1]):
                 node.flags |= INVALID_ID
+            if not block.name or len(block.name) > MAX_NAME_CHARACTERS:
+                node.flags |= INVALID_NAME
+            if not block.input or memoryview(block.input)[0] != _OPENING_BRACE:
+                node.flags |= INVALID_INPUT
         elif kind == "thinking":
             if block.signature:
                 node.flags |= SIGNED_THINKING

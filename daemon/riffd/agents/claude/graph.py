@@ -50,6 +50,10 @@ class Graph:
                 children.setdefault(parent.uuid, []).append(node)
         return children
 
+    def relink(self, parents: dict[str, str]) -> None:
+        self.links.update(parents)
+        vars(self).pop("children", None)
+
     def descendants(self, node: Node) -> list[Node]:
         found, stack = [], [node]
         while stack:

@@ -1,13 +1,16 @@
 """Says what a resume makes of each message."""
 
+from collections.abc import Iterator
+
 from riffd.agents.claude import content
 from riffd.agents.claude.branches import other_branches
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import BOUNDARY, Node
+from riffd.agents.claude.refusals import last_accepted
 from riffd.agents.claude.resume import is_sendable, loaded_messages
 from riffd.text import encodable, gist
 from riffd.transcript.outline import Branch, Outline, Place, Standing
-from riffd.transcript.values import value_at
+from riffd.transcript.values import string_at, value_at
 
 _PREVIEW_CHARACTERS = 80
 
@@ -16,6 +19,9 @@ def outline_of(conversation: Conversation) -> Outline:
     session, loaded = conversation.session, loaded_messages(conversation.session, conversation.source)
     standings = dict.fromkeys((node.uuid for node in loaded), Standing.LOADED)
     own = {node.uuid for node in [*conversation.chain, *conversation.nodes]}
+    own.update(node.uuid for fork in conversation.forks for node in fork.skipped)
+    if (compaction := conversation.bad_compaction) is not None:
+        own.update(node.uuid for node in compaction.earlier)
     for node in filter(is_sendable, conversation.graph.thread):
         is_compacted = session.boundary is not None and node.order < session.boundary.order
         unloaded = Standing.LOST if node.uuid in own else Standing.COMPACTED if is_compacted else Standing.BRANCH
@@ -39,4 +45,19 @@ def outline_of(conversation: Conversation) -> Outline:
     branches = [branch("", conversation.messages)] if conversation.messages else []
     others = other_branches(conversation) if branches else []
     branches += [branch(other.leaf.uuid, other.messages, other.fork.line, other.concurrent) for other in others]
-    return Outline(list(places.values()), [places[node.uuid] for node in loaded], branches)
+    refusal = conversation.refusal
+    is_refused = refusal is not None and not refusal.is_cured and not refusal.is_about_the_account
+    accepted = last_accepted(conversation.source, conversation.chain) if is_refused else None
+    return Outline(
+        list(places.values()),
+        [places[node.uuid] for node in loaded],
+        branches,
+        places[accepted.uuid] if accepted else None,
+        list(_notes(conversation)),
+    )
+
+
+def _notes(conversation: Conversation) -> Iterator[str]:
+    first = next((node for node in conversation.graph.thread if node.is_message), None)
+    if first and not conversation.session.is_subagent and string_at(conversation.read(first), "teamName"):
+        yield "It belongs to an agent team (`teamName`), so the client's picker hides it. A resume by its id works."

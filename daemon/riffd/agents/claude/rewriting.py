@@ -36,6 +36,9 @@ def only_branch(source: Source, leaf: str) -> Source:
         # A result beside the chain that another branch goes on from is that branch's.
         top = branch.fork if branch.fork.uuid in conversation.beside and branch.fork.results else top
         dropped.update({node.uuid: node for node in [top, *graph.descendants(top)] if not node.flags & SALVAGED})
+    if leaf:
+        later = graph.descendants(session.nodes[leaf])
+        dropped.update({n.uuid: n for n in later if not (n.flags & SALVAGED or n.uuid in conversation.beside)})
     if not dropped or conversation.leaf is None:
         return source
     pruned = Patched(source, splices_for(session, source, map(DropRecord, dropped.values())))

@@ -47,6 +47,8 @@ class Session:
         self.replaced: list[tuple[Node, Node]] = []
         """Each record that a later line with the same uuid replaced, and that later one."""
         self.bad_lines: list[BadLine] = []
+        self.fragments: list[int] = []
+        """The offsets of the records in which a repair kept a torn line."""
         self.roots = 0
         """How many records came without an earlier one for a parent."""
         self.has_bom = False
@@ -259,7 +261,9 @@ class Session:
                 self.leaf_hint = record.leaf_uuid
                 if record.leaf_uuid in self.nodes:
                     self.fast_path.follow_leaf(record.leaf_uuid)
-        elif record.type != decoding.FRAGMENT_TYPE:
+        elif record.type == decoding.FRAGMENT_TYPE:
+            self.fragments.append(offset)
+        else:
             self.strays += 1
 
 

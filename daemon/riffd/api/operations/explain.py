@@ -22,14 +22,20 @@ from riffd.watch.tailer import open_file
 _PREVIEW_CHARACTERS = 60
 
 
+class FullExplanation(Explanation):
+    last_accepted_line: int | None
+    """Where `fix --copy --last-accepted` would end, if the conversation ends in a refusal."""
+    notes: list[str]
+
+
 async def explain(
     known: Known, upkeep: Upkeep, rules: RuleBook, clients: Clients, *, session: str, cwd: str
-) -> Explanation:
+) -> FullExplanation:
     path = known.path_of(session, cwd)
     past, inspector, entry = await upkeep.known_past(path), rules.inspector(path), known.catalog.at(path)
     version = entry.best_version if entry and not os.path.exists(path) else None
 
-    def read(source: Source) -> Explanation:
+    def read(source: Source) -> FullExplanation:
         checker = inspector.read(source)
         client = None if version else clients.client_of(path, checker.summarise(source), fresh=True)
         report, summary = (
@@ -61,6 +67,8 @@ async def explain(
             "after_fix": _prospect(source, inspector, safe_fixes) if "safe" in fixes else None,
             "after_unsafe_fix": _prospect(source, inspector, all_fixes) if "unsafe" in fixes else None,
             "branches": [_branch(path, number, branch) for number, branch in enumerate(outline.branches, 1)],
+            "last_accepted_line": outline.last_accepted.line if outline.last_accepted else None,
+            "notes": list(outline.notes),
             "resume": inspector.agent.resume_command(path, summary.project),
         }
 

@@ -81,6 +81,7 @@ async def copy(
     targets: list[str],
     cwd: str,
     branch: int = 1,
+    last_accepted: bool = False,
     dry_run: bool = False,
     unsafe: bool = False,
     duplicates: bool = False,
@@ -93,7 +94,8 @@ async def copy(
         with open_file(path) as file:
             if (foreign := (checker := inspector.read(file)).check(file).foreign) is not None:
                 raise RiffdError(f"{path} cannot be copied: {foreign}")
-            project, plan = checker.summarise(file).project, plan_copy(file, inspector, branch, choose)
+            project = checker.summarise(file).project
+            plan = plan_copy(file, inspector, branch, choose, last_accepted=last_accepted)
             new = None if dry_run else write_copy(path, plan.result)
         _leave(report, new or path, plan.remaining)
         session, resume = new and session_id_of(new), new and inspector.agent.resume_command(new, project)
@@ -110,9 +112,9 @@ def _choice(unsafe: bool, duplicates: bool) -> Choice:
 
 
 def _skip(report: Fixed, path: str, reason: str, *, is_error: bool = False, is_live: bool = False) -> None:
-    report["skipped"].append(
-        {"path": path, "reason": "it is live: " * is_live + reason, "error": is_error, "live": is_live}
-    )
+    if is_live:
+        reason = f"it is live: {reason}; `riffd fix --copy` makes a repaired session of it now"
+    report["skipped"].append({"path": path, "reason": reason, "error": is_error, "live": is_live})
 
 
 def _leave(report: Fixed, path: str, issues: Sequence[Issue]) -> None:

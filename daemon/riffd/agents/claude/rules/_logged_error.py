@@ -9,12 +9,14 @@ from dataclasses import dataclass
 
 from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
-from riffd.agents.claude.decoding import RIFFD_KEY, Node
-from riffd.agents.claude.edits import Edit, SetValue
+from riffd.agents.claude.decoding import Node
+from riffd.agents.claude.edits import Edit, ReplaceItem
+from riffd.agents.claude.refusals import cure
 from riffd.transcript.issues import Finding, Fix, Risk
-from riffd.transcript.values import Json, JsonPath, string_at, value_at
+from riffd.transcript.values import Json, JsonPath, serialise, string_at, value_at
 
 _POSITION = re.compile(r"messages\.(\d+)\.content\.(\d+)")
+_ENCRYPTED = re.compile(r'"encrypted_\w+":"[^"]*",?')
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,16 +65,26 @@ class LoggedError:
 
     def finding(self, line: int, message: str, summary: str, edits: Iterable[Edit], risk: Risk | None) -> Finding:
         """The fix also marks the error as cured, so that the same error never removes anything twice."""
-        cured = SetValue(self.node, (RIFFD_KEY,), {"cured": True})
-        return Finding(self.node.uuid, line, message, Fix(summary, (*edits, cured), risk))
+        return Finding(self.node.uuid, line, message, Fix(summary, (*edits, cure(self.node)), risk))
+
+    def as_text(self, located: Located, label: str) -> Edit:
+        readable = _ENCRYPTED.sub("", serialise(self.block(located)))
+        return ReplaceItem(located.node, located.path, (content.text_block(f"[riffd: {label}] {readable}"),))
 
 
 def logged(conversation: Conversation, pattern: re.Pattern[str]) -> LoggedError | None:
-    error = conversation.final_error
-    return LoggedError(conversation, *error) if error is not None and pattern.search(error[1]) else None
+    refusal = conversation.refusal
+    if refusal is None or refusal.is_cured or not pattern.search(refusal.text):
+        return None
+    return LoggedError(conversation, refusal.node, refusal.text)
+
+
+def ends_in(conversation: Conversation, pattern: re.Pattern[str]) -> bool:
+    """Even once it is marked as cured, since a refusal can have several causes."""
+    return conversation.refusal is not None and pattern.search(conversation.refusal.text) is not None
 
 
 def risk_to_thinking(conversation: Conversation, node: Node, cured_error: re.Pattern[str]) -> Risk | None:
     """The risk of changing what is sent from `node` on, for a fix that the current client does not need."""
-    needed = conversation.final_error is not None and cured_error.search(conversation.final_error[1])
+    needed = ends_in(conversation, cured_error)
     return Risk.INVALIDATES_THINKING if not needed and conversation.is_ahead_of_signed_thinking(node) else None

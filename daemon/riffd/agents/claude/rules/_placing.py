@@ -1,7 +1,7 @@
 """Edits that put results where every client finds them. Shared by the rules that add or move one."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from itertools import pairwise
 from typing import Any
@@ -9,10 +9,10 @@ from typing import Any
 from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import RIFFD_KEY, Node
-from riffd.agents.claude.edits import AddRecord, Edit, Relink, ReplaceItem, SetValue
+from riffd.agents.claude.edits import AddRecord, Edit, Relink, ReorderBlocks, ReplaceItem, SetValue
 from riffd.agents.claude.pairing import PairedCall, PairedResult, Round
 from riffd.transcript.times import format_time, parse_time
-from riffd.transcript.values import Json, serialise, string_at, value_at
+from riffd.transcript.values import Json, JsonPath, serialise, string_at, value_at
 
 _INHERITED = ("isSidechain", "userType", "cwd", "sessionId", "version", "gitBranch", "agentId")
 # A last record without a timestamp makes the current client find no conversation.
@@ -83,6 +83,20 @@ def could_give_title(conversation: Conversation, node: Node) -> bool:
     """Clients name a session after its first text from the user. They pass over `isMeta` records, yet send them."""
     first = conversation.title_prompt
     return first is None or conversation.positions[node.uuid] <= conversation.positions[first.uuid]
+
+
+def put_notes(conversation: Conversation, notes: Iterable[tuple[Node, JsonPath, str]]) -> Iterator[Edit]:
+    """In place of blocks. None may become the session's title, so in the first prompt they follow the user's words."""
+    orders: dict[str, list[int]] = {}
+    for node, path, note in notes:
+        place = path
+        if node.is_prompt and path[:-1] == content.CONTENT and could_give_title(conversation, node):
+            if node.uuid not in orders:
+                is_text = [block.get("type") == "text" for block in content.blocks(conversation.read(node))]
+                order = orders[node.uuid] = sorted(range(len(is_text)), key=is_text.__getitem__, reverse=True)
+                yield ReorderBlocks(node, tuple(order)) if any(is_text) else SetValue(node, ("isMeta",), True)
+            place = (*content.CONTENT, orders[node.uuid].index(int(path[-1])))
+        yield ReplaceItem(node, place, (content.text_block(note),))
 
 
 def result_to_text(conversation: Conversation, result: PairedResult, chained: set[Round]) -> tuple[Edit, ...]:

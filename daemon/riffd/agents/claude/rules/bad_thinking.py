@@ -1,7 +1,8 @@
 """A thinking block has no signature, or the conversation ends in the API's error for a thinking block.
 
 Older clients are then refused for good. A signature cannot be checked offline, so a signed block counts only with
-that error. The fix removes the bad block and, since later signatures depend on it, the thinking after it.
+that error. The fix removes the bad block and, since later signatures depend on it, the thinking after it. Thinking
+without text is normal, and goes only when the error asks for text.
 """
 
 import re
@@ -9,7 +10,7 @@ from collections.abc import Iterator
 
 from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
-from riffd.agents.claude.decoding import UNSIGNED_THINKING
+from riffd.agents.claude.decoding import UNSIGNED_THINKING, is_blank
 from riffd.agents.claude.edits import ReplaceItem
 from riffd.agents.claude.rules._logged_error import Located, LoggedError, logged
 from riffd.text import counted
@@ -17,7 +18,7 @@ from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 _ERROR = re.compile(
     r"thinking.{0,120}cannot be modified|Invalid .?(signature|data).? in .?(redacted_)?thinking"
-    r"|bound to a different conversation|thinking\.signature",
+    r"|bound to a different conversation|thinking\.signature|must contain thinking",
     re.DOTALL,
 )
 
@@ -35,7 +36,9 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 def _refused(error: LoggedError) -> Iterator[Finding]:
     thinking = error.blocks(lambda block: block.get("type") in ("thinking", "redacted_thinking"))
-    if thinking:
+    if "must contain thinking" in error.text:
+        yield from _hollow(error, thinking)
+    elif thinking:
         doomed = thinking[thinking.index(_first_bad(error, thinking)) :]
         holds_reasoning = any(error.block(located).get("thinking") for located in doomed)
         yield error.finding(
@@ -47,10 +50,21 @@ def _refused(error: LoggedError) -> Iterator[Finding]:
         )
 
 
+def _hollow(error: LoggedError, thinking: list[Located]) -> Iterator[Finding]:
+    if hollow := [each for each in thinking if each.type == "thinking" and is_blank(error.block(each).get("thinking"))]:
+        yield error.finding(
+            hollow[0].node.line,
+            f"The API refused a thinking block that has no text (the error is on line {error.node.line}).",
+            f"remove {counted(len(hollow), 'empty thinking block')}",
+            (ReplaceItem(located.node, located.path) for located in hollow),
+            None,
+        )
+
+
 def _first_bad(error: LoggedError, thinking: list[Located]) -> Located:
     unsigned = [each for each in thinking if each.type == "thinking" and not error.block(each).get("signature")]
     latest = [each for each in thinking if each.turn == thinking[-1].turn and "latest assistant" in error.text]
     return (unsigned or latest or error.named(thinking) or thinking)[0]
 
 
-RULE = Rule("bad-thinking", 110, find, (Severity.BLOCKS_RESUME,), "Remove it", (Risk.DISCARDS_CONTENT,))
+RULE = Rule("bad-thinking", 110, find, (Severity.BLOCKS_RESUME,), "Remove it", (Risk.DISCARDS_CONTENT,), cures=_ERROR)

@@ -11,7 +11,7 @@ from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import BLANK_TEXT, Node, is_blank
 from riffd.agents.claude.edits import DropRecord, Edit, ReplaceItem
-from riffd.agents.claude.rules._logged_error import logged
+from riffd.agents.claude.rules._logged_error import ends_in
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.values import Json, string_at
 
@@ -19,7 +19,7 @@ _ERROR = re.compile(r"text content blocks must|cache_control cannot be set for e
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    proven = logged(conversation, _ERROR) is not None
+    proven = ends_in(conversation, _ERROR)
     for node in conversation.messages if proven else conversation.flagged(BLANK_TEXT):
         if edits := tuple(_removals(node, conversation.read(node), proven)):
             is_all_there_is = len(conversation.messages) == 1
@@ -37,4 +37,4 @@ def _removals(node: Node, record: Json, proven: bool) -> Iterator[Edit]:
                 yield ReplaceItem(node, path)
 
 
-RULE = Rule("blank-text", 230, find, (Severity.BLOCKS_RESUME,), "Remove the block")
+RULE = Rule("blank-text", 230, find, (Severity.BLOCKS_RESUME,), "Remove the block", cures=_ERROR)

@@ -12,6 +12,7 @@ from itertools import accumulate
 from riffd.agents.claude.breaks import Break, Cause
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.edits import Relink
+from riffd.agents.claude.refusals import UNPAIRED
 from riffd.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
@@ -61,4 +62,5 @@ RULE = Rule(
     (Severity.LOSES_HISTORY, Severity.BLOCKS_RESUME, Severity.MINOR),
     "Link it to the record before it",
     (Risk.CARRIED_ON, Risk.MAY_BE_REWIND),
+    cures=UNPAIRED,
 )

@@ -7,6 +7,7 @@ A `logicalParentUuid` that was never written is healthy: no resume follows it.
 
 from collections.abc import Iterator
 
+from riffd.agents.claude.compaction import Fault
 from riffd.agents.claude.conversation import Conversation
 from riffd.text import counted
 from riffd.transcript.issues import Finding, Rule, Severity
@@ -18,6 +19,8 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         return
     if conversation.live and not conversation.messages:
         return  # Its summary is yet to be written.
+    if (found := conversation.bad_compaction) is not None and found.fault is Fault.NO_SUMMARY:
+        return  # The summary is what it names.
     if missing := conversation.graph.missing_preserved:
         message = f"The compaction names {counted(len(missing), 'record')} to keep that the file does not hold."
         yield Finding(boundary.uuid, boundary.line, message)

@@ -4,6 +4,7 @@ The API refuses that from older clients. The current client drops the second cal
 The fix gives the later call and its result a fresh id.
 """
 
+import re
 from collections.abc import Iterator
 
 from riffd.agents.claude.conversation import Conversation
@@ -11,6 +12,8 @@ from riffd.agents.claude.rules._renaming import rename
 from riffd.agents.claude.rules.duplicate_response import is_copy
 from riffd.text import shown
 from riffd.transcript.issues import Finding, Rule, Severity
+
+_ERROR = re.compile(r"ids must be unique|duplicate tool_use|tool use concurrency")
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -20,4 +23,4 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             yield Finding(f"{call.node.uuid}/{call.ordinal}", call.node.line, message, rename(conversation, call))
 
 
-RULE = Rule("duplicate-call-id", 160, find, (Severity.BLOCKS_RESUME,), "Give the later call a fresh id")
+RULE = Rule("duplicate-call-id", 160, find, (Severity.BLOCKS_RESUME,), "Give the later call a fresh id", cures=_ERROR)

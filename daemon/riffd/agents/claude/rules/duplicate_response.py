@@ -13,6 +13,7 @@ from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import Node
 from riffd.agents.claude.edits import DropRecord, Edit, ReplaceItem
 from riffd.agents.claude.pairing import PairedCall, Round
+from riffd.agents.claude.refusals import UNPAIRED
 from riffd.agents.claude.rules._logged_error import risk_to_thinking
 from riffd.text import shown
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
@@ -73,4 +74,12 @@ def _remove_copies(conversation: Conversation, original: Round, copy: Round) -> 
     return tuple(edits), last
 
 
-RULE = Rule("duplicate-response", 150, find, (Severity.BLOCKS_RESUME,), "Remove the copy", (Risk.INVALIDATES_THINKING,))
+RULE = Rule(
+    "duplicate-response",
+    150,
+    find,
+    (Severity.BLOCKS_RESUME,),
+    "Remove the copy",
+    (Risk.INVALIDATES_THINKING,),
+    cures=re.compile(f"{ERROR.pattern}|{UNPAIRED.pattern}", re.IGNORECASE),
+)

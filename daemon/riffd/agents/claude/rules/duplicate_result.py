@@ -5,6 +5,7 @@ and the real output comes later. The fix keeps the real result over a placeholde
 placeholders go, and different real output stays as text that is labelled as tool output.
 """
 
+import re
 from collections.abc import Iterator
 
 from riffd.agents.claude import content
@@ -15,6 +16,8 @@ from riffd.agents.claude.pairing import PairedCall, PairedResult, Round
 from riffd.agents.claude.rules._placing import result_to_text
 from riffd.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
+
+_ERROR = re.compile(r"must have a single result|unexpected .?tool_use_id|tool use concurrency")
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -52,4 +55,6 @@ def result_to_keep(conversation: Conversation, call: PairedCall) -> PairedResult
     return min(call.results, key=rank)
 
 
-RULE = Rule("duplicate-result", 190, find, (Severity.BLOCKS_RESUME,), "Keep the real result, else the first")
+RULE = Rule(
+    "duplicate-result", 190, find, (Severity.BLOCKS_RESUME,), "Keep the real result, else the first", cures=_ERROR
+)

@@ -3,6 +3,7 @@
 The API refuses every request that holds one. The fix gives it a line which says that the tool gave no details.
 """
 
+import re
 from collections.abc import Iterator
 
 from riffd.agents.claude import content
@@ -12,6 +13,7 @@ from riffd.agents.claude.edits import SetValue
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 _NO_DETAILS = "[riffd: the tool reported an error and gave no details.]"
+_ERROR = re.compile(r"content cannot be empty if")
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -24,4 +26,4 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         yield Finding(node.uuid, node.line, "The error result is empty.", Fix("give it a line of text", edits))
 
 
-RULE = Rule("empty-error-result", 250, find, (Severity.BLOCKS_RESUME,), "Give it a line of text")
+RULE = Rule("empty-error-result", 250, find, (Severity.BLOCKS_RESUME,), "Give it a line of text", cures=_ERROR)

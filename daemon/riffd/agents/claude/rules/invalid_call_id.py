@@ -4,6 +4,7 @@ Other providers write such ids, and the API then refuses every request. The fix 
 result, and adds a hash so that no two cleaned ids collide.
 """
 
+import re
 from collections.abc import Iterator
 
 from riffd.agents.claude.conversation import Conversation
@@ -11,6 +12,8 @@ from riffd.agents.claude.decoding import INVALID_ID, VALID_ID
 from riffd.agents.claude.rules._renaming import rename
 from riffd.text import shown
 from riffd.transcript.issues import Finding, Rule, Severity
+
+_ERROR = re.compile(r"\btool_use(\.|_)id: ")
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -20,4 +23,6 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             yield Finding(f"{call.node.uuid}/{call.ordinal}", call.node.line, message, rename(conversation, call))
 
 
-RULE = Rule("invalid-call-id", 170, find, (Severity.BLOCKS_RESUME,), "Clean the id in the call and its result")
+RULE = Rule(
+    "invalid-call-id", 170, find, (Severity.BLOCKS_RESUME,), "Clean the id in the call and its result", cures=_ERROR
+)

@@ -10,6 +10,7 @@ from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import RIFFD_KEY
 from riffd.agents.claude.edits import Edit, ReplaceItem
 from riffd.agents.claude.pairing import PairedCall, PairedResult, Round
+from riffd.agents.claude.refusals import UNPAIRED
 from riffd.agents.claude.rules._placing import add_to_round, result_record
 from riffd.agents.claude.rules.duplicate_result import result_to_keep
 from riffd.text import shown
@@ -40,4 +41,4 @@ def _moved(conversation: Conversation, call: PairedCall, result: PairedResult) -
     return {**(record if len(content.blocks(record)) == 1 else {}), **moved, RIFFD_KEY: {"moved": result.node.uuid}}
 
 
-RULE = Rule(_NAME, 200, find, (Severity.BLOCKS_RESUME,), "Move it behind its call")
+RULE = Rule(_NAME, 200, find, (Severity.BLOCKS_RESUME,), "Move it behind its call", cures=UNPAIRED)

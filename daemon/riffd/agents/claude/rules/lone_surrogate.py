@@ -4,6 +4,7 @@ That is not valid Unicode, and the API refuses every request from an older clien
 place, as the current client does when it loads the file. Inside signed thinking that voids the signature.
 """
 
+import re
 from collections.abc import Iterator
 
 from riffd.agents.claude import content
@@ -13,6 +14,8 @@ from riffd.agents.claude.edits import SetValue
 from riffd.text import SURROGATE, encodable
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 from riffd.transcript.values import JsonPath, has_lone_surrogate
+
+_ERROR = re.compile(r"surrogate|not valid JSON")
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -37,5 +40,11 @@ def _mend(value: object, path: JsonPath) -> Iterator[tuple[JsonPath, object]]:
 
 
 RULE = Rule(
-    "lone-surrogate", 180, find, (Severity.BLOCKS_RESUME,), "Replace it with U+FFFD", (Risk.INVALIDATES_THINKING,)
+    "lone-surrogate",
+    180,
+    find,
+    (Severity.BLOCKS_RESUME,),
+    "Replace it with U+FFFD",
+    (Risk.INVALIDATES_THINKING,),
+    cures=_ERROR,
 )

@@ -55,4 +55,6 @@ def _unknown_outcome(call: PairedCall) -> Json:
     return {"type": "tool_result", "tool_use_id": call.id, "is_error": True, "content": UNKNOWN_OUTCOME}
 
 
-RULE = Rule(_NAME, 220, find, (Severity.MINOR,), "Add a result of unknown outcome", (Risk.INVALIDATES_THINKING,))
+RULE = Rule(
+    _NAME, 220, find, (Severity.MINOR,), "Add a result of unknown outcome", (Risk.INVALIDATES_THINKING,), cures=_ERROR
+)

@@ -10,6 +10,7 @@ from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.edits import ReplaceItem
 from riffd.agents.claude.pairing import PairedResult, Round
+from riffd.agents.claude.refusals import UNPAIRED
 from riffd.agents.claude.rules._placing import result_to_text
 from riffd.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
@@ -38,4 +39,4 @@ def _call_may_be_elsewhere(conversation: Conversation, result: PairedResult) -> 
     return conversation.live and parent_unwritten and result.node is conversation.messages[-1]
 
 
-RULE = Rule("orphan-result", 210, find, (Severity.BLOCKS_RESUME,), "Keep its output as labelled text")
+RULE = Rule("orphan-result", 210, find, (Severity.BLOCKS_RESUME,), "Keep its output as labelled text", cures=UNPAIRED)

@@ -8,11 +8,9 @@ Their bytes stay in the archive.
 import re
 from collections.abc import Iterator
 
-from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
-from riffd.agents.claude.edits import Edit, ReorderBlocks, ReplaceItem, SetValue
 from riffd.agents.claude.rules._logged_error import Located, LoggedError, logged
-from riffd.agents.claude.rules._placing import could_give_title
+from riffd.agents.claude.rules._placing import put_notes
 from riffd.text import counted
 from riffd.transcript.issues import Finding, Risk, Rule, Severity
 
@@ -35,7 +33,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             refused[0].node.line,
             f"The API refused an image or a PDF (the error is on line {error.node.line}).",
             f"put a note in place of {counted(len(refused), 'block')}",
-            _replace(conversation, refused),
+            put_notes(conversation, ((each.node, each.path, _note(each)) for each in refused)),
             Risk.DISCARDS_CONTENT,
         )
 
@@ -51,22 +49,16 @@ def _refused(error: LoggedError, media: list[Located]) -> list[Located]:
     return oversized or error.named(untried) or error.named(media) or untried or largest
 
 
-def _replace(conversation: Conversation, refused: list[Located]) -> Iterator[Edit]:
-    """A note must not become the session's title, so in the first prompt it goes behind the user's own words."""
-    orders: dict[str, list[int]] = {}
-    for each in refused:
-        node, path = each.node, each.path
-        if node.is_prompt and path[:-1] == content.CONTENT and could_give_title(conversation, node):
-            if node.uuid not in orders:
-                is_text = [block.get("type") == "text" for block in content.blocks(conversation.read(node))]
-                order = orders[node.uuid] = sorted(range(len(is_text)), key=is_text.__getitem__, reverse=True)
-                yield ReorderBlocks(node, tuple(order)) if any(is_text) else SetValue(node, ("isMeta",), True)
-            path = (*content.CONTENT, orders[node.uuid].index(int(path[-1])))
-        yield ReplaceItem(node, path, (_note(each),))
+def _note(media: Located) -> str:
+    return f"[riffd: the API refused the {media.type} that was here, so it was removed.]"
 
 
-def _note(media: Located) -> object:
-    return content.text_block(f"[riffd: the API refused the {media.type} that was here, so it was removed.]")
-
-
-RULE = Rule("refused-media", 120, find, (Severity.BLOCKS_RESUME,), "Put a note in its place", (Risk.DISCARDS_CONTENT,))
+RULE = Rule(
+    "refused-media",
+    120,
+    find,
+    (Severity.BLOCKS_RESUME,),
+    "Put a note in its place",
+    (Risk.DISCARDS_CONTENT,),
+    cures=_ERROR,
+)

@@ -12,6 +12,7 @@ from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import SALVAGED, Node
 from riffd.agents.claude.edits import DropRecord, Edit, ReplaceItem, SetValue
 from riffd.agents.claude.reading import read_record
+from riffd.agents.claude.refusals import cure, final_refusal
 from riffd.passages import findings
 from riffd.passages.findings import Method
 from riffd.passages.records import RecordRepeats
@@ -42,13 +43,21 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         node = conversation.session.nodes[uuid]
         response = records_of[node.response or uuid]
         if any(_keeps_content(conversation, each, new_blocks.get(each.uuid, {})) for each in response):
-            edits = tuple(_edits(conversation, node, new_blocks[uuid]))
+            edits: tuple[Edit, ...] = tuple(_edits(conversation, node, new_blocks[uuid]))
         else:
             edits = tuple(map(DropRecord, response))  # The API refuses a response that is only thinking.
+            edits += tuple(_refusal_overcome(conversation, response[0]))
         message = f"A response repeats {repeat.length:,} characters (stage {repeat.stage}, method {repeat.method})."
         fix = Fix("remove the repeated text", edits, Risk.DISCARDS_CONTENT)
         # Until the breaks are mended, an original may be cut off.
         yield Finding(uuid, node.line, message, None if conversation.breaks else fix)
+
+
+def _refusal_overcome(conversation: Conversation, answer: Node) -> Iterator[Edit]:
+    """Without the answer that followed it, a refusal would read as the conversation's last words."""
+    end = conversation.positions[answer.uuid]
+    if (refusal := final_refusal(conversation.source, conversation.nodes[:end])) is not None:
+        yield cure(refusal.node)
 
 
 def _exact_repeats(conversation: Conversation) -> dict[str, list[findings.Finding]]:

@@ -10,14 +10,13 @@ from collections.abc import Iterator
 from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import Node
-from riffd.agents.claude.edits import Edit, ReplaceItem
-from riffd.agents.claude.rules._logged_error import Located, LoggedError, logged
+from riffd.agents.claude.edits import Edit
+from riffd.agents.claude.rules._logged_error import Located, logged
 from riffd.agents.claude.rules._placing import chain_in_order
 from riffd.transcript.issues import Finding, Rule, Severity
-from riffd.transcript.values import Json, serialise, string_at
+from riffd.transcript.values import Json, string_at
 
 _ERROR = re.compile(r"corresponding .?(server_tool_use|\w+_tool_result)")
-_ENCRYPTED = re.compile(r'"encrypted_\w+":"[^"]*",?')
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -32,7 +31,12 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     if broken:
         first_of_response = {pair[0].node.response: pair for pair in reversed(broken) if _can_rejoin(pair)}
         edits = [edit for pair in first_of_response.values() for edit in _rejoin(conversation, pair[0].node)]
-        edits += [_as_text(error, half) for pair in broken if not _can_rejoin(pair) for half in pair]
+        edits += [
+            error.as_text(half, "an unpaired server tool block")
+            for pair in broken
+            if not _can_rejoin(pair)
+            for half in pair
+        ]
         message = f"A server tool's call and result are apart (the error is on line {error.node.line})."
         yield error.finding(broken[0][0].node.line, message, "bring them together, or keep them as text", edits, None)
 
@@ -62,11 +66,11 @@ def _rejoin(conversation: Conversation, call: Node) -> list[Edit]:
     return list(chain_in_order(conversation, [*stretch, *nodes[end : end + 1]]))
 
 
-def _as_text(error: LoggedError, half: Located) -> Edit:
-    readable = _ENCRYPTED.sub("", serialise(error.block(half)))
-    return ReplaceItem(
-        half.node, half.path, (content.text_block(f"[riffd: an unpaired server tool block] {readable}"),)
-    )
-
-
-RULE = Rule("split-server-tool", 130, find, (Severity.BLOCKS_RESUME,), "Bring the pair together, or keep it as text")
+RULE = Rule(
+    "split-server-tool",
+    130,
+    find,
+    (Severity.BLOCKS_RESUME,),
+    "Bring the pair together, or keep it as text",
+    cures=_ERROR,
+)

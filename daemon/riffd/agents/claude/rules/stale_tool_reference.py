@@ -36,4 +36,4 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         yield error.finding(stale[0].node.line, message, f"remove {counted(len(stale), 'reference')}", edits, None)
 
 
-RULE = Rule("stale-tool-reference", 140, find, (Severity.BLOCKS_RESUME,), "Remove the reference")
+RULE = Rule("stale-tool-reference", 140, find, (Severity.BLOCKS_RESUME,), "Remove the reference", cures=_ERROR)

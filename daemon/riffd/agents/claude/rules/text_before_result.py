@@ -3,6 +3,7 @@
 The API wants results first, and refuses the request. The fix puts them first and keeps the order of the rest.
 """
 
+import re
 from collections.abc import Iterator
 
 from riffd.agents.claude import content
@@ -10,6 +11,8 @@ from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import TEXT_BEFORE_RESULT
 from riffd.agents.claude.edits import ReorderBlocks
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
+
+_ERROR = re.compile(r"must come first|ids were found without|tool use concurrency")
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -20,4 +23,4 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         yield Finding(node.uuid, node.line, "The message has other content ahead of a result.", fix)
 
 
-RULE = Rule("text-before-result", 240, find, (Severity.BLOCKS_RESUME,), "Put the results first")
+RULE = Rule("text-before-result", 240, find, (Severity.BLOCKS_RESUME,), "Put the results first", cures=_ERROR)

@@ -13,8 +13,10 @@ from collections.abc import Iterator
 from hashlib import sha256
 from itertools import zip_longest
 
+from riffd.agents.claude.breaks import Cause
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import FRAGMENT_TYPE, RIFFD_KEY, SALVAGED
+from riffd.agents.claude.refusals import UNPAIRED
 from riffd.agents.claude.session import BadLine, Flaw
 from riffd.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
@@ -44,13 +46,15 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         if gap.parent is not None
         for number in numbers[bisect_left(numbers, gap.parent.line) : bisect_left(numbers, gap.node.line + 1)]
     }
+    # Once such a prompt has a line of its own, only the fragment tells it from one that was typed again.
+    parentless = {gap.node.line for gap in conversation.breaks if gap.cause is Cause.NULL}
     for bad in bad_lines:
         loses = bad.line in hidden or (bad.flaw is Flaw.TORN and bad.line in lost_links)
         carried_on = bad.line in hidden and conversation.carried_on_without(hidden[bad.line])
         message, risk = _describe(bad), Risk.CARRIED_ON if carried_on else None
         if bad.flaw is Flaw.TORN and any(map(_is_nearly_json, _fragments(conversation.source, bad))):
             message, risk, loses = _NEARLY_JSON, Risk.DISCARDS_CONTENT, True
-        fix = Fix(_summarise(bad), (_salvage(conversation.source, bad),), risk)
+        fix = Fix(_summarise(bad), (_salvage(conversation.source, bad, bad.line in parentless),), risk)
         subject = sha256(conversation.source.read(bad.offset, min(bad.size, _KEY_BYTES)).rstrip(b"\r")).hexdigest()
         yield Finding(subject, bad.line, message, fix, Severity.LOSES_HISTORY if loses else Severity.MINOR)
 
@@ -84,20 +88,21 @@ def _summarise(bad: BadLine) -> str:
     return "keep any text in a record that clients ignore" if bad.flaw is Flaw.TORN else "remove the line"
 
 
-def _salvage(source: Source, bad: BadLine) -> Splice:
+def _salvage(source: Source, bad: BadLine, is_evidence: bool) -> Splice:
     end = bad.offset + bad.size
     ending = b"\r\n" if source.read(end - 1, 1) == b"\r" else b"\n"
     lines: list[bytes] = []
     for fragment, span in zip_longest(_fragments(source, bad), bad.whole):
-        lines += _kept(fragment)
+        lines += _kept(fragment, is_evidence)
         if span is not None:
             lines.append(escaped(source.read(*span)) if bad.flaw is Flaw.UNESCAPED else source.read(*span))
     return Splice(bad.offset, min(end + 1, source.size) - bad.offset, b"".join(line + ending for line in lines))
 
 
-def _kept(fragment: bytes) -> Iterator[bytes]:
+def _kept(fragment: bytes, is_evidence: bool) -> Iterator[bytes]:
     for part in HOLE.split(fragment):
-        if not _SAYS_NOTHING.fullmatch(text := part.decode(errors="replace").strip("\0 \t\r\ufeff")):
+        text = part.decode(errors="replace").strip("\0 \t\r\ufeff")
+        if (text and is_evidence) or not _SAYS_NOTHING.fullmatch(text):
             yield serialise({"type": FRAGMENT_TYPE, RIFFD_KEY: {"made": _NAME}, "text": text}).encode()
 
 
@@ -110,4 +115,5 @@ RULE = Rule(
     "Join or salvage every whole record, and keep the rest as text",
     (Risk.CARRIED_ON, Risk.DISCARDS_CONTENT),
     needs_every_line=False,
+    cures=UNPAIRED,
 )

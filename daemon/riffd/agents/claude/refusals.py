@@ -1,0 +1,118 @@
+"""The API's refusal of a conversation, as clients log it, and the rules that account for one."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+from msgspec import structs
+
+from riffd.agents.claude import content
+from riffd.agents.claude.decoding import API_ERROR, RIFFD_KEY, SALVAGED, Node
+from riffd.agents.claude.edits import SetValue
+from riffd.text import encodable, gist, printable
+from riffd.transcript.issues import Issue, Report, Rule, Severity
+from riffd.transcript.source import Source
+from riffd.transcript.values import JSON_DECODER, Json, string_at, value_at
+
+UNPAIRED = re.compile(r"ids were found without|tool use concurrency|unexpected .?tool_use_id|orphaned tool_result")
+"""A call or a result came without its partner, for which there are many causes."""
+
+_REFUSING_STATUSES = (400, 413, 422)
+_STATUS = re.compile(r"\s*(?:API Error(?: \([^)]*\))?:?\s*)?([1-5]\d\d)\b")
+# Clients put some refusals in their own words, and older ones log nothing else of them.
+_OWN_WORDS = re.compile(
+    r"(prompt|input|conversation) (is )?too long|request[ _]too[ _]large|invalid_request_error|\b(image|PDF)\b",
+    re.IGNORECASE,
+)
+_ACCOUNT = re.compile(
+    r"credit balance|usage limit|extra usage|spend(ing)? limit|(organization|account) (has been|is) disabled"
+    r"|consumer terms|only authorized for use|(invalid|unknown) model|model identifier is invalid",
+    re.IGNORECASE,
+)
+_QUOTED_CHARACTERS = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    node: Node
+    text: str
+    """All that the client logged of it."""
+    is_cured: bool
+    """A repair has removed its cause, and no request has been made since."""
+
+    @property
+    def is_about_the_account(self) -> bool:
+        return _ACCOUNT.search(self.text) is not None
+
+    @property
+    def quoted(self) -> str:
+        """The API's own sentence, where the client kept it."""
+        words = self.text
+        with suppress(ValueError, RecursionError):
+            body, _ = JSON_DECODER.raw_decode(words, words.index("{"))
+            words = string_at(body, "error", "message") or string_at(body, "message") or words
+        return f"“{printable(encodable(gist(words, _QUOTED_CHARACTERS)))}”"
+
+
+def cure(error: Node) -> SetValue:
+    return SetValue(error, (RIFFD_KEY,), {"cured": True})
+
+
+def final_refusal(source: Source, nodes: Sequence[Node]) -> Refusal | None:
+    """The last refusal since the model's last words. An outage that came after it does not make it go away."""
+    for node in takewhile(lambda node: not node.is_from_model, reversed(nodes)):
+        # A compaction may preserve the very error that it cured.
+        if node.flags & API_ERROR and not (nodes[0].type == "system" and node.order < nodes[0].order):
+            record = content.read(source, node)
+            said = content.text_of(value_at(record, *content.CONTENT))
+            details = string_at(record, "errorDetails") or ""
+            if _is_refusal(record, said, details):
+                return Refusal(node, f"{said} {details}".strip(), RIFFD_KEY in record)
+    return None
+
+
+def _is_refusal(record: Json, said: str, details: str) -> bool:
+    """As against a rate limit, an overload, a failed sign-in or a network error."""
+    if isinstance(status := record.get("apiErrorStatus"), int):
+        return status in _REFUSING_STATUSES
+    if match := _STATUS.match(said) or _STATUS.match(details):
+        return int(match[1]) in _REFUSING_STATUSES
+    return _OWN_WORDS.search(f"{said} {details}") is not None
+
+
+def account_for(refusal: Refusal, report: Report, rules: Sequence[Rule]) -> Report:
+    """The issues that explain the refusal take the place of the general one, and their fixes mark it as cured."""
+    general = {rule.name for rule in rules if rule.is_symptom}
+    curing = {rule.name for rule in rules if rule.cures is not None and rule.cures.search(refusal.text)}
+    # A minor case of a rule that knows worse ones is no cause.
+    worse = {rule.name for rule in rules if len(rule.severities) > 1}
+    causes = [i for i in report.issues if i.rule in curing and not (i.severity is Severity.MINOR and i.rule in worse)]
+    if not causes:
+        return report
+    keys = {issue.key for issue in causes}
+    to_mark = () if refusal.node.flags & SALVAGED else {report.fixes[key] for key in keys & report.fixes.keys()}
+    marked = {fix: replace(fix, edits=(*fix.edits, cure(refusal.node))) for fix in to_mark}
+
+    def reworded(issue: Issue) -> Issue:
+        said = f" The API said: {refusal.quoted}" if issue is causes[0] else ""
+        return structs.replace(issue, severity=Severity.BLOCKS_RESUME, message=issue.message + said)
+
+    return replace(
+        report,
+        issues=tuple(reworded(i) if i.key in keys else i for i in report.issues if i.rule not in general),
+        fixes={key: marked.get(fix, fix) for key, fix in report.fixes.items()},
+    )
+
+
+def last_accepted(source: Source, chain: Sequence[Node]) -> Node | None:
+    """Where a conversation can end so that it holds only what the API took, and the plain answer that it gave."""
+    last = next((node for node in reversed(chain) if node.is_from_model), None)
+    if last is None or last.order < chain[0].order:
+        return None
+    response = [node for node in chain if node is last or (last.response and node.response == last.response)]
+    kinds = {string_at(block, "type") for node in response for block in content.blocks(content.read(source, node))}
+    if "text" in kinds and kinds <= {"text", "thinking", "redacted_thinking"}:
+        return last
+    return next((node for node in reversed(chain[: chain.index(response[0])]) if node.is_sent), None)

@@ -1,0 +1,24 @@
+"""The last compaction's summary is an API error, or is empty.
+
+The client took it for the summary, so the model knows nothing of what came before. The fix removes the compaction
+and brings that history back. It is unsafe, since the session was compacted for a reason and may no longer fit.
+"""
+
+from collections.abc import Iterator
+
+from riffd.agents.claude.compaction import Fault, without_boundary
+from riffd.agents.claude.conversation import Conversation
+from riffd.agents.claude.edits import DropRecord
+from riffd.text import counted
+from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    found = conversation.bad_compaction
+    if found is not None and found.fault is Fault.ERROR_FOR_A_SUMMARY and (summary := found.summary) is not None:
+        fix = Fix("undo the compaction", (*without_boundary(conversation, found), DropRecord(summary)), Risk.CARRIED_ON)
+        message = f"An error, or nothing, stands in for the summary of {counted(found.messages, 'message')}."
+        yield Finding(summary.uuid, summary.line, message, fix)
+
+
+RULE = Rule("failed-summary", 44, find, (Severity.LOSES_HISTORY,), "Undo the compaction", (Risk.CARRIED_ON,))
