@@ -76,7 +76,8 @@ class Transcript:
         return self.node("assistant", message=message, **fields)
 
     def api_error(self, message):
-        return self.assistant(f"API Error: 400 {message}", model="<synthetic>", tokens=0, isApiErrorMessage=True)
+        status = 529 if message == "overloaded" else 400
+        return self.assistant(f"API Error: {status} {message}", model="<synthetic>", tokens=0, isApiErrorMessage=True)
 
     def compact(self, **metadata):
         logical = self.last["uuid"]

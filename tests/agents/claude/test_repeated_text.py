@@ -150,3 +150,12 @@ def test_a_recorded_stream_cut_is_left_with_its_text_once(client):
 def test_no_public_transcript_loses_text():
     rules = {rule for path in PUBLIC.rglob("*.jsonl") for rule in plan_for(path.read_bytes()).rules}
     assert "repeated-text" not in rules
+
+
+def test_a_refusal_that_the_removed_copy_overcame_does_not_come_back():
+    transcript = answering(prose(1))
+    transcript.api_error("unheard of")
+    transcript.assistant(prose(1))
+    source = BytesSource(after := repaired(transcript))
+    assert after.count(b'"type":"assistant"') == 2
+    assert INSPECTOR.read(source).check(source).issues == ()
