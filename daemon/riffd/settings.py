@@ -83,6 +83,20 @@ class DuplicateSettings(Section):
     alert_min_responses: Annotated[int, Field(ge=1)] = 5
 
 
+class SyncSettings(Section):
+    paths: dict[str, str] = {}
+    keep_days: Annotated[Amount, Field(gt=0, le=36500)] = 90
+    poll_seconds: Annotated[Amount, Field(gt=0)] = 1
+
+    @field_validator("paths")
+    @classmethod
+    def _be_absolute(cls, folders: dict[str, str]) -> dict[str, str]:
+        for folder in (*folders, *folders.values()):
+            if not (folder.startswith(("/", "~/")) or folder == "~"):
+                raise ValueError(f"{folder!r} must start with / or ~/")
+        return folders
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="RIFFD_", env_nested_delimiter="__", extra="forbid", frozen=True)
 
@@ -100,6 +114,7 @@ class Settings(BaseSettings):
     archive: ArchiveSettings = ArchiveSettings()
     reads: ReadSettings = ReadSettings()
     duplicates: DuplicateSettings = DuplicateSettings()
+    sync: SyncSettings = SyncSettings()
 
     @field_validator("watch")
     @classmethod

@@ -1,0 +1,1 @@
+"""Moves archived versions between one person's machines, sealed, through a SurrealDB server."""
