@@ -69,7 +69,13 @@ def remove_unfinished(folder: StrPath) -> None:
 
 
 def write_durably(
-    path: StrPath, parts: Iterable[bytes], *, replace: bool = True, sync: bool = True, scratch: StrPath | None = None
+    path: StrPath,
+    parts: Iterable[bytes],
+    *,
+    replace: bool = True,
+    sync: bool = True,
+    scratch: StrPath | None = None,
+    mtime: float | None = None,
 ) -> None:
     """Readers see the old file or the whole new one. Without `sync`, a power cut may bring back the old one.
 
@@ -81,12 +87,14 @@ def write_durably(
         with opened(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
             for part in parts:
                 write_all(descriptor, part)
+            if mtime is not None:
+                os.utime(descriptor, (mtime, mtime))
             if sync:
                 os.fsync(descriptor)
         if replace:
             os.replace(temporary, path)
         else:
-            _rename_to_new(temporary, path)
+            rename_to_new(temporary, path)
     except BaseException:
         remove(temporary)
         raise
@@ -94,7 +102,7 @@ def write_durably(
         flush(folder or ".")
 
 
-def _rename_to_new(source: StrPath, path: StrPath) -> None:
+def rename_to_new(source: StrPath, path: StrPath) -> None:
     try:
         os.link(source, path)
     except OSError as error:

@@ -1,5 +1,6 @@
-"""Where riffd keeps its files."""
+"""Where riffd keeps its files, and how one path relates to another."""
 
+import os
 from pathlib import Path
 
 import platformdirs
@@ -17,3 +18,24 @@ def shipped_file(folder: str, name: str) -> Path:
     """A file from the top of the repository. The wheel has a copy, and an editable install does not."""
     packaged = Path(__file__).parent / "data" / name
     return packaged if packaged.is_file() else Path(__file__).parents[2] / folder / name
+
+
+def home() -> str:
+    return os.path.realpath(os.path.expanduser("~"))
+
+
+def is_below(path: str, folder: str) -> bool:
+    """Or the folder itself."""
+    return path.startswith(folder) and (path[len(folder) : len(folder) + 1] in "/" or folder == "/")
+
+
+def moved(path: str, old: str, new: str) -> str | None:
+    """Where a path is once the folder `old` is `new`. None if that does not affect it."""
+    if not is_below(path, old) or (is_below(new, old) and is_below(path, new)):
+        return None
+    return os.path.normpath(f"{new.rstrip('/')}/{path[len(old) :]}")
+
+
+def was_removed(folder: str) -> bool:
+    """Not merely out of reach, as one on another machine or on a disk that is not mounted is."""
+    return not os.path.isdir(folder) and (is_below(folder, home()) or os.path.isdir(os.path.dirname(folder)))

@@ -118,12 +118,17 @@ class Settings(BaseSettings):
 
     @field_validator("watch")
     @classmethod
-    def _resolve(cls, folders: list[Path]) -> list[Path]:
-        resolved = [Path(os.path.realpath(os.path.expanduser(f))) for f in folders or cls.default_folders()]
-        for folder in resolved:
+    def _be_folders(cls, folders: list[Path]) -> list[Path]:
+        absolute = [Path(os.path.expanduser(folder)).absolute() for folder in folders or cls.default_folders()]
+        for folder in absolute:
             if folder.exists() and not folder.is_dir():
                 raise ValueError(f"{folder} is not a folder")
-        return list(dict.fromkeys(resolved))
+        return list(dict.fromkeys(absolute))
+
+    @property
+    def folders(self) -> list[Path]:
+        """Where `watch` leads now. Its symlinks may be pointed elsewhere."""
+        return list(dict.fromkeys(Path(os.path.realpath(folder)) for folder in self.watch))
 
     @staticmethod
     def default_folders() -> list[Path]:

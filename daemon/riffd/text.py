@@ -7,6 +7,7 @@ from itertools import takewhile
 from operator import eq
 from typing import Final
 
+UUID: Final = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 SURROGATE: Final = re.compile("[\ud800-\udfff]")
 # C0 and C1 controls, the bidirectional overrides, line separators, and bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

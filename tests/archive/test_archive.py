@@ -221,6 +221,8 @@ async def test_a_new_session_where_a_forgotten_one_began_keeps_its_undo_data(hom
     moved = move_to_a_worktree(home, path)
     await service.catch_up()
     await about(service, "forget", moved)
+    moved.unlink()
+    await about(service, "lift", moved)
     repair = await repair_id(service, home.write(broken_chain(), path.name))
     await undo(await start_service(), repair)
     assert path.read_bytes() == bytes(broken_chain())

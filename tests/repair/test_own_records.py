@@ -224,3 +224,39 @@ def test_a_daemon_whose_data_folder_is_deleted_starts_again_with_sound_records(h
     assert path.read_bytes() == bytes(turns())
     assert home.riffd("status").code == 0
     assert daemon.ask("verify")["problems"] == []
+
+
+async def test_a_damaged_last_frame_is_kept_when_nothing_else_has_its_bytes(home, start_service):
+    service, path = await start_service(), home.write(turns(1))
+    await service.catch_up()
+    append(path, later_turns(8))
+    await service.catch_up()
+    await start_service(close=True)
+    path.unlink()
+    only(home, "archive/*/index.json").write_bytes(b"")
+    flip(copy := only(home, "archive/*/1.zst"), -2)
+    damaged = copy.read_bytes()
+    assert ("archive", False) in await verdicts(await start_service())
+    assert only(home, "archive/*/1.damaged-*").read_bytes() == damaged
+
+
+async def test_a_copy_is_healed_from_a_transcript_that_has_moved(home, start_service):
+    path = home.write(turns())
+    await (await start_service()).catch_up()
+    flip(only(home, "archive/*/1.zst"))
+    moved = home.project.rename(home.projects / "-home-dev-shop")
+    await (service := await start_service()).catch_up()
+    shutil.rmtree(moved)
+    assert await exported(service, path.stem, version=1) == bytes(turns())
+
+
+async def test_pruning_spares_the_only_copy_of_messages_that_were_cut(home, start_service):
+    service, path = await start_service(archive={"max_days": 1e-9}), home.write(turns(4))
+    await service.catch_up()
+    regrown = turns(1)
+    regrown._count = 100
+    for number in range(5, 12):
+        regrown.turn(number)
+    path.write_bytes(bytes(regrown))
+    await service.catch_up()
+    assert await exported(service, path, version=1) == bytes(turns(4))

@@ -6,6 +6,7 @@ import pytest
 
 from tests.acting import fix, status
 from tests.builder import broken_chain, call, killed_in_a_call, turns
+from tests.home import wait_for
 from tests.judging import fixed, rules_in
 
 RUNNING = bytes(killed_in_a_call())
@@ -24,7 +25,10 @@ async def test_an_unfinished_end_is_left_to_a_client_that_was_never_seen(home, s
 
 
 async def test_it_is_damage_after_a_long_while(home, start_service, monkeypatch):
-    service, path = await start_service(), arrive(home, RUNNING)
+    service, started = await start_service(), time.time_ns()
+    # A file's clock lags, and only a file that changed under the service has its minor issues repaired.
+    wait_for(lambda: arrive(home, RUNNING).stat().st_ctime_ns > started)
+    path = home.project / "remote.jsonl"
     await service.catch_up()
     tomorrow = time.time() + 86400
     monkeypatch.setattr(time, "time", lambda: tomorrow)

@@ -153,7 +153,7 @@ def clock(monkeypatch):
 
 @pytest.mark.parametrize("force", [False, True])
 async def test_a_file_is_repaired_after_the_clock_was_set_back(home, start_service, clock, force):
-    path, service = home.write(broken_chain()), await start_service(quiet_seconds=0.05)
+    path, service = home.write(broken_chain(), age=0), await start_service(quiet_seconds=0.05)
     await perform(service, "fix", {"targets": [str(path)], "cwd": "/", "force": force})
     assert path.read_bytes() == fixed(broken_chain())
 

@@ -3,6 +3,7 @@ import pytest
 from riffd.sessions.places import kind_of, owner_of
 from riffd.sessions.scope import Scope
 from riffd.transcript.agent import Kind
+from tests.builder import SESSION
 
 
 @pytest.mark.parametrize(
@@ -16,7 +17,19 @@ from riffd.transcript.agent import Kind
         ("/p/s.orphaned-17-ab.jsonl", Kind.SIDE_FILE, "/p/s.jsonl"),
         ("/p/s.jsonl.superseded-17", Kind.SIDE_FILE, "/p/s.jsonl"),
         ("/subagents/projects/p/s.jsonl", Kind.TRANSCRIPT, None),
-        ("/p/memory/notes.md", None, None),
+        ("/p/memory/notes.md", Kind.SIDE_FILE, None),
+        ("/-p/memory/topics/log.jsonl", Kind.SIDE_FILE, None),
+        ("/memory/projects/p/s.jsonl", Kind.TRANSCRIPT, None),
+        ("/workflows/p/s.jsonl", Kind.TRANSCRIPT, None),
+        (f"/{SESSION}/tool-results/projects/p/s.jsonl", Kind.TRANSCRIPT, None),
+        ("/p/s/tool-results/pdf-1/page-1.jpg", Kind.SIDE_FILE, "/p/s.jsonl"),
+        ("/p/s/workflows/scripts/run.js", Kind.SIDE_FILE, "/p/s.jsonl"),
+        ("/p/s/subagents/workflows/run/journal.jsonl", Kind.SIDE_FILE, "/p/s.jsonl"),
+        (f"/p/{SESSION}/workflows/run/log.jsonl", Kind.SIDE_FILE, f"/p/{SESSION}.jsonl"),
+        (f"/c/file-history/{SESSION}/0a1b@v1", Kind.SIDE_FILE, None),
+        (f"/c/tasks/{SESSION}/1.json", Kind.SIDE_FILE, None),
+        ("/c/plans/calm-green-fox.md", Kind.SIDE_FILE, None),
+        ("/p/notes.md", None, None),
         ("/p/.riffd-0123.old", None, None),
     ],
 )

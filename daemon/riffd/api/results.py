@@ -55,6 +55,7 @@ class Undone(TypedDict):
     repairs: list[ChangeView]
     skipped: list[Refusal]
     exact: NotRequired[bool]
+    moved: NotRequired[list["MovedSession"]]
 
 
 class Unfixed(Refusal):
@@ -96,6 +97,7 @@ class SessionView(TypedDict):
     on_disk: bool
     archive_only: bool
     versions: list[VersionView]
+    copies: list[str]
 
 
 class Sessions(TypedDict):
@@ -133,6 +135,40 @@ class Restored(TypedDict):
     fuller_version: int | None
     restored: list[str]
     resume: str
+    project: str | None
+    dry_run: bool
+
+
+class RestoredMany(TypedDict):
+    dry_run: bool
+    sessions: list[Restored]
+    skipped: list[Refusal]
+
+
+MovedFile = TypedDict("MovedFile", {"from": str, "to": str})
+MovedSession = TypedDict("MovedSession", {"session": str, "from": str, "to": str, "files": int})
+
+
+class Unmoved(Refusal):
+    session: str | None
+
+
+class Moved(TypedDict):
+    id: str | None
+    old: str
+    new: str
+    dry_run: bool
+    moved: list[MovedSession]
+    memory: list[MovedFile]
+    skipped: list[Unmoved]
+    notes: list[str]
+
+
+class MissingProject(TypedDict):
+    project: str
+    sessions: int
+    moved_to: str | None
+    command: str | None
 
 
 class Exported(TypedDict):
@@ -189,6 +225,7 @@ class Explanation(Located):
     after_fix: Prospect | None
     after_unsafe_fix: Prospect | None
     branches: list[BranchView]
+    move: NotRequired[str | None]
     resume: str
 
 
@@ -241,6 +278,7 @@ class Status(Totals):
     folders: list[dict[str, str]]
     observing: list[Refusal]
     exclude: list[Exclusion]
+    missing_projects: list[MissingProject]
     bytes_read: int
     database: DatabaseView
     archive: dict[str, Any]

@@ -1,8 +1,10 @@
 """Answers requests through the daemon, or else from a service of its own that stays open between them."""
 
+import asyncio
 import json
 import os
 import time
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any
@@ -13,6 +15,7 @@ from anyio import to_thread
 from riffd import logs, paths
 from riffd.api import client
 from riffd.api.dispatch import perform
+from riffd.errors import RiffdError
 from riffd.service.data_folder import BusyError
 from riffd.service.service import Service, open_service
 from riffd.sessions.configured import load_settings
@@ -23,6 +26,8 @@ _STARTING_SECONDS = 30
 _IDLE_SECONDS = 2.0
 _LONGEST_USE_SECONDS = 10.0
 _TURN_SECONDS = 0.15
+
+OnProgress = Callable[[int, int], None]
 
 
 class Standalone:
@@ -46,6 +51,17 @@ class Standalone:
                 if not busy.by_daemon or time.monotonic() > deadline:
                     raise
                 await anyio.sleep(0.05)
+
+    async def report_progress(self, on_progress: OnProgress) -> None:
+        while True:
+            await anyio.sleep(_TURN_SECONDS)
+            with suppress(RiffdError):
+                if self._service is None:
+                    done, total = await to_thread.run_sync(client.ask_daemon, "progress")
+                else:
+                    done, total = await perform(self._service, "progress", {})
+                if total:
+                    on_progress(done, total)
 
     async def pulse(self) -> str:
         """Changes when the pages do. It never takes the lock, so an open page keeps nothing else waiting."""
@@ -87,11 +103,15 @@ class Standalone:
             await self._stack.aclose()
 
 
-def ask_once(operation: str, arguments: dict[str, object]) -> Any:
+def ask_once(operation: str, arguments: dict[str, object], on_progress: OnProgress | None = None) -> Any:
     async def ask() -> object:
+        standalone = Standalone()
+        reporting = asyncio.create_task(standalone.report_progress(on_progress)) if on_progress else None
         try:
-            return await (standalone := Standalone()).ask(operation, **arguments)
+            return await standalone.ask(operation, **arguments)
         finally:
+            if reporting is not None:
+                reporting.cancel()
             await standalone.close()
 
     logs.configure("warning")

@@ -7,16 +7,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from riffd.api.results import ChangeView, IssueView, Page, SessionCard, SessionView, Snippet
+from riffd.api.results import ChangeView, IssueView, MissingProject, Moved, Page, SessionCard, SessionView, Snippet
 from riffd.errors import RiffdError, describe
 from riffd.repair.diff import unified_diff
 from riffd.repair.editor import replay
-from riffd.repair.journal import Change, Journal
+from riffd.repair.journal import Change, Journal, Move
+from riffd.repair.move_plan import MovePlan
 from riffd.sessions.catalog import Catalog
+from riffd.sessions.copies import Copies
 from riffd.sessions.entry import Entry
 from riffd.sessions.lookup import find_path
+from riffd.sessions.projects import Projects, is_gone
 from riffd.sessions.scope import Scope
+from riffd.transcript.agent import Kind
 from riffd.transcript.issues import Issue
+from riffd.transcript.summary import Summary
 from riffd.transcript.times import format_time, time_at
 
 
@@ -38,7 +43,48 @@ def issue_view(path: str, issue: Issue) -> IssueView:
     }
 
 
-def change_view(change: Change, journal: Journal) -> ChangeView:
+def moved_view(move_id: str | None, old: str, new: str, plan: MovePlan, dry_run: bool, notes: list[str]) -> Moved:
+    return {
+        "id": move_id,
+        "old": old,
+        "new": new,
+        "dry_run": dry_run,
+        "moved": [
+            {"session": each.session, "from": each.files[0][0], "to": each.files[0][1], "files": len(each.files)}
+            for each in plan.transfers
+            if each.session is not None
+        ],
+        "memory": [{"from": a, "to": b} for each in plan.transfers if each.session is None for a, b in each.files],
+        "skipped": [{"session": left.session, "path": left.path, "reason": left.reason} for left in plan.left],
+        "notes": notes,
+    }
+
+
+def _move_view(move: Move, journal: Journal) -> ChangeView:
+    """It has the project's folder for a path, and no bytes to hash."""
+    reason = f"The project moved from {move.old} to {move.new}."
+    return {
+        "id": move.id,
+        "kind": "undo" if move.undoes else "move",
+        "path": move.new,
+        "rules": ["move"],
+        "at": format_time(move.at),
+        "actor": "cli",
+        "messages_back": 0,
+        "undoes": move.undoes,
+        "undone_by": journal.undone.get(move.id),
+        "hash_before": "",
+        "hash_after": "",
+        "operations": [
+            {"rule": "move", "line": 1, "reason": reason, "action": "move {} to {}".format(*transfer.files[0])}
+            for transfer in move.transfers
+        ],
+    }
+
+
+def change_view(change: Change | Move, journal: Journal) -> ChangeView:
+    if isinstance(change, Move):
+        return _move_view(change, journal)
     return {
         "id": change.id,
         "kind": change.kind,
@@ -62,9 +108,40 @@ class Known:
     catalog: Catalog
     journal: Journal
     scope: Scope
+    copies: Copies
+    projects: Projects
 
     def path_of(self, wanted: str, cwd: str) -> str:
-        return find_path(self.catalog, self.scope, wanted, cwd)
+        return find_path(self.catalog, self.scope, self.copies, wanted, cwd)
+
+    def placed(self, path: str, summary: Summary) -> Summary:
+        """With the project that the session is in now."""
+        return (self.catalog.at(path) or Entry(key="", path=path, kind=Kind.TRANSCRIPT)).placed(summary)
+
+    def missing_projects(self, only: str | None = None) -> list[MissingProject]:
+        """Those with a known new place first. It looks at the user's folders, so call it off the event loop."""
+        by_project: dict[str, list[Entry]] = {only: []} if only else {}
+        for entry in filter(lambda entry: entry.is_main, self.catalog.sessions()):
+            project = entry.summary.project
+            if project and (project == only if only else entry.on_disk and self.scope.covers(entry.path)):
+                by_project.setdefault(project, []).append(entry)
+        gone = {project: entries for project, entries in sorted(by_project.items()) if is_gone(project)}
+        places = self.projects.new_places(gone)
+        return [
+            {
+                "project": project,
+                "sessions": len(gone[project]),
+                "moved_to": places.get(project),
+                "command": shlex.join(["riffd", "move", project, places[project]]) if project in places else None,
+            }
+            for project in sorted(gone, key=lambda project: project not in places)
+        ]
+
+    def new_place(self, project: str | None) -> str | None:
+        return next((each["moved_to"] for each in self.missing_projects(project)), None) if project else None
+
+    def move_command(self, project: str | None) -> str | None:
+        return next((each["command"] for each in self.missing_projects(project)), None) if project else None
 
     def fuller_version(self, entry: Entry | None, messages: int) -> int | None:
         return entry.fuller_version(messages, self.journal.rewritten(entry.key)) if entry else None
@@ -86,6 +163,7 @@ class Known:
                 {"version": v.number, "size": v.size, "messages": v.messages, "saved_at": time_view(v.saved_at)}
                 for v in entry.versions
             ],
+            "copies": [copy.path for copy in self.copies.folded_into(entry)],
         }
 
     def card(self, entry: Entry, snippets: Sequence[Snippet] = ()) -> SessionCard:
@@ -109,7 +187,7 @@ class Known:
 
     @cached_property
     def _names(self) -> Counter[str]:
-        return Counter(entry.name for entry in self.catalog.entries.values())
+        return Counter(entry.name for entry in self.copies.listed())
 
     def repair_card(self, change: Change) -> Page:
         entry = self.catalog.entries.get(change.key)
@@ -121,7 +199,9 @@ class Known:
             "undo": f"riffd undo {change.id}" if can_undo else None,
         }
 
-    def with_diff(self, change: Change) -> ChangeView:
+    def with_diff(self, change: Change | Move) -> ChangeView:
+        if isinstance(change, Move):
+            return {**change_view(change, self.journal), "diff": ""}
         try:
             with replay(self.catalog, change) as result:
                 return {**change_view(change, self.journal), "diff": "\n".join(unified_diff(change.path, result))}

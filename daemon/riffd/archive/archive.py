@@ -22,7 +22,7 @@ from riffd.archive.frames import (
     DamagedArchiveError,
     StoredVersion,
     compress,
-    decompress,
+    compress_all,
     open_version,
     survey,
 )
@@ -186,15 +186,16 @@ class Archive(Generic[_M]):
             ):
                 self._list(entry, listed := replace(found, messages=self.count_messages(entry, found)))
             if status.st_size > found.stored == (listed or _NOTHING).stored:
-                self._cut_off(path, found.stored)
+                self._cut_off(entry, path, found)
 
-    def _cut_off(self, path: Path, stored: int) -> None:
-        """A crash leaves part of one frame. More than that is damage, and may hold intact frames."""
+    def _cut_off(self, entry: _M, path: Path, intact: Version) -> None:
+        """A crash leaves part of one frame, whose bytes the file still has. Anything else may be their last trace."""
+        is_in_the_file = os.path.isfile(entry.path) and os.path.getsize(entry.path) > intact.size
         with path.open("rb") as file:
-            file.seek(stored)
-            if zstandard.FRAME_HEADER in file.read()[1:]:
+            file.seek(intact.stored)
+            if not is_in_the_file or zstandard.FRAME_HEADER in file.read()[1:]:
                 self.set_aside(path)
-        os.truncate(path, stored) if stored else durable.remove(path)
+        os.truncate(path, intact.stored) if intact.stored else durable.remove(path)
 
     def set_aside(self, path: Path) -> None:
         shutil.copy(path, aside := path.with_suffix(f".damaged-{time.time_ns():x}"))
@@ -281,16 +282,12 @@ class Archive(Generic[_M]):
             return False
         return self.starts_with(entry, version, version.size, version.sha256)
 
-    def save_patch(self, entry: _M, change_id: str, data: bytes) -> None:
+    def save_patch(self, entry: _M, change_id: str, parts: Iterable[bytes]) -> None:
         """Keep the bytes that a repair writes. They may quote the conversation, so the journal cannot."""
-        durable.write_durably(self._patch_path(entry.key, change_id), [compress(data)], scratch=self.folder)
+        durable.write_durably(self._patch_path(entry.key, change_id), compress_all(parts), scratch=self.folder)
 
-    def patch(self, entry: _M, change_id: str) -> bytes:
-        path = self._patch_path(entry.key, change_id)
-        try:
-            return decompress(path.read_bytes())
-        except (FileNotFoundError, zstandard.ZstdError):
-            raise DamagedArchiveError(path, "is missing or corrupt") from None
+    def open_patch(self, entry: _M, change_id: str, size: int) -> AbstractContextManager[StoredVersion]:
+        return open_version(self._patch_path(entry.key, change_id), _NOTHING, size)
 
     def patch_ids(self, entry: _M) -> list[str]:
         return [path.stem.removeprefix("patch-") for path in (self.folder / entry.key).glob("patch-*.zst")]

@@ -2,7 +2,7 @@
 
 import os
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -26,6 +26,13 @@ class DamagedArchiveError(RiffdError):
 def compress(data: bytes) -> bytes:
     """One frame with a checksum. Plain `zstd` reads any number of them in a row."""
     return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(data)
+
+
+def compress_all(parts: Iterable[bytes]) -> Iterator[bytes]:
+    """The same, for more than fits in memory."""
+    frame = zstandard.ZstdCompressor(level=1, write_checksum=True).compressobj()
+    yield from map(frame.compress, parts)
+    yield frame.flush()
 
 
 def decompress(frames: bytes) -> bytes:

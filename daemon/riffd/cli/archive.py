@@ -1,16 +1,16 @@
-"""Commands for the archive: sessions, restore, export, forget."""
+"""Commands for the archive: sessions, export, forget."""
 
 import os
 import sys
 
 import click
 
-from riffd.api.results import Erased, Located, Restored, Sessions
+from riffd.api.results import Erased, Located, Sessions
 from riffd.cli import completion, output
 from riffd.cli.output import Part, ago, json_option, say, short_path, short_session
 from riffd.text import counted, size_in_words
 
-_version_option = click.option(
+version_option = click.option(
     "--version", type=click.IntRange(1), metavar="N", help="This version, not the newest that holds messages."
 )
 
@@ -58,32 +58,11 @@ def _show_sessions(result: Sessions, archived: bool, versions: bool) -> None:
 
 @click.command()
 @click.argument("session", shell_complete=completion.sessions)
-@_version_option
-@click.option("--force", is_flag=True, help="Replace a transcript that exists. It stays in the archive.")
-@json_option
-def restore(session: str, version: int | None, force: bool, as_json: bool) -> None:
-    """Bring a session back from the archive, with its side files."""
-    result = output.ask("restore", session=session, cwd=output.working_folder(), version=version, force=force)
-    output.show(result, as_json, _show_restored)
-
-
-def _show_restored(result: Restored) -> None:
-    for path in result["restored"]:
-        say(("Restored ", "bold green"), short_path(path))
-    if not result["restored"]:
-        say(f"{short_path(result['path'])} is already there, as archived.")
-    if fuller := result["fuller_version"]:
-        say((f"Version {fuller} holds more messages. `--version {fuller} --force` restores that one.", "yellow"))
-    say("Resume it with: ", (result["resume"], "cyan"))
-
-
-@click.command()
-@click.argument("session", shell_complete=completion.sessions)
 @click.option(
     "-f", "--format", "form", type=click.Choice(["jsonl", "markdown", "md"]), help="[default: jsonl, or by -o]"
 )
 @click.option("-o", "--output", "destination", type=click.Path(dir_okay=False), help="A new file, instead of stdout.")
-@_version_option
+@version_option
 @click.option("--from-database", is_flag=True, help="The session's last repaired bytes, from the database alone.")
 def export(session: str, form: str | None, destination: str | None, version: int | None, from_database: bool) -> None:
     """Write a session as exact JSONL or as readable Markdown."""

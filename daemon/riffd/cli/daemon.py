@@ -5,10 +5,12 @@ import sys
 
 import click
 
-from riffd.api.results import ChangeView, Exclusion, Status
+from riffd.api.results import ChangeView, Exclusion, MissingProject, Status
 from riffd.cli import output
 from riffd.cli.output import Part, View, ago, json_option, say, short_path, short_session
 from riffd.text import counted, size_in_words
+
+_PROJECTS_SHOWN = 3
 
 
 @click.command()
@@ -51,12 +53,12 @@ def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> 
     if service is None:
         say("It was stopped before it had caught up. `riffd repairs` lists any repairs that it made.", stderr=True)
         return 130
-    sessions = service.catalog.sessions()
+    sessions = service.copies.listed()
     repairs = sum(change.at.timestamp() >= service.backlog.started_at for change in service.journal.changes.values())
     issues = sum(len(entry.issues) for entry in sessions)
     summary = f"{counted(len(sessions), 'session')}, {counted(repairs, 'repair')}, {counted(issues, 'open issue')}."
     output.show({"sessions": len(sessions), "repairs": repairs, "issues_open": issues}, as_json, lambda _: say(summary))
-    missing = [folder for folder in settings.watch if not folder.exists()]
+    missing = [folder for folder in settings.folders if not folder.exists()]
     for folder in missing:
         say(f"{folder} does not exist.", stderr=True)
     return 2 if service.scheduler.failed or service.store.problem or (watch and missing) else 0
@@ -99,6 +101,7 @@ def _show_status(status: Status) -> None:
     if more:
         waiting.append([f"and {more:,} more; `riffd scan` lists them"])
     _section("Not repaired yet", waiting)
+    _section("Projects whose folder is gone", _missing_lines(status.get("missing_projects", [])))
     _section("Latest repairs", [_repair_line(repair) for repair in status["latest_repairs"]])
 
 
@@ -129,6 +132,18 @@ def _exclusion_line(exclusion: Exclusion) -> list[Part]:
     names = [os.path.basename(folder) for folder in exclusion["folders"]]
     where = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
     return [f"{exclusion['entry']}: ", f"{counted(exclusion['files'], 'file')} in {where}" if names else "nothing"]
+
+
+def _missing_lines(projects: list[MissingProject]) -> list[list[Part]]:
+    shown = projects[: max(_PROJECTS_SHOWN, sum(each["command"] is not None for each in projects))]
+    lines: list[list[Part]] = []
+    for each in shown:
+        place = f"{short_path(each['project'])} ({counted(each['sessions'], 'session')})"
+        lines.append([place, ": ", (each["command"], "cyan")] if each["command"] else [place])
+    if any(each["command"] is None for each in projects):
+        more = f"and {len(projects) - len(shown):,} more. " if len(projects) > len(shown) else ""
+        lines.append([(f"{more}If one has moved, `riffd move OLD NEW` takes its sessions along.", "dim")])
+    return lines
 
 
 def _repair_line(repair: ChangeView) -> list[Part]:
@@ -162,7 +177,7 @@ def install(as_json: bool) -> None:
     script = os.path.abspath(sys.argv[0])
     is_script = os.path.basename(script) == "riffd" and os.access(script, os.X_OK)
     with output.progress("Scanning", None) as advance:
-        scanned = scan_places([str(folder) for folder in settings.watch if folder.exists()], settings, advance)
+        scanned = scan_places([str(folder) for folder in settings.folders if folder.exists()], settings, advance)
     would_repair = [
         file.path
         for file in scanned

@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 
 from riffd import __version__
-from riffd.cli import archive, checking, daemon, database, duplicates, reads, repairing, viewing
+from riffd.cli import archive, checking, daemon, database, duplicates, placing, reads, repairing, viewing
 from riffd.errors import RiffdError, describe
 from riffd.text import printable_lines
 
@@ -21,7 +21,7 @@ _SECTIONS = {
         repairing.undo,
         checking.rules,
     ],
-    "The archive": [archive.sessions, archive.restore, archive.export, archive.forget],
+    "The archive": [archive.sessions, placing.restore, placing.move, archive.export, archive.forget],
     "Repetition": [reads.waste, reads.hook, duplicates.duplicates],
     "Look around": [viewing.dashboard, viewing.search, viewing.metrics, viewing.demo],
     "The database": [database.query, database.verify, database.rebuild],

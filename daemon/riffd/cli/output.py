@@ -94,6 +94,13 @@ def ask(operation: str, **arguments: object) -> Any:
         return client.ask(operation, **arguments)
 
 
+def ask_with_progress(label: str, operation: str, **arguments: object) -> Any:
+    from riffd.api.standalone import ask_once
+
+    with progress(label, None) as advance:
+        return ask_once(operation, arguments, advance if sys.stderr.isatty() else None)
+
+
 @contextmanager
 def progress(label: str, total: int | None) -> Iterator[Callable[[int, int], None]]:
     """Yields a function that takes the bytes done and the total. Quick work, or no terminal, shows nothing."""

@@ -58,7 +58,7 @@ def _hunks(result: Patched) -> Iterator[tuple[int, list[bytes], list[bytes]]]:
             yield hunk(end)
             old, shift, growth = [], shift + growth, 0
     if splices:
-        added = b"".join(splice.data for splice in reversed(splices)).lstrip(b"\r\n")
+        added = b"".join(bytes(splice.data) for splice in reversed(splices)).lstrip(b"\r\n")
         yield number + 1, [], [line for _, line in lines(BytesSource(added))]
 
 

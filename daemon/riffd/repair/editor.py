@@ -15,7 +15,7 @@ from riffd.repair.journal import Change, Content, Journal, Outcome, now
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.transcript.issues import Issue
-from riffd.transcript.source import BytesSource, Patched, Splice, digest
+from riffd.transcript.source import CHUNK_BYTES, BytesSource, Excerpt, Patched, Splice, digest
 from riffd.watch.tailer import OpenFile, open_file
 
 
@@ -29,6 +29,7 @@ class Proposal:
     issues: Sequence[Issue] = ()
     messages_back: int = 0
     undoes: str | None = None
+    moved: tuple[str, str] | None = None
 
 
 Propose = Callable[[OpenFile], Proposal | None]
@@ -58,7 +59,7 @@ class Editor:
             change = self._describe(entry, file, before, proposal, actor)
             try:
                 durable.write_durably(self._writing_note, [f"{entry.key}\0{change.id}\0{entry.path}".encode()])
-                self.catalog.save_patch(entry, change.id, b"".join(splice.data for splice in proposal.result.splices))
+                self.catalog.save_patch(entry, change.id, proposal.result.inserted())
                 writing.write_beside(file, proposal.result)
                 self._write(file, change, proposal.result, why_live)
             finally:
@@ -68,7 +69,7 @@ class Editor:
     def _describe(self, entry: Entry, file: OpenFile, before: Content, proposal: Proposal, actor: str) -> Change:
         result = proposal.result
         return Change(
-            id=_change_id(self._origin, self.journal.chain.head, entry.path, before.sha256),
+            id=change_id(self._origin, self.journal.chain.head, entry.path, before.sha256),
             kind="undo" if proposal.undoes else "repair",
             actor=actor,
             at=now(),
@@ -82,6 +83,7 @@ class Editor:
             issues=tuple(proposal.issues),
             messages_back=proposal.messages_back,
             undoes=proposal.undoes,
+            moved=proposal.moved,
         )
 
     def _write(self, file: OpenFile, change: Change, result: Patched, why_live: Callable[[], str | None]) -> None:
@@ -104,8 +106,9 @@ class Editor:
         entry = self.catalog.entries.get(change.key)
         inserted = b"\0"
         if entry is not None and change.only_appends:
-            with suppress(DamagedArchiveError):  # The file's own hash still tells whether it was written.
-                inserted = self.catalog.patch(entry, change.id)
+            # If it is damaged, the file's own hash still tells whether it was written.
+            with suppress(DamagedArchiveError), self.catalog.open_patch(entry, change.id, change.inserted) as patch:
+                inserted = patch.read(0, patch.size)
         if applied := writing.was_written(change, inserted):
             writing.finish(change, again=True)
         self.journal.record(Outcome(change.id, applied))
@@ -124,13 +127,13 @@ class Editor:
 
     def _tidy(self) -> None:
         try:
-            key, change_id, path = self._writing_note.read_text().split("\0")
+            key, noted_id, path = self._writing_note.read_text().split("\0")
         except (FileNotFoundError, ValueError):
             return
-        if change_id not in self.journal.unfinished:
+        if noted_id not in self.journal.unfinished:
             writing.remove_leftovers(path)
-            if change_id not in self.journal.changes:
-                self.catalog.drop_patch(key, change_id)
+            if noted_id not in self.journal.changes:
+                self.catalog.drop_patch(key, noted_id)
         os.unlink(self._writing_note)
 
 
@@ -141,14 +144,17 @@ def replay(catalog: Catalog, change: Change) -> Iterator[Patched]:
     version = entry and entry.version(change.version)
     if entry is None or (version is None and change.before.size):
         raise RiffdError(f"the archive no longer holds the original of {change.id}: it was forgotten, or lost")
-    inserted, splices, position = catalog.patch(entry, change.id), [], 0
-    for offset, removed, added in change.splices:
-        splices.append(Splice(offset, removed, inserted[position : position + added]))
-        position += added
-    with catalog.open(entry, version, change.before.size) if version else nullcontext(BytesSource(b"")) as original:
+    with (
+        catalog.open_patch(entry, change.id, change.inserted) as patch,
+        catalog.open(entry, version, change.before.size) if version else nullcontext(BytesSource(b"")) as original,
+    ):
+        splices, position = [], 0
+        for offset, removed, added in change.splices:
+            data = Excerpt(patch, range(position, position := position + added))
+            splices.append(Splice(offset, removed, data if added > CHUNK_BYTES else bytes(data)))
         yield Patched(original, splices)
 
 
-def _change_id(*parts: str) -> str:
+def change_id(*parts: str) -> str:
     # A first letter lets SurrealQL take the id unquoted.
     return "r" + sha256("\0".join(parts).encode()).hexdigest()[:11]

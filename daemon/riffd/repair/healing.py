@@ -17,7 +17,7 @@ from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import kind_of
 from riffd.transcript.agent import Kind
-from riffd.transcript.source import Source
+from riffd.transcript.source import Source, chunks
 from riffd.watch.tailer import open_file
 
 _KEY = re.compile(r"([\w-]*)\.[0-9a-f]{8}")
@@ -76,6 +76,7 @@ class Healer:
             if catalog.read_index(entry.key, path.name) is None and (path.exists() or entry.verified_at):
                 self._note(f"{path} was damaged, and is written again", healed=True)
         catalog.recover_unlisted(entry)
+        self.in_doubt = {doubted for doubted in self.in_doubt if doubted[0] != entry.key}
         changes = [change for change in self._journal.of(entry.key) if change.id not in self._journal.damaged]
         unlisted = {c.version: c for c in changes if c.version and entry.version(c.version) is None}
         originals = [Version(n, c.before.size, 0, c.before.sha256, c.at.timestamp()) for n, c in unlisted.items()]
@@ -112,9 +113,11 @@ class Healer:
         if self._can_replay(change):
             return True
         for source in self._sources_of(entry, change.after):
-            inserted, shift = b"", 0
+            spans, shift = [], 0
             for offset, removed, added in change.splices:
-                inserted, shift = inserted + source.read(offset + shift, added), shift + added - removed
+                spans.append((offset + shift, offset + shift + added))
+                shift += added - removed
+            inserted = (data for span in spans for data in chunks(source, *span))
             self._catalog.save_patch(entry, change.id, inserted)
             break
         if is_healed := self._can_replay(change):

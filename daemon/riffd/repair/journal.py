@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -14,7 +14,7 @@ from msgspec import Struct
 from riffd.damage_log import DamageLog
 from riffd.errors import RiffdError
 from riffd.repair.chain import Chain, Line
-from riffd.sessions.places import original_of, owner_of
+from riffd.sessions.places import conversation_of, is_main, is_same_file, is_shared, original_of, owner_of
 from riffd.transcript.issues import Issue
 from riffd.transcript.operation import Operation
 
@@ -43,6 +43,12 @@ class Change(Struct, frozen=True, tag="change"):
     issues: tuple[Issue, ...]
     messages_back: int = 0
     undoes: str | None = None
+    moved: tuple[str, str] | None = None
+    """The old and the new working directory, if it only tells the client of that."""
+
+    @property
+    def inserted(self) -> int:
+        return sum(added for _, _, added in self.splices)
 
     @property
     def rules(self) -> list[str]:
@@ -57,6 +63,27 @@ class Change(Struct, frozen=True, tag="change"):
         return all(offset == self.before.size for offset, _, _ in self.splices)
 
 
+class Transfer(Struct, frozen=True):
+    """The files of one session, or a project's memory, and where each goes."""
+
+    session: str | None
+    project: str
+    new_project: str
+    files: tuple[tuple[str, str], ...]
+    """A session's transcript comes first."""
+
+
+class Move(Struct, frozen=True, tag="move"):
+    """Recorded before its first step. Each step can be repeated, so an interrupted one is simply run again."""
+
+    id: str
+    at: datetime
+    old: str
+    new: str
+    transfers: tuple[Transfer, ...]
+    undoes: str | None = None
+
+
 class Outcome(Struct, frozen=True, tag="outcome"):
     id: str
     applied: bool
@@ -69,11 +96,18 @@ class Forgotten(Struct, frozen=True, tag="forgotten"):
     paths: tuple[str, ...]
 
     def covers(self, path: str) -> bool:
-        """The session's own files, a sync tool's copies of them, and the session once it has moved."""
-        path = original_of(path) or path
-        owner = owner_of(path) or path
+        """Also a session without a unique id that has moved since, which only its name tells."""
+        owner = owner_of(path := original_of(path) or path) or path
         has_moved = os.path.basename(owner) == os.path.basename(self.path) and not os.path.lexists(self.path)
-        return owner == self.path or path in self.paths or has_moved
+        is_own = path in self.paths and not is_shared(path)
+        return is_own or reaches(self.path, path) or (has_moved and is_main(self.path))
+
+
+def reaches(forgotten: str, path: str) -> bool:
+    """Forgetting a file means every copy of it, and forgetting a main transcript the whole conversation."""
+    if is_main(forgotten):
+        return conversation_of(forgotten) == conversation_of(path)
+    return is_same_file(forgotten, original_of(path) or path)
 
 
 class Lifted(Struct, frozen=True, tag="lifted"):
@@ -98,7 +132,7 @@ class Noted(Struct, frozen=True, tag="noted"):
     items: tuple[Any, ...]
 
 
-Fact = Change | Outcome | Forgotten | Lifted | Pruned | Noted
+Fact = Change | Move | Outcome | Forgotten | Lifted | Pruned | Noted
 
 
 class Journal:
@@ -111,6 +145,10 @@ class Journal:
         self.changes: dict[str, Change] = {}
         """Those that were applied, oldest first."""
         self.unfinished: dict[str, Change] = {}
+        self.moves: dict[str, Move] = {}
+        self.unfinished_moves: dict[str, Move] = {}
+        self.trail: dict[str, Change | Move] = {}
+        """The changes and the moves, in the order in which they were finished."""
         self.called_off: set[str] = set()
         self.damaged: set[str] = set()
         """Changes whose entry fails its hash. They are shown, and never acted on."""
@@ -126,6 +164,7 @@ class Journal:
         self._damage = damage
         self._check_owner = check_owner
         self._by_key: dict[str, list[Change]] = defaultdict(list)
+        self._forgotten_by: dict[object, list[Forgotten]] = {}
         self._notes: dict[tuple[str, str], list[Any]] = defaultdict(list)
         self._lock = threading.RLock()
         for line in self.chain.lines:
@@ -141,6 +180,17 @@ class Journal:
     def standing(self, key: str) -> list[Change]:
         """The entry's repairs that have not been undone."""
         return [repair for repair in self.repairs(key) if repair.id not in self.undone]
+
+    def undone_issues(self, keys: Iterable[str]) -> set[str]:
+        """The keys of the issues whose repair was undone in any of these entries."""
+        undone = (repair for key in keys for repair in self.repairs(key) if repair.id in self.undone)
+        return {issue.key for repair in undone for issue in repair.issues}
+
+    def is_forgotten(self, path: str) -> bool:
+        if not self.forgotten:
+            return False
+        labels = _labels(original_of(path) or path)
+        return any(each.covers(path) for label in labels for each in self._forgotten_by.get(label, ()))
 
     def rewritten(self, key: str) -> set[int]:
         """The entry's versions that a change has ended."""
@@ -164,9 +214,9 @@ class Journal:
                 if self._damage is not None:
                     self._damage.note("journal", message, healed=not any(self.chain.faults()))
 
-    def find(self, wanted: str) -> Change:
+    def find(self, wanted: str) -> Change | Move:
         wanted = wanted.removeprefix("repair:").strip("`⟨⟩")
-        matches = [change for change in self.changes.values() if wanted and change.id.startswith(wanted)]
+        matches = [change for change in self.trail.values() if wanted and change.id.startswith(wanted)]
         if not matches:
             hint = next(self.chain.faults(), "`riffd repairs` lists them")
             raise RiffdError(f"there is no repair {wanted!r}; {hint}")
@@ -188,21 +238,34 @@ class Journal:
             self._apply(fact)
             self._apply(Outcome(fact.id, applied=True))
         elif isinstance(fact, Forgotten):
-            self.forgotten.append(fact)  # The session stays out, and nothing is deleted on a doubtful word.
+            self._forget(fact)  # The session stays out, and nothing is deleted on a doubtful word.
         return None
+
+    def _forget(self, forgotten: Forgotten) -> None:
+        self.forgotten.append(forgotten)
+        for label in {label for path in (forgotten.path, *forgotten.paths) for label in _labels(path)}:
+            self._forgotten_by.setdefault(label, []).append(forgotten)
 
     def _apply(self, fact: Fact) -> None:
         match fact:
             case Change():
                 self.unfinished[fact.id] = fact
+            case Move():
+                self.unfinished_moves[fact.id] = fact
+            case Outcome() if (move := self.unfinished_moves.pop(fact.id, None)) is not None:
+                self.moves[move.id] = self.trail[move.id] = move
+                if move.undoes is not None:
+                    self.undone[move.undoes] = move.id
             case Forgotten():
-                self.forgotten.append(fact)
+                self._forget(fact)
                 self.times_forgotten += 1
                 self.erased_keys.update(fact.keys)
             case Noted():
                 self._notes[fact.key, fact.topic] += fact.items
             case Lifted():
-                self.forgotten = [each for each in self.forgotten if each.path != fact.path]
+                kept, self.forgotten, self._forgotten_by = self.forgotten, [], {}
+                for each in (each for each in kept if each.path != fact.path):
+                    self._forget(each)
             case Pruned():
                 self.pruned.update(fact.versions)
                 self.erased_keys.update(fact.keys)
@@ -210,10 +273,15 @@ class Journal:
                 self.unfinished.pop(fact.id, None)
                 self.called_off.add(fact.id)
             case Outcome() if (change := self.unfinished.pop(fact.id, None)) is not None:
-                self.changes[change.id] = change
+                self.changes[change.id] = self.trail[change.id] = change
                 self._by_key[change.key].append(change)
                 if change.undoes is not None:
                     self.undone[change.undoes] = change.id
+
+
+def _labels(path: str) -> set[object]:
+    """One of these is the same for any two paths of which a forget of one can cover the other."""
+    return {path, conversation_of(path), os.path.basename(owner_of(path) or path)}
 
 
 _decode_fact = msgspec.json.Decoder(Fact).decode

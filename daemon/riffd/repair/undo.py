@@ -1,5 +1,7 @@
 """Works out how to take a repair back."""
 
+from itertools import takewhile
+
 from riffd.agents import agent_of
 from riffd.errors import RiffdError
 from riffd.repair.editor import Proposal, replay
@@ -24,11 +26,27 @@ def check_undoable(journal: Journal, repair: Change) -> None:
         raise CannotUndoError(f"repair {repair.id} is already undone")
 
 
-def propose_undo(catalog: Catalog, journal: Journal, repair: Change, current: Source) -> Proposal:
-    """The original bytes, followed by whatever has been appended since the repair."""
+def propose_undo(
+    catalog: Catalog, journal: Journal, repair: Change, current: Source, holder: str | None = None
+) -> Proposal:
+    """`holder` is the key of the copy that `current` is, if another. What moves have changed since stays changed."""
     check_undoable(journal, repair)
+    if starts_with(current, repair.after):
+        return Proposal(Patched(current, _inverse(catalog, journal, repair, current)), repair.issues, undoes=repair.id)
+    since = takewhile(lambda change: change is not repair, reversed(journal.standing(holder or repair.key)))
+    moves, agent, result = [change.moved for change in since if change.moved], agent_of(repair.path), Patched(current)
+    for old, new in moves:
+        result = result.then(agent.relocate(result, new, old))
+    result = result.then(_inverse(catalog, journal, repair, result))
+    for old, new in reversed(moves):
+        result = result.then(agent.relocate(result, old, new))
+    return Proposal(result, repair.issues, undoes=repair.id)
+
+
+def _inverse(catalog: Catalog, journal: Journal, repair: Change, current: Source) -> list[Splice]:
+    """They give the original bytes, followed by whatever has been appended since the repair."""
     if not starts_with(current, repair.after):
-        if (last := journal.standing(repair.key)[-1]).id != repair.id:
+        if (last := [c for c in journal.standing(repair.key) if not c.moved or c is repair][-1]).id != repair.id:
             raise CannotUndoError(f"a later repair changed the same transcript; undo {last.id} first")
         raise CannotUndoError(
             "the transcript has been rewritten since, so an undo could lose what was written; "
@@ -48,4 +66,4 @@ def propose_undo(catalog: Catalog, journal: Journal, repair: Change, current: So
             if is_unterminated and current.read(repaired.size, 1) != b"\n":
                 splices.append(Splice(repaired.size, 0, b"\n"))
             splices += agent_of(repair.path).keep_later_turns(repaired, current)
-    return Proposal(Patched(current, splices), repair.issues, undoes=repair.id)
+    return splices

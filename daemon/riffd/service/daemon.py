@@ -71,6 +71,7 @@ async def _run(
                 tasks.start_soon(service.scheduler.run)
                 tasks.start_soon(service.worker.run)
                 tasks.start_soon(LiveDamageWatch(service.alerts, service.catalog, service.clients, service.bus).run)
+                tasks.start_soon(service.whereabouts.run)
                 tasks.start_soon(service.verdicts.run)
                 tasks.start_soon(service.detection.run)
                 tasks.start_soon(service.duplicate_rate.run)
@@ -136,11 +137,13 @@ class _Keeper:
 
         def on_change(path: str) -> None:
             loop.call_soon_threadsafe(service.scheduler.on_event, path)
+            if path in service.scope.links or (os.path.dirname(path) in service.scope.folders and os.path.islink(path)):
+                on_doubt()
 
         def on_doubt() -> None:
             loop.call_soon_threadsafe(lambda: self._doubt.set())
 
-        with Watcher(service.scope.folders, on_change, on_doubt) as watcher:
+        with Watcher([], on_change, on_doubt) as watcher:
             await self._tick(watcher)
             logger.info("riffd {} (pid {}) is ready, in {} mode", __version__, os.getpid(), service.settings.mode)
             system.notify_systemd("READY=1")
@@ -162,8 +165,13 @@ class _Keeper:
 
     async def _tick(self, watcher: Watcher) -> None:
         service = self._service
+        if service.scope.is_stale:
+            self._doubt.set()
+        if self._doubt.is_set() and service.scope.refresh():
+            service.follower.find_moved_folders()
+        watcher.watch_only([*service.scope.folders, *service.scope.side_folders])
         watcher.refresh()
-        states = {folder.path: folder.state for folder in watcher.folders}
+        states = {folder.path: folder.state for folder in watcher.folders if folder.path in service.scope.folders}
         for path, state in states.items():
             if state != service.backlog.folder_states.get(path):
                 logger.log("WARNING" if state.startswith("polled") else "INFO", "{} is {}", path, state)

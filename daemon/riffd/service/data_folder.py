@@ -18,7 +18,7 @@ from riffd.errors import RiffdError
 from riffd.repair import chain
 from riffd.store import schema
 
-FORMATS = {"journal": chain.FORMAT, "archive": 1, "schema": schema.VERSION}
+FORMATS = {"journal": chain.FORMAT, "archive": 2, "schema": schema.VERSION}
 _FORMAT_NAMES = ("format.json", "format.spare.json")
 
 

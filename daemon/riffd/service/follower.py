@@ -1,6 +1,7 @@
 """Follows one file: its new bytes go to its agent's checker and to the archive, and what changed goes on the bus."""
 
 import os
+import stat
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -14,7 +15,9 @@ from riffd.archive.archive import Appender
 from riffd.errors import RiffdError
 from riffd.logs import Problems
 from riffd.repair.journal import Journal
+from riffd.service.admission import Admission
 from riffd.service.latency import Latency
+from riffd.service.overwrites import drop_repeat
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
@@ -71,7 +74,8 @@ class Follower:
         self._started_ns = time.time_ns()
         names = [rule.name for rule in all_rules() if rule.name not in self._rules.disabled]
         self._checker = sha256(ascii((__version__, names)).encode()).hexdigest()[:8]
-        self._moves = Moves(self._catalog)
+        self._moves = Moves(self._catalog, self._scope)
+        self.admission = Admission(self._catalog, self._journal, self._scope)
         self.awaiting_clients = {entry.path for entry in self._catalog.entries.values() if entry.awaits_client}
         self._checks_due: dict[str, float] = {}
         """When each file whose last check was quick, or was put off, gets every rule."""
@@ -85,7 +89,7 @@ class Follower:
         """How far the file is ahead of its entry. Zero only if there is nothing to do."""
         entry = self._catalog.at(path)
         if entry is None:
-            return stamp.size if stamp.size and not self._is_forgotten(path) else 0
+            return stamp.size if stamp.size and self.admission.admits(path) else 0
         is_doubted = (entry.edges_only and path not in self._states) or 0 < entry.open_until <= time.time()
         if entry.stamp == stamp and entry.on_disk and entry.checked_with == self._checker and not is_doubted:
             return 0
@@ -102,14 +106,14 @@ class Follower:
             self._states.pop(path, None)
             if os.path.isfile(path) and not os.path.islink(path):
                 raise
-            self._note_gone(path)
+            self.note_gone(path)
 
     def _follow(self, file: OpenFile) -> Iterator[None]:
         path, state = file.path, self._states.get(file.path)
         is_continued = state is not None and state.tail.continues_in(file)
         is_waiting = path in self.awaiting_clients or path in self._checks_due
         if not (self.unread_bytes(path, file.stamp) or is_waiting or (state and not is_continued)):
-            return
+            return None
         entry = self._catalog.at(path) or self._add(file)
         last_number = entry.last_number
         if state is None or not is_continued or (state.checker.is_finished and state.tail.offset < file.size):
@@ -125,9 +129,11 @@ class Follower:
                 self.bytes_read += len(data)
                 if state.tail.offset < file.size:
                     yield
-            entry.summary = state.checker.summarise(file)
+            self._summarise(entry, state.checker, file)
+            if not entry.last_number and entry.is_subagent and self._journal.is_forgotten(entry.owner):
+                return self._catalog.remove(entry.key)  # Only its records tell whose it is.
             if not is_continued and entry.versions and file.size:
-                yield from self._catalog.update(entry, file, state.appender, entry.summary.messages)
+                yield from self._archive(entry, state, file)
                 yield from state.losses.read(
                     self._catalog, entry, entry.versions[:-1], self._journal.rewritten(entry.key)
                 )
@@ -136,28 +142,53 @@ class Follower:
             if is_append:
                 self.latency.observe(time.time() - file.stamp.ctime_ns / 1e9)
         if entry.foreign is None or entry.versions:
-            yield from self._catalog.update(entry, file, state.appender, entry.summary.messages)
+            yield from self._archive(entry, state, file)
         if entry.kind is Kind.TRANSCRIPT:
             self._keep(path, state, file)
-        entry.edges_only = state.has_grown
-        self._save(entry, file.stamp, was_rewritten=0 < last_number < entry.last_number)
+        entry.edges_only, entry.mode = state.has_grown, stat.S_IMODE(file.status.st_mode)
+        return self._save(entry, file.stamp, was_rewritten=0 < last_number < entry.last_number)
+
+    def _summarise(self, entry: Entry, checker: Checker, file: OpenFile) -> None:
+        project, entry.summary = entry.summary.project, entry.placed(checker.summarise(file))
+        if project not in (None, entry.summary.project) and entry.summary.project is not None:
+            entry.home = self._scope.home
+
+    def _archive(self, entry: Entry, state: _State, file: OpenFile) -> Iterator[None]:
+        while True:
+            before = entry.current
+            yield from self._catalog.update(entry, file, state.appender, entry.summary.messages)
+            compared = before.size if before and entry.current and before.number == entry.current.number else 0
+            if not drop_repeat(self._catalog, self._journal, entry, file, compared):
+                return
 
     def _add(self, file: OpenFile) -> Entry:
         path = file.path
         check_name(path)
         kind = self._scope.kind_of(path) or Kind.TRANSCRIPT
         if (entry := self._moves.origin_of(file, kind)) is None:
-            return self._catalog.add(path, kind, self._journal.erased_keys)
+            entry = self._catalog.add(path, kind, self._journal.erased_keys)
+            entry.home, entry.is_named = self._scope.home, self._scope.is_named(path)
+            return entry
         logger.info("{} has moved to {}", entry.path, path)
         for side, new_path in self._moves.left_behind(entry, path):
-            self._move(side, new_path)
-        self._move(entry, path)
+            self.note_moved(side, new_path)
+        self.note_moved(entry, path)
         return entry
 
-    def _move(self, entry: Entry, path: str) -> None:
+    def find_moved_folders(self) -> None:
+        """After a watched folder has moved, so that even a command without a daemon reaches the right file."""
+        for entry, path in self._moves.found_elsewhere():
+            if self._catalog.at(path) is None:
+                self.note_moved(entry, path)
+            else:
+                self.note_gone(entry.path)
+
+    def note_moved(self, entry: Entry, path: str, *, sync: bool = False) -> None:
+        """Without `sync`, a power cut may lose this, and the move is then recognised again."""
         self.drop(entry.path)
         self._catalog.move(entry, path)
-        self._catalog.save(entry, sync=True)
+        entry.is_named, entry.checked_with = self._scope.is_named(path), ""
+        self._catalog.save(entry, sync=sync)
         self._bus.publish(EntryChanged(entry.key))
 
     def _check(self, entry: Entry, state: _State, file: OpenFile, is_append: bool) -> None:
@@ -180,7 +211,7 @@ class Follower:
             affordable_at = state.checked_at + state.check_seconds / _QUIET_CHECK_SHARE
             self._checks_due[path] = max(now + self._settings.quiet_seconds, affordable_at)
         if checker.is_finished:
-            entry.summary = checker.summarise(file)
+            self._summarise(entry, checker, file)
         if report.foreign is not None and entry.foreign is None:
             logger.info("{} is left alone: {}", entry.path, report.foreign)
         elif report.foreign is None and entry.foreign is not None:
@@ -243,6 +274,7 @@ class Follower:
     def _save(self, entry: Entry, stamp: Stamp, *, was_rewritten: bool) -> None:
         entry.stamp, entry.on_disk, entry.checked_with = stamp, True, self._checker
         self._moves.note(entry)
+        self.admission.note(entry)
         self._bus.publish(EntryChanged(entry.key))
         try:
             self._catalog.save(entry, sync=was_rewritten)
@@ -250,12 +282,11 @@ class Follower:
             entry.checked_with = ""  # So that the next look tries again.
             raise
 
-    def _note_gone(self, path: str) -> None:
+    def note_gone(self, path: str) -> None:
         self.drop(path)
         if (entry := self._catalog.at(path)) is None or not entry.on_disk:
             return
         entry.on_disk = entry.awaits_client = False
-        self._moves.note(entry)
         self._publish_issues(entry, ())
         self._catalog.recover_unlisted(entry)
         if entry.last_number:
@@ -263,9 +294,6 @@ class Follower:
         else:
             self._catalog.remove(entry.key)
         self._bus.publish(EntryChanged(entry.key))
-
-    def _is_forgotten(self, path: str) -> bool:
-        return any(forgotten.covers(path) for forgotten in self._journal.forgotten)
 
     def release(self, path: str) -> None:
         """Free the file's state. Its next change is then read from the start."""

@@ -59,11 +59,13 @@ class Scheduler:
             self._work_arrived.set()
 
     async def sweep(self) -> None:
-        """Compare every file with its entry. Gone files come first, since they may have moved, then the newest."""
+        """Compare every file with its entry. The newest come first, and last the gone, which may only have moved."""
         self._sweeps += 1
         try:
+            if self.scope.refresh():
+                self.follower.find_moved_folders()
             seen, behind = set(), []
-            for count, file in enumerate(self.scope.files(self._report_folder), 1):
+            for count, file in enumerate(self.scope.files(self._report_folder, side_files=True), 1):
                 if (stamp := _stamp(file)) is not None and (
                     self._catalog.at(file.path) or self.scope.kind_of(file.path)
                 ):
@@ -72,11 +74,11 @@ class Scheduler:
                         behind.append((-stamp.mtime_ns, file.path, unread))
                 if count % _FILES_PER_PAUSE == 0:
                     await anyio.lowlevel.checkpoint()
+            for _, path, unread in sorted(behind):
+                self.queue(path, unread)
             for entry in list(self._catalog.entries.values()):
                 if entry.on_disk and entry.path not in seen and not os.path.isfile(entry.path):
                     self.queue(entry.path)
-            for _, path, unread in sorted(behind):
-                self.queue(path, unread)
         finally:
             self._sweeps -= 1
 
@@ -129,6 +131,8 @@ class Scheduler:
             if isinstance(error, OSError):
                 self.failed.add(path)
         del self._running[path]
+        while claimed := self.follower.admission.claimed:
+            self.queue(claimed.pop())
 
     async def follow_now(self, path: str, *, in_full: bool = False) -> None:
         """Bring one file up to date, whether or not it is in a watched folder."""

@@ -29,13 +29,18 @@ from riffd.service.backlog import Backlog
 from riffd.service.data_folder import DataFolder
 from riffd.service.detection import Detection
 from riffd.service.follower import Follower
+from riffd.service.mover import Mover
+from riffd.service.progress import Progress
 from riffd.service.repairer import Repairer
 from riffd.service.scheduler import Scheduler
 from riffd.service.upkeep import Upkeep
+from riffd.service.whereabouts import Whereabouts
 from riffd.service.worker import Worker
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
+from riffd.sessions.copies import Copies
 from riffd.sessions.liveness import MAX_QUIET_WAIT_SECONDS, Clients
+from riffd.sessions.projects import Projects
 from riffd.sessions.scope import Scope
 from riffd.settings import Settings
 from riffd.store.database import Database
@@ -66,6 +71,11 @@ class Service:
         self.repairer = repairer = Repairer(editor, scheduler, clients, rules, ledger, bus, problems)
         self.worker = Worker(repairer, catalog, journal, clients, scope, bus, problems, settings.mode == "observe")
         self.upkeep = Upkeep(catalog, journal, data.damage, scheduler, bus, repairer.lock)
+        self.copies = copies = Copies(catalog, scope)
+        self.projects = projects = Projects(data.path / "projects.json", scope.home)
+        self.whereabouts = Whereabouts(catalog, journal, copies, projects, scheduler, bus, problems, repairer.lock)
+        self.progress = Progress()
+        self.mover = Mover(catalog, journal, scheduler, repairer, clients, self.progress, data.origin)
 
         self.alerts = Alerts(settings.notify_command, problems)
         window = Window(settings.duplicates.alert_window_seconds)
@@ -88,17 +98,21 @@ class Service:
             logger.warning("the journal ends in a torn entry of {} bytes, which is ignored", torn)
         try:
             self.upkeep.heal_records(self.scope)
+            self.follower.find_moved_folders()
             self.ledger.take_over_pages()
         except OSError as error:
             self.problems.report("healing", describe(error))
         for fault in self.journal.chain.faults():
             self.problems.report(fault, "see `riffd verify`")
         await self.repairer.recover()
+        await self.mover.recover()
 
     async def catch_up(self) -> None:
         """Read and repair all that can be, waiting once for recent writes to go quiet."""
         await self.upkeep.check_what_is_due()
         await self.backlog.read_everything()
+        await self.whereabouts.look_at(self.catalog.entries)
+        await self.upkeep.check_what_is_in_doubt()
         deadline = time.monotonic() + min(self.settings.quiet_seconds, MAX_QUIET_WAIT_SECONDS) + 0.2
         while True:
             waiting = (entry for entry in self.catalog.sessions() if entry.awaits_client or entry.issues)

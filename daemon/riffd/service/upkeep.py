@@ -12,7 +12,7 @@ from riffd.archive.manifest import Version
 from riffd.damage_log import DamageLog
 from riffd.errors import RiffdError
 from riffd.repair.healing import Healer
-from riffd.repair.journal import Forgotten, Journal, Pruned, now
+from riffd.repair.journal import Forgotten, Journal, Pruned, now, reaches
 from riffd.service.scheduler import Scheduler
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
@@ -50,7 +50,9 @@ class Upkeep:
             if original_of(entry.path) and scope.kind_of(entry.path) is not Kind.TRANSCRIPT:
                 entry.kind, entry.issues = Kind.SIDE_FILE, ()  # The first release took it for a session.
         self._journal.heal()
-        self._healer.mend_indexes(lambda: (file.path for file in scope.files()), f"{scope.folders[0]}/-riffd-recovered")
+        self._healer.mend_indexes(
+            lambda: (file.path for file in scope.files(side_files=True)), f"{scope.folders[0]}/-riffd-recovered"
+        )
 
     async def check_what_is_due(self) -> None:
         for count, entry in enumerate(list(self._catalog.entries.values()), 1):
@@ -59,6 +61,12 @@ class Upkeep:
                 await self.check(entry)
             elif count % _ENTRIES_PER_PAUSE == 0:
                 await anyio.lowlevel.checkpoint()
+
+    async def check_what_is_in_doubt(self) -> None:
+        """A file that could heal its copy may have been found in a new place since."""
+        doubted = filter(None, map(self._catalog.entries.get, {key for key, _ in self._healer.in_doubt}))
+        for entry in [entry for entry in doubted if entry.on_disk]:
+            await self.check(entry)
 
     async def check(self, entry: Entry) -> None:
         """Read an entry back, and heal it if need be."""
@@ -100,11 +108,13 @@ class Upkeep:
 
     async def forget(self, path: str) -> Forgotten:
         async with self._lock:
-            entries = [entry for entry in self._catalog.entries.values() if path in entry.conversation]
+            entries = self._reached_by_forgetting(path)
             for entry in entries:
                 await self._scheduler.follow_now(entry.path)  # Nothing may still be copying it.
             paths = tuple(entry.path for entry in entries)
-            lost = {c.key for c in self._journal.changes.values() if c.path == path} - self._catalog.entries.keys()
+            lost = {
+                c.key for c in self._journal.changes.values() if reaches(path, c.path)
+            } - self._catalog.entries.keys()
             keys = (
                 *(entry.key for entry in entries),
                 *self._catalog.copies_without_index([path, *paths]),
@@ -117,6 +127,15 @@ class Upkeep:
                 self._catalog.remove(key)
                 self._bus.publish(EntryChanged(key))
         return forgotten
+
+    def _reached_by_forgetting(self, path: str) -> list[Entry]:
+        """What sessions share goes with the last of them."""
+        catalog = self._catalog
+        own = {e.key: e for e in catalog.entries.values() if reaches(path, e.path) or reaches(path, e.owner)}
+        for shared in {shared for entry in own.values() for shared in entry.uses}:
+            if all(user.key in own for user in catalog.users_of(shared)):
+                own |= {entry.key: entry for entry in catalog.in_conversation(shared)}
+        return list(own.values())
 
     async def prune(self, limits: ArchiveSettings) -> None:
         if not (limits.max_megabytes or limits.max_days):

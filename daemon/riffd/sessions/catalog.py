@@ -2,14 +2,43 @@
 
 import os
 import time
-from collections.abc import Container
+from collections.abc import Container, Hashable
+from functools import cached_property
 from pathlib import Path
 
 from riffd.archive.archive import Archive
 from riffd.archive.manifest import Version
 from riffd.damage_log import DamageLog
 from riffd.sessions.entry import Entry
+from riffd.sessions.places import conversation_of, portable_name
 from riffd.transcript.agent import Inspector, Kind
+
+_FORMER_PATHS_KEPT = 8
+
+
+class _Index:
+    """Entries by what they have in common, so that finding a session's files costs their number."""
+
+    def __init__(self) -> None:
+        self._groups: dict[Hashable, dict[str, Entry]] = {}
+        self._labels: dict[str, tuple[Hashable, ...]] = {}
+
+    def find(self, label: Hashable) -> list[Entry]:
+        return list(self._groups.get(label, {}).values())
+
+    def note(self, entry: Entry) -> None:
+        labels = (entry.conversation, portable_name(entry.path), *(f"user of {each}" for each in entry.uses))
+        if labels != self._labels.get(entry.key):
+            self.drop(entry.key)
+            self._labels[entry.key] = labels
+            for label in labels:
+                self._groups.setdefault(label, {})[entry.key] = entry
+
+    def drop(self, key: str) -> None:
+        for label in self._labels.pop(key, ()):
+            del self._groups[label][key]
+            if not self._groups[label]:
+                del self._groups[label]
 
 
 class Catalog(Archive[Entry]):
@@ -19,6 +48,17 @@ class Catalog(Archive[Entry]):
         self._by_path = {entry.path: entry for entry in self.entries.values()}
         for entry in self.on_spare:
             entry.checked_with = ""
+        for entry in self.entries.values():
+            if not entry.home and not entry.is_named:  # Archive format 1 has neither, and its paths tell.
+                entry.home = entry.agent.home_of(entry.path) or ""
+                entry.is_named = not entry.home
+
+    @cached_property
+    def _index(self) -> _Index:
+        index = _Index()
+        for entry in list(self.entries.values()):
+            index.note(entry)
+        return index
 
     def at(self, path: str) -> Entry | None:
         return self._by_path.get(path)
@@ -26,23 +66,71 @@ class Catalog(Archive[Entry]):
     def sessions(self) -> list[Entry]:
         return [entry for entry in list(self.entries.values()) if entry.is_session]
 
+    def in_conversation(self, conversation: str) -> list[Entry]:
+        return self._index.find(conversation)
+
+    def named_like(self, path: str) -> list[Entry]:
+        return self._index.find(portable_name(path))
+
+    def copies_at(self, path: str) -> list[Entry]:
+        """The entries of every copy of the file that is, or was, at this path."""
+        if len(alike := self.named_like(path)) == 1 and alike[0].path == path:
+            return alike
+        entry = self.at(path)
+        conversation = entry.conversation if entry else conversation_of(path)
+        return [each for each in alike if conversation in (each.conversation, conversation_of(each.path))]
+
+    def copies_of(self, entry: Entry) -> list[Entry]:
+        """With the entry itself."""
+        return self.copies_at(entry.path)
+
+    def users_of(self, conversation: str) -> list[Entry]:
+        """The main transcripts of the sessions that a file of this `conversation` serves."""
+        owners = (entry for entry in self.in_conversation(conversation) if entry.is_main)
+        return [*owners, *self._index.find(f"user of {conversation}")]
+
     def belonging_to(self, main: Entry) -> list[Entry]:
-        """A session's subagents and side files."""
-        return [entry for entry in list(self.entries.values()) if entry is not main and entry.owner == main.path]
+        """A session's subagents, side files and plans, but not those that lie beside another copy of it."""
+        if not main.is_main:
+            return []
+        others = {copy.path for copy in self.copies_of(main)} - {main.path}
+        own = (e for e in self.in_conversation(main.conversation) if not e.is_main and e.owner not in others)
+        return [*own, *(entry for entry in self._shared_by(main) if entry.agent.project_folder_of(entry.path) is None)]
+
+    def memory_of(self, main: Entry) -> list[Entry]:
+        """The files that all sessions of its project share."""
+        return [entry for entry in self._shared_by(main) if entry.agent.project_folder_of(entry.path) is not None]
+
+    def _shared_by(self, main: Entry) -> list[Entry]:
+        return [entry for shared in main.uses for entry in self.in_conversation(shared)]
 
     def add(self, path: str, kind: Kind, retired_keys: Container[str] = (), key: str | None = None) -> Entry:
         entry = Entry(key=key or self.new_key(path, retired_keys), path=path, kind=kind, verified_at=time.time())
         self.without_index.discard(entry.key)
         self.entries[entry.key] = self._by_path[path] = entry
+        self._index.note(entry)
         return entry
 
+    def save(self, entry: Entry, *, sync: bool = False) -> None:
+        self._index.note(entry)
+        super().save(entry, sync=sync)
+
     def move(self, entry: Entry, path: str) -> None:
+        """An entry that is in the way is of a file that is gone, and the two change places."""
+        if path == entry.path:
+            return
         del self._by_path[entry.path]
+        if (displaced := self.at(path)) is not None:
+            displaced.path, self._by_path[entry.path] = entry.path, displaced
+            self.save(displaced, sync=True)
+        entry.former_paths = (*(each for each in entry.former_paths if each != path), entry.path)[-_FORMER_PATHS_KEPT:]
         entry.path, self._by_path[path] = path, entry
+        self._index.note(entry)
 
     def remove(self, key: str) -> None:
         if key in self.entries:
             self._by_path.pop(self.entries[key].path, None)
+            self._index.drop(key)
         super().remove(key)
 
     def count_messages(self, entry: Entry, found: Version) -> int:
@@ -51,7 +139,7 @@ class Catalog(Archive[Entry]):
         with self.open(entry, found) as stored:
             summary = Inspector(entry.agent, ()).read(stored).summarise(stored)
         if found.number >= entry.last_number:
-            entry.summary, entry.checked_with = summary, ""
+            entry.summary, entry.checked_with = entry.placed(summary), ""
         return summary.messages
 
     def is_on_disk(self, entry: Entry) -> bool:

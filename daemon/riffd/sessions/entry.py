@@ -4,10 +4,12 @@ import os
 from collections.abc import Container
 
 import msgspec
+from msgspec.structs import replace
 
 from riffd.agents import agent_of
 from riffd.archive.manifest import Manifest, Version
-from riffd.sessions.places import original_of, owner_of, session_id_of
+from riffd.errors import RiffdError
+from riffd.sessions.places import conversation_of, owner_of, project_of, session_id_of, shared_id
 from riffd.transcript.agent import Agent, Kind
 from riffd.transcript.issues import Issue, Severity
 from riffd.transcript.summary import NO_PAST, Past, Summary
@@ -40,6 +42,17 @@ class Entry(Manifest, omit_defaults=True, kw_only=True):
     repeats_announced: int = 0
     """How many of its wasted reads have been on the bus."""
 
+    home: str = ""
+    """The home folder of the user who had the session's project at its path."""
+    is_named: bool = False
+    """It is in no agent's usual folder: the user named its own."""
+    moved_to: str | None = None
+    """The project that riffd has put the session in."""
+    former_paths: tuple[str, ...] = ()
+    mode: int = 0o600
+    restored: tuple[int, float] | None = None
+    """The mtime that a restore gave it, in nanoseconds, and when it had really last changed."""
+
     @property
     def agent(self) -> Agent:
         return agent_of(self.path)
@@ -63,10 +76,23 @@ class Entry(Manifest, omit_defaults=True, kw_only=True):
         return owner_of(self.path, self.summary) or self.path
 
     @property
-    def conversation(self) -> set[str | None]:
-        """The paths by which `forget` reaches it: its own, its owner's, and those of what it is a copy of."""
-        original = original_of(self.path)
-        return {self.path, self.owner, original, original and owner_of(original)}
+    def is_main(self) -> bool:
+        return self.kind is Kind.TRANSCRIPT and not self.is_subagent
+
+    @property
+    def conversation(self) -> str:
+        return conversation_of(self.path, self.summary)
+
+    @property
+    def uses(self) -> list[str]:
+        """The shared files of a main transcript's session, each kind by its `conversation`."""
+        shared = self.agent.shared_by(self.path, self.summary) if self.is_main else []
+        return [shared_id(self.agent.name, each) for each in shared]
+
+    def placed(self, summary: Summary) -> Summary:
+        """With the project that the session is in now."""
+        project = project_of(self.path, summary, self.moved_to)
+        return summary if project == summary.project else replace(summary, project=project)
 
     @property
     def name(self) -> str:
@@ -74,6 +100,8 @@ class Entry(Manifest, omit_defaults=True, kw_only=True):
 
     @property
     def modified_at(self) -> float:
+        if self.restored and self.stamp and self.stamp.mtime_ns == self.restored[0]:
+            return self.restored[1]
         return self.stamp.mtime_ns / 1e9 if self.stamp else self.versions[-1].saved_at if self.versions else 0.0
 
     @property
@@ -86,13 +114,21 @@ class Entry(Manifest, omit_defaults=True, kw_only=True):
         return any(version.messages for version in self.versions)
 
     def is_only_copy(self, version: Version) -> bool:
-        """Whether it is the newest, or holds more messages than any version after it."""
+        """Whether it is the newest, or holds messages that no version after it does."""
+        if version.messages and version.number not in self.outgrown:
+            return True
         return all(later.messages < version.messages for later in self.versions if later.number > version.number)
 
     @property
     def best_version(self) -> Version | None:
         """The newest that holds messages, or else the newest."""
         return next((version for version in reversed(self.versions) if version.messages), self.current)
+
+    def chosen_version(self, number: int | None) -> Version:
+        if (version := self.best_version if number is None else self.version(number)) is None:
+            numbers = ", ".join(str(each.number) for each in self.versions)
+            raise RiffdError(f"the archive has no version {number} of {self.path}; it has {numbers}")
+        return version
 
     def fuller_version(self, messages: int, repaired: Container[int]) -> int | None:
         """The archived version with the most messages, if it has more. What a repair rewrote may just hold copies."""

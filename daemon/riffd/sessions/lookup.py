@@ -4,14 +4,15 @@ import os
 
 from riffd.errors import RiffdError
 from riffd.sessions.catalog import Catalog
-from riffd.sessions.places import session_id_of
+from riffd.sessions.copies import Copies
+from riffd.sessions.places import conversation_of, session_id_of
 from riffd.sessions.scope import Scope
 from riffd.transcript.agent import Kind
 
 _MATCHES_LISTED = 10
 
 
-def find_path(catalog: Catalog, scope: Scope, wanted: str, cwd: str) -> str:
+def find_path(catalog: Catalog, scope: Scope, copies: Copies, wanted: str, cwd: str) -> str:
     """It may be on disk, in the archive, or both. `cwd` is the user's, since the daemon has its own."""
     path = os.path.realpath(os.path.join(cwd, wanted))
     if "/" not in wanted and os.path.isdir(path) and os.path.isfile(f"{path}.jsonl"):
@@ -19,13 +20,18 @@ def find_path(catalog: Catalog, scope: Scope, wanted: str, cwd: str) -> str:
     if wanted and (os.path.lexists(path) or catalog.at(path) is not None):
         return path
     if "/" in wanted or not wanted:
+        if wanted and (entry := next((e for e in catalog.named_like(path) if path in e.former_paths), None)):
+            return entry.path
         raise RiffdError(f"there is no such file or folder: {wanted}")
     prefix = wanted.removesuffix(".jsonl")
-    known = {entry.path for entry in catalog.sessions()}
-    if not catalog.is_watched or not any(session_id_of(path).startswith(prefix) for path in known):
-        known.update(file.path for file in scope.files())
-    matches = sorted(p for p in known if session_id_of(p).startswith(prefix) and scope.kind_of(p) is Kind.TRANSCRIPT)
-    matches = [path for path in matches if session_id_of(path) == prefix] or matches
+    known = {entry.path for entry in catalog.sessions() if entry.session_id.startswith(prefix)}
+    if not catalog.is_watched or not all(map(os.path.lexists, known)) or not known:
+        known.update(file.path for file in scope.files() if session_id_of(file.path).startswith(prefix))
+    found = sorted(path for path in known if scope.kind_of(path) is Kind.TRANSCRIPT)
+    by_session: dict[tuple[str, str], list[str]] = {}
+    for path in [path for path in found if session_id_of(path) == prefix] or found:
+        by_session.setdefault((_conversation(catalog, path), session_id_of(path)), []).append(path)
+    matches = sorted(path for paths in by_session.values() for path in copies.choose(paths))
     if not matches:
         raise RiffdError(f"{wanted!r} is neither a file nor a known session; `riffd sessions` lists them")
     if len(matches) > 1:
@@ -33,3 +39,13 @@ def find_path(catalog: Catalog, scope: Scope, wanted: str, cwd: str) -> str:
         more = f"\n  and {len(matches) - _MATCHES_LISTED} more" if len(matches) > _MATCHES_LISTED else ""
         raise RiffdError(f"{wanted!r} matches {len(matches)} sessions; give more of the id, or the path:{listed}{more}")
     return matches[0]
+
+
+def _conversation(catalog: Catalog, path: str) -> str:
+    return entry.conversation if (entry := catalog.at(path)) else conversation_of(path)
+
+
+def folder_spellings(typed: str, cwd: str) -> list[str]:
+    """What a client may have recorded for a folder that is gone, or has become a symlink since."""
+    folder, name = os.path.split(absolute := os.path.abspath(os.path.join(cwd, os.path.expanduser(typed))))
+    return list(dict.fromkeys((os.path.join(os.path.realpath(folder), name), absolute, os.path.realpath(absolute))))

@@ -1,10 +1,16 @@
 """Which files are transcripts and which belong to one, for any agent and among a sync tool's copies."""
 
+import os
+import re
+
 from riffd.agents import agent_of
 from riffd.errors import RiffdError
-from riffd.transcript.agent import Kind
+from riffd.text import UUID
+from riffd.transcript.agent import Kind, Shared
 from riffd.transcript.summary import NO_SUMMARY, Summary
 from riffd.watch.copies import trace
+
+_UNIQUE = re.compile(UUID)
 
 
 def kind_of(path: str, root: str = "") -> Kind | None:
@@ -34,6 +40,50 @@ def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
 
 def session_id_of(path: str) -> str:
     return agent_of(path).session_id_of(path)
+
+
+def conversation_of(path: str, summary: Summary = NO_SUMMARY) -> str:
+    """The same for all the files of a session, and of each copy of it. Shared files have one of their own."""
+    agent = agent_of(path := original_of(path) or path)
+    if isinstance(served := agent.session_served_by(path), Shared):
+        return shared_id(agent.name, served)
+    owner = agent.owner_of(path, summary) or path
+    if not _UNIQUE.search(session := served or agent.session_id_of(owner)):
+        session = f"{os.path.basename(os.path.dirname(owner))}/{session}"  # Any folder may have a `notes.jsonl`.
+    return f"{agent.name}:{session}"
+
+
+def shared_id(agent: str, shared: Shared) -> str:
+    return f"{agent} {shared.topic}:{shared.name}"
+
+
+def is_main(path: str) -> bool:
+    """As far as its place tells."""
+    return kind_of(path) is not Kind.SIDE_FILE and owner_of(path) is None
+
+
+def is_shared(path: str) -> bool:
+    return isinstance(agent_of(path).session_served_by(path), Shared)
+
+
+def portable_name(path: str) -> tuple[str, str]:
+    """What stays the same when a file moves. Only its content tells whether two files with one name are copies."""
+    return (agent := agent_of(path)).name, agent.name_of(path)
+
+
+def is_same_file(one: str, other: str) -> bool:
+    """Whether two paths hold copies of the same file of the same conversation."""
+    return portable_name(one) == portable_name(other) and conversation_of(one) == conversation_of(other)
+
+
+def project_of(path: str, summary: Summary, moved_to: str | None = None) -> str | None:
+    """Of the working directories that a session has had, the one after which its project folder is named."""
+    known = dict.fromkeys(filter(None, (moved_to, summary.project, summary.last_directory)))
+    if len(known) > 1:
+        agent = agent_of(path)
+        name = os.path.basename(agent.project_folder_of(path) or "")
+        return next((each for each in known if agent.project_folder_for(each) == name), moved_to or summary.project)
+    return moved_to or summary.project
 
 
 def check_name(path: str) -> None:

@@ -8,8 +8,8 @@ from typing import TypedDict
 
 from riffd.agents import RuleBook, agent_of
 from riffd.errors import RiffdError, describe
+from riffd.paths import is_below
 from riffd.sessions.liveness import Clients
-from riffd.sessions.places import kind_of
 from riffd.sessions.scope import Scope
 from riffd.transcript.agent import Inspector, Kind
 from riffd.transcript.issues import Issue
@@ -52,10 +52,14 @@ def find_transcripts(places: Sequence[str], exclude: Sequence[str]) -> tuple[dic
         if not os.path.isdir(place):
             sizes[place] = os.path.getsize(place)
             continue
-        files = Scope([place], exclude).files(on_error)
-        found = (file for file in files if kind_of(file.path, place) is Kind.TRANSCRIPT)
-        sizes.update(sorted((file.path, _size(file)) for file in found))
+        root = (scope := Scope([place], exclude)).folders[0]
+        found = (file for file in scope.files(on_error) if scope.kind_of(file.path) is Kind.TRANSCRIPT)
+        sizes.update(sorted((_as_typed(file.path, root, place), _size(file)) for file in found))
     return sizes, unlisted
+
+
+def _as_typed(path: str, root: str, place: str) -> str:
+    return os.path.join(place, path[len(root) :].lstrip("/")) if is_below(path, root) else path
 
 
 def _size(file: os.DirEntry[str]) -> int:

@@ -1,16 +1,19 @@
-"""The watched folders, less the excluded projects."""
+"""The watched folders and what is linked into them, less the excluded projects."""
 
 import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from fnmatch import translate
 
-from riffd.agents import AGENTS
+from riffd import paths
+from riffd.agents import AGENTS, agent_of
 from riffd.durable import StrPath
+from riffd.paths import is_below, moved
 from riffd.sessions.places import kind_of
 from riffd.text import unicode_forms
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import Agent, Kind
 from riffd.watch.tailer import walk
 
 
@@ -28,28 +31,128 @@ def _exclusion(entry: str) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, sorted(patterns))))
 
 
+def _links_in(folder: str) -> Iterator[tuple[str, str]]:
+    """Each project folder that is a symlink, and where it leads."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        yield from ((each.path, os.path.realpath(each)) for each in entries if each.is_symlink() and each.is_dir())
+
+
+def _is_in(path: str, folders: Iterable[str]) -> bool:
+    return any(is_below(path, folder) for folder in folders)
+
+
 class Scope:
+    """Every path that it takes or gives has its symlinks resolved."""
+
     def __init__(self, folders: Iterable[StrPath], exclude: Iterable[str] = ()) -> None:
-        self.folders = [os.fspath(folder) for folder in folders]
+        self._given = [os.path.abspath(folder) for folder in folders]
+        self._usual = [os.fspath(folder) for agent in AGENTS for folder in agent.folders()]
         self._exclusions = {entry: _exclusion(entry) for entry in exclude}
+        self.home = paths.home()
+        self.folders: list[str] = []
+        """The watched folders, then the project folders that are linked into them. It changes in place."""
+        self.side_folders: list[str] = []
+        self.links: dict[str, str] = {}
+        self._roots: dict[str, str] = {}
+        self._linked_as: dict[str, str] = {}
+        self.refresh()
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether a watched folder leads elsewhere now."""
+        return any(os.path.realpath(given) != root for given, root in self._roots.items())
+
+    def refresh(self) -> bool:
+        """Follow the symlinks again, and say whether any has changed."""
+        before = (self._roots, self.links, self.side_folders)
+        self._roots = {given: os.path.realpath(given) for given in self._given}
+        roots = list(dict.fromkeys(self._roots.values()))
+        self.links = {link: target for root in roots for link, target in sorted(_links_in(root))}
+        # A link to a folder above would bring in a whole home.
+        outside = (
+            (target, link)
+            for link, target in reversed(self.links.items())
+            if not any(is_below(target, root) or is_below(root, target) for root in roots)
+        )
+        self._linked_as = dict(outside)
+        self.folders[:] = [*roots, *sorted(self._linked_as)]
+        beside = (os.path.realpath(side) for a in AGENTS for given in self._given for side in a.side_folders(given))
+        self.side_folders = [side for side in dict.fromkeys(beside) if not _is_in(side, self.folders)]
+        return before != (self._roots, self.links, self.side_folders)
+
+    def as_linked(self, path: str) -> str:
+        """The path by which the agent reaches a file of a linked project folder."""
+        target = next((target for target in self._linked_as if is_below(path, target)), None)
+        return path if target is None else self._linked_as[target] + path[len(target) :]
+
+    @property
+    def has_exclusions(self) -> bool:
+        return bool(self._exclusions)
 
     def excludes(self, path: str) -> bool:
-        return any(pattern.match(path) for pattern in self._exclusions.values())
+        return any(self._matches(pattern, path) for pattern in self._exclusions.values())
+
+    def _matches(self, pattern: re.Pattern[str], path: str) -> bool:
+        spellings = {path, linked := self.as_linked(path)}
+        spellings.update(filter(None, (moved(linked, root, given) for given, root in self._roots.items())))
+        return any(map(pattern.match, spellings))
+
+    def excludes_project(self, agent: Agent, directory: str) -> bool:
+        folder = agent.project_folder_for(directory)
+        return folder is not None and any(self.excludes(f"{root}/{folder}/") for root in self._roots.values())
 
     def excluded_files(self) -> dict[str, list[str]]:
         """What each entry of `exclude` matches on the disk now."""
-        paths = [file.path for file in Scope(self.folders).files()] if self._exclusions else []
-        return {entry: sorted(filter(pattern.match, paths)) for entry, pattern in self._exclusions.items()}
+        files = [file.path for file in Scope(self._given).files()] if self._exclusions else []
+        return {
+            entry: sorted(path for path in files if self._matches(pattern, path))
+            for entry, pattern in self._exclusions.items()
+        }
+
+    def contains(self, path: str) -> bool:
+        return _is_in(path, self.folders) or _is_in(path, self.side_folders)
 
     def covers(self, path: str) -> bool:
-        return any(path.startswith(os.path.join(folder, "")) for folder in self.folders) and not self.excludes(path)
+        return self.contains(path) and not self.excludes(path)
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether it has the agents' own folders and no other."""
+        return all(given in self._usual for given in self._given)
+
+    def is_named(self, path: str) -> bool:
+        """Whether riffd knows of the file only because the user named it, or its folder."""
+        usual = [self._roots.get(folder, folder) for folder in self._usual]
+        return not _is_in(self.as_linked(path), usual) and not _is_in(path, self.side_folders)
 
     def kind_of(self, path: str) -> Kind | None:
         """As `kind_of`, but a watched folder is the user's own even inside a sync tool's."""
-        roots = (folder for folder in self.folders if path.startswith(os.path.join(folder, "")))
-        return kind_of(path, max(roots, key=len, default=""))
+        if (root := max((f for f in self.folders if is_below(path, f)), key=len, default=None)) is not None:
+            return kind_of(path, root)
+        if _is_in(path, self.side_folders):
+            return Kind.SIDE_FILE if agent_of(path).session_served_by(path) and kind_of(path) else None
+        return kind_of(path)
 
-    def files(self, on_error: Callable[[OSError], None] = lambda _: None) -> Iterator[os.DirEntry[str]]:
-        for folder in self.folders:
-            if not any(folder.startswith(os.path.join(other, "")) and other != folder for other in self.folders):
+    def files(
+        self, on_error: Callable[[OSError], None] = lambda _: None, *, side_files: bool = False
+    ) -> Iterator[os.DirEntry[str]]:
+        for folder in [*self.folders, *self.side_folders * side_files]:
+            if not any(is_below(folder, other) and other != folder for other in self.folders):
                 yield from (entry for entry in walk(folder, on_error) if not self.excludes(entry.path))
+
+    def watched_for(self, agent: Agent) -> str:
+        """The folder in which its sessions are put, as the settings spell it."""
+        own = [os.fspath(folder) for folder in agent.folders()]
+        return next((given for given in self._given if given in own), self._given[0])
+
+    def watched_folders(self) -> list[str]:
+        return list(self._given)
+
+    def place(self, agent: Agent, name: str, project: str) -> str:
+        """The path here of the file with this portable name, for a working directory."""
+        return place_in(agent, name, self.watched_for(agent), agent.project_folder_for(project) or "")
+
+
+def place_in(agent: Agent, name: str, watched: str, project_folder: str) -> str:
+    folder, file = os.path.split(agent.path_of(name, watched, project_folder))
+    return os.path.join(os.path.realpath(folder), file)

@@ -23,6 +23,13 @@ class Kind(StrEnum):
     SIDE_FILE = "side_file"
 
 
+class Shared(NamedTuple):
+    """Files that sessions use and none owns, such as a project's memory."""
+
+    topic: str
+    name: str
+
+
 class Evidence(Enum):
     RECENT_WRITE = auto()
     REGISTERED = auto()
@@ -136,6 +143,49 @@ class Agent(Protocol):
     def session_id_of(self, path: str) -> str:
         return path.rpartition("/")[2].removesuffix(".jsonl")
 
+    def side_folders(self, watched: str) -> list[str]:
+        """Where it keeps more of the files of a watched folder's sessions."""
+        return []
+
+    def session_served_by(self, path: str) -> str | Shared | None:
+        """For a file whose place does not tell its transcript: its session's id, or what it is a part of."""
+        return None
+
+    def shared_by(self, path: str, summary: Summary) -> list[Shared]:
+        """What a main transcript's session uses."""
+        return []
+
+    def name_of(self, path: str) -> str:
+        """What a file is called in any project and on any machine. `path_of` is the way back."""
+        return path.rpartition("/")[2]
+
+    def path_of(self, name: str, watched: str, project_folder: str) -> str:
+        return f"{watched}/{project_folder}/{name}"
+
+    def project_folder_of(self, path: str) -> str | None:
+        """The path of the folder that holds the files of this one's project."""
+        return path.rpartition("/")[0]
+
+    def project_folder_for(self, directory: str) -> str | None:
+        """The name of a working directory's project folder, if the agent goes by that."""
+        return None
+
+    def home_of(self, path: str) -> str | None:
+        """The home folder, if the file is in the agent's usual place below one."""
+        return None
+
+    def main_checkout_of(self, directory: str) -> str | None:
+        """The project of which this working directory is a worktree."""
+        return None
+
+    def relocate(self, source: Source, old: str, new: str) -> list[Splice]:
+        """What must change in a transcript when its working directory moves."""
+        return []
+
+    def retention_seconds(self, watched: str) -> float:
+        """How old a file may be before the client deletes it."""
+        return float("inf")
+
     def project_patterns(self, directory: str) -> Iterable[str]:
         """Patterns for the paths of the files of a working directory, which may be a pattern itself."""
         return ()
@@ -173,8 +223,8 @@ class Agent(Protocol):
     def only_branch(self, source: Source, leaf: str) -> Source:
         return source
 
-    def as_new_session(self, path: str, source: Source) -> tuple[str, Iterable[bytes]]:
-        """The path and the bytes of a copy under a fresh id."""
+    def as_new_session(self, path: str, source: Source, session_id: str | None = None) -> tuple[str, Iterable[bytes]]:
+        """The path and the bytes of a copy under another id, by default a fresh one."""
         raise RiffdError(f"riffd cannot make a new session of {self.title}")
 
 

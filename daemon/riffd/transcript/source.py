@@ -58,12 +58,32 @@ def lines(source: Source, start: int = 0) -> Iterator[tuple[int, bytes]]:
         yield start, b"".join(held)
 
 
+class Excerpt:
+    """Bytes of a source that are read only when they are wanted, since they may be a whole transcript."""
+
+    def __init__(self, source: Source, span: range) -> None:
+        self._source = source
+        self._span = span
+
+    def __len__(self) -> int:
+        return len(self._span)
+
+    def __getitem__(self, part: slice) -> "Excerpt":
+        return Excerpt(self._source, self._span[part])
+
+    def __bytes__(self) -> bytes:
+        return self._source.read(self._span.start, len(self._span))
+
+
+_Piece = range | bytes | Excerpt
+
+
 class Splice(NamedTuple):
     """Put `data` in place of the `size` bytes at `offset`."""
 
     offset: int
     size: int
-    data: bytes
+    data: bytes | Excerpt
 
 
 class Patched:
@@ -83,7 +103,7 @@ class Patched:
         while offset < end:
             start = self._starts[index]
             piece = self._pieces[index][offset - start : end - start]
-            parts.append(piece if isinstance(piece, bytes) else self.base.read(piece.start, len(piece)))
+            parts.append(self.base.read(piece.start, len(piece)) if isinstance(piece, range) else bytes(piece))
             offset += len(piece)
             index += 1
         return b"".join(parts)
@@ -92,24 +112,29 @@ class Patched:
         """Apply more splices, given in this source's offsets, and express all of them against the base."""
         merged, position, inserted = [], 0, list[bytes]()
         for piece in [*_cut(self._pieces, splices), range(self.base.size, self.base.size)]:
-            if isinstance(piece, bytes):
-                inserted.append(piece)
+            if not isinstance(piece, range):
+                inserted.append(bytes(piece))
                 continue
             if inserted or piece.start > position:
                 merged.append(Splice(position, piece.start - position, b"".join(inserted)))
             position, inserted = piece.stop, []
         return Patched(self.base, merged)
 
+    def inserted(self) -> Iterator[bytes]:
+        """What the splices put in, in pieces of bounded size."""
+        for _, _, data in self.splices:
+            yield from (bytes(data[start : start + CHUNK_BYTES]) for start in range(0, len(data), CHUNK_BYTES))
+
     @property
     def only_appends(self) -> bool:
         return all(splice.offset == self.base.size for splice in self.splices)
 
 
-def _cut(pieces: Iterable[range | bytes], splices: Sequence[Splice]) -> list[range | bytes]:
+def _cut(pieces: Iterable[_Piece], splices: Sequence[Splice]) -> list[_Piece]:
     """Apply splices, which are in order and do not overlap, to the concatenation of `pieces`."""
     remaining = list(pieces)[::-1]
 
-    def take(size: int) -> list[range | bytes]:
+    def take(size: int) -> list[_Piece]:
         taken = []
         while size > 0 and remaining:
             piece = remaining.pop()
@@ -119,7 +144,7 @@ def _cut(pieces: Iterable[range | bytes], splices: Sequence[Splice]) -> list[ran
             size -= len(piece)
         return taken
 
-    result: list[range | bytes] = []
+    result: list[_Piece] = []
     position = 0
     for splice in splices:
         result += take(splice.offset - position)

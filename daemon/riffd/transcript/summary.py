@@ -11,11 +11,13 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     """As the last message gives it. For a subagent that is its parent's."""
     title: str | None = None
     project: str | None = None
-    """The working directory at the start."""
+    """The working directory at the start, or the one that the session has moved to."""
     last_directory: str | None = None
     client_version: str | None = None
     started_at: str | None = None
     last_active_at: str | None = None
+    plan: str | None = None
+    """The name under which the client keeps the session's plans."""
     superseded: tuple[int, ...] = ()
     """Offsets of the records that a later line replaced."""
 

@@ -5,7 +5,7 @@ Each locks the folders that it watches, which leaves no file there. The lock nea
 
 import fcntl
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 
 from loguru import logger
@@ -14,14 +14,16 @@ OBSERVING = "another riffd with a different data folder edits it, so this one on
 
 
 class Ownership:
-    def __init__(self, folders: Iterable[str]) -> None:
-        self._folders = list(folders)
+    def __init__(self, folders: Sequence[str]) -> None:
+        self._folders = folders
         self._descriptors: dict[str, int] = {}
         self.observed: set[str] = set()
         """The folders that another riffd was found to edit."""
 
     def refresh(self) -> None:
         """Lock the folders that have appeared, been replaced or become free."""
+        for folder in self._descriptors.keys() - set(self._folders):
+            os.close(self._descriptors.pop(folder))
         for folder in {*self._folders, *self.observed}:
             self._is_anothers(folder)
 

@@ -3,7 +3,7 @@
 import errno
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from watchdog import events
@@ -68,6 +68,12 @@ class Watcher(events.FileSystemEventHandler):
         else:
             for path in filter(None, (event.dest_path, event.src_path)):
                 self._on_change(os.fsdecode(path))
+
+    def watch_only(self, paths: Sequence[str]) -> None:
+        known = {folder.path: folder for folder in self.folders}
+        for path in known.keys() - set(paths):
+            self._rewatch(known[path], None)
+        self.folders = [known.get(path) or Folder(path) for path in paths]
 
     def refresh(self) -> None:
         """Watch folders that have appeared or been replaced. A watch dies silently with its folder."""

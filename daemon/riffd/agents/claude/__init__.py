@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from riffd.agents.claude import layout, reading, rewriting, rules, tools
+from riffd.agents.claude import layout, moving, reading, rewriting, rules, tools
 from riffd.agents.claude.checker import ClaudeChecker
 from riffd.agents.claude.clients import Registry
 from riffd.agents.claude.hooks import ClaudeHooks
+from riffd.paths import was_removed
 from riffd.transcript.agent import Agent, Checker, FindClient
 from riffd.transcript.issues import Rule, rules_in
 from riffd.transcript.lookups import Lookup
@@ -21,6 +22,17 @@ class Claude(Agent):
 
     kind_of = staticmethod(layout.kind_of)
     owner_of = staticmethod(layout.owner_of)
+    side_folders = staticmethod(layout.side_folders)
+    session_served_by = staticmethod(layout.session_served_by)
+    shared_by = staticmethod(layout.shared_by)
+    name_of = staticmethod(layout.name_of)
+    path_of = staticmethod(layout.path_of)
+    project_folder_of = staticmethod(layout.project_folder_of)
+    project_folder_for = staticmethod(layout.project_slug)
+    home_of = staticmethod(layout.home_of)
+    main_checkout_of = staticmethod(layout.main_checkout_of)
+    relocate = staticmethod(moving.relocate)
+    retention_seconds = staticmethod(moving.retention_seconds)
     project_patterns = staticmethod(layout.project_patterns)
     has_held_messages = staticmethod(layout.has_subagents)
     read_record = staticmethod(reading.read_record)
@@ -52,9 +64,11 @@ class Claude(Agent):
         return tools.edited_path(call.name, call.arguments, directory)
 
     def resume_command(self, path: str, project: str | None) -> str:
-        """The client finds a session only from its project's folder."""
+        """Older clients find a session only from its project's folder."""
         command = f"claude --resume {shlex.quote(self.session_id_of(path))}"
-        return f"cd {shlex.quote(project)} && {command}" if project and project.startswith("/") else command
+        if project is None or not project.startswith("/") or was_removed(project):
+            return command
+        return f"cd {shlex.quote(project)} && {command}"
 
     def write_samples(self) -> dict[Path, bool]:
         from riffd.agents.claude.samples import write_samples

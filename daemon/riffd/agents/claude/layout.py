@@ -1,4 +1,4 @@
-"""Which files in the watched folders are transcripts, and which belong to one."""
+"""Where the client keeps a session's files, and which files are whose."""
 
 import os
 import re
@@ -6,39 +6,112 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from riffd.text import unicode_forms
-from riffd.transcript.agent import Kind
+from riffd.text import UUID, unicode_forms
+from riffd.transcript.agent import Kind, Shared
 from riffd.transcript.summary import NO_SUMMARY, Summary
 
 _MAX_SLUG = 200
-_SIDE_FOLDERS = ("/subagents/", "/tool-results/")
 _SET_ASIDE = re.compile(r"(.+?)(\.orphaned-.*\.jsonl|\.jsonl\.superseded-.*)", re.DOTALL)
+_SIDE_FOLDERS = ("/subagents/", "/tool-results/", "/workflows/")
+# A watched tree may have folders of these names too, so a deep file needs a session's id or a known shape above it.
+_BELOW_A_SESSION = re.compile(
+    rf"""(?<=[^/])(?:
+      (?<=/{UUID})/(?:subagents|tool-results|workflows)/(?!(?:.*/)?projects/)
+    | /(?:subagents|tool-results)/[^/]+$ | /subagents/workflows/
+    | /(?:tool-results|workflows)/(?!(?:.*/)?projects/|.*\.jsonl$)
+    )""",
+    re.VERBOSE | re.DOTALL,
+)
+_MEMORY = re.compile(r"(.*/(?:-|[A-Za-z]--)[^/]*|(?!.*\.jsonl$).*?)/memory/(?!(?:.*/)?projects/)", re.DOTALL)
+_BESIDE_PROJECTS = ("file-history", "tasks", "todos", "plans")
+_OF_A_SESSION = re.compile(rf"/(?:(?:file-history|tasks)/({UUID})/[^/]+(?<!\.jsonl)|todos/({UUID})-[^/]+\.json)$")
+_PLAN = re.compile(r"/plans/([^/]+?)(?:-agent-[^/]+)?\.md$")
+_CONFIG, _PROJECT = "config/", "project/"
 
 
 def client_folder() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()
 
 
+def home_of(path: str) -> str | None:
+    home, found, _ = path.rpartition("/.claude/")
+    return home if found else None
+
+
+def side_folders(watched: str) -> list[str]:
+    config, name = os.path.split(watched)
+    return [os.path.join(config, each) for each in _BESIDE_PROJECTS] if name == "projects" else []
+
+
 def kind_of(path: str) -> Kind | None:
     name = os.path.basename(path)
-    if _SET_ASIDE.fullmatch(name):
+    if _SET_ASIDE.fullmatch(name) or session_served_by(path) is not None:
         return Kind.SIDE_FILE
-    in_side_folder = owner_of(path) is not None
-    if name.endswith(".jsonl") and not (in_side_folder and "/tool-results/" in path[-len(name) - 14 :]):
-        return Kind.TRANSCRIPT
-    return Kind.SIDE_FILE if in_side_folder else None
+    if (owner := owner_of(path)) is None:
+        return Kind.TRANSCRIPT if name.endswith(".jsonl") else None
+    is_subagent = path.startswith("/subagents/", len(owner) - len(".jsonl")) and name != "journal.jsonl"
+    return Kind.TRANSCRIPT if is_subagent and name.endswith(".jsonl") else Kind.SIDE_FILE
 
 
 def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
     folder, name = os.path.split(path)
     if match := _SET_ASIDE.fullmatch(name):
         return os.path.join(folder, f"{match[1]}.jsonl")
-    position = max(path.rfind(side) for side in _SIDE_FOLDERS)
-    # Workflow agents are the deepest: subagents/workflows/<run>/<file>.
-    is_side = position > 0 and (path.count("/", position) == 2 or path.startswith("/subagents/workflows/", position))
-    if not is_side and summary.is_subagent and summary.session_id and "/" not in summary.session_id:
+    if (position := _end_of_session_folder(path)) is not None:
+        return f"{path[:position]}.jsonl"
+    if summary.is_subagent and summary.session_id and "/" not in summary.session_id:
         return os.path.join(folder, f"{summary.session_id.replace(chr(0), '')}.jsonl")  # As client 2.0 has it.
-    return f"{path[:position]}.jsonl" if is_side else None
+    return None
+
+
+def _end_of_session_folder(path: str) -> int | None:
+    starts = [position for side in _SIDE_FOLDERS if (position := path.find(side)) >= 0]
+    return match.start() if starts and (match := _BELOW_A_SESSION.search(path, min(starts))) else None
+
+
+def session_served_by(path: str) -> str | Shared | None:
+    if (folder := _folder_of_memory(path)) is not None:
+        return Shared("memory", os.path.basename(folder))
+    if path.endswith(".jsonl") or _end_of_session_folder(path) is not None:
+        return None
+    if match := _OF_A_SESSION.search(path):
+        return match[1] or match[2]
+    return Shared("plan", match[1]) if (match := _PLAN.search(path)) else None
+
+
+def _folder_of_memory(path: str) -> str | None:
+    match = _MEMORY.match(path) if "/memory/" in path and _end_of_session_folder(path) is None else None
+    return match[1] if match else None
+
+
+def shared_by(path: str, summary: Summary) -> list[Shared]:
+    memory = Shared("memory", os.path.basename(os.path.dirname(path)))
+    return [memory, Shared("plan", summary.plan)] if summary.plan else [memory]
+
+
+def project_folder_of(path: str) -> str | None:
+    if session_served_by(path) is not None:
+        return _folder_of_memory(path)
+    return os.path.dirname(owner_of(path) or path)
+
+
+def name_of(path: str) -> str:
+    if (folder := project_folder_of(path)) is not None:
+        return _PROJECT + path[len(folder) :].lstrip("/")
+    match = _OF_A_SESSION.search(path) or _PLAN.search(path)
+    assert match is not None
+    return _CONFIG + match[0][1:]
+
+
+def path_of(name: str, watched: str, project_folder: str) -> str:
+    if name.startswith(_CONFIG):
+        return os.path.join(os.path.dirname(watched), name.removeprefix(_CONFIG))
+    return os.path.join(watched, project_folder, name.removeprefix(_PROJECT))
+
+
+def main_checkout_of(directory: str) -> str | None:
+    project, found, _ = directory.partition("/.claude/worktrees/")
+    return project if found else None
 
 
 def has_subagents(path: str) -> bool:

@@ -29,11 +29,12 @@ def summarise(session: Session, source: Source) -> Summary:
         is_subagent=session.is_subagent,
         session_id=_text(last, "sessionId"),
         title=_title(session, source),
-        project=_text(first, "cwd") or _text(last, "cwd"),
+        project=_noted(session, source, "relocated", "relocatedCwd") or _text(first, "cwd") or _text(last, "cwd"),
         last_directory=_text(last, "cwd"),
         client_version=_text(last, "version") or _text(first, "version"),
         started_at=_text(first, "timestamp"),
         last_active_at=encodable(session.latest_time) or None,
+        plan=_text(last, "slug"),
         superseded=tuple(earlier.offset for earlier, _ in session.replaced),
     )
 
@@ -43,10 +44,15 @@ def _text(record: Json, key: str) -> str | None:
     return value and encodable(value)
 
 
+def _noted(session: Session, source: Source, kind: str, key: str) -> str | None:
+    """A field of the last metadata record of this kind."""
+    return _text(parse(escaped(source.read(*session.metadata[kind]))), key) if kind in session.metadata else None
+
+
 def _title(session: Session, source: Source) -> str | None:
     """The name that the session was given, or else how its first prompt starts."""
     for kind, key in _TITLE_FIELDS.items():
-        if kind in session.metadata and (title := _text(parse(escaped(source.read(*session.metadata[kind]))), key)):
+        if title := _noted(session, source, kind, key):
             return title[:_TITLE_CHARACTERS]
     prompts = islice((node for node in session.nodes.values() if node.is_prompt), _PROMPTS_TRIED_FOR_TITLE)
     return next(filter(None, (title_from(source, prompt) for prompt in prompts)), None)

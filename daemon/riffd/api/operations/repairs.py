@@ -1,19 +1,22 @@
 """The audit trail, one repair's diff, and its reversal."""
 
+import os
 from functools import partial
 
 from anyio import to_thread
 
 from riffd.agents import agent_of
 from riffd.api.browsing.paging import page_of
-from riffd.api.results import Page, Repairs, Undone
-from riffd.api.views import Known, change_view
+from riffd.api.results import Page, Refusal, Repairs, Undone
+from riffd.api.views import Known, change_view, moved_view
 from riffd.errors import RiffdError, describe
-from riffd.repair.journal import Journal
+from riffd.repair.journal import Journal, Move
+from riffd.repair.move_plan import Left
 from riffd.repair.undo import check_undoable, propose_undo
-from riffd.service.repairer import Repairer
-from riffd.service.upkeep import Upkeep
-from riffd.sessions.catalog import Catalog
+from riffd.service.backlog import Backlog
+from riffd.service.mover import Mover
+from riffd.service.restorer import Restorer
+from riffd.sessions.entry import Entry
 
 _REPAIRS_PER_PAGE = 50
 
@@ -22,31 +25,74 @@ async def repairs(
     known: Known, *, repair_id: str | None = None, session: str | None = None, cwd: str = "/", limit: int = 0
 ) -> Repairs:
     """Newest first. A limit of zero is none."""
-    journal, changes = known.journal, list(known.journal.changes.values())
+    journal, changes = known.journal, list(known.journal.trail.values())
     if repair_id is not None:
         return {"repairs": [await to_thread.run_sync(known.with_diff, journal.find(repair_id))], "total": 1}
     if session is not None:
-        changes = journal.of(entry.key) if (entry := known.catalog.at(known.path_of(session, cwd))) else []
+        keys = {entry.key for entry in known.catalog.copies_at(known.path_of(session, cwd))}
+        changes = [change for change in journal.changes.values() if change.key in keys]
     return {"repairs": [change_view(c, journal) for c in changes[::-1][: limit or None]], "total": len(changes)}
 
 
-async def undo(
-    catalog: Catalog, journal: Journal, upkeep: Upkeep, repairer: Repairer, *, repair_id: str, force: bool = False
-) -> Undone:
-    repair = journal.find(repair_id)
+async def undo(known: Known, restorer: Restorer, backlog: Backlog, *, repair_id: str, force: bool = False) -> Undone:
+    catalog, journal, repairer = known.catalog, known.journal, restorer.repairer
+    if isinstance(repair := journal.find(repair_id), Move):
+        return await _undo_move(journal, restorer.mover, backlog, repair, force)
     try:
         check_undoable(journal, repair)
         if (entry := catalog.entries.get(repair.key)) is None:
             fate = "forgotten" if repair.key in journal.erased_keys else "lost from the archive"
             raise RiffdError(f"its session was {fate}, and the original with it")
-        await upkeep.check(entry)
-        await repairer.wait_until_quiet(entry.path, entry.summary)
-        propose = partial(propose_undo, catalog, journal, repair)
-        change = await repairer.change(entry.path, lambda _: propose, "cli", force=force)
+        copy = await _copy_on_disk(known, restorer, entry)
+        await restorer.upkeep.check(entry)
+        await repairer.wait_until_quiet(copy.path, copy.summary)
+        propose = partial(propose_undo, catalog, journal, repair, holder=copy.key)
+        change = await repairer.change(copy.path, lambda _: propose, "cli", force=force)
     except RiffdError as refusal:
         return {"repairs": [], "skipped": [{"path": repair.path, "reason": describe(refusal)}]}
     assert change is not None
     return {"repairs": [change_view(change, journal)], "skipped": [], "exact": change.after == repair.before}
+
+
+async def _copy_on_disk(known: Known, restorer: Restorer, entry: Entry) -> Entry:
+    """A repair follows its transcript, also where no daemon has seen that move."""
+
+    def is_here(copy: Entry) -> bool:
+        return os.path.isfile(copy.path) and (restorer.is_in_place(copy) or copy.home == known.scope.home)
+
+    if is_here(entry) and (entry.is_named or known.scope.contains(entry.path)):
+        return entry
+    for path in [file.path for file in known.scope.files() if file.name == entry.name]:
+        await restorer.scheduler.follow_now(path)
+    copies = sorted(known.catalog.copies_of(entry), key=lambda e: (not known.scope.contains(e.path), e is not entry))
+    if (copy := next(filter(is_here, copies), None)) is None and os.path.isfile(entry.path):
+        raise RiffdError("its transcript is in another home folder; `riffd restore` brings it here")
+    return copy or entry
+
+
+async def _undo_move(journal: Journal, mover: Mover, backlog: Backlog, move: Move, force: bool) -> Undone:
+    """Sessions that were live can be taken back later, by the same command."""
+    if move.undoes is not None:
+        return {
+            "repairs": [],
+            "skipped": [{"path": move.new, "reason": f"{move.id} is an undo; `riffd move` moves it again"}],
+        }
+    async with mover.lock:
+        await backlog.read_everything()
+        plan, repairs = await mover.plan(move.new, move.old, move, force=force), []
+        if plan.transfers:
+            record, plan = await mover.move(move.new, move.old, plan, move.id, force=force)
+            repairs.append(change_view(record, journal))
+        elif not plan.left:
+            reason = (
+                "is already undone"
+                if move.id in journal.undone
+                else "has no session left there; undo a later move first"
+            )
+            plan.left.append(Left(None, move.new, f"move {move.id} {reason}"))
+    view = moved_view(None, move.new, move.old, plan, False, [])
+    skipped: list[Refusal] = [*view["skipped"]]
+    return {"repairs": repairs, "skipped": skipped, "exact": True, "moved": view["moved"]}
 
 
 async def repairs_page(known: Known, *, page: int = 1) -> Page:

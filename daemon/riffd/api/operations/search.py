@@ -22,7 +22,7 @@ _STATES: dict[str, Callable[[Known, Entry], object]] = {
 
 async def search(known: Known, index: Index, *, query: str, everything: bool = False, limit: int = 0) -> Searched:
     """A limit of zero is none."""
-    entries = [entry for entry in known.catalog.sessions() if everything or not entry.is_subagent]
+    entries = [entry for entry in known.copies.listed() if everything or not entry.is_subagent]
     finder = Finder(index, query, everything=everything)
     matches = await finder.find(entries)
     return {
@@ -47,7 +47,7 @@ async def sessions_page(
     if state not in _STATES:
         raise RiffdError(f"there is no state {state!r}; the states are {', '.join(_STATES)}")
     listed = [
-        e for e in known.catalog.sessions() if everything or e.issues or not e.is_subagent or known.journal.of(e.key)
+        e for e in known.copies.listed() if everything or e.issues or not e.is_subagent or known.journal.of(e.key)
     ]
     entries = [entry for entry in listed if not project or entry.summary.project == project]
     finder = Finder(index, query, everything=everything) if query.strip() else None

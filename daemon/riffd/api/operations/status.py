@@ -12,7 +12,7 @@ import anyio
 from anyio import to_thread
 
 from riffd import __version__
-from riffd.api.results import DatabaseView, Exclusion, Metrics, Page, Status, Totals
+from riffd.api.results import DatabaseView, Exclusion, Metrics, MissingProject, Page, Status, Totals
 from riffd.api.views import Known, change_view, linked
 from riffd.duplicates.report import duplicates_report
 from riffd.logs import Problems
@@ -24,8 +24,8 @@ from riffd.service.follower import Follower
 from riffd.service.latency import BUCKET_SECONDS
 from riffd.service.worker import Worker
 from riffd.sessions.catalog import Catalog
+from riffd.sessions.copies import Copies
 from riffd.sessions.places import owner_of
-from riffd.sessions.scope import Scope
 from riffd.settings import Settings
 from riffd.store.database import Database
 from riffd.store.rpc import DatabaseError
@@ -37,11 +37,13 @@ _LISTED = 20
 _LATEST_REPAIRS = 5
 _DAYS_SHOWN = 14
 _FEED_LENGTH = 8
+_PROJECTS_SECONDS = 3
 
 
 @dataclass
 class _Health:
     catalog: Catalog
+    copies: Copies
     journal: Journal
     backlog: Backlog
     problems: Problems
@@ -51,7 +53,7 @@ class _Health:
     async def totals(self) -> Totals:
         backlog, sessions, changes = (
             await self.backlog.measure(),
-            self.catalog.sessions(),
+            self.copies.listed(),
             self.journal.changes.values(),
         )
         return {
@@ -81,9 +83,9 @@ class _Health:
         return {"address": database.address, "embedded": database.is_embedded, "healthy": not problem, "error": problem}
 
 
-async def status(health: _Health, settings: Settings, scope: Scope, worker: Worker, alerts: Alerts) -> Status:
+async def status(health: _Health, settings: Settings, known: Known, worker: Worker, alerts: Alerts) -> Status:
     catalog, journal, backlog, is_running = health.catalog, health.journal, health.backlog, health.backlog.is_daemon
-    excluded = await to_thread.run_sync(scope.excluded_files) if settings.exclude else {}
+    excluded = await to_thread.run_sync(known.scope.excluded_files) if settings.exclude else {}
     totals, severities = await health.totals(), health.severities()
     damaged = [entry for entry in catalog.entries.values() if entry.issues]
     damaged.sort(key=lambda entry: ([*Severity].index(Severity(entry.health)), -entry.modified_at))
@@ -95,6 +97,7 @@ async def status(health: _Health, settings: Settings, scope: Scope, worker: Work
         "folders": [{"path": path, "state": state} for path, state in backlog.folder_states.items()],
         "observing": [{"path": path, "reason": OBSERVING} for path in sorted(worker.ownership.observed)],
         "exclude": [_exclusion_view(entry, files) for entry, files in excluded.items()],
+        "missing_projects": await _missing_projects(known),
         "bytes_read": health.follower.bytes_read,
         "database": await health.database(),
         "archive": {"path": str(catalog.folder), "bytes": catalog.stored_bytes},
@@ -111,12 +114,16 @@ async def status(health: _Health, settings: Settings, scope: Scope, worker: Work
             }
             for entry in damaged[:_LISTED]
         ],
-        "latest_repairs": [
-            change_view(c, journal) for c in islice(reversed(journal.changes.values()), _LATEST_REPAIRS)
-        ],
+        "latest_repairs": [change_view(c, journal) for c in islice(reversed(journal.trail.values()), _LATEST_REPAIRS)],
         "warnings": list(alerts.standing.values()),
         "errors": [{"subject": s, "message": m} for s, m in islice(health.problems.current.items(), _LISTED)],
     }
+
+
+async def _missing_projects(known: Known) -> list[MissingProject]:
+    with anyio.move_on_after(_PROJECTS_SECONDS):  # One may be on a file server that hangs.
+        return await to_thread.run_sync(known.missing_projects, abandon_on_cancel=True)
+    return []
 
 
 async def pulse(health: _Health, alerts: Alerts) -> str:
@@ -132,7 +139,7 @@ async def pulse(health: _Health, alerts: Alerts) -> str:
 
 
 async def overview_page(health: _Health, known: Known, settings: Settings, worker: Worker, alerts: Alerts) -> Page:
-    now, changes = await status(health, settings, known.scope, worker, alerts), list(known.journal.changes.values())
+    now, changes = await status(health, settings, known, worker, alerts), list(known.journal.changes.values())
     per_day = Counter(change.at.astimezone().date() for change in changes if change.kind == "repair")
     days = [date.today() - timedelta(days=back) for back in reversed(range(_DAYS_SHOWN))]
     return {

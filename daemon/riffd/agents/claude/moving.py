@@ -1,0 +1,51 @@
+"""What the client needs of a session that has moved, or has been brought back."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from riffd.paths import moved
+from riffd.transcript import jsontext
+from riffd.transcript.source import Source, Splice, lines
+from riffd.transcript.values import JsonPath, decode, encode, parse, string_at
+
+_FOLDER_KEY = "realParentDir"
+_DEFAULT_DAYS = 30
+
+
+def relocate(source: Source, old: str, new: str) -> list[Splice]:
+    """`/rewind` refuses a file whose folder is not the one that its backup names. No `cwd` needs to change."""
+    splices = []
+    for offset, line in lines(source):
+        if _FOLDER_KEY.encode() in line:
+            with suppress(ValueError, RecursionError):
+                text = decode(line)
+                for place, folder in _backed_up_folders(parse(line)):
+                    if (folder_now := moved(folder, old, new)) is not None:
+                        text = jsontext.set_value(text, place, folder_now)
+                if (changed := encode(text)) != line:
+                    splices.append(Splice(offset, len(line), changed))
+    return splices
+
+
+def _backed_up_folders(record: object) -> Iterator[tuple[JsonPath, str]]:
+    match record:
+        case {"type": "file-history-delta", "backup": backup}:
+            backups: dict[tuple[str, ...], object] = {("backup",): backup}
+        case {"type": "file-history-snapshot", "snapshot": {"trackedFileBackups": dict(tracked)}}:
+            backups = {("snapshot", "trackedFileBackups", file): backup for file, backup in tracked.items()}
+        case _:
+            return
+    for place, backup in backups.items():
+        if isinstance(backup, dict) and (folder := string_at(backup, _FOLDER_KEY)):
+            yield (*place, _FOLDER_KEY), folder
+
+
+def retention_seconds(watched: str) -> float:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        days = json.loads(Path(os.path.dirname(watched), "settings.json").read_bytes())["cleanupPeriodDays"]
+        if days > 0:
+            return float(days) * 86400
+    return _DEFAULT_DAYS * 86400

@@ -1,0 +1,120 @@
+"""Commands that put sessions where their client finds them: restore, move."""
+
+import shlex
+
+import click
+
+from riffd.api.results import Moved, Restored, RestoredMany
+from riffd.cli import completion, output
+from riffd.cli.archive import version_option
+from riffd.cli.output import json_option, say, short_path, short_session
+from riffd.text import counted
+
+_LISTED = 20
+
+_dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
+
+
+@click.command()
+@click.argument("sessions", nargs=-1, metavar="[SESSION]...", shell_complete=completion.sessions)
+@click.option("--all", "everything", is_flag=True, help="Every session that is missing on this machine.")
+@click.option("--project", metavar="DIR", type=click.Path(), help="Only those of this project and its subfolders.")
+@click.option("--to", metavar="DIR", type=click.Path(), help="Into this project, not the one that they were in.")
+@version_option
+@click.option("--force", is_flag=True, help="Replace a transcript that exists. It stays in the archive.")
+@_dry_run_option
+@json_option
+def restore(
+    sessions: tuple[str, ...],
+    everything: bool,
+    project: str | None,
+    to: str | None,
+    version: int | None,
+    force: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> int:
+    """Bring sessions back from the archive, with their side files."""
+    if sessions and everything:
+        raise click.UsageError("give SESSION or --all, not both")
+    if not (sessions or everything or project):
+        raise click.UsageError("Missing argument 'SESSION'. --all restores every session.")
+    options = {"cwd": output.working_folder(), "force": force}
+    # A daemon of the first release knows neither.
+    options |= {name: value for name, value in (("to", to), ("dry_run", dry_run)) if value}
+    if len(sessions) == 1 and project is None:
+        output.show(output.ask("restore", session=sessions[0], version=version, **options), as_json, _show_restored)
+        return 0
+    if version is not None:
+        raise click.UsageError("--version goes with one SESSION")
+    result = output.ask_with_progress("Restoring", "restore_many", sessions=sessions, project=project, **options)
+    output.show(result, as_json, _show_restored_many)
+    return 1 if result["skipped"] else 0
+
+
+def _show_restored(result: Restored) -> None:
+    for path in result["restored"]:
+        say(("Would restore " if result.get("dry_run") else "Restored ", "bold green"), short_path(path))
+    if not result["restored"]:
+        say(f"{short_path(result['path'])} is already there, as archived.")
+    if fuller := result["fuller_version"]:
+        say((f"Version {fuller} holds more messages. `--version {fuller} --force` restores that one.", "yellow"))
+    if not result.get("dry_run"):
+        say("Resume it with: ", (result["resume"], "cyan"))
+
+
+def _show_restored_many(result: RestoredMany) -> None:
+    written = [session for session in result["sessions"] if session["restored"]]
+    for session in written[:_LISTED]:
+        say(f"  {short_session(session['path'])}  {short_path(session['project'] or session['path'])}")
+    if len(written) > _LISTED:
+        say((f"  and {len(written) - _LISTED:,} more; --json lists all", "dim"))
+    for each in result["skipped"]:
+        say(("Skipped ", "yellow"), f"{short_path(each['path'])}: {each['reason']}.", stderr=True)
+    if written:
+        files = counted(len({path for session in written for path in session["restored"]}), "file")
+        verb = "Would restore " if result["dry_run"] else "Restored "
+        say((verb, "bold green"), f"{counted(len(written), 'session')} ({files}).")
+    elif not result["skipped"]:
+        say("Nothing to restore: no such session is missing here.")
+    if fuller := sum(session["fuller_version"] is not None for session in written):
+        say(
+            (f"For {fuller:,} of them an older version holds more messages; see `riffd sessions --versions`.", "yellow")
+        )
+
+
+@click.command()
+@click.argument("old", type=click.Path())
+@click.argument("new", type=click.Path())
+@_dry_run_option
+@click.option("--force", is_flag=True, help="Overrule a guess that a client holds a session.")
+@json_option
+def move(old: str, new: str, dry_run: bool, force: bool, as_json: bool) -> int:
+    """Take a project's sessions and memory to its new folder.
+
+    OLD and NEW are the folder that you work in, before and after. Move that yourself, first or afterwards.
+    Exits 1 if anything was skipped, or there was nothing to move.
+    """
+    options = {"cwd": output.working_folder(), "dry_run": dry_run, "force": force}
+    result = output.ask_with_progress("Moving", "move", old=old, new=new, **options)
+    output.show(result, as_json, _show_moved)
+    return 1 if result["skipped"] or not (result["moved"] or result["memory"]) else 0
+
+
+def _show_moved(result: Moved) -> None:
+    for each in result["moved"][:_LISTED]:
+        say(f"  {short_session(each['from'])}  {short_path(each['to'])}")
+    if len(result["moved"]) > _LISTED:
+        say((f"  and {len(result['moved']) - _LISTED:,} more; --json lists all", "dim"))
+    for left in result["skipped"]:
+        say(("Skipped ", "yellow"), f"{short_path(left['path'])}: {left['reason']}.")
+    if result["moved"] or result["memory"]:
+        what = counted(len(result["moved"]), "session") + " and the project's memory" * bool(result["memory"])
+        say(("Would move " if result["dry_run"] else "Moved ", "bold green"), f"{what} to {short_path(result['new'])}.")
+    elif not result["skipped"]:
+        return say(f"No session is in {short_path(result['old'])}. `riffd sessions` shows each one's project.")
+    for note in result["notes"]:
+        say((note, "yellow"))
+    if any(left["session"] for left in result["skipped"]):
+        say("For the rest, later: ", (shlex.join(["riffd", "move", result["old"], result["new"]]), "cyan"))
+    return say("To take it back: ", (f"riffd undo {result['id']}", "cyan")) if result["id"] else None

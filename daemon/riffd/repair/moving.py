@@ -1,0 +1,63 @@
+"""Takes one file to its new place, overwriting nothing. After a kill, the same call finishes it."""
+
+import errno
+import os
+import shutil
+from collections.abc import Container
+from contextlib import suppress
+from filecmp import cmp
+
+from riffd import durable
+from riffd.errors import RiffdError
+from riffd.repair.editor import Proposal
+from riffd.repair.writing import check_writable
+from riffd.transcript.agent import Agent
+from riffd.transcript.issues import Issue, Severity
+from riffd.transcript.source import Patched, Source, chunks
+from riffd.watch.tailer import open_file
+
+
+def move_file(source: str, destination: str, watched: Container[str]) -> None:
+    """On one disk it stays the same file, so even a writer that riffd did not see loses nothing."""
+    if source == destination or not os.path.lexists(source):
+        return
+    durable.make_private_folder(folder := os.path.dirname(destination))
+    if not os.path.lexists(destination):
+        try:
+            os.link(source, destination)
+        except OSError as error:
+            if error.errno != errno.EXDEV and error.errno not in durable.NO_HARD_LINKS:
+                raise
+            _copy(source, destination)
+        durable.flush(folder)
+    if not (os.path.samefile(source, destination) or cmp(source, destination, shallow=False)):
+        raise RiffdError(f"{destination} exists, and riffd overwrites nothing")
+    os.unlink(source)
+    with suppress(OSError):
+        while (source := os.path.dirname(source)) not in watched:
+            os.rmdir(source)
+
+
+def _copy(source: str, destination: str) -> None:
+    with open_file(source) as file:
+        check_writable(file)
+        durable.write_durably(destination, chunks(file), replace=False)
+        shutil.copystat(source, destination)
+        if file.now().stamp != file.stamp:
+            os.unlink(destination)
+            raise RiffdError("it changed during the move")
+
+
+def propose_relocation(agent: Agent, old: str, new: str, current: Source) -> Proposal | None:
+    if not (splices := agent.relocate(current, old, new)):
+        return None
+    reason = Issue(
+        key="move",
+        rule="move",
+        severity=Severity.MINOR,
+        line=1,
+        message="The project has moved, and the client would not rewind its files.",
+        fix="safe",
+        fix_summary="name the new folder in the records of backed-up files",
+    )
+    return Proposal(Patched(current, splices), [reason], moved=(old, new))

@@ -1,0 +1,131 @@
+"""Runs a project's move: on record first, then one session at a time, each whole."""
+
+import os
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+
+import anyio
+from anyio import to_thread
+from loguru import logger
+from msgspec.structs import replace
+
+from riffd.agents import agent_of
+from riffd.errors import RiffdError, describe
+from riffd.repair.editor import change_id
+from riffd.repair.journal import Journal, Move, Outcome, Transfer, now
+from riffd.repair.move_plan import Left, MovePlan, MovePlanner
+from riffd.repair.moving import move_file, propose_relocation
+from riffd.service.progress import Progress
+from riffd.service.repairer import Repairer
+from riffd.service.scheduler import Scheduler
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
+from riffd.sessions.liveness import Clients
+from riffd.transcript.summary import NO_SUMMARY, Summary
+from riffd.watch.tailer import open_file
+
+
+@dataclass
+class Mover:
+    _catalog: Catalog
+    _journal: Journal
+    _scheduler: Scheduler
+    _repairer: Repairer
+    _clients: Clients
+    _progress: Progress
+    _origin: str
+
+    def __post_init__(self) -> None:
+        self.lock = anyio.Lock()
+        """Held from a plan to its end."""
+
+    async def plan(self, old: str, new: str, undoing: Move | None = None, *, force: bool = False) -> MovePlan:
+        """A session that was only just written to is waited for, once."""
+        planner = MovePlanner(self._catalog, self._scheduler.scope, partial(self._why_live, force=force, fresh=False))
+        plan = await to_thread.run_sync(planner.plan, old, new, undoing)
+        waits = [self._clients.seconds_until_quiet(left.path, NO_SUMMARY) for left in plan.left if left.session]
+        if not any(waits):
+            return plan
+        await anyio.sleep(max(waits) + 0.02)
+        return await to_thread.run_sync(planner.plan, old, new, undoing)
+
+    def _why_live(self, transfer: Transfer, summary: Summary, *, force: bool, fresh: bool) -> str | None:
+        """A client's working directory may have moved under it."""
+        if transfer.session is None or not os.path.lexists(main := transfer.files[0][0]):
+            return None
+        summary = replace(summary, project=transfer.project, last_directory=transfer.new_project)
+        live = self._clients.why_live(main, summary, force=force, fresh=fresh)
+        return live.reason if live else None
+
+    async def move(
+        self, old: str, new: str, plan: MovePlan, undoes: str | None, *, force: bool
+    ) -> tuple[Move, MovePlan]:
+        """Returns its record, and what came of the plan."""
+        move_id = change_id(self._origin, self._journal.chain.head, old, new)
+        self._journal.record(move := Move(move_id, now(), old, new, tuple(plan.transfers), undoes))
+        with anyio.CancelScope(shield=True):
+            done = await self._finish(move, force)
+        return move, MovePlan(done.transfers, [*plan.left, *done.left])
+
+    async def recover(self) -> None:
+        for move in list(self._journal.unfinished_moves.values()):
+            for left in (await self._finish(move, force=False)).left:
+                logger.warning("the interrupted move {} leaves {}: {}", move.id, left.path, left.reason)
+
+    async def _finish(self, move: Move, force: bool) -> MovePlan:
+        done = MovePlan()
+        for transfer in self._progress.through(move.transfers):
+            try:
+                await self._transfer(transfer, force)
+                done.transfers.append(transfer)
+                if transfer.session is not None and (main := self._catalog.at(transfer.files[0][1])) is not None:
+                    await self.tell_client(main, move.old, move.new, force=force)
+            except (OSError, RiffdError) as error:
+                done.left.append(Left(transfer.session, transfer.files[0][0], describe(error)))
+        self._journal.record(Outcome(move.id, applied=True))
+        logger.info("moved {} to {} as {}", move.old, move.new, move.id)
+        return done
+
+    async def _transfer(self, transfer: Transfer, force: bool) -> None:
+        scope = self._scheduler.scope
+        async with self._repairer.lock, AsyncExitStack() as stack:
+            for path in {path for step in transfer.files for path in step}:
+                await stack.enter_async_context(self._scheduler.paused(path))
+            if any(change.path == transfer.files[0][0] for change in self._journal.unfinished.values()):
+                raise RiffdError("an earlier repair of it is not finished")
+            if reason := self._why_live(transfer, NO_SUMMARY, force=force, fresh=True):
+                raise RiffdError(reason)
+            for source, destination in transfer.files:
+                was_there = os.path.lexists(source)
+                await to_thread.run_sync(move_file, source, destination, scope.folders)
+                entry = self._catalog.at(source)
+                if entry is not None and (was_there or entry.on_disk or self._catalog.at(destination) is None):
+                    self.put(entry, destination, transfer.new_project)
+        for _, destination in transfer.files:
+            if self._catalog.at(destination) is not None:
+                await self._scheduler.follow_now(destination)
+
+    def put(self, entry: Entry, path: str, project: str | None) -> None:
+        """Note that a file is at this path, and its session in this project of this home."""
+        entry.moved_to, entry.home = project, self._scheduler.scope.home
+        if entry.summary.project is not None and project is not None:
+            entry.summary = replace(entry.summary, project=project)
+        self._scheduler.follower.note_moved(entry, path, sync=True)
+
+    async def tell_client(self, main: Entry, old: str, new: str, *, force: bool = False) -> None:
+        """Change what the client needs changed. Most transcripts have nothing of the kind, and keep every byte."""
+        propose = partial(propose_relocation, agent_of(main.path), old, new)
+
+        def is_needed() -> bool:
+            with open_file(main.path) as file:
+                return propose(file) is not None
+
+        if main.on_disk and await to_thread.run_sync(is_needed):
+            try:
+                await self._repairer.wait_until_quiet(main.path, main.summary)
+                await self._repairer.change(main.path, lambda _: propose, "cli", force=force)
+            except (OSError, RiffdError) as error:
+                raise RiffdError(
+                    f"it is in its new place, but its files cannot be rewound: {describe(error)}"
+                ) from None

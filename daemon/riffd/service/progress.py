@@ -1,0 +1,19 @@
+"""How far the long operation that is under way has got."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+
+
+@dataclass
+class Progress:
+    done: int = 0
+    total: int = 0
+
+    def through(self, items: Sequence[_Item]) -> Iterator[_Item]:
+        self.total = len(items)
+        for self.done, item in enumerate(items):
+            yield item
+        self.done = self.total = 0

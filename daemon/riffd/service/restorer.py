@@ -1,0 +1,129 @@
+"""Brings sessions back whole, below this machine's watched folder."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from anyio import to_thread
+
+from riffd.archive.manifest import Version
+from riffd.errors import RiffdError
+from riffd.paths import moved
+from riffd.repair.restore import Mtimes, check_intact, proposing_restore, restore_missing
+from riffd.service.mover import Mover
+from riffd.service.repairer import Repairer
+from riffd.service.scheduler import Scheduler
+from riffd.service.upkeep import Upkeep
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
+from riffd.sessions.places import original_of
+from riffd.sessions.scope import Scope, place_in
+
+
+@dataclass(frozen=True, slots=True)
+class Restoration:
+    """What a restore of one session writes."""
+
+    main: Entry
+    version: Version
+    path: str
+    project: str | None
+    files: list[tuple[Entry, str]]
+    """Each with its place. The transcript is first, if it is missing or differs."""
+    replaces: bool
+
+
+@dataclass
+class Restorer:
+    catalog: Catalog
+    scope: Scope
+    scheduler: Scheduler
+    upkeep: Upkeep
+    repairer: Repairer
+    mover: Mover
+
+    def is_in_place(self, entry: Entry) -> bool:
+        """Whether its path is still where it belongs, as it is in a folder that the user named for one run."""
+        if self.scope.contains(entry.path):
+            return True
+        is_of_this_home = entry.is_named and entry.home in ("", self.scope.home) and self.scope.is_usual
+        return is_of_this_home and os.path.isdir(os.path.dirname(os.path.dirname(entry.owner)))
+
+    def project_here(self, entry: Entry) -> str | None:
+        """A project of another home folder is at the same place below this one."""
+        if (project := entry.summary.project) is None or not entry.home or self.scope.contains(entry.path):
+            return project
+        here = moved(project, entry.home, self.scope.home)
+        return here if here and (os.path.isdir(here) or not os.path.isdir(project)) else project
+
+    def plan(self, main: Entry, version: Version, project: str | None, *, force: bool) -> Restoration:
+        agent = main.agent
+        watched, folder = os.path.split(self.scope.as_linked(agent.project_folder_of(main.path) or ""))
+        if not (is_in_place := self.is_in_place(main)):
+            watched = self.scope.watched_for(agent)
+        if is_relocated := project is not None and project != main.summary.project:
+            folder = agent.project_folder_for(project or "") or folder
+        given = next((each for each in self.scope.watched_folders() if os.path.realpath(each) == watched), watched)
+
+        def place(entry: Entry) -> str:
+            stays = not is_relocated and is_in_place and self.is_in_place(entry)
+            return entry.path if stays else place_in(agent, agent.name_of(entry.path), given, folder)
+
+        if (path := place(main)) != main.path and os.path.lexists(path):
+            raise RiffdError(f"{path} exists, and riffd overwrites nothing")
+        if path != main.path and is_in_place and os.path.lexists(main.path):
+            raise RiffdError(f"{main.path} exists; `riffd move` takes a project's sessions to another folder")
+        if path != main.path and self.scope.excludes(path):
+            raise RiffdError(f"{path} is in a project that `exclude` names")
+        is_whole = main.stamp and main.stamp.size and main.current and main.current.sha256 == version.sha256
+        if (replaces := os.path.lexists(path) and not is_whole) and not force:
+            raise RiffdError(f"{path} exists and differs; --force replaces it, and keeps it in the archive")
+        sides = {place(side): side for side in sorted(self._sides_of(main), key=lambda side: side.modified_at)}
+        files = [(side, at) for at, side in sides.items() if not os.path.lexists(at)]
+        files = [(main, path), *files] if replaces or not os.path.lexists(path) else files
+        return Restoration(main, version, path, project, files, replaces)
+
+    def _sides_of(self, main: Entry) -> Iterator[Entry]:
+        """The memory comes back only if all of it is gone, since a note that the user deleted is to stay deleted."""
+        folder = os.path.dirname(main.path)
+        memory = [
+            entry
+            for entry in self.catalog.memory_of(main)
+            if entry.agent.project_folder_of(entry.path) == folder or not self.is_in_place(entry)
+        ]
+        if any(self.is_in_place(entry) and os.path.lexists(entry.path) for entry in memory):
+            memory = []
+        sides = (*self.catalog.belonging_to(main), *memory)
+        return (side for side in sides if side.versions and original_of(side.path) is None)
+
+    async def restore(self, plan: Restoration, mtimes: Mtimes) -> None:
+        main, old_project = plan.main, plan.main.summary.project
+        is_relocated, mtime = plan.project != old_project, None
+        if plan.files:
+            await to_thread.run_sync(check_intact, self.catalog, main, plan.version)
+        # The transcript is last, so that a restore that was interrupted is still due.
+        for entry, path in plan.files[::-1]:
+            if entry is not main:
+                await self.upkeep.check(entry)
+            if (version := plan.version if entry is main else entry.best_version) is None:
+                continue
+            if entry is main and plan.replaces:
+                await self._replace(main, version, mtimes)
+                continue
+            async with self.repairer.lock, self.scheduler.paused(path), self.scheduler.paused(entry.path):
+                if path != entry.path or is_relocated:
+                    self.mover.put(entry, path, plan.project if is_relocated else entry.moved_to)
+                mtime = mtimes.choose(main) if entry is main and main.is_main else None
+                await to_thread.run_sync(restore_missing, self.catalog, entry, version, mtime)
+                entry.restored = (os.lstat(path).st_mtime_ns, entry.modified_at)
+                await self.scheduler.follow_now(path)
+                self.scheduler.follower.release(path)
+        if is_relocated and old_project and plan.project:
+            await self.mover.tell_client(main, old_project, plan.project)
+
+    async def _replace(self, main: Entry, version: Version, mtimes: Mtimes) -> None:
+        await self.repairer.wait_until_quiet(main.path, main.summary)
+        with proposing_restore(self.catalog, main, version) as propose:
+            await self.repairer.change(main.path, lambda _: propose, "cli")
+        os.utime(main.path, (mtimes.choose(main),) * 2)
+        await self.scheduler.follow_now(main.path)

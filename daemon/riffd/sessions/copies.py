@@ -1,0 +1,86 @@
+"""Of several copies of a transcript, the one that stands for the others."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from riffd.archive.manifest import Version
+from riffd.bounded import put
+from riffd.errors import RiffdError
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
+from riffd.sessions.scope import Scope
+from riffd.transcript.source import digest
+from riffd.watch.tailer import Stamp, open_file
+
+_ANSWERS_KEPT = 10_000
+
+
+class Copies:
+    def __init__(self, catalog: Catalog, scope: Scope) -> None:
+        self._catalog = catalog
+        self._scope = scope
+        self._answers: dict[tuple[str, str], bool] = {}
+
+    def holds(self, entry: Entry, wanted: Version) -> bool:
+        """Whether one of the entry's versions starts with these bytes."""
+        for version in reversed(entry.versions):
+            if version.sha256 == wanted.sha256:
+                return True
+            if version.size > wanted.size:
+                if (pair := (version.sha256, wanted.sha256)) not in self._answers:
+                    answer = self._catalog.starts_with(entry, version, wanted.size, wanted.sha256)
+                    put(self._answers, pair, answer, _ANSWERS_KEPT)
+                if self._answers[pair]:
+                    return True
+        return False
+
+    def is_behind(self, entry: Entry, other: Entry) -> bool:
+        """Whether the other holds, or once held, all that this one does now."""
+        return entry.current is not None and self.holds(other, entry.current)
+
+    def are_versions(self, one: Entry, other: Entry) -> bool:
+        return self.is_behind(one, other) or self.is_behind(other, one)
+
+    def listed(self) -> list[Entry]:
+        """Every session once. Copies that went different ways are different conversations by now."""
+        return [entry for entry in self._catalog.sessions() if self._stands_for(entry) is entry]
+
+    def folded_into(self, entry: Entry) -> list[Entry]:
+        return [each for each in self._catalog.copies_of(entry) if each is not entry is self._stands_for(each)]
+
+    def _stands_for(self, entry: Entry) -> Entry:
+        if len(copies := self._catalog.copies_of(entry)) == 1:
+            return entry
+        ranked = sorted((copy for copy in copies if copy.is_session), key=lambda e: self._rank(e.path), reverse=True)
+        return next((copy for copy in ranked if copy is entry or self.are_versions(entry, copy)), entry)
+
+    def _rank(self, path: str) -> tuple[bool, bool, int, float, str]:
+        """What the client can resume comes first, then the fullest, then the newest."""
+        entry = self._catalog.at(path)
+        with suppress(OSError):
+            status = os.lstat(path)
+            return self._scope.contains(path), True, status.st_size, status.st_mtime, path
+        version = entry.best_version if entry else None
+        return False, False, version.size if version else 0, entry.modified_at if entry else 0.0, path
+
+    def choose(self, paths: Sequence[str]) -> list[str]:
+        """Those of a session's copies between which only the user can choose."""
+        ranks = sorted(map(self._rank, paths), reverse=True)
+        best, *rivals = (rank[-1] for rank in ranks if rank[:2] == ranks[0][:2])
+        return [best, *(path for path in rivals if not self._is_version_of(path, best))]
+
+    def _is_version_of(self, shorter: str, longer: str) -> bool:
+        one, other = self._current_entry(shorter), self._current_entry(longer)
+        if one is not None and other is not None:
+            return self.are_versions(one, other)
+        with suppress(OSError, RiffdError), open_file(shorter) as start, open_file(longer) as whole:
+            return digest(start) == digest(whole, start.size)
+        return False
+
+    def _current_entry(self, path: str) -> Entry | None:
+        """Without a daemon, a file may be ahead of its entry."""
+        entry = self._catalog.at(path)
+        with suppress(OSError):
+            return entry if entry and entry.stamp == Stamp.of(os.lstat(path)) else None
+        return entry
