@@ -1,5 +1,7 @@
 """The store's tests, run on the embedded engine and over a WebSocket."""
 
+import shutil
+
 import pytest
 
 from riffd.api.dispatch import perform
@@ -131,3 +133,19 @@ async def test_a_passing_fault_of_the_engine_costs_no_query(start_service, monke
     monkeypatch.setattr(Embedded, "call", call)
     assert await query(await start_service(), "RETURN 1") == 1
     assert faults == []
+
+
+async def test_rows_that_are_all_that_is_left_outlive_an_archive_that_was_rolled_back(home, start_service, database):
+    path, archive, backup = home.write(turns(1)), home.data / "archive", home.path / "backup"
+    await (await start_service(database=database)).catch_up()
+    shutil.copytree(archive, backup)
+    append(path, b"".join(map(line_of, turns(8).records[5:])))
+    await (service := await start_service(database=database)).catch_up()
+    await service.store.flush()
+    await start_service(close=True)
+    path.unlink()
+    shutil.rmtree(archive)
+    backup.rename(archive)
+    service = await start_service(database=database)
+    assert await query(service, "count(SELECT 1 FROM message)") == 40
+    assert await problems(service) == [f"the database holds more of {path} than the archive"]

@@ -6,6 +6,7 @@ from typing import Any
 from cbor2 import CBORTag
 
 from riffd.store.database import Database
+from riffd.store.schema import TYPED_TABLES
 
 Row = dict[str, Any]
 
@@ -16,6 +17,13 @@ _FULL_BYTES = 2 << 20
 def rows_of(table: str, key: str = "$key") -> str:
     """SurrealQL for one session's rows. Their ids have the form [session key, ...], so no scan is needed."""
     return f"{table}:[{key}, NONE]..=[{key}, ..]"
+
+
+def insertion(table: str, rows: str) -> str:
+    """SurrealQL that adds the rows which are not there yet. IGNORE would also pass over one that fails its type."""
+    if table in TYPED_TABLES:
+        return f"INSERT INTO {table} ({rows}[WHERE !record::exists(id)]) RETURN NONE"
+    return f"INSERT IGNORE INTO {table} {rows} RETURN NONE"
 
 
 def present(row: Row) -> Row:
@@ -79,8 +87,10 @@ class Batch:
         statements += [f"FOR $each IN $custom[{index}] {{ {body} }}" for index, body in enumerate(self._custom)]
         # The session goes last, since its event looks for the title among the prompts.
         for table in sorted(self._inserted, key=lambda table: table == "session"):
-            update = self._updates.get(table, "")
-            statements.append(f"INSERT {'' if update else 'IGNORE'} INTO {table} ${table}_rows {update} RETURN NONE")
+            if update := self._updates.get(table):
+                statements.append(f"INSERT INTO {table} ${table}_rows {update} RETURN NONE")
+            else:
+                statements.append(insertion(table, f"${table}_rows"))
         statements += [
             "FOR $record IN $deleted { DELETE $record }",
             "FOR $row IN $replaced { UPSERT $row.id CONTENT $row RETURN NONE }",

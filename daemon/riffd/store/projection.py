@@ -1,5 +1,6 @@
 """Works out the rows that the database lacks, from the archive and the journal."""
 
+import os
 import time
 from collections.abc import Container, Generator, Iterator, Sequence
 from contextlib import suppress
@@ -19,7 +20,7 @@ from riffd.repair.writing import starts_with
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.store.analysis import Analysis, Readings
-from riffd.store.batch import Batch, rows_of
+from riffd.store.batch import Batch, present, rows_of
 from riffd.store.rows import Rows
 from riffd.store.rpc import record_id
 from riffd.transcript.source import chunks, lines
@@ -28,6 +29,7 @@ MAX_CHUNKED_BYTES = 64 << 20
 _DAY_SECONDS = 86400
 _PAUSE_BYTES = 1 << 20
 _ACTIVE_SECONDS = 600
+_OF_MESSAGES = ("message", "long_message", "outline")
 
 
 class Progress(Struct, frozen=True):
@@ -36,6 +38,7 @@ class Progress(Struct, frozen=True):
     version: int = 0
     has_messages: bool = False
     has_text: bool = False
+    has_whole_text: bool = False
     offset: int = 0
     frame: tuple[int, int] = (0, 0)
     """Where the archived version ended, which is where reading can start next time."""
@@ -43,13 +46,19 @@ class Progress(Struct, frozen=True):
     """Of the version up to there."""
     superseded: int = 0
     issues: str = ""
+    outlined: int | None = None
+    """The offset at which its outline was made."""
     state: str = ""
     """A hash of everything that the rows depend on. Empty until they are complete."""
 
     @property
-    def basis(self) -> tuple[int, bool, bool]:
+    def basis(self) -> tuple[int, bool, bool, bool]:
         """Rows made on another basis have to be made again."""
-        return self.version, self.has_messages, self.has_text
+        return self.version, self.has_messages, self.has_text, self.has_whole_text
+
+    @property
+    def lacks_outline(self) -> bool:
+        return self.outlined != self.offset
 
 
 def as_progress(stored: object) -> Progress:
@@ -83,7 +92,7 @@ class Projection:
         self.rows = rows
         self._message_seconds = float("inf") if message_days == "all" else message_days * _DAY_SECONDS
         self._readings = Readings(analyses)
-        self.tables = ("message", "issue", "chunk", *(table for each in analyses for table in each.tables))
+        self.tables = (*_OF_MESSAGES, "issue", "chunk", *(table for each in analyses for table in each.tables))
         """Those whose ids start with a session's key."""
 
     def remove_session(self, key: str, batch: Batch, *, keeping: Container[str] = ()) -> None:
@@ -95,7 +104,8 @@ class Projection:
         """Whether the rows hold what neither the archive nor the disk still does."""
         version = entry.current
         is_lost = version is None or (done.version, done.offset) > (version.number, version.size)
-        return is_lost and not entry.on_disk and (entry.key, done.version) not in self.journal.pruned
+        # Not `entry.on_disk`, which an archive that was rolled back has from before.
+        return is_lost and not os.path.lexists(entry.path) and (entry.key, done.version) not in self.journal.pruned
 
     def is_recent(self, entry: Entry) -> bool:
         """The engine's memory grows with its rows, so old sessions keep their messages in the archive alone."""
@@ -108,9 +118,9 @@ class Projection:
 
     def session(self, entry: Entry, done: Progress | None, batch: Batch) -> Iterator[Progress | None]:
         """Add the entry's next rows to the batch, pausing now and then. The last value is the new progress."""
-        entry = replace(entry)  # The tailer goes on while this pauses.
         key, version, state = self.rows.session_key(entry.key), entry.versions[-1], self.state(entry)
-        progress = Progress(version.number, self.is_recent(entry), self.rows.store_text)
+        is_whole = self.rows.store_text and bool(self.journal.of(entry.key))
+        progress = Progress(version.number, self.is_recent(entry), self.rows.store_text, is_whole)
         if done is not None and done.basis == progress.basis and (yield from self._continues(entry, version, done)):
             progress = done
         elif done is not None:
@@ -118,23 +128,26 @@ class Projection:
                 raise DamagedArchiveError(self.catalog.path_of(entry, version), "does not match its checksum")
             self._readings.drop(key)
             progress = replace(progress, issues=done.issues)
-            batch.clear(("message",) if progress.has_text else ("message", "chunk"), key)
+            batch.clear(_OF_MESSAGES if progress.has_text else (*_OF_MESSAGES, "chunk"), key)
             for analysis in self._readings.analyses:
                 analysis.start_over(key, batch)
         progress, is_complete = yield from self._read(entry, version, progress, batch)
         if is_complete:
             for offset in entry.summary.superseded[progress.superseded :]:
                 batch.delete(record_id("message", [key, offset]))
+                if progress.has_whole_text:
+                    batch.delete(record_id("long_message", [key, offset]))
             issues = self._issues(entry, progress.issues, batch)
             progress = replace(progress, superseded=len(entry.summary.superseded), issues=issues)
-        progress = replace(progress, state=state if is_complete else "")
+        yield replace(progress, state=state if is_complete else "")
+
+    def session_row(self, entry: Entry, progress: Progress, batch: Batch, *, is_new: bool) -> None:
         repairs = len(self.journal.repairs(entry.key))
-        row = self.rows.session(entry, repairs, msgspec.to_builtins(progress))
-        if done is None:
+        row = self.rows.session(entry, repairs, present(msgspec.to_builtins(progress)))
+        if is_new:
             batch.insert("session", row)
         else:
             batch.replace(row)
-        yield progress
 
     def _continues(self, entry: Entry, version: Version, done: Progress) -> Generator[None, None, bool]:
         """An archive that was rolled back gives a version's number to other bytes."""
@@ -170,6 +183,9 @@ class Projection:
                 record = read_record(line)
                 if record is not None and record.is_message and progress.has_messages and target is batch:
                     batch.insert("message", self.rows.message(key, offset, reading.line + 1, record))
+                    if progress.has_whole_text and (whole := self.rows.long_message(key, offset, record)):
+                        batch.insert("long_message", whole)
+                        batch.count_bytes(len(whole["text"]))
                 reading.read(line, record, target)
                 if offset > pause_at:
                     pause_at, target = offset + _PAUSE_BYTES, batch if target is batch else Batch()

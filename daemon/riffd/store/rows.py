@@ -3,9 +3,11 @@
 from functools import cache
 from hashlib import sha256
 
+from riffd import __version__
 from riffd.repair.journal import Change
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import session_id_of
+from riffd.store import schema
 from riffd.store.batch import Row, present
 from riffd.store.rpc import record_id, time_value
 from riffd.transcript.issues import Issue
@@ -13,6 +15,8 @@ from riffd.transcript.records import Record
 from riffd.transcript.times import parse_time, time_at
 
 MESSAGE_CHARACTERS = 1000
+LONG_MESSAGE_CHARACTERS = 16_000_000
+"""At four bytes each, they still fit in a request to a server."""
 
 
 @cache
@@ -29,6 +33,16 @@ class Rows:
 
     def session_key(self, entry_key: str) -> str:
         return _session_key(self.origin, entry_key)
+
+    def machine(self) -> Row:
+        return {
+            "id": record_id("machine", self.origin),
+            "origin": self.origin,
+            "host": self.host,
+            "riffd_version": __version__,
+            "schema": schema.VERSION,
+            "store_text": self.store_text,
+        }
 
     def session(self, entry: Entry, repairs: int, progress: Row) -> Row:
         summary = entry.summary
@@ -84,6 +98,11 @@ class Rows:
             if len(text) > MESSAGE_CHARACTERS:
                 row["clipped"] = True
         return row
+
+    def long_message(self, key: str, offset: int, message: Record) -> Row | None:
+        text = message.text
+        is_long = MESSAGE_CHARACTERS < len(text) <= LONG_MESSAGE_CHARACTERS
+        return {"id": record_id("long_message", [key, offset]), "text": text} if is_long else None
 
     def issue(self, key: str, issue: Issue, repair: Change | None) -> Row:
         row = {

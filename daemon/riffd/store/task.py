@@ -38,6 +38,7 @@ class StoreTask:
 
     def _take_events(self) -> None:
         self.writer.note_behind(self._events.take_keys(self.writer.projection.catalog.entries))
+        self.writer.note_due_outlines()
 
     async def flush(self) -> bool:
         """Store everything that has happened so far. False if the database is unavailable."""

@@ -10,15 +10,17 @@ from pathlib import Path
 
 import anyio
 import anyio.lowlevel
+from msgspec.structs import replace
 
 from riffd import durable
 from riffd.errors import describe
 from riffd.sessions.entry import Entry
 from riffd.store.batch import Batch
 from riffd.store.database import Database
+from riffd.store.outlines import Outlines
 from riffd.store.projection import Progress, Projection, as_progress
 from riffd.store.remaking import Remaker
-from riffd.store.rpc import DatabaseError
+from riffd.store.rpc import DatabaseError, plain
 from riffd.transcript.agent import Kind
 
 
@@ -32,6 +34,7 @@ class StoreWriter:
         """Holds how many sessions had been forgotten when the embedded store was last erased."""
         self._on_error = on_error
         self._remaker = Remaker(database, projection, folder)
+        self._outlines = Outlines(projection.catalog, projection.rows)
         self._strays: dict[str, str] = {}
         """The path of each stored session that the archive lacks, by its key."""
         self.behind: dict[str, None] = {}
@@ -42,6 +45,9 @@ class StoreWriter:
 
     def note_behind(self, keys: Iterable[str]) -> None:
         self.behind.update(dict.fromkeys(keys))
+
+    def note_due_outlines(self) -> None:
+        self.note_behind(self._outlines.take_due())
 
     def doubt(self) -> None:
         """Compare everything with the database again."""
@@ -111,20 +117,27 @@ class StoreWriter:
             if change.id not in self._stored_changes and not batch.is_full:
                 added.append(change.id)
                 self.note_behind([change.key])
+                self._outlines.hurry(change.key)
                 for _ in self.projection.change(change, batch):
                     await anyio.lowlevel.checkpoint()
         return added
 
     async def _add_session(self, entry: Entry, batch: Batch) -> Progress | None:
+        entry = replace(entry)  # The tailer goes on while this pauses.
         done = self._progress.get(self.projection.rows.session_key(entry.key))
-        if done is not None and (done.state == self.projection.state(entry) or self.projection.is_ahead(entry, done)):
+        is_current = done is not None and done.state == self.projection.state(entry) and not done.lacks_outline
+        if is_current or (done is not None and self.projection.is_ahead(entry, done)):
             return None
         progress = None
         try:
             for progress in self.projection.session(entry, done, batch):  # noqa: B007
                 await anyio.lowlevel.checkpoint()
+            if progress is not None and progress.state:
+                progress = await self._outlines.update(entry, progress, batch)
         except Exception as error:
             self._on_error(entry.path, f"cannot be put in the database: {describe(error)}")
+        if progress is not None and progress != done:
+            self.projection.session_row(entry, progress, batch, is_new=done is None)
         return progress
 
     def _remove_session(self, key: str, batch: Batch) -> None:
@@ -153,6 +166,9 @@ class StoreWriter:
         batch = Batch()
         for key in self._ordered_away():
             self._remove_session(key, batch)
+        machine = self.projection.rows.machine()
+        if await self.database.select("RETURN $id.*", id=machine["id"]) != plain(machine):
+            batch.replace(machine)
         if batch:
             await batch.commit(self.database)
         self._loaded_at_losses = losses

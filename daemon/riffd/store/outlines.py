@@ -1,0 +1,102 @@
+"""The `outline` table: which of a session's messages a resume loads, and how the session starts.
+
+Only the agent can tell, and only from the whole transcript. So a long session that keeps growing has its outline made
+less often than its rows, and `fn::conversation` takes the messages since then to follow in the order of the file.
+"""
+
+import time
+from codecs import BOM_UTF8
+
+from anyio import to_thread
+from msgspec.structs import replace
+
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
+from riffd.store.batch import Batch, Row
+from riffd.store.projection import Progress
+from riffd.store.rows import Rows
+from riffd.store.rpc import record_id
+from riffd.transcript.agent import Inspector, records_in
+from riffd.transcript.outline import Outline, Place
+from riffd.transcript.source import BytesSource
+
+_ALWAYS_BYTES = 256 << 10
+_WAIT_SECONDS_PER_BYTE = 1 / (1 << 20)
+# Following a conversation reads backwards too, which a compressed version does slowly.
+_IN_MEMORY_BYTES = 16 << 20
+
+
+class Outlines:
+    def __init__(self, catalog: Catalog, rows: Rows) -> None:
+        self._catalog = catalog
+        self._rows = rows
+        self._not_before: dict[str, float] = {}
+        self._put_off: set[str] = set()
+
+    def take_due(self) -> list[str]:
+        """The entries whose outline was put off, and has waited long enough."""
+        now = time.monotonic()
+        self._not_before = {key: when for key, when in self._not_before.items() if when > now}
+        due = self._put_off - self._not_before.keys()
+        self._put_off -= due
+        return list(due)
+
+    def hurry(self, entry_key: str) -> None:
+        self._not_before.pop(entry_key, None)
+
+    async def update(self, entry: Entry, progress: Progress, batch: Batch) -> Progress:
+        """`progress` has the entry's other rows complete."""
+        if not progress.lacks_outline:
+            return progress
+        if progress.outlined is not None and self._not_before.get(entry.key, 0) > time.monotonic():
+            self._put_off.add(entry.key)
+            return progress
+        key, size = self._rows.session_key(entry.key), entry.versions[-1].size
+        facts = await to_thread.run_sync(self._outline, entry) if progress.has_messages else self._start(entry)
+        row = {"id": record_id("outline", [key, 0]), "session": record_id("session", key), **facts}
+        if progress.outlined is None:
+            batch.insert("outline", row)
+        else:
+            batch.replace(row)
+        batch.count_bytes(8 * len(facts.get("runs", ())))
+        if size > _ALWAYS_BYTES:
+            self._not_before[entry.key] = time.monotonic() + size * _WAIT_SECONDS_PER_BYTE
+        return replace(progress, outlined=progress.offset)
+
+    def _outline(self, entry: Entry) -> Row:
+        with self._catalog.open(entry, entry.versions[-1]) as stored:
+            source = BytesSource(stored.read(0, stored.size)) if stored.size <= _IN_MEMORY_BYTES else stored
+            (checker := Inspector(entry.agent, ()).read(source)).finish()
+            outline = checker.outline(source)
+        # A fork is a copy from the first message on, or from the last compaction.
+        starts = [place for n, place in enumerate(outline.places) if not n or place.role not in ("user", "assistant")]
+        return {"size": source.size, "runs": _runs(outline), "starts": _ids(entry, [each.uuid for each in starts])}
+
+    def _start(self, entry: Entry) -> Row:
+        """A session without message rows is not worth a whole reading."""
+        with self._catalog.open(entry, entry.versions[-1]) as stored:
+            first = next((record for _, record in records_in(entry.agent, stored) if record.is_message), None)
+        return {"starts": _ids(entry, [first.uuid] if first else [])}
+
+
+def _ids(entry: Entry, uuids: list[str]) -> list[str]:
+    """A subagent is nobody's fork."""
+    return [] if entry.is_subagent else [uuid.encode(errors="replace").decode() for uuid in uuids]
+
+
+def _runs(outline: Outline) -> list[list[int]]:
+    """The first and the last offset of each stretch of the file that is loaded as it stands. Most sessions have one."""
+    offsets = sorted(map(_line_start, outline.places))
+    before = dict(zip(offsets[1:], offsets, strict=False))
+    runs: list[list[int]] = []
+    for offset in map(_line_start, outline.loaded):
+        if runs and runs[-1][1] == before.get(offset):
+            runs[-1][1] = offset
+        else:
+            runs.append([offset, offset])
+    return runs
+
+
+def _line_start(place: Place) -> int:
+    """A message's key is where its line starts, which may be at a byte order mark."""
+    return 0 if (place.line, place.offset) == (1, len(BOM_UTF8)) else place.offset
