@@ -5,11 +5,12 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
+_EXIT_POLL_SECONDS = 0.05
 
 
 def is_open_for_writing(descriptor: int) -> bool | None:
@@ -39,6 +40,37 @@ def process_start(pid: int) -> str | None:
         return None
     # The name in brackets is field 2, and may hold spaces. The start time is field 22.
     return status.rpartition(b")")[2].split()[19].decode()
+
+
+def own_processes_named(names: Container[str]) -> list[int]:
+    """A repair asks just before it writes, and on Linux psutil takes several times as long."""
+    if sys.platform != "linux":
+        import psutil
+
+        named = (process for process in psutil.process_iter(["name", "uids"]) if process.info["name"] in names)
+        return [process.pid for process in named if process.info["uids"] and process.info["uids"].real == os.getuid()]
+    found = []
+    for pid in filter(str.isdecimal, os.listdir("/proc")):
+        with suppress(OSError):
+            if os.stat(f"/proc/{pid}").st_uid == os.getuid():
+                with open(f"/proc/{pid}/comm", "rb", buffering=0) as name:
+                    found += [int(pid)] if os.fsdecode(name.read(64)).removesuffix("\n") in names else []
+    return found
+
+
+async def wait_for_exit(pid: int) -> None:
+    """Returns as the process ends, even if nobody reaps it. It need not be a child."""
+    import anyio  # Every command imports this module, and only the daemon waits.
+    import psutil
+
+    if sys.platform == "linux":
+        with suppress(OSError), open(os.pidfd_open(pid), "rb", buffering=0) as process:
+            await anyio.wait_readable(process)
+            return
+    with suppress(psutil.NoSuchProcess):
+        known = psutil.Process(pid)
+        while known.is_running() and known.status() != psutil.STATUS_ZOMBIE:
+            await anyio.sleep(_EXIT_POLL_SECONDS)
 
 
 def machine_id() -> str:

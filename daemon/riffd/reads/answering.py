@@ -14,9 +14,11 @@ from riffd.reads.disk_state import MISSING, state_of
 from riffd.reads.finder import has_left_context
 from riffd.reads.history import Attempt, Repeat, State
 from riffd.reads.live_session import Caller, LiveSession
+from riffd.reads.telling import DamageNotices
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.scope import Scope
 from riffd.settings import ReadSettings
+from riffd.transcript.agent import Hooks
 from riffd.transcript.lookups import HookEvent, Lookup, Moment
 from riffd.transcript.source import lines
 from riffd.watch.tailer import open_file
@@ -36,6 +38,7 @@ class LiveReads:
         self._scope = scope
         self._on_repeat = on_repeat
         self._sessions: dict[tuple[str, str], LiveSession] = {}
+        self._notices = DamageNotices(catalog)
         self._threads = CapacityLimiter(_THREADS)
         """Its own, so that a mount that hangs cannot take the threads that repairs need."""
 
@@ -44,6 +47,11 @@ class LiveReads:
         hooks = agent_hooks()
         if (event := hooks.read(data)) is None or self._scope.excludes(event.main_transcript):
             return ""
+        if advice := await self._advise(hooks, event):
+            return advice
+        return hooks.tell_user(news) if (news := self._notices.news_for(event)) else ""
+
+    async def _advise(self, hooks: Hooks, event: HookEvent) -> str:
         key, call, transcript = (event.session, event.main_transcript), event.lookup, event.transcript
         session = put(self._sessions, key, self._sessions.get(key) or LiveSession(hooks, self._policy), _MAX_SESSIONS)
         session.note(event)

@@ -77,6 +77,18 @@ def plan_repair(source: Source, inspector: Inspector, choose: Choice = safe_fixe
     return Plan(result, tuple(in_order), latest.issues, latest.foreign, most_loaded - first.loaded)
 
 
+def extend_plan(plan: Plan, source: Source, inspector: Inspector) -> Plan | None:
+    """The same repair, of a source that has gained lines but no message. None unless one look proves it as good."""
+    result = Patched(source, plan.result.splices)
+    if source.size > plan.result.base.size:
+        if plan.result.splices[-1].offset == plan.result.base.size:
+            return None  # What it adds has to stay last.
+        report = inspector.read(result).check(result)
+        if report.failures or report.foreign or report.issues != plan.remaining:
+            return None
+    return Plan(result, plan.fixed, plan.remaining, plan.foreign, plan.messages_back)
+
+
 def _look(source: Source, inspector: Inspector, choose: Choice, *, is_first: bool) -> _Pass:
     """Choose the fixes of the first rule that has any. Before the first and after the last, count what loads."""
     checker = inspector.read(source)

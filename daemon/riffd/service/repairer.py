@@ -1,6 +1,7 @@
 """Runs repairs, undos and restores one at a time and off the event loop, for the worker and for commands."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,20 +10,38 @@ from anyio import from_thread, to_thread
 from loguru import logger
 
 from riffd.agents import RuleBook
-from riffd.duplicates.counting import Duplicate
+from riffd.bounded import put
 from riffd.duplicates.ledger import Ledger
 from riffd.errors import RiffdError, describe
 from riffd.logs import Problems
-from riffd.repair.editor import Editor, LiveError, Proposal, Propose
-from riffd.repair.journal import Change
-from riffd.repair.plan import Choice, plan_repair
+from riffd.repair.editor import Editor, LiveError, Proposal, Propose, replay
+from riffd.repair.journal import Change, Content
+from riffd.repair.plan import Choice, Plan, extend_plan, plan_repair
+from riffd.repair.writing import starts_with
 from riffd.service.scheduler import Scheduler
 from riffd.sessions.bus import Bus
 from riffd.sessions.entry import Entry
 from riffd.sessions.events import RepairApplied
 from riffd.sessions.liveness import Clients
+from riffd.transcript.issues import Issue
+from riffd.transcript.source import digest
 from riffd.transcript.summary import Summary
-from riffd.watch.tailer import OpenFile
+from riffd.watch.tailer import OpenFile, open_file
+
+_MAX_PREPARED = 16
+_MAX_PREPARED_BYTES = 64 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class _ReadyPlan:
+    issues: tuple[Issue, ...]
+    messages: int
+    plan: Plan | None
+    content: Content | None
+    """The bytes that it was made for."""
+
+    def fits(self, entry: Entry) -> bool:
+        return self.issues == entry.issues and self.messages == entry.summary.messages
 
 
 @dataclass
@@ -38,6 +57,7 @@ class Repairer:
     def __post_init__(self) -> None:
         self.lock = anyio.Lock()
         """Held by whatever changes a transcript or takes something out of the archive."""
+        self._ready: dict[str, _ReadyPlan] = {}
 
     async def repair(
         self, path: str, choose: Choice, actor: str, *, force: bool = False, duplicates: bool = False
@@ -48,10 +68,36 @@ class Repairer:
         def propose(entry: Entry, file: OpenFile) -> Proposal | None:
             # A plan takes the end of the file for final, and the daemon may have reason not to.
             reported = {issue.key for issue in entry.issues} if entry.open_until and actor == "daemon" else None
-            plan = plan_repair(file, inspector, lambda i: choose(i) and (reported is None or i.key in reported))
+            plan = self._take_ready_plan(entry, file, choose) if actor == "daemon" else None
+            plan = plan or plan_repair(file, inspector, lambda i: choose(i) and (reported is None or i.key in reported))
             return Proposal(plan.result, plan.fixed, plan.messages_back) if plan.fixed else None
 
         return await self.change(path, lambda entry: partial(propose, entry), actor, force=force)
+
+    async def prepare(self, entry: Entry, choose: Choice) -> None:
+        """Plan the repair of an open session, once for each state of its messages, so that its exit finds it ready."""
+        path, issues, messages = entry.path, entry.issues, entry.summary.messages
+        ready = self._ready.get(path)
+        if (ready and ready.fits(entry)) or not (entry.stamp and entry.stamp.size <= _MAX_PREPARED_BYTES):
+            return
+
+        def plan_now() -> tuple[Plan | None, Content | None]:
+            with suppress(OSError, RiffdError), open_file(path) as file:
+                if file.stamp == stamp:
+                    return plan_repair(file, self._rules.inspector(path), choose), Content(file.size, digest(file))
+            return None, None
+
+        stamp = entry.stamp
+        put(self._ready, path, _ReadyPlan(issues, messages, *await to_thread.run_sync(plan_now)), _MAX_PREPARED)
+
+    def _take_ready_plan(self, entry: Entry, file: OpenFile, choose: Choice) -> Plan | None:
+        ready = self._ready.pop(entry.path, None)
+        if not (ready and ready.fits(entry) and ready.plan and ready.plan.fixed and ready.content):
+            return None
+        is_wanted = all(map(choose, ready.plan.fixed)) and not entry.open_until and file.stamp == entry.stamp
+        if not (is_wanted and starts_with(file, ready.content)):
+            return None
+        return extend_plan(ready.plan, file, self._rules.inspector(entry.path))
 
     async def change(
         self, path: str, proposer: Callable[[Entry], Propose], actor: str, *, force: bool = False
@@ -75,16 +121,16 @@ class Repairer:
 
     def _apply(self, entry: Entry, propose: Propose, actor: str, why_live: Callable[[], str | None]) -> Change | None:
         """The duplicates that a repair resolves go on record before the repaired file is read."""
-        resolved: list[Duplicate] = []
-
-        def propose_and_compare(file: OpenFile) -> Proposal | None:
-            if (proposal := propose(file)) is not None and proposal.undoes is None:
-                resolved.extend(self._ledger.removed_by(entry, proposal.result))
-            return proposal
-
-        if (change := self._editor.change(entry, propose_and_compare, actor, why_live)) is not None:
-            from_thread.run_sync(self._ledger.note_resolved, entry, resolved, change)
+        change = self._editor.change(entry, propose, actor, why_live)
+        if change is not None and change.undoes is None:
+            # From the archive and afterwards, since a user may be waiting to resume.
+            with suppress(OSError, RiffdError), replay(self._editor.catalog, change) as repaired:
+                resolved = self._ledger.removed_by(entry, repaired)
+                from_thread.run_sync(self._ledger.note_resolved, entry, resolved, change)
         return change
+
+    def look_again(self, path: str) -> None:
+        self._scheduler.hurry(path)
 
     async def wait_until_quiet(self, path: str, summary: Summary) -> None:
         """Commands wait out a recent write, once."""

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import anyio.lowlevel
@@ -11,7 +12,8 @@ from riffd.errors import RiffdError
 from riffd.logs import Problems, explain
 from riffd.repair.editor import LiveError
 from riffd.repair.journal import Journal
-from riffd.repair.plan import NoSoundRepairError
+from riffd.repair.plan import Choice, NoSoundRepairError
+from riffd.service.exits import ExitWatch
 from riffd.service.repairer import Repairer
 from riffd.sessions.bus import Bus, Subscription
 from riffd.sessions.catalog import Catalog
@@ -58,9 +60,21 @@ class Worker:
         self.candidates = dict.fromkeys(entry.key for entry in self._catalog.entries.values() if entry.issues)
         self.repairing: str | None = None
         self.ownership = Ownership([] if self._observe else self._scope.folders)
+        self.why_not_here: Callable[[Entry], str | None] = lambda _: None
+        """Set by sync: why the repair is another machine's to make."""
         self._is_running = False
 
     async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(ExitWatch(self._catalog, self._clients, self._bus, self._on_exit).run)
+            await self._keep_working()
+
+    def _on_exit(self, entry: Entry) -> None:
+        """A call that was running has no result now, and a repair that waited can go ahead."""
+        self._repairer.look_again(entry.path)
+        self._events.offer(EntryChanged(entry.key))
+
+    async def _keep_working(self) -> None:
         recheck_at, self._is_running = 0.0, True
         try:
             while True:
@@ -97,8 +111,19 @@ class Worker:
                 self._note_observation(entry)
             elif self._why_not_now(entry) is None and self.ownership.may_edit(entry.path):
                 await self._repair(entry)
+            elif not only_changed and self._is_resting_with_its_client(entry):
+                await self._repairer.prepare(entry, self._choice(entry))
             else:
                 await anyio.lowlevel.checkpoint()
+
+    def _is_resting_with_its_client(self, entry: Entry) -> bool:
+        """Between turns, which is when a user quits."""
+        live = None if entry.open_until else self._clients.why_live(entry.path, entry.summary)
+        return live is not None and live.pid is not None
+
+    def _choice(self, entry: Entry) -> Choice:
+        barred = set().union(*self._barred(entry))
+        return lambda issue: issue.fix == "safe" and issue.key not in barred
 
     def why_waiting(self, entry: Entry) -> str | None:
         return self._why_never(entry) or self._why_not_now(entry)
@@ -125,6 +150,8 @@ class Worker:
             return "it is a sync tool's copy"
         if entry.is_subagent:
             return "it is a subagent's transcript; `riffd fix` repairs it"
+        if (elsewhere := self.why_not_here(entry)) is not None:
+            return elsewhere
         undone, recurring = self._barred(entry)
         if not (fresh := [issue for issue in safe if issue.key not in undone]):
             return "its repair was undone; `riffd fix` applies it again"
@@ -154,12 +181,10 @@ class Worker:
             logger.info("would repair {} ({})", entry.path, ", ".join(fixes))
 
     async def _repair(self, entry: Entry) -> None:
-        barred, issues = set().union(*self._barred(entry)), entry.issues
+        issues = entry.issues
         self.repairing = entry.key
         try:
-            change = await self._repairer.repair(
-                entry.path, lambda i: i.fix == "safe" and i.key not in barred, "daemon"
-            )
+            change = await self._repairer.repair(entry.path, self._choice(entry), "daemon")
             if change is None and entry.issues == issues:
                 raise NoSoundRepairError("its fix depends on one that is switched off, unsafe or undone")
         except LiveError:

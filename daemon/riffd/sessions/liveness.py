@@ -3,15 +3,18 @@
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from riffd.agents import AGENTS, agent_of
+from riffd.bounded import put
 from riffd.sessions.places import owner_of
 from riffd.transcript.agent import Evidence, Liveness
 from riffd.transcript.summary import Summary
 from riffd.watch.tailer import Stamp
 
 MAX_QUIET_WAIT_SECONDS = 30
+_MAX_EXITS = 256
 
 
 class Clients:
@@ -20,6 +23,13 @@ class Clients:
         self._finders = {agent.name: agent.client_finder(watched) for agent in AGENTS}
         self._first_seen: dict[str, tuple[Stamp, float]] = {}
         """Since when, by the monotonic clock, each file that is dated in the future has been as it is."""
+        self._left_at: dict[str, int] = {}
+        """The mtime of each transcript as its client exited."""
+
+    def note_exit(self, path: str) -> None:
+        """Its client has ended, so what is written so far needs no quiet period. Any later write does."""
+        with suppress(OSError):
+            put(self._left_at, path, os.stat(path).st_mtime_ns, _MAX_EXITS)
 
     def why_live(self, path: str, summary: Summary, *, force: bool = False, fresh: bool = False) -> Liveness | None:
         """The first evidence. A subagent is live with its session. Ask with `fresh` just before writing."""
@@ -40,6 +50,8 @@ class Clients:
         try:
             status = os.stat(path)
         except OSError:
+            return None
+        if self._left_at.get(path) == status.st_mtime_ns:
             return None
         now = time.time()
         # A time in the future says nothing about when the file was written.

@@ -44,6 +44,7 @@ class Moment(Enum):
     SUBAGENT_STARTED = auto()
     SUBAGENT_STOPPED = auto()
     TURN_ENDED = auto()
+    PROMPT_SUBMITTED = auto()
 
 
 class HookEvent(NamedTuple):

@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,7 +49,7 @@ class Registry:
         for entry in self._registrations(path):
             if entry.session_id == session_id and entry.is_running:
                 self._last_entries[path] = entry.path
-                return Liveness(Evidence.REGISTERED, f"a client (pid {entry.pid}) has the session open")
+                return Liveness(Evidence.REGISTERED, f"a client (pid {entry.pid}) has the session open", pid=entry.pid)
             registrations.append(entry)
         if force:
             return None
@@ -59,7 +60,7 @@ class Registry:
             return Liveness(Evidence.OTHER_PID_DOMAIN, reason)
         if (pid := self._unregistered_client(path, summary, registrations, fresh)) is not None:
             reason = f"a claude process (pid {pid}) may be working in its project; `riffd fix --force` overrules this"
-            return Liveness(Evidence.UNREGISTERED_PROCESS, reason)
+            return Liveness(Evidence.UNREGISTERED_PROCESS, reason, pid=pid)
         return None
 
     def _registrations(self, path: str) -> Iterator[_Registration]:
@@ -113,13 +114,9 @@ def _is_running(pid: int) -> bool:
 
 def _own_clients() -> list[psutil.Process]:
     clients = []
-    for pid in psutil.pids():
-        try:
-            process = psutil.Process(pid)
-            if process.uids().real == os.getuid() and process.name() in ("claude", "claude.exe"):
-                clients.append(process)
-        except psutil.Error:
-            continue
+    for pid in system.own_processes_named(("claude", "claude.exe")):
+        with suppress(psutil.Error):
+            clients.append(psutil.Process(pid))
     return clients
 
 

@@ -26,6 +26,7 @@ _MATCHERS = {
     "SessionStart": None,
     "SubagentStop": None,
     "Stop": None,
+    "UserPromptSubmit": None,  # A refused turn ends in no `Stop`.
 }
 
 

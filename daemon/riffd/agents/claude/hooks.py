@@ -71,6 +71,9 @@ class ClaudeHooks(Hooks):
         decision = {"permissionDecision": "deny", "permissionDecisionReason": text}
         return serialise({"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}})
 
+    def tell_user(self, text: str) -> str:
+        return serialise({"systemMessage": text})
+
     def set_command(self, command: str | None) -> HookSettings:
         return hook_settings.set_command(command)
 
@@ -84,4 +87,5 @@ def _moment_of(sent: Payload) -> Moment | None:
         "SessionStart": Moment.CONTEXT_LOST if sent.source in ("compact", "clear") else None,
         "SubagentStop": Moment.SUBAGENT_STOPPED,
         "Stop": Moment.TURN_ENDED,
+        "UserPromptSubmit": Moment.PROMPT_SUBMITTED,
     }.get(sent.hook_event_name)

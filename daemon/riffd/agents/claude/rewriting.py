@@ -47,8 +47,8 @@ def only_branch(source: Source, leaf: str) -> Source:
     return pruned.then([Splice(pruned.size, 0, f"{newline}{pointer}\n".encode())])
 
 
-def as_new_session(path: str, source: Source) -> tuple[str, Iterator[bytes]]:
-    session_id = str(uuid4())
+def as_new_session(path: str, source: Source, session_id: str | None = None) -> tuple[str, Iterator[bytes]]:
+    session_id = session_id or str(uuid4())
     return os.path.join(os.path.dirname(path), f"{session_id}.jsonl"), _with_session_id(source, session_id)
 
 
