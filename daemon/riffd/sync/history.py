@@ -1,0 +1,110 @@
+"""What a file has been, said so that any machine can tell whether one state continues another.
+
+A *stream* is bytes that one machine wrote in a row. They never change, so two editions that are made of the same
+streams hold the same bytes, and no clock is needed to order them.
+"""
+
+import secrets
+from collections.abc import Awaitable, Callable, Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
+
+MAX_EDITIONS = 256
+
+
+class Run(NamedTuple):
+    """The file's bytes from the end of the run before it to `end`. A stream counts in the file's offsets."""
+
+    stream: str
+    end: int
+
+
+class Edition(Struct, frozen=True, array_like=True):
+    """A file's bytes from one rewrite to the next, as far as they had come."""
+
+    sha256: str
+    runs: tuple[Run, ...]
+
+    @classmethod
+    def new(cls, size: int, sha256: str) -> "Edition":
+        return cls(sha256, (Run(secrets.token_hex(10), size),))
+
+    @property
+    def size(self) -> int:
+        return self.runs[-1].end
+
+    def grown(self, size: int, sha256: str, own_end: Run | None) -> "Edition":
+        """Only the machine that began a stream adds to it, and only at its end."""
+        if self.runs[-1] == own_end:
+            return Edition(sha256, (*self.runs[:-1], Run(self.runs[-1].stream, size)))
+        return Edition(sha256, (*self.runs, *Edition.new(size, sha256).runs))
+
+    def shared_with(self, other: "Edition") -> int:
+        """How many leading bytes the two are known to have in common."""
+        shared = 0
+        for mine, theirs in zip(self.runs, other.runs, strict=False):
+            if mine.stream != theirs.stream:
+                break
+            shared = min(mine.end, theirs.end)
+        return shared
+
+    def extends(self, other: "Edition") -> bool:
+        return self.shared_with(other) == other.size
+
+    def spans(self, start: int = 0, end: int | None = None) -> Iterator[tuple[str, int, int]]:
+        """The streams that hold these bytes, each with its part."""
+        for run in self.runs:
+            if start < (stop := min(run.end, self.size if end is None else end)):
+                yield run.stream, start, stop
+                start = stop
+
+
+class History(Struct, frozen=True, array_like=True):
+    editions: tuple[Edition, ...]
+    """Oldest first. Each came from the one before it, by a rewrite that lost nothing."""
+    machine: str
+    host: str
+    """Of the machine that wrote last."""
+    mtime: float = 0.0
+    mode: int = 0o600
+
+    @property
+    def last(self) -> Edition:
+        return self.editions[-1]
+
+    @property
+    def rank(self) -> tuple[int, int, Run]:
+        """An order on which all machines agree."""
+        return len(self.editions), self.last.size, self.last.runs[-1]
+
+    def descends_from(self, other: "History") -> bool:
+        return any(edition.extends(other.last) for edition in self.editions)
+
+
+StartsWith = Callable[[Edition, Edition], Awaitable[bool]]
+"""Whether the first edition's bytes start with those of the second, which is shorter."""
+
+
+async def supersedes(new: History, old: History, starts_with: StartsWith | None) -> bool:
+    """Whether `new` may take the place of `old`. Of two different histories, at most one supersedes the other.
+
+    `starts_with` is for files that grow by appends. Others must have been equal at some time.
+    """
+    if new.descends_from(old) or old.descends_from(new):
+        return new.descends_from(old)
+    if not await _came_to_hold(new, old, starts_with):
+        return False
+    return new.rank > old.rank or not await _came_to_hold(old, new, starts_with)
+
+
+async def _came_to_hold(new: History, old: History, starts_with: StartsWith | None) -> bool:
+    """The same bytes come about twice when files were copied by hand, or when both sides made the same change."""
+    for edition in reversed(new.editions):
+        if any(known.extends(edition) for known in old.editions):
+            break  # To hold again what both once held is a change of its own.
+        if edition.sha256 == old.last.sha256:
+            return True
+        if starts_with is not None and edition.size > old.last.size and await starts_with(edition, old.last):
+            return True
+    return False

@@ -1,0 +1,158 @@
+"""From a file here to an address that holds anywhere, and from an address back to a path here."""
+
+import os
+from typing import NamedTuple
+
+from riffd.agents import AGENTS, agent_of
+from riffd.errors import RiffdError
+from riffd.paths import is_below
+from riffd.sessions.entry import Entry
+from riffd.sessions.places import conversation_of, is_main, is_shared, original_of
+from riffd.sessions.scope import place_in
+from riffd.sync.notes import Address
+from riffd.sync.parts import Parts
+from riffd.transcript.agent import Agent
+
+_SHELF = ".sync-conflict-riffd-"
+
+
+class Spot(NamedTuple):
+    path: str
+    project: str | None
+    """The working directory here, if there is one."""
+    may_place: bool
+    """Whether a file that has never been here belongs on the disk."""
+
+
+def key_of(path: str) -> str:
+    """The same for every copy of a file on this machine."""
+    return f"{conversation_of(path)} {agent_of(path).name_of(path)}"
+
+
+def beside(path: str, name: str) -> str:
+    return os.path.join(os.path.dirname(path), name)
+
+
+def shelf_path(path: str, label: str) -> str:
+    """Where the archive alone holds other editions of a file. As a conflict copy, it is part of the session."""
+    stem, suffix = os.path.splitext(path)
+    return f"{stem}{_SHELF}{label}{suffix}"
+
+
+def is_of_a_project(path: str) -> bool:
+    """Whether only its project's folder tells it from others of its name, as with memory."""
+    return is_shared(path) and agent_of(path).project_folder_of(path) is not None
+
+
+def _rebased(path: str, old: str, new: str) -> str | None:
+    return os.path.normpath(f"{new}/{path[len(old) :]}") if old and is_below(path, old) else None
+
+
+def _is_plain(part: str) -> bool:
+    return part not in ("", ".", "..") and "\0" not in part and "/" not in part
+
+
+class Places:
+    def __init__(self, parts: Parts) -> None:
+        self._catalog, self._scope = parts.catalog, parts.scope
+        mapped = (
+            (os.path.normpath(there), os.path.normpath(here)) for there, here in parts.settings.sync.paths.items()
+        )
+        self._mapped = sorted(mapped, key=lambda pair: -len(pair[0]))
+
+    def _expanded(self, folder: str, home: str | None = None) -> str:
+        return _rebased(folder, "~", home or self._scope.home) or folder
+
+    def is_synced(self, entry: Entry) -> bool:
+        return bool(entry.versions) and self._scope.covers(entry.path) and original_of(entry.path) is None
+
+    def entry_like(self, path: str) -> Entry | None:
+        """Of the copies of a file, the one that sync follows: on the disk, and changed last."""
+        if len(alike := self._catalog.named_like(path)) > 1 or (alike and alike[0].path != path):
+            alike = [entry for entry in alike if conversation_of(entry.path) == conversation_of(path)]
+        synced = filter(self.is_synced, alike)
+        return max(synced, key=lambda e: (e.on_disk, e.stamp.ctime_ns if e.stamp else 0), default=None)
+
+    def holders_of(self, path: str) -> list[Entry]:
+        """Every entry that may hold an edition of the file."""
+        name = agent_of(path).name_of(path)
+        related = self._catalog.in_conversation(conversation_of(path))
+        shelves = (e for e in related if _SHELF in e.path and e.agent.name_of(original_of(e.path) or e.path) == name)
+        return [*self._catalog.copies_at(path), *shelves]
+
+    def sessions_of(self, conversation: str) -> list[Entry]:
+        """The main transcripts that a file serves, those on the disk first."""
+        users = filter(self.is_synced, self._catalog.users_of(conversation))
+        return sorted(users, key=lambda main: (not main.on_disk, not main.summary.project, -main.modified_at))
+
+    def address_of(self, entry: Entry) -> Address | None:
+        """None while no session claims the file, since its project might be an excluded one."""
+        main = entry if entry.is_main else next(iter(self.sessions_of(entry.conversation)), None)
+        if main is None:
+            return None
+        project = main.summary.project or ""
+        aliases = (_rebased(project, os.path.realpath(self._expanded(here)), there) for there, here in self._mapped)
+        return Address(
+            agent=entry.agent.name,
+            name=entry.agent.name_of(entry.path),
+            conversation=entry.conversation,
+            folder=self._folder_name(main.path),
+            project=project,
+            home=main.home or self._scope.home,
+            aliases=tuple(filter(None, aliases)),
+            is_gone=not entry.on_disk or not (main.on_disk or is_shared(entry.path)),
+        )
+
+    def bare_address(self, path: str) -> Address:
+        agent = agent_of(path)
+        return Address(agent.name, agent.name_of(path), conversation_of(path), self._folder_name(path))
+
+    def _folder_name(self, path: str) -> str:
+        return os.path.basename(agent_of(path).project_folder_of(self._scope.as_linked(path)) or "") or "-"
+
+    def _candidates(self, address: Address) -> list[str]:
+        project = address.project
+        found = [
+            *(
+                _rebased(project, self._expanded(there, address.home), self._expanded(here))
+                for there, here in self._mapped
+            ),
+            *map(self._expanded, address.aliases),
+            _rebased(project, address.home, self._scope.home),
+            project,
+        ]
+        return [each for each in found if each and each.startswith("/") and "\0" not in each]
+
+    def project_for(self, address: Address) -> str | None:
+        return next((os.path.realpath(each) for each in self._candidates(address) if os.path.isdir(each)), None)
+
+    def path_of(self, address: Address) -> str:
+        """Raises unless it is a session's file in the agent's folder."""
+        if (agent := next((each for each in AGENTS if each.name == address.agent), None)) is None:
+            raise RiffdError(f"it is of an agent that this riffd does not know ({address.agent!r}); upgrade riffd")
+        if not all(map(_is_plain, (address.folder, *address.name.split("/")))):
+            raise RiffdError("its name could lead outside the agent's folder, so it is refused")
+        project = self.project_for(address)
+        folder = (agent.project_folder_for(project) if project else None) or address.folder
+        return self._checked(agent, address.name, self._scope.watched_for(agent), folder)
+
+    def locate(self, address: Address) -> Spot | None:
+        """None if its project is excluded here."""
+        agent, project = agent_of(path := self.path_of(address)), self.project_for(address)
+        if any(self._scope.excludes_project(agent, each) for each in (*self._candidates(address), project) if each):
+            return None
+        may_place = project is not None
+        if not (is_main(path) or is_shared(path)) and (mains := self.sessions_of(conversation_of(path))):
+            may_place = mains[0].on_disk
+            if agent.project_folder_of(path) is not None:
+                above = os.path.dirname(self._scope.as_linked(mains[0].path))
+                path = self._checked(agent, address.name, *os.path.split(above))
+        return None if self._scope.excludes(path) else Spot(path, project, may_place and not address.is_gone)
+
+    def _checked(self, agent: Agent, name: str, watched: str, folder: str) -> str:
+        """With its symlinks resolved, it must be a file that riffd would archive, under the very name that came."""
+        path = place_in(agent, name, watched, folder)
+        is_known = self._scope.contains(path) and self._scope.kind_of(path) is not None and agent_of(path) is agent
+        if not is_known or original_of(path) is not None or agent.name_of(path) != name:
+            raise RiffdError("its name is not that of a session's file in the agent's folder, so it is refused")
+        return path

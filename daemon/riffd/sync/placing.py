@@ -1,0 +1,177 @@
+"""Makes a file here hold what has arrived: on the disk if it belongs there, and else in the archive alone."""
+
+import os
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import anyio.lowlevel
+from anyio import to_thread
+
+from riffd import durable
+from riffd.archive.archive import Appender
+from riffd.errors import RiffdError
+from riffd.repair import taking
+from riffd.repair.editor import LiveError
+from riffd.repair.taking import ChangedError
+from riffd.repair.writing import StillOpenError
+from riffd.sessions.entry import Entry
+from riffd.sessions.events import EntryChanged
+from riffd.sessions.places import is_shared
+from riffd.sync.contents import Contents
+from riffd.sync.history import History
+from riffd.sync.notes import Address
+from riffd.sync.parts import Parts
+from riffd.sync.places import Places, Spot
+from riffd.sync.state import File
+from riffd.transcript.agent import Inspector, Kind
+from riffd.transcript.source import Source
+from riffd.watch.tailer import Stamp
+
+_DAY_SECONDS = 86400
+
+
+class WaitError(RiffdError):
+    """Nothing is wrong, and it is tried again."""
+
+    def __init__(self, reason: str, seconds: float = 0.0) -> None:
+        super().__init__(reason)
+        self.seconds = seconds
+        """How soon it is expected to clear by itself."""
+
+
+class Placer:
+    def __init__(self, parts: Parts, places: Places, contents: Contents) -> None:
+        self._parts, self._catalog, self._places, self._contents = parts, parts.catalog, places, contents
+
+    def check_writable(self, entry: Entry | None) -> None:
+        if entry is None or not entry.on_disk:
+            return
+        if self._parts.settings.mode == "observe":
+            raise WaitError("riffd is in observe mode")
+        if any(change.key == entry.key for change in self._parts.journal.unfinished.values()):
+            raise WaitError("a repair of it is not finished")
+        if (live := self._liveness(entry, fresh=False)) is not None:
+            raise WaitError(*live)
+
+    def _liveness(self, entry: Entry, *, fresh: bool) -> tuple[str, float] | None:
+        clients = self._parts.clients
+        mains = [] if entry.is_main or is_shared(entry.path) else self._places.sessions_of(entry.conversation)
+        for each in (entry, *mains):
+            if (live := clients.why_live(each.path, each.summary, fresh=fresh)) is not None:
+                return live.reason, live.seconds_left
+        return None
+
+    def entry_for(self, path: str, kind: Kind | None = None) -> Entry:
+        if (entry := self._catalog.at(path)) is None:
+            kind = kind or self._parts.scope.kind_of(path) or Kind.SIDE_FILE
+            entry = self._catalog.add(path, kind, self._parts.journal.erased_keys)
+            entry.on_disk, entry.home = False, self._parts.scope.home
+        return entry
+
+    async def archive(self, path: str, source: Source, history: History, kind: Kind | None = None) -> Entry:
+        """As the newest version of a file that is not on the disk."""
+        async with self._parts.lock, self._parts.paused(path):
+            self._check_wanted(path)
+            if os.path.lexists(path):
+                raise ChangedError
+            entry = self.entry_for(path, kind)
+            try:
+                summary = entry.summary
+                if entry.kind is Kind.TRANSCRIPT:
+                    inspector = Inspector(entry.agent, ())
+                    summary = await to_thread.run_sync(lambda: inspector.read(source).summarise(source))
+                for _ in self._catalog.update(entry, source, Appender(), summary.messages):
+                    await anyio.lowlevel.checkpoint()
+                entry.summary, entry.on_disk, entry.mode = entry.placed(summary), False, history.mode & 0o777 | 0o600
+                entry.stamp = Stamp(0, source.size, int(max(0, min(history.mtime, time.time())) * 1e9), 0)
+                await to_thread.run_sync(durable.flush, self._catalog.path_of(entry, entry.versions[-1]))
+                self._catalog.save(entry, sync=True)
+            finally:
+                self._drop_if_empty(entry)
+            self._parts.bus.publish(EntryChanged(entry.key))
+        return entry
+
+    def _check_wanted(self, path: str) -> None:
+        """A forget may have come in while the bytes were on their way."""
+        self._parts.check_owner()
+        if self._parts.journal.is_forgotten(path):
+            raise ChangedError
+
+    def _drop_if_empty(self, entry: Entry) -> None:
+        if not entry.versions and not entry.on_disk:
+            self._catalog.remove(entry.key)
+
+    def note_project(self, entry: Entry, spot: Spot, address: Address) -> None:
+        """The records name the folder that the session had on the machine that wrote them."""
+        if entry.kind is Kind.TRANSCRIPT and (project := spot.project or address.project):
+            entry.moved_to, entry.home = project, self._parts.scope.home if spot.project else address.home
+            entry.summary = entry.placed(entry.summary)
+
+    async def create(self, file: File, spot: Spot, source: Source, history: History) -> None:
+        """Put a file on the disk that has never been there. Its entry, if it has one, moves to that place."""
+        async with self._parts.lock, self._parts.paused(spot.path):
+            self._check_wanted(spot.path)
+            if os.path.lexists(spot.path):
+                raise ChangedError
+            if (waiting := self._places.entry_like(file.path)) is not None:
+                self._catalog.move(waiting, spot.path)
+            entry = self.entry_for(spot.path)
+            try:
+                self.note_project(entry, spot, file.address)
+                if entry.versions:
+                    self._catalog.save(entry, sync=True)
+                await to_thread.run_sync(taking.create, spot.path, source, self._mtime(entry, history))
+                if entry.agent.project_folder_of(spot.path) is None:  # A rewind gives a file the mode of its backup.
+                    os.chmod(spot.path, history.mode & 0o777 | 0o600)
+                await self._follow(entry)
+            finally:
+                self._drop_if_empty(entry)
+
+    async def update(
+        self, entry: Entry, expected: Sequence[str], source: Source, sha256: str, history: History
+    ) -> None:
+        """Make a file on the disk hold `source`, if its newest version is still one of `expected`."""
+        path, parts = entry.path, self._parts
+
+        def why_live() -> str | None:
+            return live[0] if (live := self._liveness(entry, fresh=True)) else None
+
+        try:
+            async with parts.lock, parts.paused(path):
+                await parts.follow(path)
+                self._check_wanted(path)
+                stamp, current = entry.stamp, entry.current
+                is_as_expected = current is not None and current.sha256 in expected and stamp is not None
+                if not (is_as_expected and entry.on_disk and self._catalog.at(path) is entry) or not (
+                    stamp and current
+                ):
+                    raise ChangedError
+                if stamp.size not in (0, current.size):
+                    raise RiffdError("its newest bytes could not be archived, so it is left as it is")
+                if stamp.size and current.sha256 == sha256:
+                    return None
+                self.check_writable(entry)
+                mtime = max(self._mtime(entry, history), min(stamp.mtime_ns / 1e9, time.time()))
+                entry.client_inode = None  # What is unfinished at its end is the other machine's now.
+                if not stamp.size or await self._contents.starts_with(source, sha256, current.size, current.sha256):
+                    await to_thread.run_sync(taking.append, path, stamp, source, mtime, why_live)
+                    return await self._follow(entry)
+                if entry.kind is not Kind.TRANSCRIPT:
+                    replace = partial(taking.replace_side_file, self._catalog, entry, stamp, source, mtime, why_live)
+                    await to_thread.run_sync(replace)
+                    return await self._follow(entry)
+            await parts.change(path, lambda _: partial(taking.propose_rewrite, stamp, source), "sync")
+            taking.set_mtime(path, source.size, mtime)
+            await self._follow(entry)
+        except (LiveError, StillOpenError) as live:
+            raise WaitError(str(live)) from None
+
+    async def _follow(self, entry: Entry) -> None:
+        self._parts.clients.note_exit(entry.path)  # A recent write of sync's own is no sign of a client.
+        await self._parts.follow(entry.path)
+
+    def _mtime(self, entry: Entry, history: History) -> float:
+        """The other machine's, which keeps sessions in order, but safe from a wrong clock and from the sweep."""
+        now, retention = time.time(), entry.agent.retention_seconds(self._parts.scope.watched_for(entry.agent))
+        return min(now, max(history.mtime, now - retention + min(_DAY_SECONDS, retention / 4), 0))

@@ -1,0 +1,223 @@
+"""Notes what has become of each file here, and puts the new bytes on the server."""
+
+import os
+import secrets
+from collections.abc import Collection, Iterable
+
+from anyio import to_thread
+from msgspec.structs import replace
+
+from riffd.archive.manifest import Version
+from riffd.errors import RiffdError
+from riffd.logs import explain
+from riffd.repair.journal import Content
+from riffd.sessions.entry import Entry
+from riffd.sessions.places import is_shared
+from riffd.store.rpc import DatabaseError
+from riffd.sync.contents import Contents
+from riffd.sync.group import Group
+from riffd.sync.history import MAX_EDITIONS, Edition, History
+from riffd.sync.notes import Address, Written
+from riffd.sync.parts import Parts
+from riffd.sync.places import Places, beside, key_of
+from riffd.sync.relay import PIECE_BYTES, Piece, Relay
+from riffd.sync.state import File, State, Upload
+from riffd.transcript.agent import Inspector, Kind
+
+_BATCH_BYTES = 4 << 20
+
+
+class Sender:
+    def __init__(self, parts: Parts, state: State, group: Group, places: Places, contents: Contents) -> None:
+        self._parts, self._catalog, self._state, self._files = parts, parts.catalog, state, state.files
+        self._group, self._places, self._contents = group, places, contents
+        self.uploading = dict.fromkeys(key for key, file in state.files.items() if file.uploads)
+
+    def file_at(self, path: str, address: Address) -> File:
+        key = key_of(path)
+        file = self._files.get(key) or File(subject=secrets.token_hex(8), path=path, address=address)
+        file.path = path
+        return self._files.put(key, file)
+
+    def is_behind(self, entry: Entry) -> bool:
+        """Whether `record` has anything to do for it."""
+        if not self._places.is_synced(entry) or self._places.entry_like(entry.path) is not entry:
+            return False
+        if (file := self._files.get(key_of(entry.path))) is None:
+            return self._places.address_of(entry) is not None
+        if file.copy_of and not (entry.on_disk or file.is_unplaced) and is_shared(entry.path):
+            return True
+        is_back = entry.on_disk and (file.is_unplaced or (bool(file.written) and self._is_misaddressed(file, entry)))
+        return is_back or file.path != entry.path or [version.sha256 for version in entry.versions] != file.seen
+
+    def _is_misaddressed(self, file: File, entry: Entry) -> bool:
+        address = self._places.address_of(entry)
+        return address is not None and not address.is_gone and address != file.address
+
+    async def record(self, entry: Entry, address: Address | None = None) -> File | None:
+        """Bring the file's history up to the archive's. `address` is for a file that has none of its own."""
+        self._follow_rename(entry)
+        known = self._files.get(key_of(entry.path))
+        if (address := self._places.address_of(entry) or address or (known.address if known else None)) is None:
+            return None
+        file, versions = self.file_at(entry.path, address), list(entry.versions)
+        file.is_unplaced &= not entry.on_disk
+        if file.copy_of and versions[-1].sha256 in file.copy_hashes:
+            file.seen = [version.sha256 for version in versions]
+            if not (entry.on_disk or file.is_unplaced) and is_shared(entry.path):
+                self._settle_conflict(file)
+            return file
+        if file.copy_of:
+            file.copy_of, file.copy_hashes, file.seen = "", (), [version.sha256 for version in versions[:-1]]
+        before = list(file.written)
+        try:
+            for version in self._unseen(file, versions):
+                await self._account_for(file, entry, version)
+            file.seen = [version.sha256 for version in versions]
+        finally:
+            if file.written != before or (file.written and not address.is_gone and address != file.address):
+                file.address = address
+                self._post(file)
+        return file
+
+    def _post(self, file: File) -> None:
+        self._group.post(file.subject, Written(file.address, tuple(file.written)))
+
+    def _follow_rename(self, entry: Entry) -> None:
+        """A file that goes by its project's folder has another key once the project has moved."""
+        if (key := key_of(entry.path)) not in self._files:
+            for former in reversed(entry.former_paths):
+                if (old := key_of(former)) in self._files and self._places.entry_like(former) is None:
+                    self._files.put(key, self._files[old])
+                    self._files.drop(old)
+                    self.uploading[key] = None
+                    return
+
+    @staticmethod
+    def _unseen(file: File, versions: list[Version]) -> list[Version]:
+        seen, unseen = list(file.seen), []
+        for version in versions[:-1]:
+            seen.remove(version.sha256) if version.sha256 in seen else unseen.append(version)
+        return [*unseen, versions[-1]] if unseen or file.seen[-1:] != [versions[-1].sha256] else []
+
+    async def _account_for(self, file: File, entry: Entry, version: Version) -> None:
+        if (taking := file.taking) is not None:
+            if await self._starts_with(entry, version, taking.last):
+                file.own, file.taking = taking, None
+            elif not entry.on_disk and any(version.sha256 == each.sha256 for each in taking.editions):
+                return
+        new = Edition.new(version.size, version.sha256)
+        if (own := file.own) is None:
+            self._write(file, entry, (new,))
+        elif version.sha256 == own.last.sha256:
+            return
+        elif await self._starts_with(entry, version, own.last):
+            grown = own.last.grown(version.size, version.sha256, file.own_end)
+            self._write(file, entry, (*own.editions[:-1], grown), own.last.size)
+        elif entry.kind is not Kind.TRANSCRIPT or await self._is_on_record(entry, own.last, version):
+            self._write(file, entry, (*own.editions, new))
+        elif (is_whole := await self._keeps_all(file, entry, own.last, version)) is not None:
+            self._write(file, entry, (*own.editions, new) if is_whole else (new,))
+
+    async def _starts_with(self, entry: Entry, version: Version, start: Edition | Content) -> bool:
+        with self._catalog.open(entry, version) as stored:
+            return await self._contents.starts_with(stored, version.sha256, start.size, start.sha256)
+
+    async def _is_on_record(self, entry: Entry, old: Edition, version: Version) -> bool:
+        for change in reversed(self._parts.journal.of(entry.key)):
+            if change.before.sha256 == old.sha256 and await self._starts_with(entry, version, change.after):
+                return True
+        return False
+
+    async def _keeps_all(self, file: File, entry: Entry, old: Edition, version: Version) -> bool | None:
+        """Whether a rewrite by some other program lost no message. None if it only cut the end off: that is no news."""
+        async with self._contents.held(file, old) as before:
+            if before is None:
+                return False
+            if await self._contents.starts_with(before, old.sha256, version.size, version.sha256):
+                return None
+            inspector = Inspector(entry.agent, ())
+            with self._catalog.open(entry, version) as after:
+                return not await to_thread.run_sync(lambda: inspector.read(after).count_lost(inspector.read(before)))
+
+    def _write(self, file: File, entry: Entry, editions: tuple[Edition, ...], sent: int = 0) -> None:
+        machine, host = self._state.own.machine, self._parts.settings.host_name
+        file.own = own = History(editions[-MAX_EDITIONS:], machine, host, entry.modified_at, entry.mode)
+        file.written = [*(earlier for earlier in file.written if not own.descends_from(earlier)), own]
+        file.own_end = own.last.runs[-1]
+        self._queue(file, [Upload(own.last, sent, own.last.size)])
+
+    def _queue(self, file: File, uploads: Iterable[Upload]) -> None:
+        file.uploads = list(dict.fromkeys([*file.uploads, *uploads]))
+        if file.uploads:
+            self.uploading[key := key_of(file.path)] = None
+            self._files.touch(key)
+
+    def _settle_conflict(self, shown: File) -> None:
+        """To delete the other machine's version of a memory file is to say that this one holds what counts."""
+        file = self._files.get(key := key_of(beside(shown.path, shown.copy_of)))
+        self._files.put(key_of(shown.path), replace(shown, copy_of="", copy_hashes=()))
+        copy = next((c for c in file.copies if c.name == os.path.basename(shown.path)), None) if file else None
+        if file is None or copy is None:
+            return
+        file.copies.remove(copy)
+        self._files.touch(key)
+        if file.own and not file.own.descends_from(copy.history) and (entry := self._places.entry_like(file.path)):
+            again = Edition.new(file.own.last.size, file.own.last.sha256)
+            theirs = (each for each in copy.history.editions if each not in file.own.editions)
+            self._write(file, entry, (*file.own.editions, *theirs, again))
+            self._post(file)
+
+    def send_again(self, streams: Collection[str] | None = None) -> None:
+        """These streams, or else all that this machine's notes name."""
+        if streams is None:
+            bodies = (held.note.body for held in self._state.posted.values())
+            histories = (history for body in bodies if isinstance(body, Written) for history in body.histories)
+            streams = {run.stream for history in histories for edition in history.editions for run in edition.runs}
+        for file in self._files.values() if streams else ():
+            longest: dict[str, Upload] = {}
+            for edition in file.editions:
+                for stream, start, end in edition.spans():
+                    if stream in streams and (stream not in longest or end > longest[stream].end):
+                        longest[stream] = Upload(edition, start, end)
+            self._queue(file, longest.values())
+
+    async def upload(self, relay: Relay) -> None:
+        """A stream's bytes are fixed on this disk before any of them leave it."""
+        if not self.uploading:
+            return
+        self._state.commit()
+        batch, in_batch = list[Piece](), list[str]()
+
+        async def flush() -> None:
+            if batch:
+                await relay.put(batch)
+            for key in in_batch:
+                self._files[key].uploads = []
+                self._files.touch(key)
+                del self.uploading[key]
+            batch.clear()
+            in_batch.clear()
+
+        for key in list(self.uploading):
+            if (file := self._files.get(key)) is None:
+                del self.uploading[key]
+                continue
+            try:
+                for edition, start, end in file.uploads if self._parts.scope.covers(file.path) else ():
+                    async with self._contents.held(file, edition) as source:
+                        if source is None:
+                            continue  # It was pruned. Whoever needs it asks, and another machine may have it.
+                        for stream, first, last in edition.spans(start, end):
+                            for offset in range(first, last, PIECE_BYTES):
+                                batch.append(
+                                    Piece(stream, offset, source.read(offset, min(PIECE_BYTES, last - offset)))
+                                )
+                                if sum(len(piece.data) for piece in batch) >= _BATCH_BYTES:
+                                    await flush()
+            except DatabaseError:
+                raise
+            except (RiffdError, OSError) as error:
+                self._parts.problems.report(f"sync, sending {file.path}", explain(error))
+            in_batch.append(key)
+        await flush()

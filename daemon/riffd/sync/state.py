@@ -1,0 +1,196 @@
+"""What this machine remembers of sync, in one SQLite file. It holds names and hashes, and no conversation text.
+
+Losing it loses nothing else: the machine then joins again under a new id, and files are compared by their bytes.
+"""
+
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from riffd import durable
+from riffd.errors import RiffdError
+from riffd.sync.history import Edition, History, Run
+from riffd.sync.notes import Address, Card, Note
+
+_FORMAT = 1
+_T = TypeVar("_T")
+
+
+class DamagedStateError(RiffdError):
+    pass
+
+
+class Copy(Struct):
+    """Another machine's way on from a file that went on here too."""
+
+    id: str
+    history: History
+    name: str = ""
+    """Of the file beside it that shows this, if it is of a kind that the user opens."""
+    shown: str = ""
+    """The hash of the edition that that file was last made from."""
+
+
+class Upload(NamedTuple):
+    edition: Edition
+    start: int
+    end: int
+
+
+class File(Struct, kw_only=True, omit_defaults=True):
+    subject: str
+    """Of its note."""
+    path: str
+    address: Address
+    own: History | None = None
+    """Of the file that has its name here."""
+    seen: list[str] = []
+    """The hashes of the archived versions that `own` accounts for."""
+    written: list[History] = []
+    own_end: Run | None = None
+    uploads: list[Upload] = []
+    taking: History | None = None
+    """On record before it is written, so that it is not taken for a local change after a crash."""
+    lacking: list[Edition] = []
+    """Earlier editions that could not be had yet."""
+    shelved: list[Edition] = []
+    """Those that the archive holds beside the file's own versions."""
+    copies: list[Copy] = []
+    copy_of: str = ""
+    """If it only shows a `Copy`, the name of the file that has it. The user's first change ends that."""
+    copy_hashes: tuple[str, ...] = ()
+    """What sync has put in it then, or is about to."""
+    is_unplaced: bool = False
+    """It came from elsewhere, and has never been on this disk."""
+
+    @property
+    def histories(self) -> list[History]:
+        return [*self.written, *(copy.history for copy in self.copies), *filter(None, [self.own])]
+
+    @property
+    def editions(self) -> list[Edition]:
+        """All that the archive should hold."""
+        known = (edition for history in self.histories for edition in history.editions)
+        return [edition for edition in dict.fromkeys([*known, *self.shelved]) if edition not in self.lacking]
+
+
+class Held(Struct):
+    """A note, and whether it has been sent or acted on."""
+
+    note: Note
+    is_done: bool = False
+
+
+class Peer(Struct):
+    card: Card
+    seen_at: int = 0
+    has_read: int = 0
+    served: int = 0
+    """The last of its asks that was answered."""
+
+
+class Own(Struct, kw_only=True):
+    origin: str = ""
+    group: str = ""
+    machine: str = msgspec.field(default_factory=lambda: secrets.token_hex(6))
+    count: int = 0
+    confirmed: int = 0
+    """The count of the last card that the server is known to have stored."""
+    last_note: int = 0
+    replaced: list[int] = []
+    """Notes that are still to be deleted from the server."""
+    asks: dict[str, int] = {}
+    last_ask: int = 0
+    forgets: set[str] = set()
+    """The orders that were carried out, and the journal's entries that need none sent."""
+    to_erase: list[str] = []
+    expired_at: int = 0
+
+
+class Table(dict[str, _T], Generic[_T]):
+    """Whoever changes a row in place says so with `touch`."""
+
+    def __init__(self, connection: sqlite3.Connection, name: str, kind: type[_T]) -> None:
+        connection.execute(f"CREATE TABLE IF NOT EXISTS {name} (key TEXT PRIMARY KEY, value BLOB) WITHOUT ROWID")
+        decode = msgspec.msgpack.Decoder(kind).decode
+        super().__init__((key, decode(value)) for key, value in connection.execute(f"SELECT * FROM {name}"))
+        self.name = name
+        self.touched: set[str] = set()
+
+    def touch(self, key: str) -> None:
+        self.touched.add(key)
+
+    def put(self, key: str, row: _T) -> _T:
+        self[key] = row
+        self.touch(key)
+        return row
+
+    def drop(self, key: str) -> None:
+        self.pop(key, None)
+        self.touch(key)
+
+
+class State:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        if not path.exists():
+            durable.write_durably(path, [])  # SQLite gives its other files this one's mode.
+        self._connection = connection = sqlite3.connect(path)
+        try:
+            with self._explained():
+                if (found := connection.execute("PRAGMA user_version").fetchone()[0]) > _FORMAT:
+                    raise RiffdError(f"a newer riffd wrote {path}; upgrade riffd")
+                for pragma in (
+                    "locking_mode = EXCLUSIVE",
+                    "journal_mode = WAL",
+                    "synchronous = FULL",
+                    "secure_delete = 1",
+                ):
+                    connection.execute(f"PRAGMA {pragma}")
+                if not found:
+                    connection.execute(f"PRAGMA user_version = {_FORMAT}")
+                self.files = Table(connection, "file", File)
+                self.posted = Table(connection, "posted", Held)
+                """This machine's notes, by subject."""
+                self.received = Table(connection, "received", Held)
+                """Those of the others, by machine and subject."""
+                self.peers = Table(connection, "peer", Peer)
+                self._own = Table(connection, "own", Own)
+        except BaseException:
+            connection.close()
+            raise
+        self.own = self._own.setdefault("", Own())
+        self._saved = b""
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise RiffdError(f"cannot use {self._path}: {error}") from None
+        except (sqlite3.DatabaseError, msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise DamagedStateError(f"{self._path} is damaged ({error})") from None
+
+    def commit(self) -> None:
+        """Return once all changes are on the disk."""
+        if (own := msgspec.msgpack.encode(self.own)) != self._saved:
+            self._own.touch("")
+        tables: list[Table[Any]] = [self.files, self.posted, self.received, self.peers, self._own]
+        with self._explained(), self._connection:
+            for table in tables:
+                rows = [(key, msgspec.msgpack.encode(table[key])) for key in table.touched if key in table]
+                self._connection.executemany(f"REPLACE INTO {table.name} VALUES (?, ?)", rows)
+                gone = [(key,) for key in table.touched if key not in table]
+                self._connection.executemany(f"DELETE FROM {table.name} WHERE key = ?", gone)
+        self._saved = own
+        for table in tables:
+            table.touched.clear()
+
+    def close(self) -> None:
+        self._connection.close()

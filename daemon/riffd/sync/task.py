@@ -1,0 +1,261 @@
+"""Sync as the daemon sees it: off, at no cost, until the data folder has a key."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+from loguru import logger
+
+from riffd import durable
+from riffd.errors import RiffdError
+from riffd.logs import explain
+from riffd.sessions.bus import Subscription
+from riffd.sessions.entry import Entry
+from riffd.sessions.events import EntryChanged
+from riffd.sessions.liveness import MAX_QUIET_WAIT_SECONDS
+from riffd.store.database import Database
+from riffd.sync.parts import Parts
+
+if TYPE_CHECKING:
+    from riffd.sync.key import Key
+    from riffd.sync.member import Member
+
+_SUBJECT = "sync"
+_GATHER_SECONDS = 0.15
+_MAX_RETRY_SECONDS = 5
+_NEEDS_A_SERVER = "sync needs a SurrealDB server that all machines reach: set `url` under [database] (see docs/sync.md)"
+
+
+class Sync:
+    def __init__(self, parts: Parts, data_folder: Path, origin: str) -> None:
+        self.parts = parts
+        # A connection of its own, so that neither a first sync of the tables nor a user's query holds it up.
+        self.database = Database(parts.settings.database, data_folder / "store", origin)
+        self._folder, self._origin = data_folder / "sync", origin
+        self._key_path = self._folder / "key"
+        self.is_on = self._key_path.exists()
+        self._member: Member | None = None
+        self._events: Subscription[EntryChanged] | None = None
+        self._switched = anyio.Event()
+        self._lock = anyio.Lock()
+
+    @property
+    def problem(self) -> str | None:
+        return self.parts.problems.current.get(_SUBJECT)
+
+    def problems_with_files(self) -> list[str]:
+        """Or with other machines: all that leaves the rest of sync going."""
+        problems = self.parts.problems.current.items()
+        return [
+            f"{subject}: {text}" for subject, text in problems if subject.startswith(_SUBJECT) and subject != _SUBJECT
+        ]
+
+    def pulse(self) -> object:
+        """Changes when the dashboard's account of sync does."""
+        return self._member and self._member.pulse
+
+    def key(self) -> "Key":
+        from riffd.sync.key import Key
+
+        if not self.is_on:
+            raise RiffdError("sync is off; `riffd sync init` starts a group, and `riffd sync join` enters one")
+        try:
+            return Key.parse(self._key_path.read_text(errors="replace"))
+        except (RiffdError, FileNotFoundError):
+            raise RiffdError(
+                f"the key in {self._key_path} is damaged or gone; `riffd sync join` takes it again"
+            ) from None
+
+    @property
+    def member(self) -> "Member":
+        """With all that has changed so far."""
+        if self._member is None:
+            self._member = self._open()
+        self._events = self._events or self.parts.bus.subscribe(EntryChanged)
+        self._member.note_changed(self._events.take_keys(self.parts.catalog.entries))
+        return self._member
+
+    def _open(self) -> "Member":
+        from riffd.sync.member import Member
+        from riffd.sync.state import DamagedStateError, State
+
+        key, path = self.key(), self._folder / "state.sqlite"
+        self._require_server()
+        try:
+            state = State(path)
+        except DamagedStateError as error:
+            logger.warning("sync: {}, so this machine joins again under a new id", error)
+            for name in (f"{path}-wal", path):
+                durable.remove(name)
+            state = State(path)
+        try:
+            return Member(self.parts, state, self.database, key, self._folder, self._origin)
+        except BaseException:
+            state.close()
+            raise
+
+    def _require_server(self) -> None:
+        if self.database.is_embedded:
+            raise RiffdError(_NEEDS_A_SERVER)
+
+    def _close_member(self) -> None:
+        if self._member is not None:
+            self._member.state.close()
+        self._member = None
+
+    async def close(self) -> None:
+        self._close_member()
+        await self.database.close()
+
+    def why_not_here(self, entry: Entry) -> str | None:
+        with suppress(RiffdError, OSError):  # The next round reports it, and repairs go on meanwhile.
+            return self.member.why_not_here(entry) if self.is_on else None
+        return None
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.parts.problems.report(_SUBJECT, explain(error))
+        else:
+            if self.parts.problems.clear(_SUBJECT):
+                logger.info("sync goes on")
+
+    async def run(self) -> None:
+        retry_seconds = _GATHER_SECONDS
+        while True:
+            if not self.is_on:
+                await self._switched.wait()
+                self._switched = anyio.Event()
+                continue
+            is_busy = False
+            async with self._lock:
+                with self._reporting():
+                    if self.is_on:
+                        await self.member.round()
+                        is_busy = self.member.is_busy
+            retry_seconds = min(2 * retry_seconds, _MAX_RETRY_SECONDS) if self.problem else _GATHER_SECONDS
+            if self.problem or self._events is None:
+                await anyio.sleep(retry_seconds)
+            elif not is_busy:
+                started = time.monotonic()
+                await self._events.wait(seconds := self.parts.settings.sync.poll_seconds)
+                if time.monotonic() - started < seconds:
+                    await anyio.sleep(_GATHER_SECONDS)
+
+    async def catch_up(self, *, again: bool = False) -> None:
+        """Send and take all that is due, waiting for recent writes to go quiet. `again` is only for what is new."""
+        if self.is_on and not (again and (self.problem or not self.member.has_changes)):
+            async with self._lock:
+                with self._reporting():
+                    await self._catch_up()
+
+    async def send_last_changes(self) -> None:
+        """As the daemon stops, which may be the last that is heard of this machine for a while."""
+        if self.is_on and not self.problem:
+            async with self._lock:
+                with self._reporting():
+                    await self.member.round(takes=False)
+
+    async def _catch_up(self) -> None:
+        deadline = time.monotonic() + min(self.parts.settings.quiet_seconds, MAX_QUIET_WAIT_SECONDS) + 1
+        await self.member.round(is_thorough=True)
+        while True:
+            member = self.member
+            soon = [due.retry_at for due in member.due.values() if due.clears_by_itself and due.retry_at < deadline]
+            untried = any(due.reason is None for due in member.due.values())
+            if not (member.has_changes or untried or soon):
+                return
+            if not (member.has_changes or untried):
+                await anyio.sleep(min(soon) - time.monotonic())
+            await member.round(is_hurried=True)
+
+    async def hear(self) -> None:
+        """For a command without a daemon: the news, with nothing taken."""
+        async with self._lock:
+            with self._reporting():
+                await self.member.hear()
+
+    async def init(self) -> "Key":
+        from riffd.sync.key import Key
+
+        async with self._lock:
+            if self.is_on:
+                raise RiffdError(
+                    "sync is already on; `riffd sync key` shows the key, and `riffd sync rekey` replaces it"
+                )
+            await self._cards_of(key := Key.new())
+            await self._enter(key)
+        return key
+
+    async def join(self, text: str) -> None:
+        from riffd.sync.key import Key
+        from riffd.sync.notes import Card
+
+        async with self._lock:
+            cards = await self._cards_of(key := Key.parse(text))
+            if not cards:
+                raise RiffdError(
+                    f"no machine uses that key on {self.database.address}, in the namespace and database of the "
+                    "settings; check that [database] is the same on both machines, and that the key is the current one"
+                )
+            if any(isinstance(card, Card) and card.replaced_key for card in cards):
+                raise RiffdError("that key has been replaced; `riffd sync key` shows the new one where that was done")
+            await self._enter(key)
+
+    async def _cards_of(self, key: "Key") -> list[object]:
+        from riffd.sync.relay import Relay
+
+        self._require_server()
+        return [shown.card for shown in (await Relay(self.database, key).cards())[0].values()]
+
+    async def _enter(self, key: "Key") -> None:
+        durable.make_private_folder(self._folder)
+        durable.write_durably(self._key_path, [f"{key.text}\n".encode()])
+        self._close_member()
+        self.is_on = True
+        self._switched.set()
+        with self._reporting():
+            await self.member.introduce()
+
+    async def rekey(self) -> "Key":
+        """All is taken first, since the old key's rows are erased."""
+        from riffd.sync.group import KeyReplacedError
+        from riffd.sync.key import Key
+
+        async with self._lock:
+            member = self.member
+            with suppress(KeyReplacedError):
+                await self._catch_up()
+            await member.take_over_all_notes()
+            await member.close_group()
+            await self._enter(key := Key.new())
+        return key
+
+    async def leave(self) -> bool:
+        """Whether the others could be told."""
+        async with self._lock:
+            if not self.is_on:
+                self.key()
+            is_told = False
+            with suppress(RiffdError):
+                member = self.member
+                with suppress(RiffdError):
+                    await self._catch_up()
+                    await member.say_goodbye()
+                    is_told = True
+                member.state.own.group = ""
+                member.state.commit()
+            self._close_member()
+            durable.remove(self._key_path)
+            self.is_on = False
+            for subject in [each for each in self.parts.problems.current if each.startswith(_SUBJECT)]:
+                self.parts.problems.clear(subject)
+            for entry in self.parts.catalog.sessions():
+                if entry.issues:  # Its repair may have been left to another machine.
+                    self.parts.bus.publish(EntryChanged(entry.key))
+        return is_told
