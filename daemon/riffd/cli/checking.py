@@ -30,7 +30,7 @@ def scan(paths: tuple[str, ...], as_json: bool) -> int:
     from riffd.sessions.configured import load_settings
 
     settings = load_settings()
-    places = list(paths) or [str(folder) for folder in settings.watch if folder.exists()]
+    places = list(paths) or [str(folder) for folder in settings.folders if folder.exists()]
     if not places:
         say(f"{settings.watch[0]} does not exist, so there is nothing to scan.", stderr=True)
     with output.progress("Scanning", None) as advance:
@@ -69,11 +69,16 @@ def _show_scan(result: View) -> None:
 
 
 @click.command()
-@click.argument("session", shell_complete=completion.sessions)
+@click.argument("session", required=False, shell_complete=completion.sessions)
 @json_option
-def explain(session: str, as_json: bool) -> None:
-    """Say why a session is stuck, and what would help."""
-    output.show(output.ask("explain", session=session, cwd=output.working_folder()), as_json, _show_explanation)
+def explain(session: str | None, as_json: bool) -> None:
+    """Say why a session is stuck, and what would help.
+
+    Without SESSION it is the latest of the current project.
+    """
+    cwd = output.working_folder()
+    session = output.ask("latest", cwd=cwd) if session is None else session
+    output.show(output.ask("explain", session=session, cwd=cwd), as_json, _show_explanation)
 
 
 def _show_explanation(result: "FullExplanation") -> None:
@@ -106,8 +111,12 @@ def _show_explanation(result: "FullExplanation") -> None:
     if version := result["fuller_version"]:
         say((f"Version {version} in the archive holds more messages. To put it in this file's place:", "yellow"))
         say((f"  riffd restore --version {version} --force {target}", "cyan"))
+    if move := result.get("move"):
+        say("Its project has moved. To take its sessions along: ", (move, "cyan"))
     if not result["is_subagent"] and result["messages_total"]:
         say("Resume it with: ", (result["resume"], "cyan"))
+        if move or not result["on_disk"] or any(issue["fix"] for issue in result["issues"]):
+            say("Or do it all in one step: ", (f"riffd resume {target}", "cyan"))
 
 
 def _show_loading(result: "FullExplanation") -> None:

@@ -16,7 +16,7 @@ _force_option = click.option("--force", is_flag=True, help="Overrule a guess tha
 
 
 @click.command()
-@click.argument("targets", nargs=-1, required=True, type=click.Path(), metavar="PATH|SESSION...")
+@click.argument("targets", nargs=-1, type=click.Path(), metavar="[PATH|SESSION]...")
 @click.option("--dry-run", is_flag=True, help="Print the diff and write nothing.")
 @click.option("--unsafe", is_flag=True, help="Also apply fixes that have a cost; `riffd explain` names it.")
 @click.option("--duplicates", is_flag=True, help="With --unsafe: also remove text that a response repeats exactly.")
@@ -36,7 +36,10 @@ def fix(
     force: bool,
     as_json: bool,
 ) -> int:
-    """Repair transcripts now. Exits 1 if issues remain."""
+    """Repair transcripts now. Exits 1 if issues remain.
+
+    Without an argument it takes the latest session of the current project.
+    """
     if branch is not None and not copy:
         raise click.UsageError("--branch goes with --copy")
     if last_accepted and (branch is not None or not copy):
@@ -46,6 +49,9 @@ def fix(
     options = {"duplicates": duplicates, **({"branch": branch or 1} if copy else {"force": force})}
     if last_accepted:
         options["last_accepted"] = True
+    if not targets:
+        targets = (output.ask("latest", cwd=output.working_folder()),)
+        say((f"The project's latest session is {short_session(targets[0])}.", "dim"), stderr=True)
     try:
         result = output.ask(
             "copy" if copy else "fix",

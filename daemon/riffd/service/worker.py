@@ -131,7 +131,7 @@ class Worker:
     def _barred(self, entry: Entry) -> tuple[set[str], set[str]]:
         """The keys of the issues whose repair was undone, and of those that keep coming back."""
         repairs = self._journal.repairs(entry.key)
-        undone = {issue.key for repair in repairs if repair.id in self._journal.undone for issue in repair.issues}
+        undone = self._journal.undone_issues(copy.key for copy in self._catalog.copies_of(entry))
         counts = Counter(issue.key for repair in repairs for issue in repair.issues)
         return undone, {key for key, count in counts.items() if count >= MAX_REPAIRS_PER_ISSUE}
 

@@ -40,7 +40,7 @@ async def explain(
         client = None if version else clients.client_of(path, checker.summarise(source), fresh=True)
         report, summary = (
             checker.check(source, live=client is not None, past=past_of(path, past)),
-            checker.summarise(source),
+            known.placed(path, checker.summarise(source)),
         )
         if report.foreign is not None:
             raise RiffdError(f"{path} is no {inspector.agent.title} transcript: {report.foreign}")
@@ -69,6 +69,7 @@ async def explain(
             "branches": [_branch(path, number, branch) for number, branch in enumerate(outline.branches, 1)],
             "last_accepted_line": outline.last_accepted.line if outline.last_accepted else None,
             "notes": list(outline.notes),
+            "move": known.move_command(summary.project),
             "resume": inspector.agent.resume_command(path, summary.project),
         }
 

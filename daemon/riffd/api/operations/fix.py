@@ -1,7 +1,7 @@
 """Repairs on request: in place, as a preview, or as a new session."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from anyio import to_thread
 
@@ -39,8 +39,9 @@ async def fix(
     unsafe: bool = False,
     force: bool = False,
     duplicates: bool = False,
+    keep_undone: bool = False,
 ) -> Fixed:
-    choose, named = _choice(unsafe, duplicates), [known.path_of(target, cwd) for target in targets]
+    wanted, named = _choice(unsafe, duplicates), [known.path_of(target, cwd) for target in targets]
     if gone := next((path for path in named if not os.path.exists(path)), None):
         raise RiffdError(f"{gone} is only in the archive; `riffd restore` brings it back")
     paths, unlisted = await to_thread.run_sync(find_transcripts, named, settings.exclude)
@@ -50,11 +51,16 @@ async def fix(
     for path in paths:
         inspector, past = rules.inspector(path, on_request=duplicates), await upkeep.known_past(path)
         scanned = await to_thread.run_sync(scan_file, path, inspector, None if force else clients, past)
+        undone = known.journal.undone_issues(copy.key for copy in known.catalog.copies_at(path)) if keep_undone else ()
+        choose = _except(undone, wanted)
         try:
             if scanned.skipped is not None:
                 _skip(report, path, scanned.skipped, is_error=path in named or not scanned.is_foreign)
             elif scanned.why_live is not None and not scanned.issues:
                 _skip(report, path, scanned.why_live, is_live=True)
+            elif any(map(wanted, scanned.issues)) and not any(map(choose, scanned.issues)):
+                _leave(report, path, scanned.issues)
+                _skip(report, path, "its repair was undone; `riffd fix` applies it again")
             elif not any(map(choose, scanned.issues)):
                 _leave_unfixable(report, path, scanned.issues)
             elif dry_run:
@@ -94,7 +100,7 @@ async def copy(
         with open_file(path) as file:
             if (foreign := (checker := inspector.read(file)).check(file).foreign) is not None:
                 raise RiffdError(f"{path} cannot be copied: {foreign}")
-            project = checker.summarise(file).project
+            project = known.placed(path, checker.summarise(file)).project
             plan = plan_copy(file, inspector, branch, choose, last_accepted=last_accepted)
             new = None if dry_run else write_copy(path, plan.result)
         _leave(report, new or path, plan.remaining)
@@ -109,6 +115,10 @@ def _choice(unsafe: bool, duplicates: bool) -> Choice:
     if duplicates and not unsafe:
         raise RiffdError("--duplicates removes text that the model wrote, so it needs --unsafe too")
     return all_fixes if unsafe else safe_fixes
+
+
+def _except(keys: Container[str], choose: Choice) -> Choice:
+    return lambda issue: choose(issue) and issue.key not in keys
 
 
 def _skip(report: Fixed, path: str, reason: str, *, is_error: bool = False, is_live: bool = False) -> None:

@@ -1,0 +1,57 @@
+"""The session that a user means who names none: the latest of the project that they are in."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from riffd.agents import agent_of
+from riffd.errors import RiffdError
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.places import is_main, project_of
+from riffd.sessions.projects import is_gone
+from riffd.sessions.scope import Scope
+from riffd.transcript.agent import Inspector, Kind
+from riffd.watch.tailer import Stamp, open_file
+
+
+def folders_up_from(cwd: str, home: str) -> Iterator[str]:
+    """The folder and those above it, as far as its repository goes. The home folder is no project of theirs."""
+    yield (folder := os.path.realpath(cwd))
+    while not os.path.lexists(f"{folder}/.git") and folder != home and os.path.dirname(folder) not in (home, "/"):
+        yield (folder := os.path.dirname(folder))
+
+
+class Latest:
+    """It looks at the disk too, since without a daemon the catalog is behind."""
+
+    def __init__(self, catalog: Catalog, scope: Scope) -> None:
+        self._catalog = catalog
+        self._scope = scope
+        times = {e.path: e.modified_at for e in catalog.sessions() if e.is_main and not scope.excludes(e.path)}
+        for file in scope.files():
+            if scope.kind_of(file.path) is Kind.TRANSCRIPT and is_main(file.path):
+                with suppress(OSError):
+                    times[file.path] = file.stat().st_mtime
+        self._newest_first = sorted(times, key=times.__getitem__, reverse=True)
+
+    def of(self, projects: Sequence[str]) -> str | None:
+        return next((path for path in self._newest_first if any(self._is_of(path, each) for each in projects)), None)
+
+    def _is_of(self, path: str, project: str) -> bool:
+        agent, entry = agent_of(path), self._catalog.at(path)
+        folder = os.path.basename(agent.project_folder_of(self._scope.as_linked(path)) or "")
+        if agent.project_folder_for(project) not in (folder, None):
+            return False
+        summary = entry.summary if entry else None
+        try:
+            with open_file(path) as file:
+                if entry is None or entry.stamp != Stamp.of(file.status):
+                    summary = Inspector(agent, ()).read(file).summarise(file)
+        except (OSError, RiffdError):
+            if entry is None or any(os.path.lexists(copy.path) for copy in self._catalog.copies_of(entry)):
+                return False
+        if summary is None or summary.is_subagent or not (summary.messages or (entry and entry.held_messages)):
+            return False
+        own = project_of(path, summary, entry.moved_to if entry else None)
+        # Different folders can share a name, and a project folder that was renamed by hand keeps its old records.
+        return own == project or (agent.project_folder_for(project) is not None and (own is None or is_gone(own)))
