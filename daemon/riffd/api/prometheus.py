@@ -11,6 +11,7 @@ from prometheus_client.utils import floatToGoString
 
 from riffd.api.results import Metrics
 from riffd.errors import RiffdError
+from riffd.sync.results import SyncStatus
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -34,6 +35,7 @@ class _Figures(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from _of_the_archive(self._figures)
+        yield from _of_sync(self._figures.get("sync"))  # An older daemon has none.
         if self._figures["running"]:
             yield from _of_the_daemon(self._figures)
         if self._figures["repetition"] is not None:
@@ -56,6 +58,27 @@ def _of_the_archive(figures: Mapping[str, Any]) -> Iterator[Metric]:
     yield CounterMetricFamily("riffd_repairs", "Repairs applied.", figures["repairs"])
     yield CounterMetricFamily("riffd_undos", "Repairs taken back.", figures["undos"])
     yield _by("rule", figures["issues_repaired"], CounterMetricFamily, "issues_repaired", "Issues that were repaired.")
+
+
+def _of_sync(status: SyncStatus | None) -> Iterator[Metric]:
+    if status is None:
+        return
+    others = [machine for machine in status["machines"] if not (machine["is_this"] or machine["has_left"])]
+    silence = max((machine["seconds_since_seen"] or 0 for machine in others), default=0)
+    unplaced = sum(len(project["sessions"]) for project in status["waiting_for_project"])
+    for name, value, meaning in (
+        ("up", status["error"] is None, "Whether sync reaches its server and its group."),
+        ("warnings", len(status["warnings"]), "Files and machines with a fault, and a wrong clock."),
+        ("machines", len(others), "Other machines in the group."),
+        ("longest_silence_seconds", silence, "Since the machine that was seen longest ago."),
+        ("files_to_send", status["to_send"], "Files with changes that the server does not have yet."),
+        ("files_to_take", status["to_take"], "Files with changes that this machine does not have yet."),
+        ("sessions_without_project", unplaced, "Sessions that wait in the archive for a project folder."),
+        ("diverged", len(status["diverged"]), "Files that went on both here and elsewhere."),
+    ):
+        yield GaugeMetricFamily(f"riffd_sync_{name}", meaning, value)
+    moved = {"sent": status["bytes_sent"], "taken": status["bytes_taken"]}
+    yield _by("direction", moved, CounterMetricFamily, "sync_bytes", "Encrypted bytes since the daemon started.")
 
 
 def _of_the_daemon(figures: Mapping[str, Any]) -> Iterator[Metric]:

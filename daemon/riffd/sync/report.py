@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from riffd.errors import RiffdError, describe
+from riffd.sessions.entry import Entry
 from riffd.sessions.places import is_main, is_shared, session_id_of
 from riffd.sync.results import DivergedView, MachineView, ProjectView, SyncStatus, WaitingView
 from riffd.sync.task import Sync
@@ -54,13 +55,14 @@ def report(sync: Sync) -> SyncStatus:
     }
 
 
-def open_elsewhere(sync: Sync) -> dict[str, str]:
-    """For each conversation that a client has open on another machine, that machine's name."""
-    with suppress(RiffdError, OSError):
-        if sync.is_on:
+def open_elsewhere(sync: Sync, entry: Entry) -> str | None:
+    """The name of another machine on which a client has the session open."""
+    if sync.is_on and sync.problem is None:
+        with suppress(RiffdError, OSError):
             member = sync.member
-            return {each: peer.card.host for peer in member.state.peers.values() for each in _open_on(member, peer)}
-    return {}
+            peers = (peer for peer in member.state.peers.values() if peer.card.open)
+            return next((peer.card.host for peer in peers if entry.conversation in _open_on(member, peer)), None)
+    return None
 
 
 def _open_on(member: "Member", peer: "Peer") -> tuple[str, ...]:
