@@ -9,7 +9,7 @@ import cbor2
 from anyio import to_thread
 
 from riffd import durable
-from riffd.store.batch import Batch, Row, rows_of
+from riffd.store.batch import Batch, Row, insertion, rows_of
 from riffd.store.database import Database
 from riffd.store.projection import Progress, Projection
 from riffd.store.rpc import DatabaseError, record_id
@@ -45,7 +45,7 @@ class Remaker:
         for table, rows in self._read_kept_rows():
             remaining = iter(rows)
             while some := list(islice(remaining, _ROWS_PER_WRITE)):
-                await self._database.write(f"INSERT IGNORE INTO {table} $rows RETURN NONE", rows=some)
+                await self._database.write(insertion(table, "$rows"), rows=some)
         return durable.remove(self._kept_rows)
 
     def _with_a_source(self, stored: dict[str, Progress]) -> set[str]:
