@@ -37,7 +37,10 @@ def ask_daemon(operation: str, **arguments: object) -> Any:
             connection.settimeout(_PATIENCE_SECONDS.get(operation))
             connection.sendall(json.dumps({"operation": operation, "arguments": arguments}).encode() + b"\n")
             with connection.makefile("rb") as replies:
-                reply = json.loads(replies.readline())
+                if "bytes" in (reply := json.loads(replies.readline())):
+                    reply["result"] = replies.read(reply["bytes"])
+                    if len(reply["result"]) < reply["bytes"]:
+                        raise ConnectionError
         except TimeoutError:
             raise RiffdError("the daemon is running but does not answer; try restarting it") from None
         except (ConnectionError, ValueError):

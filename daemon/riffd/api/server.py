@@ -1,4 +1,4 @@
-"""The daemon's Unix socket: one line of JSON in, one line of JSON out."""
+"""The daemon's Unix socket: one line of JSON in, one line of JSON out. A result of bytes follows that line."""
 
 import json
 import os
@@ -45,7 +45,12 @@ async def _answer(service: Service, stream: SocketStream) -> None:
         with suppress(*_GONE):
             with anyio.fail_after(_REQUEST_SECONDS):
                 request = await BufferedByteReceiveStream(stream).receive_until(b"\n", _MAX_REQUEST_BYTES)
-            await stream.send(json.dumps(await _reply(service, request)).encode() + b"\n")
+            reply = await _reply(service, request)
+            if isinstance(result := reply.get("result"), bytes):
+                await stream.send(b'{"bytes": %d}\n' % len(result))
+                await stream.send(result)
+            else:
+                await stream.send(json.dumps(reply).encode() + b"\n")
 
 
 async def _reply(service: Service, line: bytes) -> dict[str, object]:

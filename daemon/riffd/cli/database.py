@@ -1,7 +1,9 @@
-"""Commands for the database: query, verify, rebuild."""
+"""Commands for the database: query, serve, verify, rebuild."""
 
 import json
+import re
 import sys
+from functools import partial
 from typing import Any
 
 import click
@@ -9,6 +11,7 @@ import click
 from riffd.api.results import Rebuilt, Verified
 from riffd.cli import output
 from riffd.cli.output import json_option, say
+from riffd.store.surql import columns_of
 from riffd.text import counted
 
 _TABLE_COLUMNS = 7
@@ -20,17 +23,31 @@ _TABLE_COLUMNS = 7
 def query(surql: str, as_json: bool) -> None:
     """Run read-only SurrealQL, and print the last statement's result.
 
-    The tables are session, message, issue and repair. With - for SURQL, the query comes from stdin.
+    The query INFO FOR DB describes the tables and functions. With - for SURQL, the query comes from stdin.
     """
-    output.show(output.ask("query", statements=sys.stdin.read() if surql == "-" else surql), as_json, _show_result)
+    statements = (sys.stdin.read() if surql == "-" else surql).removeprefix("\N{BYTE ORDER MARK}")
+    result, asked = output.ask("query", statements=statements), columns_of(statements)
+    rows = result if isinstance(result, list) else [result]
+    columns: list[str] = []
+    if all(isinstance(row, dict) for row in rows):
+        columns = _in_order({name for row in rows for name in row}, asked)
+        rows = [{name: row[name] for name in columns if name in row} for row in rows]
+    result = rows if isinstance(result, list) else rows[0]
+    output.show(result, as_json, partial(_show_result, columns))
 
 
-def _show_result(result: Any) -> None:
-    if not (isinstance(result, list) and result and all(isinstance(row, dict) for row in result)):
+def _in_order(names: set[str], asked: list[str]) -> list[str]:
+    """Those that were not named come where the `*` is, or else last."""
+    others = sorted(names.difference(asked), key=lambda name: (name != "id", name))
+    listed = (name for each in [*asked, "*"] for name in (others if each == "*" else [each]))
+    return [name for name in dict.fromkeys(listed) if name in names]
+
+
+def _show_result(columns: list[str], result: Any) -> None:
+    if not (isinstance(result, list) and columns):
         for line in json.dumps(result, indent=2, ensure_ascii=False).split("\n"):
             say(line)
         return
-    columns = sorted({name for row in result for name in row}, key=lambda name: (name != "id", name))
     if len(columns) <= _TABLE_COLUMNS:
         output.table(columns, ([_cell(row.get(name)) for name in columns] for row in result), flexible=columns)
         return
@@ -43,6 +60,37 @@ def _show_result(result: Any) -> None:
 
 def _cell(value: object) -> str:
     return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _origins(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    origins = [origin.strip().lower().removesuffix("/") for origin in given]
+    for origin in origins:
+        if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/*\s]+", origin):
+            raise click.BadParameter(f"{origin!r} is no origin; give a scheme and a host, as in http://localhost:5173")
+    return origins
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), help="The port on 127.0.0.1.  [default: 7434, or a free one]")
+@click.option("--origin", multiple=True, callback=_origins, help="Let web pages of this origin connect too.")
+@click.option("--json", is_flag=True, expose_value=False, help="Changes nothing: the output is always JSON.")
+def serve(port: int | None, origin: list[str]) -> None:
+    """Let SurrealDB's SDKs and Surrealist read the database.
+
+    It prints one line of JSON with the address and a fresh password, and runs until Ctrl-C.
+    """
+    import anyio
+
+    from riffd import logs
+    from riffd.api.endpoint import listener
+
+    def on_ready(served: listener.Served) -> None:
+        print(json.dumps(served), flush=True)
+        if sys.stderr.isatty():
+            say(("Serving read-only until Ctrl-C.", "dim"), stderr=True)
+
+    logs.configure("warning")
+    anyio.run(listener.run, port, origin, on_ready)
 
 
 @click.command()

@@ -14,12 +14,15 @@ from riffd.duplicates.detector import Window
 from riffd.duplicates.rates import rate
 from riffd.errors import describe
 from riffd.logs import Problems
+from riffd.repair.journal import Journal
 from riffd.sessions.bus import Bus, Subscription
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
-from riffd.sessions.events import Event, IssueOpened, IssueResolved
+from riffd.sessions.events import Event, IssueOpened, IssueResolved, RepairApplied
 from riffd.sessions.liveness import Clients
+from riffd.sessions.places import session_id_of
 from riffd.settings import DuplicateSettings
+from riffd.text import counted
 from riffd.transcript.agent import Evidence
 from riffd.transcript.issues import Severity
 
@@ -73,6 +76,35 @@ class Alerts:
     def close(self) -> None:
         self._send.close()
         self._receive.close()
+
+
+@dataclass
+class RepairNotices:
+    """Passes each repair to the notify command. It is no alert, since nothing is left to do."""
+
+    _alerts: Alerts
+    _journal: Journal
+
+    def announce(self, event: Event) -> None:
+        change = self._journal.changes.get(event.repair_id) if isinstance(event, RepairApplied) else None
+        if change is None or change.kind != "repair" or change.moved:
+            return
+        session = session_id_of(change.path)
+        gain = (
+            f", and a resume loads {counted(change.messages_back, 'more message')}" if change.messages_back > 0 else ""
+        )
+        self._alerts.notify(
+            {
+                "event": "repair_applied",
+                "message": f"Session {session} was repaired ({', '.join(change.rules)}){gain}. "
+                f"`riffd undo {change.id}` takes it back.",
+                "session": session,
+                "path": change.path,
+                "repair_id": change.id,
+                "rules": change.rules,
+                "messages_back": change.messages_back,
+            }
+        )
 
 
 class LiveDamageWatch:

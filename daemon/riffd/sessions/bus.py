@@ -1,6 +1,6 @@
 """Typed publish and subscribe over bounded streams."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 import anyio
@@ -57,13 +57,20 @@ class Subscription(Generic[E]):
 class Bus:
     def __init__(self) -> None:
         self._subscriptions: list[Subscription[Any]] = []
+        self._listeners: list[Callable[[Event], None]] = []
 
     def subscribe(self, *types: type[E]) -> Subscription[E]:
         subscription = Subscription(types)
         self._subscriptions.append(subscription)
         return subscription
 
+    def listen(self, listener: Callable[[Event], None]) -> None:
+        """It is called for every event as that is published, so it misses none. It must neither wait nor raise."""
+        self._listeners.append(listener)
+
     def publish(self, event: Event) -> None:
+        for listener in self._listeners:
+            listener(event)
         for subscription in self._subscriptions:
             subscription.offer(event)
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import anyio
+from anyio import to_thread
 
 from riffd.errors import describe
 from riffd.settings import DatabaseSettings
@@ -89,7 +90,7 @@ class Database:
         """The last statement's result, as JSON types."""
 
         async def run() -> Any:
-            return last_result(await self._ask_as_viewer("query", statements))
+            return await to_thread.run_sync(last_result, await self._ask_as_viewer("query", statements))
 
         return await self._reading(run)
 

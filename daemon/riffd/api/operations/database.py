@@ -1,8 +1,9 @@
 """Queries the database, checks it and the journal and the archive against each other, and makes it anew."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
+import cbor2
 import msgspec
 from anyio import to_thread
 
@@ -26,6 +27,14 @@ async def query(database: Database, backlog: Backlog, *, statements: str) -> Any
         raise RiffdError('the query is empty; try `riffd query "SELECT * FROM repair"`')
     await backlog.wait_for_store()
     return await database.run_user_query(statements.encode(errors="replace").decode())
+
+
+async def relay(
+    database: Database, backlog: Backlog, *, method: Literal["query", "select", "run", "version"], params: bytes
+) -> bytes:
+    """A read in SurrealDB's own protocol, with its parameters and its reply in CBOR."""
+    await backlog.wait_for_store()
+    return await database.relay(method, *cbor2.loads(params))
 
 
 async def verify(

@@ -1,0 +1,1 @@
+"""`riffd serve`: a read-only front to the database that speaks SurrealDB's own protocol."""

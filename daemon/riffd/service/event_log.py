@@ -1,0 +1,65 @@
+"""Writes what is on the bus to the file that `riffd events` reads. A new kind of event needs nothing here."""
+
+import re
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from riffd.bounded import put
+from riffd.errors import describe
+from riffd.logs import Problems
+from riffd.repair.journal import Journal
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.event_file import EventFile, Line
+from riffd.sessions.events import EntryChanged, Event
+
+_CHANGES_APART_SECONDS = 60
+_REMEMBERED_CHANGES = 4096
+_SUBJECT = "the event log"
+
+
+class EventLog:
+    def __init__(self, folder: Path, catalog: Catalog, journal: Journal, problems: Problems) -> None:
+        self._file = EventFile(folder)
+        self._catalog = catalog
+        self._journal = journal
+        self._problems = problems
+        self._changed_at: dict[str, float] = {}
+        self._times_forgotten = 0
+
+    def write(self, event: Event) -> None:
+        try:
+            if self._times_forgotten != self._journal.times_forgotten:
+                self._file.erase(self._is_forgotten)
+                self._times_forgotten = self._journal.times_forgotten
+            if self._is_news(event):
+                self._file.append(self._line(event))
+                self._problems.clear(_SUBJECT)
+        except OSError as error:
+            self._problems.report(_SUBJECT, describe(error))
+
+    def _is_forgotten(self, line: Line) -> bool:
+        return line.get("key") in self._journal.erased_keys or self._journal.is_forgotten(line.get("path") or "")
+
+    def _is_news(self, event: Event) -> bool:
+        """A live session changes with every line, which would crowd out all else."""
+        if not isinstance(event, EntryChanged):
+            return event.key not in self._journal.erased_keys
+        entry, now = self._catalog.entries.get(event.key), time.monotonic()
+        if entry is None or not entry.is_session:
+            return False
+        if is_news := now - self._changed_at.get(event.key, float("-inf")) >= _CHANGES_APART_SECONDS:
+            put(self._changed_at, event.key, now, _REMEMBERED_CHANGES)
+        return is_news
+
+    def _line(self, event: Event) -> Line:
+        entry = self._catalog.entries.get(event.key)
+        return {
+            "event": re.sub(r"(?<!^)(?=[A-Z])", "_", type(event).__name__).lower(),
+            "at": datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "session": entry and entry.session_id,
+            "path": entry and entry.path,
+            **msgspec.to_builtins(event, enc_hook=str),
+        }
