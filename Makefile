@@ -18,7 +18,12 @@ test: setup
 test-clients: setup clients
 	$(BIN)/python -m tests.resume_kit.isolate $(BIN)/pytest -n auto -m client $(ARGS)
 
-clients: $(CLIENTS:%=.clients/%/installed)
+clients: $(CLIENTS:%=.clients/%/installed) .clients/sdk/installed
+
+# SurrealDB's JavaScript SDK, for `riffd serve`. Node.js 20 has no WebSocket of its own.
+.clients/sdk/installed:
+	npm install --prefix $(@D) --ignore-scripts --save-exact surrealdb@2.2.2 ws@8.23.4
+	touch $@
 
 .clients/%/installed:
 	npm install --prefix $(@D) --ignore-scripts @anthropic-ai/claude-code@$*
