@@ -15,6 +15,7 @@ await db.signin({ namespace, database, username, password });
 
 const results = [];
 for (const text of queries) results.push((await db.query(text).collect()).at(-1));
+await db.set("kept", 1);
 const fork = await db.forkSession();
 const selected = (await fork.select(new Table("repair"))).length;
 const write = await outcome(Promise.resolve(db.delete(new Table("session"))));

@@ -193,7 +193,7 @@ def test_bad_requests_get_errors_and_cost_no_connection(home):
     assert endpoint.process.stderr.read() == b""
 
 
-def test_the_daemon_works_on_during_a_slow_query_and_the_session_outlives_its_end(home):
+def test_the_daemon_works_on_during_a_slow_query_and_both_can_be_stopped(home):
     daemon, endpoint = home.daemon(RIFFD_DATABASE__QUERY_SECONDS=600), Endpoint(home)
     (engine,) = psutil.Process(daemon.process.pid).children()
     with endpoint.socket() as client:

@@ -39,7 +39,7 @@ class Rows:
             "id": record_id("machine", self.origin),
             "origin": self.origin,
             "host": self.host,
-            "riffd_version": __version__,
+            "version": __version__,
             "schema": schema.VERSION,
             "store_text": self.store_text,
         }

@@ -3,6 +3,7 @@
 import base64
 import errno
 import logging
+import os
 import re
 import signal
 import socket
@@ -19,7 +20,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 from websockets.typing import Subprotocol
 
-from riffd.api.endpoint.protocol import USERNAME, Connection, Relay, Site
+from riffd.api.endpoint.protocol import MAX_REQUEST_BYTES, USERNAME, Connection, Relay, Site
 from riffd.api.standalone import Standalone
 from riffd.errors import RiffdError
 from riffd.store.rpc import decode_reply, last_result
@@ -31,7 +32,6 @@ SURREALIST = ("tauri://localhost", "https://app.surrealdb.com")
 
 # Any port, so that a tunnel works. A foreign name that resolves to 127.0.0.1 is how a web page would get in.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)
-_MAX_REQUEST_BYTES = 4 << 20
 
 
 class Served(TypedDict):
@@ -53,13 +53,12 @@ async def run(port: int | None, origins: Collection[str], on_ready: Callable[[Se
             site = Site(namespace, database, decode_reply(await relay("version", [])))
         finally:
             await standalone.close()
-        stopping = anyio.Event()
         async with serve(
-            partial(_converse, site, relay, stopping),
+            partial(_converse, site, relay),
             sock=listener,
             subprotocols=[Subprotocol("cbor")],
             process_request=partial(_screen, site, {*SURREALIST, *origins}),
-            max_size=_MAX_REQUEST_BYTES,
+            max_size=MAX_REQUEST_BYTES,
             compression=None,
             server_header=None,
             close_timeout=1,
@@ -69,8 +68,8 @@ async def run(port: int | None, origins: Collection[str], on_ready: Callable[[Se
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(standalone.run)
                 await anext(signals)
-                stopping.set()
-                tasks.cancel_scope.cancel()
+                await standalone.close()
+                os._exit(0)  # A thread may be waiting for the daemon's answer to a slow query, and cannot be stopped.
 
 
 async def _relay(standalone: Standalone, turn: anyio.Lock, method: str, params: list[Any]) -> bytes:
@@ -82,18 +81,11 @@ async def _relay(standalone: Standalone, turn: anyio.Lock, method: str, params: 
         return reply
 
 
-async def _converse(site: Site, relay: Relay, stopping: anyio.Event, client: ServerConnection) -> None:
-    async def answer() -> None:
-        connection = Connection(site, relay)
-        with suppress(ConnectionClosed):
-            async for frame in client:
-                await client.send(await connection.answer(frame))
-        tasks.cancel_scope.cancel()
-
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(answer)
-        await stopping.wait()
-        tasks.cancel_scope.cancel()
+async def _converse(site: Site, relay: Relay, client: ServerConnection) -> None:
+    connection = Connection(site, relay)
+    with suppress(ConnectionClosed):
+        async for frame in client:
+            await client.send(await connection.answer(frame))
 
 
 def _screen(site: Site, origins: Collection[str], client: ServerConnection, request: Request) -> Response | None:

@@ -4,7 +4,10 @@ Sessions, sign-in and variables live here, so they outlast the engine, which is 
 passed on as it came: a read is asked anew, as the daemon's viewer, and every other method ends here.
 """
 
+import json
 import secrets
+import time
+from base64 import urlsafe_b64encode
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,9 +21,11 @@ Relay = Callable[[str, list[Any]], Awaitable[bytes]]
 """Takes a method and its parameters, and gives the engine's reply."""
 
 USERNAME = "viewer"
+MAX_REQUEST_BYTES = 4 << 20
 
 _NONE = cbor2.CBORTag(6, None)
 _MAX_SESSIONS = 64
+_TOKEN_SECONDS = 14 * 86400
 _WRITES = {"create", "insert", "insert_relation", "update", "upsert", "merge", "patch", "relate", "delete", "signup"}
 
 # SurrealDB's codes and kinds. An SDK falls back to plain queries when a newer method is not found.
@@ -40,7 +45,13 @@ class Site:
     database: str
     version: str
     password: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
-    token: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
+    ticket: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
+
+    def token(self) -> str:
+        """Only the ticket at its end counts. The JavaScript SDK reconnects with no token that is not like a JWT."""
+        claims = {"exp": int(time.time()) + _TOKEN_SECONDS, "NS": self.namespace, "DB": self.database, "ID": USERNAME}
+        parts = (urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") for part in ({"typ": "JWT"}, claims))
+        return ".".join([*parts, self.ticket])
 
 
 @dataclass
@@ -81,7 +92,8 @@ class Connection:
             raise _RefusedError(_BAD_PARAMETERS, "this connection has no such session")
         if method not in ("query", "select", "run"):
             return {"result": self._result(str(method), params, name, session)}
-        _require_sign_in(session)
+        if not session.is_signed_in:
+            raise _RefusedError(_NOT_SIGNED_IN, "sign in first, with the name and password that riffd serve printed")
         if method == "query":
             if not params or not isinstance(params[0], str):
                 raise _RefusedError(_BAD_PARAMETERS, "a query takes its text, and then its variables")
@@ -105,8 +117,8 @@ class Connection:
                 return {"namespace": site.namespace, "database": site.database}
             case "signin", [{"user": user, "pass": password}, *_] if user == USERNAME and _is(password, site.password):
                 session.is_signed_in = True
-                return site.token
-            case "authenticate", [token, *_] if _is(token, site.token):
+                return site.token()
+            case "authenticate", [str(token), *_] if _is(token.rpartition(".")[2], site.ticket):
                 session.is_signed_in = True
             case "signin" | "authenticate", _:
                 raise _RefusedError(_NOT_SIGNED_IN, "There was a problem with authentication")
@@ -119,8 +131,10 @@ class Connection:
             case "sessions", _:
                 return [each for each in self._sessions if each is not None]
             case "let" | "set", [str(variable), *value]:
-                _require_sign_in(session)
-                session.variables[variable] = value[0] if value else _NONE
+                variables = {**session.variables, variable: value[0] if value else _NONE}
+                if len(cbor2.dumps(variables)) > MAX_REQUEST_BYTES:
+                    raise _RefusedError(_NOT_ALLOWED, f"a session's variables can take {MAX_REQUEST_BYTES >> 20} MiB")
+                session.variables = variables
             case "unset", [str(variable), *_]:
                 session.variables.pop(variable, None)
             case "let" | "set" | "unset", _:
@@ -142,11 +156,6 @@ def _request_in(frame: bytes | str) -> Mapping[str, Any]:
     if not isinstance(request, Mapping):
         raise _RefusedError(_UNREADABLE, "a request is a CBOR map")
     return request
-
-
-def _require_sign_in(session: _Session) -> None:
-    if not session.is_signed_in:
-        raise _RefusedError(_NOT_SIGNED_IN, "sign in first, with the user name and password that riffd serve printed")
 
 
 def _is(given: object, secret: str) -> bool:

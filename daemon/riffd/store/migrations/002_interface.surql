@@ -7,7 +7,7 @@ DEFINE TABLE OVERWRITE meta SCHEMALESS COMMENT "Internal: revision is this schem
 DEFINE TABLE OVERWRITE machine SCHEMALESS COMMENT "One row per data folder that writes here. Its key is the origin";
 DEFINE FIELD OVERWRITE origin ON machine TYPE string COMMENT "The id of its data folder, as in session and repair";
 DEFINE FIELD OVERWRITE host ON machine TYPE option<string> COMMENT "Its name";
-DEFINE FIELD OVERWRITE riffd_version ON machine TYPE option<string> COMMENT "Absent for a riffd that knows only schema 1";
+DEFINE FIELD OVERWRITE version ON machine TYPE option<string> COMMENT "The version of its riffd. Absent for one that knows only schema 1";
 DEFINE FIELD OVERWRITE schema ON machine TYPE option<int> COMMENT "The schema that its riffd knows. Absent for 1";
 DEFINE FIELD OVERWRITE store_text ON machine TYPE option<bool> COMMENT "Whether it stores conversation text";
 
