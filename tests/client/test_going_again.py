@@ -40,3 +40,16 @@ def test_with_no_gap_between_runs_no_line_is_lost(home):
         assert runs.resume("LAST")
         sent = json.dumps(runs.last_request.body["messages"])
         assert {prompt for prompt in prompts if prompt not in sent} == set()
+
+
+def test_the_hook_tells_the_user_once_and_the_model_never(home):
+    with RefusedLoop(home, CURRENT, RIFFD_MODE="observe") as runs:
+        assert home.riffd("hook", "install", CLAUDE_CONFIG_DIR=runs.sandbox.config).code == 0
+        runs.be_refused(1)
+        runs.daemon.wait_until(issues_open=1)
+        for number in range(2):
+            runs.resume(f"AGAIN_{number}")
+    attachments = [record["attachment"] for record in records_in(runs.path.read_bytes()) if "attachment" in record]
+    (shown,) = [each["content"] for each in attachments if each["type"] == "hook_system_message"]
+    assert f"Quit, and run `riffd resume {runs.session[:8]}`" in shown
+    assert "riffd resume" not in json.dumps([exchange.body for exchange in runs.api.exchanges])
