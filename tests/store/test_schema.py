@@ -2,6 +2,7 @@
 
 import pytest
 
+from riffd.api.dispatch import perform
 from riffd.errors import RiffdError
 from riffd.store import schema
 from riffd.store.batch import Batch
@@ -35,11 +36,34 @@ def fill(home, name="main"):
     home.write(fixture_of("claude", "bad-thinking"), f"stuck-{name}.jsonl")
 
 
+async def move_project(home, service):
+    (new := home.path / "renamed").mkdir()
+    return await perform(service, "move", {"old": "/home/dev/app", "new": str(new), "cwd": "/"})
+
+
+async def test_a_move_and_its_undo_are_stored_and_the_edges_follow(home, start_service, database):
+    service = await start_service(database=database)
+    fill(home)
+    await service.catch_up()
+    await service.store.flush()
+    moved = await move_project(home, service)
+    assert await query(service, "fn::session('main')->spawned->session.session_id") == ["agent-main"]
+    assert await query(service, "fn::conversation('main').last().text") == "long " * 400
+    await undo(service, moved["id"])
+    for _ in range(2):
+        done, undone = await query(service, "SELECT * FROM move ORDER BY at")
+        assert (done["old"], done["sessions"]) == ("/home/dev/app", 2)
+        assert undone["undoes"] == done["id"]
+        await perform(service, "rebuild", {})
+    assert await problems(service) == []
+
+
 async def test_every_table_function_and_typed_field_has_a_comment(home, start_service, database):
     service = await start_service(database=database)
     fill(home)
     await service.catch_up()
     await undo(service, await repair_id(service, home.write(killed_in_a_call())))
+    await move_project(home, service)
     info = await query(service, "INFO FOR DB")
     assert [name for name, text in {**info["tables"], **info["functions"]}.items() if " COMMENT " not in text] == []
     for table in schema.TYPED_TABLES:

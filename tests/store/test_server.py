@@ -2,13 +2,16 @@ from urllib.parse import quote
 
 import pytest
 
+from riffd.api.dispatch import perform
 from riffd.errors import RiffdError
 from riffd.store.server import Server
-from tests.acting import append, query
+from tests.acting import append, problems, query, repair_id
 from tests.builder import broken_chain, line_of, turns
-from tests.home import Home, wait_for
+from tests.home import RIFFD, Home, wait_for
 from tests.store.front import PASSWORD, TIMED_OUT_USER, USER
-from tests.store.serving import only_front
+from tests.store.serving import only_front, only_real
+from tests.store.test_schema import fill, variables_of
+from tests.store.tls import tls_proxy
 
 COUNTS = "[count(SELECT 1 FROM session), count(SELECT 1 FROM message), count(SELECT 1 FROM repair)]"
 
@@ -83,3 +86,70 @@ async def test_another_major_version_is_refused_by_name(start_service, server, m
     monkeypatch.setattr(Server, "call", call)
     with pytest.raises(RiffdError, match=r"SurrealDB 4\.1\.0, and riffd needs version 3"):
         await query(await start_service(database=server.settings), "RETURN 1")
+
+
+async def test_an_expired_token_ends_no_connection(start_service, server):
+    root = (await start_service(database=server.settings)).database
+    await root.execute("DEFINE USER brief ON ROOT PASSWORD 'brief' ROLES OWNER DURATION FOR TOKEN 1s")
+    service = await start_service(database={**server.settings, "username": "brief", "password": "brief"})
+    await service.database.execute("sleep(2500ms)")
+    assert await query(service, "SELECT * FROM repair") == []
+    assert service.database.losses == 0
+
+
+@pytest.mark.parametrize("level", ["ROOT", "NAMESPACE", "DATABASE"])
+async def test_an_editor_can_do_all_but_run_a_users_query(home, start_service, server, level):
+    root = (await start_service(database=server.settings)).database
+    await root.execute(f"DEFINE DATABASE new; USE DB new; DEFINE USER editor ON {level} PASSWORD 'e' ROLES EDITOR")
+    service = await start_service(
+        database={**server.settings, "database": "new", "username": "editor", "password": "e"}
+    )
+    fill(home)
+    await service.catch_up()
+    await perform(service, "rebuild", {})
+    assert await problems(service) == []
+    assert (await perform(service, "search", {"query": "long"}))["total"] == 1
+    with pytest.raises(RiffdError, match="needs a user with the OWNER role"):
+        await query(service, "RETURN 1")
+
+
+async def test_a_user_who_can_only_view_is_told_that_nothing_is_stored(home, start_service, server):
+    root = (await start_service(database=server.settings)).database
+    await root.execute("DEFINE USER onlooker ON DATABASE PASSWORD 'o' ROLES VIEWER")
+    service = await start_service(database={**server.settings, "username": "onlooker", "password": "o"})
+    home.write(broken_chain())
+    await service.catch_up()
+    assert not await service.store.flush()
+    assert "EDITOR" in service.store.problem
+
+
+async def test_tls_through_a_proxy_needs_a_trusted_certificate(home, start_service, server, monkeypatch):
+    async with tls_proxy(home.path, server.port) as (port, certificate):
+        settings = {**server.settings, "url": f"wss://localhost:{port}"}
+        with pytest.raises(RiffdError, match="certificate verify failed"):
+            await query(await start_service(database=settings), "RETURN 1")
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        service = await start_service(database=settings)
+        await repair_id(service, home.write(broken_chain()))
+        assert await query(service, COUNTS) == [1, 15, 1]
+        await start_service(close=True)
+
+
+@only_real
+async def test_a_live_querys_notifications_are_no_answers(start_service, server):
+    database = (await start_service(database=server.settings)).database
+    await database.execute("DEFINE TABLE noisy; LIVE SELECT * FROM noisy")
+    for number in range(20):
+        assert await database.select("CREATE noisy RETURN NONE; RETURN $number", number=number) == number
+
+
+def test_daemons_that_start_at_once_on_an_empty_server_store_everything(home, other_home, server):
+    variables = variables_of(server.settings)
+    for each in (home, other_home):
+        for number in range(10):
+            fill(each, f"shared-{number}")
+    for process in [each.spawn([RIFFD, "run", "--once"], variables) for each in (home, other_home)]:
+        assert process.wait(240) == 0
+    counts = ", ".join(f"count(SELECT 1 FROM {table})" for table in ("session", "has_repair", "spawned", "project"))
+    assert home.riffd("query", "--json", f"[{counts}]", **variables).json == [60, 20, 20, 1]
+    assert other_home.riffd("verify", **variables).code == 0

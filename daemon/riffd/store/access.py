@@ -26,6 +26,14 @@ async def sign_in(transport: Transport, settings: DatabaseSettings) -> None:
     raise UnavailableError(failure)
 
 
+async def require_editor(transport: Transport) -> None:
+    """A viewer's writes would succeed and store nothing. Setting an option is refused aloud."""
+    try:
+        await _run(transport, "OPTION IMPORT")
+    except QueryError as error:
+        raise UnavailableError(f"riffd's user needs the EDITOR or OWNER role to store anything ({error})") from None
+
+
 async def sign_in_viewer(transport: Transport, settings: DatabaseSettings, name: str) -> None:
     """A session outlives its user, so the user exists only for the sign-in."""
     # DEFINE takes no bound values. The name and the password are riffd's own hexadecimal.

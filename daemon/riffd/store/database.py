@@ -47,7 +47,7 @@ class Database:
         """How often the connection was lost. The last commits may have gone with it."""
         self._folder = folder
         self._viewer_name = f"riffd_viewer_{origin}"
-        self._has_viewer = False
+        self._has_viewer = self._may_write = False
         self._transport: Transport | None = None
         self._lock = anyio.Lock()
         self._viewer_lock = anyio.Lock()
@@ -81,6 +81,9 @@ class Database:
     async def write(self, statements: str, **values: object) -> None:
         """After a failed write the engine may acknowledge commits that it then loses, so it is started again."""
         async with self._connection() as transport:
+            if not (self.is_embedded or self._may_write):
+                await access.require_editor(transport)
+                self._may_write = True
             try:
                 statement_results(await transport.call("query", statements, values))
             except QueryError as error:
@@ -203,7 +206,8 @@ class Database:
         return self._transport
 
     async def _disconnect(self, *, lost: bool = False) -> None:
-        transport, self._transport, self._has_viewer = self._transport, None, False
+        transport, self._transport = self._transport, None
+        self._has_viewer = self._may_write = False
         self.losses += lost
         if transport is not None:
             await transport.close()

@@ -4,7 +4,7 @@ from functools import cache
 from hashlib import sha256
 
 from riffd import __version__
-from riffd.repair.journal import Change
+from riffd.repair.journal import Change, Move
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import session_id_of
 from riffd.store import schema
@@ -140,6 +140,19 @@ class Rows:
             "size_after": change.after.size,
             "messages_back": change.messages_back,
             "undoes": change.undoes and record_id("repair", change.undoes),
+        }
+        return present(row)
+
+    def move(self, move: Move) -> Row:
+        row = {
+            "id": record_id("move", move.id),
+            "host": self.host,
+            "origin": self.origin,
+            "at": move.at,
+            "old": move.old,
+            "new": move.new,
+            "sessions": sum(transfer.session is not None for transfer in move.transfers),
+            "undoes": move.undoes and record_id("move", move.undoes),
         }
         return present(row)
 

@@ -13,7 +13,7 @@ VERSION = len(MIGRATIONS)
 _OLDEST_WRITER = 1
 """Raise it with a migration that an earlier release's rows would not survive."""
 
-TYPED_TABLES = frozenset({"machine", "session", "issue", "repair", "duplicate", "reread"})
+TYPED_TABLES = frozenset({"machine", "session", "issue", "repair", "move", "duplicate", "reread"})
 
 
 async def migrate(transport: Transport) -> None:

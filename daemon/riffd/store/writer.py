@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from riffd import durable
 from riffd.errors import describe
+from riffd.repair.journal import Move
 from riffd.sessions.entry import Entry
 from riffd.store.batch import Batch
 from riffd.store.database import Database
@@ -65,6 +66,7 @@ class StoreWriter:
     def backlog_bytes(self) -> int:
         """What is archived and not yet in the tables. Never zero while anything is left to do."""
         total = int(self._lock.locked() or self._loaded_at_losses != self.database.losses)
+        total += len(self._moves_behind())
         for entry in filter(None, map(self.projection.catalog.entries.get, self.behind)):
             done = self._stored(entry)
             if (version := entry.current) is not None:
@@ -120,7 +122,14 @@ class StoreWriter:
                 self._outlines.hurry(change.key)
                 for _ in self.projection.change(change, batch):
                     await anyio.lowlevel.checkpoint()
+        for move in self._moves_behind():
+            added.append(move.id)
+            batch.insert("move", self.projection.rows.move(move))
         return added
+
+    def _moves_behind(self) -> list[Move]:
+        """No event announces the end of one."""
+        return [move for move in list(self.projection.journal.moves.values()) if move.id not in self._stored_changes]
 
     async def _add_session(self, entry: Entry, batch: Batch) -> Progress | None:
         entry = replace(entry)  # The tailer goes on while this pauses.
@@ -181,7 +190,7 @@ class StoreWriter:
             )
         sessions, repairs = await self.database.execute(
             "SELECT VALUE [record::id(id), sync, path ?? ''] FROM session WHERE origin = $origin;"
-            "SELECT VALUE record::id(id) FROM repair WHERE origin = $origin",
+            "SELECT VALUE record::id(id) FROM repair, move WHERE origin = $origin",
             origin=rows.origin,
         )
         self._progress = {key: as_progress(stored) for key, stored, _ in sessions}

@@ -72,6 +72,15 @@ DEFINE FIELD OVERWRITE size_after ON repair TYPE int COMMENT "The file's bytes a
 DEFINE FIELD OVERWRITE messages_back ON repair TYPE int COMMENT "How many more messages a resume loads";
 DEFINE INDEX OVERWRITE by_session ON repair FIELDS session COMMENT "Finds a session's audit trail";
 
+DEFINE TABLE OVERWRITE move SCHEMALESS COMMENT "One row per riffd move, or undo of one. Its key is what riffd undo takes";
+DEFINE FIELD OVERWRITE at ON move TYPE datetime COMMENT "When";
+DEFINE FIELD OVERWRITE old ON move TYPE string COMMENT "The project's folder before";
+DEFINE FIELD OVERWRITE new ON move TYPE string COMMENT "The project's folder after";
+DEFINE FIELD OVERWRITE sessions ON move TYPE int COMMENT "How many sessions it set out to move";
+DEFINE FIELD OVERWRITE undoes ON move TYPE option<record<move>> COMMENT "For an undo, its move";
+DEFINE FIELD OVERWRITE host ON move TYPE string COMMENT "The machine's name at the time";
+DEFINE FIELD OVERWRITE origin ON move TYPE string COMMENT "The id of the machine's data folder";
+
 DEFINE TABLE OVERWRITE duplicate SCHEMALESS COMMENT "One row per passage that a model said twice";
 DEFINE FIELD OVERWRITE session ON duplicate TYPE record<session> COMMENT "Where it is, or was";
 DEFINE FIELD OVERWRITE event_id ON duplicate TYPE string COMMENT "It stays the same when lines move";
