@@ -3,17 +3,25 @@
 import copy
 import re
 import uuid
+from itertools import takewhile
 
 from tests.builder import Transcript, call, line_of, result, text, thinking
 from tests.judging import loaded, records_in, texts_in
 from tests.resume_kit.api_rules import blocks_of
 
 FAULTS = {}
+REPORTED_FAULTS = {}
+"""The real clients meet these in `tests/client/test_reported.py`."""
 _TEXT_START = re.compile(rb'"(text|content|file_path)":"(?=[^"])')
 
 
 def fault(function):
     FAULTS[function.__name__] = function
+    return function
+
+
+def reported_fault(function):
+    REPORTED_FAULTS[function.__name__] = function
     return function
 
 
@@ -235,13 +243,58 @@ def raw_control_character(victim):
     _unescape(victim, victim.random.choice([b"\0", b"\t", b"\x1b"]))
 
 
+def _pick_call(victim):
+    return next(block for block in blocks(victim.pick_pair()[0]) if block["type"] == "tool_use")
+
+
+@reported_fault
+def input_as_a_string(victim):
+    _pick_call(victim)["input"] = "/app/file"
+
+
+@reported_fault
+def long_tool_name(victim):
+    _pick_call(victim)["name"] = "grep -r " * 30
+
+
+@reported_fault
+def progress_from_the_middle_of_a_turn(victim):
+    prompt, by_uuid = victim.pick(is_prompt), {record.get("uuid"): record for record in victim.records}
+    earlier = map(by_uuid.get, reversed(victim.active[: victim.active.index(prompt["uuid"])]))
+    turn = takewhile(lambda record: not is_prompt(record), earlier)
+    if not (places := [record for record in turn if has(record, "tool_use") or has(record, "tool_result")]):
+        raise NoPlaceError
+    progress = {"parentUuid": victim.random.choice(places)["uuid"], "type": "progress", "uuid": victim.new_uuid()}
+    victim.records.insert(victim.index(prompt), progress)
+    prompt["parentUuid"] = progress["uuid"]
+    victim.records = [record for record in victim.records if record["type"] != "last-prompt"]
+
+
+@reported_fault
+def result_grafted_at_the_end(victim):
+    caller, answer = victim.pick_pair()
+    later = set(victim.active[victim.active.index(answer["uuid"]) :])
+    victim.pick(lambda record: record["uuid"] in later and is_prompt(record))
+    victim.remove(answer)
+    answer["parentUuid"] = caller["uuid"]
+    victim.records += [answer, {"type": "last-prompt", "leafUuid": answer["uuid"], "sessionId": answer["sessionId"]}]
+
+
+@reported_fault
+def lost_summary(victim):
+    if not (summaries := [record for record in victim.records if record.get("isCompactSummary")]):
+        raise NoPlaceError
+    del victim.records[victim.index(summaries[-1])]
+    victim.destroyed.add(summaries[-1]["uuid"])
+
+
 def plant(data, names, random):
     """Plant those of the named faults for which the transcript has a place."""
     victim = Victim(data, random)
     victim.planted = []
     for name in names:
         try:
-            FAULTS[name](victim)
+            {**FAULTS, **REPORTED_FAULTS}[name](victim)
             victim.planted.append(name)
         except NoPlaceError:
             continue

@@ -10,7 +10,7 @@ from riffd.agents.claude.checker import ClaudeChecker
 from riffd.agents.claude.conversation import Conversation
 from riffd.transcript.issues import run_rules
 from riffd.transcript.source import BytesSource
-from tests.damage import FAULTS, healthy_conversation, plant
+from tests.damage import FAULTS, REPORTED_FAULTS, healthy_conversation, plant
 from tests.home import PUBLIC
 from tests.judging import INSPECTOR, api_faults, fixed, loaded, needs_public, report, rules_in, texts_in
 
@@ -50,6 +50,13 @@ def test_a_fix_adds_no_issue_loses_no_content_and_is_final(random, names):
 
 
 @settings(max_examples=200)
+@given(seeds, st.sampled_from(sorted(REPORTED_FAULTS)), st.lists(st.sampled_from(sorted(FAULTS)), max_size=1))
+def test_a_reported_fault_is_repaired_wherever_it_is_and_beside_another(random, name, others):
+    healthy = bytes(healthy_conversation(random))
+    check_repair(healthy, plant(healthy, [name, *others], random))
+
+
+@settings(max_examples=200)
 @given(seeds, faults)
 def test_any_split_of_the_bytes_gives_the_issues_of_a_full_check(random, names):
     data = bytes(plant(healthy_conversation(random), names, random))
@@ -83,7 +90,7 @@ def test_the_public_transcripts_raise_nothing():
 
 
 @needs_public
-@pytest.mark.parametrize("name", sorted(FAULTS))
+@pytest.mark.parametrize("name", [*sorted(FAULTS), *sorted(REPORTED_FAULTS)])
 def test_faults_planted_in_public_transcripts_alone_and_in_threes_are_repaired(name):
     rng = random.Random(name)
     sessions = [p for p in sorted(PUBLIC.rglob("*.jsonl")) if "agent-" not in p.name and 20e3 < p.stat().st_size < 6e5]

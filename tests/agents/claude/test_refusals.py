@@ -1,6 +1,7 @@
 """A conversation that ends in the API's refusal is never called healthy, and each has a way out."""
 
 import json
+import re
 
 import pytest
 
@@ -8,9 +9,10 @@ from riffd.errors import RiffdError
 from riffd.repair.copy import plan_copy
 from riffd.repair.plan import safe_fixes
 from riffd.transcript.source import BytesSource
+from tests.acting import exported, fix
 from tests.agents.claude import stuck
 from tests.agents.claude.examples import answered_by
-from tests.builder import Transcript, broken_chain, call, killed_in_a_call, result, thinking, turns
+from tests.builder import SESSION, Transcript, broken_chain, call, killed_in_a_call, result, thinking, turns
 from tests.judging import INSPECTOR, api_faults, fixed, loaded, records_in, report, rules_in, texts_in
 
 
@@ -211,3 +213,11 @@ def test_only_the_thinking_without_text_goes():
 def test_a_foreign_server_tool_is_healthy_until_it_is_refused():
     (transcript := stuck.foreign_server_tool()).records.pop()
     assert rules_in(transcript) == []
+
+
+async def test_a_stub_leads_to_the_original_output(home, start_service):
+    service, path = await start_service(), home.write(stuck.long_over_many_turns(), f"{SESSION}.jsonl")
+    await fix(service, path, unsafe=True)
+    record, session = re.search(r"record (\S+) in `riffd export (\S+) --version N`", path.read_text()).groups()
+    (original,) = [r for r in records_in(await exported(service, session, version=1)) if r["uuid"] == record]
+    assert texts_in([original]) == ["OUT_t1 ".ljust(10_000, "x")]

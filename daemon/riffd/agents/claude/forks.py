@@ -53,6 +53,8 @@ class _Finder:
         self._chain = chain
         self._positions = {node.uuid: position for position, node in enumerate(chain)}
         self._responses = {node.response for node in chain if node.response}
+        self._walked: set[str] = set()
+        """Each branch is judged once, so that two clients who take turns stay linear."""
         self._taken_until = -1
         """Forks of one look never overlap, so their links cannot close a cycle."""
 
@@ -88,11 +90,14 @@ class _Finder:
     ) -> Fork | None:
         node = self._chain[position]
         caller = callers.get(node.results[0]) if node.results else None
-        is_late = caller is not None and prompt is not None and caller.order < prompt.order < answer.order
+        is_late = caller is not None and prompt is not None and caller.order < prompt.order
         if not (is_late or (position and self._chain[position - 1].type == "progress")):
             return None
         skipped, above = [], self._graph.nodes.get(tip.uuid)
         while above is not None and above.uuid not in self._positions:
+            if above.uuid in self._walked:
+                return None
+            self._walked.add(above.uuid)
             skipped.append(above)
             above = self._graph.parent(above)
         if above is None or not self._taken_until <= (start := self._positions[above.uuid]) < position:
