@@ -146,7 +146,8 @@ DEFINE FUNCTION OVERWRITE fn::internal::relate($row: object) {
     LET $origin = $row.origin;
     IF $row.is_subagent {
         LET $name = $row.parent_session_id ?? "";
-        LET $others = SELECT VALUE id FROM session WHERE session_id = $name AND origin = $origin AND !is_subagent;
+        -- With a `!` in the condition, the engine would scan the table.
+        LET $others = SELECT VALUE id FROM session WHERE session_id = $name AND origin = $origin AND is_subagent = false;
         FOR $other IN $others {
             INSERT RELATION IGNORE INTO spawned { id: [record::id($other), $key], in: $other, out: $link } RETURN NONE;
         };
