@@ -4,11 +4,15 @@ import argparse
 import subprocess
 import sys
 
-from benchmarks import bulk, live
+from benchmarks import bulk, live, places
 
 PARTS = {
     part.__name__: part
-    for part in (bulk.corpus, bulk.huge_transcript, bulk.shapes, live.latency, live.appends, live.resting, live.soak)
+    for part in (
+        *(bulk.corpus, bulk.huge_transcript, bulk.shapes),
+        *(live.latency, live.appends, live.resting, live.soak),
+        *(places.moved_home, places.restoring),
+    )
 }
 PROGRAMS = ("pages", "hook", "stream")
 """These have options of their own: `python -m benchmarks.pages --help`."""

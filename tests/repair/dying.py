@@ -1,4 +1,4 @@
-"""Runs `riffd` again and again, killing it with SIGKILL before its Nth call that changes the disk during a repair.
+"""Runs `riffd` again and again, killing it before its Nth call that changes the disk in a repair or a move.
 
 Each line of stdin is a JSON list of N and the arguments, and is answered with the exit code.
 """
@@ -7,9 +7,11 @@ import json
 import os
 import signal
 import sys
+from contextlib import contextmanager
 
 from riffd.__main__ import main
 from riffd.repair.editor import Editor
+from riffd.service.mover import Mover
 
 
 def die_after(steps):
@@ -23,15 +25,23 @@ def die_after(steps):
 
         return step
 
-    def change(*arguments):
+    @contextmanager
+    def mortal():
         originals = {name: getattr(os, name) for name in ("write", "link", "replace", "unlink", "utime")}
         vars(os).update({name: fatal(function) for name, function in originals.items()})
         try:
-            return real_change(*arguments)
+            yield
         finally:
             vars(os).update(originals)
 
-    real_change, Editor.change = Editor.change, change
+    async def move(*arguments, **options):
+        with mortal():
+            return await real_move(*arguments, **options)
+
+    if sys.argv[1] == "move":
+        real_move, Mover.move = Mover.move, move
+    else:
+        Editor.change = mortal()(Editor.change)
 
 
 for request in sys.stdin:

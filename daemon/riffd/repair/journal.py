@@ -17,6 +17,7 @@ from riffd.repair.chain import Chain, Line
 from riffd.sessions.places import conversation_of, is_main, is_same_file, is_shared, original_of, owner_of
 from riffd.transcript.issues import Issue
 from riffd.transcript.operation import Operation
+from riffd.transcript.source import is_append
 
 
 class Content(Struct, frozen=True):
@@ -60,7 +61,7 @@ class Change(Struct, frozen=True, tag="change"):
 
     @property
     def only_appends(self) -> bool:
-        return all(offset == self.before.size for offset, _, _ in self.splices)
+        return is_append(self.before.size, self.after.size, (offset for offset, _, _ in self.splices))
 
 
 class Transfer(Struct, frozen=True):

@@ -85,7 +85,7 @@ def check_unchanged(file: OpenFile, before: Content, result: Patched) -> None:
     if os.lstat(file.path).st_ino != file.stamp.inode:
         raise RiffdError("it was replaced during the repair")
     if now.stamp != file.stamp:
-        may_grow = not result.only_appends and file.read(file.size - 1, 1) == b"\n"
+        may_grow = not result.only_appends and file.size > 0 and file.read(file.size - 1, 1) == b"\n"
         if (now.size > file.size and not may_grow) or not starts_with(now, before):
             raise RiffdError("it changed during the repair")
 
@@ -164,7 +164,7 @@ def _carry_over(old: OpenFile, change: Change, again: bool) -> None:
 
 def _interrupted_start(old: OpenFile, size: int, late: bytes) -> bytes:
     """The last line that the plan saw, if it was not torn after all but still being written."""
-    if old.read(size - 1, 1) == b"\n" or late.startswith(b"\n"):
+    if not size or old.read(size - 1, 1) == b"\n" or late.startswith(b"\n"):
         return b""
     start = max(offset for offset, _ in lines(old) if offset < size)
     fragment = old.read(start, size - start)

@@ -272,7 +272,7 @@ class Follower:
         return [path for path, state in idle.items() if state.has_grown]
 
     def _save(self, entry: Entry, stamp: Stamp, *, was_rewritten: bool) -> None:
-        entry.stamp, entry.on_disk, entry.checked_with = stamp, True, self._checker
+        entry.stamp, entry.on_disk, entry.gone_at, entry.checked_with = stamp, True, 0.0, self._checker
         self._moves.note(entry)
         self.admission.note(entry)
         self._bus.publish(EntryChanged(entry.key))
@@ -287,6 +287,7 @@ class Follower:
         if (entry := self._catalog.at(path)) is None or not entry.on_disk:
             return
         entry.on_disk = entry.awaits_client = False
+        entry.gone_at = time.time()
         self._publish_issues(entry, ())
         self._catalog.recover_unlisted(entry)
         if entry.last_number:

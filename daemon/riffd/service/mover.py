@@ -106,12 +106,12 @@ class Mover:
             if self._catalog.at(destination) is not None:
                 await self._scheduler.follow_now(destination)
 
-    def put(self, entry: Entry, path: str, project: str | None) -> None:
+    def put(self, entry: Entry, path: str, project: str | None, *, sync: bool = True) -> None:
         """Note that a file is at this path, and its session in this project of this home."""
         entry.moved_to, entry.home = project, self._scheduler.scope.home
         if entry.summary.project is not None and project is not None:
             entry.summary = replace(entry.summary, project=project)
-        self._scheduler.follower.note_moved(entry, path, sync=True)
+        self._scheduler.follower.note_moved(entry, path, sync=sync)
 
     async def tell_client(self, main: Entry, old: str, new: str, *, force: bool = False) -> None:
         """Change what the client needs changed. Most transcripts have nothing of the kind, and keep every byte."""

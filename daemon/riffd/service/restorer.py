@@ -1,6 +1,7 @@
 """Brings sessions back whole, below this machine's watched folder."""
 
 import os
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import original_of
 from riffd.sessions.scope import Scope, place_in
+
+_TOGETHER_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,17 +87,21 @@ class Restorer:
         return Restoration(main, version, path, project, files, replaces)
 
     def _sides_of(self, main: Entry) -> Iterator[Entry]:
-        """The memory comes back only if all of it is gone, since a note that the user deleted is to stay deleted."""
-        folder = os.path.dirname(main.path)
+        sides = (*self.catalog.belonging_to(main), *self._lost_memory(main))
+        return (side for side in sides if side.versions and original_of(side.path) is None)
+
+    def _lost_memory(self, main: Entry) -> list[Entry]:
+        """What went with the session, or with the rest of the memory. A note that the user deleted stays deleted."""
+        folder, now = os.path.dirname(main.path), time.time()
         memory = [
             entry
             for entry in self.catalog.memory_of(main)
             if entry.agent.project_folder_of(entry.path) == folder or not self.is_in_place(entry)
         ]
-        if any(self.is_in_place(entry) and os.path.lexists(entry.path) for entry in memory):
-            memory = []
-        sides = (*self.catalog.belonging_to(main), *memory)
-        return (side for side in sides if side.versions and original_of(side.path) is None)
+        lost = [entry for entry in memory if not (self.is_in_place(entry) and os.path.lexists(entry.path))]
+        with_what = memory if len(lost) == len(memory) else [main]
+        gone_at = max((entry.gone_at or now for entry in with_what), default=now)
+        return [entry for entry in lost if abs((entry.gone_at or now) - gone_at) < _TOGETHER_SECONDS]
 
     async def restore(self, plan: Restoration, mtimes: Mtimes) -> None:
         main, old_project = plan.main, plan.main.summary.project
@@ -112,7 +119,7 @@ class Restorer:
                 continue
             async with self.repairer.lock, self.scheduler.paused(path), self.scheduler.paused(entry.path):
                 if path != entry.path or is_relocated:
-                    self.mover.put(entry, path, plan.project if is_relocated else entry.moved_to)
+                    self.mover.put(entry, path, plan.project if is_relocated else entry.moved_to, sync=False)
                 mtime = mtimes.choose(main) if entry is main and main.is_main else None
                 await to_thread.run_sync(restore_missing, self.catalog, entry, version, mtime)
                 entry.restored = (os.lstat(path).st_mtime_ns, entry.modified_at)

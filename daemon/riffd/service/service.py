@@ -32,6 +32,7 @@ from riffd.service.follower import Follower
 from riffd.service.mover import Mover
 from riffd.service.progress import Progress
 from riffd.service.repairer import Repairer
+from riffd.service.restorer import Restorer
 from riffd.service.scheduler import Scheduler
 from riffd.service.upkeep import Upkeep
 from riffd.service.whereabouts import Whereabouts
@@ -76,6 +77,7 @@ class Service:
         self.whereabouts = Whereabouts(catalog, journal, copies, projects, scheduler, bus, problems, repairer.lock)
         self.progress = Progress()
         self.mover = Mover(catalog, journal, scheduler, repairer, clients, self.progress, data.origin)
+        self.restorer = Restorer(catalog, scope, scheduler, self.upkeep, repairer, self.mover)
 
         self.alerts = Alerts(settings.notify_command, problems)
         window = Window(settings.duplicates.alert_window_seconds)

@@ -49,6 +49,8 @@ class Entry(Manifest, omit_defaults=True, kw_only=True):
     moved_to: str | None = None
     """The project that riffd has put the session in."""
     former_paths: tuple[str, ...] = ()
+    gone_at: float = 0.0
+    """When it was found to be gone, while it is."""
     mode: int = 0o600
     restored: tuple[int, float] | None = None
     """The mtime that a restore gave it, in nanoseconds, and when it had really last changed."""

@@ -127,7 +127,12 @@ class Patched:
 
     @property
     def only_appends(self) -> bool:
-        return all(splice.offset == self.base.size for splice in self.splices)
+        return is_append(self.base.size, self.size, (splice.offset for splice in self.splices))
+
+
+def is_append(size_before: int, size_after: int, offsets: Iterable[int]) -> bool:
+    """An append is one write, so a whole transcript for an empty file is none."""
+    return all(offset == size_before for offset in offsets) and (size_before > 0 or size_after <= CHUNK_BYTES)
 
 
 def _cut(pieces: Iterable[_Piece], splices: Sequence[Splice]) -> list[_Piece]:
