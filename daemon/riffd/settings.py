@@ -107,6 +107,7 @@ class Settings(BaseSettings):
     elsewhere_seconds: Amount = 86400
     sweep_seconds: Annotated[Amount, Field(gt=0)] = 120
     notify_command: Command = []
+    notify_repairs: bool = False
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     host: str = ""
     rules: RuleSettings = RuleSettings()

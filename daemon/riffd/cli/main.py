@@ -7,12 +7,12 @@ from contextlib import suppress
 import click
 
 from riffd import __version__
-from riffd.cli import archive, checking, daemon, database, duplicates, placing, reads, repairing, viewing
+from riffd.cli import archive, checking, daemon, database, duplicates, events, placing, reads, repairing, viewing
 from riffd.errors import RiffdError, describe
 from riffd.text import printable_lines
 
 _SECTIONS = {
-    "The service": [daemon.run, daemon.status, daemon.service],
+    "The service": [daemon.run, daemon.status, events.events, daemon.service],
     "Find and repair damage": [
         checking.scan,
         checking.explain,
@@ -24,7 +24,7 @@ _SECTIONS = {
     "The archive": [archive.sessions, placing.restore, placing.move, archive.export, archive.forget],
     "Repetition": [reads.waste, reads.hook, duplicates.duplicates],
     "Look around": [viewing.dashboard, viewing.search, viewing.metrics, viewing.demo],
-    "The database": [database.query, database.verify, database.rebuild],
+    "The database": [database.query, database.serve, database.verify, database.rebuild],
 }
 
 

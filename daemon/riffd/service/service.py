@@ -24,10 +24,11 @@ from riffd.reads.verdicts import HookVerdicts
 from riffd.repair.editor import Editor
 from riffd.repair.journal import Journal
 from riffd.service import data_folder
-from riffd.service.alerts import Alerts, DuplicateRateWatch
+from riffd.service.alerts import Alerts, DuplicateRateWatch, RepairNotices
 from riffd.service.backlog import Backlog
 from riffd.service.data_folder import DataFolder
 from riffd.service.detection import Detection
+from riffd.service.event_log import EventLog
 from riffd.service.follower import Follower
 from riffd.service.mover import Mover
 from riffd.service.progress import Progress
@@ -80,6 +81,9 @@ class Service:
         self.restorer = Restorer(catalog, scope, scheduler, self.upkeep, repairer, self.mover)
 
         self.alerts = Alerts(settings.notify_command, problems)
+        bus.listen(EventLog(data.path, catalog, journal, problems).write)
+        if settings.notify_repairs:
+            bus.listen(RepairNotices(self.alerts, journal).announce)
         window = Window(settings.duplicates.alert_window_seconds)
         self.duplicate_rate = DuplicateRateWatch(settings.duplicates, window, self.alerts)
         reads = partial(ReadDetector, catalog, scope, bus, settings.reads.stale_seconds)
