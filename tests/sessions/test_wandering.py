@@ -164,12 +164,13 @@ class Wandering:
     def finish(self):
         self.restore()
         self.check()
-        untouched = {path: path.read_bytes() for old in self.left_behind for path in old.rglob("*/-*/*.jsonl")}
+        left = {path.resolve() for old in self.left_behind for path in old.glob("**/-*/*.jsonl")}
+        untouched = {path: path.read_bytes() for path in left - set(self.copies())}
         assert {path.read_bytes() for path in self.copies(self.repaired)} == {fixed(self.damaged[self.repaired])}
         (change,) = self.ask("undo", repair_id=self.repairs[self.repaired])["repairs"]
         (reached,) = [path for path in self.copies(self.repaired) if str(path) == change["path"]]
         assert reached.read_bytes() == self.damaged[self.repaired]
-        assert all(path.read_bytes() == data for path, data in untouched.items() if path != reached)
+        assert all(path.read_bytes() == data for path, data in untouched.items())
         assert self.ask("verify")["problems"] == []
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NotRequired, TypedDict
 
+from riffd.sync.results import SyncStatus
 from riffd.transcript.operation import Operation
 
 
@@ -98,6 +99,8 @@ class SessionView(TypedDict):
     archive_only: bool
     versions: list[VersionView]
     copies: list[str]
+    open_on: str | None
+    """Another machine on which a client has it open."""
 
 
 class Sessions(TypedDict):
@@ -289,6 +292,8 @@ class Status(Totals):
     latest_repairs: list[ChangeView]
     warnings: list[dict[str, Any]]
     errors: list[dict[str, str]]
+    sync: SyncStatus | None
+    """None while it is off."""
 
 
 class Metrics(Totals):
@@ -299,6 +304,7 @@ class Metrics(Totals):
     detection_latency: dict[str, Any] | None
     database_healthy: bool
     repetition: dict[str, Any] | None
+    sync: SyncStatus | None
 
 
 Page = dict[str, Any]

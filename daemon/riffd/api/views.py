@@ -19,6 +19,8 @@ from riffd.sessions.entry import Entry
 from riffd.sessions.lookup import find_path
 from riffd.sessions.projects import Projects, is_gone
 from riffd.sessions.scope import Scope
+from riffd.sync.report import open_elsewhere
+from riffd.sync.task import Sync
 from riffd.transcript.agent import Kind
 from riffd.transcript.issues import Issue
 from riffd.transcript.summary import Summary
@@ -110,6 +112,7 @@ class Known:
     scope: Scope
     copies: Copies
     projects: Projects
+    sync: Sync
 
     def path_of(self, wanted: str, cwd: str) -> str:
         return find_path(self.catalog, self.scope, self.copies, wanted, cwd)
@@ -164,6 +167,7 @@ class Known:
                 for v in entry.versions
             ],
             "copies": [copy.path for copy in self.copies.folded_into(entry)],
+            "open_on": open_elsewhere(self.sync, entry),
         }
 
     def card(self, entry: Entry, snippets: Sequence[Snippet] = ()) -> SessionCard:

@@ -37,6 +37,7 @@ def _show_sessions(result: Sessions, archived: bool, versions: bool) -> None:
     for each in result["sessions"]:
         health = each["health"]
         state = ("archive only", "magenta") if each["archive_only"] else (health, output.SEVERITY_STYLES[health])
+        state = (f"open on {host}", "cyan") if (host := each.get("open_on")) else state
         project, title = os.path.basename(each["project"] or ""), (each["title"] or "")[:60]
         rows.append(
             [short_session(each["path"]), ago(each["modified_at"]), f"{each['messages']:,}", state, project, title]

@@ -6,7 +6,7 @@ import sys
 import click
 
 from riffd.api.results import ChangeView, Exclusion, MissingProject, Status
-from riffd.cli import output
+from riffd.cli import output, sync
 from riffd.cli.output import Part, View, ago, json_option, say, short_path, short_session
 from riffd.text import counted, size_in_words
 
@@ -61,7 +61,7 @@ def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> 
     missing = [folder for folder in settings.folders if not folder.exists()]
     for folder in missing:
         say(f"{folder} does not exist.", stderr=True)
-    return 2 if service.scheduler.failed or service.store.problem or (watch and missing) else 0
+    return 2 if service.scheduler.failed or service.store.problem or service.sync.problem or (watch and missing) else 0
 
 
 @click.command()
@@ -123,6 +123,7 @@ def _facts(status: Status) -> list[tuple[str, list[Part]]]:
             [("healthy", "green"), f" ({where})"] if database["healthy"] else [(database["error"] or "", "red")],
         ),
         ("Archive", [f"{size_in_words(status['archive']['bytes'])}; deleted sessions are kept until `riffd forget`"]),
+        *([("Sync", sync.summary(synced))] if (synced := status.get("sync")) else []),
         ("Issues", issues),
         ("Repairs", [f"{status['repairs']:,}{back}"]),
     ]

@@ -7,13 +7,27 @@ from contextlib import suppress
 import click
 
 from riffd import __version__
-from riffd.cli import archive, checking, daemon, database, duplicates, events, placing, reads, repairing, viewing
+from riffd.cli import (
+    archive,
+    checking,
+    daemon,
+    database,
+    duplicates,
+    events,
+    placing,
+    reads,
+    repairing,
+    resuming,
+    sync,
+    viewing,
+)
 from riffd.errors import RiffdError, describe
 from riffd.text import printable_lines
 
-_SECTIONS = {
+_SECTIONS: dict[str, list[click.Command]] = {
     "The service": [daemon.run, daemon.status, events.events, daemon.service],
     "Find and repair damage": [
+        resuming.resume,
         checking.scan,
         checking.explain,
         repairing.fix,
@@ -22,6 +36,7 @@ _SECTIONS = {
         checking.rules,
     ],
     "The archive": [archive.sessions, placing.restore, placing.move, archive.export, archive.forget],
+    "Several machines": [sync.sync],
     "Repetition": [reads.waste, reads.hook, duplicates.duplicates],
     "Look around": [viewing.dashboard, viewing.search, viewing.metrics, viewing.demo],
     "The database": [database.query, database.serve, database.verify, database.rebuild],

@@ -70,6 +70,7 @@ async def _run(
                 tasks.start_soon(_Keeper(service).run)
                 tasks.start_soon(service.scheduler.run)
                 tasks.start_soon(service.worker.run)
+                tasks.start_soon(service.sync.run)
                 tasks.start_soon(LiveDamageWatch(service.alerts, service.catalog, service.clients, service.bus).run)
                 tasks.start_soon(service.whereabouts.run)
                 tasks.start_soon(service.verdicts.run)
@@ -109,6 +110,7 @@ async def _drain(service: Service) -> None:
         await service.scheduler.sweep()
         with anyio.move_on_after(_DRAIN_SECONDS / 2):
             await service.scheduler.catch_up()
+            await service.sync.send_last_changes()
         await service.store.flush()
 
 

@@ -22,7 +22,7 @@ from riffd.reads.detector import ReadDetector
 from riffd.reads.rows import RereadRows
 from riffd.reads.verdicts import HookVerdicts
 from riffd.repair.editor import Editor
-from riffd.repair.journal import Journal
+from riffd.repair.journal import Forgotten, Journal
 from riffd.service import data_folder
 from riffd.service.alerts import Alerts, DuplicateRateWatch, RepairNotices
 from riffd.service.backlog import Backlog
@@ -51,6 +51,8 @@ from riffd.store.prompts import PromptIndex
 from riffd.store.rows import Rows
 from riffd.store.task import StoreTask
 from riffd.store.writer import StoreWriter
+from riffd.sync.parts import Parts
+from riffd.sync.task import Sync
 
 _LOCK_WAIT_SECONDS = 30
 
@@ -98,6 +100,23 @@ class Service:
         self.detection = Detection(catalog, bus, self.store, (reads, duplicates))
         self.backlog = Backlog(is_daemon, scheduler, self.worker, self.detection, self.store)
 
+        parts = Parts(
+            *(settings, catalog, journal, scope, clients, bus, problems, repairer.lock),
+            follow=scheduler.follow_now,
+            paused=scheduler.paused,
+            change=repairer.change,
+            forget=self._forget_for_sync,
+            notify=self.alerts.notify,
+            check_owner=data.check_owner,
+        )
+        self.sync = Sync(parts, data.path, data.origin)
+        self.worker.why_not_here = self.sync.why_not_here
+
+    async def _forget_for_sync(self, path: str) -> Forgotten:
+        forgotten = await self.upkeep.forget(path)
+        self.store.writer.doubt()
+        return forgotten
+
     async def recover(self) -> None:
         """Pick up after a crash, an upgrade, or damage to riffd's own records."""
         if torn := self.journal.chain.torn_bytes:
@@ -119,6 +138,7 @@ class Service:
         await self.backlog.read_everything()
         await self.whereabouts.look_at(self.catalog.entries)
         await self.upkeep.check_what_is_in_doubt()
+        await self.sync.catch_up()
         deadline = time.monotonic() + min(self.settings.quiet_seconds, MAX_QUIET_WAIT_SECONDS) + 0.2
         while True:
             waiting = (entry for entry in self.catalog.sessions() if entry.awaits_client or entry.issues)
@@ -129,6 +149,7 @@ class Service:
             if is_quiet or time.monotonic() > deadline:
                 break
             await anyio.sleep(0.1)
+        await self.sync.catch_up(again=True)  # The repairs travel too.
         await self.detection.catch_up()
         await self.upkeep.prune(self.settings.archive)
 
@@ -153,4 +174,5 @@ async def open_service(settings: Settings, role: str) -> AsyncIterator[Service]:
             await service.recover()
             yield service
         finally:
+            await service.sync.close()
             await service.database.close()

@@ -30,6 +30,9 @@ from riffd.settings import Settings
 from riffd.store.database import Database
 from riffd.store.rpc import DatabaseError
 from riffd.store.task import StoreTask
+from riffd.sync.report import report
+from riffd.sync.results import SyncStatus
+from riffd.sync.task import Sync
 from riffd.transcript.issues import Severity
 from riffd.watch.ownership import OBSERVING
 
@@ -49,6 +52,10 @@ class _Health:
     problems: Problems
     follower: Follower
     store: StoreTask
+    sync: Sync
+
+    def synced(self) -> SyncStatus | None:
+        return report(self.sync) if self.sync.is_on else None
 
     async def totals(self) -> Totals:
         backlog, sessions, changes = (
@@ -117,6 +124,7 @@ async def status(health: _Health, settings: Settings, known: Known, worker: Work
         "latest_repairs": [change_view(c, journal) for c in islice(reversed(journal.trail.values()), _LATEST_REPAIRS)],
         "warnings": list(alerts.standing.values()),
         "errors": [{"subject": s, "message": m} for s, m in islice(health.problems.current.items(), _LISTED)],
+        "sync": health.synced(),
     }
 
 
@@ -134,7 +142,7 @@ async def pulse(health: _Health, alerts: Alerts) -> str:
         sum(entry.on_disk for entry in entries),
         *(entry.issues for entry in entries if entry.issues),
     )
-    trouble = (*health.problems.current, *alerts.standing, backlog.notable_bytes.bit_length())
+    trouble = (health.sync.pulse(), *health.problems.current, *alerts.standing, backlog.notable_bytes.bit_length())
     return f"{hash((backlog.started_at, len(health.journal.changes), files, trouble)):x}"
 
 
@@ -179,6 +187,7 @@ async def metrics(health: _Health, database: Database) -> Metrics:
         "detection_latency": buckets if totals["running"] else None,
         "database_healthy": repetition is not None,
         "repetition": repetition,
+        "sync": health.synced(),
     }
 
 
