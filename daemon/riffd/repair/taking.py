@@ -84,7 +84,7 @@ def propose_rewrite(stamp: Stamp, source: Source, file: OpenFile) -> Proposal:
         rule="sync",
         severity=Severity.MINOR,
         line=line,
-        message="Another machine rewrote it, as a repair or an undo does.",
+        message="Another machine has a version that follows this one, and is not just longer.",
         fix="safe",
         fix_summary="put that machine's version in place of the file",
     )

@@ -1,4 +1,4 @@
-"""What sync did to a session. Side files raise no events, unless they diverge."""
+"""What sync did to a session. Of other files, only memory and plans raise one, when they diverge."""
 
 from riffd.sessions.events import Event
 

@@ -7,7 +7,7 @@ from loguru import logger
 from msgspec.structs import replace
 
 from riffd.errors import RiffdError
-from riffd.sync.key import UnsealError
+from riffd.sync.key import NewerFormatError, UnsealError
 from riffd.sync.notes import Body, Card, Note, Wanted, Written
 from riffd.sync.parts import Parts
 from riffd.sync.relay import Relay, Shown
@@ -125,7 +125,8 @@ class Group:
         for machine in {*cards, *self._state.peers} - {self._own.machine}:
             fault = await self._read(machine, cards)
             subject = f"sync with {peer.card.host if (peer := self._state.peers.get(machine)) else machine}"
-            self._parts.problems.clear(f"sync with {machine}") if peer else None
+            if peer is not None:  # Its name was not known before.
+                self._parts.problems.clear(f"sync with {machine}")
             self._parts.problems.report(subject, fault) if fault else self._parts.problems.clear(subject)
         self._signs = signs
 
@@ -163,17 +164,14 @@ class Group:
             peer is not None and card.count < peer.card.count
         ):
             return "the server shows an older state of it than before (rolled back?); nothing is taken from it for now"
-        if peer is not None and card.count == peer.card.count and machine not in self._own.asks:
-            return None
-        has_read, cause = peer.has_read if peer else 0, "is missing"
+        has_read, cause = peer.has_read if peer else 0, "is missing or damaged"
         async for note in self._relay.notes(machine, has_read, card.last_note):
-            if isinstance(note, UnsealError):
-                cause = str(note)
-            else:
+            if isinstance(note, Note):
                 self._receive(f"{machine} {note.subject}", note)
-        self._state.peers.put(machine, Peer(card, shown.at, card.last_note, peer.served if peer else 0))
-        if card.last_note == has_read and machine not in self._own.asks and self._signs is not None:
-            return None
+            elif isinstance(note, NewerFormatError):
+                cause = str(note)
+        if peer is None or peer.card != card:
+            self._state.peers.put(machine, Peer(card, shown.at, card.last_note, peer.served if peer else 0))
         if sum(h.note.number for key, h in self._state.received.items() if key.startswith(machine)) == card.notes_sum:
             self.stop_asking([machine])
             return None

@@ -68,6 +68,10 @@ class History(Struct, frozen=True, array_like=True):
     """Of the machine that wrote last."""
     mtime: float = 0.0
     mode: int = 0o600
+    said_until: Run | None = None
+    """Where the user last went on, if only a client's bookkeeping and unasked repairs have come since."""
+    title: int = 0
+    """A checksum. To rename a session is to go on in it."""
 
     @property
     def last(self) -> Edition:
@@ -81,6 +85,14 @@ class History(Struct, frozen=True, array_like=True):
     def descends_from(self, other: "History") -> bool:
         return any(edition.extends(other.last) for edition in self.editions)
 
+    @property
+    def last_said(self) -> Run:
+        return self.said_until or self.last.runs[-1]
+
+    def has_all_said_in(self, other: "History") -> bool:
+        stream, end = other.last_said
+        return any(run.stream == stream and run.end >= end for edition in self.editions for run in edition.runs)
+
 
 StartsWith = Callable[[Edition, Edition], Awaitable[bool]]
 """Whether the first edition's bytes start with those of the second, which is shorter."""
@@ -93,6 +105,9 @@ async def supersedes(new: History, old: History, starts_with: StartsWith | None)
     """
     if new.descends_from(old) or old.descends_from(new):
         return new.descends_from(old)
+    # A client that was left open adds a few lines as it exits, long after the session has gone on elsewhere.
+    if new.has_all_said_in(old) or old.has_all_said_in(new):
+        return new.has_all_said_in(old) and (new.rank > old.rank or not old.has_all_said_in(new))
     if not await _came_to_hold(new, old, starts_with):
         return False
     return new.rank > old.rank or not await _came_to_hold(old, new, starts_with)

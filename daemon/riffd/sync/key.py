@@ -15,7 +15,7 @@ from riffd.errors import RiffdError
 
 FORMAT = 1
 _PREFIX = "riffd1"
-_SPELLING = re.compile(r"riffd(\d+)-([a-z2-7-]+)")
+_SPELLING = re.compile(r"riffd(\d+)-([a-z0-9-]*)")
 
 
 class UnsealError(RiffdError):
@@ -46,7 +46,7 @@ class Key:
         if f"riffd{match[1]}" != _PREFIX:
             raise RiffdError("a newer riffd made that sync key; upgrade riffd")
         letters = match[2].replace("-", "").upper()
-        raw = base64.b32decode(letters) if len(letters) == 56 else b""
+        raw = base64.b32decode(letters) if re.fullmatch("[A-Z2-7]{56}", letters) else b""
         if not raw or raw[32:] != _check_digits(raw[:32]):
             raise RiffdError(
                 "that sync key is mistyped or cut short; `riffd sync key` shows it on a machine that has it"
@@ -65,7 +65,7 @@ class Key:
     def unseal(self, sealed: bytes, row: str) -> bytes:
         try:
             data = self._box.decrypt(sealed[1:], b"%d %b" % (sealed[0], row.encode()))
-        except (CryptoError, IndexError):
+        except (CryptoError, IndexError, ValueError):  # The last two if it is too short.
             raise UnsealError("is damaged, or was not written with this key") from None
         if sealed[0] > FORMAT:
             raise NewerFormatError(

@@ -68,6 +68,7 @@ class Member:
             e.key for e in sorted(parts.catalog.entries.values(), key=lambda e: e.modified_at)
         )
         """The entries to look at, the most urgent last."""
+        self._forgotten = len(parts.journal.forgotten)
         self._failed: set[str] = set()
         self._open: dict[str, bool] = {}
         """The main transcripts that changed here a moment ago or have a client, and which have."""
@@ -163,11 +164,17 @@ class Member:
         await self.send()
         if takes and await self._take():
             await self.send()
+        if not self.due:
+            self.group.stop_asking(self.state.own.asks.keys() - self.state.peers.keys())
         await self._expire()
         self.state.commit()
 
     async def _forget(self) -> None:
         await self._forgetter.send_orders()
+        if len(self.parts.journal.forgotten) < self._forgotten:  # One was lifted.
+            self.group.arrived.update(dict.fromkeys(self.excluded))
+            self._sort_arrivals()
+        self._forgotten = len(self.parts.journal.forgotten)
         for key in list(self.group.arrived):
             if isinstance(order := self.state.received[key].note.body, Forget):
                 try:
@@ -269,7 +276,7 @@ class Member:
         try:
             spot = self.places.locate(address)
             if spot is None or self.parts.journal.is_forgotten(spot.path):
-                self.excluded.add(key)  # It is looked at again at the next start, since either may be lifted.
+                self.excluded.add(key)  # The note stays, since either may be lifted.
             else:
                 if spot.project is None:
                     self._wait_for(address, was_missing=True)
@@ -341,6 +348,9 @@ class Member:
 
     def path_of_copy(self, file: File, copy: Copy) -> str:
         return self._taker.path_of_copy(file, copy)
+
+    def is_untouched(self, file: File, copy: Copy) -> bool:
+        return bool(copy.name) and self._taker.follows(file, copy)
 
     def why_not_here(self, entry: Entry) -> str | None:
         """Why a repair that nobody asked for is not this machine's to make."""

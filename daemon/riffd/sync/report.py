@@ -14,7 +14,7 @@ from riffd.transcript.times import format_time, time_at
 
 if TYPE_CHECKING:
     from riffd.sync.member import Member
-    from riffd.sync.state import Peer
+    from riffd.sync.state import Copy, File, Peer
 
 # A machine writes its card every minute, so one that is silent for longer may be off.
 _SILENT_SECONDS = 150
@@ -119,16 +119,20 @@ def _waiting_for_project(member: "Member") -> list[ProjectView]:
     return [view for _, view in sorted(projects.items())]
 
 
+def _is_settled(file: "File", copy: "Copy") -> bool:
+    return file.own is not None and file.own.descends_from(copy.history)
+
+
 def _diverged(member: "Member") -> Iterator[DivergedView]:
     for file in member.state.files.values():
         for copy in file.copies:
             path = member.path_of_copy(file, copy)
-            is_deleted = bool(copy.name) and not file.is_unplaced and not os.path.lexists(path)
-            if copy.shown and not is_deleted and not (file.own and file.own.descends_from(copy.history)):
+            is_there = file.is_unplaced or os.path.lexists(path)
+            if copy.shown and is_there and member.is_untouched(file, copy) and not _is_settled(file, copy):
                 yield {
                     "session": None if is_shared(file.path) else _session_in(file.address.conversation),
                     "path": file.path,
                     "machine": copy.history.host,
-                    "copy_session": session_id_of(path) if copy.name and is_main(path) else None,
+                    "copy_session": session_id_of(path) if is_main(path) else None,
                     "copy_path": path,
                 }

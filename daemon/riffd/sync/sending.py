@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import zlib
 from collections.abc import Collection, Iterable
 
 from anyio import to_thread
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from riffd.archive.manifest import Version
 from riffd.errors import RiffdError
 from riffd.logs import explain
-from riffd.repair.journal import Content
+from riffd.repair.journal import Change, Content
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import is_shared
 from riffd.store.rpc import DatabaseError
@@ -23,8 +24,15 @@ from riffd.sync.places import Places, beside, key_of
 from riffd.sync.relay import PIECE_BYTES, Piece, Relay
 from riffd.sync.state import File, State, Upload
 from riffd.transcript.agent import Inspector, Kind
+from riffd.transcript.source import lines
 
 _BATCH_BYTES = 4 << 20
+_MAX_BOOKKEEPING_BYTES = 1 << 20
+_IDLE_HISTORIES_KEPT = 4
+
+
+def _title_of(entry: Entry) -> int:
+    return zlib.crc32(ascii(entry.summary.title).encode())
 
 
 class Sender:
@@ -113,9 +121,15 @@ class Sender:
             return
         elif await self._starts_with(entry, version, own.last):
             grown = own.last.grown(version.size, version.sha256, file.own_end)
-            self._write(file, entry, (*own.editions[:-1], grown), own.last.size)
-        elif entry.kind is not Kind.TRANSCRIPT or await self._is_on_record(entry, own.last, version):
+            is_idle = (
+                entry.is_main and own.title == _title_of(entry) and self._says_nothing(entry, version, own.last.size)
+            )
+            self._write(file, entry, (*own.editions[:-1], grown), own.last.size, is_idle=is_idle)
+        elif entry.kind is not Kind.TRANSCRIPT:
             self._write(file, entry, (*own.editions, new))
+        elif (change := await self._change_between(entry, own.last, version)) is not None:
+            is_idle = change.actor == "daemon" and self._says_nothing(entry, version, change.after.size)
+            self._write(file, entry, (*own.editions, new), is_idle=is_idle and own.title == _title_of(entry))
         elif (is_whole := await self._keeps_all(file, entry, own.last, version)) is not None:
             self._write(file, entry, (*own.editions, new) if is_whole else (new,))
 
@@ -123,11 +137,20 @@ class Sender:
         with self._catalog.open(entry, version) as stored:
             return await self._contents.starts_with(stored, version.sha256, start.size, start.sha256)
 
-    async def _is_on_record(self, entry: Entry, old: Edition, version: Version) -> bool:
+    def _says_nothing(self, entry: Entry, version: Version, start: int) -> bool:
+        if version.size - start > _MAX_BOOKKEEPING_BYTES:
+            return False
+        with self._catalog.open(entry, version) as stored:
+            if start < version.size and stored.read(start - 1, 2).find(b"\n") < 0:
+                return False  # It ends a line that was begun before, and may be a message.
+            records = (entry.agent.read_record(line) for _, line in lines(stored, start))
+            return all(record is None or record.made_by_riffd for record in records)
+
+    async def _change_between(self, entry: Entry, old: Edition, version: Version) -> Change | None:
         for change in reversed(self._parts.journal.of(entry.key)):
             if change.before.sha256 == old.sha256 and await self._starts_with(entry, version, change.after):
-                return True
-        return False
+                return change
+        return None
 
     async def _keeps_all(self, file: File, entry: Entry, old: Edition, version: Version) -> bool | None:
         """Whether a rewrite by some other program lost no message. None if it only cut the end off: that is no news."""
@@ -140,10 +163,21 @@ class Sender:
             with self._catalog.open(entry, version) as after:
                 return not await to_thread.run_sync(lambda: inspector.read(after).count_lost(inspector.read(before)))
 
-    def _write(self, file: File, entry: Entry, editions: tuple[Edition, ...], sent: int = 0) -> None:
-        machine, host = self._state.own.machine, self._parts.settings.host_name
-        file.own = own = History(editions[-MAX_EDITIONS:], machine, host, entry.modified_at, entry.mode)
-        file.written = [*(earlier for earlier in file.written if not own.descends_from(earlier)), own]
+    def _write(
+        self, file: File, entry: Entry, editions: tuple[Edition, ...], sent: int = 0, *, is_idle: bool = False
+    ) -> None:
+        file.own = own = History(
+            editions[-MAX_EDITIONS:],
+            self._state.own.machine,
+            self._parts.settings.host_name,
+            entry.modified_at,
+            entry.mode,
+            file.own.last_said if is_idle and file.own else None,
+            _title_of(entry),
+        )
+        abandoned = [earlier for earlier in file.written if not own.descends_from(earlier)]
+        surplus = [earlier for earlier in abandoned if own.has_all_said_in(earlier)][:-_IDLE_HISTORIES_KEPT]
+        file.written = [*(earlier for earlier in abandoned if earlier not in surplus), own]
         file.own_end = own.last.runs[-1]
         self._queue(file, [Upload(own.last, sent, own.last.size)])
 

@@ -90,9 +90,9 @@ class Taker:
         for each in list(file.copies):
             await self._note_adoption(file, each)
         file.copies = [
-            each for each in file.copies if each.shown == each.history.last.sha256 or self._follows(file, each)
+            each for each in file.copies if each.shown == each.history.last.sha256 or self.follows(file, each)
         ]
-        following = [copy for copy in file.copies if self._follows(file, copy)]
+        following = [copy for copy in file.copies if self.follows(file, copy)]
         own = file.own
         if own is not None and own.descends_from(history):
             return await self._shelve(file, history, history.editions)
@@ -238,7 +238,7 @@ class Taker:
     def _shown_by(self, file: File, copy: Copy) -> File | None:
         return self._files.get(key_of(beside(file.path, copy.name))) if copy.name else None
 
-    def _follows(self, file: File, copy: Copy) -> bool:
+    def follows(self, file: File, copy: Copy) -> bool:
         """Until the user goes on in it."""
         return (shown := self._shown_by(file, copy)) is None or bool(shown.copy_of)
 
@@ -311,7 +311,10 @@ class Taker:
     def _announce(self, file: File, history: History, path: str) -> None:
         where = "is" if os.path.lexists(path) else "is in the archive as"
         message = f"{file.path} went on both here and on {history.host}. It stays as it is, and theirs {where} {path}"
+        if not (is_main(file.path) or is_shared(file.path)):
+            return logger.info("sync: {}", message)  # Its session has diverged too, and that is said.
         logger.warning("sync: {}", message)
         if (entry := self._places.entry_like(file.path)) is not None:
             self._parts.bus.publish(SessionDiverged(entry.key, history.host, path))
         self._parts.notify({"event": "sync_diverged", "message": message, "path": file.path, "copy": path})
+        return None
