@@ -1,0 +1,38 @@
+import pytest
+
+from tests.sync.homes import Host
+from tests.sync.machines import Engine, Group
+
+
+@pytest.fixture
+async def group(tmp_path):
+    yield (group := Group(tmp_path, await Engine().start()))
+    await group.aclose()
+
+
+@pytest.fixture
+async def a(group):
+    return await group.add("a")
+
+
+@pytest.fixture
+async def b(group, a):
+    return await group.add("b")
+
+
+@pytest.fixture
+async def c(group, b):
+    return await group.add("c")
+
+
+@pytest.fixture
+def host(tmp_path, server):
+    """Makes a home that is set up for the `server` fixture."""
+    hosts = []
+    yield (
+        lambda name, *arguments, **options: (
+            hosts.append(Host(tmp_path / name, server, *arguments, **options)) or hosts[-1]
+        )
+    )
+    for each in hosts:
+        each.home.stop_everything()
