@@ -13,6 +13,7 @@ from riffd.sessions.latest import Latest, folders_up_from
 from riffd.sessions.liveness import Clients
 from riffd.sessions.places import owner_of, session_id_of
 from riffd.sessions.projects import is_gone
+from riffd.sync.report import open_elsewhere
 from riffd.transcript.agent import Inspector
 from riffd.transcript.summary import NO_SUMMARY
 from riffd.watch.tailer import open_file
@@ -51,6 +52,9 @@ async def whereabouts(known: Known, clients: Clients, *, session: str, cwd: str,
     if is_there and not known.scope.contains(path):
         raise RiffdError(f"{path} is not in a watched folder, so its client would not find it")
 
+    machine = open_elsewhere(known.sync, entry) if entry and not force else None
+    elsewhere = machine and f"a client on {machine} has the session open"
+
     def look() -> Whereabouts:
         summary = entry.summary if entry else NO_SUMMARY
         if is_there:
@@ -67,8 +71,8 @@ async def whereabouts(known: Known, clients: Clients, *, session: str, cwd: str,
             "project": summary.project,
             "project_is_gone": (is_missing := is_gone(summary.project)),
             "moved_to": known.new_place(summary.project) if is_missing else None,
-            "held": live.reason.partition(";")[0] if live else None,
-            "surely_held": bool(live and clients.client_of(path, summary, force=True)),
+            "held": live.reason.partition(";")[0] if live else elsewhere,
+            "surely_held": bool(elsewhere or (live and clients.client_of(path, summary, force=True))),
             "client": shlex.split(agent.resume_command(path, None)),
         }
 
