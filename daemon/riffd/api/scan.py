@@ -9,12 +9,8 @@ from pathlib import Path
 
 from riffd import paths
 from riffd.agents import RuleBook
-from riffd.damage_log import DamageLog
 from riffd.errors import RiffdError
-from riffd.repair.journal import Journal
-from riffd.sessions.catalog import Catalog
 from riffd.sessions.liveness import Clients
-from riffd.sessions.losses import Losses
 from riffd.sessions.scanning import Scanned, find_transcripts, scan_files
 from riffd.settings import Settings
 from riffd.transcript.agent import Inspector
@@ -34,6 +30,11 @@ def scan_places(places: Sequence[str], settings: Settings, on_progress: Callable
 def _pasts(folder: Path, sizes: dict[str, int]) -> Iterator[tuple[str, Past]]:
     if not (folder / "archive").is_dir():
         return
+    from riffd.damage_log import DamageLog
+    from riffd.repair.journal import Journal
+    from riffd.sessions.catalog import Catalog
+    from riffd.sessions.losses import Losses
+
     catalog, journal = Catalog(folder, DamageLog(folder)), cache(partial(Journal, folder / "journal.jsonl"))
     for path, size in sizes.items():
         if (entry := catalog.at(os.path.abspath(path))) is not None and entry.current is not None:

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from riffd.api.results import ChangeView, IssueView, MissingProject, Moved, Page, SessionCard, SessionView, Snippet
+from riffd.api.issue_view import issue_view as issue_view
+from riffd.api.results import ChangeView, MissingProject, Moved, Page, SessionCard, SessionView, Snippet
 from riffd.errors import RiffdError, describe
 from riffd.repair.diff import unified_diff
 from riffd.repair.editor import replay
@@ -22,27 +23,12 @@ from riffd.sessions.scope import Scope
 from riffd.sync.report import open_elsewhere
 from riffd.sync.task import Sync
 from riffd.transcript.agent import Kind
-from riffd.transcript.issues import Issue
 from riffd.transcript.summary import Summary
 from riffd.transcript.times import format_time, time_at
 
 
 def time_view(seconds: float) -> str:
     return format_time(time_at(seconds))
-
-
-def issue_view(path: str, issue: Issue) -> IssueView:
-    return {
-        "path": path,
-        "line": issue.line,
-        "rule": issue.rule,
-        "severity": issue.severity.value,
-        "fix": issue.fix,
-        "message": issue.message,
-        "fix_summary": issue.fix_summary,
-        "risk": issue.risk,
-        "risk_summary": issue.risk.summary if issue.risk else None,
-    }
 
 
 def moved_view(move_id: str | None, old: str, new: str, plan: MovePlan, dry_run: bool, notes: list[str]) -> Moved:

@@ -74,7 +74,7 @@ class Follower:
         self._started_ns = time.time_ns()
         names = [rule.name for rule in all_rules() if rule.name not in self._rules.disabled]
         self._checker = sha256(ascii((__version__, names)).encode()).hexdigest()[:8]
-        self._moves = Moves(self._catalog, self._scope)
+        self.moves = Moves(self._catalog, self._scope)
         self.admission = Admission(self._catalog, self._journal, self._scope)
         self.awaiting_clients = {entry.path for entry in self._catalog.entries.values() if entry.awaits_client}
         self._checks_due: dict[str, float] = {}
@@ -165,19 +165,19 @@ class Follower:
         path = file.path
         check_name(path)
         kind = self._scope.kind_of(path) or Kind.TRANSCRIPT
-        if (entry := self._moves.origin_of(file, kind)) is None:
+        if (entry := self.moves.origin_of(file, kind)) is None:
             entry = self._catalog.add(path, kind, self._journal.erased_keys)
             entry.home, entry.is_named = self._scope.home, self._scope.is_named(path)
             return entry
         logger.info("{} has moved to {}", entry.path, path)
-        for side, new_path in self._moves.left_behind(entry, path):
+        for side, new_path in self.moves.left_behind(entry, path):
             self.note_moved(side, new_path)
         self.note_moved(entry, path)
         return entry
 
     def find_moved_folders(self) -> None:
         """After a watched folder has moved, so that even a command without a daemon reaches the right file."""
-        for entry, path in self._moves.found_elsewhere():
+        for entry, path in self.moves.found_elsewhere():
             if self._catalog.at(path) is None:
                 self.note_moved(entry, path)
             else:
@@ -273,7 +273,7 @@ class Follower:
 
     def _save(self, entry: Entry, stamp: Stamp, *, was_rewritten: bool) -> None:
         entry.stamp, entry.on_disk, entry.gone_at, entry.checked_with = stamp, True, 0.0, self._checker
-        self._moves.note(entry)
+        self.moves.note(entry)
         self.admission.note(entry)
         self._bus.publish(EntryChanged(entry.key))
         try:
@@ -288,6 +288,7 @@ class Follower:
             return
         entry.on_disk = entry.awaits_client = False
         entry.gone_at = time.time()
+        self.moves.note(entry, is_missing=True)
         self._publish_issues(entry, ())
         self._catalog.recover_unlisted(entry)
         if entry.last_number:

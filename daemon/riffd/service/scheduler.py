@@ -78,6 +78,7 @@ class Scheduler:
                 self.queue(path, unread)
             for entry in list(self._catalog.entries.values()):
                 if entry.on_disk and entry.path not in seen and not os.path.isfile(entry.path):
+                    self.follower.moves.note(entry, is_missing=True)
                     self.queue(entry.path)
         finally:
             self._sweeps -= 1

@@ -22,19 +22,31 @@ class _Index:
     def __init__(self) -> None:
         self._groups: dict[Hashable, dict[str, Entry]] = {}
         self._labels: dict[str, tuple[Hashable, ...]] = {}
+        self._bases: dict[str, object] = {}
 
     def find(self, label: Hashable) -> list[Entry]:
         return list(self._groups.get(label, {}).values())
 
     def note(self, entry: Entry) -> None:
-        labels = (entry.conversation, portable_name(entry.path), *(f"user of {each}" for each in entry.uses))
-        if labels != self._labels.get(entry.key):
-            self.drop(entry.key)
-            self._labels[entry.key] = labels
-            for label in labels:
-                self._groups.setdefault(label, {})[entry.key] = entry
+        summary = entry.summary
+        basis = (entry.path, entry.kind, summary.is_subagent, summary.session_id, summary.plan, not summary.messages)
+        if basis == self._bases.get(entry.key):
+            return
+        self.drop(entry.key)
+        name, conversation = portable_name(entry.path), entry.conversation
+        # The records of a subagent may tell its session where its place does not.
+        copies = {(conversation, name), (conversation_of(entry.path) if summary.is_subagent else conversation, name)}
+        self._bases[entry.key] = basis
+        self._labels[entry.key] = (conversation, *copies, *(f"user of {each}" for each in entry.uses))
+        for label in self._labels[entry.key]:
+            self._groups.setdefault(label, {})[entry.key] = entry
+
+    def copies_of(self, entry: Entry) -> list[Entry]:
+        groups = (self._groups[label] for label in self._labels.get(entry.key, ()) if isinstance(label, tuple))
+        return list({key: copy for group in groups for key, copy in list(group.items())}.values()) or [entry]
 
     def drop(self, key: str) -> None:
+        self._bases.pop(key, None)
         for label in self._labels.pop(key, ()):
             del self._groups[label][key]
             if not self._groups[label]:
@@ -69,20 +81,14 @@ class Catalog(Archive[Entry]):
     def in_conversation(self, conversation: str) -> list[Entry]:
         return self._index.find(conversation)
 
-    def named_like(self, path: str) -> list[Entry]:
-        return self._index.find(portable_name(path))
-
     def copies_at(self, path: str) -> list[Entry]:
-        """The entries of every copy of the file that is, or was, at this path."""
-        if len(alike := self.named_like(path)) == 1 and alike[0].path == path:
-            return alike
+        """The entries of every copy of the file at this path, which need not have one itself."""
         entry = self.at(path)
-        conversation = entry.conversation if entry else conversation_of(path)
-        return [each for each in alike if conversation in (each.conversation, conversation_of(each.path))]
+        return self.copies_of(entry) if entry else self._index.find((conversation_of(path), portable_name(path)))
 
     def copies_of(self, entry: Entry) -> list[Entry]:
         """With the entry itself."""
-        return self.copies_at(entry.path)
+        return self._index.copies_of(entry)
 
     def users_of(self, conversation: str) -> list[Entry]:
         """The main transcripts of the sessions that a file of this `conversation` serves."""

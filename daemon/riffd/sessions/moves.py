@@ -8,7 +8,7 @@ from riffd.errors import RiffdError
 from riffd.paths import is_below
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
-from riffd.sessions.places import is_same_file
+from riffd.sessions.places import is_same_file, is_shared
 from riffd.sessions.scope import Scope, place_in
 from riffd.transcript.agent import Kind
 from riffd.transcript.source import digest
@@ -20,32 +20,37 @@ class Moves:
         self._catalog = catalog
         self._scope = scope
         self._by_inode: dict[int, str] = {}
+        self._missing_by_name: dict[str, set[str]] = {}
         for entry in catalog.entries.values():
-            self.note(entry)
+            self.note(entry, is_missing=not entry.on_disk)
 
-    def note(self, entry: Entry) -> None:
+    def note(self, entry: Entry, *, is_missing: bool = False) -> None:
         if entry.stamp is not None:
             self._by_inode[entry.stamp.inode] = entry.key
+        if is_missing and entry.kind is Kind.TRANSCRIPT:
+            self._missing_by_name.setdefault(entry.name, set()).add(entry.key)
 
     def origin_of(self, file: OpenFile, kind: Kind) -> Entry | None:
         """The entry that a file without one has taken over from. A rename keeps the inode, and a copy the name."""
-        renamed = self._catalog.entries.get(self._by_inode.get(file.stamp.inode, ""))
-        candidates = [renamed] if renamed and kind is Kind.TRANSCRIPT else []
-        candidates += sorted(self._catalog.named_like(file.path), key=lambda entry: entry is not renamed)
+        keys = [
+            self._by_inode.get(file.stamp.inode, ""),
+            *(entry.key for entry in self._catalog.copies_at(file.path)),
+            *sorted(self._missing_by_name.get(os.path.basename(file.path), ())),
+        ]
+        candidates = filter(None, map(self._catalog.entries.get, dict.fromkeys(keys)))
         return next((e for e in candidates if e.kind is kind and e.versions and self._has_become(e, file)), None)
 
     def _has_become(self, entry: Entry, file: OpenFile) -> bool:
-        is_same = is_same_file(entry.path, file.path)
         if not os.path.lexists(entry.path):
-            # Names repeat across projects, and so does the content of a small file. Inodes are used again.
-            is_renamed = entry.kind is Kind.TRANSCRIPT or (entry.stamp and entry.stamp.inode == file.stamp.inode)
-            return is_same or (bool(is_renamed) and _continues(file, entry))
-        if not is_same or self._scope.contains(entry.path) or not self._scope.contains(file.path):
+            # Inodes are used again, and many small side files are alike.
+            may_be = entry.kind is Kind.TRANSCRIPT or (
+                is_shared(file.path) and entry.name == os.path.basename(file.path)
+            )
+            return is_same_file(entry.path, file.path) or (may_be and _continues(file, entry))
+        if self._scope.contains(entry.path) or not self._scope.contains(file.path):
             return False
-        return self.is_of_another_home(entry) or (not entry.is_named and _continues(file, entry))
-
-    def is_of_another_home(self, entry: Entry) -> bool:
-        return entry.home not in ("", self._scope.home)
+        is_left_behind = entry.home not in ("", self._scope.home) or (not entry.is_named and _continues(file, entry))
+        return is_left_behind and is_same_file(entry.path, file.path)
 
     def found_elsewhere(self) -> Iterator[tuple[Entry, str]]:
         """The entries whose watched folder has moved, each with its path now. It reads no file if none has."""

@@ -127,7 +127,7 @@ class Scope:
 
     def kind_of(self, path: str) -> Kind | None:
         """As `kind_of`, but a watched folder is the user's own even inside a sync tool's."""
-        if (root := max((f for f in self.folders if is_below(path, f)), key=len, default=None)) is not None:
+        if root := max([folder for folder in self.folders if is_below(path, folder)], key=len, default=""):
             return kind_of(path, root)
         if _is_in(path, self.side_folders):
             return Kind.SIDE_FILE if agent_of(path).session_served_by(path) and kind_of(path) else None

@@ -1,0 +1,18 @@
+"""An issue as results show it. Apart from `views`, so that `scan` need not load the service."""
+
+from riffd.api.results import IssueView
+from riffd.transcript.issues import Issue
+
+
+def issue_view(path: str, issue: Issue) -> IssueView:
+    return {
+        "path": path,
+        "line": issue.line,
+        "rule": issue.rule,
+        "severity": issue.severity.value,
+        "fix": issue.fix,
+        "message": issue.message,
+        "fix_summary": issue.fix_summary,
+        "risk": issue.risk,
+        "risk_summary": issue.risk.summary if issue.risk else None,
+    }
