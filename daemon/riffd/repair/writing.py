@@ -94,7 +94,7 @@ def commit(file: OpenFile, result: Patched) -> None:
     """The one step that changes the transcript. The new file is gone from then on."""
     if result.only_appends:
         durable.remove(_beside(file.path, "new"))
-        _append(file.path, result.read(file.size, result.size - file.size), file.size)
+        append(file.path, result.read(file.size, result.size - file.size), file.size)
         return
     old = _beside(file.path, "old")
     try:
@@ -125,7 +125,7 @@ def was_written(change: Change, inserted: bytes) -> bool:
     except (FileNotFoundError, NotADirectoryError):
         return False
     if 0 < len(added) < len(inserted) and inserted.startswith(added):
-        _append(change.path, inserted[len(added) :], file.size)
+        append(change.path, inserted[len(added) :], file.size)
         return True
     return inserted in added
 
@@ -155,7 +155,7 @@ def _carry_over(old: OpenFile, change: Change, again: bool) -> None:
             if carried - len(late) == change.before.size:
                 late = _interrupted_start(old, change.before.size, late) + late
             if late := _not_yet_carried(change, late if closed else late[: late.rfind(b"\n") + 1], again):
-                _append(change.path, late)
+                append(change.path, late)
         if not closed:
             raise StillOpenError
         quiet_looks += 1
@@ -197,7 +197,7 @@ def _wait_for_writers(file: OpenFile, seconds: float) -> bool:
     return True
 
 
-def _append(path: str, data: bytes, expected_size: int | None = None) -> None:
+def append(path: str, data: bytes, expected_size: int | None = None) -> None:
     """One write, so that it lands whole between any other writer's lines."""
     with durable.opened(path, os.O_WRONLY | os.O_APPEND | (os.O_CREAT if expected_size is None else 0)) as descriptor:
         size = os.fstat(descriptor).st_size
