@@ -105,9 +105,9 @@ def measure_finder() -> None:
     for records in sessions:
         finder, reads = ReadFinder(CLAUDE, 120), set[str]()
         for record in records:
-            calls = [block["id"] for block in record.blocks if block.get("name") in ("Read", "Grep", "Glob")]
+            calls = [call.id for call in record.calls if call.name in ("Read", "Grep", "Glob")]
             reads.update(calls)
-            is_read = calls or reads.intersection(record.values("tool_result", "tool_use_id"))
+            is_read = calls or reads.intersection(result.call_id for result in record.results)
             began = perf_counter()
             finder.feed(record)
             times["reads and their results" if is_read else "other records"].append((perf_counter() - began) * 1e6)
