@@ -25,8 +25,8 @@ def scan(paths: tuple[str, ...], as_json: bool) -> int:
 
     PATH is a transcript or a folder. Without one, the watched folders are checked.
     """
+    from riffd.api.issue_view import issue_view
     from riffd.api.scan import scan_places
-    from riffd.api.views import issue_view
     from riffd.sessions.configured import load_settings
 
     settings = load_settings()

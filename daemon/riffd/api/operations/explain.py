@@ -6,8 +6,9 @@ import shlex
 from anyio import to_thread
 
 from riffd.agents import RuleBook
+from riffd.api.issue_view import issue_view
 from riffd.api.results import BranchView, Explanation, Prospect
-from riffd.api.views import Known, issue_view
+from riffd.api.views import Known
 from riffd.errors import RiffdError
 from riffd.repair.plan import Choice, NoSoundRepairError, all_fixes, plan_repair, safe_fixes
 from riffd.service.upkeep import Upkeep

@@ -6,8 +6,9 @@ from collections.abc import Container, Sequence
 from anyio import to_thread
 
 from riffd.agents import RuleBook
+from riffd.api.issue_view import issue_view
 from riffd.api.results import Copy, Fixed
-from riffd.api.views import Known, change_view, issue_view
+from riffd.api.views import Known, change_view
 from riffd.errors import RiffdError, describe
 from riffd.repair.copy import plan_copy, write_copy
 from riffd.repair.diff import unified_diff
