@@ -1,4 +1,4 @@
-"""Runs `riffd` again and again, killing it before its Nth call that changes the disk in a repair or a move.
+"""Runs `riffd` again and again, killing it before the Nth write of a repair, a move or a start.
 
 Each line of stdin is a JSON list of N and the arguments, and is answered with the exit code.
 """
@@ -10,6 +10,7 @@ import sys
 from contextlib import contextmanager
 
 from riffd.__main__ import main
+from riffd.cli import main as cli
 from riffd.repair.editor import Editor
 from riffd.service.mover import Mover
 
@@ -40,6 +41,8 @@ def die_after(steps):
 
     if sys.argv[1] == "move":
         real_move, Mover.move = Mover.move, move
+    elif sys.argv[1] == "sessions":
+        cli.run = mortal()(cli.run)
     else:
         Editor.change = mortal()(Editor.change)
 

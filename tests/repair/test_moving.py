@@ -1,11 +1,7 @@
 """`riffd move` takes a project's sessions along, loses nothing, and can be taken back."""
 
-import json
 import shutil
-import subprocess
-import sys
 import tempfile
-from itertools import count
 from pathlib import Path
 
 import pytest
@@ -16,6 +12,7 @@ from tests.acting import about, append, problems, query, repair_id, status, undo
 from tests.builder import broken_chain, line_of, turns
 from tests.home import wait_for
 from tests.projects import folder_of, listed, move, put, session_in, side_files, tree, with_a_backup
+from tests.repair.killing import killed_at_each_step
 
 
 @pytest.fixture
@@ -204,11 +201,7 @@ async def test_a_move_that_is_killed_at_any_step_is_finished(home, start_service
     after = {**before, path.name: before[path.name].replace(b'/app/src"', b'/shop/src"')}
     for folder in (home.client, home.data):
         shutil.copytree(folder, f"{folder}.kept")
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
-    dying = home.spawn([sys.executable, str(Path(__file__).with_name("dying.py"))], **pipes)
-    for steps in count():
-        print(json.dumps([steps, "move", str(old), str(new)]), file=dying.stdin, flush=True)
-        code = int(dying.stdout.readline())
+    for steps in killed_at_each_step(home, "move", old, new):  # noqa: B007
         service = await start_service()
         if service.journal.moves:
             assert tree(folder_of(home, new)) == after
@@ -219,8 +212,6 @@ async def test_a_move_that_is_killed_at_any_step_is_finished(home, start_service
         assert len(service.catalog.entries) == 3
         assert (await listed(service))[0]["project"] == str(new if service.journal.moves else old)
         await start_service(close=True)
-        if code == 0:
-            break
         for folder in (home.client, home.data):
             shutil.rmtree(folder)
             shutil.copytree(f"{folder}.kept", folder)

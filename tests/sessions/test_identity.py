@@ -1,6 +1,8 @@
 """A session is a conversation, wherever its copies are."""
 
+import json
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -13,6 +15,7 @@ from tests.home import Home, wait_for
 from tests.judging import fixed
 from tests.old_data import FOLDER
 from tests.projects import listed, put, restore_all, session_in, tree
+from tests.repair.killing import killed_at_each_step
 
 
 def copy_to(path, project):
@@ -156,12 +159,34 @@ def test_the_daemon_follows_a_watched_symlink_that_is_pointed_elsewhere(home):
     assert daemon.ask("restore", session="first", cwd="/")["path"] == str(second.with_name(first.name))
 
 
-async def test_the_releases_data_folder_works_in_another_home(home, start_service):
-    """Its paths are those of a home that is gone."""
+def unpack_the_releases_data(home):
+    """Its paths are those of a home that is gone. Returns the one transcript that is in this one."""
+    shutil.rmtree(home.data.parent, ignore_errors=True)
     home.data.parent.mkdir()
     released = FOLDER / "journal1-archive1-schema1.tar.gz"
     subprocess.run(["tar", "--no-same-owner", "-xzf", released, "-C", home.data.parent], check=True)
-    path = home.write(turns(), "repaired.jsonl")
+    return home.write(turns(), "repaired.jsonl")
+
+
+@pytest.mark.timeout(1200)
+async def test_the_first_start_on_the_releases_data_survives_a_kill_at_any_step(home, start_service):
+    path = unpack_the_releases_data(home)
+    origin = json.loads((home.data / "format.json").read_text())["origin"]
+    for steps in killed_at_each_step(home, "sessions"):  # noqa: B007
+        service = await start_service(mode="observe")
+        assert service.data.origin == origin
+        assert sorted(each["id"] for each in await listed(service)) == ["deleted", "repaired", "undone"]
+        assert await exported(service, "deleted") == bytes(turns(2))
+        await undo(service, (await perform(service, "repairs", {"session": "repaired"}))["repairs"][0]["id"])
+        assert path.read_bytes() == bytes(broken_chain())
+        assert [damage for damage in service.data.damage.unseen if not damage.healed] == []
+        await start_service(close=True)
+        unpack_the_releases_data(home)
+    assert steps > 5
+
+
+async def test_the_releases_data_folder_works_in_another_home(home, start_service):
+    path = unpack_the_releases_data(home)
     await (service := await start_service(mode="observe")).catch_up()
     old_path = "/tmp/riffd-example/.claude/projects/-home-dev-app/repaired.jsonl"
     (repair,) = (await perform(service, "repairs", {"session": old_path}))["repairs"]
