@@ -5,11 +5,11 @@ from tests.sync.machines import Desk
 
 
 class Host(Desk):
-    def __init__(self, path, server, project="app", *, store_text=True):
+    def __init__(self, path, server, project="app", *, store_text=True, name=None):
         super().__init__(Home(path), path / project)
         lines = [f'{name} = "{value}"' for name, value in server.settings.items()]
         self.config = "\n".join(
-            [f'host = "{path.name}"', "[database]", *lines, f"store_text = {str(store_text).lower()}", ""]
+            [f'host = "{name or path.name}"', "[database]", *lines, f"store_text = {str(store_text).lower()}", ""]
         )
         self.home.configure(self.config)
         self.riffd = self.home.riffd

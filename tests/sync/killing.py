@@ -25,11 +25,15 @@ async def killed_at(step, machine, work):
     def counted(function):
         return lambda *arguments, **options: count() or function(*arguments, **options)
 
-    with ExitStack() as stack, suppress(Killed):
+    with ExitStack() as stack:
         for owner, name in (*((os, name) for name in _EFFECTS), (State, "commit")):
             stack.enter_context(mock.patch.object(owner, name, counted(getattr(owner, name))))
         stack.enter_context(mock.patch.multiple(machine.link, before=count, after=count))
-        await work()
+        with suppress(Killed):
+            await work()
+        for unfinished, _ in machine.service.scheduler._running.values():  # Or they would tidy up when collected.
+            with suppress(Killed):
+                unfinished.close()
     if steps > step:
         await machine.start()
     return steps > step

@@ -84,7 +84,7 @@ class Desk:
 
     def __init__(self, home, project):
         self.home, self.project = home, project
-        project.mkdir(parents=True)
+        project.mkdir(parents=True, exist_ok=True)
 
     @property
     def folder(self):

@@ -2,6 +2,7 @@
 
 import random
 import re
+import secrets
 from contextlib import aclosing, suppress
 from itertools import count
 
@@ -89,7 +90,8 @@ class World:
             path.unlink()
 
     async def undo(self, machine):
-        if changes := list(machine.service.journal.changes):
+        """To take back what sync brought may remove turns."""
+        if changes := [c.id for c in machine.service.journal.changes.values() if self.destroys or c.actor != "sync"]:
             with suppress(RiffdError):
                 await machine.ask("undo", repair_id=changes[-1])
 
@@ -170,8 +172,15 @@ def longest(machine):
     return {one for one in found if not any(other != one == other[: len(one)] for other in found)}
 
 
-@pytest.mark.parametrize("seed", range(300 if FULL_SIZE else 4))
-async def test_three_machines_converge_and_each_has_every_line(group, a, b, c, seed):
+@pytest.fixture(params=range(300 if FULL_SIZE else 4))
+def seed(request, monkeypatch):
+    """Ids break ties, so they come from the seed too."""
+    ids = random.Random(request.param)
+    monkeypatch.setattr(secrets, "token_hex", lambda size: ids.randbytes(size).hex())
+    return request.param
+
+
+async def test_three_machines_converge_and_each_has_every_line(seed, group, a, b, c):
     world = World(group, seed)
     await world.start_session(a)
     try:

@@ -82,6 +82,17 @@ async def test_a_copy_that_the_user_went_on_in_is_never_overwritten(a, b):
     assert sorted(map(markers, b.copies)) == [["base", "a", "in the copy"], ["base", "a", "more"]]
 
 
+async def test_a_copy_that_is_repaired_before_it_is_first_sent_travels_with_its_original(a, b):
+    await diverge(a, b)
+    b.link.is_down = True
+    broken, _ = b.talk("in the copy", b.copies[0], is_broken=True)
+    await run(b)
+    b.link.is_down = False
+    await run(b, a)
+    assert broken not in b.copies[0].read_bytes()
+    assert broken in a.archived()
+
+
 async def test_a_deleted_copy_stays_deleted(a, b):
     await diverge(a, b)
     b.copies[0].unlink()

@@ -3,6 +3,8 @@
 import os
 import time
 
+import pytest
+
 from tests.acting import append
 from tests.builder import line_of
 from tests.sync.machines import SESSION, run
@@ -143,6 +145,38 @@ async def test_a_machine_that_never_saw_the_original_of_a_repair_has_it_in_its_a
     assert lines[0] not in late.path().read_bytes()
     assert lines[0] in late.archived()
     assert (await late.ask("status"))["issues_open"] == 0
+
+
+@pytest.mark.parametrize("way", ["undo", "restore"])
+async def test_going_back_to_a_version_with_fewer_turns_takes_none_from_the_others(a, b, way):
+    a.talk("1")
+    await run(a, b)
+    a.talk("2", is_broken=True)
+    b.link.is_down = True
+    await run(a, b)
+    a.path().write_bytes(a.path().read_bytes().replace(b"SAY_1", b"SAY_ONE"))
+    b.link.is_down = False
+    await run(a, b)
+    if way == "undo":
+        await b.ask("undo", repair_id=next(iter(b.service.journal.changes)))
+    else:
+        await b.ask("restore", session=SESSION, cwd="/", version=1, force=True)
+    await run(b, a)
+    assert b"ASK_2" not in b.path().read_bytes()
+    assert b"ASK_2" in a.path().read_bytes()
+
+
+async def test_what_is_no_transcript_any_more_stops_nothing_and_makes_no_session(group, a, b):
+    a.talk("1")
+    await run(a, b)
+    a.path().write_bytes(b"not JSON\n")
+    await run(a, b, late := await group.add("late"))
+    assert b.sessions == [b.path()]
+    assert b"ASK_1" in b.path().read_bytes()
+    b.talk("2")
+    await run(b, late)
+    assert any(b"ASK_2" in path.read_bytes() for path in late.sessions)
+    assert late.problems == {}
 
 
 async def test_a_truncation_does_not_travel(a, b):

@@ -37,12 +37,8 @@ def append(path: str, stamp: Stamp, source: Source, mtime: float, why_live: WhyL
     """The file must be the start of `source`, and stays so if this is cut short."""
     with open_file(path) as file:
         _check(file, stamp, why_live)
-        while (now := file.now()).size < source.size:
-            if now.size != stamp.size:
-                raise ChangedError
-            data = source.read(now.size, _ONE_WRITE_BYTES)
-            writing.commit(now, Patched(now, [Splice(now.size, 0, data)]))
-            stamp = stamp._replace(size=now.size + len(data))
+        for offset in range(file.size, source.size, _ONE_WRITE_BYTES):
+            writing.append(path, source.read(offset, _ONE_WRITE_BYTES), offset)
     set_mtime(path, source.size, mtime)
 
 

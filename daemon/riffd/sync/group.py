@@ -122,7 +122,7 @@ class Group:
                     "`riffd sync key` there shows the new one, for `riffd sync join` here"
                 )
         self._check_own(cards.get(self._own.machine))
-        for machine in {*cards, *self._state.peers} - {self._own.machine}:
+        for machine in sorted({*cards, *self._state.peers} - {self._own.machine}):
             fault = await self._read(machine, cards)
             subject = f"sync with {peer.card.host if (peer := self._state.peers.get(machine)) else machine}"
             if peer is not None:  # Its name was not known before.

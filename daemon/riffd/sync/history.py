@@ -68,6 +68,8 @@ class History(Struct, frozen=True, array_like=True):
     """Of the machine that wrote last."""
     mtime: float = 0.0
     mode: int = 0o600
+    has_messages: bool = True
+    """False only for a transcript."""
     said_until: Run | None = None
     """Where the user last went on, if only a client's bookkeeping and unasked repairs have come since."""
     title: int = 0

@@ -68,9 +68,7 @@ class Places:
 
     def entry_like(self, path: str) -> Entry | None:
         """Of the copies of a file, the one that sync follows: on the disk, and changed last."""
-        if len(alike := self._catalog.named_like(path)) > 1 or (alike and alike[0].path != path):
-            alike = [entry for entry in alike if conversation_of(entry.path) == conversation_of(path)]
-        synced = filter(self.is_synced, alike)
+        synced = filter(self.is_synced, self._catalog.copies_at(path))
         return max(synced, key=lambda e: (e.on_disk, e.stamp.ctime_ns if e.stamp else 0), default=None)
 
     def holders_of(self, path: str) -> list[Entry]:

@@ -2,8 +2,10 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from functools import partial
+from typing import cast
 
 import anyio.lowlevel
 from anyio import to_thread
@@ -81,8 +83,12 @@ class Placer:
                 if entry.kind is Kind.TRANSCRIPT:
                     inspector = Inspector(entry.agent, ())
                     summary = await to_thread.run_sync(lambda: inspector.read(source).summarise(source))
-                for _ in self._catalog.update(entry, source, Appender(), summary.messages):
-                    await anyio.lowlevel.checkpoint()
+                steps = self._catalog.update(entry, source, Appender(), summary.messages)
+                with closing(
+                    cast("Generator[None, None, None]", steps)
+                ):  # If cancelled, it cuts its frames off now, not later.
+                    for _ in steps:
+                        await anyio.lowlevel.checkpoint()
                 entry.summary, entry.on_disk, entry.mode = entry.placed(summary), False, history.mode & 0o777 | 0o600
                 entry.stamp = Stamp(0, source.size, int(max(0, min(history.mtime, time.time())) * 1e9), 0)
                 await to_thread.run_sync(durable.flush, self._catalog.path_of(entry, entry.versions[-1]))

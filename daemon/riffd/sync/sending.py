@@ -70,16 +70,16 @@ class Sender:
             return None
         file, versions = self.file_at(entry.path, address), list(entry.versions)
         file.is_unplaced &= not entry.on_disk
-        if file.copy_of and versions[-1].sha256 in file.copy_hashes:
+        unseen = self._unseen(file, versions)
+        if file.copy_of and all(version.sha256 in file.copy_hashes for version in unseen):
             file.seen = [version.sha256 for version in versions]
             if not (entry.on_disk or file.is_unplaced) and is_shared(entry.path):
                 self._settle_conflict(file)
             return file
-        if file.copy_of:
-            file.copy_of, file.copy_hashes, file.seen = "", (), [version.sha256 for version in versions[:-1]]
+        file.copy_of, file.copy_hashes = "", ()
         before = list(file.written)
         try:
-            for version in self._unseen(file, versions):
+            for version in unseen:
                 await self._account_for(file, entry, version)
             file.seen = [version.sha256 for version in versions]
         finally:
@@ -116,7 +116,7 @@ class Sender:
                 return
         new = Edition.new(version.size, version.sha256)
         if (own := file.own) is None:
-            self._write(file, entry, (new,))
+            self._write(file, entry, version, (new,))
         elif version.sha256 == own.last.sha256:
             return
         elif await self._starts_with(entry, version, own.last):
@@ -124,14 +124,14 @@ class Sender:
             is_idle = (
                 entry.is_main and own.title == _title_of(entry) and self._says_nothing(entry, version, own.last.size)
             )
-            self._write(file, entry, (*own.editions[:-1], grown), own.last.size, is_idle=is_idle)
+            self._write(file, entry, version, (*own.editions[:-1], grown), own.last.size, is_idle=is_idle)
         elif entry.kind is not Kind.TRANSCRIPT:
-            self._write(file, entry, (*own.editions, new))
+            self._write(file, entry, version, (*own.editions, new))
         elif (change := await self._change_between(entry, own.last, version)) is not None:
             is_idle = change.actor == "daemon" and self._says_nothing(entry, version, change.after.size)
-            self._write(file, entry, (*own.editions, new), is_idle=is_idle and own.title == _title_of(entry))
+            self._write(file, entry, version, (*own.editions, new), is_idle=is_idle and own.title == _title_of(entry))
         elif (is_whole := await self._keeps_all(file, entry, own.last, version)) is not None:
-            self._write(file, entry, (*own.editions, new) if is_whole else (new,))
+            self._write(file, entry, version, (*own.editions, new) if is_whole else (new,))
 
     async def _starts_with(self, entry: Entry, version: Version, start: Edition | Content) -> bool:
         with self._catalog.open(entry, version) as stored:
@@ -147,7 +147,10 @@ class Sender:
             return all(record is None or record.made_by_riffd for record in records)
 
     async def _change_between(self, entry: Entry, old: Edition, version: Version) -> Change | None:
+        """A repair or its undo. To put a whole other version in place may take turns away, and proves nothing."""
         for change in reversed(self._parts.journal.of(entry.key)):
+            if {"sync", "restore"} & {*change.rules}:
+                continue
             if change.before.sha256 == old.sha256 and await self._starts_with(entry, version, change.after):
                 return change
         return None
@@ -164,7 +167,14 @@ class Sender:
                 return not await to_thread.run_sync(lambda: inspector.read(after).count_lost(inspector.read(before)))
 
     def _write(
-        self, file: File, entry: Entry, editions: tuple[Edition, ...], sent: int = 0, *, is_idle: bool = False
+        self,
+        file: File,
+        entry: Entry,
+        version: Version,
+        editions: tuple[Edition, ...],
+        sent: int = 0,
+        *,
+        is_idle: bool = False,
     ) -> None:
         file.own = own = History(
             editions[-MAX_EDITIONS:],
@@ -172,6 +182,7 @@ class Sender:
             self._parts.settings.host_name,
             entry.modified_at,
             entry.mode,
+            entry.kind is not Kind.TRANSCRIPT or version.messages > 0,
             file.own.last_said if is_idle and file.own else None,
             _title_of(entry),
         )
@@ -199,7 +210,7 @@ class Sender:
         if file.own and not file.own.descends_from(copy.history) and (entry := self._places.entry_like(file.path)):
             again = Edition.new(file.own.last.size, file.own.last.sha256)
             theirs = (each for each in copy.history.editions if each not in file.own.editions)
-            self._write(file, entry, (*file.own.editions, *theirs, again))
+            self._write(file, entry, entry.versions[-1], (*file.own.editions, *theirs, again))
             self._post(file)
 
     def send_again(self, streams: Collection[str] | None = None) -> None:

@@ -110,7 +110,7 @@ class Taker:
         for copy in following:
             if await self._supersedes(file, history, copy.history):
                 return await self._follow(file, spot, copy, history)
-        if is_abandoned:
+        if is_abandoned or not history.has_messages:
             return await self._shelve(file, history, history.editions)
         return await self._follow(file, spot, self._new_copy(file, history), history)
 
@@ -146,6 +146,8 @@ class Taker:
         if entry is not None and entry.on_disk:
             await self._placer.update(entry, list(expected), source, sha256, history)
         elif file.is_unplaced and spot.may_place and self._parts.settings.mode != "observe":
+            if not history.has_messages:  # The follower might not know it for a transcript, and leave it out.
+                await self._placer.archive(file.path, source, history)
             await self._placer.create(file, spot, source, history)
             self._files.drop(key_of(file.path))
             file.path, file.is_unplaced = spot.path, False
