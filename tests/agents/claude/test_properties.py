@@ -74,6 +74,16 @@ def test_any_split_of_the_bytes_gives_the_issues_of_a_full_check(random, names):
     assert detector.check(BytesSource(data)).issues == report(data).issues
 
 
+@settings(max_examples=300)
+@given(seeds, faults)
+def test_no_fault_of_pairing_hides_in_a_transcript_that_read_as_plain(random, names):
+    lines = bytes(plant(healthy_conversation(random), names, random)).splitlines(keepends=True)
+    source = BytesSource(b"".join(lines[: random.randint(1, len(lines))]))
+    found = (checker := INSPECTOR.read(source)).check(source).issues
+    checker.session.fast_path.was_ever_disturbed = True
+    assert checker.check(source).issues == found
+
+
 @settings(max_examples=100)
 @given(seeds)
 def test_a_healthy_conversation_raises_nothing_at_any_moment_while_it_is_written(random):

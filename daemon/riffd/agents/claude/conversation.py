@@ -64,6 +64,12 @@ class Conversation:
         return pair(self.nodes)
 
     @cached_property
+    def doubtful_pairing(self) -> Pairing:
+        """For rules about ids and pairs. Empty if reading showed each call to be valid, and answered once in time."""
+        fast_path = self.session.fast_path
+        return self.pairing if fast_path.was_ever_disturbed or fast_path.pending else pair(())
+
+    @cached_property
     def messages(self) -> list[Node]:
         return [node for node in self.nodes if node.is_message]
 
@@ -85,7 +91,7 @@ class Conversation:
     @cached_property
     def running_calls(self) -> list[PairedCall]:
         """Calls without a result that nothing has overtaken, which a live client may yet answer."""
-        last = self.pairing.last_round
+        last = self.doubtful_pairing.last_round
         if last is None or any(node.is_prompt for node in self.nodes[last.end :]):
             return []
         return [call for call in self.pairing.calls if call.round is last and not call.results]

@@ -13,7 +13,7 @@ from riffd.agents.claude.decoding import SIDECHAIN, SUSPECT, Node
 
 class FastPath:
     def __init__(self) -> None:
-        self.disturbed = False
+        self.disturbed = self.was_ever_disturbed = False
         self.pending: set[str] = set()
         """Calls of the latest response that have no result yet."""
         self._calls: set[str] = set()
@@ -24,7 +24,7 @@ class FastPath:
         self._answered_since_disturbance = True
 
     def disturb(self) -> None:
-        self.disturbed = True
+        self.disturbed = self.was_ever_disturbed = True
         self._answered_since_disturbance = False
 
     def follow(self, node: Node) -> None:
@@ -76,7 +76,7 @@ class FastPath:
 
     def follow_leaf(self, uuid: str) -> None:
         if uuid not in self._round:
-            self.disturbed = True
+            self.disturbed = self.was_ever_disturbed = True
 
     def note_check(self, leaf: Node | None, running: Iterable[str]) -> None:
         """The rules have looked at the conversation that ends in `leaf`, with these calls still open."""

@@ -23,7 +23,7 @@ ERROR = re.compile(r"ids must be unique|duplicate.{0,3}tool_use", re.IGNORECASE)
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     reported: set[Round] = set()
-    for call in conversation.pairing.calls:
+    for call in conversation.doubtful_pairing.calls:
         if call.first is not None and call.round not in reported and is_copy(conversation, call):
             reported.add(call.round)
             edits, last = _remove_copies(conversation, call.first.round, call.round)

@@ -22,7 +22,7 @@ _ERROR = re.compile(r"must have a single result|unexpected .?tool_use_id|tool us
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     chained: set[Round] = set()
-    for call in conversation.pairing.calls:
+    for call in conversation.doubtful_pairing.calls:
         if len(call.results) < 2:
             continue
         kept = result_to_keep(conversation, call)

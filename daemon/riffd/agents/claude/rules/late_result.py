@@ -22,7 +22,7 @@ _NAME = "late-result"
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     late: dict[Round, list[tuple[PairedCall, PairedResult]]] = {}
-    for call in conversation.pairing.calls:
+    for call in conversation.doubtful_pairing.calls:
         if call.results and (result := result_to_keep(conversation, call)).round is not call.round:
             late.setdefault(call.round, []).append((call, result))
     for round_, pairs in late.items():

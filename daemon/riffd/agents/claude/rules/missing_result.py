@@ -36,11 +36,13 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 
 def _unanswered(conversation: Conversation) -> dict[Round, list[PairedCall]]:
-    calls = [call for call in conversation.pairing.calls if not call.results]
+    calls = [call for call in conversation.doubtful_pairing.calls if not call.results]
     if not calls:
         return {}
     # Of a call that is recorded twice only one stays, and it takes the result of either.
-    copies = [call for call in conversation.pairing.calls if call.first is not None and is_copy(conversation, call)]
+    copies = [
+        call for call in conversation.doubtful_pairing.calls if call.first is not None and is_copy(conversation, call)
+    ]
     excused = {*copies, *(copy.first for copy in copies if copy.results)}
     excused.update(conversation.running_calls if conversation.live else ())
     deferred = {call.round for call in calls if call.id in conversation.session.deferred_calls}

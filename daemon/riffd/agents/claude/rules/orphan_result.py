@@ -18,7 +18,7 @@ from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     chained: set[Round] = set()
-    for result in conversation.pairing.orphans:
+    for result in conversation.doubtful_pairing.orphans:
         node = result.node
         if _call_may_be_elsewhere(conversation, result):
             continue

@@ -15,8 +15,6 @@ from riffd.agents.claude.reading import read_record
 from riffd.agents.claude.refusals import cure, final_refusal
 from riffd.passages import findings
 from riffd.passages.findings import Method
-from riffd.passages.records import RecordRepeats
-from riffd.passages.scanner import Span
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 from riffd.transcript.values import Json, string_at, value_at
 
@@ -35,7 +33,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         repeats = [repeat for repeat in repeats if _comes_out_cleanly(text, repeat)]
         if repeats and not node.flags & SALVAGED:
             found[uuid] = repeats[0]
-            new_blocks[uuid] = _cut(blocks, [Span(r.position, r.position + r.length) for r in repeats])
+            new_blocks[uuid] = _cut(blocks, [range(r.position, r.position + r.length) for r in repeats])
     records_of: dict[str, list[Node]] = defaultdict(list)
     for node in conversation.messages if found else ():
         records_of[node.response or node.uuid].append(node)
@@ -61,6 +59,8 @@ def _refusal_overcome(conversation: Conversation, answer: Node) -> Iterator[Edit
 
 
 def _exact_repeats(conversation: Conversation) -> dict[str, list[findings.Finding]]:
+    from riffd.passages.records import RecordRepeats  # Slow to import, and a scan never needs it.
+
     repeats, reader = defaultdict(list), RecordRepeats()
     for node in conversation.messages:
         record = read_record(conversation.source.read(node.offset, node.size))
@@ -79,17 +79,17 @@ def _comes_out_cleanly(text: str, repeat: findings.Finding) -> bool:
     return not rest.strip() or rest[0] == "\n" or (rest[0] == " " and copy[-1] in ".!?")
 
 
-def _cut(blocks: list[tuple[int, Json]], spans: list[Span]) -> dict[int, str]:
+def _cut(blocks: list[tuple[int, Json]], spans: list[range]) -> dict[int, str]:
     """What is left of each block that the spans touch, by its index. A copy takes the space before it along."""
     changed, start = {}, 0
     for index, block in blocks:
         text = string_at(block, "text") or ""
         kept, position = "", 0
-        for span in sorted(spans):
-            if span.start < start + len(text) and span.end > start + position:
+        for span in sorted(spans, key=lambda span: (span.start, span.stop)):
+            if span.start < start + len(text) and span.stop > start + position:
                 kept = (kept + text[position : max(position, span.start - start)]).rstrip()
                 # Any space that ends the copy still has to part the original from what follows.
-                position = len(text[: span.end - start].rstrip())
+                position = len(text[: span.stop - start].rstrip())
         if position:
             rest = text[position:]
             changed[index] = kept + rest if kept else rest.lstrip("\r\n").removeprefix(" ") if rest.strip() else ""
