@@ -82,7 +82,7 @@ async def test_whole_texts_go_with_the_rest(home, start_service, database, remov
 
 
 async def test_a_long_live_session_is_outlined_later_and_goes_on_meanwhile(home, start_service, monkeypatch):
-    monkeypatch.setattr(outlines, "_ALWAYS_BYTES", 0)
+    monkeypatch.setattr(outlines, "_SMALL_BYTES", 0)
     monkeypatch.setattr(outlines, "_WAIT_SECONDS_PER_BYTE", 1)
     service, transcript = await start_service(mode="observe"), turns()
     path = home.write(transcript)
@@ -165,6 +165,9 @@ async def test_forks_and_copies(home, start_service, database):
     assert await query(service, "fn::forks('old-fork').session_id") == ["original"] * 2
     assert await query(service, "fn::forks('stranger')") == []
     assert await query(service, "fn::copies('original').len()") == 2
+    namesakes = [home.write(subagent().turn(1), f"{name}/subagents/agent-a.jsonl") for name in ("original", "stranger")]
+    await service.catch_up()
+    assert await query(service, f"fn::copies('{namesakes[0]}').path") == [str(namesakes[0])]
 
 
 async def test_a_fork_that_starts_at_a_compaction_is_found(home, start_service):

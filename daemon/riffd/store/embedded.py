@@ -16,7 +16,7 @@ from anyio.abc import Process, UNIXSocketStream
 from anyio.streams.buffered import BufferedByteStream
 
 from riffd import durable
-from riffd.errors import describe_exit, memory_cap
+from riffd.errors import describe_exit
 from riffd.store.rpc import UnavailableError, decode_reply, encode_request
 
 _HEADER = struct.Struct("!?I")
@@ -24,8 +24,13 @@ _LOCK_RETRIES = 20
 _CLOSE_SECONDS = 20
 _GONE = (anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
-# A query may never let go of its thread, so one more has to be free, even on one core. The stacks are a server's size.
-_THREADS = {"TOKIO_WORKER_THREADS": "3", "RUST_MIN_STACK": str(10 << 20)}
+_ENVIRONMENT = {
+    # A query may never let go of its thread, so another has to be free, even on one core.
+    "TOKIO_WORKER_THREADS": "3",
+    "RUST_MIN_STACK": str(10 << 20),
+    # glibc would give each thread a heap of its own, with 64 MiB of addresses.
+    "MALLOC_ARENA_MAX": "1",
+}
 
 
 class Embedded:
@@ -58,15 +63,13 @@ class Embedded:
 
     @classmethod
     async def _spawn(cls, folder: Path) -> "Embedded":
-        # glibc reserves 64 MiB of addresses for each of the engine's threads, which only a cap makes costly.
-        environment = {**os.environ, **_THREADS, **({"MALLOC_ARENA_MAX": "1"} if memory_cap() else {})}
         ours, theirs = zip(socket.socketpair(), socket.socketpair(), strict=True)
         with theirs[0], theirs[1], anyio.CancelScope(shield=True):
             descriptors, quiet = [each.fileno() for each in theirs], subprocess.DEVNULL
             arguments = map(str, (folder, os.getpid(), *descriptors))
             command = [sys.executable, "-P", "-m", "riffd.store.engine", *arguments]
             process = await anyio.open_process(
-                command, stdin=quiet, stdout=quiet, stderr=quiet, env=environment, pass_fds=descriptors
+                command, stdin=quiet, stdout=quiet, stderr=quiet, env=os.environ | _ENVIRONMENT, pass_fds=descriptors
             )
             sockets = [BufferedByteStream(await UNIXSocketStream.from_socket(each)) for each in ours]
         return cls(process, sockets)

@@ -20,7 +20,8 @@ from riffd.transcript.agent import Inspector, records_in
 from riffd.transcript.outline import Outline, Place
 from riffd.transcript.source import BytesSource
 
-_ALWAYS_BYTES = 256 << 10
+_SMALL_BYTES = 256 << 10
+"""Up to this size an outline is too quick to be worth a thread, or a wait."""
 _WAIT_SECONDS_PER_BYTE = 1 / (1 << 20)
 # Following a conversation reads backwards too, which a compressed version does slowly.
 _IN_MEMORY_BYTES = 16 << 20
@@ -52,14 +53,15 @@ class Outlines:
             self._put_off.add(entry.key)
             return progress
         key, size = self._rows.session_key(entry.key), entry.versions[-1].size
-        facts = await to_thread.run_sync(self._outline, entry) if progress.has_messages else self._start(entry)
+        read = self._outline if progress.has_messages else self._start
+        facts = await to_thread.run_sync(read, entry) if size > _SMALL_BYTES else read(entry)
         row = {"id": record_id("outline", [key, 0]), "session": record_id("session", key), **facts}
         if progress.outlined is None:
             batch.insert("outline", row)
         else:
             batch.replace(row)
         batch.count_bytes(8 * len(facts.get("runs", ())))
-        if size > _ALWAYS_BYTES:
+        if size > _SMALL_BYTES:
             self._not_before[entry.key] = time.monotonic() + size * _WAIT_SECONDS_PER_BYTE
         return replace(progress, outlined=progress.offset)
 

@@ -217,8 +217,10 @@ DEFINE FUNCTION OVERWRITE fn::session($id: string | uuid | record<session>) -> r
 } COMMENT "The row of a session id, the start of one, or a path. Of several copies, the one that was active last";
 
 DEFINE FUNCTION OVERWRITE fn::copies($id: string | uuid | record<session>) -> array<record<session>> {
-    LET $name = fn::session($id).session_id;
-    RETURN SELECT VALUE id FROM session WHERE session_id = $name;
+    LET $row = fn::session($id);
+    LET $name = $row.session_id;
+    LET $owner = $row.parent_session_id;
+    RETURN SELECT VALUE id FROM session WHERE session_id = $name AND (parent_session_id ?? "") = ($owner ?? "");
 } COMMENT "Every row with this session's id: on other machines, in other folders, and itself";
 
 DEFINE FUNCTION OVERWRITE fn::forks($id: string | uuid | record<session>) -> array<record<session>> {
@@ -241,12 +243,13 @@ DEFINE FUNCTION OVERWRITE fn::conversation($id: string | uuid | record<session>)
             "the riffd on " + $row.host + " does not store what a resume loads; upgrade it"
         };
     };
-    LET $loaded = $outline.runs.map(|$run| (SELECT * FROM message:[$key, $run[0]]..=[$key, $run[1]]));
-    LET $since = SELECT * FROM message:[$key, $outline.size]..=[$key, ..];
-    RETURN array::concat(array::flatten($loaded), $since).map(|$message| {
-        LET $whole = IF $message.clipped { type::record("long_message", record::id($message.id)).text };
-        RETURN IF $whole { object::remove($message, "clipped") + { text: $whole } } ELSE { $message };
-    });
+    -- The last run is what came since. A closure over the messages themselves would take quadratic time.
+    RETURN array::flatten(array::append($outline.runs, [$outline.size, 9223372036854775807]).map(|$run| (
+        SELECT VALUE IF clipped AND record::exists(type::record("long_message", record::id(id))) {
+            object::remove($this, "clipped") + { text: type::record("long_message", record::id(id)).text }
+        } ELSE { $this }
+        FROM message:[$key, $run[0]]..=[$key, $run[1]]
+    )));
 } COMMENT "The message rows that a resume loads, in its order. Those of a repaired session have their whole text";
 
 DEFINE FUNCTION OVERWRITE fn::audit($id: string | uuid | record<session>) -> array<object> {
