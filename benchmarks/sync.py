@@ -21,6 +21,7 @@ from tests.store.serving import SURREAL, Front, Surreal
 from tests.sync.homes import Host, pair
 
 _EXITS = 100
+_ID_START = re.compile(r"[0-9a-f]{3}(?=[0-9a-f]{5}-[0-9a-f]{4}-)")
 
 
 class Meter:
@@ -112,14 +113,17 @@ def appends() -> Iterator[str]:
         yield f"2 kB appended to 100 MB: at most {max(sent):,} bytes sent, and there in {max(seconds):.1f} s"
 
 
-def _give_each_folder_a_project(a: Host, b: Host) -> None:
-    for folder in a.home.projects.iterdir():
-        name = re.sub(r"\W", "-", folder.name)[:40] + f"-{len(folder.name)}"
+def _make_distinct(a: Host, b: Host) -> None:
+    """The corpus repeats its file names, which would make copies of one session, and its projects exist nowhere."""
+    for number, folder in enumerate(sorted(a.home.projects.iterdir())):
         for host in (a, b):
-            (host.home.path / name).mkdir(exist_ok=True)
-        for path in folder.rglob("*.jsonl"):
-            path.write_bytes(re.sub(rb'"cwd": ?"[^"]*"', f'"cwd":"{a.home.path / name}"'.encode(), path.read_bytes()))
-            os.utime(path, (time.time() - 3600,) * 2)
+            (host.home.path / f"project-{number}").mkdir()
+        cwd, copy = f'"cwd":"{a.home.path}/project-{number}"'.encode(), int(folder.name.partition("-")[0])
+        for old in list(folder.rglob("*.jsonl")):
+            path = folder / _ID_START.sub(f"{copy:03x}", str(old.relative_to(folder)))
+            data = re.sub(rb'"cwd": ?"[^"]*"', cwd, old.read_bytes())
+            old.unlink()
+            os.utime(a.write(path, data), (time.time() - 3600,) * 2)
     os.sync()
 
 
@@ -131,7 +135,7 @@ def corpus() -> Iterator[str]:
     """The server's CPU is not in a machine's, so a first sync is given both with it and with the embedded engine."""
     with _two_machines() as (a, b, _):
         write_corpus(a.home.projects, COPIES, COPIES)
-        _give_each_folder_a_project(a, b)
+        _make_distinct(a, b)
         once = [RIFFD, "run", "--once"]
         a.home.configure("")
         embedded = run(a.home, once)

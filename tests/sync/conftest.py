@@ -29,10 +29,11 @@ async def c(group, b):
 def host(tmp_path, server):
     """Makes a home that is set up for the `server` fixture."""
     hosts = []
-    yield (
-        lambda name, *arguments, **options: (
-            hosts.append(Host(tmp_path / name, server, *arguments, **options)) or hosts[-1]
-        )
-    )
+
+    def make(folder, *arguments, **options):
+        hosts.append(Host(tmp_path / folder, server, *arguments, **options))
+        return hosts[-1]
+
+    yield make
     for each in hosts:
         each.home.stop_everything()

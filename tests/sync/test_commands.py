@@ -1,5 +1,6 @@
 """The `riffd` command and real daemons, with a server between them."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -37,6 +38,8 @@ def test_running_daemons_join_and_keep_in_step_through_an_outage_and_a_kill(host
     assert f"went on at bob too; that version is {alice.copies[0].stem}" in shown
     assert "with bob; " in alice.riffd("status").out
     assert "riffd_sync_diverged 1.0" in alice.riffd("metrics").out
+    events = {json.loads(line)["event"] for line in alice.riffd("events").out.splitlines()}
+    assert {"session_sent", "session_taken", "session_diverged"} <= events
 
 
 def test_init_prints_the_key_alone_and_says_what_the_tables_hold(host):

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from riffd.sync.events import SessionSent, SessionTaken
 from tests.acting import append
 from tests.builder import line_of
 from tests.sync.machines import SESSION, run
@@ -20,6 +21,30 @@ async def test_a_session_goes_from_a_to_b_and_back(a, b):
     assert a.path().read_bytes() == b.path().read_bytes()
     assert a.sessions == [a.path()]
     assert {**a.problems, **b.problems} == {}
+
+
+async def test_sending_and_taking_are_events(a, b):
+    sent, taken = a.service.bus.subscribe(SessionSent), b.service.bus.subscribe(SessionTaken)
+    size = len(b"".join(a.talk("1")))
+    await run(a, b, a, b)
+    assert [event.size for event in sent.take()[0]] == [size]
+    assert [(event.machine, event.size, event.placed) for event in taken.take()[0]] == [("a", size, True)]
+
+
+async def test_a_session_that_was_swept_before_sync_began_stays_in_the_archive_until_it_is_restored(group):
+    old = await group.machine("old")
+    old.talk("1")
+    side = old.write(old.folder / SESSION / "tool-results/out.txt", "OUTPUT")
+    await run(old)
+    old.path().unlink()
+    side.unlink()
+    await run(await group.join(old), new := await group.add("new"))
+    assert new.sessions == []
+    assert b"ASK_1" in new.archived()
+    await old.ask("restore", session=SESSION, cwd="/")
+    await run(old, new)
+    assert new.path().read_bytes() == old.path().read_bytes()
+    assert (new.folder / SESSION / "tool-results/out.txt").read_text() == "OUTPUT"
 
 
 async def test_an_append_is_no_repair_and_keeps_the_file(a, b):
@@ -173,9 +198,7 @@ async def test_what_is_no_transcript_any_more_stops_nothing_and_makes_no_session
     await run(a, b, late := await group.add("late"))
     assert b.sessions == [b.path()]
     assert b"ASK_1" in b.path().read_bytes()
-    b.talk("2")
-    await run(b, late)
-    assert any(b"ASK_2" in path.read_bytes() for path in late.sessions)
+    assert late.path().read_bytes() == b.path().read_bytes()
     assert late.problems == {}
 
 
@@ -203,16 +226,6 @@ async def test_a_deletion_neither_travels_nor_is_undone(a, b):
     assert not b.path().exists()
     await b.ask("restore", session=SESSION, cwd="/")
     assert b.path().read_bytes() == a.path().read_bytes()
-
-
-async def test_a_session_that_was_swept_before_sync_began_arrives_in_the_archive_alone(group):
-    old = await group.machine("old")
-    old.talk("1")
-    await run(old)
-    old.path().unlink()
-    await run(await group.join(old), new := await group.add("new"))
-    assert new.sessions == []
-    assert b"ASK_1" in new.archived()
 
 
 async def test_folders_that_were_copied_by_hand_merge_without_copies(group):

@@ -3,6 +3,8 @@
 import pytest
 
 from riffd.errors import RiffdError
+from riffd.sync.history import Edition, History
+from riffd.sync.notes import Address, Written
 from tests.sync.machines import SESSION, run
 
 OTHER = f"{SESSION[:-1]}2"
@@ -112,6 +114,13 @@ async def test_a_new_key_shuts_out_the_lost_machine_and_keeps_what_it_wrote(grou
         assert len(machine.sessions) == 2
         assert machine.problems == {}
     assert {machine["host"] for machine in late.status["machines"]} == {"a", "b", "late"}
+
+
+async def test_a_note_that_cannot_be_taken_does_not_stop_a_new_key(group, a, b):
+    history = History((Edition.new(1, "0" * 64),), "m", "b")
+    b.service.sync.member.group.post("bad", Written(Address("claude", "../x", "claude:x", "-app"), (history,)))
+    await run(b)
+    assert (await a.ask("sync_rekey"))["key"] != group.key
 
 
 async def test_the_old_key_opens_nothing_that_is_left(group, a):

@@ -10,7 +10,7 @@ class SessionSent(Event, frozen=True):
 
 
 class SessionTaken(Event, frozen=True):
-    """Not for each append, while a client has it open on the other machine."""
+    """At most once a minute while a client has it open on the other machine."""
 
     machine: str
     size: int

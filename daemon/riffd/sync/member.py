@@ -2,13 +2,14 @@
 
 import secrets
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import anyio.lowlevel
+from loguru import logger
 from msgspec.structs import replace
 
+from riffd.errors import RiffdError
 from riffd.logs import explain
 from riffd.repair.taking import ChangedError
 from riffd.sessions.entry import Entry
@@ -27,7 +28,7 @@ from riffd.sync.places import Places, key_of
 from riffd.sync.placing import WaitError
 from riffd.sync.relay import MissingError, Relay
 from riffd.sync.sending import Sender
-from riffd.sync.state import Copy, File, State
+from riffd.sync.state import State
 from riffd.sync.taking import NoProjectError, Taker
 
 _DAY_SECONDS = 86400
@@ -154,7 +155,7 @@ class Member:
         self.parts.check_owner()
         await self.hear()
         await self._forget()
-        if is_thorough or time.monotonic() - self._looked_around_at > _LOOK_AROUND_SECONDS:
+        if is_thorough or self._projects is None or time.monotonic() - self._looked_around_at > _LOOK_AROUND_SECONDS:
             self._looked_around_at = time.monotonic()
             self.note_changed(list(self._failed))
             await self._look_for_projects()
@@ -248,7 +249,7 @@ class Member:
         for file in sorted(unplaced, key=lambda file: not is_main(file.path)):
             self._wait_for(file.address)
             try:
-                await self._taker.place(file)
+                await self._taker.placer.place(file)
                 self.parts.problems.clear(f"sync, placing {file.address.name}")
             except Exception as error:
                 self.parts.problems.report(f"sync, placing {file.address.name}", explain(error))
@@ -280,7 +281,11 @@ class Member:
             else:
                 if spot.project is None:
                     self._wait_for(address, was_missing=True)
+                waiting = self.state.files.get(key_of(spot.path))
+                was_unplaced = waiting is not None and waiting.is_unplaced
                 await self._taker.take(due.written, spot)
+                if waiting is not None and was_unplaced and not waiting.is_unplaced:
+                    self._projects = None  # Its side files have waited with it.
                 self._finish(key)
         except DatabaseError:
             raise
@@ -316,13 +321,19 @@ class Member:
 
     async def take_over_all_notes(self) -> None:
         """Before the key is replaced: what a lost machine wrote must reach the others from this one."""
-        for due in self.due.values():
-            if (spot := self.places.locate(due.written.address)) is not None:
-                with suppress(MissingError):
+        refused = set(self.excluded)
+        for key, due in self.due.items():
+            try:
+                if (spot := self.places.locate(due.written.address)) is not None:
                     await self._taker.hold(due.written, spot)
+            except DatabaseError:
+                raise
+            except RiffdError as error:  # No note may stand in the way of shutting its writer out.
+                logger.warning("sync: {} is left behind with the old key: {}", due.written.address.name, error)
+                refused.add(key)
         posted = {held.note.body for held in self.state.posted.values() if isinstance(held.note.body, Written)}
         for key, held in self.state.received.items():
-            if isinstance(body := held.note.body, Written) and key not in self.excluded and body not in posted:
+            if isinstance(body := held.note.body, Written) and key not in refused and body not in posted:
                 self.group.post(secrets.token_hex(8), body)
                 posted.add(body)
         self.state.commit()
@@ -345,12 +356,6 @@ class Member:
             await self.relay.erase_group()
         else:
             await self.group.publish(Card(host=self.parts.settings.host_name, has_left=True))
-
-    def path_of_copy(self, file: File, copy: Copy) -> str:
-        return self._taker.path_of_copy(file, copy)
-
-    def is_untouched(self, file: File, copy: Copy) -> bool:
-        return bool(copy.name) and self._taker.follows(file, copy)
 
     def why_not_here(self, entry: Entry) -> str | None:
         """Why a repair that nobody asked for is not this machine's to make."""

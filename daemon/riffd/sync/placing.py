@@ -24,8 +24,8 @@ from riffd.sync.contents import Contents
 from riffd.sync.history import History
 from riffd.sync.notes import Address
 from riffd.sync.parts import Parts
-from riffd.sync.places import Places, Spot
-from riffd.sync.state import File
+from riffd.sync.places import Places, Spot, key_of
+from riffd.sync.state import File, State
 from riffd.transcript.agent import Inspector, Kind
 from riffd.transcript.source import Source
 from riffd.watch.tailer import Stamp
@@ -43,8 +43,43 @@ class WaitError(RiffdError):
 
 
 class Placer:
-    def __init__(self, parts: Parts, places: Places, contents: Contents) -> None:
+    def __init__(self, parts: Parts, state: State, places: Places, contents: Contents) -> None:
+        self._files = state.files
         self._parts, self._catalog, self._places, self._contents = parts, parts.catalog, places, contents
+
+    async def put(
+        self, file: File, spot: Spot, source: Source, sha256: str, history: History, expected: Sequence[str]
+    ) -> None:
+        """`expected` are the hashes that the file may have, if it is on the disk."""
+        entry = self._places.entry_like(file.path)
+        if entry is not None and entry.on_disk:
+            await self._update(entry, expected, source, sha256, history)
+        elif file.is_unplaced and spot.may_place and self._parts.settings.mode != "observe":
+            if not history.has_messages:  # The follower might not know it for a transcript, and leave it out.
+                await self.archive(file.path, source, history)
+            await self._create(file, spot, source, history)
+            self._files.drop(key_of(file.path))
+            file.path, file.is_unplaced = spot.path, False
+        else:
+            entry = await self.archive(file.path, source, history)
+            if file.is_unplaced:
+                self._note_project(entry, spot.project if entry.path == spot.path else None, file.address)
+                self._catalog.save(entry)
+        if (entry := self._places.entry_like(file.path)) is not None:
+            hashes = [version.sha256 for version in entry.versions]
+            file.seen = hashes if hashes[-1] == sha256 else hashes[:-1]  # A client may have added to it already.
+            self._parts.bus.publish(EntryChanged(entry.key))
+        self._files.put(key_of(file.path), file)
+
+    async def place(self, file: File) -> None:
+        """A file that has waited in the archive, if it has a place by now."""
+        spot, entry = self._places.locate(file.address), self._places.entry_like(file.path)
+        if spot is None or not spot.may_place or entry is None or entry.on_disk or entry.current is None:
+            return
+        if self._parts.settings.mode != "observe" and not os.path.lexists(spot.path):
+            history = History((), "", "", entry.modified_at, entry.mode)
+            with self._catalog.open(entry, entry.current) as stored:
+                await self.put(file, spot, stored, entry.current.sha256, history, ())
 
     def check_writable(self, entry: Entry | None) -> None:
         if entry is None or not entry.on_disk:
@@ -64,7 +99,7 @@ class Placer:
                 return live.reason, live.seconds_left
         return None
 
-    def entry_for(self, path: str, kind: Kind | None = None) -> Entry:
+    def _entry_for(self, path: str, kind: Kind | None = None) -> Entry:
         if (entry := self._catalog.at(path)) is None:
             kind = kind or self._parts.scope.kind_of(path) or Kind.SIDE_FILE
             entry = self._catalog.add(path, kind, self._parts.journal.erased_keys)
@@ -77,7 +112,7 @@ class Placer:
             self._check_wanted(path)
             if os.path.lexists(path):
                 raise ChangedError
-            entry = self.entry_for(path, kind)
+            entry = self._entry_for(path, kind)
             try:
                 summary = entry.summary
                 if entry.kind is Kind.TRANSCRIPT:
@@ -108,13 +143,13 @@ class Placer:
         if not entry.versions and not entry.on_disk:
             self._catalog.remove(entry.key)
 
-    def note_project(self, entry: Entry, spot: Spot, address: Address) -> None:
+    def _note_project(self, entry: Entry, here: str | None, address: Address) -> None:
         """The records name the folder that the session had on the machine that wrote them."""
-        if entry.kind is Kind.TRANSCRIPT and (project := spot.project or address.project):
-            entry.moved_to, entry.home = project, self._parts.scope.home if spot.project else address.home
+        if entry.kind is Kind.TRANSCRIPT and (project := here or address.project):
+            entry.moved_to, entry.home = project, self._parts.scope.home if here else address.home
             entry.summary = entry.placed(entry.summary)
 
-    async def create(self, file: File, spot: Spot, source: Source, history: History) -> None:
+    async def _create(self, file: File, spot: Spot, source: Source, history: History) -> None:
         """Put a file on the disk that has never been there. Its entry, if it has one, moves to that place."""
         async with self._parts.lock, self._parts.paused(spot.path):
             self._check_wanted(spot.path)
@@ -122,9 +157,9 @@ class Placer:
                 raise ChangedError
             if (waiting := self._places.entry_like(file.path)) is not None:
                 self._catalog.move(waiting, spot.path)
-            entry = self.entry_for(spot.path)
+            entry = self._entry_for(spot.path)
             try:
-                self.note_project(entry, spot, file.address)
+                self._note_project(entry, spot.project, file.address)
                 if entry.versions:
                     self._catalog.save(entry, sync=True)
                 await to_thread.run_sync(taking.create, spot.path, source, self._mtime(entry, history))
@@ -134,7 +169,7 @@ class Placer:
             finally:
                 self._drop_if_empty(entry)
 
-    async def update(
+    async def _update(
         self, entry: Entry, expected: Sequence[str], source: Source, sha256: str, history: History
     ) -> None:
         """Make a file on the disk hold `source`, if its newest version is still one of `expected`."""

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 from riffd.errors import RiffdError, describe
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import is_main, is_shared, session_id_of
+from riffd.sync.places import beside, key_of
 from riffd.sync.results import DivergedView, MachineView, ProjectView, SyncStatus, WaitingView
 from riffd.sync.task import Sync
 from riffd.transcript.times import format_time, time_at
 
 if TYPE_CHECKING:
     from riffd.sync.member import Member
-    from riffd.sync.state import Copy, File, Peer
+    from riffd.sync.state import Peer
 
 # A machine writes its card every minute, so one that is silent for longer may be off.
 _SILENT_SECONDS = 150
@@ -119,16 +120,15 @@ def _waiting_for_project(member: "Member") -> list[ProjectView]:
     return [view for _, view in sorted(projects.items())]
 
 
-def _is_settled(file: "File", copy: "Copy") -> bool:
-    return file.own is not None and file.own.descends_from(copy.history)
-
-
 def _diverged(member: "Member") -> Iterator[DivergedView]:
-    for file in member.state.files.values():
-        for copy in file.copies:
-            path = member.path_of_copy(file, copy)
-            is_there = file.is_unplaced or os.path.lexists(path)
-            if copy.shown and is_there and member.is_untouched(file, copy) and not _is_settled(file, copy):
+    """Until the user deletes the copy, goes on in it, or settles the conflict on the other machine."""
+    files = member.state.files
+    for file in files.values():
+        for copy in (copy for copy in file.copies if copy.name and copy.shown):
+            shown = files.get(key_of(beside(file.path, copy.name)))
+            if shown is None or not shown.copy_of or (file.own and file.own.descends_from(copy.history)):
+                continue
+            if os.path.lexists(path := shown.path) or shown.is_unplaced:
                 yield {
                     "session": None if is_shared(file.path) else _session_in(file.address.conversation),
                     "path": file.path,

@@ -59,14 +59,30 @@ class Sender:
         return is_back or file.path != entry.path or [version.sha256 for version in entry.versions] != file.seen
 
     def _is_misaddressed(self, file: File, entry: Entry) -> bool:
-        address = self._places.address_of(entry)
+        address = self._address_of(entry, file)
         return address is not None and not address.is_gone and address != file.address
+
+    def _address_of(self, entry: Entry, file: File | None) -> Address | None:
+        """A transcript that was emptied no longer tells its project."""
+        address = self._places.address_of(entry)
+        if address is not None and not address.project and file is not None:
+            return replace(file.address, is_gone=address.is_gone)
+        return address
+
+    async def record_now(self, path: str, address: Address) -> File | None:
+        """As the file is on the disk at this moment. None if the archive has nothing of it."""
+        known = self._places.entry_like(path)
+        for each in {path, known.path if known else path}:
+            if os.path.lexists(each) or (known is not None and known.on_disk):
+                async with self._parts.lock:
+                    await self._parts.follow(each)
+        return await self.record(entry, address) if (entry := self._places.entry_like(path)) else None
 
     async def record(self, entry: Entry, address: Address | None = None) -> File | None:
         """Bring the file's history up to the archive's. `address` is for a file that has none of its own."""
         self._follow_rename(entry)
         known = self._files.get(key_of(entry.path))
-        if (address := self._places.address_of(entry) or address or (known.address if known else None)) is None:
+        if (address := self._address_of(entry, known) or address or (known.address if known else None)) is None:
             return None
         file, versions = self.file_at(entry.path, address), list(entry.versions)
         file.is_unplaced &= not entry.on_disk

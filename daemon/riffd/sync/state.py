@@ -17,6 +17,7 @@ from riffd import durable
 from riffd.errors import RiffdError
 from riffd.sync.history import Edition, History, Run
 from riffd.sync.notes import Address, Card, Note
+from riffd.sync.places import key_of
 
 _FORMAT = 1
 _T = TypeVar("_T")
@@ -176,6 +177,11 @@ class State:
             raise RiffdError(f"cannot use {self._path}: {error}") from None
         except (sqlite3.DatabaseError, msgspec.DecodeError, UnicodeDecodeError) as error:
             raise DamagedStateError(f"{self._path} is damaged ({error})") from None
+
+    def save(self, *files: File) -> None:
+        for file in files:
+            self.files.put(key_of(file.path), file)
+        self.commit()
 
     def commit(self) -> None:
         """Return once all changes are on the disk."""
