@@ -154,12 +154,15 @@ class Sync:
                 with self._reporting():
                     await self._catch_up()
 
-    async def send_last_changes(self) -> None:
-        """As the daemon stops, which may be the last that is heard of this machine for a while."""
-        if self.is_on and not self.problem:
+    async def send_last_changes(self) -> bool | None:
+        """After a forget, and as the daemon stops. Returns whether the server has them, or None if sync is off."""
+        if not self.is_on:
+            return None
+        if self.problem is None:
             async with self._lock:
                 with self._reporting():
                     await self.member.round(takes=False)
+        return self.problem is None
 
     async def _catch_up(self) -> None:
         deadline = time.monotonic() + min(self.parts.settings.quiet_seconds, MAX_QUIET_WAIT_SECONDS) + 1
