@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from riffd.api.issue_view import issue_view as issue_view
 from riffd.api.results import ChangeView, MissingProject, Moved, Page, SessionCard, SessionView, Snippet
 from riffd.errors import RiffdError, describe
 from riffd.repair.diff import unified_diff

@@ -126,7 +126,9 @@ class Worker:
         return lambda issue: issue.fix == "safe" and issue.key not in barred
 
     def why_waiting(self, entry: Entry) -> str | None:
-        return self._why_never(entry) or self._why_not_now(entry)
+        failure = self._failures.get(entry.key)
+        last_failure = failure.reason if failure and failure.stamp == entry.stamp else None
+        return self._why_never(entry) or self._why_not_now(entry) or last_failure
 
     def _barred(self, entry: Entry) -> tuple[set[str], set[str]]:
         """The keys of the issues whose repair was undone, and of those that keep coming back."""

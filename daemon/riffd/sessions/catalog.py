@@ -86,8 +86,6 @@ class Catalog(Archive[Entry]):
         entry = self.at(path)
         return self.copies_of(entry) if entry else self._index.find((conversation_of(path), portable_name(path)))
 
-    named_like = copies_at
-
     def copies_of(self, entry: Entry) -> list[Entry]:
         """With the entry itself."""
         return self._index.copies_of(entry)

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from riffd.agents import agent_of
+from riffd.api.issue_view import issue_view
 from riffd.api.results import Page
-from riffd.api.views import issue_view
 from riffd.errors import RiffdError
 from riffd.repair.editor import replay
 from riffd.repair.journal import Change
