@@ -103,6 +103,10 @@ async def test_an_open_session_is_not_written_until_its_client_has_gone(a, b):
     await run(a, b)
     assert b.path().read_bytes() == before
     assert f"pid {client.pid}" in b.status["waiting"][0]["reason"]
+    await run(b)
+    log_size = (b.home.data / "sync/state.sqlite-wal").stat().st_size
+    await run(b, b)
+    assert (b.home.data / "sync/state.sqlite-wal").stat().st_size == log_size, "waiting writes to the disk"
     client.kill()
     client.wait()
     await run(b)

@@ -35,9 +35,10 @@ _DAY_SECONDS = 86400
 _ROUND_BYTES = 32 << 20
 _ROUND_SECONDS = 1.0
 _LOOK_AROUND_SECONDS = 3.0
+_PROJECTS_PER_SECOND = 20
 _MAX_RETRY_SECONDS = 30.0
 _MAX_OPEN_SHOWN = 32
-# The share of the time that one file may take, however fast it changes elsewhere.
+# The share of the time that one file may take, however fast a client elsewhere changes it.
 _FILE_SHARE = 0.2
 NEVER = float("inf")
 
@@ -75,7 +76,7 @@ class Member:
         """The main transcripts that changed here a moment ago or have a client, and which have."""
         self._projects: dict[Address, str | None] | None = None
         self._not_before: dict[str, float] = {}
-        self._looked_around_at = float("-inf")
+        self._look_around_at = 0.0
         self._enter(key, origin)
         self._sort_arrivals()
 
@@ -155,12 +156,15 @@ class Member:
         self.parts.check_owner()
         await self.hear()
         await self._forget()
-        if is_thorough or self._projects is None or time.monotonic() - self._looked_around_at > _LOOK_AROUND_SECONDS:
-            self._looked_around_at = time.monotonic()
+        if is_thorough or self._projects is None or time.monotonic() > self._look_around_at:
             self.note_changed(list(self._failed))
             await self._look_for_projects()
+            seconds = _LOOK_AROUND_SECONDS + len(self._projects or ()) / _PROJECTS_PER_SECOND
+            self._look_around_at = time.monotonic() + seconds
+        still_open = {conversation for peer in self.state.peers.values() for conversation in peer.card.open}
         for due in self.due.values():
-            due.retry_at = 0.0 if is_thorough or (is_hurried and due.reason is None) else due.retry_at
+            may_rest = not is_hurried and due.written.address.conversation in still_open
+            due.retry_at = 0.0 if is_thorough or (due.reason is None and not may_rest) else due.retry_at
         await self._record()
         await self.send()
         if takes and await self._take():
@@ -307,7 +311,7 @@ class Member:
             self.parts.problems.clear(subject)
             self.group.stop_asking(run.stream for h in due.written.histories for e in h.editions for run in e.runs)
             if (seconds := time.monotonic() - started) > _ROUND_SECONDS * _FILE_SHARE:
-                self._not_before[key] = started + seconds / _FILE_SHARE
+                self._not_before[key] = started + min(seconds / _FILE_SHARE, _MAX_RETRY_SECONDS)
             if spot is not None and (entry := self.places.entry_like(spot.path)) is not None and entry.issues:
                 self.parts.bus.publish(EntryChanged(entry.key))  # Its repair may have waited for this.
 

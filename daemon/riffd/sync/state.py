@@ -123,6 +123,8 @@ class Table(dict[str, _T], Generic[_T]):
         super().__init__((key, decode(value)) for key, value in connection.execute(f"SELECT * FROM {name}"))
         self.name = name
         self.touched: set[str] = set()
+        self.written: dict[str, int] = {}
+        """A hash of each row as it was last written, so that a file that only waits costs no flush."""
 
     def touch(self, key: str) -> None:
         self.touched.add(key)
@@ -167,7 +169,6 @@ class State:
             connection.close()
             raise
         self.own = self._own.setdefault("", Own())
-        self._saved = b""
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -185,16 +186,18 @@ class State:
 
     def commit(self) -> None:
         """Return once all changes are on the disk."""
-        if (own := msgspec.msgpack.encode(self.own)) != self._saved:
-            self._own.touch("")
+        self._own.touch("")
         tables: list[Table[Any]] = [self.files, self.posted, self.received, self.peers, self._own]
+        rows = [(table, key, msgspec.msgpack.encode(table.get(key))) for table in tables for key in table.touched]
+        rows = [(table, key, value) for table, key, value in rows if table.written.get(key) != hash(value)]
         with self._explained(), self._connection:
-            for table in tables:
-                rows = [(key, msgspec.msgpack.encode(table[key])) for key in table.touched if key in table]
-                self._connection.executemany(f"REPLACE INTO {table.name} VALUES (?, ?)", rows)
-                gone = [(key,) for key in table.touched if key not in table]
-                self._connection.executemany(f"DELETE FROM {table.name} WHERE key = ?", gone)
-        self._saved = own
+            for table, key, value in rows:
+                if key in table:
+                    self._connection.execute(f"REPLACE INTO {table.name} VALUES (?, ?)", (key, value))
+                else:
+                    self._connection.execute(f"DELETE FROM {table.name} WHERE key = ?", (key,))
+        for table, key, value in rows:
+            table.written[key] = hash(value)
         for table in tables:
             table.touched.clear()
 
