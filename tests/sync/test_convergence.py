@@ -172,7 +172,7 @@ def longest(machine):
     return {one for one in found if not any(other != one == other[: len(one)] for other in found)}
 
 
-@pytest.fixture(params=range(300 if FULL_SIZE else 4))
+@pytest.fixture(params=range(300) if FULL_SIZE else [0, 1, 47, 56])
 def seed(request, monkeypatch):
     """Ids break ties, so they come from the seed too."""
     ids = random.Random(request.param)

@@ -109,6 +109,7 @@ class Taker:
             self._state.save(file)
             try:
                 await self._shelves.keep_earlier(file, history, as_versions=not is_on_disk)
+                self._state.save(file)  # With what is lacking, or after a crash all of `taking` would count as held.
                 await self.placer.put(file, spot, source, history.last.sha256, history, file.seen[-1:])
             except RiffdError:
                 if is_on_disk and not self._parts.journal.unfinished:  # Nothing was written.
