@@ -113,13 +113,12 @@ async def test_a_dry_run_changes_nothing(home, start_service, old, new):
 async def test_deleted_forgotten_and_excluded_sessions_move_and_stay_so(home, start_service, old, new):
     deleted, forgotten, excluded = session_in(home, old), session_in(home, old), session_in(home, old / "private")
     put(excluded.with_suffix("") / "tool-results/b1.txt", b"PRIVATE")
-    await (service := await start_service(exclude=[str(old / "private")])).catch_up()
+    await (service := await start_service(exclude=[str(each / "private") for each in (old, new)])).catch_up()
     deleted.unlink()
     await about(service, "forget", forgotten)
     result = await move(service, old, new)
     await service.catch_up()
     assert len(result["moved"]) == 3
-    assert "`exclude` names the old folder" in result["notes"][1]
     assert [entry.path for entry in service.catalog.entries.values()] == [str(folder_of(home, new) / deleted.name)]
     assert (await about(service, "restore", deleted.stem))["project"] == str(new)
 
@@ -274,3 +273,43 @@ def test_the_commands_with_a_daemon(home, old, new):
     assert home.riffd("undo", move_id).code == 0
     assert path.exists()
     assert daemon.wait_until(sessions=1)["errors"] == []
+
+
+async def test_an_excluded_project_does_not_move_to_where_it_would_be_archived(home, start_service, old, new):
+    side_files(home, session_in(home, old))
+    before = tree(home.client)
+    result = await move(await start_service(exclude=[str(old)]), old, new)
+    assert [f"add {new} to that setting" in each["reason"] for each in result["skipped"]] == [True, True]
+    assert tree(home.client) == before
+
+
+async def test_a_forgotten_session_moves_again_and_back(home, start_service, old, new):
+    service, path = await start_service(), session_in(home, old / "src")
+    await about(service, "forget", path)
+    await move(service, old, home.path / "between")
+    second = await move(service, home.path / "between", new)
+    assert (folder_of(home, new / "src") / path.name).exists()
+    await undo(service, second["id"])
+    assert (folder_of(home, home.path / "between/src") / path.name).exists()
+
+
+async def test_a_session_that_was_put_in_the_folder_by_hand_moves_too(home, start_service, old, new):
+    session_in(home, "/elsewhere").parent.rename(folder_of(home, old))
+    (folder_of(home, old) / "memory").symlink_to(home.path)
+    result = await move(await start_service(), old, new)
+    assert len(result["moved"]) == 1
+    assert [each["path"] for each in result["skipped"]] == [str(folder_of(home, old) / "memory")]
+
+
+@pytest.mark.parametrize("own_backups", [True, False])
+async def test_undo_leaves_what_named_the_checkout_before_a_worktree_moved_there(home, start_service, old, own_backups):
+    worktree, service = old / ".claude/worktrees/w", await start_service()
+    path = session_in(home, worktree, with_a_backup(broken_chain) if own_backups else broken_chain)
+    append(path, line_of({"type": "file-history-delta", "backup": {"realParentDir": f"{old}/docs"}}))
+    damaged, repair = path.read_bytes(), await repair_id(service, path)
+    repaired = path.read_bytes()
+    assert (await undo(service, (await move(service, worktree, old))["id"]))["exact"]
+    assert path.read_bytes() == repaired
+    await move(service, worktree, old)
+    await undo(service, repair)
+    assert (folder_of(home, old) / path.name).read_bytes() == damaged.replace(b"/.claude/worktrees/w/src", b"/src")

@@ -186,3 +186,45 @@ async def test_replacing_a_large_file_holds_little_of_it_in_memory(home, start_s
     assert peak < len(data) / 3
     await undo(service, next(iter(service.journal.changes)))
     assert path.read_bytes() == cut
+
+
+async def test_side_files_are_no_longer_archived_once_their_project_is_excluded(home, start_service):
+    files = side_files(home, session_in(home, home.path / "app", slug="calm-green-fox"))
+    await (await start_service()).catch_up()
+    for path in files:
+        path.write_bytes(b"PRIVATE")
+    await (service := await start_service(exclude=[str(home.path / "app")])).catch_up()
+    assert [path for path in files if len(service.catalog.at(str(path)).versions) > 1] == []
+
+
+async def test_forget_erases_the_memory_of_a_project_that_its_last_session_has_left(home, start_service):
+    put((path := session_in(home, home.path / "app")).parent / "memory/MEMORY.md", b"REMEMBER")
+    await (service := await start_service()).catch_up()
+    os.renames(path, home.projects / "-shop" / path.name)
+    await service.catch_up()
+    await about(service, "forget", path.stem)
+    assert service.catalog.entries == {}
+
+
+@pytest.mark.parametrize("old_memory", ["gone", "still there"])
+async def test_another_project_gets_a_copy_of_the_memory_and_keeps_its_own(home, start_service, old_memory):
+    first, second = session_in(home, home.path / "app"), session_in(home, home.path / "app")
+    notes = [put(first.parent / "memory" / name, b"OLD") for name in ("MEMORY.md", "topic.md")]
+    own = put(folder_of(home, home.path / "shop") / "memory/MEMORY.md", b"OWN")
+    await (service := await start_service()).catch_up()
+    for path in (first, second, *notes * (old_memory == "gone")):
+        path.unlink()
+    (note,) = (await about(service, "restore", first, to="~/shop"))["notes"]
+    await about(service, "restore", second)
+    assert note.startswith(f"{own} exists and stays")
+    assert tree(own.parent) == {"MEMORY.md": b"OWN", "topic.md": b"OLD"}
+    assert all(path.exists() for path in notes)
+
+
+async def test_restored_sessions_take_their_places_around_one_that_is_there(home, start_service):
+    paths = [session_in(home, home.path / "app", age=days * DAY) for days in (20, 10, 1)]
+    await (service := await start_service()).catch_up()
+    for path in paths[::2]:
+        path.unlink()
+    await restore_all(service)
+    assert sorted(paths, key=os.path.getmtime) == paths

@@ -9,6 +9,7 @@ import pytest
 
 from riffd.api.dispatch import perform
 from riffd.errors import RiffdError
+from riffd.repair.journal import Forgotten, now
 from tests.acting import about, append, exported, problems, query, repair_id, undo
 from tests.builder import broken_chain, line_of, turns
 from tests.home import Home, wait_for
@@ -210,3 +211,14 @@ def test_a_servers_rows_are_not_doubled_when_the_home_moves(home, server):
     moved = new.projects / "-app" / path.name
     assert new.riffd("query", "--json", "SELECT VALUE path FROM session", **settings).json == [str(moved)]
     assert moved.read_bytes() == fixed(damaged)
+
+
+async def test_a_forgotten_session_that_was_archived_again_is_named_and_no_longer_followed(home, start_service):
+    service, path = await start_service(), session_in(home, "/app")
+    await service.catch_up()
+    service.journal.record(Forgotten(now(), f"/moved/projects/-app/{path.name}", (), ()))
+    before = path.read_bytes()
+    append(path, prompt("private"))
+    await (service := await start_service()).catch_up()
+    assert await exported(service, path) == before
+    assert "`riffd forget` erases it" in service.problems.current[f"forgetting {path}"]

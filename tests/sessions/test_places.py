@@ -29,6 +29,8 @@ from tests.builder import SESSION
         (f"/c/file-history/{SESSION}/0a1b@v1", Kind.SIDE_FILE, None),
         (f"/c/tasks/{SESSION}/1.json", Kind.SIDE_FILE, None),
         ("/c/plans/calm-green-fox.md", Kind.SIDE_FILE, None),
+        (f"/-p/{SESSION}/session-memory/summary.md", Kind.SIDE_FILE, f"/-p/{SESSION}.jsonl"),
+        (f"/-p/{SESSION}/scratch/s.jsonl", Kind.TRANSCRIPT, None),
         ("/p/notes.md", None, None),
         ("/p/.riffd-0123.old", None, None),
     ],

@@ -139,6 +139,7 @@ class Restored(TypedDict):
     restored: list[str]
     resume: str
     project: str | None
+    notes: list[str]
     dry_run: bool
 
 

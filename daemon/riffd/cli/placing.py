@@ -57,6 +57,8 @@ def _show_restored(result: Restored) -> None:
         say(("Would restore " if result.get("dry_run") else "Restored ", "bold green"), short_path(path))
     if not result["restored"]:
         say(f"{short_path(result['path'])} is already there, as archived.")
+    for note in result.get("notes", ()):
+        say((note, "yellow"))
     if fuller := result["fuller_version"]:
         say((f"Version {fuller} holds more messages. `--version {fuller} --force` restores that one.", "yellow"))
     if not result.get("dry_run"):
@@ -71,6 +73,8 @@ def _show_restored_many(result: RestoredMany) -> None:
         say((f"  and {len(written) - _LISTED:,} more; --json lists all", "dim"))
     for each in result["skipped"]:
         say(("Skipped ", "yellow"), f"{short_path(each['path'])}: {each['reason']}.", stderr=True)
+    for note in dict.fromkeys(note for session in result["sessions"] for note in session["notes"]):
+        say((note, "yellow"))
     if written:
         files = counted(len({path for session in written for path in session["restored"]}), "file")
         verb = "Would restore " if result["dry_run"] else "Restored "

@@ -156,6 +156,10 @@ def _show_undo(result: Undone) -> None:
     for refusal in result["skipped"]:
         say(f"riffd: cannot undo it in {short_path(refusal['path'])}: {refusal['reason']}", stderr=True)
     for change in result["repairs"]:
+        if "moved" in result:
+            back = f": {counted(len(result['moved']), 'session')} back in {short_path(change['path'])}."
+            say((f"Undid {change['undoes']}", "bold green"), back)
+            continue
         how = "byte for byte" if result["exact"] else "keeping what was written since"
         say((f"Undid {change['undoes']}", "bold green"), f" in {short_path(change['path'])}, {how}.")
         say("The daemon will not apply it again. `riffd fix` does.")

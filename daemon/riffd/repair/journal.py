@@ -72,6 +72,8 @@ class Transfer(Struct, frozen=True):
     new_project: str
     files: tuple[tuple[str, str], ...]
     """A session's transcript comes first."""
+    size: int = 0
+    """Of that transcript."""
 
 
 class Move(Struct, frozen=True, tag="move"):

@@ -10,13 +10,15 @@ from typing import NamedTuple
 from riffd.agents import agent_of
 from riffd.errors import RiffdError
 from riffd.paths import is_below, moved
-from riffd.repair.journal import Move, Transfer
+from riffd.repair.journal import Journal, Move, Transfer
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.places import is_shared, original_of, owner_of, project_of, session_id_of
 from riffd.sessions.scope import Scope, place_in
 from riffd.transcript.agent import Inspector, Kind
 from riffd.transcript.summary import NO_SUMMARY, Summary
 from riffd.watch.tailer import open_file
+
+_EXCLUDED = "`exclude` covers it here and not there; add {} to that setting first"
 
 WhyLive = Callable[[Transfer, Summary], str | None]
 
@@ -46,19 +48,30 @@ class _ProjectFolder:
 @dataclass
 class MovePlanner:
     _catalog: Catalog
+    _journal: Journal
     _scope: Scope
     _why_live: WhyLive
 
     def plan(self, old: str, new: str, undoing: Move | None = None) -> MovePlan:
         self._summaries: dict[str, Summary] = {}
         self._taken: set[str] = set()
+        transfers = (transfer for move in self._journal.moves.values() for transfer in move.transfers)
+        self._moved_to = {transfer.session: transfer.new_project for transfer in transfers}
         plan = MovePlan()
         for folder in self._folders(old):
             projects = {main: self._summary(main).project for main in folder.sessions}
             own = _own_project(folder, self._name_of(folder), [old, *filter(None, projects.values())], old)
             for main, files in sorted(folder.sessions.items()):
-                if (project := projects[main] or own) and (to := moved(project, old, new)):
+                # One that was put in the folder by hand belongs to the folder's project, whatever its records say.
+                is_at_home = agent_of(main).project_folder_for(projects[main] or "") == self._name_of(folder)
+                if (project := projects[main] if is_at_home else own or projects[main]) and (
+                    to := moved(project, old, new)
+                ):
                     self._add_session(plan, main, files, project, to, undoing)
+            if own and undoing is None and moved(own, old, new):
+                plan.left += [
+                    Left(None, link, "it is a symlink; make it again in the new folder") for link in _links(folder)
+                ]
             if own and folder.memory and (to := moved(own, old, new)):
                 agent, name = agent_of(folder.memory[0]), self._name_of(folder)
                 others = (p for p in projects.values() if p and not is_below(p, old) and p != to)
@@ -104,7 +117,9 @@ class MovePlanner:
             with suppress(OSError, RiffdError), open_file(path) as file:
                 summary = Inspector(agent_of(path), ()).read(file).summarise(file)
                 self._summaries[path] = Summary(
-                    is_subagent=summary.is_subagent, session_id=summary.session_id, project=project_of(path, summary)
+                    is_subagent=summary.is_subagent,
+                    session_id=summary.session_id,
+                    project=project_of(path, summary, self._moved_to.get(session_id_of(path))),
                 )
         return self._summaries.get(path, NO_SUMMARY)
 
@@ -122,9 +137,11 @@ class MovePlanner:
         if undoing is not None and not any(transfer.session == session for transfer in undoing.transfers):
             return None
         steps = tuple(self._destinations(dict.fromkeys([main, *files]), to, undoing))
-        transfer = Transfer(session, project, to, steps)
+        transfer = Transfer(session, project, to, steps, os.path.getsize(main) if os.path.isfile(main) else 0)
         if (taken := next((step for step in steps if self._is_taken(*step)), None)) is not None:
             reason = f"{taken[1]} exists, and riffd overwrites nothing"
+        elif self._is_exposed(*steps[0]):
+            reason = _EXCLUDED.format(to)
         elif not os.path.lexists(main) and (os.path.lexists(steps[0][1]) or self._catalog.at(steps[0][1])):
             return None  # Its copy in the new folder stands for it.
         elif not (reason := self._why_live(transfer, self._summary(main)) or ""):
@@ -139,7 +156,9 @@ class MovePlanner:
         for path, destination in self._destinations(sorted(folder.memory), to, undoing):
             if path == destination or (undoing and not _folder_before(undoing, path, to, self._scope)):
                 continue
-            if not os.path.lexists(path):
+            if self._is_exposed(path, destination):
+                plan.left.append(Left(None, path, _EXCLUDED.format(to)))
+            elif not os.path.lexists(path):
                 if not (sharers or os.path.lexists(destination) or self._catalog.at(destination)):
                     steps.append((path, destination))
             elif sharers:
@@ -152,9 +171,18 @@ class MovePlanner:
             self._taken.update(destination for _, destination in steps)
             plan.transfers.append(Transfer(None, project, to, tuple(steps)))
 
+    def _is_exposed(self, path: str, destination: str) -> bool:
+        return self._scope.excludes(path) and not self._scope.excludes(destination)
+
     def _is_taken(self, path: str, destination: str) -> bool:
         is_in_use = os.path.lexists(destination) or destination in self._taken
         return path != destination and is_in_use and os.path.lexists(path)
+
+
+def _links(folder: _ProjectFolder) -> list[str]:
+    with suppress(OSError), os.scandir(folder.path) as entries:
+        return sorted(entry.path for entry in entries if entry.is_symlink())
+    return []
 
 
 def _own_project(folder: _ProjectFolder, name: str, candidates: list[str], old: str) -> str | None:

@@ -11,9 +11,8 @@ from riffd import durable
 from riffd.errors import RiffdError
 from riffd.repair.editor import Proposal
 from riffd.repair.writing import check_writable
-from riffd.transcript.agent import Agent
 from riffd.transcript.issues import Issue, Severity
-from riffd.transcript.source import Patched, Source, chunks
+from riffd.transcript.source import Patched, Source, Splice, chunks
 from riffd.watch.tailer import open_file
 
 
@@ -48,8 +47,8 @@ def _copy(source: str, destination: str) -> None:
             raise RiffdError("it changed during the move")
 
 
-def propose_relocation(agent: Agent, old: str, new: str, current: Source) -> Proposal | None:
-    if not (splices := agent.relocate(current, old, new)):
+def propose_relocation(old: str, new: str, current: Source, splices: list[Splice]) -> Proposal | None:
+    if not splices:
         return None
     reason = Issue(
         key="move",

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from riffd import durable
 from riffd.archive.frames import DamagedArchiveError
@@ -27,14 +28,16 @@ def check_intact(catalog: Catalog, entry: Entry, version: Version) -> None:
         raise DamagedArchiveError(catalog.path_of(entry, version), f"does not match its checksum; {instead}")
 
 
-def restore_missing(catalog: Catalog, entry: Entry, version: Version, mtime: float | None = None) -> None:
+def restore_missing(
+    catalog: Catalog, entry: Entry, version: Version, mtime: float | None = None, path: str | None = None
+) -> None:
     """Write a file that is gone. By default its mtime is now, or the client's next sweep would delete it again."""
     check_intact(catalog, entry, version)
-    durable.make_private_folder(os.path.dirname(entry.path))
+    durable.make_private_folder(os.path.dirname(path := path or entry.path))
     with catalog.open(entry, version) as stored:
-        durable.write_durably(entry.path, chunks(stored), replace=False, mtime=mtime)
-    if entry.agent.project_folder_of(entry.path) is None:  # A rewind gives a file the mode of its backup.
-        os.chmod(entry.path, entry.mode)
+        durable.write_durably(path, chunks(stored), replace=False, mtime=mtime)
+    if entry.agent.project_folder_of(path) is None:  # A rewind gives a file the mode of its backup.
+        os.chmod(path, entry.mode)
 
 
 @contextmanager
@@ -54,6 +57,15 @@ def proposing_restore(catalog: Catalog, entry: Entry, version: Version) -> Itera
         yield lambda current: Proposal(Patched(current, [Splice(0, current.size, whole)]), [reason], back)
 
 
+@dataclass
+class _Folder:
+    others: list[tuple[float, float]]
+    """Of each session that is there and not yet passed: when it really last changed, and its mtime."""
+    oldest_safe: float
+    latest: float = 0.0
+    last_given: float = float("inf")
+
+
 class Mtimes:
     """The client continues the session with the newest mtime, and deletes those with an old one.
 
@@ -62,25 +74,24 @@ class Mtimes:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._last_given: dict[str, float] = {}
+        self._folders: dict[str, _Folder] = {}
 
     def choose(self, main: Entry) -> float:
-        folder, now = os.path.dirname(main.path), time.time()
-        if folder in self._last_given:
-            mtime = self._last_given[folder] - _STEP_SECONDS
-        else:
-            retention = main.agent.retention_seconds(os.path.dirname(folder))
+        path, now = os.path.dirname(main.path), time.time()
+        if (folder := self._folders.get(path)) is None:
+            retention = main.agent.retention_seconds(os.path.dirname(path))
             oldest_safe = now - retention + min(_DAY_SECONDS, retention / 4)
-            later = max(self._later_than(main), default=None)
-            mtime = now if later is None else min(now, max(later - 1, oldest_safe))
-        self._last_given[folder] = mtime
-        return mtime
+            folder = self._folders[path] = _Folder(sorted(self._others(main)), oldest_safe)
+        while folder.others and folder.others[-1][0] >= main.modified_at:
+            folder.latest = max(folder.latest, folder.others.pop()[1])
+        behind = max(folder.latest - 1, folder.oldest_safe) if folder.latest else now
+        folder.last_given = min(now, behind, folder.last_given - _STEP_SECONDS)
+        return folder.last_given
 
-    def _later_than(self, main: Entry) -> Iterator[float]:
+    def _others(self, main: Entry) -> Iterator[tuple[float, float]]:
         with suppress(FileNotFoundError), os.scandir(os.path.dirname(main.path)) as files:
             for file in (file for file in files if file.path != main.path and kind_of(file.path) is Kind.TRANSCRIPT):
                 status, entry = file.stat(follow_symlinks=False), self._catalog.at(file.path)
                 is_restored = entry and entry.restored and entry.restored[0] == status.st_mtime_ns
-                changed_at = entry.modified_at if entry and is_restored else status.st_mtime
-                if changed_at >= main.modified_at and not (entry and entry.is_subagent):
-                    yield status.st_mtime
+                if not (entry and entry.is_subagent):
+                    yield entry.modified_at if entry and is_restored else status.st_mtime, status.st_mtime

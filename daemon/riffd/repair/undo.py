@@ -5,9 +5,10 @@ from itertools import takewhile
 from riffd.agents import agent_of
 from riffd.errors import RiffdError
 from riffd.repair.editor import Proposal, replay
-from riffd.repair.journal import Change, Journal
+from riffd.repair.journal import Change, Journal, Move
 from riffd.repair.writing import starts_with
 from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
 from riffd.transcript.source import Patched, Source, Splice
 
 
@@ -34,13 +35,28 @@ def propose_undo(
     if starts_with(current, repair.after):
         return Proposal(Patched(current, _inverse(catalog, journal, repair, current)), repair.issues, undoes=repair.id)
     since = takewhile(lambda change: change is not repair, reversed(journal.standing(holder or repair.key)))
-    moves, agent, result = [change.moved for change in since if change.moved], agent_of(repair.path), Patched(current)
-    for old, new in moves:
-        result = result.then(agent.relocate(result, new, old))
+    moves, agent, result = [(c, *c.moved) for c in since if c.moved], agent_of(repair.path), Patched(current)
+    for change, old, new in moves:
+        is_as_left = starts_with(result, change.after)
+        result = result.then(
+            _inverse(catalog, journal, change, result) if is_as_left else agent.relocate(result, new, old)
+        )
     result = result.then(_inverse(catalog, journal, repair, result))
-    for old, new in reversed(moves):
+    for _, old, new in reversed(moves):
         result = result.then(agent.relocate(result, old, new))
     return Proposal(result, repair.issues, undoes=repair.id)
+
+
+def splices_to_move_back(catalog: Catalog, journal: Journal, main: Entry, move: Move, current: Source) -> list[Splice]:
+    """What named the new folder even before the move, as a worktree's session may name its checkout, stays so."""
+    edits = (change for change in reversed(journal.standing(main.key)) if change.moved == (move.old, move.new))
+    mapped = main.agent.relocate(current, move.new, move.old)
+    if (edit := next((change for change in edits if change.at >= move.at), None)) is None:
+        size = next((transfer.size for transfer in move.transfers if transfer.session == main.session_id), 0)
+        return [splice for splice in mapped if splice.offset >= size]
+    if not starts_with(current, edit.after):
+        return mapped
+    return _inverse(catalog, journal, edit, current) + [s for s in mapped if s.offset >= edit.after.size]
 
 
 def _inverse(catalog: Catalog, journal: Journal, repair: Change, current: Source) -> list[Splice]:

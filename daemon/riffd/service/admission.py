@@ -1,4 +1,4 @@
-"""Whether a file that has no entry is to get one."""
+"""Whether a file is to be archived."""
 
 from contextlib import suppress
 from itertools import islice
@@ -26,16 +26,22 @@ class Admission:
         self.claimed: set[str] = set()
         """Files that were turned away, and whose session has been archived since."""
 
-    def admits(self, path: str) -> bool:
+    def bars(self, path: str) -> bool:
+        """Whether `forget` or `exclude` reaches the file, wherever it is."""
         if self._journal.is_forgotten(path):
-            return False
-        if agent_of(path).session_served_by(original_of(path) or path) is None:
-            return not self._began_in_an_excluded_project(owner_of(path) or path)
-        # Its place tells no project, so `exclude` and `forget` reach it through the sessions that it serves.
-        users = self._catalog.users_of(conversation := conversation_of(path))
-        if any(user.versions and not self._scope.excludes(user.path) for user in users):
             return True
-        self._unclaimed.setdefault(conversation, set()).add(path)
+        if not self._scope.has_exclusions:
+            return False
+        if not _is_served(path):
+            return self._began_in_an_excluded_project(owner_of(path) or path)
+        users = self._catalog.users_of(conversation_of(path))
+        return bool(users) and all(self._scope.excludes(user.path) for user in users)
+
+    def admits(self, path: str) -> bool:
+        """A file whose place tells no project waits for a session that it serves."""
+        if not _is_served(path) or any(user.versions for user in self._catalog.users_of(conversation_of(path))):
+            return not self.bars(path)
+        self._unclaimed.setdefault(conversation_of(path), set()).add(path)
         return False
 
     def note(self, entry: Entry) -> None:
@@ -54,3 +60,7 @@ class Admission:
                 if directory := next((record.directory for _, record in records if record.directory), None):
                     self._first_directories[main] = directory
         return main in self._first_directories and self._scope.excludes_project(agent, self._first_directories[main])
+
+
+def _is_served(path: str) -> bool:
+    return agent_of(path).session_served_by(original_of(path) or path) is not None

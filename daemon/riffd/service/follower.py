@@ -93,6 +93,8 @@ class Follower:
         is_doubted = (entry.edges_only and path not in self._states) or 0 < entry.open_until <= time.time()
         if entry.stamp == stamp and entry.on_disk and entry.checked_with == self._checker and not is_doubted:
             return 0
+        if self.admission.bars(path):
+            return 0
         grown = entry.stamp is not None and stamp.size > entry.stamp.size and path in self._states
         return max(1, stamp.size - (entry.stamp.size if grown and entry.stamp else 0))
 
@@ -114,7 +116,7 @@ class Follower:
         is_waiting = path in self.awaiting_clients or path in self._checks_due
         if not (self.unread_bytes(path, file.stamp) or is_waiting or (state and not is_continued)):
             return None
-        entry = self._catalog.at(path) or self._add(file)
+        entry = self._catalog.at(path) or self._find_or_add(file)
         last_number = entry.last_number
         if state is None or not is_continued or (state.checker.is_finished and state.tail.offset < file.size):
             self._states.pop(path, None)
@@ -161,14 +163,17 @@ class Follower:
             if not drop_repeat(self._catalog, self._journal, entry, file, compared):
                 return
 
-    def _add(self, file: OpenFile) -> Entry:
+    def add(self, path: str) -> Entry:
+        entry = self._catalog.add(path, self._scope.kind_of(path) or Kind.TRANSCRIPT, self._journal.erased_keys)
+        entry.home, entry.is_named = self._scope.home, self._scope.is_named(path)
+        return entry
+
+    def _find_or_add(self, file: OpenFile) -> Entry:
         path = file.path
         check_name(path)
         kind = self._scope.kind_of(path) or Kind.TRANSCRIPT
         if (entry := self.moves.origin_of(file, kind)) is None:
-            entry = self._catalog.add(path, kind, self._journal.erased_keys)
-            entry.home, entry.is_named = self._scope.home, self._scope.is_named(path)
-            return entry
+            return self.add(path)
         logger.info("{} has moved to {}", entry.path, path)
         for side, new_path in self.moves.left_behind(entry, path):
             self.note_moved(side, new_path)

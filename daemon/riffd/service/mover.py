@@ -10,18 +10,19 @@ from anyio import to_thread
 from loguru import logger
 from msgspec.structs import replace
 
-from riffd.agents import agent_of
 from riffd.errors import RiffdError, describe
-from riffd.repair.editor import change_id
+from riffd.repair.editor import Proposal, change_id
 from riffd.repair.journal import Journal, Move, Outcome, Transfer, now
 from riffd.repair.move_plan import Left, MovePlan, MovePlanner
 from riffd.repair.moving import move_file, propose_relocation
+from riffd.repair.undo import splices_to_move_back
 from riffd.service.progress import Progress
 from riffd.service.repairer import Repairer
 from riffd.service.scheduler import Scheduler
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.sessions.liveness import Clients
+from riffd.transcript.source import Source
 from riffd.transcript.summary import NO_SUMMARY, Summary
 from riffd.watch.tailer import open_file
 
@@ -42,7 +43,9 @@ class Mover:
 
     async def plan(self, old: str, new: str, undoing: Move | None = None, *, force: bool = False) -> MovePlan:
         """A session that was only just written to is waited for, once."""
-        planner = MovePlanner(self._catalog, self._scheduler.scope, partial(self._why_live, force=force, fresh=False))
+        planner = MovePlanner(
+            self._catalog, self._journal, self._scheduler.scope, partial(self._why_live, force=force, fresh=False)
+        )
         plan = await to_thread.run_sync(planner.plan, old, new, undoing)
         waits = [self._clients.seconds_until_quiet(left.path, NO_SUMMARY) for left in plan.left if left.session]
         if not any(waits):
@@ -80,7 +83,8 @@ class Mover:
                 await self._transfer(transfer, force)
                 done.transfers.append(transfer)
                 if transfer.session is not None and (main := self._catalog.at(transfer.files[0][1])) is not None:
-                    await self.tell_client(main, move.old, move.new, force=force)
+                    undone = self._journal.moves.get(move.undoes or "")
+                    await self.tell_client(main, move.old, move.new, undone, force=force)
             except (OSError, RiffdError) as error:
                 done.left.append(Left(transfer.session, transfer.files[0][0], describe(error)))
         self._journal.record(Outcome(move.id, applied=True))
@@ -113,9 +117,17 @@ class Mover:
             entry.summary = replace(entry.summary, project=project)
         self._scheduler.follower.note_moved(entry, path, sync=sync)
 
-    async def tell_client(self, main: Entry, old: str, new: str, *, force: bool = False) -> None:
+    async def tell_client(
+        self, main: Entry, old: str, new: str, undone: Move | None = None, *, force: bool = False
+    ) -> None:
         """Change what the client needs changed. Most transcripts have nothing of the kind, and keep every byte."""
-        propose = partial(propose_relocation, agent_of(main.path), old, new)
+
+        def propose(file: Source) -> Proposal | None:
+            if undone is None:
+                return propose_relocation(old, new, file, main.agent.relocate(file, old, new))
+            return propose_relocation(
+                old, new, file, splices_to_move_back(self._catalog, self._journal, main, undone, file)
+            )
 
         def is_needed() -> bool:
             with open_file(main.path) as file:

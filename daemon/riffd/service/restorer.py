@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from anyio import to_thread
@@ -17,8 +18,10 @@ from riffd.service.scheduler import Scheduler
 from riffd.service.upkeep import Upkeep
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
-from riffd.sessions.places import original_of
+from riffd.sessions.places import is_shared, original_of
 from riffd.sessions.scope import Scope, place_in
+from riffd.transcript.source import digest
+from riffd.watch.tailer import open_file
 
 _TOGETHER_SECONDS = 300
 
@@ -34,6 +37,8 @@ class Restoration:
     files: list[tuple[Entry, str]]
     """Each with its place. The transcript is first, if it is missing or differs."""
     replaces: bool
+    kept: list[tuple[Entry, str]]
+    """The side files in whose place is another."""
 
 
 @dataclass
@@ -81,16 +86,19 @@ class Restorer:
         is_whole = main.stamp and main.stamp.size and main.current and main.current.sha256 == version.sha256
         if (replaces := os.path.lexists(path) and not is_whole) and not force:
             raise RiffdError(f"{path} exists and differs; --force replaces it, and keeps it in the archive")
-        sides = {place(side): side for side in sorted(self._sides_of(main), key=lambda side: side.modified_at)}
+        sides = {
+            place(side): side for side in sorted(self._sides_of(main, is_relocated), key=lambda side: side.modified_at)
+        }
         files = [(side, at) for at, side in sides.items() if not os.path.lexists(at)]
         files = [(main, path), *files] if replaces or not os.path.lexists(path) else files
-        return Restoration(main, version, path, project, files, replaces)
+        kept = [(side, at) for at, side in sides.items() if at != side.path and _differs(at, side)]
+        return Restoration(main, version, path, project, files, replaces, kept)
 
-    def _sides_of(self, main: Entry) -> Iterator[Entry]:
-        sides = (*self.catalog.belonging_to(main), *self._lost_memory(main))
+    def _sides_of(self, main: Entry, is_relocated: bool) -> Iterator[Entry]:
+        sides = (*self.catalog.belonging_to(main), *self._memory_for(main, is_relocated))
         return (side for side in sides if side.versions and original_of(side.path) is None)
 
-    def _lost_memory(self, main: Entry) -> list[Entry]:
+    def _memory_for(self, main: Entry, is_relocated: bool) -> list[Entry]:
         """What went with the session, or with the rest of the memory. A note that the user deleted stays deleted."""
         folder, now = os.path.dirname(main.path), time.time()
         memory = [
@@ -101,7 +109,8 @@ class Restorer:
         lost = [entry for entry in memory if not (self.is_in_place(entry) and os.path.lexists(entry.path))]
         with_what = memory if len(lost) == len(memory) else [main]
         gone_at = max((entry.gone_at or now for entry in with_what), default=now)
-        return [entry for entry in lost if abs((entry.gone_at or now) - gone_at) < _TOGETHER_SECONDS]
+        due = [entry for entry in lost if abs((entry.gone_at or now) - gone_at) < _TOGETHER_SECONDS]
+        return due + [entry for entry in memory if is_relocated and entry not in lost]
 
     async def restore(self, plan: Restoration, mtimes: Mtimes) -> None:
         main, old_project = plan.main, plan.main.summary.project
@@ -117,6 +126,9 @@ class Restorer:
             if entry is main and plan.replaces:
                 await self._replace(main, version, mtimes)
                 continue
+            if is_relocated and path != entry.path and is_shared(path):  # The old project's sessions still need it.
+                await self._copy(entry, version, path)
+                continue
             async with self.repairer.lock, self.scheduler.paused(path), self.scheduler.paused(entry.path):
                 if path != entry.path or is_relocated:
                     self.mover.put(entry, path, plan.project if is_relocated else entry.moved_to, sync=False)
@@ -128,9 +140,22 @@ class Restorer:
         if is_relocated and old_project and plan.project:
             await self.mover.tell_client(main, old_project, plan.project)
 
+    async def _copy(self, entry: Entry, version: Version, path: str) -> None:
+        async with self.scheduler.paused(path):
+            await to_thread.run_sync(restore_missing, self.catalog, entry, version, None, path)
+            if self.catalog.at(path) is None:  # Or it could be taken for the old one, moved.
+                self.scheduler.follower.add(path)
+            await self.scheduler.follow_now(path)
+
     async def _replace(self, main: Entry, version: Version, mtimes: Mtimes) -> None:
         await self.repairer.wait_until_quiet(main.path, main.summary)
         with proposing_restore(self.catalog, main, version) as propose:
             await self.repairer.change(main.path, lambda _: propose, "cli")
         os.utime(main.path, (mtimes.choose(main),) * 2)
         await self.scheduler.follow_now(main.path)
+
+
+def _differs(path: str, entry: Entry) -> bool:
+    with suppress(OSError, RiffdError), open_file(path) as file:
+        return digest(file) not in (version.sha256 for version in entry.versions)
+    return False

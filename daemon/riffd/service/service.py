@@ -74,7 +74,7 @@ class Service:
         editor = Editor(catalog, journal, data.path, data.origin)
         self.repairer = repairer = Repairer(editor, scheduler, clients, rules, ledger, bus, problems)
         self.worker = Worker(repairer, catalog, journal, clients, scope, bus, problems, settings.mode == "observe")
-        self.upkeep = Upkeep(catalog, journal, data.damage, scheduler, bus, repairer.lock)
+        self.upkeep = Upkeep(catalog, journal, data.damage, scheduler, bus, problems, repairer.lock)
         self.copies = copies = Copies(catalog, scope)
         self.projects = projects = Projects(data.path / "projects.json", scope.home)
         self.whereabouts = Whereabouts(catalog, journal, copies, projects, scheduler, bus, problems, repairer.lock)
@@ -127,6 +127,9 @@ class Service:
             self.ledger.take_over_pages()
         except OSError as error:
             self.problems.report("healing", describe(error))
+        for entry in self.catalog.sessions() if self.journal.forgotten else ():
+            if entry.is_main and self.journal.is_forgotten(entry.path):  # The first release went by paths.
+                self.problems.report(f"forgetting {entry.path}", "it was archived again; `riffd forget` erases it")
         for fault in self.journal.chain.faults():
             self.problems.report(fault, "see `riffd verify`")
         await self.repairer.recover()

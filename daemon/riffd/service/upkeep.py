@@ -11,6 +11,7 @@ from anyio import to_thread
 from riffd.archive.manifest import Version
 from riffd.damage_log import DamageLog
 from riffd.errors import RiffdError
+from riffd.logs import Problems
 from riffd.repair.healing import Healer
 from riffd.repair.journal import Forgotten, Journal, Pruned, now, reaches
 from riffd.service.scheduler import Scheduler
@@ -37,6 +38,7 @@ class Upkeep:
     _damage: DamageLog
     _scheduler: Scheduler
     _bus: Bus
+    _problems: Problems
     _lock: anyio.Lock
 
     def __post_init__(self) -> None:
@@ -123,6 +125,7 @@ class Upkeep:
             self._journal.record(forgotten := Forgotten(now(), path, keys, paths))
             for each in paths:
                 self._scheduler.follower.drop(each)
+                self._problems.clear(f"forgetting {each}")
             for key in keys:
                 self._catalog.remove(key)
                 self._bus.publish(EntryChanged(key))
@@ -132,7 +135,7 @@ class Upkeep:
         """What sessions share goes with the last of them."""
         catalog = self._catalog
         own = {e.key: e for e in catalog.entries.values() if reaches(path, e.path) or reaches(path, e.owner)}
-        for shared in {shared for entry in own.values() for shared in entry.uses}:
+        for shared in {shared for entry in own.values() for shared in (*entry.uses, *entry.once_used)}:
             if all(user.key in own for user in catalog.users_of(shared)):
                 own |= {entry.key: entry for entry in catalog.in_conversation(shared)}
         return list(own.values())

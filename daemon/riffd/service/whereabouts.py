@@ -77,6 +77,9 @@ class Whereabouts:
                 gone.moved_to = heir.moved_to or gone.moved_to
                 self._scheduler.follower.note_moved(gone, path)
                 await self._scheduler.follow_now(path)
+            else:
+                heir.former_paths += (*gone.former_paths, gone.path)
+                self._catalog.save(heir)
             return True
 
     def _spare_of(self, gone: Entry, heir: Entry) -> Entry | None:

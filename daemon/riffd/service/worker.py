@@ -148,6 +148,8 @@ class Worker:
             return "its fix is unsafe; see `riffd explain`" if has_fix else "it has no fix; see `riffd explain`"
         if not self._scope.covers(entry.path):
             return "it is not in a watched folder; `riffd fix` repairs it"
+        if self._journal.is_forgotten(entry.path):
+            return "its session is forgotten"
         if self._scope.kind_of(entry.path) is not Kind.TRANSCRIPT:  # An older archive may list it as a session.
             return "it is a sync tool's copy"
         if entry.is_subagent:

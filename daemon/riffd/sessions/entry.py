@@ -88,7 +88,15 @@ class Entry(Manifest, omit_defaults=True, kw_only=True):
     @property
     def uses(self) -> list[str]:
         """The shared files of a main transcript's session, each kind by its `conversation`."""
-        shared = self.agent.shared_by(self.path, self.summary) if self.is_main else []
+        return self._used_at(self.path)
+
+    @property
+    def once_used(self) -> list[str]:
+        """The same, in the projects that it has left."""
+        return [shared for path in self.former_paths for shared in self._used_at(path)]
+
+    def _used_at(self, path: str) -> list[str]:
+        shared = self.agent.shared_by(path, self.summary) if self.is_main else []
         return [shared_id(self.agent.name, each) for each in shared]
 
     def placed(self, summary: Summary) -> Summary:

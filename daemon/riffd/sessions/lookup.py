@@ -49,3 +49,11 @@ def folder_spellings(typed: str, cwd: str) -> list[str]:
     """What a client may have recorded for a folder that is gone, or has become a symlink since."""
     folder, name = os.path.split(absolute := os.path.abspath(os.path.join(cwd, os.path.expanduser(typed))))
     return list(dict.fromkeys((os.path.join(os.path.realpath(folder), name), absolute, os.path.realpath(absolute))))
+
+
+def new_folder(typed: str, cwd: str) -> str:
+    """A working directory as a client will name it. It need not exist yet."""
+    folder = os.path.realpath(os.path.join(cwd, os.path.expanduser(typed)))
+    if os.path.exists(folder) and not os.path.isdir(folder):
+        raise RiffdError(f"{folder} is not a folder")
+    return folder

@@ -22,6 +22,7 @@ _BELOW_A_SESSION = re.compile(
     )""",
     re.VERBOSE | re.DOTALL,
 )
+_ANY_OTHER = re.compile(rf"/(?:-|[A-Za-z]--)[^/]*/{UUID}(?=/(?!(?:.*/)?projects/))", re.DOTALL)
 _MEMORY = re.compile(r"(.*/(?:-|[A-Za-z]--)[^/]*|(?!.*\.jsonl$).*?)/memory/(?!(?:.*/)?projects/)", re.DOTALL)
 _BESIDE_PROJECTS = ("file-history", "tasks", "todos", "plans")
 _OF_A_SESSION = re.compile(rf"/(?:(?:file-history|tasks)/({UUID})/[^/]+(?<!\.jsonl)|todos/({UUID})-[^/]+\.json)$")
@@ -66,7 +67,9 @@ def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
 
 def _end_of_session_folder(path: str) -> int | None:
     starts = [position for side in _SIDE_FOLDERS if (position := path.find(side)) >= 0]
-    return match.start() if starts and (match := _BELOW_A_SESSION.search(path, min(starts))) else None
+    if starts and (match := _BELOW_A_SESSION.search(path, min(starts))):
+        return match.start()
+    return match.end() if not path.endswith(".jsonl") and (match := _ANY_OTHER.search(path)) else None
 
 
 def session_served_by(path: str) -> str | Shared | None:

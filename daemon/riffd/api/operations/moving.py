@@ -8,7 +8,7 @@ from riffd.errors import RiffdError
 from riffd.repair.move_plan import MovePlan
 from riffd.service.backlog import Backlog
 from riffd.service.mover import Mover
-from riffd.sessions.lookup import folder_spellings
+from riffd.sessions.lookup import folder_spellings, new_folder
 from riffd.sessions.places import check_name
 from riffd.sessions.scope import Scope
 
@@ -26,11 +26,9 @@ async def move(
 ) -> Moved:
     if not (old and new):
         raise RiffdError("give the project's old folder and its new one")
-    new = os.path.realpath(os.path.join(cwd, os.path.expanduser(new)))
+    new = new_folder(new, cwd)
     if not (spellings := [each for each in folder_spellings(old, cwd) if each != new]):
         raise RiffdError(f"the old folder and the new are the same: {new}")
-    if os.path.exists(new) and not os.path.isdir(new):
-        raise RiffdError(f"{new} is not a folder")
     for folder in (*spellings, new):
         check_name(folder)
         if scope.contains(folder) and not scope.contains(os.path.dirname(scope.home)):
@@ -44,8 +42,6 @@ async def move(
         else:
             old = spellings[0]
         notes = [] if os.path.isdir(new) else [f"{new} does not exist yet."]
-        if any(scope.excludes(t.files[0][0]) and not scope.excludes(t.files[0][1]) for t in plan.transfers):
-            notes.append(f"`exclude` names the old folder. Add {new} to it, or new sessions there will be archived.")
         if dry_run or not plan.transfers:
             return moved_view(None, old, new, plan, dry_run, notes)
         record, done = await mover.move(old, new, plan, None, force=force)

@@ -92,7 +92,10 @@ async def _undo_move(journal: Journal, mover: Mover, backlog: Backlog, move: Mov
             plan.left.append(Left(None, move.new, f"move {move.id} {reason}"))
     view = moved_view(None, move.new, move.old, plan, False, [])
     skipped: list[Refusal] = [*view["skipped"]]
-    return {"repairs": repairs, "skipped": skipped, "exact": True, "moved": view["moved"]}
+    sizes = {transfer.session: transfer.size for transfer in move.transfers}
+    back = ((each.session, each.files[0][1]) for each in plan.transfers if each.session and each.size)
+    is_exact = not skipped and all(os.path.getsize(path) == sizes[session] for session, path in back)
+    return {"repairs": repairs, "skipped": skipped, "exact": is_exact, "moved": view["moved"]}
 
 
 async def repairs_page(known: Known, *, page: int = 1) -> Page:

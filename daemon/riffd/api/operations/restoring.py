@@ -1,6 +1,7 @@
 """Brings one session back from the archive, or many."""
 
 import os
+import shlex
 from collections.abc import Sequence
 
 from riffd.api.results import Refusal, Restored, RestoredMany
@@ -12,7 +13,7 @@ from riffd.service.backlog import Backlog
 from riffd.service.progress import Progress
 from riffd.service.restorer import Restorer
 from riffd.sessions.entry import Entry
-from riffd.sessions.lookup import folder_spellings
+from riffd.sessions.lookup import folder_spellings, new_folder
 
 
 async def restore(
@@ -28,7 +29,7 @@ async def restore(
     dry_run: bool = False,
 ) -> Restored:
     entry = await restorer.upkeep.current_entry(known.path_of(session, cwd))
-    project = restorer.project_here(entry) if to is None else os.path.realpath(os.path.join(cwd, to))
+    project = restorer.project_here(entry) if to is None else new_folder(to, cwd)
     restored = await _restore(known, restorer, Mtimes(known.catalog), entry, project, version, force, dry_run)
     await backlog.wait_for_store()
     return restored
@@ -49,7 +50,7 @@ async def restore_many(
 ) -> RestoredMany:
     """With no `sessions`, all that are missing here. With `project` and `to`, subfolders keep their place."""
     olds = folder_spellings(project, cwd) if project is not None else []
-    new = os.path.realpath(os.path.join(cwd, to)) if to is not None else None
+    new = new_folder(to, cwd) if to is not None else None
     paths = [known.path_of(session, cwd) for session in sessions] or await _missing(known, restorer, backlog, force)
     wanted = []
     for path in dict.fromkeys(paths):
@@ -111,5 +112,9 @@ async def _restore(
         "restored": [path for _, path in plan.files],
         "resume": entry.agent.resume_command(plan.path, project),
         "project": project,
+        "notes": [
+            f"{path} exists and stays; `riffd export {shlex.quote(e.path)}` gives the archived one."
+            for e, path in plan.kept
+        ],
         "dry_run": dry_run,
     }
