@@ -14,7 +14,7 @@ PARTS = {
         *(places.moved_home, places.restoring),
     )
 }
-PROGRAMS = ("pages", "hook", "stream", "exits")
+PROGRAMS = ("pages", "hook", "stream", "exits", "sync")
 """These have options of their own: `python -m benchmarks.pages --help`."""
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

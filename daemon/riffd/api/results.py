@@ -188,6 +188,8 @@ class Located(TypedDict):
 class Erased(Located):
     files: list[str]
     database_updated: bool
+    synced: bool | None
+    """Whether the order for the other machines has reached the server. None while sync is off."""
 
 
 class Prospect(TypedDict, total=False):

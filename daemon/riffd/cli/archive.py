@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from riffd import paths
 from riffd.api.results import Erased, Located, Sessions
 from riffd.cli import completion, output
 from riffd.cli.output import Part, ago, json_option, say, short_path, short_session
@@ -70,7 +71,7 @@ def export(session: str, form: str | None, destination: str | None, version: int
     import shutil
     import tempfile
 
-    from riffd import durable, paths
+    from riffd import durable
 
     if from_database and version is not None:
         raise click.UsageError("--version picks from the archive, so it does not go with --from-database")
@@ -107,6 +108,8 @@ def forget(session: str, yes: bool, lift: bool, as_json: bool) -> int:
     if not yes and sys.stdin.isatty():
         session = output.ask("locate", session=session, cwd=output.working_folder())
         say(f"This erases the archived copies and undo data of {short_path(session)}.", stderr=True)
+        if (paths.data_folder() / "sync" / "key").exists():
+            say(("Sync is on, so your other machines erase theirs too.", "bold yellow"), stderr=True)
         if not os.path.exists(session):
             say(("The transcript is gone, so these are its only copies.", "bold yellow"), stderr=True)
         if not click.confirm("riffd will no longer archive or repair it. Forget it?", err=True):
@@ -124,6 +127,9 @@ def _show_forgotten(result: Erased) -> None:
     )
     if not result["database_updated"]:
         say(("The database is unavailable. Its rows go as soon as it is back.", "yellow"))
+    if (synced := result.get("synced")) is not None:
+        when = "" if synced else ", once this one reaches the server"
+        say(f"Your other machines erase it from their archives too{when}. Their transcripts stay.")
 
 
 def _show_lifted(result: Located) -> None:

@@ -19,6 +19,7 @@ from riffd.sessions.projects import Projects
 from riffd.store import queries
 from riffd.store.database import Database
 from riffd.store.task import StoreTask
+from riffd.sync.task import Sync
 from riffd.transcript.agent import records_in
 from riffd.transcript.markdown import as_markdown
 from riffd.transcript.source import BytesSource, Source, chunks
@@ -84,7 +85,7 @@ async def locate(known: Known, store: StoreTask, *, session: str, cwd: str) -> s
 
 
 async def forget(
-    known: Known, upkeep: Upkeep, store: StoreTask, projects: Projects, *, session: str, cwd: str
+    known: Known, upkeep: Upkeep, store: StoreTask, projects: Projects, sync: Sync, *, session: str, cwd: str
 ) -> Erased:
     if os.path.isdir(path := await locate(known, store, session=session, cwd=cwd)):
         raise RiffdError(f"{path} is a folder; name one session, or use the setting `exclude` for a project")
@@ -92,7 +93,13 @@ async def forget(
     files = list((await upkeep.forget(path)).paths)
     projects.keep_only(known.catalog.sessions())
     store.writer.doubt()
-    return {"path": path, "files": files, "on_disk": os.path.exists(path), "database_updated": await store.flush()}
+    return {
+        "path": path,
+        "files": files,
+        "on_disk": os.path.exists(path),
+        "database_updated": await store.flush(),
+        "synced": await sync.send_last_changes(),
+    }
 
 
 async def lift(journal: Journal, backlog: Backlog, *, session: str, cwd: str) -> Located:
