@@ -127,3 +127,15 @@ def test_sync_costs_nothing_until_init(home):
     assert home.riffd("sync", "status", "--json").json["on"] is False
     assert "sync needs a SurrealDB server" in home.riffd("sync", "init").err
     assert not (home.data / "sync").exists()
+
+
+def test_forget_reaches_the_server_without_a_daemon_and_then_the_other_machines_rows(host):
+    alice, bob = host("alice"), host("bob")
+    pair(alice, bob)
+    alice.talk("1")
+    alice.run_once()
+    bob.run_once()
+    assert alice.riffd("forget", "--json", SESSION).json["synced"] is True
+    bob.run_once()
+    left = "[count(SELECT 1 FROM sync_piece), count(SELECT 1 FROM session), count(SELECT 1 FROM message)]"
+    assert bob.riffd("query", "--json", left).json == [0, 0, 0]
