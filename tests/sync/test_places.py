@@ -5,6 +5,7 @@ import pytest
 from riffd.agents.claude.layout import project_slug
 from riffd.errors import RiffdError
 from riffd.sessions.configured import load_settings
+from tests.builder import line_of, turns
 from tests.sync.machines import SESSION, run
 
 
@@ -39,6 +40,16 @@ async def test_one_sides_mapping_works_in_both_directions_and_for_memory(group, 
     assert files(a) == files(b)
     assert a.path(other).exists()
     assert (a.folder / "memory/MEMORY.md").read_text() == "CHANGED"
+
+
+async def test_a_subagent_without_its_session_and_a_transcript_without_a_folder_are_placed_too(a, b):
+    a.talk("1")
+    a.write(
+        a.folder / "agent-a1.jsonl", bytes(turns(1, session=f"{SESSION[:-1]}7", isSidechain=True, cwd=str(a.project)))
+    )
+    a.write(a.path(f"{SESSION[:-1]}8"), line_of({"type": "summary", "summary": "TITLE", "leafUuid": SESSION}))
+    await run(a, b)
+    assert len(b.sessions) == 3
 
 
 def test_a_mapping_of_relative_folders_is_refused():

@@ -11,7 +11,7 @@ from riffd.sessions.places import conversation_of, is_main, is_shared, original_
 from riffd.sessions.scope import place_in
 from riffd.sync.notes import Address
 from riffd.sync.parts import Parts
-from riffd.transcript.agent import Agent
+from riffd.transcript.agent import Agent, Kind
 
 _SHELF = ".sync-conflict-riffd-"
 
@@ -84,11 +84,14 @@ class Places:
         return sorted(users, key=lambda main: (not main.on_disk, not main.summary.project, -main.modified_at))
 
     def address_of(self, entry: Entry) -> Address | None:
-        """None while no session claims the file, since its project might be an excluded one."""
-        main = entry if entry.is_main else next(iter(self.sessions_of(entry.conversation)), None)
-        if main is None:
+        """None while no session claims a side file, since its project might be an excluded one."""
+        itself = entry if entry.kind is Kind.TRANSCRIPT else None
+        if (main := itself if entry.is_main else next(iter(self.sessions_of(entry.conversation)), itself)) is None:
             return None
-        project = main.summary.project or ""
+        # One that names no working directory has that of the sessions beside it.
+        beside_it = (other for shared in main.uses for other in self.sessions_of(shared))
+        guide = main if main.summary.project else next((other for other in beside_it if other.summary.project), main)
+        project = guide.summary.project or ""
         aliases = (_rebased(project, os.path.realpath(self._expanded(here)), there) for there, here in self._mapped)
         return Address(
             agent=entry.agent.name,
@@ -96,7 +99,7 @@ class Places:
             conversation=entry.conversation,
             folder=self._folder_name(main.path),
             project=project,
-            home=main.home or self._scope.home,
+            home=guide.home or self._scope.home,
             aliases=tuple(filter(None, aliases)),
             is_gone=not entry.on_disk or not (main.on_disk or is_shared(entry.path)),
         )
