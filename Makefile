@@ -31,7 +31,7 @@ clients: $(CLIENTS:%=.clients/%/installed) .clients/sdk/installed
 
 # The store's tests on a real server: the `surreal` on PATH, or else one that is built outside this folder.
 test-server: setup surreal
-	TEST_SURREAL=$(SURREAL) $(BIN)/pytest $(or $(ARGS),tests/store)
+	TEST_SURREAL=$(SURREAL) $(BIN)/pytest $(or $(ARGS),tests/store tests/sync/test_commands.py)
 
 surreal: $(SURREAL)
 
