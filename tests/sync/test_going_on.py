@@ -154,16 +154,24 @@ async def test_only_the_machine_that_wrote_last_repairs_and_the_repair_travels(g
     assert (await b.ask("status"))["issues_open"] == 0
 
 
-async def test_an_undo_travels_and_nobody_repairs_again(a, b):
-    a.talk("1")
-    a.talk("2", is_broken=True)
-    broken = a.path().read_bytes()
-    await run(a, b)
-    await a.ask("undo", repair_id=next(iter(a.service.journal.changes)))
-    await run(a, b, a, b)
-    assert a.path().read_bytes() == broken
-    assert b.path().read_bytes() == broken
-    assert b.copies == []
+@pytest.mark.parametrize("where", ["where it was repaired", "where the repair arrived"])
+async def test_an_undo_travels_and_outlasts_later_turns_on_either_machine(group, b, where):
+    writer = await group.add("writer", mode="observe")
+    writer.talk("1")
+    writer.talk("2", is_broken=True)
+    broken = writer.path().read_bytes()
+    await run(writer, b)
+    await run(await writer.start(mode="auto"), b)
+    undoing = writer if where == "where it was repaired" else b
+    await undoing.ask("undo", repair_id=next(iter(undoing.service.journal.changes)))
+    await undoing.service.worker.work()
+    await run(writer, b, writer)
+    assert writer.path().read_bytes() == b.path().read_bytes() == broken
+    for talker in (b, writer):
+        broken += b"".join(talker.talk(talker.name))
+        await run(talker, writer, b)
+        assert writer.path().read_bytes() == b.path().read_bytes() == broken
+    assert writer.copies + b.copies == []
 
 
 async def test_a_machine_that_never_saw_the_original_of_a_repair_has_it_in_its_archive(group, a):

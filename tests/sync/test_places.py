@@ -92,6 +92,31 @@ async def test_restore_puts_a_waiting_session_in_any_project_and_it_goes_on_sync
     assert b.path().read_bytes().count(b"ASK_") == 3
     assert a.copies + b.copies == []
     assert b.status["waiting_for_project"] == []
+    assert (b.folder / "memory/MEMORY.md").read_text() == "MEMORY"
+
+
+async def test_memory_goes_on_syncing_after_one_side_moved_the_project(a, b):
+    with_side_files(a)
+    await run(a, b)
+    old, a.project = a.project, a.project.rename(a.home.path / "shop")
+    await a.ask("move", old=str(old), new=str(a.project))
+    a.write(a.folder / "memory/MEMORY.md", "CHANGED")
+    b.write(b.folder / "memory/new.md", "NEW")
+    for machine, other in ((a, b), (b, a), (a, b)):
+        hidden = other.project.rename(other.home.path / "out-of-sight")
+        await run(machine)
+        hidden.rename(other.project)
+    assert (b.folder / "memory/MEMORY.md").read_text() == "CHANGED"
+    assert (a.folder / "memory/new.md").read_text() == "NEW"
+    assert files(a) == files(b)
+
+
+async def test_status_without_a_daemon_says_why_a_file_waits_and_leaves_out_the_excluded(a, b):
+    await waiting_on(a, b)
+    await b.start()
+    assert ["is not here" in each["reason"] for each in (await b.ask("sync_status"))["waiting"]] == [True]
+    await b.start(exclude=[str(b.project)])
+    assert (await b.ask("sync_status"))["to_take"] == 0
 
 
 async def test_a_session_that_was_moved_here_goes_on_where_it_is(a, b):

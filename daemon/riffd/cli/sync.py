@@ -144,7 +144,9 @@ def _show_status(status: SyncStatus) -> None:
     diverged: list[list[Part]] = [
         [
             short_session(d["path"]),
-            f" went on at {d['machine']} too; that version is ",
+            " was merged since, so you can delete "
+            if d["is_settled"]
+            else f" went on at {d['machine']} too; that version is ",
             (d["copy_session"] or short_path(d["copy_path"]), "cyan"),
         ]
         for d in status["diverged"]

@@ -74,6 +74,8 @@ class History(Struct, frozen=True, array_like=True):
     """Where the user last went on, if only a client's bookkeeping and unasked repairs have come since."""
     title: int = 0
     """A checksum. To rename a session is to go on in it."""
+    undone: tuple[str, ...] = ()
+    """The keys of its issues whose repair the user has undone, on whichever machine."""
 
     @property
     def last(self) -> Edition:

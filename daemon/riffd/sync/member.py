@@ -24,7 +24,7 @@ from riffd.sync.group import Group
 from riffd.sync.key import Key
 from riffd.sync.notes import Address, Card, Forget, Wanted, Written
 from riffd.sync.parts import Parts
-from riffd.sync.places import Places, key_of
+from riffd.sync.places import Places, Spot, key_of
 from riffd.sync.placing import WaitError
 from riffd.sync.relay import MissingError, Relay
 from riffd.sync.sending import Sender
@@ -131,6 +131,24 @@ class Member:
             self._sender.send_again()
             self.group.server_was_empty = False
         self._sort_arrivals()
+
+    def look_ahead(self) -> None:
+        """Find out what would have to wait, and why, without taking anything."""
+        for key, due in list(self.due.items()):
+            try:
+                if (spot := self._spot_for(key, due)) is None:
+                    del self.due[key]
+                else:
+                    self._taker.check(due.written, spot)
+            except RiffdError as error:
+                due.reason = str(error)
+
+    def _spot_for(self, key: str, due: Due) -> Spot | None:
+        spot = self.places.locate(due.written.address)
+        if spot is None or self.parts.journal.is_forgotten(spot.path):
+            self.excluded.add(key)  # The note stays, since either may be lifted.
+            return None
+        return spot
 
     def _sort_arrivals(self) -> None:
         for key in list(self.group.arrived):
@@ -279,10 +297,7 @@ class Member:
         address, started = due.written.address, time.monotonic()
         subject, due.clears_by_itself = f"sync, taking {address.name}", False
         try:
-            spot = self.places.locate(address)
-            if spot is None or self.parts.journal.is_forgotten(spot.path):
-                self.excluded.add(key)  # The note stays, since either may be lifted.
-            else:
+            if (spot := self._spot_for(key, due)) is not None:
                 if spot.project is None:
                     self._wait_for(address, was_missing=True)
                 waiting = self.state.files.get(key_of(spot.path))
@@ -371,6 +386,8 @@ class Member:
         file, sha256 = self.state.files.get(key_of(entry.path)), entry.versions[-1].sha256
         if file is not None and file.copy_of and sha256 in file.copy_hashes:
             return "it follows a session of another machine; `riffd fix` repairs it here"
+        if file is not None and self._sender.undone_elsewhere(file, entry):
+            return "its repair was undone; `riffd fix` applies it again"
         for history in (file.own, file.taking) if file else ():
             if history and history.machine != self.state.own.machine and history.last.sha256 == sha256:
                 return f"{history.host} wrote it last, and repairs it; `riffd fix` repairs it here"

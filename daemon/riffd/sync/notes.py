@@ -19,6 +19,8 @@ class Address(Struct, frozen=True, omit_defaults=True):
     """Where the sender's `sync.paths` says that other machines have the project."""
     is_gone: bool = False
     """The sender had it only in its archive."""
+    session: str = ""
+    """For a file that sessions share, the conversation of one. It tells the project after either side has moved it."""
 
 
 class Written(Struct, frozen=True, tag="written"):

@@ -1,6 +1,7 @@
 """From a file here to an address that holds anywhere, and from an address back to a path here."""
 
 import os
+from itertools import chain
 from typing import NamedTuple
 
 from riffd.agents import AGENTS, agent_of
@@ -102,6 +103,7 @@ class Places:
             home=guide.home or self._scope.home,
             aliases=tuple(filter(None, aliases)),
             is_gone=not entry.on_disk or not (main.on_disk or is_shared(entry.path)),
+            session=main.conversation if is_of_a_project(entry.path) else "",
         )
 
     def bare_address(self, path: str) -> Address:
@@ -125,7 +127,9 @@ class Places:
         return [each for each in found if each and each.startswith("/") and "\0" not in each]
 
     def project_for(self, address: Address) -> str | None:
-        return next((os.path.realpath(each) for each in self._candidates(address) if os.path.isdir(each)), None)
+        placed = (main.summary.project for main in self.sessions_of(address.session) if main.on_disk)
+        candidates = chain(self._candidates(address), filter(None, placed))
+        return next((os.path.realpath(each) for each in candidates if os.path.isdir(each)), None)
 
     def path_of(self, address: Address) -> str:
         """Raises unless it is a session's file in the agent's folder."""

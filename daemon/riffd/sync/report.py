@@ -121,12 +121,12 @@ def _waiting_for_project(member: "Member") -> list[ProjectView]:
 
 
 def _diverged(member: "Member") -> Iterator[DivergedView]:
-    """Until the user deletes the copy, goes on in it, or settles the conflict on the other machine."""
+    """Until the user deletes the copy, or goes on in it."""
     files = member.state.files
     for file in files.values():
         for copy in (copy for copy in file.copies if copy.name and copy.shown):
             shown = files.get(key_of(beside(file.path, copy.name)))
-            if shown is None or not shown.copy_of or (file.own and file.own.descends_from(copy.history)):
+            if shown is None or not shown.copy_of:
                 continue
             if os.path.lexists(path := shown.path) or shown.is_unplaced:
                 yield {
@@ -135,4 +135,5 @@ def _diverged(member: "Member") -> Iterator[DivergedView]:
                     "machine": copy.history.host,
                     "copy_session": session_id_of(path) if is_main(path) else None,
                     "copy_path": path,
+                    "is_settled": file.own is not None and file.own.descends_from(copy.history),
                 }

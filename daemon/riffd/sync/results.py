@@ -36,6 +36,8 @@ class DivergedView(TypedDict):
     machine: str
     copy_session: str | None
     copy_path: str
+    is_settled: bool
+    """The file has taken the copy's place, which can be deleted."""
 
 
 class SyncStatus(TypedDict):

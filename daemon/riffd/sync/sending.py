@@ -29,6 +29,7 @@ from riffd.transcript.source import lines
 _BATCH_BYTES = 4 << 20
 _MAX_BOOKKEEPING_BYTES = 1 << 20
 _IDLE_HISTORIES_KEPT = 4
+_MAX_UNDONE = 32
 
 
 def _title_of(entry: Entry) -> int:
@@ -192,6 +193,7 @@ class Sender:
         *,
         is_idle: bool = False,
     ) -> None:
+        undone = self.undone_elsewhere(file, entry) | self._parts.journal.undone_issues([entry.key])
         file.own = own = History(
             editions[-MAX_EDITIONS:],
             self._state.own.machine,
@@ -201,12 +203,23 @@ class Sender:
             entry.kind is not Kind.TRANSCRIPT or version.messages > 0,
             file.own.last_said if is_idle and file.own else None,
             _title_of(entry),
+            tuple(issue.key for issue in entry.issues if issue.key in undone)[:_MAX_UNDONE],
         )
         abandoned = [earlier for earlier in file.written if not own.descends_from(earlier)]
         surplus = [earlier for earlier in abandoned if own.has_all_said_in(earlier)][:-_IDLE_HISTORIES_KEPT]
         file.written = [*(earlier for earlier in abandoned if earlier not in surplus), own]
         file.own_end = own.last.runs[-1]
         self._queue(file, [Upload(own.last, sent, own.last.size)])
+
+    def undone_elsewhere(self, file: File, entry: Entry) -> set[str]:
+        """The keys of its issues whose repair was undone, though this machine's journal does not name them."""
+        journal, keys = self._parts.journal, {issue.key for issue in entry.issues}
+        if file.own is None:
+            return set()
+        last = next(reversed(journal.of(entry.key)), None)
+        if last and last.undoes and "sync" in last.rules and last.before.sha256 == file.own.last.sha256:
+            return keys  # The repair was another machine's, and came whole.
+        return keys.intersection(file.own.undone) - journal.undone_issues([entry.key])
 
     def _queue(self, file: File, uploads: Iterable[Upload]) -> None:
         file.uploads = list(dict.fromkeys([*file.uploads, *uploads]))

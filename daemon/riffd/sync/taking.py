@@ -27,6 +27,11 @@ class NoProjectError(RiffdError):
     pass
 
 
+def _require_project(address: Address, spot: Spot) -> None:
+    if spot.project is None and is_of_a_project(spot.path):
+        raise NoProjectError(f"its project {address.project} is not here; make the folder, or map it in `sync.paths`")
+
+
 class Taker:
     def __init__(
         self, parts: Parts, state: State, group: Group, places: Places, contents: Contents, sender: Sender
@@ -39,8 +44,7 @@ class Taker:
 
     async def take(self, written: Written, spot: Spot) -> None:
         """It may be cut short anywhere, and run again."""
-        if spot.project is None and is_of_a_project(spot.path):
-            raise NoProjectError(f"its project {written.address.project} is not on this machine")
+        _require_project(written.address, spot)
         file = await self._file_at(spot.path, written.address)
         if file.is_unplaced:
             file.address = written.address
@@ -51,6 +55,11 @@ class Taker:
             await self.placer.place(file)
         for history in written.histories:  # While this fails the note stays due, though the file is up to date.
             await self._shelves.keep_lacking(file, history)
+
+    def check(self, written: Written, spot: Spot) -> None:
+        """Raises what is known to hold it up."""
+        _require_project(written.address, spot)
+        self.placer.check_writable(self._places.entry_like(spot.path))
 
     async def hold(self, written: Written, spot: Spot) -> None:
         """Only into the archive."""

@@ -182,6 +182,7 @@ class Sync:
         async with self._lock:
             with self._reporting():
                 await self.member.hear()
+                self.member.look_ahead()
 
     async def init(self) -> "Key":
         from riffd.sync.key import Key
