@@ -125,6 +125,12 @@ class Sync:
             if self.parts.problems.clear(_SUBJECT):
                 logger.info("sync goes on")
 
+    @property
+    def _poll_seconds(self) -> float:
+        """Asking is most of what an idle machine spends, and news is likelier while a client runs elsewhere."""
+        expects_news = self._member is not None and any(peer.card.open for peer in self._member.state.peers.values())
+        return self.parts.settings.sync.poll_seconds * (1 if expects_news else 2)
+
     async def run(self) -> None:
         retry_seconds = _GATHER_SECONDS
         while True:
@@ -143,7 +149,7 @@ class Sync:
                 await anyio.sleep(retry_seconds)
             elif not is_busy:
                 started = time.monotonic()
-                await self._events.wait(seconds := self.parts.settings.sync.poll_seconds)
+                await self._events.wait(seconds := self._poll_seconds)
                 if time.monotonic() - started < seconds:
                     await anyio.sleep(_GATHER_SECONDS)
 
