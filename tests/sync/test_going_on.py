@@ -95,6 +95,19 @@ async def test_a_rewritten_side_file_is_replaced_and_stays_in_the_archive(a, b):
     assert b.service.journal.changes == {}
 
 
+async def test_new_memory_under_the_name_of_a_deleted_file_arrives(a, b):
+    a.talk("1")
+    a.write(a.folder / "memory/todo.md", "OLD")
+    await run(a, b)
+    for machine in (a, b):
+        (machine.folder / "memory/todo.md").unlink()
+    await run(a, b, a)
+    assert not (a.folder / "memory/todo.md").exists()
+    b.write(b.folder / "memory/todo.md", "NEW")
+    await run(b, a)
+    assert (a.folder / "memory/todo.md").read_text() == "NEW"
+
+
 async def test_an_open_session_is_not_written_until_its_client_has_gone(a, b):
     a.talk("1")
     await run(a, b)

@@ -128,7 +128,6 @@ async def test_the_old_key_opens_nothing_that_is_left(group, a):
     await run(a)
     old = a.service.sync.key().group
     await a.ask("sync_rekey")
-    await run(a)
     rows = await group.engine.snapshot()
     assert [table for table in rows for row in rows[table] if old in str(row["id"])] == ["sync_card"]
     assert len(rows["sync_piece"]) == 1

@@ -117,6 +117,7 @@ async def test_status_without_a_daemon_says_why_a_file_waits_and_leaves_out_the_
     assert ["is not here" in each["reason"] for each in (await b.ask("sync_status"))["waiting"]] == [True]
     await b.start(exclude=[str(b.project)])
     assert (await b.ask("sync_status"))["to_take"] == 0
+    assert b.status["waiting_for_project"] == []
 
 
 async def test_a_session_that_was_moved_here_goes_on_where_it_is(a, b):

@@ -141,10 +141,16 @@ class Places:
         folder = (agent.project_folder_for(project) if project else None) or address.folder
         return self._checked(agent, address.name, self._scope.watched_for(agent), folder)
 
+    def excludes(self, address: Address) -> bool:
+        """Under any of the paths that its project may have here."""
+        folders = filter(None, (*self._candidates(address), self.project_for(address)))
+        agents = [agent for agent in AGENTS if agent.name == address.agent and self._scope.has_exclusions]
+        return any(self._scope.excludes_project(agent, folder) for folder in folders for agent in agents)
+
     def locate(self, address: Address) -> Spot | None:
         """None if its project is excluded here."""
         agent, project = agent_of(path := self.path_of(address)), self.project_for(address)
-        if any(self._scope.excludes_project(agent, each) for each in (*self._candidates(address), project) if each):
+        if self.excludes(address):
             return None
         may_place = project is not None
         if not (is_main(path) or is_shared(path)) and (mains := self.sessions_of(conversation_of(path))):

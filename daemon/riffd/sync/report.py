@@ -15,6 +15,7 @@ from riffd.transcript.times import format_time, time_at
 
 if TYPE_CHECKING:
     from riffd.sync.member import Member
+    from riffd.sync.notes import Address
     from riffd.sync.state import Peer
 
 # A machine writes its card every minute, so one that is silent for longer may be off.
@@ -112,12 +113,13 @@ def _waiting(member: "Member") -> Iterator[WaitingView]:
 
 def _waiting_for_project(member: "Member") -> list[ProjectView]:
     projects: dict[str, ProjectView] = {}
+    addresses: dict[str, Address] = {}
     for file in member.state.files.values():
         if file.is_unplaced and file.own and not file.address.is_gone and is_main(file.path):
-            project = file.address.project
+            addresses[project := file.address.project] = file.address
             view = projects.setdefault(project, {"project": project, "machine": file.own.host, "sessions": []})
             view["sessions"].append(session_id_of(file.path))
-    return [view for _, view in sorted(projects.items())]
+    return [view for project, view in sorted(projects.items()) if not member.places.excludes(addresses[project])]
 
 
 def _diverged(member: "Member") -> Iterator[DivergedView]:

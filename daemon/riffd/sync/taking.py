@@ -113,6 +113,9 @@ class Taker:
         is_on_disk = entry is not None and entry.on_disk
         if not (entry and entry.current and entry.current.sha256 == history.last.sha256):
             self.placer.check_writable(entry)
+        if entry is not None and not is_on_disk and entry.kind is Kind.SIDE_FILE and spot.may_place:
+            # The agent uses a name again, so new content under that of a deleted file undoes no deletion.
+            file.is_unplaced |= all(version.sha256 != history.last.sha256 for version in entry.versions)
         async with self._contents.open(file, history.last) as source:
             file.taking = history
             self._state.save(file)

@@ -244,6 +244,8 @@ class Sync:
             await member.take_over_all_notes()
             await member.close_group()
             await self._enter(key := Key.new())
+            with self._reporting():
+                await self._catch_up()
         return key
 
     async def leave(self) -> bool:
