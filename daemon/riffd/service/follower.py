@@ -79,6 +79,7 @@ class Follower:
         self.awaiting_clients = {entry.path for entry in self._catalog.entries.values() if entry.awaits_client}
         self._checks_due: dict[str, float] = {}
         """When each file whose last check was quick, or was put off, gets every rule."""
+        self.on_first_read: Callable[[Entry, Checker, OpenFile], None] = lambda *_: None
         self.bytes_read = 0
         self.latency = Latency()
 
@@ -148,7 +149,8 @@ class Follower:
         if entry.kind is Kind.TRANSCRIPT:
             self._keep(path, state, file)
         entry.edges_only, entry.mode = state.has_grown, stat.S_IMODE(file.status.st_mode)
-        return self._save(entry, file.stamp, was_rewritten=0 < last_number < entry.last_number)
+        self._save(entry, file.stamp, was_rewritten=0 < last_number < entry.last_number)
+        return None if last_number else self.on_first_read(entry, state.checker, file)
 
     def _summarise(self, entry: Entry, checker: Checker, file: OpenFile) -> None:
         project, entry.summary = entry.summary.project, entry.placed(checker.summarise(file))

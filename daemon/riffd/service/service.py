@@ -96,6 +96,7 @@ class Service:
         analyses = (RereadRows(rows, reads), DuplicateRows(rows, journal, ledger, duplicates), PromptIndex(rows))
         projection = Projection(catalog, journal, rows, settings.database.message_days, analyses)
         self.store = StoreTask(StoreWriter(database, projection, data.path, problems.report), bus, problems)
+        self.follower.on_first_read = self.store.writer.note_first_read
         self.verdicts = HookVerdicts(settings.reads, catalog, scope, rows, database)
         self.detection = Detection(catalog, bus, self.store, (reads, duplicates))
         self.backlog = Backlog(is_daemon, scheduler, self.worker, self.detection, self.store)

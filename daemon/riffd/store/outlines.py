@@ -10,21 +10,23 @@ from codecs import BOM_UTF8
 from anyio import to_thread
 from msgspec.structs import replace
 
+from riffd.bounded import put
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.store.batch import Batch, Row
 from riffd.store.projection import Progress
 from riffd.store.rows import Rows
 from riffd.store.rpc import record_id
-from riffd.transcript.agent import Inspector, records_in
+from riffd.transcript.agent import Checker, Inspector, records_in
 from riffd.transcript.outline import Outline, Place
-from riffd.transcript.source import BytesSource
+from riffd.transcript.source import BytesSource, Source
 
 _SMALL_BYTES = 256 << 10
 """Up to this size an outline is too quick to be worth a thread, or a wait."""
 _WAIT_SECONDS_PER_BYTE = 1 / (1 << 20)
 # Following a conversation reads backwards too, which a compressed version does slowly.
 _IN_MEMORY_BYTES = 16 << 20
+_KEPT_READY = 5000
 
 
 class Outlines:
@@ -33,6 +35,13 @@ class Outlines:
         self._rows = rows
         self._not_before: dict[str, float] = {}
         self._put_off: set[str] = set()
+        self._ready: dict[tuple[str, str], Row] = {}
+
+    def prepare(self, entry: Entry, checker: Checker, source: Source) -> None:
+        """From the follower's reading of what it has just archived, which spares a first sync another."""
+        if source.size <= _IN_MEMORY_BYTES and not checker.is_open_ended:
+            facts = _facts(entry, checker.outline(source), source.size)
+            put(self._ready, (entry.key, entry.versions[-1].sha256), facts, _KEPT_READY)
 
     def take_due(self) -> list[str]:
         """The entries whose outline was put off, and has waited long enough."""
@@ -54,7 +63,9 @@ class Outlines:
             return progress
         key, size = self._rows.session_key(entry.key), entry.versions[-1].size
         read = self._outline if progress.has_messages else self._start
-        facts = await to_thread.run_sync(read, entry) if size > _SMALL_BYTES else read(entry)
+        facts = self._ready.pop((entry.key, entry.versions[-1].sha256), None)
+        if facts is None or not progress.has_messages:
+            facts = await to_thread.run_sync(read, entry) if size > _SMALL_BYTES else read(entry)
         row = {"id": record_id("outline", [key, 0]), "session": record_id("session", key), **facts}
         if progress.outlined is None:
             batch.insert("outline", row)
@@ -69,16 +80,19 @@ class Outlines:
         with self._catalog.open(entry, entry.versions[-1]) as stored:
             source = BytesSource(stored.read(0, stored.size)) if stored.size <= _IN_MEMORY_BYTES else stored
             (checker := Inspector(entry.agent, ()).read(source)).finish()
-            outline = checker.outline(source)
-        # A fork is a copy from the first message on, or from the last compaction.
-        starts = [place for n, place in enumerate(outline.places) if not n or place.role not in ("user", "assistant")]
-        return {"size": source.size, "runs": _runs(outline), "starts": _ids(entry, [each.uuid for each in starts])}
+            return _facts(entry, checker.outline(source), source.size)
 
     def _start(self, entry: Entry) -> Row:
         """A session without message rows is not worth a whole reading."""
         with self._catalog.open(entry, entry.versions[-1]) as stored:
             first = next((record for _, record in records_in(entry.agent, stored) if record.is_message), None)
         return {"starts": _ids(entry, [first.uuid] if first else [])}
+
+
+def _facts(entry: Entry, outline: Outline, size: int) -> Row:
+    # A fork is a copy from the first message on, or from the last compaction.
+    starts = [place for n, place in enumerate(outline.places) if not n or place.role not in ("user", "assistant")]
+    return {"size": size, "runs": _runs(outline), "starts": _ids(entry, [each.uuid for each in starts])}
 
 
 def _ids(entry: Entry, uuids: list[str]) -> list[str]:

@@ -22,7 +22,8 @@ from riffd.store.outlines import Outlines
 from riffd.store.projection import Progress, Projection, as_progress
 from riffd.store.remaking import Remaker
 from riffd.store.rpc import DatabaseError, plain
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import Checker, Kind
+from riffd.transcript.source import Source
 
 
 class StoreWriter:
@@ -46,6 +47,10 @@ class StoreWriter:
 
     def note_behind(self, keys: Iterable[str]) -> None:
         self.behind.update(dict.fromkeys(keys))
+
+    def note_first_read(self, entry: Entry, checker: Checker, source: Source) -> None:
+        if entry.is_session and self.projection.is_recent(entry):
+            self._outlines.prepare(entry, checker, source)
 
     def note_due_outlines(self) -> None:
         self.note_behind(self._outlines.take_due())
