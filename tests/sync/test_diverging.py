@@ -93,6 +93,21 @@ async def test_a_copy_that_is_repaired_before_it_is_first_sent_travels_with_its_
     assert broken in a.archived()
 
 
+async def test_what_both_sides_deleted_before_they_heard_of_each_other_stays_in_the_archive(a, b):
+    a.talk("base")
+    await run(a, b)
+    for machine in (a, b):
+        machine.talk(machine.name)
+    await run(b)
+    await a.service.backlog.read_everything()
+    for machine in (a, b):
+        machine.path().unlink()
+    await run(a, b)
+    await run(await b.start())
+    assert b.sessions == []
+    assert b"ASK_a" in b.archived()
+
+
 async def test_a_deleted_copy_stays_deleted(a, b):
     await diverge(a, b)
     b.copies[0].unlink()

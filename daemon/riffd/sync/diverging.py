@@ -92,6 +92,7 @@ class Divergences:
             spot = Spot(path, own.summary.project, True)
         else:
             spot = spot._replace(path=beside(spot.path, copy.name) if spot.may_place else shown.path)
+            shown.address = replace(shown.address, is_gone=spot.project is not None and not spot.may_place)
         async with AsyncExitStack() as stack:
             source = await stack.enter_async_context(self._contents.open(file, copy.history.last))
             if is_main(path):
