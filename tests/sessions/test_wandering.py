@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import uuid
 from itertools import count
 
 import pytest
@@ -22,6 +23,7 @@ class Wandering:
         self.root, self.random, self.monkeypatch, self.names = root, random.Random(seed), monkeypatch, count()
         self.daemon, self.left_behind = None, []
         self.live_in(root / "home")
+        monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=self.random.getrandbits(128), version=4))
         paths = [session_in(self.home, "/app", make) for make in (turns, broken_chain, broken_chain, turns)]
         self.healthy, self.repaired, self.undone, self.forgotten = self.sessions = [path.stem for path in paths]
         self.damaged = {path.stem: path.read_bytes() for path in paths}
@@ -151,8 +153,10 @@ class Wandering:
     def has_seen_the_files(self):
         sessions = self.ask("sessions")["sessions"]
         known = {path for each in sessions for path in (each["path"], *each["copies"])}
-        is_current = all(each["on_disk"] == os.path.exists(each["path"]) for each in sessions)
         on_disk = {str(path) for path in self.copies() if path.stem != self.forgotten}
+        # One that is only where the home used to be may be shown either way.
+        here = [each for each in sessions if each["path"] in on_disk or not os.path.exists(each["path"])]
+        is_current = all(each["on_disk"] == (each["path"] in on_disk) for each in here)
         return is_current and on_disk <= known and not self.daemon.status()["backlog_bytes"]
 
     def check(self):

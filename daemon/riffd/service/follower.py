@@ -194,7 +194,8 @@ class Follower:
         """Without `sync`, a power cut may lose this, and the move is then recognised again."""
         self.drop(entry.path)
         self._catalog.move(entry, path)
-        entry.is_named, entry.checked_with = self._scope.is_named(path), ""
+        entry.is_named = self._scope.is_named(path) if self._scope.contains(path) else entry.is_named
+        entry.checked_with = ""
         self._catalog.save(entry, sync=sync)
         self._bus.publish(EntryChanged(entry.key))
 

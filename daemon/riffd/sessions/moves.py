@@ -56,13 +56,12 @@ class Moves:
         """The entries whose watched folder has moved, each with its path now. It reads no file if none has."""
         resolve = cache(os.path.realpath)
         for entry in list(self._catalog.entries.values()):
-            is_inside = self._scope.contains(entry.path)
-            if is_inside and not any(is_below(entry.path, link) for link in self._scope.links):
+            if self._scope.contains(entry.path) and not any(is_below(entry.path, link) for link in self._scope.links):
                 continue
             folder, name = os.path.split(entry.path)
             if (path := os.path.join(resolve(folder), name)) != entry.path:
                 yield entry, path
-            elif not is_inside and (found := next(self._in_the_same_place(entry), None)) is not None:
+            if not self._scope.contains(path) and (found := next(self._in_the_same_place(entry), None)) is not None:
                 yield entry, found
 
     def _in_the_same_place(self, entry: Entry) -> Iterator[str]:

@@ -63,7 +63,8 @@ class Projects:
             with suppress(OSError, ValueError):
                 self._fingerprints[project] = _Fingerprint.of(project)
         if self._fingerprints != before:
-            self._save()
+            with suppress(OSError):  # A full disk is to stop nothing for the sake of a hint.
+                self._save()
 
     def keep_only(self, entries: Iterable[Entry]) -> None:
         projects = {entry.summary.project for entry in entries}
