@@ -21,6 +21,7 @@ class Copies:
         self._catalog = catalog
         self._scope = scope
         self._answers: dict[tuple[str, str], bool] = {}
+        self._related: dict[object, dict[str, list[str]]] = {}
 
     def holds(self, entry: Entry, wanted: Version) -> bool:
         """Whether one of the entry's versions starts with these bytes."""
@@ -44,16 +45,30 @@ class Copies:
 
     def listed(self) -> list[Entry]:
         """Every session once. Copies that went different ways are different conversations by now."""
-        return [entry for entry in self._catalog.sessions() if self._stands_for(entry) is entry]
+        sessions, leads = self._catalog.sessions(), dict[str, Entry]()
+        for entry in sessions:
+            if entry.key not in leads:
+                leads |= self._leads(entry)
+        return [entry for entry in sessions if leads.get(entry.key, entry) is entry]
 
     def folded_into(self, entry: Entry) -> list[Entry]:
-        return [each for each in self._catalog.copies_of(entry) if each is not entry is self._stands_for(each)]
+        leads = self._leads(entry)
+        return [each for each in self._catalog.copies_of(entry) if each is not entry is leads.get(each.key)]
 
-    def _stands_for(self, entry: Entry) -> Entry:
-        if len(copies := self._catalog.copies_of(entry)) == 1:
-            return entry
-        ranked = sorted((copy for copy in copies if copy.is_session), key=lambda e: self._rank(e.path), reverse=True)
-        return next((copy for copy in ranked if copy is entry or self.are_versions(entry, copy)), entry)
+    def _leads(self, entry: Entry) -> dict[str, Entry]:
+        """The copy that stands for each copy of a session. Which are versions of each other is worked out once."""
+        copies = {copy.key: copy for copy in self._catalog.copies_of(entry) if copy.is_session}
+        if len(copies) < 2:
+            return copies
+        state = tuple((key, copy.versions[-1].sha256, len(copy.versions)) for key, copy in copies.items())
+        if (related := self._related.get(state)) is None:
+            related = {a: [b for b in copies if a != b and self.are_versions(copies[a], copies[b])] for a in copies}
+            put(self._related, state, related, _ANSWERS_KEPT)
+        return copies | {
+            key: max((copies[each] for each in (key, *others)), key=lambda copy: self._rank(copy.path))
+            for key, others in related.items()
+            if others
+        }
 
     def _rank(self, path: str) -> tuple[bool, bool, int, float, str]:
         """What the client can resume comes first, then the fullest, then the newest."""
