@@ -3,6 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 CLIENTS := 2.0.35 2.1.50 2.1.358
+OTHER_CLIENTS := codex-0.177.3 pi-0.73.1 pi-1.10.0 gemini-0.72.0 node22 sdk
 SURREAL_BUILD ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/riffd-surreal
 SURREAL ?= $(or $(shell command -v surreal),$(SURREAL_BUILD)/debug/surreal)
 
@@ -14,19 +15,28 @@ run: setup
 test: setup
 	$(BIN)/pytest -n auto $(ARGS)
 
-# Real clients, in a network namespace that has only loopback. Needs Linux, Node.js and iproute2.
+# Real clients, in a network namespace that has only loopback. Needs Linux, Node.js, micromamba and iproute2.
+# SAMPLE=1 runs only what CI does.
 test-clients: setup clients
-	$(BIN)/python -m tests.resume_kit.isolate $(BIN)/pytest -n auto -m client $(ARGS)
+	$(BIN)/python -m tests.resume_kit.isolate $(BIN)/pytest -n auto -m 'client$(if $(SAMPLE), and not exhaustive)' $(ARGS)
 
-clients: $(CLIENTS:%=.clients/%/installed) .clients/sdk/installed
+clients: $(CLIENTS:%=.clients/%/installed) $(OTHER_CLIENTS:%=.clients/%/installed)
 
+PACKAGES = @anthropic-ai/claude-code@$*
+.clients/codex-%: PACKAGES = @openai/codex@$(*:codex-%=%)
+.clients/gemini-%: PACKAGES = @google/gemini-cli@$(*:gemini-%=%)
+.clients/pi-0.%: PACKAGES = @mariozechner/pi-coding-agent@$(*:pi-%=%)
+.clients/pi-1.%: PACKAGES = @earendil-works/pi-coding-agent@$(*:pi-%=%)
 # SurrealDB's JavaScript SDK, for `riffd serve`. Node.js 20 has no WebSocket of its own.
-.clients/sdk/installed:
-	npm install --prefix $(@D) --ignore-scripts --save-exact surrealdb@2.2.2 ws@8.23.4
-	touch $@
+.clients/sdk/installed: PACKAGES = surrealdb@2.2.2 ws@8.23.4
 
 .clients/%/installed:
-	npm install --prefix $(@D) --ignore-scripts @anthropic-ai/claude-code@$*
+	npm install --prefix $(@D) --ignore-scripts --save-exact $(PACKAGES)
+	touch $@
+
+# pi 1 needs it. To use a Node.js 22 of your own, link it to .clients/node22/bin/node and touch this file.
+.clients/node22/installed:
+	micromamba create --yes --quiet --prefix $(abspath $(@D)) --override-channels --channel conda-forge nodejs=22
 	touch $@
 
 # The store's tests on a real server: the `surreal` on PATH, or else one that is built outside this folder.
