@@ -16,7 +16,7 @@ RULES_PAGE = ROOT / "docs" / "rules.md"
 
 
 def path_of(agent, rule, suffix):
-    return FIXTURES / "rules" / agent / f"{rule.replace('-', '_')}{suffix}"
+    return FIXTURES / "rules" / agent / f"{rule.removeprefix(f'{agent}-').replace('-', '_')}{suffix}"
 
 
 def fixture_of(agent, rule):

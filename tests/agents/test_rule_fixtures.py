@@ -7,6 +7,7 @@ import pytest
 from riffd.transcript.agent import records_in
 from riffd.transcript.source import BytesSource
 from tests.acting import fix, undo
+from tests.agents.subjects import SUBJECTS
 from tests.judging import unreadable_after
 from tests.rule_fixtures import CASES, fixture_of, inspector_for, issues_of, path_of, repaired, snapshot_of
 
@@ -46,7 +47,8 @@ def test_its_fix_leaves_no_issue_keeps_the_content_and_is_final(agent, rule):
     assert fixed(agent, rule, result) == result
     assert title_of(agent, rule, result) == title_of(agent, rule, data)
     if issues_of(agent, rule, data)[0].fix == "safe":
-        assert not unreadable_after(data, result), "a safe fix lost content"
+        lost = SUBJECTS[agent.name].lost(data, result) if agent.name in SUBJECTS else unreadable_after(data, result)
+        assert not lost, "a safe fix lost content"
 
 
 @each_rule(lambda rule: not path_of("claude", rule.name, ".archived.jsonl").exists())
@@ -59,8 +61,12 @@ def test_any_split_of_the_bytes_gives_the_same_issue(agent, rule):
 
 @each_rule(lambda rule: rule.fix)
 async def test_undo_gives_back_every_byte(home, start_service, agent, rule):
-    (path := agent.folders()[0] / "project" / "session.jsonl").parent.mkdir(parents=True)
-    path.write_bytes(data := fixture_of(agent.name, rule.name))
+    data = fixture_of(agent.name, rule.name)
+    if agent.name in SUBJECTS:
+        path = SUBJECTS[agent.name].place(home.path, data)
+    else:
+        (path := agent.folders()[0] / "project" / "session.jsonl").parent.mkdir(parents=True)
+        path.write_bytes(data)
     (repair,) = (await fix(service := await start_service(), path, unsafe=True, duplicates=rule.on_request))["repairs"]
     assert path.read_bytes() == fixed(agent, rule, data)
     await undo(service, repair["id"])

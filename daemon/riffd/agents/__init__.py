@@ -19,7 +19,7 @@ def agent_hooks() -> Hooks:
 
 
 def all_rules() -> list[Rule]:
-    return sorted((rule for agent in AGENTS for rule in agent.rules if not rule.on_request), key=lambda r: r.name)
+    return sorted({rule for agent in AGENTS for rule in agent.rules if not rule.on_request}, key=lambda r: r.name)
 
 
 class RuleBook(NamedTuple):

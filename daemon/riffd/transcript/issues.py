@@ -120,11 +120,10 @@ class Rule:
         return self.documentation.partition("\n")[0]
 
 
-def rules_in(package: ModuleType) -> tuple[Rule, ...]:
+def rules_in(*packages: ModuleType) -> tuple[Rule, ...]:
     """The `RULE` of each module, in the order of fixing. Names that start with an underscore are shared code."""
-    names = (module.name for module in iter_modules(package.__path__) if not module.name.startswith("_"))
-    rules = (import_module(f"{package.__name__}.{name}").RULE for name in names)
-    return tuple(sorted(rules, key=lambda rule: (rule.order, rule.name)))
+    names = (f"{p.__name__}.{m.name}" for p in packages for m in iter_modules(p.__path__) if not m.name.startswith("_"))
+    return tuple(sorted((import_module(name).RULE for name in names), key=lambda rule: (rule.order, rule.name)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from riffd.agents.claude.checker import ClaudeChecker
 from riffd.agents.claude.clients import Registry
 from riffd.agents.claude.hooks import ClaudeHooks
 from riffd.paths import was_removed
+from riffd.transcript import rules as common_rules
 from riffd.transcript.agent import Agent, Checker, FindClient
 from riffd.transcript.issues import Rule, rules_in
 from riffd.transcript.lookups import Lookup
@@ -17,7 +18,7 @@ from riffd.transcript.records import Call
 
 class Claude(Agent):
     name, title = "claude", "Claude Code"
-    rules = rules_in(rules)
+    rules = rules_in(rules, common_rules)
     hooks = ClaudeHooks()
 
     kind_of = staticmethod(layout.kind_of)

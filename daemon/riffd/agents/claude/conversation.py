@@ -18,6 +18,7 @@ from riffd.agents.claude.refusals import Refusal, final_refusal
 from riffd.agents.claude.session import Session
 from riffd.agents.claude.siblings import with_siblings
 from riffd.agents.claude.summary import title_from
+from riffd.transcript.rules import Extent
 from riffd.transcript.source import Source
 from riffd.transcript.summary import NO_PAST, Past
 from riffd.transcript.values import Json, JsonPath
@@ -44,6 +45,13 @@ class Conversation:
         self.left_behind = self._count_left_behind()
         """How many records of the chain the user has carried on without, or may have withdrawn. They are not judged."""
         self.nodes, self.beside = with_siblings(self.graph, self.chain[self.left_behind :])
+
+    @property
+    def extent(self) -> Extent:
+        session = self.session
+        past_limits = [(bad.line, bad.flaw) for bad in session.bad_lines if bad.is_past_limits]
+        names_a_message = session.leaf_hint is not None and not session.nodes and not self.live
+        return Extent(session.messages, self.past, past_limits, names_a_message)
 
     def read(self, node: Node) -> Json:
         if self._last_read is None or self._last_read[0] is not node:

@@ -11,7 +11,6 @@ from riffd.transcript.records import NO_MODEL
 from riffd.transcript.values import Json, parse
 
 # Node.js cannot hold a longer string, so no client reads a longer line either.
-MAX_LINE_BYTES: Final = 512 << 20
 # Every supported Python parses at least this deep. Whatever it fails to parse beyond is reported.
 MAX_NESTING: Final = 500
 

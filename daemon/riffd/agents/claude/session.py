@@ -12,6 +12,8 @@ from riffd.agents.claude import decoding
 from riffd.agents.claude.decoding import Header, Node, looks_like_record
 from riffd.agents.claude.fast_path import FastPath
 from riffd.agents.claude.joining import OpenRecord
+from riffd.transcript import linewise
+from riffd.transcript.linewise import LineReader
 from riffd.transcript.salvage import Piece, salvage
 from riffd.transcript.values import Json, has_lone_surrogate, parse
 
@@ -39,10 +41,9 @@ class BadLine:
         return self.flaw in (Flaw.TOO_LONG, Flaw.TOO_DEEP)
 
 
-class Session:
-    """Feeding costs the size of what is fed, and any split of the same bytes gives the same state."""
-
+class Session(LineReader):
     def __init__(self) -> None:
+        super().__init__()
         self.nodes: dict[str, Node] = {}
         self.replaced: list[tuple[Node, Node]] = []
         """Each record that a later line with the same uuid replaced, and that later one."""
@@ -63,11 +64,6 @@ class Session:
         self.strays = 0
         """How many objects are of no kind that the client is known to write."""
         self.fast_path = FastPath()
-        self.size = 0
-        self.lines = 0
-        self.ended_mid_line = False
-        self._line_start = 0
-        self._partial: list[bytes] = []
         self._open: OpenRecord | None = None
         self._decode: Callable[[bytes | memoryview], Header] = decoding.decode_header
 
@@ -76,49 +72,14 @@ class Session:
         return 0 < self.messages == self.sidechain_messages
 
     @property
-    def has_partial_line(self) -> bool:
-        return self._line_start < self.size
-
-    @property
     def has_line_past_limits(self) -> bool:
         return any(bad.is_past_limits for bad in self.bad_lines)
 
-    def feed(self, data: bytes) -> None:
-        base, view, position = self.size, memoryview(data), 0
-        self.size += len(data)
-        if self._line_start < base and (position := data.find(b"\n") + 1):
-            self._partial.append(data[: position - 1])
-            self._take_partial(base + position - 1)
-        while end := data.find(b"\n", position) + 1:
-            self._take_line(view[position : end - 1], base + position)
-            position = end
-        if position:
-            self._line_start = base + position
-        if self.size - self._line_start > decoding.MAX_LINE_BYTES:
-            self._partial.clear()
-        elif position < len(data):
-            self._partial.append(data[position:])
+    def skip_line(self, offset: int, size: int) -> None:
+        self._set_open(None)
+        self._reject(BadLine(self.lines, offset, size, Flaw.TOO_LONG))
 
-    def finish(self) -> None:
-        """The writer has gone, so a partial last line is all there will be. If there was one, feed no more."""
-        if self.has_partial_line:
-            self._take_partial(self.size)
-            self._line_start = self.size
-            self.ended_mid_line = True
-
-    def _take_partial(self, end: int) -> None:
-        if end - self._line_start > decoding.MAX_LINE_BYTES:
-            self.lines += 1
-            self._partial.clear()
-            self._set_open(None)
-            self._reject(BadLine(self.lines, self._line_start, end - self._line_start, Flaw.TOO_LONG))
-        else:
-            line = b"".join(self._partial)
-            self._partial.clear()
-            self._take_line(line, self._line_start)
-
-    def _take_line(self, raw: bytes | memoryview, offset: int) -> None:
-        self.lines += 1
+    def take_line(self, raw: bytes | memoryview, offset: int) -> None:
         try:
             record = self._decode(raw)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -161,7 +122,7 @@ class Session:
     def _join(self, opened: OpenRecord, raw: bytes) -> bool:
         """Add the line to the open record, and take that if it is now whole."""
         opened.add(raw)
-        is_too_long = opened.size > decoding.MAX_LINE_BYTES
+        is_too_long = opened.size > linewise.MAX_LINE_BYTES
         if is_too_long or opened.is_closed:
             self._set_open(None)
         if is_too_long or not opened.is_closed or (value := opened.record()) is None:

@@ -6,15 +6,14 @@ in that file, and fixes only byte-level damage on other lines.
 
 from collections.abc import Iterator
 
-from riffd.agents.claude.conversation import Conversation
 from riffd.transcript.issues import Finding, Rule, Severity
+from riffd.transcript.rules import HasExtent
 
 
-def find(conversation: Conversation) -> Iterator[Finding]:
-    for bad in conversation.session.bad_lines:
-        if bad.is_past_limits:
-            message = f"The line is {bad.flaw} for riffd to read, so the conversation in this file is not checked."
-            yield Finding(bad.flaw, bad.line, message)
+def find(conversation: HasExtent) -> Iterator[Finding]:
+    for line, flaw in conversation.extent.lines_past_limits:
+        message = f"The line is {flaw} for riffd to read, so the conversation in this file is not checked."
+        yield Finding(flaw, line, message)
 
 
 RULE = Rule("oversized-line", 100, find, (Severity.MINOR,), needs_every_line=False)

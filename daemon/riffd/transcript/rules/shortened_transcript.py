@@ -7,14 +7,14 @@ whether that was meant, so it only reports this. `riffd export --version N` show
 
 from collections.abc import Iterator
 
-from riffd.agents.claude.conversation import Conversation
 from riffd.text import counted
 from riffd.transcript.issues import Finding, Rule, Severity
+from riffd.transcript.rules import HasExtent
 
 
-def find(conversation: Conversation) -> Iterator[Finding]:
-    past = conversation.past
-    if past.lost_messages and conversation.session.messages:
+def find(conversation: HasExtent) -> Iterator[Finding]:
+    past = conversation.extent.past
+    if past.lost_messages and conversation.extent.messages:
         message = (
             f"The archive holds {counted(past.lost_messages, 'message')} that the transcript has lost. "
             f"`riffd restore --version {past.version} --force` brings that version back."
