@@ -1,0 +1,84 @@
+"""Finds a client among the user's own processes, by its name or script and its working directory."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+from riffd import system
+from riffd.transcript.agent import Evidence, Liveness
+
+_PROCESS_LIST_SECONDS = 1.0
+# Newer versions of Node.js name their main thread, and Linux shows that as the process's name.
+_SCRIPT_RUNNERS = frozenset({"node", "nodejs", "MainThread", "node-MainThread", "bun"})
+
+
+class ClientProcesses:
+    """Those that are named `program` or one of `aliases`, or that run a script that `is_script` knows by its path."""
+
+    def __init__(self, program: str, *aliases: str, is_script: Callable[[str], bool] | None = None) -> None:
+        self._program = program
+        self._names = {program, *aliases}
+        self._is_script = is_script
+        self._processes: list[psutil.Process] = []
+        self._listed_at = float("-inf")
+
+    def working_in(
+        self,
+        is_project: Callable[[str], bool],
+        *,
+        fresh: bool,
+        is_accounted_for: Callable[[int], bool] = lambda _: False,
+    ) -> Liveness | None:
+        """One whose working directory is the project's, or cannot be told. `fresh` uses no cached list."""
+
+        def search() -> int | None:
+            pids = (process.pid for process in self._processes if _may_work_in(process, is_project))
+            return next((pid for pid in pids if not is_accounted_for(pid)), None)
+
+        # Listing every process is the costly part, and a known one that is still there settles the question.
+        if (pid := search()) is None and (fresh or time.monotonic() - self._listed_at > _PROCESS_LIST_SECONDS):
+            self._processes, self._listed_at = self._list(), time.monotonic()
+            pid = search()
+        if pid is None:
+            return None
+        who = f"a {self._program} process (pid {pid})"
+        reason = f"{who} may be working in its project; `riffd fix --force` overrules this"
+        return Liveness(Evidence.UNREGISTERED_PROCESS, reason, pid=pid)
+
+    def _list(self) -> list[psutil.Process]:
+        clients = []
+        for pid in system.own_processes_named(self._names | _SCRIPT_RUNNERS if self._is_script else self._names):
+            with suppress(psutil.Error):
+                process = psutil.Process(pid)
+                if not self._is_script or process.name() in self._names or any(map(self._is_script, process.cmdline())):
+                    clients.append(process)
+        return clients
+
+
+def is_running(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.AccessDenied:
+        return True
+    except (psutil.Error, ValueError, OverflowError):
+        return False
+
+
+def is_same_folder(directory: str, project: str | None) -> bool:
+    """A process's working directory has its symlinks resolved, and the one that a client recorded may not."""
+    return project is not None and "\0" not in project and directory in (project, os.path.realpath(project))
+
+
+def _may_work_in(process: psutil.Process, is_project: Callable[[str], bool]) -> bool:
+    if not process.is_running() or not is_running(process.pid):
+        return False
+    try:
+        directory = process.cwd()
+    except psutil.AccessDenied:
+        return True
+    except psutil.Error:
+        return False
+    return not directory or is_project(directory)
