@@ -4,6 +4,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 DENIAL = "riffd blocked this call: you already have its output. Make the same call again if you do need it."
+REUSE = "REUSE_PREVIOUS_OUTPUT"
+"""What the signal suggests for a wasted call."""
 _CHARACTERS_PER_TOKEN = 4
 
 

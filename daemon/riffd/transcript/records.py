@@ -69,6 +69,8 @@ class Record(Struct, frozen=True, gc=False):
     made_by_riffd: bool = False
     stop_hook: str | None = None
     """The hook whose refusal to end the turn this is. Empty if it is not named."""
+    signalled_call: str | None = None
+    """The id of the call that this record tells the agent was wasted."""
 
     @property
     def is_message(self) -> bool:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import fields
 
 from riffd.agents.claude import content
+from riffd.transcript.lookups import REUSE
 from riffd.transcript.records import Block, Call, Other, Record, Result, Text, Thinking
 from riffd.transcript.values import Json, parse_encodable, string_at
 
@@ -79,7 +80,15 @@ def read_record(line: bytes) -> Record | None:
         raw.is_sidechain,
         made_by_riffd,
         None if feedback is None else feedback["hook"] or "",
+        _signalled_call(line) if raw.type == "attachment" and REUSE.encode() in line else None,
     )
+
+
+def _signalled_call(line: bytes) -> str | None:
+    with suppress(ValueError, RecursionError):
+        if string_at(value := parse_encodable(line), "attachment", "type") == "hook_additional_context":
+            return string_at(value, "attachment", "toolUseID")
+    return None
 
 
 def _block(block: Json, may_be_typed: bool = False) -> Block:
