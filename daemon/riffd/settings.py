@@ -10,7 +10,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from riffd import paths
@@ -39,6 +48,10 @@ class Section(BaseModel):
 
 
 class RuleSettings(Section):
+    disabled: Names = []
+
+
+class AgentSettings(Section):
     disabled: Names = []
 
 
@@ -100,7 +113,9 @@ class SyncSettings(Section):
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="RIFFD_", env_nested_delimiter="__", extra="forbid", frozen=True)
 
+    agents: AgentSettings = AgentSettings()
     watch: Folders = Field(default=[], validate_default=True)
+    """After `agents`, on which its default depends."""
     exclude: Names = []
     mode: Literal["auto", "observe"] = "auto"
     quiet_seconds: Amount = 2
@@ -119,8 +134,9 @@ class Settings(BaseSettings):
 
     @field_validator("watch")
     @classmethod
-    def _be_folders(cls, folders: list[Path]) -> list[Path]:
-        absolute = [Path(os.path.expanduser(folder)).absolute() for folder in folders or cls.default_folders()]
+    def _be_folders(cls, folders: list[Path], known: ValidationInfo) -> list[Path]:
+        folders = folders or cls.default_folders(known.data.get("agents", AgentSettings()))
+        absolute = [Path(os.path.expanduser(folder)).absolute() for folder in folders]
         for folder in absolute:
             if folder.exists() and not folder.is_dir():
                 raise ValueError(f"{folder} is not a folder")
@@ -132,7 +148,7 @@ class Settings(BaseSettings):
         return list(dict.fromkeys(Path(os.path.realpath(folder)) for folder in self.watch))
 
     @staticmethod
-    def default_folders() -> list[Path]:
+    def default_folders(agents: AgentSettings) -> list[Path]:
         return []
 
     @property

@@ -57,3 +57,8 @@ def gist(text: str, length: int) -> str:
 
 def unicode_forms(text: str) -> set[str]:
     return {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
+
+
+def short_id(session_id: str) -> str:
+    """A UUID of version 7 starts with the time, and its first eight digits last for a minute."""
+    return session_id[: 13 if session_id[14] == "7" else 8] if re.fullmatch(UUID, session_id) else session_id

@@ -117,7 +117,7 @@ async def test_what_the_release_stored_migrates_and_answers_as_before(home, star
     variables = variables_of(database)
     released.riffd(home, "run", "--once", **variables)
     asked = [text.replace("SESSION", "main").strip() for text in released.queries]
-    asked += [f"SELECT * OMIT sync FROM {table}" for table in TABLES]
+    asked += [f"SELECT * OMIT sync, agent FROM {table}" for table in TABLES]
     together = f"RETURN [{', '.join(f'{{ {text} }}' for text in asked)}]"
     before = released.riffd(home, "query", "--json", together, **variables).json
     assert len(released.queries) == 5
@@ -125,6 +125,7 @@ async def test_what_the_release_stored_migrates_and_answers_as_before(home, star
     service = await start_service(database=database)
     assert await query(service, together) == before
     assert [await query(service, text) for text in asked[:5]] == before[:5]
+    assert await query(service, "array::distinct(SELECT VALUE agent FROM session)") == ["claude"]
     assert await query(service, "fn::conversation('main').last().text") == "long " * 400
     assert await query(service, "fn::session('main')->has_repair->repair.issues.rule") == [["broken-chain"]]
     assert await query(service, "fn::session('main')->spawned->session.session_id") == ["agent-main"]

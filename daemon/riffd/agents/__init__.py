@@ -4,14 +4,27 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from riffd.agents.claude import Claude
+from riffd.errors import RiffdError
 from riffd.transcript.agent import Agent, Hooks, Inspector
 from riffd.transcript.issues import Rule
 
 AGENTS: list[Agent] = [Claude()]
+"""The last claims every file that is left."""
 
 
 def agent_of(path: str) -> Agent:
     return next(agent for agent in AGENTS if agent.claims(path))
+
+
+def agent_named(name: str) -> Agent:
+    if agent := next((agent for agent in AGENTS if name.lower() in (agent.name, agent.title.lower())), None):
+        return agent
+    raise RiffdError(f"there is no agent {name!r}; riffd knows {', '.join(sorted(agent.name for agent in AGENTS))}")
+
+
+def is_of(agent: str | None, path: str) -> bool:
+    """Whether a file passes `--agent`."""
+    return agent in (None, agent_of(path).name)
 
 
 def agent_hooks() -> Hooks:

@@ -1,11 +1,13 @@
 """An issue as results show it. Apart from `views`, so that `scan` need not load the service."""
 
+from riffd.agents import agent_of
 from riffd.api.results import IssueView
 from riffd.transcript.issues import Issue
 
 
 def issue_view(path: str, issue: Issue) -> IssueView:
     return {
+        "agent": agent_of(path).name,
         "path": path,
         "line": issue.line,
         "rule": issue.rule,

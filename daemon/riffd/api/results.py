@@ -7,6 +7,7 @@ from riffd.transcript.operation import Operation
 
 
 class IssueView(TypedDict):
+    agent: str
     path: str
     line: int
     rule: str
@@ -88,6 +89,7 @@ class VersionView(TypedDict):
 
 class SessionView(TypedDict):
     id: str
+    agent: str
     path: str
     project: str | None
     title: str | None
@@ -213,6 +215,7 @@ class BranchView(TypedDict):
 
 class Explanation(Located):
     session: str
+    agent: str
     title: str | None
     project: str | None
     client_version: str | None
@@ -248,6 +251,7 @@ class Verified(Rebuilt):
 
 class Waiting(Refusal):
     session: str
+    agent: str
     rules: list[str]
     severity: str
 
@@ -257,6 +261,15 @@ class Exclusion(TypedDict):
     files: int
     folders: list[str]
     warning: str | None
+
+
+class AgentView(TypedDict):
+    name: str
+    title: str
+    state: str
+    sessions: int
+    new: bool
+    """It has been watched for less than a week, and not from the start."""
 
 
 class DatabaseView(TypedDict):
@@ -281,6 +294,7 @@ class Status(Totals):
     pid: int | None
     uptime_seconds: float | None
     mode: str
+    agents: list[AgentView]
     folders: list[dict[str, str]]
     observing: list[Refusal]
     exclude: list[Exclusion]

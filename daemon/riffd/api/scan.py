@@ -18,8 +18,10 @@ from riffd.transcript.summary import Past
 from riffd.watch.tailer import open_file
 
 
-def scan_places(places: Sequence[str], settings: Settings, on_progress: Callable[[int, int], None]) -> list[Scanned]:
-    sizes, scanned = find_transcripts(places, settings.exclude)
+def scan_places(
+    places: Sequence[str], settings: Settings, on_progress: Callable[[int, int], None], agent: str | None = None
+) -> list[Scanned]:
+    sizes, scanned = find_transcripts(places, settings, agent)
     done, total, pasts = 0, sum(sizes.values()), dict(_pasts(paths.data_folder(), sizes))
     for file in scan_files(sizes, RuleBook(settings.rules.disabled), Clients(0, settings.watch), pasts):
         scanned.append(file)

@@ -138,6 +138,7 @@ class Known:
         best = entry.best_version
         return {
             "id": entry.session_id,
+            "agent": entry.agent.name,
             "path": entry.path,
             "project": entry.summary.project,
             "title": entry.summary.title,

@@ -20,12 +20,17 @@ version_option = click.option(
 @click.option("--archived", is_flag=True, help="Only those that survive in the archive alone.")
 @click.option("--subagents", is_flag=True, help="Subagents' transcripts too. --json always has them.")
 @click.option("--versions", is_flag=True, help="Each archived version too.")
+@output.agent_option
 @output.limit_option
 @json_option
-def sessions(archived: bool, subagents: bool, versions: bool, limit: int | None, as_json: bool) -> None:
+def sessions(
+    archived: bool, subagents: bool, versions: bool, agent: str | None, limit: int | None, as_json: bool
+) -> None:
     """List the sessions that riffd knows, newest first."""
     limit = output.limit_for(limit, as_json)
-    result = output.ask("sessions", subagents=subagents or as_json, archived=archived, limit=limit)
+    result = output.ask(
+        "sessions", subagents=subagents or as_json, archived=archived, limit=limit, **output.given(agent=agent)
+    )
     output.show(result, as_json, lambda result: _show_sessions(result, archived, versions))
 
 
@@ -41,10 +46,19 @@ def _show_sessions(result: Sessions, archived: bool, versions: bool) -> None:
         state = (f"open on {host}", "cyan") if (host := each.get("open_on")) else state
         project, title = os.path.basename(each["project"] or ""), (each["title"] or "")[:60]
         rows.append(
-            [short_session(each["path"]), ago(each["modified_at"]), f"{each['messages']:,}", state, project, title]
+            [
+                short_session(each["path"]),
+                each.get("agent", "claude"),
+                ago(each["modified_at"]),
+                f"{each['messages']:,}",
+                state,
+                project,
+                title,
+            ]
         )
         rows += [
             [
+                "",
                 "",
                 ago(v["saved_at"]),
                 f"{v['messages']:,}",
@@ -54,7 +68,9 @@ def _show_sessions(result: Sessions, archived: bool, versions: bool) -> None:
             ]
             for v in each["versions"] * versions
         ]
-    output.table(["Session", "Changed", "Messages", "State", "Project", "Title"], rows, flexible=["Project", "Title"])
+    output.table(
+        ["Session", "Agent", "Changed", "Messages", "State", "Project", "Title"], rows, flexible=["Project", "Title"]
+    )
     return output.say_how_many_more(result["total"] - len(result["sessions"]))
 
 

@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]...")
+@output.agent_option
 @json_option
-def scan(paths: tuple[str, ...], as_json: bool) -> int:
+def scan(paths: tuple[str, ...], agent: str | None, as_json: bool) -> int:
     """Check transcripts without changing anything. Exits 1 on issues.
 
     PATH is a transcript or a folder. Without one, the watched folders are checked.
@@ -34,7 +35,7 @@ def scan(paths: tuple[str, ...], as_json: bool) -> int:
     if not places:
         say(f"{settings.watch[0]} does not exist, so there is nothing to scan.", stderr=True)
     with output.progress("Scanning", None) as advance:
-        scanned = scan_places(places, settings, advance)
+        scanned = scan_places(places, settings, advance, agent)
     skipped = [file for file in scanned if file.skipped is not None]
 
     def is_error(file: "Scanned") -> bool:
@@ -70,14 +71,15 @@ def _show_scan(result: View) -> None:
 
 @click.command()
 @click.argument("session", required=False, shell_complete=completion.sessions)
+@output.agent_option
 @json_option
-def explain(session: str | None, as_json: bool) -> None:
+def explain(session: str | None, agent: str | None, as_json: bool) -> None:
     """Say why a session is stuck, and what would help.
 
     Without SESSION it is the latest of the current project.
     """
     cwd = output.working_folder()
-    session = output.ask("latest", cwd=cwd) if session is None else session
+    session = output.ask("latest", cwd=cwd, **output.given(agent=agent)) if session is None else session
     output.show(output.ask("explain", session=session, cwd=cwd), as_json, _show_explanation)
 
 
@@ -177,17 +179,20 @@ def _show_branches(branches: list[BranchView]) -> None:
 
 @click.command()
 @click.argument("name", required=False, shell_complete=completion.rules)
+@output.agent_option
 @json_option
-def rules(name: str | None, as_json: bool) -> None:
+def rules(name: str | None, agent: str | None, as_json: bool) -> None:
     """List the rules, or describe one."""
-    from riffd.agents import all_rules
+    from riffd.agents import AGENTS, all_rules
 
-    chosen = [rule for rule in all_rules() if name in (None, rule.name)]
+    agents = {rule: sorted(each.name for each in AGENTS if rule in each.rules) for rule in all_rules()}
+    chosen = [rule for rule in agents if name in (None, rule.name) and agent in (None, *agents[rule])]
     if not chosen:
         raise RiffdError(f"there is no rule {name!r}; `riffd rules` lists them")
     views = [
         {
             "name": rule.name,
+            "agents": agents[rule],
             "title": rule.title,
             "severities": [severity.value for severity in rule.severities],
             "fix": rule.fix,

@@ -33,6 +33,12 @@ def repairs(context: click.Context, parameter: click.Parameter, start: str) -> l
     return []
 
 
+def agents(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    from riffd.agents import AGENTS
+
+    return sorted(agent.name for agent in AGENTS if agent.name.startswith(start))
+
+
 def rules(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
     from riffd.agents import all_rules
 

@@ -1,11 +1,12 @@
 """Commands for the service itself: run, status, service."""
 
+import json
 import os
 import sys
 
 import click
 
-from riffd.api.results import ChangeView, Exclusion, MissingProject, Status
+from riffd.api.results import AgentView, ChangeView, Exclusion, MissingProject, Status
 from riffd.cli import output, sync
 from riffd.cli.output import Part, View, ago, json_option, say, short_path, short_session
 from riffd.text import counted, size_in_words
@@ -58,7 +59,11 @@ def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> 
     issues = sum(len(entry.issues) for entry in sessions)
     summary = f"{counted(len(sessions), 'session')}, {counted(repairs, 'repair')}, {counted(issues, 'open issue')}."
     output.show({"sessions": len(sessions), "repairs": repairs, "issues_open": issues}, as_json, lambda _: say(summary))
-    missing = [folder for folder in settings.folders if not folder.exists()]
+    missing = [
+        folder
+        for folder in (settings.folders if watch else service.scope.expected_folders)
+        if not os.path.exists(folder)
+    ]
     for folder in missing:
         say(f"{folder} does not exist.", stderr=True)
     return 2 if service.scheduler.failed or service.store.problem or service.sync.problem or (watch and missing) else 0
@@ -86,6 +91,7 @@ def _show_status(status: Status) -> None:
         *(each["warning"] for each in status.get("exclude", []) if each["warning"]),
         *(alert["message"] for alert in status["warnings"]),
     ]
+    _section("Newly watched", _news([agent for agent in status.get("agents", []) if agent["new"]]))
     _section("Warnings", [[(warning, "yellow")] for warning in warnings])
     _section("Errors", [[(f"{short_path(e['subject'])}: {e['message']}", "red")] for e in status["errors"]])
     waiting: list[list[Part]] = [
@@ -114,6 +120,7 @@ def _facts(status: Status) -> list[tuple[str, list[Part]]]:
     back = f", {counted(status['messages_back'], 'message')} brought back" if status["messages_back"] else ""
     folders: list[list[Part]] = [[f"{short_path(each['path'])} ({each['state']})"] for each in status["folders"]]
     return [
+        *([("Agents", _agents_line(agents))] if (agents := status.get("agents")) else []),
         *(("Folder", parts) for parts in folders),
         *(("Excluded", _exclusion_line(each)) for each in status.get("exclude", [])),  # An older daemon has none.
         ("Sessions", [f"{status['sessions']:,}{kept}"]),
@@ -127,6 +134,23 @@ def _facts(status: Status) -> list[tuple[str, list[Part]]]:
         ("Issues", issues),
         ("Repairs", [f"{status['repairs']:,}{back}"]),
     ]
+
+
+def _agents_line(agents: list[AgentView]) -> list[Part]:
+    def described(agent: AgentView) -> str:
+        notes = [f"{agent['sessions']:,}"] * bool(agent["sessions"]) + [agent["state"]] * (agent["state"] != "watched")
+        return f"{agent['title']} ({', '.join(notes)})" if notes else agent["title"]
+
+    known = [agent for agent in agents if agent["state"] != "not installed" or agent["sessions"]]
+    return [", ".join(map(described, known)) or "none is installed"]
+
+
+def _news(agents: list[AgentView]) -> list[list[Part]]:
+    titles, names = ", ".join(each["title"] for each in agents), json.dumps([each["name"] for each in agents])
+    return [
+        [f"{titles}. An old session is edited only if it is blocked or loses history."],
+        [(f"To switch that off, put disabled = {names} under [agents] in config.toml.", "dim")],
+    ] * bool(agents)
 
 
 def _exclusion_line(exclusion: Exclusion) -> list[Part]:

@@ -12,15 +12,18 @@ _BAR_WIDTH = 20
 
 @click.command()
 @click.argument("targets", nargs=-1, type=click.Path(), metavar="[PATH]...")
+@output.agent_option
 @output.limit_option
 @json_option
-def duplicates(targets: tuple[str, ...], limit: int | None, as_json: bool) -> int:
+def duplicates(targets: tuple[str, ...], agent: str | None, limit: int | None, as_json: bool) -> int:
     """Show duplicated responses, their causes and their rate.
 
     PATH is a transcript, a folder or a SESSION. Without one, every session on record is included.
     """
     limit = output.limit_for(limit, as_json)
-    result = output.ask("duplicates", targets=targets, cwd=output.working_folder(), limit=limit)
+    result = output.ask(
+        "duplicates", targets=targets, cwd=output.working_folder(), limit=limit, **output.given(agent=agent)
+    )
     output.show(result, as_json, _show)
     return 2 if result["skipped"] else 0
 

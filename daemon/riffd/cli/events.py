@@ -6,6 +6,8 @@ from datetime import UTC, date, datetime, time, timedelta
 
 import click
 
+from riffd.cli import output
+
 _UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
@@ -28,8 +30,9 @@ def _moment(context: click.Context, option: click.Parameter, text: str | None) -
 @click.option(
     "--since", metavar="TIME", callback=_moment, help="Such as 10m, 2h, 3d, 14:30, or a date and time in ISO 8601."
 )
+@output.agent_option
 @click.option("--json", is_flag=True, expose_value=False, help="Changes nothing: the output is always JSON.")
-def events(follow: bool, since: datetime | None) -> None:
+def events(follow: bool, since: datetime | None, agent: str | None) -> None:
     """Show what happened, one JSON object a line.
 
     A time without a zone is local. A reader that falls too far behind gets the event "missed", with their count.
@@ -37,4 +40,5 @@ def events(follow: bool, since: datetime | None) -> None:
     from riffd.api import events as log
 
     for event in log.events(since=since, follow=follow):
-        print(json.dumps(event), flush=follow)
+        if agent is None or event.get("agent") in (agent, None):
+            print(json.dumps(event), flush=follow)

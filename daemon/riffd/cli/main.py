@@ -59,7 +59,7 @@ class _Sectioned(click.Group):
 )
 @click.version_option(__version__, "-V", "--version", prog_name="riffd", message="%(prog)s %(version)s")
 def riffd() -> None:
-    """Watch Claude Code's transcripts, repair the damage that loses history, and archive them."""
+    """Watch coding agents' transcripts, repair the damage that loses history, and archive them."""
 
 
 def _place_of_fault(error: BaseException) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from riffd.api.results import IssueView
-from riffd.text import printable
+from riffd.cli import completion
+from riffd.text import UUID, printable, short_id
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -28,6 +30,28 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 limit_option = click.option(
     "-n", "--limit", type=click.IntRange(0), help="Show at most this many; 0 is all.  [default: 30, or all with --json]"
 )
+
+
+def _agent_name(context: click.Context, option: click.Parameter, typed: str | None) -> str | None:
+    if typed is None:
+        return None
+    from riffd.agents import agent_named
+
+    return agent_named(typed).name
+
+
+agent_option = click.option(
+    "--agent",
+    metavar="NAME",
+    callback=_agent_name,
+    shell_complete=completion.agents,
+    help="Only this agent's sessions: claude, codex, gemini or pi.",
+)
+
+
+def given(**options: object) -> dict[str, object]:
+    """Those that are set. A daemon of an earlier release knows none of the newer ones."""
+    return {name: value for name, value in options.items() if value}
 
 
 def limit_for(limit: int | None, as_json: bool) -> int:
@@ -147,8 +171,11 @@ def short_path(path: str) -> str:
 
 def short_session(path: str) -> str:
     """Enough of the id to pass as SESSION."""
-    name = os.path.basename(path).removesuffix(".jsonl")
-    return name[:8] if len(name) == 36 and name.count("-") == 4 else name
+    if not re.fullmatch(UUID, name := os.path.basename(path).removesuffix(".jsonl")):
+        from riffd.sessions.places import session_id_of
+
+        name = session_id_of(path)
+    return short_id(name)
 
 
 def duration(seconds: float) -> str:

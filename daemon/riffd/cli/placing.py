@@ -20,6 +20,7 @@ _dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would h
 @click.option("--all", "everything", is_flag=True, help="Every session that is missing on this machine.")
 @click.option("--project", metavar="DIR", type=click.Path(), help="Only those of this project and its subfolders.")
 @click.option("--to", metavar="DIR", type=click.Path(), help="Into this project, not the one that they were in.")
+@output.agent_option
 @version_option
 @click.option("--force", is_flag=True, help="Replace a transcript that exists. It stays in the archive.")
 @_dry_run_option
@@ -29,6 +30,7 @@ def restore(
     everything: bool,
     project: str | None,
     to: str | None,
+    agent: str | None,
     version: int | None,
     force: bool,
     dry_run: bool,
@@ -40,9 +42,8 @@ def restore(
     if not (sessions or everything or project):
         raise click.UsageError("Missing argument 'SESSION'. --all restores every session.")
     options = {"cwd": output.working_folder(), "force": force}
-    # A daemon of the first release knows neither.
-    options |= {name: value for name, value in (("to", to), ("dry_run", dry_run)) if value}
-    if len(sessions) == 1 and project is None:
+    options |= output.given(to=to, dry_run=dry_run, agent=agent)
+    if len(sessions) == 1 and project is None and agent is None:
         output.show(output.ask("restore", session=sessions[0], version=version, **options), as_json, _show_restored)
         return 0
     if version is not None:

@@ -24,6 +24,7 @@ _force_option = click.option("--force", is_flag=True, help="Overrule a guess tha
 @click.option("--branch", type=click.IntRange(1), metavar="N", help="With --copy: a branch as `explain` numbers it.")
 @click.option("--last-accepted", is_flag=True, help="With --copy: end at the last turn that the API accepted.")
 @_force_option
+@output.agent_option
 @json_option
 def fix(
     targets: tuple[str, ...],
@@ -34,6 +35,7 @@ def fix(
     branch: int | None,
     last_accepted: bool,
     force: bool,
+    agent: str | None,
     as_json: bool,
 ) -> int:
     """Repair transcripts now. Exits 1 if issues remain.
@@ -46,11 +48,10 @@ def fix(
         raise click.UsageError("--last-accepted goes with --copy, and not with --branch")
     if force and copy:
         raise click.UsageError("--copy works on a live session, so it needs no --force")
-    options = {"duplicates": duplicates, **({"branch": branch or 1} if copy else {"force": force})}
-    if last_accepted:
-        options["last_accepted"] = True
+    options: dict[str, object] = {"duplicates": duplicates, **({"branch": branch or 1} if copy else {"force": force})}
+    options |= output.given(last_accepted=last_accepted, agent=None if copy else agent)
     if not targets:
-        targets = (output.ask("latest", cwd=output.working_folder()),)
+        targets = (output.ask("latest", cwd=output.working_folder(), **output.given(agent=agent)),)
         say((f"The project's latest session is {short_session(targets[0])}.", "dim"), stderr=True)
     try:
         result = output.ask(
@@ -105,12 +106,20 @@ def _show_operations(repair: Described) -> None:
 @click.command()
 @click.argument("repair_id", required=False, metavar="[ID]", shell_complete=completion.repairs)
 @click.option("--session", metavar="SESSION", help="Only this session's repairs.")
+@output.agent_option
 @output.limit_option
 @json_option
-def repairs(repair_id: str | None, session: str | None, limit: int | None, as_json: bool) -> None:
+def repairs(repair_id: str | None, session: str | None, agent: str | None, limit: int | None, as_json: bool) -> None:
     """List the audit trail, or show one repair's diff."""
     limit = output.limit_for(limit, as_json)
-    result = output.ask("repairs", repair_id=repair_id, session=session, cwd=output.working_folder(), limit=limit)
+    result = output.ask(
+        "repairs",
+        repair_id=repair_id,
+        session=session,
+        cwd=output.working_folder(),
+        limit=limit,
+        **output.given(agent=agent),
+    )
     output.show(result, as_json, _show_repair if repair_id else _show_repairs)
 
 

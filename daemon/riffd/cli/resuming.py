@@ -45,16 +45,27 @@ class _WithClientArguments(click.Command):
 @click.option("--copy", is_flag=True, help="Resume a new session made from it, as for one that is open elsewhere.")
 @click.option("--last-accepted", is_flag=True, help="After a refusal that has no fix, resume a copy from before it.")
 @click.option("--force", is_flag=True, help="Overrule a guess that a client holds the session.")
+@output.agent_option
 @click.pass_context
 def resume(
-    context: click.Context, session: str | None, unsafe: bool, copy: bool, last_accepted: bool, force: bool
+    context: click.Context,
+    session: str | None,
+    unsafe: bool,
+    copy: bool,
+    last_accepted: bool,
+    force: bool,
+    agent: str | None,
 ) -> int:
     """Restore and repair a session as needed, and start its client.
 
     Without SESSION it is the latest of the current project. ARGS go to the client.
     """
     resumption = _Resumption(output.working_folder(), force)
-    resumption.find(session)
+    resumption.find(
+        session
+        if session is not None
+        else output.ask("latest", cwd=output.working_folder(), **output.given(agent=agent))
+    )
     resumption.restore()
     if not (resumption.get_free(copy) and resumption.follow_project()):
         return 1
@@ -82,8 +93,7 @@ class _Resumption:
     def _ask(self, operation: str, **arguments: object) -> Any:
         return output.ask(operation, cwd=self._cwd, **arguments)
 
-    def find(self, session: str | None) -> None:
-        session = self._ask("latest") if session is None else session
+    def find(self, session: str) -> None:
         self._place: Whereabouts = self._ask("whereabouts", session=session, force=self._force or self._is_free)
         self._path = self._place["path"]
 

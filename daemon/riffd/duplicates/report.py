@@ -1,6 +1,5 @@
 """The report on duplicated responses. It reads one tally a session, or else the given files."""
 
-from collections.abc import Sequence
 from typing import TypedDict, cast
 
 import msgspec
@@ -13,6 +12,7 @@ from riffd.errors import RiffdError, describe
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.places import session_id_of
 from riffd.sessions.scanning import Skipped, find_transcripts
+from riffd.settings import Settings
 from riffd.store.batch import Row
 from riffd.store.database import Database
 from riffd.store.rpc import plain, record_id
@@ -47,22 +47,25 @@ class DuplicatesReport(Rates):
     skipped: list[Skipped]
 
 
+_TALLIES = "SELECT VALUE counts FROM response_tally"
+_AGENTS_TALLIES = f"{_TALLIES} WHERE type::record('session', record::id(id)[0]).agent = $agent"
 # Sorting ids alone, and following links only for the rows that are shown, keeps this quick.
 _DETAILS = """
-    LET $newest = (SELECT id, at, line FROM duplicate ORDER BY at DESC, line DESC LIMIT $limit).id;
+    LET $newest = (SELECT id, at, line FROM duplicate WHERE !$agent OR session.agent = $agent
+        ORDER BY at DESC, line DESC LIMIT $limit).id;
     RETURN [
         (SELECT *, session.session_id AS session_id, session.path AS path FROM $newest),
         (SELECT record::id(id) AS key, session_id, path FROM $sessions),
     ]"""
 
 
-async def duplicates_report(database: Database, limit: int = 100) -> DuplicatesReport:
+async def duplicates_report(database: Database, limit: int = 100, agent: str | None = None) -> DuplicatesReport:
     """`limit` bounds `duplicates` and `by_session`; 0 lists all. docs/duplicated-responses.md has the fields."""
-    [stored] = await database.execute("SELECT VALUE counts FROM response_tally")
+    [stored] = await database.execute(_TALLIES if agent is None else _AGENTS_TALLIES, agent=agent)
     tallies = dict(map(_decode_counts, stored))
     report, worst = rates_view(tallies.values()), worst_sessions(tallies, limit)
     findings, sessions = await database.select(
-        _DETAILS, limit=limit or report["findings"], sessions=[record_id("session", key) for key in worst]
+        _DETAILS, agent=agent, limit=limit or report["findings"], sessions=[record_id("session", key) for key in worst]
     )
     by_session = [session_rate(row["session_id"], row["path"], tallies[row["key"]]) for row in sessions]
     return {**report, "by_session": by_session, "duplicates": list(map(_found, findings)), "skipped": []}
@@ -74,10 +77,10 @@ def _found(row: Row) -> Found:
 
 
 def report_on_files(
-    named: list[str], exclude: Sequence[str], catalog: Catalog, ledger: Ledger, limit: int
+    named: list[str], settings: Settings, catalog: Catalog, ledger: Ledger, limit: int, agent: str | None = None
 ) -> DuplicatesReport:
     """Nothing is archived, stored or logged. A known session keeps its event ids and resolved findings."""
-    paths, unlisted = find_transcripts(named, exclude)
+    paths, unlisted = find_transcripts(named, settings, agent)
     skipped: list[Skipped] = [{"path": folder.path, "reason": folder.skipped or ""} for folder in unlisted]
     tallies, found = dict[str, Tally](), list[tuple[str, Duplicate]]()
     for path in paths:

@@ -23,7 +23,7 @@ class ScannedWaste(WasteReport):
 
 
 def scan_waste(places: Sequence[str], settings: Settings, on_progress: Callable[[int, int], None]) -> ScannedWaste:
-    found, unlisted = find_transcripts(places, settings.exclude)
+    found, unlisted = find_transcripts(places, settings)
     sizes = {os.path.realpath(path): size for path, size in found.items()}
     skipped: list[Skipped] = [{"path": folder.path, "reason": folder.skipped or ""} for folder in unlisted]
     waste, legitimate = list[Waste](), Counter[str]()

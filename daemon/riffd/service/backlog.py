@@ -26,7 +26,7 @@ class Backlog:
     def __post_init__(self) -> None:
         self.started_at = time.time()
         state = "read once" if self.is_daemon else "not watched"
-        self.folder_states = dict.fromkeys(self._scheduler.scope.folders, state)
+        self.folder_states = dict.fromkeys(self._scheduler.scope.expected_folders, state)
 
     @property
     def bytes(self) -> int:

@@ -173,10 +173,13 @@ class _Keeper:
             service.follower.find_moved_folders()
         watcher.watch_only([*service.scope.folders, *service.scope.side_folders])
         watcher.refresh()
-        states = {folder.path: folder.state for folder in watcher.folders if folder.path in service.scope.folders}
+        expected = service.scope.expected_folders
+        states = {folder.path: folder.state for folder in watcher.folders if folder.path in expected}
         for path, state in states.items():
             if state != service.backlog.folder_states.get(path):
                 logger.log("WARNING" if state.startswith("polled") else "INFO", "{} is {}", path, state)
+        if states != service.backlog.folder_states:
+            service.roster.note()
         service.backlog.folder_states = states
         interval = min(service.settings.sweep_seconds, _POLL_SECONDS if watcher.needs_polling else float("inf"))
         if self._is_due("sweep", 0 if self._doubt.is_set() else interval):

@@ -60,6 +60,7 @@ class EventLog:
             "event": re.sub(r"(?<!^)(?=[A-Z])", "_", type(event).__name__).lower(),
             "at": datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
             "session": entry and entry.session_id,
+            "agent": entry and entry.agent.name,
             "path": entry and entry.path,
             **msgspec.to_builtins(event, enc_hook=str),
         }

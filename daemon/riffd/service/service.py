@@ -34,6 +34,7 @@ from riffd.service.mover import Mover
 from riffd.service.progress import Progress
 from riffd.service.repairer import Repairer
 from riffd.service.restorer import Restorer
+from riffd.service.roster import Roster
 from riffd.service.scheduler import Scheduler
 from riffd.service.upkeep import Upkeep
 from riffd.service.whereabouts import Whereabouts
@@ -63,7 +64,7 @@ class Service:
         self.bus = bus = Bus()
         self.problems = problems = Problems()
         self.rules = rules = RuleBook(settings.rules.disabled)
-        self.scope = scope = Scope(settings.watch, settings.exclude)
+        self.scope = scope = Scope(settings.watch, settings.exclude, settings.agents.disabled)
         self.clients = clients = Clients(settings.quiet_seconds, settings.watch)
         self.journal = journal = Journal(data.path / "journal.jsonl", data.damage, data.check_owner)
         self.catalog = catalog = Catalog(data.path, data.damage, is_watched=is_daemon)
@@ -76,6 +77,7 @@ class Service:
         self.worker = Worker(repairer, catalog, journal, clients, scope, bus, problems, settings.mode == "observe")
         self.upkeep = Upkeep(catalog, journal, data.damage, scheduler, bus, problems, repairer.lock)
         self.copies = copies = Copies(catalog, scope)
+        self.roster = Roster(data.path / "agents.json", scope, catalog, copies)
         self.projects = projects = Projects(data.path / "projects.json", scope.home)
         self.whereabouts = Whereabouts(catalog, journal, copies, projects, scheduler, bus, problems, repairer.lock)
         self.progress = Progress()
@@ -138,6 +140,7 @@ class Service:
 
     async def catch_up(self) -> None:
         """Read and repair all that can be, waiting once for recent writes to go quiet."""
+        self.roster.note()
         await self.upkeep.check_what_is_due()
         await self.backlog.read_everything()
         await self.whereabouts.look_at(self.catalog.entries)

@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import field_validator
 
-from riffd.agents import AGENTS, all_rules
-from riffd.settings import RuleSettings, Settings, read_settings
+from riffd.agents import AGENTS, agent_named, all_rules
+from riffd.errors import RiffdError
+from riffd.settings import AgentSettings, RuleSettings, Settings, read_settings
 
 
 class _KnownRules(RuleSettings):
@@ -18,12 +19,26 @@ class _KnownRules(RuleSettings):
         return names
 
 
+class _KnownAgents(AgentSettings):
+    @field_validator("disabled")
+    @classmethod
+    def _name_agents(cls, names: list[str]) -> list[str]:
+        try:
+            names = [agent_named(name).name for name in names]
+        except RiffdError as error:
+            raise ValueError(str(error)) from None
+        if len(set(names)) == len(AGENTS):
+            raise ValueError("it leaves no agent to watch")
+        return names
+
+
 class _ForAgents(Settings):
+    agents: _KnownAgents = _KnownAgents()
     rules: _KnownRules = _KnownRules()
 
     @staticmethod
-    def default_folders() -> list[Path]:
-        return [folder for agent in AGENTS for folder in agent.folders()]
+    def default_folders(agents: AgentSettings) -> list[Path]:
+        return [folder for agent in reversed(AGENTS) if agent.name not in agents.disabled for folder in agent.folders()]
 
 
 def load_settings(**flags: Any) -> Settings:

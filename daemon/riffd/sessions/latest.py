@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from riffd.agents import agent_of
+from riffd.agents import agent_of, is_of
 from riffd.errors import RiffdError
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.places import is_main, project_of
@@ -24,7 +24,7 @@ def folders_up_from(cwd: str, home: str) -> Iterator[str]:
 class Latest:
     """It looks at the disk too, since without a daemon the catalog is behind."""
 
-    def __init__(self, catalog: Catalog, scope: Scope) -> None:
+    def __init__(self, catalog: Catalog, scope: Scope, agent: str | None = None) -> None:
         self._catalog = catalog
         self._scope = scope
         times = {e.path: e.modified_at for e in catalog.sessions() if e.is_main and not scope.excludes(e.path)}
@@ -32,7 +32,8 @@ class Latest:
             if scope.kind_of(file.path) is Kind.TRANSCRIPT and is_main(file.path):
                 with suppress(OSError):
                     times[file.path] = file.stat().st_mtime
-        self._newest_first = sorted(times, key=times.__getitem__, reverse=True)
+        wanted = (path for path in times if is_of(agent, path) and agent_of(path).name not in scope.disabled)
+        self._newest_first = sorted(wanted, key=times.__getitem__, reverse=True)
 
     def of(self, projects: Sequence[str]) -> str | None:
         return next((path for path in self._newest_first if any(self._is_of(path, each) for each in projects)), None)

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
-from riffd.agents import RuleBook, agent_of
+from riffd.agents import RuleBook, agent_of, is_of
 from riffd.errors import RiffdError, describe
 from riffd.paths import is_below
 from riffd.sessions.liveness import Clients
 from riffd.sessions.scope import Scope
+from riffd.settings import Settings
 from riffd.transcript.agent import Inspector, Kind
 from riffd.transcript.issues import Issue
 from riffd.transcript.summary import NO_PAST, Past
@@ -38,7 +39,9 @@ class Scanned:
     """Why its unfinished end was not judged."""
 
 
-def find_transcripts(places: Sequence[str], exclude: Sequence[str]) -> tuple[dict[str, int], list[Scanned]]:
+def find_transcripts(
+    places: Sequence[str], settings: Settings, agent: str | None = None
+) -> tuple[dict[str, int], list[Scanned]]:
     """The size of each transcript in these files and folders, and the folders that cannot be listed."""
     sizes: dict[str, int] = {}
     unlisted: list[Scanned] = []
@@ -52,10 +55,10 @@ def find_transcripts(places: Sequence[str], exclude: Sequence[str]) -> tuple[dic
         if not os.path.isdir(place):
             sizes[place] = os.path.getsize(place)
             continue
-        root = (scope := Scope([place], exclude)).folders[0]
+        root = (scope := Scope([place], settings.exclude, settings.agents.disabled)).folders[0]
         found = (file for file in scope.files(on_error) if scope.kind_of(file.path) is Kind.TRANSCRIPT)
         sizes.update(sorted((_as_typed(file.path, root, place), _size(file)) for file in found))
-    return sizes, unlisted
+    return {path: size for path, size in sizes.items() if is_of(agent, os.path.abspath(path))}, unlisted
 
 
 def _as_typed(path: str, root: str, place: str) -> str:

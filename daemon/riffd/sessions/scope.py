@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import translate
 
@@ -44,7 +44,9 @@ def _is_in(path: str, folders: Iterable[str]) -> bool:
 class Scope:
     """Every path that it takes or gives has its symlinks resolved."""
 
-    def __init__(self, folders: Iterable[StrPath], exclude: Iterable[str] = ()) -> None:
+    def __init__(self, folders: Iterable[StrPath], exclude: Iterable[str] = (), disabled: Collection[str] = ()) -> None:
+        self.disabled = disabled
+        """The agents whose files are not in it, whatever folder they lie in."""
         self._given = [os.path.abspath(folder) for folder in folders]
         self._usual = [os.fspath(folder) for agent in AGENTS for folder in agent.folders()]
         self._exclusions = {entry: _exclusion(entry) for entry in exclude}
@@ -110,7 +112,16 @@ class Scope:
         }
 
     def contains(self, path: str) -> bool:
-        return _is_in(path, self.folders) or _is_in(path, self.side_folders)
+        return (_is_in(path, self.folders) or _is_in(path, self.side_folders)) and not self._is_disabled(path)
+
+    def _is_disabled(self, path: str) -> bool:
+        return bool(self.disabled) and agent_of(path).name in self.disabled
+
+    @property
+    def expected_folders(self) -> list[str]:
+        """The watched folders, less those of agents that are not installed. With none installed, the first."""
+        absent = {root for given, root in self._roots.items() if given in self._usual and not os.path.exists(root)}
+        return [folder for folder in self.folders if folder not in absent] or self.folders[:1]
 
     def covers(self, path: str) -> bool:
         return self.contains(path) and not self.excludes(path)
@@ -138,12 +149,23 @@ class Scope:
     ) -> Iterator[os.DirEntry[str]]:
         for folder in [*self.folders, *self.side_folders * side_files]:
             if not any(is_below(folder, other) and other != folder for other in self.folders):
-                yield from (entry for entry in walk(folder, on_error) if not self.excludes(entry.path))
+                found = walk(folder, on_error)
+                yield from (each for each in found if not (self.excludes(each.path) or self._is_disabled(each.path)))
 
     def watched_for(self, agent: Agent) -> str:
         """The folder in which its sessions are put, as the settings spell it."""
         own = [os.fspath(folder) for folder in agent.folders()]
-        return next((given for given in self._given if given in own), self._given[0])
+        watched = [folder for folder in own if self._is_watched(folder)]
+        # Only the agent that claims every file can be at home in a folder of any name.
+        named = [given for given in self._given if given not in self._usual] if agent is AGENTS[-1] else []
+        return next(iter([*(given for given in self._given if given in own), *named, *watched, *own]))
+
+    def watches(self, agent: Agent) -> bool:
+        """Whether one of its own folders is in a watched one."""
+        return agent.name not in self.disabled and any(map(self._is_watched, agent.folders()))
+
+    def _is_watched(self, folder: StrPath) -> bool:
+        return _is_in(os.path.realpath(folder), self.folders)
 
     def watched_folders(self) -> list[str]:
         return list(self._given)

@@ -51,6 +51,7 @@ class Rows:
             "host": self.host,
             "origin": self.origin,
             "session_id": entry.session_id,
+            "agent": entry.agent.name,
             "parent_session_id": session_id_of(entry.owner) if entry.is_subagent else None,
             "path": entry.path,
             "project": summary.project,

@@ -41,7 +41,7 @@ def why_foreign(session: Session, source: Source) -> str | None:
         return "it is filled with NUL bytes, as after a power cut; `riffd restore` may bring it back"
     for agent, signature in _OTHER_AGENTS.items():
         if signature.search(head):
-            return f"it is a {agent} transcript, and riffd reads only Claude Code's"
+            return f"it is a {agent} transcript, but is not named or placed as that agent would"
     if session.metadata or len(session.nodes) > session.strays or any(n.parent for n in session.nodes.values()):
         return "too little of it is Claude Code records"
     return "it holds no Claude Code record"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from anyio import to_thread
 
 from riffd import durable
-from riffd.agents import agent_of
+from riffd.agents import agent_of, is_of
 from riffd.api.results import Erased, Exported, Located, Sessions
 from riffd.api.views import Known
 from riffd.errors import RiffdError
@@ -26,11 +26,18 @@ from riffd.transcript.source import BytesSource, Source, chunks
 
 
 async def sessions(
-    known: Known, backlog: Backlog, *, subagents: bool = False, archived: bool = False, limit: int = 0
+    known: Known,
+    backlog: Backlog,
+    *,
+    subagents: bool = False,
+    archived: bool = False,
+    agent: str | None = None,
+    limit: int = 0,
 ) -> Sessions:
     """Most recently changed first. A limit of zero is none."""
     entries = [entry for entry in known.copies.listed() if subagents or not entry.is_subagent]
     entries = [entry for entry in entries if not archived or known.catalog.is_archive_only(entry)]
+    entries = [entry for entry in entries if is_of(agent, entry.path)]
     entries.sort(key=lambda entry: -entry.modified_at)
     return {
         "sessions": list(map(known.view, entries[: limit or None])),

@@ -48,6 +48,7 @@ async def explain(
         outline, fixes = checker.outline(source), {issue.fix for issue in report.issues}
         return {
             "session": session_id_of(path),
+            "agent": inspector.agent.name,
             "path": path,
             "title": summary.title,
             "project": summary.project,

@@ -41,11 +41,12 @@ async def fix(
     force: bool = False,
     duplicates: bool = False,
     keep_undone: bool = False,
+    agent: str | None = None,
 ) -> Fixed:
     wanted, named = _choice(unsafe, duplicates), [known.path_of(target, cwd) for target in targets]
     if gone := next((path for path in named if not os.path.exists(path)), None):
         raise RiffdError(f"{gone} is only in the archive; `riffd restore` brings it back")
-    paths, unlisted = await to_thread.run_sync(find_transcripts, named, settings.exclude)
+    paths, unlisted = await to_thread.run_sync(find_transcripts, named, settings, agent)
     report: Fixed = {"dry_run": dry_run, "files": len(paths), "repairs": [], "skipped": [], "remaining": []}
     for folder in unlisted:
         _skip(report, folder.path, folder.skipped or "", is_error=True)

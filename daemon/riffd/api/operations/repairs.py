@@ -5,12 +5,12 @@ from functools import partial
 
 from anyio import to_thread
 
-from riffd.agents import agent_of
+from riffd.agents import agent_of, is_of
 from riffd.api.browsing.paging import page_of
 from riffd.api.results import Page, Refusal, Repairs, Undone
 from riffd.api.views import Known, change_view, moved_view
 from riffd.errors import RiffdError, describe
-from riffd.repair.journal import Journal, Move
+from riffd.repair.journal import Change, Journal, Move
 from riffd.repair.move_plan import Left
 from riffd.repair.undo import check_undoable, propose_undo
 from riffd.service.backlog import Backlog
@@ -22,7 +22,13 @@ _REPAIRS_PER_PAGE = 50
 
 
 async def repairs(
-    known: Known, *, repair_id: str | None = None, session: str | None = None, cwd: str = "/", limit: int = 0
+    known: Known,
+    *,
+    repair_id: str | None = None,
+    session: str | None = None,
+    agent: str | None = None,
+    cwd: str = "/",
+    limit: int = 0,
 ) -> Repairs:
     """Newest first. A limit of zero is none."""
     journal, changes = known.journal, list(known.journal.trail.values())
@@ -31,7 +37,13 @@ async def repairs(
     if session is not None:
         keys = {entry.key for entry in known.catalog.copies_at(known.path_of(session, cwd))}
         changes = [change for change in journal.changes.values() if change.key in keys]
+    if agent is not None:
+        changes = [change for change in changes if any(is_of(agent, path) for path in _files_of(change))]
     return {"repairs": [change_view(c, journal) for c in changes[::-1][: limit or None]], "total": len(changes)}
+
+
+def _files_of(change: Change | Move) -> list[str]:
+    return [each.files[0][1] for each in change.transfers] if isinstance(change, Move) else [change.path]
 
 
 async def undo(known: Known, restorer: Restorer, backlog: Backlog, *, repair_id: str, force: bool = False) -> Undone:

@@ -45,13 +45,14 @@ async def duplicates(
     targets: list[str],
     cwd: str,
     limit: int = 0,
+    agent: str | None = None,
 ) -> DuplicatesReport:
     if named := [known.path_of(target, cwd) for target in targets]:
         if gone := next((path for path in named if not os.path.exists(path)), None):
             raise RiffdError(f"{gone} is only in the archive; `riffd duplicates` without a path includes it")
-        return await to_thread.run_sync(report_on_files, named, settings.exclude, known.catalog, ledger, limit)
+        return await to_thread.run_sync(report_on_files, named, settings, known.catalog, ledger, limit, agent)
     await backlog.wait_for_store(reading_first=True)
-    return await duplicates_report(database, limit)
+    return await duplicates_report(database, limit, agent)
 
 
 async def duplicates_page(catalog: Catalog, database: Database, backlog: Backlog) -> Page:

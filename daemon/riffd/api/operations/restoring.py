@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 
+from riffd.agents import is_of
 from riffd.api.results import Refusal, Restored, RestoredMany
 from riffd.api.views import Known
 from riffd.errors import RiffdError, describe
@@ -44,6 +45,7 @@ async def restore_many(
     sessions: Sequence[str],
     cwd: str,
     project: str | None = None,
+    agent: str | None = None,
     force: bool = False,
     to: str | None = None,
     dry_run: bool = False,
@@ -53,7 +55,7 @@ async def restore_many(
     new = new_folder(to, cwd) if to is not None else None
     paths = [known.path_of(session, cwd) for session in sessions] or await _missing(known, restorer, backlog, force)
     wanted = []
-    for path in dict.fromkeys(paths):
+    for path in dict.fromkeys(path for path in paths if is_of(agent, path)):
         entry = known.catalog.at(path)
         spellings = [each for each in (entry.summary.project, restorer.project_here(entry)) if each] if entry else []
         if matches := [(each, old) for each in spellings for old in olds if is_below(each, old)]:
@@ -81,7 +83,7 @@ async def _missing(known: Known, restorer: Restorer, backlog: Backlog, force: bo
 
     def is_missing(entry: Entry) -> bool:
         if not (restorer.is_in_place(entry) and os.path.lexists(entry.path)):
-            return not known.scope.excludes(entry.path)
+            return not known.scope.excludes(entry.path) and entry.agent.name not in known.scope.disabled
         return force and known.catalog.is_archive_only(entry)
 
     def is_wanted(entry: Entry) -> bool:

@@ -32,17 +32,18 @@ class Whereabouts(TypedDict):
     """The command that resumes it, in its project's folder."""
 
 
-async def latest(known: Known, *, cwd: str) -> str:
+async def latest(known: Known, *, cwd: str, agent: str | None = None) -> str:
     """The path of the current project's latest session, on the disk or in the archive."""
 
     def find() -> str | None:
-        sessions, folders = Latest(known.catalog, known.scope), list(folders_up_from(cwd, known.scope.home))
+        sessions, folders = Latest(known.catalog, known.scope, agent), list(folders_up_from(cwd, known.scope.home))
         if path := next(filter(None, (sessions.of([folder]) for folder in folders)), None):
             return path
         return sessions.of([each["project"] for each in known.missing_projects() if each["moved_to"] in folders])
 
     if (path := await to_thread.run_sync(find)) is None:
-        raise RiffdError(f"{cwd} is in no project that has a session; name one, as `riffd sessions` lists them")
+        session = f"session of {agent}" if agent else "session"
+        raise RiffdError(f"{cwd} is in no project that has a {session}; name one, as `riffd sessions` lists them")
     return path
 
 

@@ -22,6 +22,7 @@ from riffd.service.alerts import Alerts
 from riffd.service.backlog import Backlog
 from riffd.service.follower import Follower
 from riffd.service.latency import BUCKET_SECONDS
+from riffd.service.roster import Roster
 from riffd.service.worker import Worker
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.copies import Copies
@@ -53,6 +54,7 @@ class _Health:
     follower: Follower
     store: StoreTask
     sync: Sync
+    roster: Roster
 
     def synced(self) -> SyncStatus | None:
         return report(self.sync) if self.sync.is_on else None
@@ -101,6 +103,10 @@ async def status(health: _Health, settings: Settings, known: Known, worker: Work
         "pid": os.getpid() if is_running else None,
         "uptime_seconds": round(time.time() - backlog.started_at, 1) if is_running else None,
         "mode": settings.mode,
+        "agents": [
+            {"name": agent.name, "title": agent.title, "state": state, "sessions": sessions, "new": is_new}
+            for agent, state, sessions, is_new in health.roster.standings()
+        ],
         "folders": [{"path": path, "state": state} for path, state in backlog.folder_states.items()],
         "observing": [{"path": path, "reason": OBSERVING} for path in sorted(worker.ownership.observed)],
         "exclude": [_exclusion_view(entry, files) for entry, files in excluded.items()],
@@ -114,6 +120,7 @@ async def status(health: _Health, settings: Settings, known: Known, worker: Work
         "waiting": [
             {
                 "session": entry.session_id,
+                "agent": entry.agent.name,
                 "path": entry.path,
                 "rules": list(dict.fromkeys(issue.rule for issue in entry.issues)),
                 "severity": entry.health,

@@ -17,6 +17,7 @@ DEFINE FIELD OVERWRITE path ON project TYPE string COMMENT "The working director
 -- During a rebuild a session's row has only its origin.
 DEFINE TABLE OVERWRITE session SCHEMALESS COMMENT "One row per transcript file. Follow ->has_issue->issue, ->has_repair->repair and ->spawned->session";
 DEFINE FIELD OVERWRITE session_id ON session TYPE option<string> COMMENT "The client's id, which the functions take";
+DEFINE FIELD OVERWRITE agent ON session TYPE string DEFAULT ALWAYS "claude" COMMENT "claude, codex, gemini or pi";
 DEFINE FIELD OVERWRITE path ON session TYPE option<string> COMMENT "The file";
 DEFINE FIELD OVERWRITE host ON session TYPE option<string> COMMENT "The machine's name";
 DEFINE FIELD OVERWRITE origin ON session TYPE string COMMENT "The id of the machine's data folder";
@@ -268,5 +269,6 @@ DEFINE FUNCTION OVERWRITE fn::needs_attention() -> array<object> {
 -- An index is filled only once its definition has committed.
 COMMIT; BEGIN;
 
+UPDATE session SET agent = "claude" WHERE agent = NONE RETURN NONE;
 LET $rows = SELECT * FROM session WHERE session_id;
 FOR $row IN $rows { fn::internal::relate($row) }

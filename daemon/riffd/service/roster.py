@@ -1,0 +1,69 @@
+"""Which agents are watched, and since when, so that `status` can say which are new."""
+
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from riffd import durable
+from riffd.agents import AGENTS
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.copies import Copies
+from riffd.sessions.scope import Scope
+from riffd.transcript.agent import Agent
+
+_NEW_FOR_SECONDS = 7 * 86400
+_FROM_THE_START = 0.0
+
+State = Literal["watched", "not installed", "not in `watch`", "off"]
+
+
+class Standing(NamedTuple):
+    agent: Agent
+    state: State
+    sessions: int
+    is_new: bool
+
+
+class Roster:
+    """Its file only tells news from what is known, so one that is lost or damaged costs nothing else."""
+
+    def __init__(self, path: Path, scope: Scope, catalog: Catalog, copies: Copies) -> None:
+        self._path, self._scope, self._copies = path, scope, copies
+        try:
+            self._since = self._saved = msgspec.json.decode(path.read_bytes(), type=dict[str, float])
+        except (OSError, msgspec.DecodeError):
+            # With sessions on record this is an upgrade, and the agents that have none are new to it.
+            known = {entry.agent for entry in catalog.sessions() if entry.held_messages} or self._watched()
+            self._since, self._saved = {agent.name: _FROM_THE_START for agent in known}, {}
+
+    def note(self) -> None:
+        self._since = {agent.name: time.time() for agent in self._watched()} | self._since
+        if self._since != self._saved:
+            with suppress(OSError):
+                durable.write_durably(self._path, [msgspec.json.encode(self._since)])
+                self._saved = self._since
+
+    def standings(self) -> list[Standing]:
+        sessions, now = Counter(entry.agent for entry in self._copies.listed()), time.time()
+        standings = []
+        for agent in sorted(AGENTS, key=lambda agent: agent.name):
+            state = self._state(agent)
+            is_new = state == "watched" and now - self._since.get(agent.name, now) < _NEW_FOR_SECONDS
+            standings.append(Standing(agent, state, sessions[agent], is_new))
+        return standings
+
+    def _watched(self) -> set[Agent]:
+        return {agent for agent in AGENTS if self._state(agent) == "watched"}
+
+    def _state(self, agent: Agent) -> State:
+        if agent.name in self._scope.disabled:
+            return "off"
+        if Path(self._scope.watched_for(agent)) not in agent.folders():
+            return "watched"
+        if not any(folder.exists() for folder in agent.folders()):
+            return "not installed"
+        return "watched" if self._scope.watches(agent) else "not in `watch`"
