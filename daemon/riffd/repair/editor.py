@@ -14,13 +14,10 @@ from riffd.repair import writing
 from riffd.repair.journal import Change, Content, Journal, Outcome, now
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
+from riffd.transcript.agent import LiveError as LiveError
 from riffd.transcript.issues import Issue
 from riffd.transcript.source import CHUNK_BYTES, BytesSource, Excerpt, Patched, Splice, digest
 from riffd.watch.tailer import OpenFile, open_file
-
-
-class LiveError(RiffdError):
-    """A client may be writing the transcript."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -121,8 +121,7 @@ class Follower:
         last_number = entry.last_number
         if state is None or not is_continued or (state.checker.is_finished and state.tail.offset < file.size):
             self._states.pop(path, None)
-            inspector = self._rules.inspector(path)
-            state, is_continued = _State(inspector.agent.checker(inspector.rules)), False
+            state, is_continued = _State(self._rules.inspector(path).checker()), False
         is_append = is_continued and state.tail.offset < file.size
         state.has_grown |= is_append
         entry.seen_active |= file.stamp.ctime_ns >= self._started_ns

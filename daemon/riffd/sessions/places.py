@@ -11,6 +11,7 @@ from riffd.transcript.summary import NO_SUMMARY, Summary
 from riffd.watch.copies import trace
 
 _UNIQUE = re.compile(UUID)
+_SHORTEST_ID = 8
 
 
 def kind_of(path: str, root: str = "") -> Kind | None:
@@ -38,8 +39,10 @@ def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
     return agent_of(original).owner_of(original) or (original if kind_of(original) is Kind.TRANSCRIPT else None)
 
 
-def session_id_of(path: str) -> str:
-    return agent_of(path).session_id_of(path)
+def session_id_of(path: str, summary: Summary = NO_SUMMARY) -> str:
+    """A file's name may hold only the start of it."""
+    named, recorded = agent_of(path).session_id_of(path), summary.session_id or ""
+    return recorded if len(named) >= _SHORTEST_ID and recorded.startswith(named) else named
 
 
 def conversation_of(path: str, summary: Summary = NO_SUMMARY) -> str:
@@ -78,12 +81,13 @@ def is_same_file(one: str, other: str) -> bool:
 
 def project_of(path: str, summary: Summary, moved_to: str | None = None) -> str | None:
     """Of the working directories that a session has had, the one after which its project folder is named."""
-    known = dict.fromkeys(filter(None, (moved_to, summary.project, summary.last_directory)))
+    agent = agent_of(path)
+    recorded = summary.project or agent.project_at(path)
+    known = dict.fromkeys(filter(None, (moved_to, recorded, summary.last_directory)))
     if len(known) > 1:
-        agent = agent_of(path)
         name = os.path.basename(agent.project_folder_of(path) or "")
-        return next((each for each in known if agent.project_folder_for(each) == name), moved_to or summary.project)
-    return moved_to or summary.project
+        return next((each for each in known if agent.project_folder_for(each) == name), moved_to or recorded)
+    return moved_to or recorded
 
 
 def check_name(path: str) -> None:

@@ -4,15 +4,17 @@ A method with a body here is optional, for an agent that subclasses its protocol
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypedDict
 
 from riffd.errors import RiffdError
-from riffd.transcript.issues import Report, Rule
+from riffd.transcript.issues import Issue, Report, Rule
 from riffd.transcript.lookups import HookEvent, Lookup, Moment, Outcome, Output, tokens_in
 from riffd.transcript.outline import Outline
+from riffd.transcript.outside import KnockOn, OutsideEdit
 from riffd.transcript.records import Call, Record, Result
 from riffd.transcript.source import Patched, Source, Splice, chunks, lines
 from riffd.transcript.summary import NO_PAST, NO_SUMMARY, Past, Summary
@@ -47,6 +49,10 @@ class Liveness:
     """Of the quiet period, for a recent write."""
     pid: int | None = None
     """The client on this machine, whose exit the daemon waits for."""
+
+
+class LiveError(RiffdError):
+    """A client may be writing the transcript."""
 
 
 class Checker(Protocol):
@@ -143,6 +149,14 @@ class Agent(Protocol):
     def session_id_of(self, path: str) -> str:
         return path.rpartition("/")[2].removesuffix(".jsonl")
 
+    def part_id_of(self, path: str) -> str:
+        """What another transcript calls this one in its `Summary.base`."""
+        return self.session_id_of(path)
+
+    def latest_of(self, paths: Sequence[str]) -> list[str]:
+        """Of a session's transcripts, those that no other has taken over from."""
+        return list(paths)
+
     def side_folders(self, watched: str) -> list[str]:
         """Where it keeps more of the files of a watched folder's sessions."""
         return []
@@ -167,8 +181,20 @@ class Agent(Protocol):
         return path.rpartition("/")[0]
 
     def project_folder_for(self, directory: str) -> str | None:
-        """The name of a working directory's project folder, if the agent goes by that."""
+        """The name of a working directory's project folder, if the agent goes by that. It may ask the disk."""
         return None
+
+    def has_project_folder(self, path: str) -> bool:
+        """If not, `project_folder_of` is a watched folder, and the file stays there when its project moves."""
+        return True
+
+    def project_at(self, path: str) -> str | None:
+        """A transcript's working directory, where a marker beside it or its first line tells."""
+        return None
+
+    def note_project(self, path: str, project: str) -> None:
+        """Before a file is put at this path: see that the client takes its folder for that working directory's."""
+        return
 
     def home_of(self, path: str) -> str | None:
         """The home folder, if the file is in the agent's usual place below one."""
@@ -180,6 +206,14 @@ class Agent(Protocol):
 
     def relocate(self, source: Source, old: str, new: str) -> list[Splice]:
         """What must change in a transcript when its working directory moves."""
+        return []
+
+    def localise(self, source: Source, project: str) -> list[Splice]:
+        """What another machine's transcript needs for the client to find it in this working directory."""
+        return []
+
+    def renew(self, source: Source, at: float, watched: str) -> list[Splice]:
+        """What a transcript that is put back with this mtime needs, if the client deletes by a date inside it."""
         return []
 
     def retention_seconds(self, watched: str) -> float:
@@ -197,6 +231,26 @@ class Agent(Protocol):
     def client_finder(self, watched: Sequence[Path]) -> FindClient: ...
 
     def checker(self, rules: Sequence[Rule]) -> Checker: ...
+
+    def checker_at(self, path: str, rules: Sequence[Rule]) -> Checker:
+        """One that may look at the file's name and at what lies around it."""
+        return self.checker(rules)
+
+    def lock(self, path: str) -> AbstractContextManager[object]:
+        """Keeps clients out while riffd writes, or raises `LiveError`. This process may take it twice."""
+        return nullcontext()
+
+    def outside_edits(self, path: str, result: Patched, fixed: Sequence[Issue]) -> list[OutsideEdit]:
+        """What must change with the file, which may itself stay as it is. For an undo, nothing is `fixed`."""
+        return []
+
+    def apply_outside(self, path: str, edits: Sequence[OutsideEdit]) -> None:
+        """It runs again after a crash, so each edit applies only where its `before` holds."""
+        return
+
+    def knock_ons(self, path: str, result: Patched) -> list[KnockOn]:
+        """For every transcript that this change would break, directly or through another."""
+        return []
 
     def read_record(self, line: bytes) -> Record | None:
         """None for metadata, and for a line that clients cannot read."""
@@ -233,9 +287,14 @@ class Inspector(NamedTuple):
 
     agent: Agent
     rules: Sequence[Rule]
+    path: str | None = None
+    """Where the transcript is, if its surroundings count."""
+
+    def checker(self) -> Checker:
+        return self.agent.checker(self.rules) if self.path is None else self.agent.checker_at(self.path, self.rules)
 
     def read(self, source: Source) -> Checker:
-        checker = self.agent.checker(self.rules)
+        checker = self.checker()
         for data in chunks(source):
             checker.feed(data)
         return checker

@@ -18,6 +18,8 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     last_active_at: str | None = None
     plan: str | None = None
     """The name under which the client keeps the session's plans."""
+    base: str | None = None
+    """The transcript whose bytes a resume loads first, by its agent's `part_id_of`."""
     superseded: tuple[int, ...] = ()
     """Offsets of the records that a later line replaced."""
 
