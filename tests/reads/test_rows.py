@@ -55,19 +55,26 @@ async def test_the_table_and_a_scan_give_the_same_report_and_a_rewrite_replaces_
     home.write(searching("y", cwd="/other"), "two.jsonl")
     service = await start_service()
     stored = await perform(service, "waste", {})
-    scanned = scan_waste([str(home.projects)], service.settings, lambda *_: None)
+    scan = [str(home.projects)], service.settings, lambda *_: None
+    scanned = scan_waste(*scan)
     expected = {
         "wasted_calls": 2,
         "wasted_tokens": 20,
         "by_day": [{"name": "2026-03-01", "calls": 2, "tokens": 20}],
-        "by_session": [{"name": name, "calls": 1, "tokens": 10} for name in ("one", "two")],
+        "by_agent": [{"name": "claude", "calls": 2, "tokens": 20}],
+        "by_session": [{"name": name, "calls": 1, "tokens": 10, "agent": "claude"} for name in ("one", "two")],
         "by_project": [{"name": name, "calls": 1, "tokens": 10} for name in ("/home/dev/app", "/other")],
         "by_file": [{"name": name, "calls": 1, "tokens": 10} for name in ("/home/dev/app", "/other")],
         "by_tool": [{"name": "Grep", "calls": 2, "tokens": 20}],
         "legitimate": {"verification_after_modification": 2},
     }
     assert stored == {**expected, "backlog_bytes": 0}
-    assert scanned == {**expected, "files": 2, "skipped": []}
+    staleness = {"seconds": 120, "is_auto": False, "evidence": []}
+    assert scanned == {**expected, "staleness": staleness, "files": 2, "skipped": []}
+    assert await perform(service, "waste", {"agent": "claude"}) == stored
+    for other in (await perform(service, "waste", {"agent": "pi"}), scan_waste(*scan, "pi")):
+        assert other["wasted_calls"] == 0
+        assert other["legitimate"] == {}
 
     path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:3]))
     assert [row["pattern"] for row in await store(service)] == ["y", "y"]

@@ -21,15 +21,16 @@ _GROUPS: dict[str, Callable[[str], str]] = {
 
 @click.command()
 @click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]...")
+@output.agent_option
 @output.limit_option
 @json_option
-def waste(paths: tuple[str, ...], limit: int | None, as_json: bool) -> int:
+def waste(paths: tuple[str, ...], agent: str | None, limit: int | None, as_json: bool) -> int:
     """Count the calls and tokens that repeated reads wasted.
 
     PATH is a transcript or a folder, which is only read. Without one, the totals are those of every session in the
     database.
     """
-    result = _scan(paths) if paths else output.ask("waste")
+    result = _scan(paths, agent) if paths else output.ask("waste", **output.given(agent=agent))
     if kept := limit_for(limit, as_json):
         result |= {f"by_{group}": result[f"by_{group}"][:kept] for group in _GROUPS if group != "day"}
         result["by_day"] = result["by_day"][-kept:]
@@ -37,12 +38,12 @@ def waste(paths: tuple[str, ...], limit: int | None, as_json: bool) -> int:
     return 2 if result.get("skipped") else 0
 
 
-def _scan(paths: tuple[str, ...]) -> View:
+def _scan(paths: tuple[str, ...], agent: str | None) -> View:
     from riffd.reads.scanning import scan_waste
     from riffd.sessions.configured import load_settings
 
     with output.progress("Reading", None) as advance:
-        return dict(scan_waste(paths, load_settings(), advance))
+        return dict(scan_waste(paths, load_settings(), advance, agent))
 
 
 def _show_waste(result: View) -> None:
@@ -50,7 +51,8 @@ def _show_waste(result: View) -> None:
     if result["wasted_calls"]:
         calls, tokens = counted(result["wasted_calls"], "wasted call"), counted(result["wasted_tokens"], "token")
         say((calls, "bold yellow"), f"{where}, about {tokens}.")
-        for group, shorten in _GROUPS.items():
+        agents = {"agent": str} if len(result.get("by_agent", ())) > 1 else {}
+        for group, shorten in {**agents, **_GROUPS}.items():
             say()
             rows = ([shorten(t["name"]), f"{t['calls']:,}", f"{t['tokens']:,}"] for t in result[f"by_{group}"])
             output.table([group.title(), "Calls", "Tokens"], rows, flexible=[group.title()])
@@ -59,10 +61,34 @@ def _show_waste(result: View) -> None:
     if result["legitimate"]:
         say()
         output.table(["Legitimate repeats", "Calls"], ([why, f"{n:,}"] for why, n in result["legitimate"].items()))
+    if result.get("staleness", {}).get("is_auto"):
+        _show_staleness(result["staleness"])
     for file in result.get("skipped", ()):
         say(f"{short_path(file['path'])} was skipped: {file['reason']}.", stderr=True)
     if result.get("backlog_bytes"):
         say(f"The daemon has {size_in_words(result['backlog_bytes'])} still to read, so these may grow.", stderr=True)
+
+
+def _show_staleness(staleness: View) -> None:
+    from riffd.reads.staleness import ENOUGH_REPEATS, TOLERATED_SHARE, needed_share
+
+    shares = [needed_share(band) for band in staleness["evidence"]]
+    why = "by the repeats below" if any(share is not None for share in shares) else "until there is enough evidence"
+    say()
+    say("An output is stale after ", (f"{staleness['seconds']:,.0f} s", "bold"), f", {why}.")
+    rows = [
+        [
+            f"{band['over']:,} to {band['up_to']:,} s",
+            *(f"{band[count]:,}" for count in ("repeats", "changed", "told", "asked_again")),
+            "too few" if share is None else f"{share:.0%}",
+        ]
+        for band, share in zip(staleness["evidence"], shares, strict=True)
+        if band["repeats"]
+    ]
+    if rows:
+        output.table(["Age", "Repeats", "Changed", "Told", "Asked again", "Needed"], rows)
+        rule = f"It moves from 120 s through ages with {ENOUGH_REPEATS} repeats or more: down while over"
+        say((f"{rule} {TOLERATED_SHARE:.0%} were needed, or else up while no more were.", "dim"))
 
 
 def hook_command() -> str:

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import SupportsFloat
 
 from anyio import CapacityLimiter, to_thread
 
@@ -30,10 +31,16 @@ _THREADS = 8
 
 class LiveReads:
     def __init__(
-        self, policy: ReadSettings, catalog: Catalog, scope: Scope, on_repeat: Callable[[str, Repeat], None]
+        self,
+        policy: ReadSettings,
+        stale_seconds: SupportsFloat,
+        catalog: Catalog,
+        scope: Scope,
+        on_repeat: Callable[[str, Repeat], None],
     ) -> None:
         """`on_repeat` gets the caller's transcript and the verdict, which a second one for that call replaces."""
         self._policy = policy
+        self._stale_seconds = stale_seconds
         self._catalog = catalog
         self._scope = scope
         self._on_repeat = on_repeat
@@ -53,7 +60,8 @@ class LiveReads:
 
     async def _advise(self, hooks: Hooks, event: HookEvent) -> str:
         key, call, transcript = (event.session, event.main_transcript), event.lookup, event.transcript
-        session = put(self._sessions, key, self._sessions.get(key) or LiveSession(hooks, self._policy), _MAX_SESSIONS)
+        session = self._sessions.get(key) or LiveSession(hooks, self._policy, self._stale_seconds)
+        put(self._sessions, key, session, _MAX_SESSIONS)
         session.note(event)
         if call is None or (caller := session.caller(event)) is None:
             return ""
@@ -72,7 +80,7 @@ class LiveReads:
     async def _look_before(self, caller: Caller, call: Lookup, transcript: str) -> tuple[State | None, int]:
         """No hook announces a rewind, so what the transcript has gained since the earlier call is checked for one."""
         earlier = caller.history.earlier(call)
-        if earlier and (earlier.is_lost or time.time() - earlier.attempt.at > self._policy.stale_seconds):
+        if earlier and (earlier.is_lost or time.time() - earlier.attempt.at > float(self._stale_seconds)):
             earlier = None
 
         def look() -> tuple[State | None, int, bool | None]:

@@ -1,5 +1,7 @@
 """Finds a session's repeated reads, and announces the wasted ones."""
 
+from typing import SupportsFloat
+
 from riffd.reads.finder import ReadFinder
 from riffd.reads.history import Repeat
 from riffd.sessions.bus import Bus
@@ -13,7 +15,7 @@ from riffd.transcript.records import Record
 class ReadDetector:
     """Any number may read one transcript: each repeat is announced by whichever gets there first."""
 
-    def __init__(self, catalog: Catalog, scope: Scope, bus: Bus, stale_seconds: float, entry: Entry) -> None:
+    def __init__(self, catalog: Catalog, scope: Scope, bus: Bus, stale_seconds: SupportsFloat, entry: Entry) -> None:
         self._entry = catalog.entries.get(entry.key, entry)  # A reader may have only a snapshot.
         self._finder = None if scope.excludes(entry.path) else ReadFinder(entry.agent, stale_seconds)
         self._bus = bus
@@ -21,7 +23,7 @@ class ReadDetector:
 
     def read(self, line: int, record: Record) -> list[Repeat]:
         for repeat in (repeats := self._finder.feed(record) if self._finder else []):
-            self._wasted += repeat.is_waste
+            self._wasted += repeat.is_waste and not repeat.is_signalled
             if self._wasted > self._entry.repeats_announced:
                 self._entry.repeats_announced, attempt = self._wasted, repeat.attempt
                 self._bus.publish(ReadRepeated(self._entry.key, attempt.id, attempt.call.tool, repeat.tokens))

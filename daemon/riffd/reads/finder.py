@@ -1,6 +1,7 @@
 """Finds the repeated reads in a transcript, record by record, in bounded memory."""
 
 from collections.abc import Iterable
+from typing import SupportsFloat
 
 from riffd.bounded import put
 from riffd.reads.history import Attempt, History, Repeat
@@ -11,12 +12,14 @@ from riffd.transcript.times import parse_time
 _RECORDS_PER_GENERATION = 512
 _MAX_OPEN_CALLS = 256
 _MAX_EARLY_RESULTS = 4
+_MAX_RECENT_REPEATS = 32
+_INSISTING_SECONDS = 30
 _LAST_TIME = 1e11
 """Later times do not survive the way back to a date."""
 
 
 class ReadFinder:
-    def __init__(self, agent: Agent, stale_seconds: float) -> None:
+    def __init__(self, agent: Agent, stale_seconds: SupportsFloat) -> None:
         self._agent = agent
         self._history = History(stale_seconds)
         self._is_subagent: bool | None = None
@@ -29,9 +32,13 @@ class ReadFinder:
         """Calls without a result: a read, the path of an edit, or None for any other."""
         self._early: dict[str, Result] = {}
         """Results that were written before their call."""
+        self._repeats: dict[str, Repeat] = {}
+        """The last of each call, by signature."""
+        self._signalled: dict[str | None, None] = {}
+        """The ids of calls whose signal is not yet on their repeat. It is written before or after the result."""
 
     def feed(self, record: Record) -> list[Repeat]:
-        """The repeats that this record completes."""
+        """The repeats that this record completes. One that was signalled comes a second time, to say so."""
         if not self._follow(record):
             return []
         found = []
@@ -42,8 +49,27 @@ class ReadFinder:
             else:
                 result = block if isinstance(block, Result) else None
             if result is not None and (repeat := self._close(result)) is not None:
-                found.append(repeat)
+                found.append(self._remember(repeat))
+        if record.signalled_call:
+            put(self._signalled, record.signalled_call, None, _MAX_RECENT_REPEATS)
+        if self._signalled and (found or record.signalled_call):
+            found += self._mark_signalled()
         return found
+
+    def _remember(self, repeat: Repeat) -> Repeat:
+        signature = repeat.attempt.call.signature
+        last = self._repeats.get(signature)
+        is_soon = last is not None and repeat.attempt.at - last.attempt.at <= _INSISTING_SECONDS
+        if last and is_soon and (last.is_blocked or last.is_signalled) and repeat.has_changed is False:
+            repeat = repeat._replace(insists_on=last.attempt.id, has_changed=None)
+        return put(self._repeats, signature, repeat, _MAX_RECENT_REPEATS)
+
+    def _mark_signalled(self) -> list[Repeat]:
+        marked = [r._replace(is_signalled=True) for r in self._repeats.values() if r.attempt.id in self._signalled]
+        for repeat in marked:
+            self._repeats[repeat.attempt.call.signature] = repeat
+            del self._signalled[repeat.attempt.id]
+        return marked
 
     def _follow(self, record: Record) -> bool:
         """Keep up with compactions and rewinds. False for a record that adds nothing to this agent's context."""

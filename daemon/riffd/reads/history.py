@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, SupportsFloat
 
+from riffd.paths import is_below
 from riffd.transcript.lookups import Lookup, Outcome, Output
 
 _MAX_CALLS = 1024
@@ -46,6 +47,7 @@ class Earlier:
     output: Output
     is_lost: bool = False
     is_edited: bool = False
+    """By the agent itself: the file that was read, or one where it searched."""
 
 
 class Repeat(NamedTuple):
@@ -55,6 +57,11 @@ class Repeat(NamedTuple):
     """None for waste."""
     tokens: int = 0
     is_blocked: bool = False
+    has_changed: bool | None = None
+    """Whether the output changed with no edit by the agent. None where the repeat says nothing of that."""
+    is_signalled: bool = False
+    insists_on: str | None = None
+    """The id of the signalled or blocked repeat that this one makes again. Only a transcript gives these two."""
 
     @property
     def is_waste(self) -> bool:
@@ -68,23 +75,22 @@ class Repeat(NamedTuple):
 class History:
     """The outputs that one agent has been given. A verdict of None means a first call, or doubt."""
 
-    def __init__(self, stale_seconds: float) -> None:
+    def __init__(self, stale_seconds: SupportsFloat) -> None:
         self._stale_seconds = stale_seconds
         self._earlier: dict[str, Earlier] = {}
-        self._searches: dict[str, Earlier] = {}
-        """Those that no edit has touched yet."""
+        self._unedited: dict[str, Earlier] = {}
 
     def earlier(self, call: Lookup) -> Earlier | None:
         return self._earlier.get(call.signature)
 
     def predict(self, attempt: Attempt) -> Repeat | None:
-        """RecordRepeats a call that has not run yet, by the state of what it would read."""
+        """Judge a call that has not run yet, by the state of what it would read."""
         if (earlier := self.earlier(attempt.call)) is None:
             return None
         return self._verdict(attempt, earlier, _states_differ(attempt, earlier.attempt), earlier.output.tokens)
 
     def conclude(self, attempt: Attempt, output: Output) -> Repeat | None:
-        """RecordRepeats a call by its output, and remember that output."""
+        """Judge a call by its output, and remember that output."""
         earlier, repeat = self.earlier(attempt.call), None
         if earlier is not None and (attempt.id is None or attempt.id != earlier.attempt.id):
             has_changed: bool | None = False
@@ -100,23 +106,22 @@ class History:
 
     def _verdict(self, attempt: Attempt, earlier: Earlier, has_changed: bool | None, tokens: int) -> Repeat | None:
         if earlier.output.outcome is Outcome.FAILED:
-            reason = Reason.FAILED
-        elif earlier.is_lost:
-            reason = Reason.CONTEXT_LOST
-        elif has_changed or earlier.is_edited:
-            reason = Reason.MODIFIED
-        elif abs(attempt.at - earlier.attempt.at) > self._stale_seconds:
-            reason = Reason.STALE
-        else:
-            return None if has_changed is None else Repeat(attempt, earlier.attempt, None, tokens)
-        return Repeat(attempt, earlier.attempt, reason)
+            return Repeat(attempt, earlier.attempt, Reason.FAILED)
+        if earlier.is_lost:
+            return Repeat(attempt, earlier.attempt, Reason.CONTEXT_LOST)
+        repeat = Repeat(attempt, earlier.attempt, None, has_changed=None if earlier.is_edited else has_changed)
+        # Only searching again can show that an edit left the matches alone, so that is no waste.
+        if has_changed or (earlier.is_edited and attempt.call.tool != "Read"):
+            return repeat._replace(reason=Reason.MODIFIED)
+        if repeat.seconds > float(self._stale_seconds):
+            return repeat._replace(reason=Reason.STALE)
+        return None if has_changed is None else repeat._replace(tokens=tokens)
 
     def note_edit(self, path: str) -> None:
-        """Only searching again can show that an edit left the matches alone, so that is no waste."""
-        for signature, search in list(self._searches.items()):
-            if f"{path}/".startswith(f"{search.attempt.call.path.rstrip('/')}/"):
-                search.is_edited = True
-                del self._searches[signature]
+        for signature, earlier in list(self._unedited.items()):
+            if is_below(path, earlier.attempt.call.path):
+                earlier.is_edited = True
+                del self._unedited[signature]
 
     def lose_context(self, after_number: int = -1) -> None:
         for earlier in self._earlier.values():
@@ -124,14 +129,12 @@ class History:
 
     def forget(self, call: Lookup) -> None:
         self._earlier.pop(call.signature, None)
-        self._searches.pop(call.signature, None)
+        self._unedited.pop(call.signature, None)
 
     def _remember(self, earlier: Earlier) -> None:
         call = earlier.attempt.call
         self.forget(call)
-        self._earlier[call.signature] = earlier
-        if call.tool != "Read":
-            self._searches[call.signature] = earlier
+        self._earlier[call.signature] = self._unedited[call.signature] = earlier
         if len(self._earlier) > _MAX_CALLS:
             self.forget(next(iter(self._earlier.values())).attempt.call)
 

@@ -1,6 +1,6 @@
 """What the hook's events say about one running session: its agents, their open calls, and what to tell them."""
 
-from typing import NamedTuple
+from typing import NamedTuple, SupportsFloat
 
 from riffd.bounded import put
 from riffd.reads.history import Attempt, History, Repeat
@@ -25,7 +25,7 @@ class _Open(NamedTuple):
 
 
 class Caller:
-    def __init__(self, stale_seconds: float) -> None:
+    def __init__(self, stale_seconds: SupportsFloat) -> None:
         self.history = History(stale_seconds)
         self.last_number = 0
         self.open: dict[str, _Open] = {}
@@ -34,9 +34,10 @@ class Caller:
 
 
 class LiveSession:
-    def __init__(self, hooks: Hooks, policy: ReadSettings) -> None:
+    def __init__(self, hooks: Hooks, policy: ReadSettings, stale_seconds: SupportsFloat) -> None:
         self._hooks = hooks
         self._policy = policy
+        self._stale_seconds = stale_seconds
         self._callers: dict[str | None, Caller] = {}
         self._wasted_tokens = 0
         self._names_agents = False
@@ -48,7 +49,7 @@ class LiveSession:
         """Who makes this call. None while that cannot be told."""
         if not self._names_agents and (self._foreground or any(self._background.values())):
             return None
-        caller = self._callers.get(event.subagent) or Caller(self._policy.stale_seconds)
+        caller = self._callers.get(event.subagent) or Caller(self._stale_seconds)
         return put(self._callers, event.subagent, caller, _MAX_CALLERS)
 
     def note(self, event: HookEvent) -> None:

@@ -18,12 +18,12 @@ from riffd.transcript.records import Record
 _TABLE = "reread"
 
 _TOTALS = """
-    SELECT day, session_id, project, file_path, tool, count() AS calls, math::sum(tokens) AS tokens FROM (
+    SELECT day, agent, session_id, project, file_path, tool, count() AS calls, math::sum(tokens) AS tokens FROM (
         SELECT IF at { time::format(at, "%Y-%m-%d") } AS day, session.session_id AS session_id,
-            project, file_path, tool, tokens
-        FROM reread WHERE wasted
-    ) GROUP BY day, session_id, project, file_path, tool;
-    SELECT reason, count() AS calls FROM reread WHERE !wasted GROUP BY reason"""
+            session.agent AS agent, project, file_path, tool, tokens
+        FROM reread WHERE wasted AND (!$agent OR session.agent = $agent)
+    ) GROUP BY day, agent, session_id, project, file_path, tool;
+    SELECT reason, count() AS calls FROM reread WHERE !wasted AND (!$agent OR session.agent = $agent) GROUP BY reason"""
 
 # The transcript's row wins, so that a rebuild gives the same totals. A session may be forgotten at any moment.
 _STORE_LIVE = """
@@ -84,6 +84,9 @@ def _row(rows: Rows, entry: Entry, repeat: Repeat, source: str) -> Row:
         "reason": repeat.reason and repeat.reason.value,
         "tokens": repeat.tokens,
         "blocked": repeat.is_blocked,
+        "signalled": repeat.is_signalled or None,
+        "changed": repeat.has_changed,
+        "insists_on": repeat.insists_on,
         "previous_call": repeat.previous.id,
         "seconds_since": round(repeat.seconds, 3),
         "source": source,
@@ -91,10 +94,10 @@ def _row(rows: Rows, entry: Entry, repeat: Repeat, source: str) -> Row:
     return present(row)
 
 
-async def waste_report(database: Database) -> WasteReport:
+async def waste_report(database: Database, agent: str | None = None) -> WasteReport:
     """Days are in UTC, oldest first. Every other list has the worst first."""
-    wasted, legitimate = plain(await database.execute(_TOTALS))
-    fields = ("day", "session_id", "project", "file_path", "tool", "calls", "tokens")
+    wasted, legitimate = plain(await database.execute(_TOTALS, agent=agent))
+    fields = ("day", "agent", "session_id", "project", "file_path", "tool", "calls", "tokens")
     return report(
         (Waste._make(map(group.get, fields)) for group in wasted),
         {group["reason"]: group["calls"] for group in legitimate},

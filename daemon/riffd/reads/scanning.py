@@ -1,14 +1,16 @@
-"""Counts the waste in given transcripts without any state: no lock, no archive, no database."""
+"""Counts the waste in given transcripts and changes no state: no lock, no archive, no database."""
 
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 
+from riffd import paths
 from riffd.agents import agent_of
 from riffd.errors import RiffdError, describe
 from riffd.reads.finder import ReadFinder
 from riffd.reads.history import Repeat
+from riffd.reads.learning import Staleness, StalenessReport
 from riffd.reads.waste import Waste, WasteReport, report
 from riffd.sessions.places import session_id_of
 from riffd.sessions.scanning import Skipped, find_transcripts
@@ -18,19 +20,23 @@ from riffd.watch.tailer import open_file
 
 
 class ScannedWaste(WasteReport):
+    staleness: StalenessReport
     files: int
     skipped: list[Skipped]
 
 
-def scan_waste(places: Sequence[str], settings: Settings, on_progress: Callable[[int, int], None]) -> ScannedWaste:
-    found, unlisted = find_transcripts(places, settings)
+def scan_waste(
+    places: Sequence[str], settings: Settings, on_progress: Callable[[int, int], None], agent: str | None = None
+) -> ScannedWaste:
+    found, unlisted = find_transcripts(places, settings, agent)
     sizes = {os.path.realpath(path): size for path, size in found.items()}
     skipped: list[Skipped] = [{"path": folder.path, "reason": folder.skipped or ""} for folder in unlisted]
     waste, legitimate = list[Waste](), Counter[str]()
+    staleness = Staleness(settings.reads, paths.data_folder())
     files, done, total = 0, 0, sum(sizes.values())
     for path, size in sizes.items():
         try:
-            repeats = list(_repeats_in(path, settings.reads.stale_seconds))
+            repeats = list(_repeats_in(path, float(staleness)))
         except (OSError, RiffdError) as error:
             skipped.append({"path": path, "reason": describe(error).removesuffix(f": {path}")})
             continue
@@ -40,10 +46,11 @@ def scan_waste(places: Sequence[str], settings: Settings, on_progress: Callable[
                 legitimate[repeat.reason.value] += 1
                 continue
             day, call = datetime.fromtimestamp(repeat.attempt.at, UTC).date().isoformat(), repeat.attempt.call
-            waste.append(Waste(day, session_id_of(path), project, call.path, call.tool, 1, repeat.tokens))
+            session = agent_of(path).name, session_id_of(path)
+            waste.append(Waste(day, *session, project, call.path, call.tool, 1, repeat.tokens))
         files += 1
         on_progress(done := done + size, total)
-    return {**report(waste, legitimate), "files": files, "skipped": skipped}
+    return {**report(waste, legitimate), "staleness": staleness.report(), "files": files, "skipped": skipped}
 
 
 def _repeats_in(path: str, stale_seconds: float) -> Iterator[tuple[str | None, Repeat]]:

@@ -2,6 +2,7 @@
 
 from riffd.reads.history import Repeat
 from riffd.text import counted
+from riffd.transcript.lookups import REUSE
 from riffd.transcript.values import serialise
 
 
@@ -28,7 +29,7 @@ def signal(repeat: Repeat, session_total: int) -> str:
                 "session_total_waste": session_total,
                 "potential_savings": repeat.tokens,
             },
-            "actionable_suggestion": "REUSE_PREVIOUS_OUTPUT" if repeat.is_waste else "PROCEED_AS_PLANNED",
+            "actionable_suggestion": REUSE if repeat.is_waste else "PROCEED_AS_PLANNED",
             "signature": call.signature,
         }
     )

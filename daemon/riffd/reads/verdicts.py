@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from typing import SupportsFloat
 
 import anyio
 
@@ -24,8 +25,16 @@ _GATHER_SECONDS = 1
 class HookVerdicts:
     """A verdict that finds no session or no database in time is dropped. The transcript gives its row later."""
 
-    def __init__(self, settings: ReadSettings, catalog: Catalog, scope: Scope, rows: Rows, database: Database) -> None:
-        self.live = LiveReads(settings, catalog, scope, self._keep)
+    def __init__(
+        self,
+        settings: ReadSettings,
+        catalog: Catalog,
+        scope: Scope,
+        rows: Rows,
+        database: Database,
+        stale_seconds: SupportsFloat | None = None,
+    ) -> None:
+        self.live = LiveReads(settings, stale_seconds or float(settings.stale_seconds), catalog, scope, self._keep)
         self._catalog = catalog
         self._rows = rows
         self._database = database

@@ -8,9 +8,10 @@ _UNKNOWN = "(unknown)"
 
 
 class Waste(NamedTuple):
-    """Wasted calls that have the first five fields in common."""
+    """Wasted calls that have the first six fields in common."""
 
     day: str | None
+    agent: str | None
     session: str | None
     project: str | None
     file: str | None
@@ -25,11 +26,16 @@ class Total(TypedDict):
     tokens: int
 
 
+class SessionTotal(Total):
+    agent: str | None
+
+
 class WasteReport(TypedDict):
     wasted_calls: int
     wasted_tokens: int
     by_day: list[Total]
-    by_session: list[Total]
+    by_agent: list[Total]
+    by_session: list[SessionTotal]
     by_project: list[Total]
     by_file: list[Total]
     by_tool: list[Total]
@@ -38,11 +44,13 @@ class WasteReport(TypedDict):
 
 def report(waste: Iterable[Waste], legitimate: Mapping[str, int]) -> WasteReport:
     waste = list(waste)
+    agents = {each.session: each.agent for each in waste}
     return {
         "wasted_calls": sum(each.calls for each in waste),
         "wasted_tokens": sum(each.tokens for each in waste),
         "by_day": sorted(_totals(waste, "day"), key=lambda total: total["name"]),
-        "by_session": _totals(waste, "session"),
+        "by_agent": _totals(waste, "agent"),
+        "by_session": [{**total, "agent": agents.get(total["name"])} for total in _totals(waste, "session")],
         "by_project": _totals(waste, "project"),
         "by_file": _totals(waste, "file"),
         "by_tool": _totals(waste, "tool"),

@@ -29,10 +29,12 @@ async def hook(verdicts: HookVerdicts, *, payload: str) -> str:
     return (await verdicts.live.answer(bytes.fromhex(payload))).encode().hex()
 
 
-async def waste(verdicts: HookVerdicts, database: Database, backlog: Backlog) -> WasteSoFar:
+async def waste(
+    verdicts: HookVerdicts, database: Database, backlog: Backlog, *, agent: str | None = None
+) -> WasteSoFar:
     await backlog.wait_for_store(reading_first=True)
     await verdicts.flush()
-    return {**await waste_report(database), "backlog_bytes": backlog.bytes}
+    return {**await waste_report(database, agent), "backlog_bytes": backlog.bytes}
 
 
 async def duplicates(
@@ -55,9 +57,9 @@ async def duplicates(
     return await duplicates_report(database, limit, agent)
 
 
-async def duplicates_page(catalog: Catalog, database: Database, backlog: Backlog) -> Page:
+async def duplicates_page(catalog: Catalog, database: Database, backlog: Backlog, *, agent: str = "") -> Page:
     await backlog.require_store()
-    report = await duplicates_report(database, _LISTED)
+    report = await duplicates_report(database, _LISTED, agent or None)
     by_session = [linked(row, catalog.at(row["path"])) for row in report["by_session"] if row["duplicates"]]
     return {
         **report,
@@ -66,9 +68,9 @@ async def duplicates_page(catalog: Catalog, database: Database, backlog: Backlog
     }
 
 
-async def waste_page(catalog: Catalog, database: Database, backlog: Backlog) -> Page:
+async def waste_page(catalog: Catalog, database: Database, backlog: Backlog, *, agent: str = "") -> Page:
     await backlog.require_store()
-    report: Page = dict(await waste_report(database))
+    report: Page = dict(await waste_report(database, agent or None))
     worst = {name: report[name][:_LISTED] for name in ("by_session", "by_project", "by_file", "by_tool")}
     entries = {entry.session_id: entry for entry in catalog.sessions()}
     worst["by_session"] = [linked(row, entries.get(row["name"])) for row in worst["by_session"]]
