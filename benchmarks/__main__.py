@@ -4,12 +4,13 @@ import argparse
 import subprocess
 import sys
 
-from benchmarks import bulk, database, live, places
+from benchmarks import agents, bulk, database, live, places
 
 PARTS = {
     part.__name__: part
     for part in (
         *(bulk.corpus, bulk.huge_transcript, bulk.shapes),
+        agents.agents,
         database.database,
         *(live.latency, live.appends, live.resting, live.soak),
         *(places.moved_home, places.restoring),

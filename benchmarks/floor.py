@@ -24,8 +24,8 @@ class Line(Struct, rename="camel"):
     message: Message | None = None
 
 
-def main(folder: str) -> None:
-    decode = json.Decoder(Line).decode
+def main(folder: str, ids: type = Line) -> None:
+    decode = json.Decoder(ids).decode
     for parent, _, names in os.walk(folder):
         for name in names:
             with open(os.path.join(parent, name), "rb") as file:

@@ -5,7 +5,7 @@ import re
 import uuid
 from itertools import takewhile
 
-from tests.builder import Transcript, call, line_of, result, text, thinking
+from tests.builder import SESSION, Transcript, call, line_of, result, text, thinking
 from tests.judging import loaded, records_in, texts_in
 from tests.resume_kit.api_rules import blocks_of
 
@@ -301,9 +301,9 @@ def plant(data, names, random):
     return victim
 
 
-def healthy_conversation(random):
+def healthy_conversation(random, session=SESSION):
     """Any mix of the shapes that real clients write."""
-    transcript, calls = Transcript(), iter(range(1000))
+    transcript, calls = Transcript(session), iter(range(1000))
     for turn in range(random.randint(1, 5)):
         if turn and random.random() < 0.15:
             fork = transcript.last

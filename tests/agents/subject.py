@@ -47,8 +47,8 @@ class Client(ABC):
 
 class Subject(ABC):
     name: str
-    versions: tuple[str, ...]
-    """Of the real client. The last is the newest."""
+    versions: tuple[str, ...] = ()
+    """Of the real client, the newest last. With none, it has client tests and benchmarks of its own."""
     faults: tuple[str, ...]
     ids: type
     """A msgspec Struct with only a line's type and ids. Decoding each line into it is the benchmark's floor."""
@@ -81,17 +81,17 @@ class Subject(ABC):
     def place(self, home, data, project=PROJECT):
         """Write it, two days old, where the client would below this home folder, and return the path."""
 
-    @abstractmethod
     def bulk(self, random, size):
         """Yield the lines of a healthy session of about this many bytes, in the sizes and mix of real ones."""
+        raise NotImplementedError
 
-    @abstractmethod
     def client(self, home, version):
         """A `Client` whose HOME is this folder."""
+        raise NotImplementedError
 
-    @abstractmethod
     def damage(self, recorded):
         """A real session of two turns or more, with a fault that stops it or loses history and has a safe fix."""
+        raise NotImplementedError
 
     def lost(self, original, repaired):
         """The markers, such as USER_1, that are in the one's bytes and not in the other's."""

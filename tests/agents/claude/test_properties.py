@@ -1,4 +1,4 @@
-"""The promises, for every rule at once, on generated conversations with generated damage."""
+"""What holds for Claude Code beyond the properties that every agent has."""
 
 import random
 
@@ -33,18 +33,9 @@ def check_repair(healthy, victim):
         assert [text for text in victim.surviving_texts(healthy) if text not in said] == [], victim.planted
 
 
-@settings(max_examples=150)
-@given(seeds)
-def test_a_healthy_conversation_is_neither_flagged_nor_changed(random):
-    data = bytes(healthy_conversation(random))
-    assert rules_in(data) == []
-    assert fixed(data, unsafe=True) == data
-    assert api_faults(data) == []
-
-
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(seeds, faults)
-def test_a_fix_adds_no_issue_loses_no_content_and_is_final(random, names):
+def test_safe_fixes_alone_bring_back_all_but_what_may_be_a_rewind(random, names):
     healthy = bytes(healthy_conversation(random))
     check_repair(healthy, plant(healthy, names, random))
 
@@ -58,7 +49,7 @@ def test_a_reported_fault_is_repaired_wherever_it_is_and_beside_another(random, 
 
 @settings(max_examples=200)
 @given(seeds, faults)
-def test_any_split_of_the_bytes_gives_the_issues_of_a_full_check(random, names):
+def test_the_fast_path_hides_no_issue_at_any_moment(random, names):
     data = bytes(plant(healthy_conversation(random), names, random))
     detector, position = ClaudeChecker(INSPECTOR.rules), 0
     while position < len(data):
@@ -71,7 +62,6 @@ def test_any_split_of_the_bytes_gives_the_issues_of_a_full_check(random, names):
             running.foreign
             or running.issues == run_rules(INSPECTOR.rules, Conversation(detector.session, so_far, live=True)).issues
         )
-    assert detector.check(BytesSource(data)).issues == report(data).issues
 
 
 @settings(max_examples=300)
@@ -82,16 +72,6 @@ def test_no_fault_of_pairing_hides_in_a_transcript_that_read_as_plain(random, na
     found = (checker := INSPECTOR.read(source)).check(source).issues
     checker.session.fast_path.was_ever_disturbed = True
     assert checker.check(source).issues == found
-
-
-@settings(max_examples=100)
-@given(seeds)
-def test_a_healthy_conversation_raises_nothing_at_any_moment_while_it_is_written(random):
-    data, detector, size = bytes(healthy_conversation(random)), ClaudeChecker(INSPECTOR.rules), 0
-    for line in data.splitlines(keepends=True):
-        detector.session.feed(line)
-        size += len(line)
-        assert detector.check(BytesSource(data[:size]), live=True, quick=True).issues == ()
 
 
 @needs_public

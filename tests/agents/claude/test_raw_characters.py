@@ -37,6 +37,13 @@ def test_the_record_is_joined_and_escaped(place, raw):
     assert fixed(with_raw(place, raw)) == with_raw(place, line_of(raw.decode())[1:-2])
 
 
+@pytest.mark.parametrize("raw", [b"\n", b"\na\nb\n", b"\t"])
+def test_a_broken_record_that_is_glued_behind_a_whole_one_comes_back(raw):
+    data = with_raw(b"USER_2", raw)
+    seam = data.rindex(b"\n", 0, data.index(b"USER_2"))
+    assert fixed(data[:seam] + data[seam + 1 :]) == fixed(data)
+
+
 def test_the_reported_prompt_comes_back():
     data = (FIXTURES / "reported" / "prompt_split_by_one_raw_newline.jsonl").read_bytes()
     assert fixed(data) == data.replace(b"USER_4\nand", b"USER_4\\nand")

@@ -15,10 +15,12 @@ _NAMES = frozenset(("type", "role", "id", "tool_use_id", "model", "uuid", "paren
 class OpenRecord:
     """The lines since one that starts an object. Each is scanned once, and the whole is parsed once."""
 
-    def __init__(self, line: int, offset: int, bad_lines_before: int) -> None:
+    def __init__(self, line: int, offset: int, bad_lines_before: int, behind: tuple[tuple[int, int], ...] = ()) -> None:
         self.line = line
         self.offset = offset
         self.bad_lines_before = bad_lines_before
+        self.behind = behind
+        """The offset and size of each whole record that it is glued to."""
         self._data = bytearray()
         self._depth = 0
         self._in_string = False

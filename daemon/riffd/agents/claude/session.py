@@ -118,6 +118,12 @@ class Session(LineReader):
             if self._join(opened, raw):
                 return
         self._take_pieces(raw, offset, pieces, torn)
+        end = sum(piece.size for piece in pieces)
+        if pieces and pieces[-1].start + pieces[-1].size == end and raw.startswith(b'{"parentUuid"', end):
+            self._set_open(
+                opened := OpenRecord(self.lines, offset + end, len(self.bad_lines) - 1, self.bad_lines[-1].whole)
+            )
+            self._join(opened, raw[end:])
 
     def _join(self, opened: OpenRecord, raw: bytes) -> bool:
         """Add the line to the open record, and take that if it is now whole."""
@@ -129,7 +135,8 @@ class Session(LineReader):
             return False
         del self.bad_lines[opened.bad_lines_before :]
         span = (opened.offset, opened.size)
-        self._reject(BadLine(opened.line, *span, Flaw.UNESCAPED, (span,)))
+        start = (whole := (*opened.behind, span))[0][0]
+        self._reject(BadLine(opened.line, start, sum(span) - start, Flaw.UNESCAPED, whole))
         last_line, self.lines = self.lines, opened.line
         self._take_parsed(value, *span, decoding.SALVAGED)
         self.lines = last_line
