@@ -11,7 +11,9 @@ from riffd.transcript.source import BytesSource
 from riffd.transcript.summary import NO_PAST, Past
 from tests.home import FIXTURES, ROOT
 
-CASES = {f"{agent.name}/{rule.name}": (agent, rule) for agent in AGENTS for rule in agent.rules}
+CASES = {
+    f"{agent.name}/{rule.name}": (agent, rule) for agent in AGENTS for rule in agent.rules if not rule.looks_outside
+}
 RULES_PAGE = ROOT / "docs" / "rules.md"
 
 

@@ -41,5 +41,5 @@ class RuleBook(NamedTuple):
     disabled: Collection[str] = ()
 
     def inspector(self, path: str, *, on_request: bool = False) -> Inspector:
-        rules = (agent := agent_of(path)).rules
-        return Inspector(agent, [r for r in rules if r.name not in self.disabled and (on_request or not r.on_request)])
+        rules = (rule for rule in (agent := agent_of(path)).rules if rule.name not in self.disabled)
+        return Inspector(agent, [rule for rule in rules if on_request or not rule.on_request], path)

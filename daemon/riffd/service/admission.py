@@ -57,7 +57,7 @@ class Admission:
         if main not in self._first_directories:
             with suppress(OSError, RiffdError), open_file(main) as file:
                 records = islice(records_in(agent, file), _RECORDS_TRIED)
-                if directory := next((record.directory for _, record in records if record.directory), None):
+                if directory := agent.project_at(main) or next((r.directory for _, r in records if r.directory), None):
                     self._first_directories[main] = directory
         return main in self._first_directories and self._scope.excludes_project(agent, self._first_directories[main])
 

@@ -65,7 +65,7 @@ class Entry(Manifest, omit_defaults=True, kw_only=True):
 
     @property
     def session_id(self) -> str:
-        return session_id_of(self.path)
+        return session_id_of(self.path, self.summary)
 
     @property
     def is_subagent(self) -> bool:

@@ -100,8 +100,9 @@ class Scope:
         return any(map(pattern.match, spellings))
 
     def excludes_project(self, agent: Agent, directory: str) -> bool:
-        folder = agent.project_folder_for(directory)
-        return folder is not None and any(self.excludes(f"{root}/{folder}/") for root in self._roots.values())
+        if (folder := agent.project_folder_for(directory)) is None:
+            return self.excludes(f"{directory}/")
+        return any(self.excludes(f"{root}/{folder}/") for root in self._roots.values())
 
     def excluded_files(self) -> dict[str, list[str]]:
         """What each entry of `exclude` matches on the disk now."""

@@ -106,6 +106,8 @@ class Rule:
     """It reports a refusal that no other rule accounts for. No repair causes one."""
     uncovers: bool = False
     """Its fix brings back history that no rule has judged."""
+    looks_outside: bool = False
+    """It judges the file's surroundings, so no repair causes what it finds. A fix without edits is made there."""
 
     @property
     def is_structural(self) -> bool:

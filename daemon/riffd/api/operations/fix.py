@@ -71,9 +71,8 @@ async def fix(
                 await repairer.wait_until_quiet(path, NO_SUMMARY)
                 change = await repairer.repair(path, choose, "cli", force=force, duplicates=duplicates)
                 report["repairs"] += [change_view(change, known.journal)] if change else []
-                _leave_unfixable(
-                    report, path, entry.issues if change and (entry := known.catalog.at(path)) else scanned.issues
-                )
+                entry = known.catalog.at(change.path) if change else None  # A packed file is unpacked for its repair.
+                _leave_unfixable(report, path, entry.issues if entry else scanned.issues)
         except (OSError, RiffdError) as error:
             _skip(
                 report, path, describe(error), is_error=isinstance(error, OSError), is_live=isinstance(error, LiveError)
