@@ -85,9 +85,17 @@ class ArchiveSettings(Section):
 
 
 class ReadSettings(Section):
-    stale_seconds: Amount = 120
+    stale_seconds: Amount | Literal["auto"] = 120
     block: bool = False
     signal_legitimate: bool = False
+
+    @field_validator("stale_seconds", mode="wrap")
+    @classmethod
+    def _be_seconds_or_auto(cls, value: object, validate: Callable[[object], object]) -> object:
+        try:
+            return validate(value.strip().lower() if isinstance(value, str) else value)
+        except ValidationError:
+            raise ValueError('give a number of seconds from 0 up, or "auto"') from None
 
 
 class DuplicateSettings(Section):

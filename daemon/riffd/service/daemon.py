@@ -74,6 +74,7 @@ async def _run(
                 tasks.start_soon(LiveDamageWatch(service.alerts, service.catalog, service.clients, service.bus).run)
                 tasks.start_soon(service.whereabouts.run)
                 tasks.start_soon(service.verdicts.run)
+                tasks.start_soon(service.staleness.run, service.database, service.data.origin, service.bus)
                 tasks.start_soon(service.detection.run)
                 tasks.start_soon(service.duplicate_rate.run)
                 tasks.start_soon(_look_after_the_archive, service)

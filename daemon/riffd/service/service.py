@@ -19,6 +19,7 @@ from riffd.duplicates.rows import DuplicateRows
 from riffd.errors import describe
 from riffd.logs import Problems
 from riffd.reads.detector import ReadDetector
+from riffd.reads.learning import Staleness
 from riffd.reads.rows import RereadRows
 from riffd.reads.verdicts import HookVerdicts
 from riffd.repair.editor import Editor
@@ -90,7 +91,8 @@ class Service:
             bus.listen(RepairNotices(self.alerts, journal).announce)
         window = Window(settings.duplicates.alert_window_seconds)
         self.duplicate_rate = DuplicateRateWatch(settings.duplicates, window, self.alerts)
-        reads = partial(ReadDetector, catalog, scope, bus, settings.reads.stale_seconds)
+        self.staleness = Staleness(settings.reads, data.path)
+        reads = partial(ReadDetector, catalog, scope, bus, self.staleness)
         duplicates = partial(DuplicateDetector, ledger, journal, window)
 
         self.database = database = Database(settings.database, data.path / "store", data.origin)
@@ -99,7 +101,7 @@ class Service:
         projection = Projection(catalog, journal, rows, settings.database.message_days, analyses)
         self.store = StoreTask(StoreWriter(database, projection, data.path, problems.report), bus, problems)
         self.follower.on_first_read = self.store.writer.note_first_read
-        self.verdicts = HookVerdicts(settings.reads, catalog, scope, rows, database)
+        self.verdicts = HookVerdicts(settings.reads, catalog, scope, rows, database, self.staleness)
         self.detection = Detection(catalog, bus, self.store, (reads, duplicates))
         self.backlog = Backlog(is_daemon, scheduler, self.worker, self.detection, self.store)
 
