@@ -111,6 +111,9 @@ DEFINE FIELD OVERWRITE wasted ON reread TYPE bool COMMENT "Whether it was for no
 DEFINE FIELD OVERWRITE reason ON reread TYPE option<string> COMMENT "Why it was legitimate. Absent for waste";
 DEFINE FIELD OVERWRITE tokens ON reread TYPE int COMMENT "Wasted tokens";
 DEFINE FIELD OVERWRITE blocked ON reread TYPE bool COMMENT "Whether the hook denied it";
+DEFINE FIELD OVERWRITE signalled ON reread TYPE option<bool> COMMENT "True if the transcript shows that the agent was told of the waste";
+DEFINE FIELD OVERWRITE changed ON reread TYPE option<bool> COMMENT "Whether the output changed with no edit by the agent. Absent where the call says nothing of that";
+DEFINE FIELD OVERWRITE insists_on ON reread TYPE option<string> COMMENT "The id of the signalled or blocked call that it makes again";
 DEFINE FIELD OVERWRITE previous_call ON reread TYPE option<string> COMMENT "The id of the call that it repeats";
 DEFINE FIELD OVERWRITE seconds_since ON reread TYPE number COMMENT "The time between the two";
 DEFINE FIELD OVERWRITE source ON reread TYPE string COMMENT "hook, until its result is read from the transcript";
