@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from riffd import paths
 from riffd.agents import RuleBook
@@ -16,6 +17,10 @@ from riffd.settings import Settings
 from riffd.transcript.agent import Inspector
 from riffd.transcript.summary import Past
 from riffd.watch.tailer import open_file
+
+if TYPE_CHECKING:
+    from riffd.repair.journal import Journal
+    from riffd.sessions.catalog import Catalog
 
 
 def scan_places(
@@ -35,9 +40,14 @@ def _pasts(folder: Path, sizes: dict[str, int]) -> Iterator[tuple[str, Past]]:
     from riffd.damage_log import DamageLog
     from riffd.repair.journal import Journal
     from riffd.sessions.catalog import Catalog
+
+    yield from pasts_in(Catalog(folder, DamageLog(folder)), cache(partial(Journal, folder / "journal.jsonl")), sizes)
+
+
+def pasts_in(catalog: "Catalog", journal: Callable[[], "Journal"], sizes: dict[str, int]) -> Iterator[tuple[str, Past]]:
+    """It changes the catalog's entries, and saves none."""
     from riffd.sessions.losses import Losses
 
-    catalog, journal = Catalog(folder, DamageLog(folder)), cache(partial(Journal, folder / "journal.jsonl"))
     for path, size in sizes.items():
         if (entry := catalog.at(os.path.abspath(path))) is not None and entry.current is not None:
             if size < entry.current.size or entry.past.lost_messages:
