@@ -41,5 +41,6 @@ class RuleBook(NamedTuple):
     disabled: Collection[str] = ()
 
     def inspector(self, path: str, *, on_request: bool = False) -> Inspector:
-        rules = (rule for rule in (agent := agent_of(path)).rules if rule.name not in self.disabled)
+        agent = agent_of(path)
+        rules = (rule for rule in agent.rules if rule.name not in self.disabled)
         return Inspector(agent, [rule for rule in rules if on_request or not rule.on_request], path)
