@@ -1,0 +1,219 @@
+"""Keeps the index in step with the archive: in the daemon's spare time, and before each search."""
+
+import math
+import shutil
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+import anyio
+from anyio import to_thread
+from loguru import logger
+
+from riffd.errors import RiffdError
+from riffd.logs import Problems, explain
+from riffd.repair.journal import Journal
+from riffd.search.indexing import Slice, is_current
+from riffd.search.tables import Tables, is_damage
+from riffd.sessions.bus import Bus
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
+from riffd.sessions.events import EntryChanged, Event
+from riffd.sessions.scope import Scope
+from riffd.transcript.agent import Agent, Kind
+
+_SLICE_BYTES = 2 << 20
+_GATHER_SECONDS = 5
+_RETRY_SECONDS = 60
+_SUBJECT = "the search index"
+_Result = TypeVar("_Result")
+
+
+class IndexFailedError(RiffdError):
+    def __init__(self, folder: Path, error: Exception) -> None:
+        super().__init__(f"{_SUBJECT} in {folder} failed: {explain(error)}")
+        self.was_damaged = is_damage(error)
+
+
+class SearchIndex:
+    def __init__(
+        self, data_folder: Path, catalog: Catalog, journal: Journal, scope: Scope, bus: Bus, problems: Problems
+    ) -> None:
+        self.folder = data_folder / "search"
+        self.behind: dict[str, None] = {}
+        """The keys that are to be looked at, the last one first."""
+        self.unreadable: dict[str, str] = {}
+        self.excluded: set[str] = set()
+        self.sessions_served: dict[str, str] = {}
+        """From a side file's key to its session's, which is too slow to work out for each search."""
+        self._path = self.folder / "index.db"
+        self._unscrubbed = self.folder / "unscrubbed"
+        """It is there from a deletion until no trace is left, so that a kill between the two is made good."""
+        self._catalog, self._journal, self._scope, self._problems = catalog, journal, scope, problems
+        self._excludes_project: Callable[[Agent, str], bool] = cache(scope.excludes_project)
+        self._tables: Tables | None = None
+        self._changed: set[str] = set()
+        self._wake = anyio.Event()
+        self._lock = anyio.Lock()
+        bus.listen(self._hear)
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, EntryChanged):
+            self._changed.add(event.key)
+            self.sessions_served.pop(event.key, None)
+            self._wake.set()
+
+    def excludes(self, entry: Entry) -> bool:
+        """What was archived before its project was excluded stays in the archive, and is not searched."""
+        if not self._scope.has_exclusions:
+            return False
+        if any(map(self._scope.excludes, (entry.path, *entry.former_paths))):
+            return True
+        if entry.summary.project and self._excludes_project(entry.agent, entry.summary.project):
+            return True
+        users = self._catalog.users_of(entry.conversation) if entry.kind is Kind.SIDE_FILE else []
+        return bool(users) and all(map(self.excludes, users))
+
+    async def run(self, is_busy: Callable[[], object]) -> None:
+        """It gives way for as long as anything that protects the user `is_busy`."""
+        while True:
+            await anyio.sleep(_GATHER_SECONDS)
+            self._wake = anyio.Event()
+            try:
+                while not (was_busy := is_busy()) and not await self._step():
+                    pass
+            except IndexFailedError:
+                await anyio.sleep(_RETRY_SECONDS)
+                continue
+            if not was_busy:
+                await self._wake.wait()
+
+    async def catch_up(self, seconds: float = math.inf) -> None:
+        self._changed |= self.unreadable.keys()  # The archive may have been healed.
+        deadline = time.monotonic() + seconds
+        while not await self._step() and time.monotonic() < deadline:
+            pass
+
+    async def keep_up(self) -> None:
+        """For a single run, which is not to be held up by making an index that nobody has asked for."""
+        with suppress(IndexFailedError):
+            if self._path.exists():
+                await self.catch_up()
+
+    async def rebuild(self) -> None:
+        async with self._lock:
+            self._discard()
+        self._wake.set()
+
+    async def erase(self, keys: Iterable[str]) -> None:
+        """Leave no byte of these entries' text. Those that are still in the archive are indexed again later."""
+        keys = list(keys)
+
+        def erase(tables: Tables) -> None:
+            self._unscrubbed.touch(0o600)
+            for key in keys:
+                tables.drop(key)
+            self._scrub(tables)
+
+        try:
+            await self.use(erase) if self._path.exists() else await self.rebuild()
+        except IndexFailedError:
+            await self.rebuild()
+        self._changed.update(keys)
+        self._wake.set()
+
+    async def use(self, work: Callable[[Tables], _Result]) -> _Result:
+        """Off the event loop, and alone. After a failure the index is as last committed, or gone if it was damaged."""
+        async with self._lock:
+            try:
+                return await to_thread.run_sync(lambda: work(self._opened()))
+            except Exception as error:
+                self.close()
+                if (failure := IndexFailedError(self.folder, error)).was_damaged:
+                    logger.warning("{}; it is made again", failure)
+                    self._discard()
+                else:
+                    self._problems.report(_SUBJECT, explain(error))
+                self._wake.set()
+                raise failure from None
+
+    def close(self) -> None:
+        if self._tables is not None:
+            self._tables.close()
+            self._tables = None
+
+    def _discard(self) -> None:
+        self.close()
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.folder)
+
+    def _opened(self) -> Tables:
+        while self._tables is None or not self._path.exists():
+            self.close()
+            self.folder.mkdir(0o700, exist_ok=True)
+            self._tables = Tables(self._path)
+            if self._tables.load():
+                self._look_at(self._tables, {*self._tables.files, *list(self._catalog.entries)})
+            else:
+                self._discard()
+        return self._tables
+
+    def _look_at(self, tables: Tables, keys: Iterable[str]) -> None:
+        """What must go comes first, and then the newest."""
+        due: dict[str, float] = {}
+        for key in keys:
+            self.unreadable.pop(key, None)
+            self.excluded.discard(key)
+            if (entry := self._catalog.entries.get(key)) is not None and self.excludes(entry):
+                self.excluded.add(key)
+            if entry is not None and entry.versions and key not in self.excluded:
+                if not is_current(tables.files.get(key), entry):
+                    due[key] = entry.modified_at
+            elif key in tables.files:
+                due[key] = math.inf
+        for key in sorted(due, key=due.__getitem__):
+            self.behind.pop(key, None)
+            self.behind[key] = None
+
+    async def _step(self) -> bool:
+        """True once nothing is left."""
+        changed, self._changed = self._changed, set()
+        try:
+            is_done = await self.use(lambda tables: self._work(tables, changed))
+        except BaseException:
+            self._changed |= changed
+            raise
+        self._problems.clear(_SUBJECT)
+        return is_done
+
+    def _work(self, tables: Tables, changed: set[str]) -> bool:
+        self._look_at(tables, changed)
+        work = Slice(tables, self._catalog, _SLICE_BYTES)
+        while self.behind and work.bytes_left > 0:
+            entry = self._catalog.entries.get(key := next(reversed(self.behind)))
+            if entry is None or not entry.versions or key in self.excluded:
+                if self._must_leave_no_trace(tables, key):
+                    self._unscrubbed.touch(0o600)
+                work.drop(key)
+            elif not work.index(entry):
+                break
+            del self.behind[key]
+        tables.commit()
+        self.unreadable |= work.unreadable
+        if not self.behind and self._unscrubbed.exists():
+            self._scrub(tables)
+        return not self.behind
+
+    def _must_leave_no_trace(self, tables: Tables, key: str) -> bool:
+        """A prune is for room, may come every minute, and is not worth writing the whole index again."""
+        if (file := tables.files.get(key)) is None:
+            return False
+        was_pruned = any((key, number) in self._journal.pruned for number in file.cursors)
+        return key in self.excluded or (key in self._journal.erased_keys and not was_pruned)
+
+    def _scrub(self, tables: Tables) -> None:
+        tables.scrub()
+        self._unscrubbed.unlink()

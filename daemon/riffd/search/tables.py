@@ -1,0 +1,200 @@
+"""The index's one SQLite file. Whoever uses it holds the lock of `SearchIndex`.
+
+A passage's id is made of its file's number, a serial number and its role. So the ids that FTS5 gives back can be
+grouped, filtered and ranked with no further look-up.
+"""
+
+import os
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import xxhash
+import zstandard
+from msgspec import Struct
+
+from riffd import __version__, durable
+from riffd.agents import AGENTS
+from riffd.search.texts import Part, Role
+from riffd.search.words import TOKENIZER, spaced
+
+FILE_SHIFT, ROLE_MASK = 32, 15
+_ROLE_BITS = 4
+_FORMAT = 1
+
+_SCHEMA = f"""
+CREATE TABLE file (number INTEGER PRIMARY KEY, state BLOB);
+CREATE TABLE passage (id INTEGER PRIMARY KEY, digest INTEGER, version INTEGER, line INTEGER, start INTEGER, at INTEGER);
+CREATE INDEX same_text ON passage (id >> {FILE_SHIFT}, digest, version);
+CREATE TABLE body (id INTEGER PRIMARY KEY, text BLOB);
+CREATE VIRTUAL TABLE words USING fts5(text, content='', columnsize=0, tokenize='{TOKENIZER}');
+"""
+_SETTINGS = "PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
+
+
+class Cursor(Struct, array_like=True, gc=False):
+    """How far a version has been indexed."""
+
+    size: int = 0
+    sha256: str = ""
+    """Of the version as it was last met."""
+    is_done: bool = False
+    is_binary: bool = False
+    offset: int = 0
+    line: int = 1
+    at: int = 0
+    frame: tuple[int, int] = (0, 0)
+
+
+class File(Struct, array_like=True, gc=False):
+    key: str
+    number: int
+    serial: int = 0
+    title: str | None = None
+    cursors: dict[int, Cursor] = {}
+
+    @property
+    def ids(self) -> tuple[int, int]:
+        return self.number << FILE_SHIFT, ((self.number + 1) << FILE_SHIFT) - 1
+
+
+class Passage(NamedTuple):
+    version: int
+    line: int
+    at: int
+    part: Part
+
+
+class Among(NamedTuple):
+    """Which passages count."""
+
+    roles: frozenset[Role] = frozenset()
+    since: float | None = None
+    until: float | None = None
+
+    def condition(self, id_column: str) -> str:
+        conditions = ["1"]
+        if self.roles:
+            conditions.append(f"{id_column} & {ROLE_MASK} IN ({', '.join(str(int(role)) for role in self.roles)})")
+        if bounds := [f"at {sign} {int(at)}" for sign, at in ((">=", self.since), ("<", self.until)) if at is not None]:
+            conditions.append(f"(SELECT {' AND '.join(bounds)} FROM passage WHERE passage.id = {id_column})")
+        return " AND ".join(conditions)
+
+
+def is_damage(error: Exception) -> bool:
+    is_sqlites = (getattr(error, "sqlite_errorcode", 0) & 0xFF) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    return is_sqlites or isinstance(error, sqlite3.IntegrityError | zstandard.ZstdError | msgspec.DecodeError)
+
+
+class Tables:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+        self._decompress = zstandard.ZstdDecompressor().decompress
+        self.files: dict[str, File] = {}
+        self._last_number = 0
+        self._connect()
+
+    def _connect(self) -> None:
+        with durable.opened(self._path, os.O_WRONLY | os.O_CREAT):  # SQLite gives its log the same mode.
+            self._sql = sqlite3.connect(self._path, check_same_thread=False)
+
+    def load(self) -> bool:
+        """False if another release made it, which may read a transcript differently."""
+        maker = zlib.crc32(repr((_FORMAT, __version__, [agent.name for agent in AGENTS])).encode()) >> 1
+        self._sql.executescript(_SETTINGS)
+        if not (stamp := self._sql.execute("PRAGMA user_version").fetchone()[0]):
+            self._sql.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version={maker}; COMMIT")
+        elif stamp != maker:
+            return False
+        decode = msgspec.json.Decoder(File).decode
+        self.files = {(file := decode(state)).key: file for (state,) in self._sql.execute("SELECT state FROM file")}
+        self._last_number = max((file.number for file in self.files.values()), default=0)
+        return True
+
+    def close(self) -> None:
+        self._sql.close()
+
+    def commit(self) -> None:
+        self._sql.commit()
+
+    def file(self, key: str) -> File:
+        if key not in self.files:
+            self._last_number += 1
+            self.files[key] = File(key, self._last_number)
+        return self.files[key]
+
+    def save(self, file: File) -> None:
+        self._sql.execute("REPLACE INTO file VALUES (?, ?)", [file.number, msgspec.json.encode(file)])
+
+    def add(self, file: File, version: int, line: int, at: int, part: Part) -> None:
+        """A passage that an older version has too is moved, so a repair costs only the lines that it changed."""
+        data = part.text.encode()
+        digest = xxhash.xxh3_64_intdigest(data, seed=part.role) >> 1
+        if len(file.cursors) > 1 and (
+            same := self._sql.execute(
+                f"SELECT id FROM passage WHERE id >> {FILE_SHIFT} = ? AND digest = ? AND version < ? LIMIT 1",
+                [file.number, digest, version],
+            ).fetchone()
+        ):
+            move = "UPDATE passage SET version = ?, line = ?, start = ?, at = ? WHERE id = ?"
+            self._sql.execute(move, [version, line, part.start, at, same[0]])
+            return
+        file.serial += 1
+        new = file.number << FILE_SHIFT | file.serial << _ROLE_BITS | part.role
+        self._sql.execute("INSERT INTO passage VALUES (?, ?, ?, ?, ?, ?)", [new, digest, version, line, part.start, at])
+        self._sql.execute("INSERT INTO body VALUES (?, ?)", [new, self._compress(data)])
+        self._sql.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", [new, spaced(part.text)])
+
+    def cut(self, file: File, version: int, line: int) -> None:
+        """Take out a version's passages from this line on."""
+        self._delete("id BETWEEN ? AND ? AND version = ? AND line >= ?", *file.ids, version, line)
+
+    def drop(self, key: str) -> None:
+        if (file := self.files.pop(key, None)) is not None:
+            self._delete("id BETWEEN ? AND ?", *file.ids)
+            self._sql.execute("DELETE FROM file WHERE number = ?", [file.number])
+
+    def _delete(self, condition: str, *values: int) -> None:
+        for row in self._sql.execute(f"SELECT id FROM passage WHERE {condition} ORDER BY id", values).fetchall():
+            [(body,)] = self._sql.execute("DELETE FROM body WHERE id = ? RETURNING text", row)
+            text = spaced(self._decompress(body).decode())
+            self._sql.execute("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", [*row, text])
+            self._sql.execute("DELETE FROM passage WHERE id = ?", row)
+
+    def scrub(self) -> None:
+        """Leave no trace of what was deleted: FTS5 keeps its words until a merge, and a page keeps stale bytes."""
+        self._sql.execute("INSERT INTO words (words) VALUES ('optimize')")
+        self._sql.commit()
+        with durable.opened(fresh := self._path.with_suffix(".fresh"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
+            self._sql.execute("VACUUM INTO ?", [os.fsencode(fresh)])
+        durable.flush(fresh)
+        self._sql.execute("PRAGMA journal_mode=DELETE")  # Unlike closing, it fails if the log stays.
+        self._sql.close()
+        fresh.replace(self._path)
+        durable.flush(self._path.parent)
+        self._connect()
+        self._sql.executescript(_SETTINGS)
+
+    def matching(self, expression: str, among: Among, within: tuple[int, int] = (0, 1 << 62)) -> list[int]:
+        """The ids, in order. As one value, since a row costs Python more than it costs FTS5."""
+        [(ids,)] = self._sql.execute(
+            "SELECT group_concat(words.rowid) FROM words(?) "
+            f"WHERE words.rowid BETWEEN ? AND ? AND {among.condition('words.rowid')}",
+            [expression, *within],
+        )
+        return sorted(msgspec.json.decode(f"[{ids}]")) if ids else []
+
+    def texts(self, file: File, among: Among) -> Iterator[tuple[int, str]]:
+        wanted = f"SELECT id, text FROM body WHERE id BETWEEN ? AND ? AND {among.condition('body.id')}"
+        return ((each, self._decompress(body).decode()) for each, body in self._sql.execute(wanted, file.ids))
+
+    def passage(self, passage_id: int) -> Passage | None:
+        wanted = "SELECT version, line, at, start, text FROM passage JOIN body USING (id) WHERE id = ?"
+        if (row := self._sql.execute(wanted, [passage_id]).fetchone()) is None:
+            return None
+        version, line, at, start, body = row
+        return Passage(version, line, at, Part(Role(passage_id & ROLE_MASK), self._decompress(body).decode(), start))
