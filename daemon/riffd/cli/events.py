@@ -1,28 +1,22 @@
 """The command that shows the bus: events."""
 
 import json
-import re
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import datetime
 
 import click
 
 from riffd.cli import output
-
-_UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+from riffd.errors import RiffdError
+from riffd.transcript.moments import parse_moment
 
 
 def _moment(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
     if text is None:
         return None
-    given = text.strip().lower()
     try:
-        if (ago := re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]+)(?: ago)?", given)) and ago[2] in _UNITS:
-            return datetime.now(UTC) - timedelta(seconds=float(ago[1]) * _UNITS[ago[2]])
-        if re.match(r"\d\d:", given):
-            return datetime.combine(date.today(), time.fromisoformat(given.upper())).astimezone()
-        return datetime.fromisoformat(given.upper()).astimezone()
-    except (ValueError, OverflowError):
-        raise click.BadParameter(f"{text!r} is no time; try 10m, 2h, 3d, 14:30 or 2026-01-31T14:30") from None
+        return parse_moment(text)
+    except RiffdError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 @click.command()

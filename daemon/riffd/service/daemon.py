@@ -77,6 +77,7 @@ async def _run(
                 tasks.start_soon(service.staleness.run, service.database, service.data.origin, service.bus)
                 tasks.start_soon(service.detection.run)
                 tasks.start_soon(service.duplicate_rate.run)
+                tasks.start_soon(service.search.run, lambda: service.backlog.notable_bytes)
                 tasks.start_soon(_look_after_the_archive, service)
                 tasks.start_soon(_reassure_systemd)
         if not once:

@@ -24,6 +24,7 @@ from riffd.reads.rows import RereadRows
 from riffd.reads.verdicts import HookVerdicts
 from riffd.repair.editor import Editor
 from riffd.repair.journal import Forgotten, Journal
+from riffd.search.index import SearchIndex
 from riffd.service import data_folder
 from riffd.service.alerts import Alerts, DuplicateRateWatch, RepairNotices
 from riffd.service.backlog import Backlog
@@ -105,6 +106,8 @@ class Service:
         self.detection = Detection(catalog, bus, self.store, (reads, duplicates))
         self.backlog = Backlog(is_daemon, scheduler, self.worker, self.detection, self.store)
 
+        self.search = SearchIndex(data.path, catalog, journal, scope, bus, problems)
+
         parts = Parts(
             *(settings, catalog, journal, scope, clients, bus, problems, repairer.lock),
             follow=scheduler.follow_now,
@@ -161,6 +164,7 @@ class Service:
         await self.sync.catch_up(again=True)  # The repairs travel too.
         await self.detection.catch_up()
         await self.upkeep.prune(self.settings.archive)
+        await self.search.keep_up()
 
 
 @asynccontextmanager
@@ -179,6 +183,7 @@ async def open_service(settings: Settings, role: str) -> AsyncIterator[Service]:
         service = Service(settings, data, is_daemon=role == "daemon")
         stack.callback(service.bus.close)
         stack.callback(service.alerts.close)
+        stack.callback(service.search.close)
         try:
             await service.recover()
             yield service

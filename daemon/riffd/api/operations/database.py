@@ -11,6 +11,7 @@ from riffd.api.results import Rebuilt, Verified
 from riffd.damage_log import Damage
 from riffd.errors import RiffdError, describe
 from riffd.repair.journal import Journal
+from riffd.search.index import SearchIndex
 from riffd.service.backlog import Backlog
 from riffd.service.data_folder import DataFolder
 from riffd.service.repairer import Repairer
@@ -63,7 +64,8 @@ async def verify(
     }
 
 
-async def rebuild(catalog: Catalog, journal: Journal, store: StoreTask) -> Rebuilt:
+async def rebuild(catalog: Catalog, journal: Journal, store: StoreTask, index: SearchIndex) -> Rebuilt:
+    await index.rebuild()
     await store.writer.start_over()
     await _store_everything(store)
     return {"sessions": len(catalog.sessions()), "repairs": len(journal.changes)}
