@@ -67,10 +67,10 @@ async def test_the_table_and_a_scan_give_the_same_report_and_a_rewrite_replaces_
         "by_file": [{"name": name, "calls": 1, "tokens": 10} for name in ("/home/dev/app", "/other")],
         "by_tool": [{"name": "Grep", "calls": 2, "tokens": 20}],
         "legitimate": {"verification_after_modification": 2},
+        "staleness": {"seconds": 120, "is_auto": False, "evidence": []},
     }
     assert stored == {**expected, "backlog_bytes": 0}
-    staleness = {"seconds": 120, "is_auto": False, "evidence": []}
-    assert scanned == {**expected, "staleness": staleness, "files": 2, "skipped": []}
+    assert scanned == {**expected, "files": 2, "skipped": []}
     assert await perform(service, "waste", {"agent": "claude"}) == stored
     for other in (await perform(service, "waste", {"agent": "pi"}), scan_waste(*scan, "pi")):
         assert other["wasted_calls"] == 0

@@ -70,7 +70,7 @@ def _show_waste(result: View) -> None:
 
 
 def _show_staleness(staleness: View) -> None:
-    from riffd.reads.staleness import ENOUGH_REPEATS, TOLERATED_SHARE, needed_share
+    from riffd.reads.staleness import TOLERATED_SHARE, USUAL_SECONDS, needed_share
 
     shares = [needed_share(band) for band in staleness["evidence"]]
     why = "by the repeats below" if any(share is not None for share in shares) else "until there is enough evidence"
@@ -87,8 +87,8 @@ def _show_staleness(staleness: View) -> None:
     ]
     if rows:
         output.table(["Age", "Repeats", "Changed", "Told", "Asked again", "Needed"], rows)
-        rule = f"It moves from 120 s through ages with {ENOUGH_REPEATS} repeats or more: down while over"
-        say((f"{rule} {TOLERATED_SHARE:.0%} were needed, or else up while no more were.", "dim"))
+        rule = f"From {USUAL_SECONDS} s it goes down through ages of which over {TOLERATED_SHARE:.0%} were needed"
+        say((f"{rule}, or else up through the others.", "dim"))
 
 
 def hook_command() -> str:

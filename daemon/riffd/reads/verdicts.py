@@ -32,9 +32,9 @@ class HookVerdicts:
         scope: Scope,
         rows: Rows,
         database: Database,
-        stale_seconds: SupportsFloat | None = None,
+        stale_seconds: SupportsFloat,
     ) -> None:
-        self.live = LiveReads(settings, stale_seconds or float(settings.stale_seconds), catalog, scope, self._keep)
+        self.live = LiveReads(settings, stale_seconds, catalog, scope, self._keep)
         self._catalog = catalog
         self._rows = rows
         self._database = database

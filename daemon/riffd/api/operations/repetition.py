@@ -9,10 +9,12 @@ from riffd.api.views import Known, linked
 from riffd.duplicates.ledger import Ledger
 from riffd.duplicates.report import DuplicatesReport, duplicates_report, report_on_files
 from riffd.errors import RiffdError
+from riffd.reads.learning import Staleness, StalenessReport
 from riffd.reads.rows import waste_report
 from riffd.reads.verdicts import HookVerdicts
 from riffd.reads.waste import WasteReport
 from riffd.service.backlog import Backlog
+from riffd.service.data_folder import DataFolder
 from riffd.sessions.catalog import Catalog
 from riffd.settings import Settings
 from riffd.store.database import Database
@@ -21,6 +23,7 @@ _LISTED = 10
 
 
 class WasteSoFar(WasteReport):
+    staleness: StalenessReport
     backlog_bytes: int
 
 
@@ -30,11 +33,18 @@ async def hook(verdicts: HookVerdicts, *, payload: str) -> str:
 
 
 async def waste(
-    verdicts: HookVerdicts, database: Database, backlog: Backlog, *, agent: str | None = None
+    verdicts: HookVerdicts,
+    staleness: Staleness,
+    data: DataFolder,
+    database: Database,
+    backlog: Backlog,
+    *,
+    agent: str | None = None,
 ) -> WasteSoFar:
     await backlog.wait_for_store(reading_first=True)
     await verdicts.flush()
-    return {**await waste_report(database, agent), "backlog_bytes": backlog.bytes}
+    await staleness.learn(database, data.origin)
+    return {**await waste_report(database, agent), "staleness": staleness.report(), "backlog_bytes": backlog.bytes}
 
 
 async def duplicates(
