@@ -17,6 +17,7 @@ from riffd.repair.chain import Chain, Line
 from riffd.sessions.places import conversation_of, is_main, is_same_file, is_shared, original_of, owner_of
 from riffd.transcript.issues import Issue
 from riffd.transcript.operation import Operation
+from riffd.transcript.outside import OutsideEdit
 from riffd.transcript.source import is_append
 
 
@@ -46,6 +47,8 @@ class Change(Struct, frozen=True, tag="change"):
     undoes: str | None = None
     moved: tuple[str, str] | None = None
     """The old and the new working directory, if it only tells the client of that."""
+    outside: tuple[OutsideEdit, ...] = ()
+    """What changes with it in the client's other files."""
 
     @property
     def inserted(self) -> int:
