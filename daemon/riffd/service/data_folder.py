@@ -43,6 +43,11 @@ class DataFolder:
     damage: DamageLog
     _inodes: dict[Path, os.stat_result]
 
+    @property
+    def is_read_only(self) -> bool:
+        """It was opened by `look_at`, so another riffd may own it at any moment."""
+        return not self._inodes
+
     def heal(self) -> None:
         _bring_up_to_date(self.path, self.damage, self.origin)
 
@@ -61,8 +66,14 @@ class DataFolder:
 
     def check_owner(self) -> None:
         """With the lock gone another riffd may own the folder, and with the archive gone no original is safe."""
-        if not all(map(self.owns, self._inodes)):
+        if self.is_read_only or not all(map(self.owns, self._inodes)):
             raise FolderLostError(self.path)
+
+
+def look_at(folder: Path) -> DataFolder:
+    """Takes no lock, and neither heals nor migrates."""
+    _refuse_newer(folder)
+    return DataFolder(folder, "", DamageLog(folder), {})
 
 
 @contextmanager
