@@ -18,6 +18,7 @@ from riffd.sessions.scanning import past_of
 from riffd.transcript.agent import Inspector
 from riffd.transcript.outline import Branch, Standing
 from riffd.transcript.source import Source
+from riffd.transcript.summary import Past
 from riffd.watch.tailer import open_file
 
 _PREVIEW_CHARACTERS = 60
@@ -33,7 +34,12 @@ async def explain(
     known: Known, upkeep: Upkeep, rules: RuleBook, clients: Clients, *, session: str, cwd: str
 ) -> FullExplanation:
     path = known.path_of(session, cwd)
-    past, inspector, entry = await upkeep.known_past(path), rules.inspector(path), known.catalog.at(path)
+    return await to_thread.run_sync(explanation_of, known, rules, clients, path, await upkeep.known_past(path))
+
+
+def explanation_of(known: Known, rules: RuleBook, clients: Clients, path: str, past: Past) -> FullExplanation:
+    """It only reads."""
+    inspector, entry = rules.inspector(path), known.catalog.at(path)
     version = entry.best_version if entry and not os.path.exists(path) else None
 
     def read(source: Source) -> FullExplanation:
@@ -76,7 +82,7 @@ async def explain(
         }
 
     with known.catalog.open(entry, version) if entry and version else open_file(path) as source:
-        return await to_thread.run_sync(read, source)
+        return read(source)
 
 
 def _prospect(source: Source, inspector: Inspector, choose: Choice) -> Prospect:
