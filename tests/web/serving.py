@@ -1,11 +1,16 @@
 """The dashboard in the test's own process, and as the real command."""
 
+import socket
 import subprocess
-from contextlib import asynccontextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 
 import anyio
 import httpx
+import uvicorn
 
+from riffd.api import client as commands
 from riffd.service.service import open_service
 from riffd.sessions.configured import load_settings
 from riffd.web.app import create_app
@@ -36,6 +41,36 @@ async def visiting():
         ) as client:
             yield client
         await to_app.send({"type": "lifespan.shutdown"})
+
+
+class Site:
+    """The dashboard on a port. Playwright has the main thread's event loop, so riffd runs on other threads."""
+
+    def __init__(self, port, threads):
+        self._port, self._threads = port, threads
+
+    def url(self, path="/"):
+        return f"http://127.0.0.1:{self._port}{path}{'&' if '?' in path else '?'}token={TOKEN}"
+
+    def sync(self, **settings):
+        """As `riffd run --once`."""
+        self._threads.submit(anyio.run, partial(sync, **settings)).result()
+
+    def ask(self, operation, **arguments):
+        """As a command does."""
+        return self._threads.submit(commands.ask, operation, **arguments).result()
+
+
+@contextmanager
+def serving():
+    server = uvicorn.Server(uvicorn.Config(create_app(TOKEN), log_config=None, ws="none", timeout_graceful_shutdown=3))
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as threads:
+        running = threads.submit(server.run, [listener])
+        try:
+            yield Site(listener.getsockname()[1], threads)
+        finally:
+            server.should_exit = True
+            running.result()
 
 
 def start_dashboard(home):

@@ -1,40 +1,13 @@
 """The real command, a real daemon and Debian's Chromium."""
 
 import re
-import shutil
-import tempfile
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.builder import broken_chain, turns
 from tests.web.serving import start_dashboard
 
-CHROMIUM = shutil.which("chromium")
 SCRIPT = "<script>window.ran = true</script><img src=x onerror='window.ran = true'>"
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="`chromium` is not on PATH; .ci/run installs it")
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, env={"HOME": folder, "PATH": "/usr/bin:/bin"})
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def page(browser):
-    """It fails the test on a script error, a blocked resource, or a request that leaves the machine."""
-    page, faults = browser.new_page(), []
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
-    yield page
-    page.close()
-    assert faults == []
 
 
 def about(prompt):

@@ -6,7 +6,6 @@ from tests.sync.conftest import host  # noqa: F401
 from tests.sync.homes import pair
 from tests.sync.machines import SESSION
 from tests.web.serving import start_dashboard
-from tests.web.test_browser import browser, page, pytestmark  # noqa: F401
 
 HOST = "<img src=x>"
 

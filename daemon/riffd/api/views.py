@@ -4,6 +4,7 @@ import os
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,6 +25,12 @@ from riffd.sync.task import Sync
 from riffd.transcript.agent import Kind
 from riffd.transcript.summary import Summary
 from riffd.transcript.times import format_time, time_at
+from riffd.watch.tailer import Stamp
+
+
+class Card(SessionCard):
+    is_outdated: bool
+    """The file has changed since it was last read, and no daemon runs."""
 
 
 def time_view(seconds: float) -> str:
@@ -102,6 +109,16 @@ class Known:
     def path_of(self, wanted: str, cwd: str) -> str:
         return find_path(self.catalog, self.scope, self.copies, wanted, cwd)
 
+    def named(self, wanted: str) -> list[Entry]:
+        """The sessions with this key, this id or an id that starts so. Copies of one count once."""
+        if (entry := self.catalog.entries.get(wanted)) is not None:
+            return [entry] if entry.is_session else []
+        start = wanted.strip().lower().removesuffix(".jsonl")
+        alike = [entry for entry in self.catalog.sessions() if start and entry.session_id.lower().startswith(start)]
+        alike = [entry for entry in alike if entry.session_id.lower() == start] or alike
+        folded = {copy.key for entry in alike for copy in self.copies.folded_into(entry)}
+        return [entry for entry in alike if entry.key not in folded]
+
     def placed(self, path: str, summary: Summary) -> Summary:
         """With the project that the session is in now."""
         return (self.catalog.at(path) or Entry(key="", path=path, kind=Kind.TRANSCRIPT)).placed(summary)
@@ -156,7 +173,7 @@ class Known:
             "open_on": open_elsewhere(self.sync, entry),
         }
 
-    def card(self, entry: Entry, snippets: Sequence[Snippet] = ()) -> SessionCard:
+    def card(self, entry: Entry, snippets: Sequence[Snippet] = ()) -> Card:
         main, repairs = self.catalog.at(entry.owner) or entry, len(self.journal.standing(entry.key))
         command = main.agent.resume_command(main.path, main.summary.project)
         if self.catalog.is_archive_only(main):
@@ -168,6 +185,7 @@ class Known:
             "repairs": repairs,
             "command": command,
             "snippets": list(snippets),
+            "is_outdated": not self.catalog.is_watched and _has_changed(entry),
         }
 
     def argument(self, entry: Entry) -> str:
@@ -199,6 +217,15 @@ class Known:
             return {**change_view(change, self.journal), "diff": None, "diff_error": describe(error)}
 
 
+def _has_changed(entry: Entry) -> bool:
+    with suppress(OSError):
+        return entry.stamp != Stamp.of(os.lstat(entry.path))
+    return False
+
+
 def linked(row: Mapping[str, object], entry: Entry | None) -> Page:
     """With what a page needs to link to its session. Another machine's has no page here."""
-    return {**row, "key": entry and entry.key, "title": entry and entry.summary.title}
+    if entry is None:
+        return {**row, "key": None, "title": None}
+    names = {"key": entry.key, "id": entry.session_id, "title": entry.summary.title}
+    return {**row, **names, "agent": entry.agent.name, "is_subagent": entry.is_subagent}

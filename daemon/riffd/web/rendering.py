@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from datetime import UTC, datetime
+from functools import partial
 from itertools import groupby
 from urllib.parse import quote, urlencode
 
@@ -10,17 +12,23 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from riffd import __version__
+from riffd.agents import AGENTS
 from riffd.api.results import Page
-from riffd.text import counted, printable_lines, size_in_words
+from riffd.text import counted, printable_lines, short_id, size_in_words
 from riffd.transcript.times import parse_time
 from riffd.web import charts, diffs
 
+chosen_agent: ContextVar[str | None] = ContextVar("chosen_agent", default=None)
+"""The filter of the request in hand, which every link to a page keeps."""
+
+
+def url(token: str, /, *path: str, **query: object) -> str:
+    kept = {} if path[:1] in (("static",), ("metrics",)) else {"agent": chosen_agent.get()}
+    given = {name: value for name, value in {**kept, **query, "token": token}.items() if value}
+    return f"/{'/'.join(quote(part, safe='') for part in path)}?{urlencode(given)}"
+
 
 def environment(token: str) -> Environment:
-    def url(*path: str, **query: object) -> str:
-        given = {name: value for name, value in query.items() if value}
-        return f"/{'/'.join(quote(part, safe='') for part in path)}?{urlencode({**given, 'token': token})}"
-
     templates = Environment(
         loader=PackageLoader("riffd.web"),
         autoescape=True,
@@ -30,7 +38,10 @@ def environment(token: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.globals.update(url=url, token=token, version=__version__, daily=charts.daily)
+    titles = {agent.name: agent.title for agent in AGENTS}
+    templates.globals.update(
+        url=partial(url, token), token=token, version=__version__, daily=charts.daily, agents=titles
+    )
     templates.filters.update(
         ago=_ago,
         clock=_clock,
@@ -42,12 +53,17 @@ def environment(token: str) -> Environment:
         number="{:,}".format,
         percent="{:.1%}".format,
         runs=_runs,
-        sentence=lambda text: f"{text[:1].upper()}{text[1:].rstrip('.')}.",
+        sentence=sentence,
+        short_id=short_id,
         size=size_in_words,
     )
     for name in templates.list_templates():  # Now, so that no first request waits for it.
         templates.get_template(name)
     return templates
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:].rstrip('.')}."
 
 
 def _visible(value: object) -> object:

@@ -25,10 +25,14 @@ def position_of(outline: Outline, line: float) -> int:
 
 
 def issues_by_position(
-    catalog: Catalog, entry: Entry, outline: Outline, repairs: Sequence[Change]
+    catalog: Catalog, entry: Entry, outline: Outline, repairs: Sequence[Change], archived: Sequence[Issue]
 ) -> dict[int, list[Page]]:
+    """`archived` are those of the version that is shown, if the transcript was deleted or emptied."""
     is_current, line_of = entry.best_version is entry.current, {place.uuid: place.line for place in outline.places}
-    placed: list[tuple[Issue, float, str | None]] = [(i, i.line if is_current else 0, None) for i in entry.issues]
+    own = entry.issues if catalog.is_on_disk(entry) else ()
+    placed: list[tuple[Issue, float, str | None]] = [(i, i.line if is_current else 0, None) for i in own]
+    placed += [(issue, issue.line, None) for issue in archived]
+    archived_keys = {issue.key for issue in archived}
     for repair in repairs:
         with suppress(RiffdError):  # Without its original, a repair is listed and has no place.
             placed += [(issue, line, repair.id) for issue, line in _lines_now(catalog, repair, line_of)]
@@ -37,6 +41,7 @@ def issues_by_position(
         position = position_of(outline, line)
         shown_at = outline.places[position].line if outline.places else 0
         view = {"repair": repair_id, "follows": 0 < shown_at < line, "shown_at": shown_at}
+        view["is_archived"] = repair_id is None and issue.key in archived_keys
         found.setdefault(position, []).append({**issue_view(entry.path, issue), **view})
     return found
 

@@ -5,9 +5,11 @@ from weakref import WeakKeyDictionary
 
 from anyio import to_thread
 
+from riffd.agents import RuleBook
 from riffd.api.browsing.issues import issues_by_position, position_of
 from riffd.api.browsing.paging import page_of
 from riffd.api.browsing.records import record_views
+from riffd.api.browsing.trail import trail_card
 from riffd.api.results import Page
 from riffd.api.views import Known
 from riffd.archive.manifest import Version
@@ -15,9 +17,10 @@ from riffd.repair.journal import Change
 from riffd.service.worker import Worker
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
-from riffd.transcript.agent import Inspector
+from riffd.transcript.issues import Issue, Severity
 from riffd.transcript.outline import Outline, Standing
 from riffd.transcript.source import BytesSource, Source
+from riffd.transcript.summary import NO_PAST
 
 RECORDS_PER_PAGE = 200
 _LISTED = 50
@@ -31,13 +34,16 @@ _last_read: WeakKeyDictionary[Catalog, tuple[object, _Read]] = WeakKeyDictionary
 """Turning a page does not read the whole transcript again. It is kept briefly, since it may be large."""
 
 
-async def session_page(known: Known, worker: Worker, *, session: str, page: int = 1, line: int = 0) -> Page | None:
-    """`session` is an entry's key or a session id. With `line`, the page is the one that shows it."""
-    catalog = known.catalog
-    entry = catalog.entries.get(session) or next((e for e in catalog.sessions() if e.session_id == session), None)
-    if entry is None or not entry.is_session or (version := entry.best_version) is None:
-        return None
-    outline, by_position = await _read(catalog, entry, version, known.journal.standing(entry.key))
+async def session_page(
+    known: Known, worker: Worker, rules: RuleBook, *, session: str, page: int = 1, line: int = 0
+) -> Page:
+    """Unless `session` names just one, the result is the `choices`. With `line`, the page is the one that shows it."""
+    catalog, found = known.catalog, sorted(known.named(session), key=lambda entry: -entry.modified_at)
+    if len(found) != 1:
+        return {"choices": list(map(known.card, found[:_LISTED])), "total": len(found)}
+    [entry] = found
+    version = entry.chosen_version(None)
+    outline, by_position = await _read(catalog, rules, entry, version, known.journal.standing(entry.key))
     page = position_of(outline, line) // RECORDS_PER_PAGE + 1 if line else page
     positions, paging = page_of(range(len(outline.places)), page, RECORDS_PER_PAGE)
     with catalog.open(entry, version) as stored:
@@ -51,17 +57,27 @@ async def session_page(known: Known, worker: Worker, *, session: str, page: int 
     )
     parent, others = catalog.at(entry.owner), outline.branches[1:]
     subagents = [e for e in catalog.sessions() if e is not entry and e.is_subagent and e.owner == entry.path]
+    symptoms = {rule.name for rule in entry.agent.rules if rule.is_symptom}
     return {
-        "session": {**known.card(entry), "client_version": entry.summary.client_version},
+        "session": {
+            **known.card(entry),
+            "client_version": entry.summary.client_version,
+            "issues_open": len(issues),
+            "health": next((each.value for each in Severity if any(i["severity"] == each for i in issues)), "healthy"),
+        },
         "records": records,
         "paging": paging,
         "counts": {standing.value: outline.count(standing) for standing in Standing},
+        "total": sum(place.standing is not Standing.UNSENT for place in outline.places),
+        "blocker": next((issue for issue in issues if issue["severity"] == Severity.BLOCKS_RESUME), None),
+        "is_refused": outline.last_accepted is not None or any(issue["rule"] in symptoms for issue in issues),
+        "cut": _cut(known, entry),
         "first_lost_line": next((place.line for place in outline.places if place.standing is Standing.LOST), None),
         "issues": issues[:_LISTED],
         "waiting": worker.why_waiting(entry) if entry.issues else None,
         "explain": f"riffd explain {known.argument(entry)}" if issues else None,
         "repairs": [
-            {**known.repair_card(c), "shown_at": shown_at.get(c.id)}
+            {**trail_card(known, c), "shown_at": shown_at.get(c.id)}
             for c in known.journal.of(entry.key)[::-1][:_LISTED]
         ],
         "branches": [
@@ -80,15 +96,33 @@ async def session_page(known: Known, worker: Worker, *, session: str, page: int 
     }
 
 
-async def _read(catalog: Catalog, entry: Entry, version: Version, repairs: list[Change]) -> _Read:
+def _cut(known: Known, entry: Entry) -> Page | None:
+    """What an older version holds and the transcript has lost. An emptied one is shown as that version."""
+    past = entry.past
+    if not (past.lost_messages and entry.summary.messages):
+        return None
+    force = "--force " * known.catalog.is_on_disk(entry)
+    return {
+        "messages": past.lost_messages,
+        "command": f"riffd restore --version {past.version} {force}{known.argument(entry)}",
+    }
+
+
+async def _read(catalog: Catalog, rules: RuleBook, entry: Entry, version: Version, repairs: list[Change]) -> _Read:
+    """An issue closes when its file goes, but the archive's copy still has it."""
+    is_archived, inspector = catalog.is_archive_only(entry), rules.inspector(entry.path)
+
     def read() -> _Read:
+        archived: tuple[Issue, ...] = ()
         with catalog.open(entry, version) as stored:
             source: Source = BytesSource(stored.read(0, stored.size)) if stored.size <= _IN_MEMORY_BYTES else stored
-            (checker := Inspector(entry.agent, ()).read(source)).finish()
+            (checker := inspector.read(source)).finish()
             outline = checker.outline(source)
-        return outline, issues_by_position(catalog, entry, outline, repairs)
+            if is_archived:
+                archived = checker.check(source, past=entry.past if version == entry.current else NO_PAST).issues
+        return outline, issues_by_position(catalog, entry, outline, repairs, archived)
 
-    basis = (entry.key, version.sha256, entry.issues, [repair.id for repair in repairs])
+    basis = (entry.key, version.sha256, entry.issues, catalog.is_on_disk(entry), [repair.id for repair in repairs])
     if (last := _last_read.get(catalog)) is None or last[0] != basis:
         last = _last_read[catalog] = basis, await to_thread.run_sync(read)
         asyncio.get_running_loop().call_later(_KEPT_SECONDS, _last_read.clear)

@@ -5,12 +5,13 @@ from functools import partial
 
 from anyio import to_thread
 
-from riffd.agents import agent_of, is_of
+from riffd.agents import agent_of
 from riffd.api.browsing.paging import page_of
+from riffd.api.browsing.trail import trail_card, trail_of, undo_of
 from riffd.api.results import Page, Refusal, Repairs, Undone
 from riffd.api.views import Known, change_view, moved_view
 from riffd.errors import RiffdError, describe
-from riffd.repair.journal import Change, Journal, Move
+from riffd.repair.journal import Journal, Move
 from riffd.repair.move_plan import Left
 from riffd.repair.undo import check_undoable, propose_undo
 from riffd.service.backlog import Backlog
@@ -31,19 +32,13 @@ async def repairs(
     limit: int = 0,
 ) -> Repairs:
     """Newest first. A limit of zero is none."""
-    journal, changes = known.journal, list(known.journal.trail.values())
+    journal, changes = known.journal, trail_of(known.journal, agent)
     if repair_id is not None:
         return {"repairs": [await to_thread.run_sync(known.with_diff, journal.find(repair_id))], "total": 1}
     if session is not None:
         keys = {entry.key for entry in known.catalog.copies_at(known.path_of(session, cwd))}
-        changes = [change for change in journal.changes.values() if change.key in keys]
-    if agent is not None:
-        changes = [change for change in changes if any(is_of(agent, path) for path in _files_of(change))]
-    return {"repairs": [change_view(c, journal) for c in changes[::-1][: limit or None]], "total": len(changes)}
-
-
-def _files_of(change: Change | Move) -> list[str]:
-    return [each.files[0][1] for each in change.transfers] if isinstance(change, Move) else [change.path]
+        changes = [change for change in changes if not isinstance(change, Move) and change.key in keys]
+    return {"repairs": [change_view(c, journal) for c in changes[: limit or None]], "total": len(changes)}
 
 
 async def undo(known: Known, restorer: Restorer, backlog: Backlog, *, repair_id: str, force: bool = False) -> Undone:
@@ -110,16 +105,22 @@ async def _undo_move(journal: Journal, mover: Mover, backlog: Backlog, move: Mov
     return {"repairs": repairs, "skipped": skipped, "exact": is_exact, "moved": view["moved"]}
 
 
-async def repairs_page(known: Known, *, page: int = 1) -> Page:
-    shown, paging = page_of(list(known.journal.changes.values())[::-1], page, _REPAIRS_PER_PAGE)
-    return {"repairs": list(map(known.repair_card, shown)), "paging": paging}
+async def repairs_page(known: Known, *, page: int = 1, agent: str | None = None) -> Page:
+    shown, paging = page_of(trail_of(known.journal, agent), page, _REPAIRS_PER_PAGE)
+    cards = ({**trail_card(known, change), **undo_of(known, change)} for change in shown)
+    return {"repairs": await to_thread.run_sync(list, cards), "paging": paging}
 
 
-async def repair_page(known: Known, *, repair_id: str) -> Page | None:
-    if (change := known.journal.changes.get(repair_id)) is None:
-        return None
-    titles = {rule.name: rule.title for rule in agent_of(change.path).rules if not rule.on_request}
+async def repair_page(known: Known, *, repair_id: str) -> Page:
+    """`repair_id` may be the start of one. Unless just one has it, the result is the `choices`."""
+    start = repair_id.strip().lower().removeprefix("repair:")
+    found = [change for change in reversed(known.journal.trail.values()) if start and change.id.startswith(start)]
+    if len(found) != 1:
+        return {"choices": [trail_card(known, change) for change in found[:_REPAIRS_PER_PAGE]], "total": len(found)}
+    [change] = found
+    rules = () if isinstance(change, Move) else agent_of(change.path).rules
+    details = await to_thread.run_sync(lambda: {**known.with_diff(change), **undo_of(known, change)})
     return {
-        "repair": {**await to_thread.run_sync(known.with_diff, change), **known.repair_card(change)},
-        "rule_titles": titles,
+        "repair": {**details, **trail_card(known, change)},
+        "rule_titles": {rule.name: rule.title for rule in rules if not rule.on_request},
     }
