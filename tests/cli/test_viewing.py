@@ -36,7 +36,7 @@ def test_a_busy_port_is_named(home):
 
 def test_search_and_metrics_ask_the_daemon_which_opens_no_port(home):
     transcript = Transcript(cwd="/home/dev/my app")
-    transcript.user("[bold]deploy[/bold] \x1b[2J now")
+    transcript.user("[bold]deploy[/bold] \x1b]0; now")
     path, daemon = home.write(transcript), home.daemon()
     daemon.wait_until(sessions=1)
     for _ in range(2):  # The first append wakes an idle session, and the second is timed.
@@ -44,15 +44,15 @@ def test_search_and_metrics_ask_the_daemon_which_opens_no_port(home):
             file.write(line_of(transcript.assistant("Done.")))
         wait_for(lambda: daemon.ask("sessions")["sessions"][0]["messages"] == len(transcript.records))
 
-    found, missed = home.riffd("search", "deploying"), home.riffd("search", "done")
+    found, missed = home.riffd("search", "deploying"), home.riffd("search", "done", "--role", "user")
     assert found.out.splitlines()[1:] == [
-        r"  prompt: [bold]deploy[/bold] \x1b[2J now",
+        r"  prompt, line 1: [bold]deploy[/bold] \x1b]0; now",
         f"  cd '/home/dev/my app' && claude --resume {path.stem}",
     ]
     assert "\x1b" not in found.out
     assert found.code == 0
     assert missed.code == 1
-    assert "--all looks through" in missed.out
+    assert missed.out == "No match in 1 session, with --role user.\n"
     assert home.riffd("search", "--all", "done", "--json").json["sessions"][0]["path"] == str(path)
 
     printed = home.riffd("metrics").out

@@ -13,6 +13,7 @@ import anyio
 from anyio import to_thread
 from loguru import logger
 
+from riffd.agents import agent_named
 from riffd.errors import RiffdError
 from riffd.logs import Problems, explain
 from riffd.repair.journal import Journal
@@ -23,7 +24,7 @@ from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.sessions.events import EntryChanged, Event
 from riffd.sessions.scope import Scope
-from riffd.transcript.agent import Agent, Kind
+from riffd.transcript.agent import Kind
 
 _SLICE_BYTES = 2 << 20
 _GATHER_SECONDS = 5
@@ -53,7 +54,7 @@ class SearchIndex:
         self._unscrubbed = self.folder / "unscrubbed"
         """It is there from a deletion until no trace is left, so that a kill between the two is made good."""
         self._catalog, self._journal, self._scope, self._problems = catalog, journal, scope, problems
-        self._excludes_project: Callable[[Agent, str], bool] = cache(scope.excludes_project)
+        self._excludes_project = cache(lambda agent, project: scope.excludes_project(agent_named(agent), project))
         self._tables: Tables | None = None
         self._changed: set[str] = set()
         self._wake = anyio.Event()
@@ -72,7 +73,7 @@ class SearchIndex:
             return False
         if any(map(self._scope.excludes, (entry.path, *entry.former_paths))):
             return True
-        if entry.summary.project and self._excludes_project(entry.agent, entry.summary.project):
+        if entry.summary.project and self._excludes_project(entry.agent.name, entry.summary.project):
             return True
         users = self._catalog.users_of(entry.conversation) if entry.kind is Kind.SIDE_FILE else []
         return bool(users) and all(map(self.excludes, users))

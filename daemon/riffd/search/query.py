@@ -7,25 +7,20 @@ from riffd.errors import RiffdError
 from riffd.search.words import LETTER, WORD, Span, highlighted, phrase, without_colours
 from riffd.text import encodable
 
-MAX_CHARACTERS = 10_000
-
+_MAX_CHARACTERS = 10_000
 _TERM = re.compile(r'["“”]([^"“”]+)["“”](?!\w)|(\S+)')
 _QUOTES = '"“”'
 _LETTER = re.compile(LETTER)
-
-
-def fault_in(typed: str) -> str | None:
-    if not typed.strip():
-        return "there is nothing to search for; give a word or two"
-    return f"a search takes at most {MAX_CHARACTERS:,} characters" if len(typed) > MAX_CHARACTERS else None
 
 
 class Query:
     """A term is a quoted phrase, or what stands between spaces, so `a/b.py` is a phrase too."""
 
     def __init__(self, typed: str) -> None:
-        if fault := fault_in(typed):
-            raise RiffdError(fault)
+        if not typed.strip():
+            raise RiffdError("there is nothing to search for; give a word or two")
+        if len(typed) > _MAX_CHARACTERS:
+            raise RiffdError(f"a search takes at most {_MAX_CHARACTERS:,} characters")
         typed = encodable(typed).strip()
         is_quoted = len(typed) > 2 and typed[0] in _QUOTES and typed[-1] in _QUOTES
         self.text = (is_quoted and typed[1:-1].strip()) or typed

@@ -1,171 +1,187 @@
-"""Finds sessions by their words: in the full-text index, or by reading the archive."""
+"""One search: which sessions it covers, what it finds in them, and what it could not look at."""
 
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import cast
 
-from anyio import to_thread
-
-from riffd.api.browsing.snippets import literal_pattern, snippet, stem_pattern, stem_start
-from riffd.api.results import Snippet
-from riffd.errors import RiffdError, describe
+from riffd.api.browsing.snippets import snippet
+from riffd.api.search_results import FoundSession, Snippet
+from riffd.api.views import Known
+from riffd.errors import RiffdError
+from riffd.search.index import IndexFailedError, SearchIndex
+from riffd.search.query import Query
+from riffd.search.ranking import Closeness, Match, Ranker
+from riffd.search.tables import FILE_SHIFT, ROLE_MASK, Among, Tables
+from riffd.search.texts import Role
 from riffd.service.backlog import Backlog
-from riffd.sessions.catalog import Catalog
+from riffd.service.scheduler import Scheduler
 from riffd.sessions.entry import Entry
-from riffd.store import search
-from riffd.store.database import Database
-from riffd.store.rows import Rows
-from riffd.store.rpc import DatabaseError
-from riffd.store.words import words_of
-from riffd.text import encodable
-from riffd.transcript.records import Call, Record, Result
-from riffd.transcript.source import lines
+from riffd.text import counted
 
-_MAX_WORDS = 32
-_SNIPPETS = 2
 _SHORTEST_ID = 6
-
-
-@dataclass
-class Index:
-    catalog: Catalog
-    database: Database
-    rows: Rows
-    backlog: Backlog
-
-
-@dataclass(slots=True)
-class Match:
-    entry: Entry
-    closeness: int
-    """The most words that one prompt holds, and one more than all of them if the title does."""
-    offsets: Sequence[int] = ()
-    """Where the index has each word."""
-    snippets: list[Snippet] = field(default_factory=list)
+_WAIT_SECONDS = 3
+_READ_THROUGH_CHARACTERS = 30_000_000
+_NOTABLE_BYTES = 1 << 20
+_SNIPPETS = 3
+_SHARED_SNIPPETS = 30
+"""Among the closest matches, so that a phrase that one session repeats is shown on each of its lines."""
+_SNIPPETS_OF_ONE = 200
 
 
 def fault_in(query: str) -> str | None:
-    if not query.split():
-        return "there is nothing to search for; give a word or two"
-    is_long = max(len(query.split()), len(words_of(query))) > _MAX_WORDS
-    return f"a search takes at most {_MAX_WORDS} words" if is_long else None
+    try:
+        Query(query)
+    except RiffdError as error:
+        return str(error)
+    return None
 
 
-class Finder:
-    """One search. `find` ranks every match, and `quote` adds snippets to those that will be shown."""
+@dataclass
+class Searcher:
+    known: Known
+    index: SearchIndex
+    backlog: Backlog
+    scheduler: Scheduler
 
-    def __init__(self, index: Index, query: str, *, everything: bool) -> None:
-        if fault := fault_in(query):
-            raise RiffdError(fault)
+    def session_of(self, file: Entry) -> Entry:
+        """A side file counts for its session, or else for itself."""
+        catalog = self.known.catalog
+        if file.is_session:
+            return file
+        if (served := catalog.entries.get(self.index.sessions_served.get(file.key, ""))) is not None:
+            return served
+        users = [user for user in catalog.users_of(file.conversation) if user.is_session]
+        served = max(users, key=lambda user: (user.path == file.owner, user.modified_at), default=file)
+        if served is not file:
+            self.index.sessions_served[file.key] = served.key
+        return served
+
+    def entry_named(self, wanted: str) -> Entry:
+        """By a key, or as a command names a session."""
+        catalog = self.known.catalog
+        entry = catalog.entries.get(wanted) or catalog.at(self.known.path_of(wanted, "/"))
+        if entry is None or not entry.versions:
+            raise RiffdError(f"the archive holds nothing of {wanted}")
+        if self.index.excludes(entry):
+            raise RiffdError(f"{wanted} is in an excluded project")
+        return entry
+
+
+class Search:
+    """`find` ranks every match, and `cards` adds snippets to those that will be shown."""
+
+    def __init__(self, searcher: Searcher, query: str, among: Among, *, everything: bool) -> None:
         self.notes: list[str] = []
-        """Why the search was slow or may be incomplete."""
-        self._index = index
-        self._everything = everything
-        self._terms = list(dict.fromkeys(encodable(query).lower().split()))
-        self._words = words_of(" ".join(self._terms))
-        self._pattern = literal_pattern(self._terms)
+        """What was not searched."""
+        self.searched = 0
+        self._searcher, self._index, self._known = searcher, searcher.index, searcher.known
+        self._query, self._among, self._everything = Query(query), among, everything
+        self._keys: dict[int, str] = {}
 
-    async def find(self, entries: Sequence[Entry]) -> list[Match]:
-        """The closest first, and of those the newest."""
-        indexed = await self._from_index(entries)
-        # The index follows the newest version, and an emptied transcript has its messages in an older one.
-        emptied = [e for e in entries if len(e.versions) > 1 and e.best_version is not e.current]
-        unindexed = entries if indexed is None or self._everything else emptied
-        matches = {match.entry.key: match for match in [*self._by_id(entries), *(indexed or ())]}
-        if unindexed:
-            scanned = await to_thread.run_sync(list, self._from_archive(self._index.catalog, unindexed))
-            matches.update((match.entry.key, match) for match in scanned)
-        return sorted(matches.values(), key=lambda match: (-match.closeness, -match.entry.modified_at))
-
-    async def quote(self, matches: Sequence[Match]) -> None:
-        session_key = self._index.rows.session_key
-        wanted = [
-            (match, (session_key(match.entry.key), offset))
-            for match in matches
-            for offset, _ in Counter(o for o in match.offsets if o != search.IN_TITLE).most_common(_SNIPPETS)
-        ]
-        prompts = await search.prompts_at(self._index.database, (place for _, place in wanted)) if wanted else {}
-        for match, place in wanted:
-            if place in prompts:
-                line, text = prompts[place]
-                match.snippets.append(snippet(text, self._pattern, line, "prompt"))
-
-    def _by_id(self, entries: Sequence[Entry]) -> list[Match]:
-        start = self._terms[0]
-        if len(self._terms) > 1 or len(start) < _SHORTEST_ID:
-            return []
-        return [Match(e, _MAX_WORDS + 2) for e in entries if start in e.path and e.session_id.startswith(start)]
-
-    async def _from_index(self, entries: Sequence[Entry]) -> list[Match] | None:
-        """None if the index cannot answer."""
-        index = self._index
-        if not (self._words and index.rows.store_text):
-            return None
+    async def find(self, admits: Callable[[Entry], bool]) -> list[Match]:
         try:
-            await index.backlog.require_store()
-            found = await search.look_up(index.database, self._words)
-        except DatabaseError as error:
-            self.notes.append(f"The archive was read instead of the index: {describe(error)}.")
-            return None
-        if index.backlog.is_daemon and index.backlog.notable_bytes:
-            self.notes.append("riffd is still catching up, so some sessions may be missing.")
-        if not found.places:
-            return []
-        self._pattern = stem_pattern(found.stems)
-        starts, session_key = list(map(stem_start, found.stems)), index.rows.session_key
-        matches = []
-        for entry in entries:
-            if offsets := found.places.get(session_key(entry.key)):
-                in_title = all(map((entry.summary.title or "").lower().__contains__, starts))
-                closeness = len(offsets) + 1 if in_title else max(map(offsets.count, offsets))
-                matches.append(Match(entry, closeness, offsets))
+            return await self._find(admits)
+        except IndexFailedError as error:
+            if not error.was_damaged:
+                raise
+        return await self._find(admits)
+
+    async def _find(self, admits: Callable[[Entry], bool]) -> list[Match]:
+        is_patient = self._everything or not self._searcher.backlog.is_daemon
+        with suppress(IndexFailedError):  # What it holds can still be searched, and the notes say what it lacks.
+            await self._index.catch_up(math.inf if is_patient else _WAIT_SECONDS)
+        listed = {entry.key: entry for entry in self._known.copies.listed()}
+        admitted = {key: entry for key, entry in listed.items() if admits(entry)}
+        entries = self._known.catalog.entries
+
+        def session_of(key: str) -> Entry | None:
+            if key in listed:
+                return admitted.get(key)
+            if (file := entries.get(key)) is None:
+                return None
+            if not (session := self._searcher.session_of(file)).is_session:
+                return session if admits(session) else None
+            copies = (session,) if session.key in listed else self._known.catalog.copies_of(session)
+            return next((copy for copy in copies if copy.key in admitted), None)
+
+        def look(tables: Tables) -> list[Match]:
+            sessions = [entry for key, entry in admitted.items() if key not in self._index.excluded]
+            ranker = Ranker(tables, self._query, self._among, session_of)
+            ranker.look_up()
+            ranker.matches |= {entry.key: Match(entry, Closeness.ID, []) for entry in self._by_id(sessions)}
+            unread = 0
+            if self._everything or not ranker.matches:
+                unread = ranker.read_through(math.inf if self._everything else _READ_THROUGH_CHARACTERS)
+            self.searched, self._keys = len(sessions), {file.number: file.key for file in ranker.files}
+            self.notes = list(self._shortfalls(session_of, unread, len(sessions)))
+            if not ranker.matches:
+                binary = sum(any(each.is_binary for each in file.cursors.values()) for file in ranker.files)
+                self.notes += self._never_searched(len(admitted) - len(sessions), binary)
+            return ranker.ranked()
+
+        matches = await self._index.use(look)
+        self.notes += await self._searcher.backlog.notes()
         return matches
 
-    def _from_archive(self, catalog: Catalog, entries: Sequence[Entry]) -> Iterator[Match]:
-        unreadable = []
-        for entry in entries:
-            try:
-                if (match := self._read(catalog, entry)) is not None:
-                    yield match
-            except (RiffdError, OSError) as error:
-                unreadable.append(describe(error))
-        if unreadable:
-            self.notes.append(f"{len(unreadable):,} of the sessions could not be read: {unreadable[0]}.")
+    def _by_id(self, sessions: Sequence[Entry]) -> list[Entry]:
+        if len(start := self._query.text.lower()) < _SHORTEST_ID:
+            return []
+        return [e for e in sessions if start[:_SHORTEST_ID] in e.path and e.session_id.startswith(start)]
 
-    def _read(self, catalog: Catalog, entry: Entry) -> Match | None:
-        title, pattern = (entry.summary.title or "").lower(), literal_pattern(self._terms)
-        in_title = {term for term in self._terms if term in title}
-        missing = {term: _needle(term) for term in self._terms}
-        match = Match(entry, len(self._terms) + 1 if len(in_title) == len(self._terms) else 1)
-        if (version := entry.best_version) is None:
-            return None
-        with catalog.open(entry, version) as stored:
-            for number, (_, line) in enumerate(lines(stored), 1):
-                if (
-                    not any(map(line.lower().__contains__, missing.values()))
-                    or not (record := entry.agent.read_record(line))
-                    or not record.is_message
-                ):
-                    continue
-                for source, text in self._texts(record):
-                    lowered = text.lower()
-                    if any(term in lowered for term in missing):
-                        match.closeness = max(match.closeness, sum(term in lowered for term in self._terms))
-                        match.snippets.append(snippet(text, pattern, number, source))
-                        missing = {term: needle for term, needle in missing.items() if term not in lowered}
-                if not missing:
-                    break
-        del match.snippets[_SNIPPETS:]
-        return match if missing.keys() <= in_title else None
+    def _shortfalls(self, session_of: Callable[[str], Entry | None], unread: int, total: int) -> Iterator[str]:
+        if self._searcher.backlog.is_daemon and self._searcher.scheduler.backlog_bytes > _NOTABLE_BYTES:
+            yield "riffd is still reading transcripts, and those were not searched."
+        if waiting := {session.key for session in map(session_of, self._index.behind) if session}:
+            yield f"Not indexed yet, and so not searched: {counted(len(waiting), 'session')}. `--all` waits for them."
+        if reasons := [reason for key, reason in self._index.unreadable.items() if session_of(key)]:
+            yield f"{counted(len(reasons), 'file')} could not be searched in full: {reasons[0]}."
+        if unread:
+            kind = "Parts of words" if self._query.phrases else "Symbols"
+            newest = counted(max(0, total - unread), "session")
+            yield f"{kind} were looked for in only the newest {newest}. `--all` looks through the rest."
 
-    def _texts(self, record: Record) -> list[tuple[str, str]]:
-        if not self._everything:
-            return [("prompt", record.typed_text)]
-        speech = "prompt" if record.role == "user" else "reply"
-        return [({Call: "call", Result: "result"}.get(type(block), speech), block.text) for block in record.blocks]
+    def _never_searched(self, excluded: int, binary: int) -> list[str]:
+        failed = len(self._searcher.scheduler.failed)
+        left_out = [
+            *([f"{counted(excluded, 'session')} in excluded projects"] if excluded else ()),
+            *([counted(binary, "binary file")] if binary else ()),
+            *([f"{counted(failed, 'file')} that riffd could not read"] if failed else ()),
+        ]
+        return [f"Not searched: {', '.join(left_out)}."] if left_out else []
 
+    async def cards(self, matches: Sequence[Match], *, in_full: bool = False) -> list[FoundSession]:
+        def quote(tables: Tables) -> list[tuple[int, list[Snippet]]]:
+            closest = [match for match in matches if match.closeness is matches[0].closeness]
+            share = _SNIPPETS_OF_ONE if in_full else max(_SNIPPETS, _SHARED_SNIPPETS // max(1, len(closest)))
+            is_shared = in_full or (bool(closest) and closest[0].closeness is Closeness.IN_A_ROW)
+            counts = (share if is_shared and rank < len(closest) else _SNIPPETS for rank in range(len(matches)))
+            return [self._snippets(tables, *each, in_full) for each in zip(matches, counts, strict=True)]
 
-def _needle(term: str) -> bytes:
-    """A part of the term that JSON never escapes, so that most lines are passed over without being parsed."""
-    return max(re.findall(rb"[a-z0-9_.-]+", term.encode()), key=len, default=b"")
+        quoted = await self._index.use(quote)
+        return [
+            cast(FoundSession, {**self._known.card(match.entry), "hits": hits, "snippets": snippets})
+            for match, (hits, snippets) in zip(matches, quoted, strict=True)
+        ]
+
+    def _snippets(self, tables: Tables, match: Match, count: int, in_full: bool) -> tuple[int, list[Snippet]]:
+        """With the number of hits."""
+        ranked = dict.fromkeys([*match.best_passages(), *(match.looser if in_full else ())])
+        ids = [each for each in ranked if each & ROLE_MASK != Role.TITLE]
+        snippets, hits, shown = list[Snippet](), len(ids), {match.entry.summary.title}
+        for each in ids:
+            if len(snippets) == count:
+                break
+            file = self._known.catalog.entries.get(self._keys[each >> FILE_SHIFT])
+            if file is None or (passage := tables.passage(each)) is None:
+                continue  # It went while this search was under way.
+            found = snippet(self._query, passage, match.entry, file)
+            role = passage.part.role
+            is_secondary = role is Role.NOTE or (role is not Role.FILE and found["where"] is not None)
+            if found["text"] in shown and is_secondary:
+                hits -= 1  # An echo, in the client's notes or another copy.
+            else:
+                snippets.append(found)
+                shown.add(found["text"])
+        return hits, snippets

@@ -2,15 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import Annotated
 
-from riffd.api.browsing.finding import Finder, Index, Match
+from msgspec import Meta
+
+from riffd.api.browsing.finding import Search, Searcher
 from riffd.api.browsing.paging import page_of
-from riffd.api.results import Page, Searched, SessionCard
+from riffd.api.results import Page
+from riffd.api.search_results import Searched
 from riffd.api.views import Known
 from riffd.errors import RiffdError
+from riffd.search.filters import Filters
 from riffd.sessions.entry import Entry
 
 _SESSIONS_PER_PAGE = 50
+_MATCHES_PER_PAGE = 20
 
 _STATES: dict[str, Callable[[Known, Entry], object]] = {
     "all": lambda known, entry: True,
@@ -18,56 +24,95 @@ _STATES: dict[str, Callable[[Known, Entry], object]] = {
     "repaired": lambda known, entry: known.journal.standing(entry.key),
     "archived": lambda known, entry: known.catalog.is_archive_only(entry),
 }
+_Count = Annotated[int, Meta(ge=0)]
 
 
-async def search(known: Known, index: Index, *, query: str, everything: bool = False, limit: int = 0) -> Searched:
-    """A limit of zero is none."""
-    entries = [entry for entry in known.copies.listed() if everything or not entry.is_subagent]
-    finder = Finder(index, query, everything=everything)
-    matches = await finder.find(entries)
+async def search(
+    searcher: Searcher,
+    *,
+    query: str,
+    everything: bool = False,
+    limit: _Count = 0,
+    offset: _Count = 0,
+    agent: str = "",
+    project: str = "",
+    role: str = "",
+    since: str = "",
+    until: str = "",
+    session: str = "",
+) -> Searched:
+    """A limit of zero is none. `everything` waits for the whole index, and looks inside words too."""
+    filters = Filters(agent=agent, project=project, role=role, since=since, until=until)
+    is_wanted = _within(searcher, session)
+    search = Search(searcher, query, filters.among, everything=everything)
+    matches = await search.find(lambda entry: filters.admit(entry) and is_wanted(entry))
     return {
-        "sessions": await _quoted(known, finder, matches[: limit or None]),
+        "sessions": await search.cards(matches[offset:][: limit or None], in_full=bool(session)),
         "total": len(matches),
-        "searched": len(entries),
-        "notes": [*finder.notes, *await index.backlog.notes()],
+        "searched": search.searched,
+        "notes": search.notes,
     }
 
 
 async def sessions_page(
-    known: Known,
-    index: Index,
+    searcher: Searcher,
     *,
     query: str = "",
     everything: bool = False,
     state: str = "all",
-    project: str = "",
     page: int = 1,
+    agent: str = "",
+    project: str = "",
+    role: str = "",
+    since: str = "",
+    until: str = "",
+    session: str = "",
 ) -> Page:
-    """Subagents' transcripts are left out, unless they have an issue or a repair, or everything is searched."""
+    """`project` is one folder alone, as in the list of them."""
     if state not in _STATES:
         raise RiffdError(f"there is no state {state!r}; the states are {', '.join(_STATES)}")
-    listed = [
-        e for e in known.copies.listed() if everything or e.issues or not e.is_subagent or known.journal.of(e.key)
-    ]
-    entries = [entry for entry in listed if not project or entry.summary.project == project]
-    finder = Finder(index, query, everything=everything) if query.strip() else None
-    if finder is None:
-        matches = [Match(entry, 0) for entry in sorted(entries, key=lambda entry: -entry.modified_at)]
+    known, filters = searcher.known, Filters(agent=agent, role=role, since=since, until=until)
+    listed, is_wanted = known.copies.listed(), _within(searcher, session)
+
+    def admits(entry: Entry) -> bool:
+        return project in ("", entry.summary.project) and filters.admit(entry) and is_wanted(entry)
+
+    cards: Sequence[object]
+    if query.strip():
+        search = Search(searcher, query, filters.among, everything=everything)
+        matches = await search.find(admits)
+        found = {name: [m for m in matches if holds(known, m.entry)] for name, holds in _STATES.items()}
+        shown, paging = page_of(found[state], page, _MATCHES_PER_PAGE)
+        cards, notes = await search.cards(shown, in_full=bool(session)), search.notes
+        counts = {name: len(each) for name, each in found.items()}
     else:
-        matches = await finder.find(entries)
-    by_state = {name: [m for m in matches if holds(known, m.entry)] for name, holds in _STATES.items()}
-    shown, paging = page_of(by_state[state], page, _SESSIONS_PER_PAGE)
+        by_state = _by_state(known, listed, lambda entry: admits(entry) and filters.admit_time(entry.modified_at))
+        entries, paging = page_of(sorted(by_state[state], key=lambda e: -e.modified_at), page, _SESSIONS_PER_PAGE)
+        cards, notes = list(map(known.card, entries)), []
+        counts = {name: len(each) for name, each in by_state.items()}
+    projects = Counter(e.summary.project for e in listed if e.summary.project and e.is_main and filters.admit(e))
     return {
-        "sessions": await _quoted(known, finder, shown),
+        "sessions": cards,
         "paging": paging,
         "known": len(listed),
-        "states": {name: len(found) for name, found in by_state.items()},
-        "projects": sorted(Counter(entry.summary.project for entry in listed if entry.summary.project).items()),
-        "notes": finder.notes if finder else [],
+        "states": counts,
+        "projects": sorted(projects.items()),
+        "notes": notes,
     }
 
 
-async def _quoted(known: Known, finder: Finder | None, matches: Sequence[Match]) -> list[SessionCard]:
-    if finder is not None:
-        await finder.quote(matches)
-    return [known.card(match.entry, match.snippets) for match in matches]
+def _by_state(known: Known, listed: list[Entry], admits: Callable[[Entry], bool]) -> dict[str, list[Entry]]:
+    """A subagent's transcript is no session, and is listed only for an issue or a repair."""
+    main = [entry for entry in listed if entry.is_main]
+    among = {"all": main, "issues": known.catalog.sessions(), "repaired": listed, "archived": main}
+    return {name: [e for e in among[name] if holds(known, e) and admits(e)] for name, holds in _STATES.items()}
+
+
+def _within(searcher: Searcher, session: str) -> Callable[[Entry], bool]:
+    """A session is searched with its subagents."""
+    if not session:
+        return lambda entry: True
+    entry, catalog = searcher.entry_named(session), searcher.known.catalog
+    own = catalog.copies_of(entry) if entry.is_subagent else catalog.in_conversation(entry.conversation)
+    keys = {each.key for each in own}
+    return lambda entry: entry.key in keys

@@ -1,0 +1,138 @@
+"""Some lines of any archived version or side file: for a program to read, and for a hit to open at."""
+
+from itertools import takewhile
+from typing import Annotated
+
+from anyio import to_thread
+from msgspec import Meta
+
+from riffd.api.browsing.finding import Searcher
+from riffd.api.browsing.snippets import where_in
+from riffd.api.results import Page
+from riffd.api.search_results import Lines
+from riffd.errors import RiffdError
+from riffd.search.filters import is_in_project
+from riffd.search.query import Query
+from riffd.search.reading import Position, parts_from, read_from
+from riffd.search.texts import Part, Role, is_binary, is_plain
+from riffd.sessions.entry import Entry
+from riffd.transcript.source import Source
+
+_LINES_AROUND = 12
+_CHARACTERS_AROUND = 10_000
+"""On each side of the place that is asked for."""
+_NEIGHBOUR_CHARACTERS = 1500
+_Count = Annotated[int, Meta(ge=0)]
+_Shown = tuple[list[Page], int | None]
+"""Some parts, and the first line that is left for a later page."""
+
+
+async def read_lines(
+    searcher: Searcher,
+    *,
+    key: str,
+    version: _Count = 0,
+    line: Annotated[int, Meta(ge=1)] = 1,
+    start: _Count = 0,
+    characters: Annotated[int, Meta(ge=1)] = 20_000,
+    project: str = "",
+    with_notes: bool = False,
+) -> Lines:
+    """`key` may be a session's id too. With `project`, a session of any other is refused."""
+    session = searcher.session_of(file := searcher.entry_named(key))
+    if project and not is_in_project(session, project):
+        raise RiffdError(f"{key} is not in the project {project}")
+    with searcher.known.catalog.open(file, chosen := file.chosen_version(version or None)) as stored:
+        if is_binary(file, stored):
+            raise RiffdError(f"{file.path} is not text")
+        pieces, following = await to_thread.run_sync(
+            lambda: read_from(file, stored, Position(line, start), characters, with_notes=with_notes)
+        )
+    return {
+        "session": searcher.known.card(session),
+        "key": file.key,
+        "path": file.path,
+        "version": chosen.number,
+        "parts": [
+            {
+                "line": piece.position.line,
+                "start": piece.position.start,
+                "source": piece.part.role.name.lower(),
+                "at": piece.at,
+                "text": piece.text,
+                "length": len(piece.part.text),
+            }
+            for piece in pieces
+        ],
+        "next": following and {"line": following.line, "start": following.start},
+    }
+
+
+async def lines_page(
+    searcher: Searcher, *, key: str, version: int = 0, line: int = 0, start: int = 0, query: str = ""
+) -> Page | None:
+    """The part at this place, marked, between its neighbours. None if the archive has no such version."""
+    catalog, place = searcher.known.catalog, Position(max(line, 1), start)
+    file = catalog.entries.get(key)
+    if file is None or (chosen := file.version(version) if version else file.best_version) is None:
+        return None
+    session, marking = searcher.session_of(file), Query(query) if query.strip() else None
+    with catalog.open(file, chosen) as stored:
+        parts, later = await to_thread.run_sync(_around, file, stored, place, marking)
+    return {
+        "session": searcher.known.card(session),
+        "place": {"key": key, "version": chosen.number, "line": place.line, "q": query},
+        "where": where_in(session, file, chosen.number),
+        "is_in_conversation": file is session and file.is_session and chosen is file.best_version,
+        "has_conversation": session.is_session,
+        "shown": parts,
+        "earlier": max(1, place.line - 2 * _LINES_AROUND) if place.line - _LINES_AROUND > 1 else None,
+        "later": later,
+    }
+
+
+def _around(file: Entry, source: Source, place: Position, query: Query | None) -> _Shown:
+    first, last = max(1, place.line - _LINES_AROUND), place.line + _LINES_AROUND
+    if is_plain(file):
+        return _in_plain_text(file, source, first, place, query)
+    views: list[Page] = []
+    for line, at, part in parts_from(file, source, first):
+        if line > last:
+            return views, line
+        if line == place.line and part.start <= place.start < part.start + len(part.text):
+            views.append(_opened(line, at, part, place.start - part.start, query))
+        elif part.role is not Role.NOTE or line == place.line:
+            views.append(_view(line, at, part, 0, _NEIGHBOUR_CHARACTERS))
+    return views, None
+
+
+def _in_plain_text(file: Entry, source: Source, first: int, place: Position, query: Query | None) -> _Shown:
+    for line, at, part in takewhile(lambda each: each[0] <= place.line, parts_from(file, source, first)):
+        if len(pieces := part.text.split("\n", place.line - line)) > place.line - line and (rest := pieces[-1]):
+            before = len(part.text) - len(rest)
+            view = _opened(place.line, at, part._replace(start=-before), before + place.start, query)
+            passed = rest.count("\n", 0, place.start + _CHARACTERS_AROUND)
+            return [view], place.line + passed if passed and view["after"] else None
+    return [], None
+
+
+def _opened(line: int, at: str | None, part: Part, offset: int, query: Query | None) -> Page:
+    begin = max(0, offset - _CHARACTERS_AROUND)
+    view = _view(line, at, part, begin, offset + _CHARACTERS_AROUND)
+    matches = query.spans(view["text"]) if query else []
+    focus = next((number for number, (_, end) in enumerate(matches) if end > offset - begin), len(matches) - 1)
+    return {**view, "is_opened": True, "matches": matches, "focus": focus}
+
+
+def _view(line: int, at: str | None, part: Part, begin: int, end: int) -> Page:
+    return {
+        "line": line,
+        "at": at,
+        "source": part.role.name.lower(),
+        "start": part.start + begin,
+        "text": part.text[begin:end],
+        "before": begin,
+        "after": max(0, len(part.text) - end),
+        "is_opened": False,
+        "matches": [],
+    }

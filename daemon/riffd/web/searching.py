@@ -1,0 +1,36 @@
+"""Reads the form of the Sessions page."""
+
+from collections.abc import Mapping
+
+from starlette.exceptions import HTTPException
+
+from riffd.errors import RiffdError
+from riffd.search.filters import Filters
+from riffd.search.query import Query
+
+_STATES = {"all": "All", "issues": "With issues", "repaired": "Repaired", "archived": "Archive only"}
+_ROLES = {"": "Anyone", "user": "You", "assistant": "The assistant", "tool": "Tools"}
+_FILTERS = ("agent", "project", "role", "since", "until")
+
+
+def sessions_request(given: Mapping[str, str]) -> tuple[dict[str, object], dict[str, object]]:
+    """The arguments of `sessions_page`, and the values with which the template shows the form."""
+    chosen = {name: given.get(name, "") for name in ("q", "all", "state", "session", *_FILTERS)}
+    if (state := chosen["state"] or "all") not in _STATES:
+        raise HTTPException(400, f"There is no state “{state}”. The states are {', '.join(_STATES)}.")
+    try:
+        Filters(**(filters := {name: chosen[name] for name in _FILTERS}))
+        if chosen["q"].strip():
+            Query(chosen["q"])
+    except RiffdError as error:
+        raise HTTPException(400, f"{str(error)[0].upper()}{str(error)[1:]}.") from None
+    arguments = {"query": chosen["q"], "everything": bool(chosen["all"]), "state": state, "session": chosen["session"]}
+    roles = {**_ROLES, chosen["role"]: _ROLES.get(chosen["role"], chosen["role"])}
+    values = {"chosen": chosen, "state": state, "state_names": _STATES, "role_names": roles}
+    return {**arguments, **filters}, {**values, "narrowed": _in_words(chosen, state)}
+
+
+def _in_words(chosen: Mapping[str, str], state: str) -> list[str]:
+    tab = [f"only “{_STATES[state]}”"] if state != "all" else []
+    session = ["only one session"] if chosen["session"] else []
+    return [*tab, *session, *(f"{name} {chosen[name]}" for name in _FILTERS if chosen[name])]
