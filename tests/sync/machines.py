@@ -133,11 +133,13 @@ class Machine(Desk):
         """Or start again."""
         await self._stack.aclose()
         self.settings.update(settings)
-        with mock.patch.dict(os.environ, self.home.environment):
+        with (
+            mock.patch.dict(os.environ, self.home.environment),
+            mock.patch("riffd.sync.task.Database", return_value=self.link),
+        ):
             self.service = await self._stack.enter_async_context(
                 open_service(load_settings(**self.settings), "command")
             )
-        self.service.sync.database = self.link
         object.__setattr__(self.service.sync.parts, "notify", self.alerts.append)
         return self
 

@@ -120,9 +120,8 @@ def in_files(folder, needles):
 
 
 def test_sync_costs_nothing_until_init(home):
-    script = (
-        "import sys, riffd.api.standalone as s; s.ask_once('status', {}); print({'nacl', 'sqlite3'} & {*sys.modules})"
-    )
+    script = "import sys, riffd.api.standalone as s; s.ask_once('status', {}); "
+    script += "print({'nacl', 'riffd.sync.state'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
     assert home.riffd("sync", "status", "--json").json["on"] is False
     assert "sync needs a SurrealDB server" in home.riffd("sync", "init").err

@@ -284,18 +284,18 @@ class Archive(Generic[_M]):
 
     def save_patch(self, entry: _M, change_id: str, parts: Iterable[bytes]) -> None:
         """Keep the bytes that a repair writes. They may quote the conversation, so the journal cannot."""
-        durable.write_durably(self._patch_path(entry.key, change_id), compress_all(parts), scratch=self.folder)
+        durable.write_durably(self.patch_path(entry.key, change_id), compress_all(parts), scratch=self.folder)
 
     def open_patch(self, entry: _M, change_id: str, size: int) -> AbstractContextManager[StoredVersion]:
-        return open_version(self._patch_path(entry.key, change_id), _NOTHING, size)
+        return open_version(self.patch_path(entry.key, change_id), _NOTHING, size)
 
     def patch_ids(self, entry: _M) -> list[str]:
         return [path.stem.removeprefix("patch-") for path in (self.folder / entry.key).glob("patch-*.zst")]
 
     def drop_patch(self, key: str, change_id: str) -> None:
-        durable.remove(self._patch_path(key, change_id))
+        durable.remove(self.patch_path(key, change_id))
 
-    def _patch_path(self, key: str, change_id: str) -> Path:
+    def patch_path(self, key: str, change_id: str) -> Path:
         return self.folder / key / f"patch-{change_id}.zst"
 
     def drop_version(self, entry: _M, version: Version) -> None:

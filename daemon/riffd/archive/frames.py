@@ -12,7 +12,7 @@ import zstandard
 
 from riffd.archive.manifest import Version
 from riffd.errors import RiffdError
-from riffd.transcript.source import CHUNK_BYTES
+from riffd.transcript.source import CHUNK_BYTES, BytesSource, chunks
 
 SEEK_POINT_BYTES = 4 << 20
 _PIECE_BYTES = 1 << 16
@@ -87,6 +87,26 @@ def open_version(
         raise DamagedArchiveError(path, "is missing")
     with path.open("rb", buffering=0) as file:
         yield StoredVersion(file, version, version.size if size is None else size, seek_point)
+
+
+def unpacked(path: Path) -> Iterator[bytes]:
+    """All that can be read of a file, whatever its index says. Behind damage, it goes on at the next frame."""
+    done = 0
+    try:
+        with path.open("rb") as file:
+            reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+            while data := reader.read(CHUNK_BYTES):
+                done += len(data)
+                yield data
+    except zstandard.ZstdError:
+        for rest in path.read_bytes().split(zstandard.FRAME_HEADER)[1:]:
+            frame, packed = zstandard.ZstdDecompressor().decompressobj(), zstandard.FRAME_HEADER + rest
+            with suppress(zstandard.ZstdError):
+                # The checksum comes by itself, since a piece that fails gives nothing.
+                for piece in (*chunks(BytesSource(packed[:-4])), packed[-4:]):
+                    data = frame.decompress(piece)
+                    yield data[done:]
+                    done = max(0, done - len(data))
 
 
 def survey(path: Path, number: int) -> Version:

@@ -1,7 +1,7 @@
 """The journal's bytes: hash-chained lines, kept in two files so that either can heal the other."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from riffd.errors import RiffdError
 from riffd.watch.tailer import Stamp
 
 FORMAT = 2
+_REDACTED = b'{"type":"redacted"'
 
 
 class _Fields(Struct):
@@ -34,7 +35,7 @@ class Chain:
         self._paths = (path, spare_of(path))
         copies = [_read(each) for each in self._paths]
         self.torn_bytes = len(copies[0]) - copies[0].rfind(b"\n") - 1
-        self.lines = _merge([list(_lines(copy)) for copy in dict.fromkeys(copies)])
+        self.lines = _merge(_since_the_last_redaction([list(_lines(copy)) for copy in dict.fromkeys(copies)]))
         if newer := next((line for line in self.lines if line.is_intact and line.fields.v > FORMAT), None):
             raise RiffdError(f"{path} was written by a newer riffd (format {newer.fields.v}); upgrade riffd")
         self._stamps: list[Stamp | None] = []
@@ -64,7 +65,9 @@ class Chain:
             if (data := _read(path)) == whole:
                 continue
             ended = data[: data.rfind(b"\n") + 1]
-            if not whole.startswith(ended):
+            if _redactions(_lines(data)) < _redactions(self.lines) and all(line.is_intact for line in _lines(data)):
+                pass  # A kill can leave the spare so, and it has the hashes that were to go.
+            elif not whole.startswith(ended):
                 aside = path.with_name(f"journal.damaged-{sha256(data).hexdigest()[:8]}")
                 durable.write_durably(aside, [data])
                 found.append(f"the hash chain of {path} was damaged; the file as it was found is {aside}")
@@ -94,6 +97,26 @@ class Chain:
         finally:
             self._stamps = list(map(_stamp, self._paths))
 
+    def rewrite(self, rewritten: Callable[[bytes], bytes], entry: bytes) -> None:
+        """Change entries and add one, in one step. A break in the chain stays a break."""
+        lines, hashes = [], dict[str, str]()
+        for line in self.lines:
+            previous = hashes.get(line.fields.previous, line.fields.previous)
+            new = rewritten(old := bytes(line.fields.entry))
+            if (previous, new) == (line.fields.previous, old):
+                lines.append(line)
+                continue
+            fields = _Fields(line.fields.v, previous, _hash(previous, new) if line.is_intact else "", Raw(new or b"0"))
+            lines.append(Line(msgspec.json.encode(fields) + b"\n", fields, line.is_intact))
+            if line.is_intact:
+                hashes[line.fields.hash] = fields.hash
+        head = hashes.get(self.head, self.head)
+        fields = _Fields(FORMAT, head, _hash(head, entry), Raw(entry))
+        lines.append(Line(msgspec.json.encode(fields) + b"\n", fields, True))
+        durable.write_durably(self._paths[0], (line.data for line in lines))
+        self.lines = lines
+        self.heal()
+
 
 def spare_of(path: Path) -> Path:
     return path.with_suffix(".spare.jsonl")
@@ -119,6 +142,16 @@ def _lines(copy: bytes) -> Iterator[Line]:
         except (msgspec.DecodeError, UnicodeDecodeError):
             fields = _Fields()
         yield Line(data + b"\n", fields, fields.hash == _hash(fields.previous, bytes(fields.entry)))
+
+
+def _redactions(lines: Iterable[Line]) -> int:
+    return sum(line.is_intact and memoryview(line.fields.entry)[: len(_REDACTED)] == _REDACTED for line in lines)
+
+
+def _since_the_last_redaction(copies: list[list[Line]]) -> list[list[Line]]:
+    """A copy from before one is another chain."""
+    counts = list(map(_redactions, copies)) if copies[1:] else [0]
+    return [copy for copy, count in zip(copies, counts, strict=True) if count == max(counts)]
 
 
 def _merge(copies: Iterable[list[Line]]) -> list[Line]:

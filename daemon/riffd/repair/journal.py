@@ -4,6 +4,7 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from msgspec import Struct
 from riffd.damage_log import DamageLog
 from riffd.errors import RiffdError
 from riffd.repair.chain import Chain, Line
+from riffd.repair.orders import Orders
 from riffd.sessions.places import conversation_of, is_main, is_same_file, is_shared, original_of, owner_of
 from riffd.transcript.issues import Issue
 from riffd.transcript.operation import Operation
@@ -138,7 +140,16 @@ class Noted(Struct, frozen=True, tag="noted"):
     items: tuple[Any, ...]
 
 
-Fact = Change | Move | Outcome | Forgotten | Lifted | Pruned | Noted
+class Redacted(Struct, frozen=True, tag="redacted"):
+    """A secret was taken out of these entries. Neither its length nor its places are kept."""
+
+    id: str
+    at: datetime
+    keys: tuple[str, ...]
+    occurrences: int
+
+
+Fact = Change | Move | Outcome | Forgotten | Lifted | Pruned | Noted | Redacted
 
 
 class Journal:
@@ -166,6 +177,8 @@ class Journal:
         self.erased_keys: set[str] = set()
         """The entries that a forget or a prune has ordered away. No other is ever deleted."""
         self.pruned: set[tuple[str, int]] = set()
+        self.redactions: dict[str, Redacted] = {}
+        self.orders = Orders(path.parent)
         self.chain = Chain(path)
         self._damage = damage
         self._check_owner = check_owner
@@ -214,8 +227,31 @@ class Journal:
             self.chain.append(msgspec.json.encode(fact), 1 if isinstance(fact, Change | Outcome | Forgotten) else 2)
             self._apply(fact)
 
+    def record_redaction(self, fact: Redacted, redacted: Callable[[Change], Change]) -> None:
+        """The one time that entries change: those of its repairs, whose hashes would confirm a guess."""
+        keys = set(fact.keys)
+
+        def rewritten(entry: bytes) -> bytes:
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                if isinstance(change := _decode_fact(entry), Change) and change.key in keys:
+                    return msgspec.json.encode(redacted(change))
+            return entry
+
+        with self._lock:
+            self._check_owner()
+            self.chain.rewrite(rewritten, msgspec.json.encode(fact))
+            for key in keys & self._by_key.keys():
+                self._by_key[key] = list(map(redacted, self._by_key[key]))
+                self.changes.update(changes := {change.id: change for change in self._by_key[key]})
+                self.trail.update(changes)
+            self._apply(fact)
+
     def heal(self) -> None:
         with self._lock:
+            for path in self.orders.drop_damaged():
+                if self._damage is not None:
+                    message = f"{path} was damaged, so a redaction was not finished; run `riffd redact` again"
+                    self._damage.note("journal", message, healed=False)
             for message in self.chain.heal():
                 if self._damage is not None:
                     self._damage.note("journal", message, healed=not any(self.chain.faults()))
@@ -266,6 +302,8 @@ class Journal:
                 self._forget(fact)
                 self.times_forgotten += 1
                 self.erased_keys.update(fact.keys)
+            case Redacted():
+                self.redactions[fact.id] = fact
             case Noted():
                 self._notes[fact.key, fact.topic] += fact.items
             case Lifted():

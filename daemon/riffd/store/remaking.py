@@ -1,6 +1,6 @@
 """Empties the tables for a rebuild or a forget, and keeps every row that could not be made again."""
 
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -87,9 +87,20 @@ class Remaker:
             self._projection.remove_session(key, batch, keeping=_LASTING)
             batch.replace(self._to_be_remade(key))
         await batch.commit(self._database)
+        await self._remove_repairs(self._projection.journal.changes)
+
+    async def remove_all_of(self, entry_keys: Collection[str]) -> None:
+        """Even the rows that otherwise last: chunks hold text, and issues and repairs hashes of it."""
+        batch, projection = Batch(), self._projection
+        for key in entry_keys:
+            projection.remove_session(projection.rows.session_key(key), batch)
+        await batch.commit(self._database)
+        await self._remove_repairs(change.id for key in entry_keys for change in projection.journal.of(key))
+
+    async def _remove_repairs(self, ids: Iterable[str]) -> None:
         # Importing skips the event that makes the table append-only.
         await self._database.write(
             "OPTION IMPORT; DELETE $repairs WHERE origin = $origin",
-            repairs=[record_id("repair", change_id) for change_id in self._projection.journal.changes],
+            repairs=[record_id("repair", change_id) for change_id in ids],
             origin=self._projection.rows.origin,
         )

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from riffd import durable
 from riffd.errors import describe
-from riffd.repair.journal import Move
+from riffd.repair.journal import Move, Redacted
 from riffd.sessions.entry import Entry
 from riffd.store.batch import Batch
 from riffd.store.database import Database
@@ -34,6 +34,9 @@ class StoreWriter:
         self.projection = projection
         self._erased_note = folder / "store-erased"
         """Holds how many sessions had been forgotten when the embedded store was last erased."""
+        self._redacted_note = folder / "store-redacted"
+        """Holds the ids of the redactions that the rows have been through."""
+        self._loaded_at_redactions = 0
         self._on_error = on_error
         self._remaker = Remaker(database, projection, folder)
         self._outlines = Outlines(projection.catalog, projection.rows)
@@ -59,6 +62,11 @@ class StoreWriter:
         """Compare everything with the database again."""
         self._loaded_at_losses = None
 
+    @property
+    def _is_in_doubt(self) -> bool:
+        redactions = len(self.projection.journal.redactions)
+        return self._loaded_at_losses != self.database.losses or self._loaded_at_redactions != redactions
+
     def aged_out(self) -> list[str]:
         """Sessions whose message rows have outlived the setting."""
         old = (entry for entry in self.projection.catalog.sessions() if not self.projection.is_recent(entry))
@@ -70,7 +78,7 @@ class StoreWriter:
     @property
     def backlog_bytes(self) -> int:
         """What is archived and not yet in the tables. Never zero while anything is left to do."""
-        total = int(self._lock.locked() or self._loaded_at_losses != self.database.losses)
+        total = int(self._lock.locked() or self._is_in_doubt)
         total += len(self._moves_behind())
         for entry in filter(None, map(self.projection.catalog.entries.get, self.behind)):
             done = self._stored(entry)
@@ -83,7 +91,7 @@ class StoreWriter:
         wanted: set[str] = set()
         while True:
             async with self._lock:
-                if self._loaded_at_losses != self.database.losses:
+                if self._is_in_doubt:
                     await self._load()
                     wanted = set()
                 wanted = wanted & self.behind.keys() if wanted else set(self.behind)
@@ -166,12 +174,13 @@ class StoreWriter:
         erased = self._erased_note.read_bytes() if self._erased_note.exists() else b"0"
         if self._remaker.was_interrupted and self.database.is_embedded:
             await self._empty()
-        if count != erased and self.database.is_embedded:
-            await self._empty()  # The engine would keep the deleted rows on the disk.
-        elif count != erased:
-            await self.database.erase_embedded()
-        if count != erased:
+        redactions = dict(self.projection.journal.redactions)
+        if await self._remove_redacted(redactions) or count != erased:
+            # The embedded engine would keep the deleted rows on the disk.
+            await (self._empty() if self.database.is_embedded else self.database.erase_embedded())
             durable.write_durably(self._erased_note, [count])
+            if redactions:
+                durable.write_durably(self._redacted_note, [" ".join(redactions).encode()])
         losses = self.database.losses
         await self._read_progress()
         self.note_behind(
@@ -185,7 +194,15 @@ class StoreWriter:
             batch.replace(machine)
         if batch:
             await batch.commit(self.database)
-        self._loaded_at_losses = losses
+        self._loaded_at_losses, self._loaded_at_redactions = losses, len(redactions)
+
+    async def _remove_redacted(self, redactions: dict[str, Redacted]) -> bool:
+        """Whether there was a redaction that the rows had not been through."""
+        done = self._redacted_note.read_text(errors="replace").split() if self._redacted_note.exists() else []
+        if due := [fact for fact in redactions.values() if fact.id not in done]:
+            await self._read_progress()
+            await self._remaker.remove_all_of({key for fact in due for key in fact.keys})
+        return bool(due)
 
     async def _read_progress(self) -> None:
         rows = self.projection.rows

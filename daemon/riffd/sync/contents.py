@@ -17,6 +17,7 @@ from riffd.sync.history import Edition
 from riffd.sync.places import Places
 from riffd.sync.relay import MissingError, Relay
 from riffd.sync.state import File
+from riffd.transcript.secret import Secret
 from riffd.transcript.source import BytesSource, Excerpt, Patched, Source, Splice, chunks
 
 _SPOOL_IN_MEMORY_BYTES = 8 << 20
@@ -44,6 +45,7 @@ class Contents:
         self._catalog, self._places, self._relay, self._scratch = catalog, places, relay, scratch
         self._hashers: dict[str, hashlib._Hash] = {}
         """By their digest so far, so that proving an append costs its own size."""
+        self.unwanted: list[Secret] = []
 
     @contextmanager
     def spool(self) -> Iterator[Spool]:
@@ -110,5 +112,7 @@ class Contents:
             except MissingError as missing:
                 missing.streams = [stream for stream, _, _ in spans[index:]]  # Those after it may be gone too.
                 raise
+        if any(any(secret.splices(chunks(spool))) for secret in self.unwanted):
+            raise RiffdError("it holds a secret that was redacted here, and waits until its machine has done so too")
         whole = Patched(start, [Splice(start.size, 0, Excerpt(spool, range(spool.size)))])
         return whole if await self.hash_of(whole, whole.size, start.size, start_hash) == edition.sha256 else None

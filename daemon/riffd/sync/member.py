@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,10 +23,11 @@ from riffd.sync.events import SessionSent
 from riffd.sync.forgetting import Forgetter, id_of
 from riffd.sync.group import Group
 from riffd.sync.key import Key
-from riffd.sync.notes import Address, Card, Forget, Wanted, Written
+from riffd.sync.notes import Address, Card, Forget, Redact, Wanted, Written
 from riffd.sync.parts import Parts
 from riffd.sync.places import Places, Spot, key_of
 from riffd.sync.placing import WaitError
+from riffd.sync.redacting import Redactions
 from riffd.sync.relay import MissingError, Relay
 from riffd.sync.sending import Sender
 from riffd.sync.state import State
@@ -55,7 +57,16 @@ class Due:
 
 
 class Member:
-    def __init__(self, parts: Parts, state: State, database: Database, key: Key, folder: Path, origin: str) -> None:
+    def __init__(
+        self,
+        parts: Parts,
+        state: State,
+        database: Database,
+        key: Key,
+        folder: Path,
+        origin: str,
+        redact: Callable[[], Awaitable[None]],
+    ) -> None:
         self.parts, self.state = parts, state
         self.relay = Relay(database, key)
         self.group = Group(parts, state, self.relay)
@@ -64,6 +75,7 @@ class Member:
         self._sender = Sender(parts, state, self.group, self.places, contents)
         self._taker = Taker(parts, state, self.group, self.places, contents, self._sender)
         self._forgetter = Forgetter(parts, state, self.group, self.places)
+        self.redactions = Redactions(parts, state, self.group, self.places, contents, self._sender, redact)
         self.due: dict[str, Due] = {}
         self.excluded: set[str] = set()
         self._changed = dict.fromkeys(
@@ -162,6 +174,8 @@ class Member:
             else:
                 if isinstance(body, Wanted):
                     self._sender.send_again(self.group.new_asks(key.partition(" ")[0], body))
+                elif isinstance(body, Redact):
+                    self.redactions.heard.add(key)
                 self._finish(key)
             del self.group.arrived[key]
 
@@ -173,6 +187,8 @@ class Member:
         """A thorough one tries again whatever was waiting or had failed. A hurried one lets no file rest."""
         self.parts.check_owner()
         await self.hear()
+        if await self.redactions.obey():
+            self.due = {key: due for key, due in self.due.items() if not self.state.received[key].is_done}
         await self._forget()
         if is_thorough or self._projects is None or time.monotonic() > self._look_around_at:
             self.note_changed(list(self._failed))

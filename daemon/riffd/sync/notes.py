@@ -36,6 +36,17 @@ class Forget(Struct, frozen=True, tag="forget"):
     address: Address
 
 
+class Redact(Struct, frozen=True, tag="redact"):
+    """Each machine has one for each redaction, and it stays."""
+
+    id: str
+    wrapped: bytes
+    """The secret: only from the machine that was given it, and only until all are done."""
+    is_done: bool
+    streams: tuple[str, ...]
+    """Those that the sender has erased, and sent again without it."""
+
+
 class Wanted(Struct, frozen=True, tag="wanted"):
     """Streams that the sender could not get, and machines whose notes it could not, each with a rising number."""
 
@@ -46,7 +57,7 @@ class Withdrawn(Struct, frozen=True, tag="withdrawn"):
     pass
 
 
-Body = Written | Forget | Wanted | Withdrawn
+Body = Written | Forget | Redact | Wanted | Withdrawn
 
 
 class Note(Struct, frozen=True):

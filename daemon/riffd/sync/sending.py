@@ -32,7 +32,7 @@ _IDLE_HISTORIES_KEPT = 4
 _MAX_UNDONE = 32
 
 
-def _title_of(entry: Entry) -> int:
+def title_of(entry: Entry) -> int:
     return zlib.crc32(ascii(entry.summary.title).encode())
 
 
@@ -41,6 +41,8 @@ class Sender:
         self._parts, self._catalog, self._state, self._files = parts, parts.catalog, state, state.files
         self._group, self._places, self._contents = group, places, contents
         self.uploading = dict.fromkeys(key for key, file in state.files.items() if file.uploads)
+        self.held_back: set[str] = set()
+        """The keys of the files that wait for a redaction."""
 
     def file_at(self, path: str, address: Address) -> File:
         key = key_of(path)
@@ -51,6 +53,8 @@ class Sender:
     def is_behind(self, entry: Entry) -> bool:
         """Whether `record` has anything to do for it."""
         if not self._places.is_synced(entry) or self._places.entry_like(entry.path) is not entry:
+            return False
+        if key_of(entry.path) in self.held_back:
             return False
         if (file := self._files.get(key_of(entry.path))) is None:
             return self._places.address_of(entry) is not None
@@ -139,14 +143,14 @@ class Sender:
         elif await self._starts_with(entry, version, own.last):
             grown = own.last.grown(version.size, version.sha256, file.own_end)
             is_idle = (
-                entry.is_main and own.title == _title_of(entry) and self._says_nothing(entry, version, own.last.size)
+                entry.is_main and own.title == title_of(entry) and self._says_nothing(entry, version, own.last.size)
             )
             self._write(file, entry, version, (*own.editions[:-1], grown), own.last.size, is_idle=is_idle)
         elif entry.kind is not Kind.TRANSCRIPT:
             self._write(file, entry, version, (*own.editions, new))
         elif (change := await self._change_between(entry, own.last, version)) is not None:
             is_idle = change.actor == "daemon" and self._says_nothing(entry, version, change.after.size)
-            self._write(file, entry, version, (*own.editions, new), is_idle=is_idle and own.title == _title_of(entry))
+            self._write(file, entry, version, (*own.editions, new), is_idle=is_idle and own.title == title_of(entry))
         elif (is_whole := await self._keeps_all(file, entry, own.last, version)) is not None:
             self._write(file, entry, version, (*own.editions, new) if is_whole else (new,))
 
@@ -202,7 +206,7 @@ class Sender:
             entry.mode,
             entry.kind is not Kind.TRANSCRIPT or version.messages > 0,
             file.own.last_said if is_idle and file.own else None,
-            _title_of(entry),
+            title_of(entry),
             tuple(issue.key for issue in entry.issues if issue.key in undone)[:_MAX_UNDONE],
         )
         abandoned = [earlier for earlier in file.written if not own.descends_from(earlier)]
@@ -278,7 +282,8 @@ class Sender:
                 del self.uploading[key]
                 continue
             try:
-                for edition, start, end in file.uploads if self._parts.scope.covers(file.path) else ():
+                may_send = self._parts.scope.covers(file.path) and key not in self.held_back
+                for edition, start, end in file.uploads if may_send else ():
                     async with self._contents.held(file, edition) as source:
                         if source is None:
                             continue  # It was pruned. Whoever needs it asks, and another machine may have it.

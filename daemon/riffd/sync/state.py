@@ -96,6 +96,16 @@ class Peer(Struct):
     """The last of its asks that was answered."""
 
 
+class Redaction(Struct):
+    wrapped: bytes
+    """The secret, kept until every machine is done, so that nothing with it is taken meanwhile."""
+    had_secret: bool = False
+    is_own: bool = False
+    is_done: bool = False
+    since: int = 0
+    streams: set[str] = set()
+
+
 class Own(Struct, kw_only=True):
     origin: str = ""
     group: str = ""
@@ -110,6 +120,7 @@ class Own(Struct, kw_only=True):
     last_ask: int = 0
     forgets: set[str] = set()
     """The orders that were carried out, and the journal's entries that need none sent."""
+    redactions: dict[str, Redaction] = {}
     to_erase: list[str] = []
     expired_at: int = 0
 
@@ -169,6 +180,8 @@ class State:
             connection.close()
             raise
         self.own = self._own.setdefault("", Own())
+        self.has_traces = bool(self.own.redactions)
+        """Whether SQLite's log may hold what a redaction has taken out of the rows."""
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -200,6 +213,10 @@ class State:
             table.written[key] = hash(value)
         for table in tables:
             table.touched.clear()
+        if self.has_traces:
+            with self._explained():
+                self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self.has_traces = False
 
     def close(self) -> None:
         self._connection.close()

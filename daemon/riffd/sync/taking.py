@@ -13,7 +13,7 @@ from riffd.sync.history import Edition, History, supersedes
 from riffd.sync.notes import Address, Written
 from riffd.sync.parts import Parts
 from riffd.sync.places import Places, Spot, is_of_a_project, key_of
-from riffd.sync.placing import Placer
+from riffd.sync.placing import Placer, WaitError
 from riffd.sync.sending import Sender
 from riffd.sync.shelving import Shelves
 from riffd.sync.state import File, State
@@ -44,7 +44,7 @@ class Taker:
 
     async def take(self, written: Written, spot: Spot) -> None:
         """It may be cut short anywhere, and run again."""
-        _require_project(written.address, spot)
+        self._check_place(written, spot)
         file = await self._file_at(spot.path, written.address)
         if file.is_unplaced:
             file.address = written.address
@@ -58,8 +58,13 @@ class Taker:
 
     def check(self, written: Written, spot: Spot) -> None:
         """Raises what is known to hold it up."""
-        _require_project(written.address, spot)
+        self._check_place(written, spot)
         self.placer.check_writable(self._places.entry_like(spot.path))
+
+    def _check_place(self, written: Written, spot: Spot) -> None:
+        _require_project(written.address, spot)
+        if key_of(spot.path) in self._sender.held_back:
+            raise WaitError("a secret is still to be redacted from it here")
 
     async def hold(self, written: Written, spot: Spot) -> None:
         """Only into the archive."""

@@ -1,17 +1,18 @@
 """Sync as the daemon sees it: off, at no cost, until the data folder has a key."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import anyio
+import anyio.lowlevel
 from loguru import logger
 
 from riffd import durable
 from riffd.errors import RiffdError
 from riffd.logs import explain
+from riffd.repair.orders import Order
 from riffd.sessions.bus import Subscription
 from riffd.sessions.entry import Entry
 from riffd.sessions.events import EntryChanged
@@ -37,10 +38,13 @@ class Sync:
         self._folder, self._origin = data_folder / "sync", origin
         self._key_path = self._folder / "key"
         self.is_on = self._key_path.exists()
+        self.redact: Callable[[], Awaitable[None]] = anyio.lowlevel.checkpoint
+        """Carries out the redactions that are due. The service sets it."""
         self._member: Member | None = None
         self._events: Subscription[EntryChanged] | None = None
         self._switched = anyio.Event()
-        self._lock = anyio.Lock()
+        self.lock = anyio.Lock()
+        """Held for a round, and by whatever must not happen in the middle of one."""
 
     @property
     def problem(self) -> str | None:
@@ -72,6 +76,13 @@ class Sync:
     @property
     def member(self) -> "Member":
         """With all that has changed so far."""
+        member = self._opened
+        self._require_server()
+        return member
+
+    @property
+    def _opened(self) -> "Member":
+        """For what needs no server."""
         if self._member is None:
             self._member = self._open()
         self._events = self._events or self.parts.bus.subscribe(EntryChanged)
@@ -83,16 +94,14 @@ class Sync:
         from riffd.sync.state import DamagedStateError, State
 
         key, path = self.key(), self._folder / "state.sqlite"
-        self._require_server()
         try:
             state = State(path)
         except DamagedStateError as error:
             logger.warning("sync: {}, so this machine joins again under a new id", error)
-            for name in (f"{path}-wal", path):
-                durable.remove(name)
+            self._remove_state()
             state = State(path)
         try:
-            return Member(self.parts, state, self.database, key, self._folder, self._origin)
+            return Member(self.parts, state, self.database, key, self._folder, self._origin, self.redact)
         except BaseException:
             state.close()
             raise
@@ -139,7 +148,7 @@ class Sync:
                 self._switched = anyio.Event()
                 continue
             is_busy = False
-            async with self._lock:
+            async with self.lock:
                 with self._reporting():
                     if self.is_on:
                         await self.member.round()
@@ -156,7 +165,7 @@ class Sync:
     async def catch_up(self, *, again: bool = False) -> None:
         """Send and take all that is due, waiting for recent writes to go quiet. `again` is only for what is new."""
         if self.is_on and not (again and (self.problem or not self.member.has_changes)):
-            async with self._lock:
+            async with self.lock:
                 with self._reporting():
                     await self._catch_up()
 
@@ -165,7 +174,7 @@ class Sync:
         if not self.is_on:
             return None
         if self.problem is None:
-            async with self._lock:
+            async with self.lock:
                 with self._reporting():
                     await self.member.round(takes=False)
         return self.problem is None
@@ -183,9 +192,26 @@ class Sync:
                 await anyio.sleep(min(soon) - time.monotonic())
             await member.round(is_hurried=True)
 
+    def sizes_of_editions(self, path: str) -> set[int]:
+        return self._opened.redactions.sizes_of_editions(path) if self.is_on else set()
+
+    async def note_redaction(self, order: Order) -> None:
+        """The caller holds the lock."""
+        if self.is_on:
+            await self._opened.redactions.note(order)
+        elif order.keys:  # What is left from when sync was on has the old hashes.
+            self._remove_state()
+
+    def _remove_state(self) -> None:
+        for name in ("state.sqlite-wal", "state.sqlite"):
+            durable.remove(self._folder / name)
+
+    def awaited_for(self, order_id: str) -> list[str]:
+        return self._opened.redactions.awaited(order_id) if self.is_on else []
+
     async def hear(self) -> None:
         """For a command without a daemon: the news, with nothing taken."""
-        async with self._lock:
+        async with self.lock:
             with self._reporting():
                 await self.member.hear()
                 self.member.look_ahead()
@@ -193,7 +219,7 @@ class Sync:
     async def init(self) -> "Key":
         from riffd.sync.key import Key
 
-        async with self._lock:
+        async with self.lock:
             if self.is_on:
                 raise RiffdError(
                     "sync is already on; `riffd sync key` shows the key, and `riffd sync rekey` replaces it"
@@ -206,7 +232,7 @@ class Sync:
         from riffd.sync.key import Key
         from riffd.sync.notes import Card
 
-        async with self._lock:
+        async with self.lock:
             cards = await self._cards_of(key := Key.parse(text))
             if not cards:
                 raise RiffdError(
@@ -237,7 +263,7 @@ class Sync:
         from riffd.sync.group import KeyReplacedError
         from riffd.sync.key import Key
 
-        async with self._lock:
+        async with self.lock:
             member = self.member
             with suppress(KeyReplacedError):
                 await self._catch_up()
@@ -250,7 +276,7 @@ class Sync:
 
     async def leave(self) -> bool:
         """Whether the others could be told."""
-        async with self._lock:
+        async with self.lock:
             if not self.is_on:
                 self.key()
             is_told = False

@@ -12,6 +12,7 @@ from riffd.api.views import Known
 from riffd.errors import RiffdError
 from riffd.repair.journal import Journal, Lifted, now, reaches
 from riffd.repair.restore import check_intact
+from riffd.search.index import SearchIndex
 from riffd.service.backlog import Backlog
 from riffd.service.upkeep import Upkeep
 from riffd.sessions.places import check_name, conversation_of, original_of, session_id_of
@@ -92,17 +93,26 @@ async def locate(known: Known, store: StoreTask, *, session: str, cwd: str) -> s
 
 
 async def forget(
-    known: Known, upkeep: Upkeep, store: StoreTask, projects: Projects, sync: Sync, *, session: str, cwd: str
+    known: Known,
+    upkeep: Upkeep,
+    store: StoreTask,
+    projects: Projects,
+    sync: Sync,
+    index: SearchIndex,
+    *,
+    session: str,
+    cwd: str,
 ) -> Erased:
     if os.path.isdir(path := await locate(known, store, session=session, cwd=cwd)):
         raise RiffdError(f"{path} is a folder; name one session, or use the setting `exclude` for a project")
     check_name(path := original_of(path) or path)
-    files = list((await upkeep.forget(path)).paths)
+    forgotten = await upkeep.forget(path)
+    await index.erase(forgotten.keys)
     projects.keep_only(known.catalog.sessions())
     store.writer.doubt()
     return {
         "path": path,
-        "files": files,
+        "files": list(forgotten.paths),
         "on_disk": os.path.exists(path),
         "database_updated": await store.flush(),
         "synced": await sync.send_last_changes(),

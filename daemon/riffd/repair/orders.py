@@ -1,0 +1,116 @@
+"""The redactions that are not finished. Each is a private file, and the only place on the disk that has its secret."""
+
+import secrets
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from riffd import durable
+from riffd.archive.manifest import Version
+from riffd.transcript.secret import Secret
+
+_KEY_BYTES = 32
+
+
+def wrap(secret: Secret) -> bytes:
+    """The key goes with it, so this is no protection. It keeps the secret from a search, and so from an agent."""
+    from nacl.secret import SecretBox
+
+    key = secrets.token_bytes(_KEY_BYTES)
+    return key + SecretBox(key).encrypt(secret.text.encode())
+
+
+@lru_cache(maxsize=8)
+def unwrap(wrapped: bytes) -> Secret:
+    from nacl.secret import SecretBox
+
+    return Secret(SecretBox(wrapped[:_KEY_BYTES]).decrypt(wrapped[_KEY_BYTES:]).decode())
+
+
+class Staged(Struct):
+    """What changes in an entry's index, once the files that are ready in its folder take their places."""
+
+    versions: list[tuple[str, Version]] = []
+    """Each with the hash of the one that it replaces."""
+    title: str | None = None
+
+
+class Step(Struct):
+    """All that is redacted at one time. From when it is saved it is carried through, and that may be repeated."""
+
+    id: str
+    occurrences: int
+    entries: dict[str, Staged]
+    files: dict[str, tuple[int, int]]
+    """Those on the disk, each with its size and mtime."""
+
+
+class Order(Struct, kw_only=True):
+    id: str
+    wrapped: bytes
+    is_own: bool
+    """It was given on this machine."""
+    step: Step | None = None
+    keys: set[str] = set()
+    """The entries that it has changed."""
+    renamed: dict[str, str] = {}
+    """Each hash, issue key or message that came from bytes with the secret, and what it is without."""
+    waiting: dict[str, str] = {}
+    """Why, by path. While this is empty, the secret may be anywhere."""
+
+    @property
+    def secret(self) -> Secret:
+        return unwrap(self.wrapped)
+
+
+class Orders:
+    """Opening them only reads."""
+
+    def __init__(self, data_folder: Path) -> None:
+        self._folder = data_folder
+        self._orders: dict[str, Order] = {}
+        self._damaged: list[Path] = []
+        for path in sorted(data_folder.glob("redaction-*.json")):
+            try:
+                order = msgspec.json.decode(data := path.read_bytes(), type=Order)
+            except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+                order = None
+            if order is None or durable.fails_checksum(data):
+                self._damaged.append(path)
+            else:
+                self._orders[order.id] = order
+
+    def drop_damaged(self) -> Iterator[Path]:
+        while self._damaged:
+            durable.remove(path := self._damaged.pop())
+            yield path
+
+    def __iter__(self) -> Iterator[Order]:
+        return iter(list(self._orders.values()))
+
+    def __contains__(self, order_id: str) -> bool:
+        return order_id in self._orders
+
+    def give(self, secret: Secret) -> Order:
+        """To give the same secret again is to hurry its order."""
+        order = next((each for each in self if each.secret.text == secret.text), None)
+        order = order or Order(id=secrets.token_hex(8), wrapped=wrap(secret), is_own=True)
+        order.is_own, order.waiting = True, {}
+        self.save(order)
+        return order
+
+    def save(self, order: Order) -> None:
+        durable.write_durably(self._path(order), [durable.with_checksum(msgspec.json.encode(order))])
+        self._orders[order.id] = order
+
+    def remove(self, order: Order) -> None:
+        durable.remove(self._path(order))
+        durable.flush(self._folder)
+        del self._orders[order.id]
+        unwrap.cache_clear()
+
+    def _path(self, order: Order) -> Path:
+        return self._folder / f"redaction-{order.id}.json"

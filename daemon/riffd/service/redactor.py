@@ -1,0 +1,232 @@
+"""Carries out redactions: at once what it can, and a live session's part when its client has gone."""
+
+import os
+import secrets
+from contextlib import AsyncExitStack, nullcontext, suppress
+from dataclasses import dataclass, field
+
+import anyio
+from anyio import to_thread
+from loguru import logger
+
+from riffd.agents import agent_of
+from riffd.errors import RiffdError, describe
+from riffd.logs import explain
+from riffd.repair import covering
+from riffd.repair.editor import LiveError
+from riffd.repair.orders import Order, Step
+from riffd.repair.redaction import Stager, carry_through
+from riffd.repair.traces import IS_STRUCTURE, CommonError, Finder, Trace
+from riffd.search.index import SearchIndex
+from riffd.service.scheduler import Scheduler
+from riffd.service.upkeep import Upkeep
+from riffd.sessions.event_file import EventFile
+from riffd.sessions.events import EntryChanged
+from riffd.sessions.liveness import MAX_QUIET_WAIT_SECONDS
+from riffd.sessions.places import conversation_of, is_shared
+from riffd.store.task import StoreTask
+from riffd.sync.task import Sync
+from riffd.transcript.agent import Kind, Liveness
+from riffd.transcript.secret import Secret
+from riffd.transcript.summary import NO_SUMMARY
+
+_SUBJECT = "redaction"
+_LOOK_SECONDS, _RETRY_SECONDS = 2, 60
+_OBSERVING = "riffd is in observe mode, so it waits for `riffd redact` on this machine"
+
+
+@dataclass
+class Outcome:
+    traces: list[Trace]
+    waiting: dict[str, str] = field(default_factory=dict)
+    """Why, by path."""
+    order: str = ""
+
+
+class Redactor:
+    def __init__(self, scheduler: Scheduler, upkeep: Upkeep, store: StoreTask, sync: Sync, index: SearchIndex) -> None:
+        parts = sync.parts
+        self._parts, self._scheduler, self._upkeep, self._store, self._sync = parts, scheduler, upkeep, store, sync
+        self._catalog, self._index = parts.catalog, index
+        self._journal, self._orders, self._problems = parts.journal, parts.journal.orders, parts.problems
+        sync.redact = self._work
+
+    async def look(self, secret: Secret) -> Outcome:
+        """Changes nothing. Raises if removing it would do harm."""
+        try:
+            traces = await self._find(secret, refuses_common=True)
+        except CommonError:
+            raise RiffdError("that is too common to be a secret, and removing it would shred transcripts") from None
+        for trace in traces:
+            if trace.refusal == IS_STRUCTURE:
+                raise RiffdError(f"it cannot be removed from {secret.cover_text(trace.path)}: {IS_STRUCTURE}")
+        waiting = {trace.path: why for trace in traces if not trace.refusal and (why := self._why_wait(trace.path))}
+        return Outcome(traces, waiting)
+
+    async def redact(self, secret: Secret) -> Outcome:
+        looked = await self.look(secret)
+        lives = filter(None, map(self._liveness, looked.waiting))
+        if seconds := max(
+            (live.seconds_left for live in lives if live.seconds_left < MAX_QUIET_WAIT_SECONDS), default=0
+        ):
+            await anyio.sleep(seconds + 0.02)
+        async with self._sync.lock:
+            return await self._carry_out(self._orders.give(secret))
+
+    async def _find(self, secret: Secret, *, refuses_common: bool = False) -> list[Trace]:
+        return await to_thread.run_sync(
+            Finder(self._catalog, self._parts.scope, secret, refuses_common=refuses_common).find
+        )
+
+    def _liveness(self, path: str, *, fresh: bool = False) -> Liveness | None:
+        """A side file is live with its session. What belongs to none, such as a prompt history, never is."""
+        entry = self._catalog.at(path)
+        if not os.path.lexists(path) or not (entry or self._parts.scope.contains(path)):
+            return None
+        mains = (
+            () if is_shared(path) else self._catalog.users_of(entry.conversation if entry else conversation_of(path))
+        )
+        files = {path: entry.summary if entry else NO_SUMMARY} | {main.path: main.summary for main in mains}
+        return next(filter(None, (self._parts.clients.why_live(*each, fresh=fresh) for each in files.items())), None)
+
+    def _why_wait(self, path: str, *, is_own: bool = True, fresh: bool = False) -> str | None:
+        if not is_own and self._parts.settings.mode == "observe" and os.path.lexists(path):
+            return _OBSERVING
+        if any(change.path == path for change in self._journal.unfinished.values()):
+            return "a repair of it is not finished"
+        return live.reason if (live := self._liveness(path, fresh=fresh)) else None
+
+    def _due(self) -> list[Order]:
+        return [
+            order
+            for order in self._orders
+            if not (order.waiting and all(self._why_wait(path, is_own=order.is_own) for path in order.waiting))
+        ]
+
+    def finish_steps(self) -> None:
+        """At a start, before anything is healed: half of a step would look like damage."""
+        for order in self._orders:
+            if (step := order.step) is not None:
+                try:
+                    self._cover_files(order, step)
+                    self._carry_through(order, step)
+                except OSError as error:
+                    self._problems.report(_SUBJECT, describe(error))
+
+    async def catch_up(self) -> bool:
+        """Do what can be done by now. False if that failed."""
+        try:
+            if self._due():
+                async with self._sync.lock:
+                    await self._work()
+        except Exception as error:
+            self._problems.report(_SUBJECT, explain(error))
+            return False
+        self._report_waiting()
+        return True
+
+    async def _work(self) -> None:
+        """The caller keeps sync still."""
+        for order in self._due():
+            await self._carry_out(order)
+
+    async def run(self) -> None:
+        while True:
+            await anyio.sleep(_LOOK_SECONDS if await self.catch_up() else _RETRY_SECONDS)
+
+    def _report_waiting(self) -> None:
+        if waiting := sorted({each for order in self._orders for each in order.waiting.items()}):
+            more = f", and for {len(waiting) - 1:,} more" if waiting[1:] else ""
+            self._problems.report(_SUBJECT, f"it waits for {waiting[0][0]} ({waiting[0][1]}){more}")
+        else:
+            self._problems.clear(_SUBJECT)
+
+    async def _carry_out(self, order: Order) -> Outcome:
+        """Everything is searched again each time, since a live client can write the secret anywhere."""
+        self.finish_steps()
+        if order.step is not None:
+            raise RiffdError(f"an earlier redaction cannot be finished: {self._problems.current.get(_SUBJECT)}")
+        outcome = Outcome(await self._find(order.secret), order=order.id)
+        wanted = [trace for trace in outcome.traces if not trace.refusal]
+        for entry in filter(None, (self._catalog.entries.get(trace.key or "") for trace in wanted)):
+            await self._upkeep.check(entry)  # Damage is healed while the old hashes still can.
+        with anyio.CancelScope(shield=True):
+            await self._take_step(order, wanted, outcome)
+        await self._index.erase(order.keys)
+        await self._store.flush()
+        order.waiting = outcome.waiting
+        await self._sync.note_redaction(order)
+        self._orders.save(order) if order.waiting else self._orders.remove(order)
+        self._report_waiting()
+        for trace in outcome.traces:
+            if trace.refusal and not order.is_own:
+                logger.warning("a redaction left {}: {}", order.secret.cover_text(trace.path), trace.refusal)
+        return outcome
+
+    async def _take_step(self, order: Order, traces: list[Trace], outcome: Outcome) -> None:
+        async with self._parts.lock, AsyncExitStack() as paused:
+            self._parts.check_owner()
+            ready = []
+            for trace in traces:
+                if why := self._why_wait(trace.path, is_own=order.is_own):
+                    outcome.waiting[trace.path] = why
+                    continue
+                ready.append(trace)
+                is_followed = self._catalog.at(trace.path) and self._parts.scope.covers(trace.path)
+                await paused.enter_async_context(
+                    (self._scheduler.rewriting if is_followed else self._parts.paused)(trace.path)
+                )
+            if not ready and (order.keys or order.waiting):
+                return
+            step = order.step = await self._stage(order, ready)
+            order.waiting = {}
+            self._orders.save(order)
+            for path, error in (await to_thread.run_sync(self._cover_files, order, step)).items():
+                if isinstance(error, LiveError):
+                    outcome.waiting[path] = str(error)
+                else:
+                    next(trace for trace in ready if trace.path == path).refusal = describe(error)
+            self._carry_through(order, step)
+
+    async def _stage(self, order: Order, traces: list[Trace]) -> Step:
+        stager = Stager(self._catalog, self._journal, order.secret)
+        step = Step(secrets.token_hex(8), sum(trace.occurrences for trace in traces), {}, {})
+        for trace in traces:
+            entry = self._catalog.at(trace.path)
+            # The journal still has the hashes of a session that was forgotten.
+            earlier = {
+                c.key for c in self._journal.changes.values() if c.path == trace.path
+            } - self._catalog.entries.keys()
+            for key in filter(None, {entry.key if entry else trace.key, *earlier}):
+                sizes = self._sync.sizes_of_editions(trace.path)
+                step.entries[key] = await to_thread.run_sync(stager.stage, key, sizes)
+            with suppress(FileNotFoundError):
+                if trace.on_disk:
+                    status = os.lstat(trace.path)
+                    step.files[trace.path] = (status.st_size, status.st_mtime_ns)
+        order.keys.update(step.entries)
+        order.renamed |= stager.renamed
+        return step
+
+    def _cover_files(self, order: Order, step: Step) -> dict[str, OSError | RiffdError]:
+        """Returns those that could not be."""
+        failed: dict[str, OSError | RiffdError] = {}
+        for path, (size, mtime_ns) in step.files.items():
+            try:
+                if (live := self._liveness(path, fresh=True)) and not live.seconds_left:
+                    raise LiveError(live.reason)
+                is_transcript = self._parts.scope.contains(path) and self._parts.scope.kind_of(path) is Kind.TRANSCRIPT
+                with suppress(FileNotFoundError), agent_of(path).lock(path) if is_transcript else nullcontext():
+                    covering.cover(order.secret, path, size, mtime_ns)
+            except (OSError, RiffdError) as error:
+                failed[path] = error
+        return failed
+
+    def _carry_through(self, order: Order, step: Step) -> None:
+        carry_through(self._catalog, self._journal, order, step)
+        EventFile(self._journal.path.parent).erase(lambda line: "issue" in line and line.get("key") in step.entries)
+        order.step = None
+        self._orders.save(order)
+        logger.info("a secret was removed from {:,} files and {:,} archived ones", len(step.files), len(step.entries))
+        for key in step.entries:
+            self._parts.bus.publish(EntryChanged(key))
