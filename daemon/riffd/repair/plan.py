@@ -61,6 +61,8 @@ def plan_repair(source: Source, inspector: Inspector, choose: Choice = safe_fixe
     for _ in range(3 * len(inspector.rules) + 1):
         most_loaded = max(most_loaded, latest.loaded)
         if not latest.splices:
+            outside = {rule.name for rule in inspector.rules if rule.looks_outside}
+            fixed.update(unspliced := {issue.key: issue for issue in latest.chosen if issue.rule in outside})
             break
         result = result.then(latest.splices)
         fixed.update({issue.key: issue for issue in latest.chosen})
@@ -74,14 +76,15 @@ def plan_repair(source: Source, inspector: Inspector, choose: Choice = safe_fixe
     lines = {issue.key: issue for issue in first.issues}
     as_found = (lines[key] if key in lines and lines[key].fix else issue for key, issue in fixed.items())
     in_order = sorted((replace(i, line=lines.get(i.key, i).line) for i in as_found), key=lambda issue: issue.line)
-    return Plan(result, tuple(in_order), latest.issues, latest.foreign, most_loaded - first.loaded)
+    remaining = tuple(issue for issue in latest.issues if issue.key not in unspliced)
+    return Plan(result, tuple(in_order), remaining, latest.foreign, most_loaded - first.loaded)
 
 
 def extend_plan(plan: Plan, source: Source, inspector: Inspector) -> Plan | None:
     """The same repair, of a source that has gained lines but no message. None unless one look proves it as good."""
     result = Patched(source, plan.result.splices)
     if source.size > plan.result.base.size:
-        if plan.result.splices[-1].offset == plan.result.base.size:
+        if not plan.result.splices or plan.result.splices[-1].offset == plan.result.base.size:
             return None  # What it adds has to stay last.
         report = inspector.read(result).check(result)
         if report.failures or report.foreign or report.issues != plan.remaining:
@@ -109,7 +112,8 @@ def _look(source: Source, inspector: Inspector, choose: Choice, *, is_first: boo
 def _refuse_if_worse(before: _Pass, after: _Pass, fixed: list[Issue], rules: Sequence[Rule]) -> None:
     if fixed and after.foreign:
         raise NoSoundRepairError("a repair would leave no record in it, so it was left as it is")
-    symptoms, uncovering = {r.name for r in rules if r.is_symptom}, {r.name for r in rules if r.uncovers}
+    symptoms = {rule.name for rule in rules if rule.is_symptom or rule.looks_outside}
+    uncovering = {rule.name for rule in rules if rule.uncovers}
     added = Counter(i.rule for i in after.issues if i.rule not in symptoms) - Counter(i.rule for i in before.issues)
     # History that comes back against advice, or from behind a compaction, was never judged and may have issues.
     brought_back = any(i.risk in (Risk.CARRIED_ON, Risk.MAY_BE_REWIND) or i.rule in uncovering for i in fixed)

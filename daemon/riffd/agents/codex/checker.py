@@ -1,0 +1,120 @@
+"""Runs the rules over a rollout as it grows. `scan`, `fix` and the daemon all come through here."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from msgspec import structs
+
+from riffd.agents.codex.conversation import Conversation
+from riffd.agents.codex.edits import Append, Edit, splices_for
+from riffd.agents.codex.outline import outline_of
+from riffd.agents.codex.refusals import CURED, Refusal
+from riffd.agents.codex.rollout import Rollout
+from riffd.agents.codex.summary import first_prompt_of, summarise
+from riffd.transcript.agent import Checker
+from riffd.transcript.issues import HEALTHY, Report, Rule, Severity, run_rules
+from riffd.transcript.outline import Outline
+from riffd.transcript.source import Source, Splice
+from riffd.transcript.summary import NO_PAST, Past, Summary
+
+_HEAD_BYTES = 4096
+_TORN_HEADER = re.compile(rb'\s*\{"timestamp":"[^"]*",("ordinal":\d+,)?"type":"session_meta"')
+_NO_ROLLOUT = {
+    re.compile(rb"\xff\xfe|\xfe\xff|\{\0.\0|\0\{\0."): "it is encoded as UTF-16; save it as UTF-8",
+    re.compile(rb"\0+\Z"): "it is filled with NUL bytes, as after a power cut; `riffd restore` may bring it back",
+    re.compile(rb'\s*(\{\s*\n\s*"|\[\s*\{)'): (
+        "it is pretty-printed JSON or a JSON array; a transcript has one record a line (try `jq -c`)"
+    ),
+    re.compile(rb'\{"id":"[\w-]{36}","timestamp":'): "it is in the format of Codex's first versions",
+}
+
+
+class CodexChecker(Checker):
+    def __init__(self, rules: Sequence[Rule], outside: Any = None) -> None:
+        """`outside` is None for bare bytes, as in the archive."""
+        self.rollout = Rollout()
+        self._rules, self._outside = rules, outside
+        self._first_prompt: str | None = None
+        self._healthy_with: object = None
+
+    @property
+    def is_open_ended(self) -> bool:
+        return self.rollout.has_partial_line
+
+    @property
+    def is_finished(self) -> bool:
+        return self.rollout.ended_mid_line
+
+    def feed(self, data: bytes) -> None:
+        self.rollout.feed(data)
+
+    def finish(self) -> None:
+        self.rollout.finish()
+
+    def summarise(self, source: Source) -> Summary:
+        conversation = Conversation(self.rollout, source)
+        self._first_prompt = self._first_prompt or first_prompt_of(conversation)
+        return summarise(conversation, self._first_prompt)
+
+    def check(self, source: Source, *, live: bool = False, past: Past = NO_PAST, quick: bool = False) -> Report:
+        rollout = self.rollout
+        if not live:
+            rollout.finish()
+        state = (rollout.doubts, len(rollout.bad_encodings), len(rollout.lines_past_limits), past)
+        if quick and rollout.message_ids and state == self._healthy_with:
+            return HEALTHY
+        conversation = Conversation(rollout, source, past, self._outside)
+        if (foreign := _why_foreign(conversation)) is not None:
+            # Nothing in it is fixed, but a transcript that has turned into this has lost its messages.
+            is_emptied = past.held_messages and not rollout.message_ids
+            lost = run_rules(self._rules if is_emptied else (), Conversation(Rollout(), source, past))
+            return Report(lost.issues, foreign=foreign)
+        is_blind = bool(rollout.lines_past_limits)
+        report = run_rules((rule for rule in self._rules if not (is_blind and rule.needs_every_line)), conversation)
+        if report.issues and (refusal := conversation.refusal) is not None and not refusal.is_cured:
+            report = _account_for(refusal, report, self._rules)
+        self._healthy_with = state if report is HEALTHY else None
+        return report
+
+    def outline(self, source: Source) -> Outline:
+        return outline_of(Conversation(self.rollout, source))
+
+    def count_lost(self, earlier: "CodexChecker") -> int:
+        ids, times = set(self.rollout.message_ids), set(self.rollout.message_times)
+        messages = zip(earlier.rollout.message_ids, earlier.rollout.message_times, strict=True)
+        return sum(name not in ids and time not in times for name, time in messages)
+
+    def splices(self, source: Source, edits: Iterable[Edit]) -> list[Splice]:
+        return splices_for(Conversation(self.rollout, source), edits)
+
+
+def _why_foreign(conversation: Conversation) -> str | None:
+    """The reason to leave the file alone, or None for a rollout. An empty file is one."""
+    rollout = conversation.rollout
+    others = sum(not bad.records for bad in rollout.bad_lines)
+    starts_as_one = rollout.first == conversation.header_entry and isinstance(conversation.header.get("id"), str)
+    if (starts_as_one and rollout.records >= others) or (rollout.message_ids and rollout.records > max(2 * others, 2)):
+        return None
+    head = conversation.source.read(0, _HEAD_BYTES)
+    if not rollout.lines or not head.strip() or (starts_as_one and _TORN_HEADER.match(head)):
+        return None
+    return next((why for start, why in _NO_ROLLOUT.items() if start.match(head)), "too little of it is Codex records")
+
+
+def _account_for(refusal: Refusal, report: Report, rules: Sequence[Rule]) -> Report:
+    """The issues that explain the refusal take the place of the general one, and their fixes mark it as cured."""
+    curing = {rule.name for rule in rules if rule.cures is not None and rule.cures.search(refusal.text)}
+    causes = [issue for issue in report.issues if issue.rule in curing and issue.severity is Severity.BLOCKS_RESUME]
+    if not causes:
+        return report
+    general = {rule.name for rule in rules if rule.is_symptom}
+    fixes = {report.fixes[issue.key] for issue in causes if issue.fix}
+    marked = {fix: replace(fix, edits=(*fix.edits, Append(CURED))) for fix in fixes}
+    first = structs.replace(causes[0], message=f"{causes[0].message} The API said: {refusal.quoted}")
+    return replace(
+        report,
+        issues=tuple(first if i is causes[0] else i for i in report.issues if i.rule not in general),
+        fixes={key: marked.get(fix, fix) for key, fix in report.fixes.items()},
+    )

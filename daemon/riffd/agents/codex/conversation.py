@@ -1,0 +1,188 @@
+"""What the rules see of a rollout: its header, and the part that a resume loads."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from riffd.agents.codex.decoding import (
+    UNSEALED,
+    CompactedLine,
+    EventLine,
+    ItemLine,
+    Line,
+    Payload,
+    decode_line,
+    flaws_of,
+    is_sealed,
+    pieces_of,
+)
+from riffd.agents.codex.reading import is_prompt
+from riffd.agents.codex.refusals import Refusal, final_refusal
+from riffd.agents.codex.rollout import Rollout, Span
+from riffd.transcript.issues import Risk
+from riffd.transcript.rules import Extent
+from riffd.transcript.source import Source, lines
+from riffd.transcript.summary import NO_PAST, Past
+from riffd.transcript.values import Json, JsonPath, parse, string_at, value_at
+
+HISTORY = ("payload", "replacement_history")
+_OPENAI_MODEL = re.compile(r"gpt-(?!oss)|o\d|codex-")
+_BYTES_THAT_FIT = 1 << 20
+"""Of a rollout, of which the model gets under half: about 100,000 tokens."""
+
+
+class Entry(Struct, frozen=True, gc=False):
+    """A record."""
+
+    span: Span
+    ordinal: int | None
+    timestamp: str
+    event: str | None
+
+
+class Item(Struct, frozen=True, gc=False):
+    """What the model gets."""
+
+    span: Span
+    path: JsonPath
+    """To it, in its record."""
+    kind: str
+    id: str | None
+    call_id: str | None
+    role: str | None
+    flaws: int
+    is_sealed: bool
+
+    @property
+    def is_from_compaction(self) -> bool:
+        return len(self.path) > 1
+
+    @property
+    def subject(self) -> str:
+        return self.id or self.call_id or self.kind
+
+
+class Conversation:
+    def __init__(self, rollout: Rollout, source: Source, past: Past = NO_PAST, outside: Any = None) -> None:
+        self.rollout, self.source, self.outside = rollout, source, outside
+        self.extent = Extent(len(rollout.message_ids), past, rollout.lines_past_limits)
+        self.compaction = rollout.compactions[-1] if rollout.compactions else None
+        self.start = self.compaction or Span(1, 0, 0)
+        self.header_entry = rollout.headers[0] if rollout.headers else None
+
+    def raw(self, span: Span) -> bytes:
+        return self.source.read(span.offset, span.size)
+
+    def read(self, span: Span | None) -> Json:
+        record: Json = parse(self.raw(span)) if span else {}
+        return record
+
+    def content(self, item: Item) -> Json:
+        whole = self._compacted if item.is_from_compaction else self.read(item.span)
+        content: Json = value_at(whole, *item.path)
+        return content
+
+    @cached_property
+    def _compacted(self) -> Json:
+        return self.read(self.compaction)
+
+    @cached_property
+    def header(self) -> Json:
+        return payload if isinstance(payload := self.read(self.header_entry).get("payload"), dict) else {}
+
+    @property
+    def is_paginated(self) -> bool:
+        """Only into such a file do forks and the client's databases hold offsets."""
+        return self.header.get("history_mode") == "paginated" if self.header else self.rollout.highest_ordinal >= 0
+
+    @property
+    def inherits(self) -> bool:
+        """A resume loads a part of another file first."""
+        return self.compaction is None and bool(self.header.get("history_base"))
+
+    @cached_property
+    def refusal(self) -> Refusal | None:
+        return final_refusal(self.source, self.rollout)
+
+    @cached_property
+    def is_for_openai(self) -> bool:
+        """Other providers write, and take back, much that OpenAI's API refuses."""
+        if self.refusal is not None:
+            return True
+        model = string_at(self.read(self.rollout.context), "payload", "model")
+        is_all_foreign = not self.rollout.has_sealed_item and any(item.flaws & UNSEALED for item in self.items)
+        return (model is None or _OPENAI_MODEL.match(model) is not None) and not is_all_foreign
+
+    @property
+    def suspects(self) -> list[Item]:
+        """`items`, or none where the first reading saw that all is well. `items` costs a second reading."""
+        return [] if self.rollout.is_plain else self.items
+
+    @property
+    def judged(self) -> list[Item]:
+        """The suspects that the API's rules apply to."""
+        return self.items if self.suspects and self.is_for_openai else []
+
+    def flagged(self, flaws: int) -> list[Item]:
+        return [item for item in self.judged if item.flaws & flaws]
+
+    @property
+    def items(self) -> list[Item]:
+        """In the order in which a resume sends them."""
+        return self._loaded[1]
+
+    @property
+    def entries(self) -> list[Entry]:
+        """From the last compaction on, less the turns that were rolled back."""
+        return self._loaded[0]
+
+    @cached_property
+    def _loaded(self) -> tuple[list[Entry], list[Item]]:
+        entries: list[Entry] = []
+        items: list[Item] = []
+        for span, record in self.records(self.start):
+            event = record.payload.type if type(record) is EventLine else None
+            if type(record) is ItemLine:
+                items.append(_item(span, ("payload",), record.payload))
+            elif type(record) is CompactedLine:
+                history = record.payload.replacement_history or ()
+                items += (_item(span, (*HISTORY, index), item) for index, item in enumerate(history))
+            elif event == "thread_rolled_back":
+                self._roll_back(value_at(self.read(span), "payload", "num_turns"), entries, items)
+            entries.append(Entry(span, record.ordinal, record.timestamp, event))
+        return entries, items
+
+    def _roll_back(self, turns: object, entries: list[Entry], items: list[Item]) -> None:
+        for index in reversed(range(len(items))):
+            if not isinstance(turns, int) or turns <= 0:
+                return
+            if (item := items[index]).role == "user" and is_prompt(self.content(item)):
+                turns -= 1
+                del items[index:]
+                entries[:] = (entry for entry in entries if entry.span < item.span)
+
+    def records(self, start: Span) -> Iterator[tuple[Span, Line]]:
+        """All that the rollout was fed from there on, with those that share a line."""
+        for number, (offset, line) in enumerate(lines(self.source, start.offset), start.line):
+            if number > self.rollout.lines:
+                return
+            raw = line.removesuffix(b"\n")
+            try:
+                yield Span(number, offset, len(raw)), decode_line(raw)
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                if not any(number == past for past, _ in self.rollout.lines_past_limits):
+                    yield from ((Span(number, offset + p.start, p.size), p.record) for p in pieces_of(raw)[0])
+
+    def risk_of_loading(self, start: Span | None) -> Risk | None:
+        """If a resume is to load the file from this compaction on, or all of it."""
+        inherited = 0 if start else value_at(self.header, "history_base", "end_byte_offset")
+        size = self.rollout.size - (start.offset if start else 0) + (inherited if isinstance(inherited, int) else 0)
+        return Risk.CARRIED_ON if size > _BYTES_THAT_FIT else None
+
+
+def _item(span: Span, path: JsonPath, item: Payload) -> Item:
+    return Item(span, path, item.type, item.id, item.call_id, item.role, flaws_of(item), is_sealed(item))

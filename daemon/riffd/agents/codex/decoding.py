@@ -1,0 +1,226 @@
+"""Decodes only what the rules need of a line, and says what the API would refuse in an item."""
+
+import re
+from typing import Any, Final, NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from riffd.transcript.salvage import salvage
+from riffd.transcript.values import Json, JsonPath, has_lone_surrogate, parse, parse_encodable, serialise, value_at
+
+RIFFD_KEY: Final = "riffd"
+SET_ASIDE: Final = "riffd"
+"""The type of a record that is kept from the client, which skips the types that it does not know."""
+OUTPUT_OF: Final = {
+    "function_call": "function_call_output",
+    "custom_tool_call": "custom_tool_call_output",
+    "local_shell_call": "function_call_output",
+}
+OUTPUTS: Final = frozenset(OUTPUT_OF.values())
+MAX_ID, MAX_NAME, MAX_ARGUMENTS = 64, 128, 1 << 20
+
+BAD_ID, BAD_CALL_ID, BAD_NAME, LONG_ARGUMENTS, PLAIN_REASONING, UNSEALED, BAD_PART, BAD_IMAGE, BAD_ACTION = (
+    1 << bit for bit in range(9)
+)
+
+_ID_STARTS = {
+    "message": "msg",
+    "reasoning": "rs",
+    "function_call": "fc",
+    "function_call_output": "fc",
+    "custom_tool_call": "ctc",
+    "custom_tool_call_output": "ctc",
+    "web_search_call": "ws",
+    "compaction": "cmp",
+}
+_IS_ID = {
+    kind: re.compile(rf"{start}[\w-]{{0,{MAX_ID - len(start)}}}", re.ASCII).fullmatch
+    for kind, start in _ID_STARTS.items()
+}
+_is_any_id = re.compile(rf"[\w-]{{1,{MAX_ID}}}", re.ASCII).fullmatch
+_is_name = re.compile(rf"[\w-]{{1,{MAX_NAME}}}", re.ASCII).fullmatch
+# The client puts a note in place of image data that it cannot decode.
+_is_image = re.compile(rb'"(?i:data:|https?:)|null|\Z').match
+_is_unknown_action = re.compile(rb'"type"\s*:\s*"other"').search
+_ABSENT = Raw()
+
+
+class Part(Struct, gc=False):
+    type: str = ""
+    image_url: Raw = _ABSENT
+
+
+class Payload(Struct, gc=False):
+    """An item of the conversation."""
+
+    type: str = ""
+    id: str | None = None
+    call_id: str | None = None
+    role: str | None = None
+    name: str | None = None
+    content: list[Part] | None = None
+    output: Raw = _ABSENT
+    arguments: Raw = _ABSENT
+    encrypted_content: Raw = _ABSENT
+    action: Raw = _ABSENT
+
+
+class _Event(Struct, gc=False):
+    type: str = ""
+    error: Raw = _ABSENT
+
+
+class _Compaction(Struct, gc=False):
+    replacement_history: list[Payload] | None = None
+
+
+class Line(Struct, gc=False, kw_only=True):
+    timestamp: str
+    ordinal: int | None = None
+
+
+class ItemLine(Line, tag="response_item"):
+    payload: Payload
+
+
+class EventLine(Line, tag="event_msg"):
+    payload: _Event
+
+
+class CompactedLine(Line, tag="compacted"):
+    payload: _Compaction
+
+
+class HeaderLine(Line, tag="session_meta"):
+    pass
+
+
+class ContextLine(Line, tag="turn_context"):
+    pass
+
+
+class _UsageLine(Line, tag="token_usage_record"):
+    pass
+
+
+class _StateLine(Line, tag="world_state"):
+    pass
+
+
+class _AnyLine(Line):
+    type: str
+
+
+_Known = ItemLine | EventLine | CompactedLine | HeaderLine | ContextLine | _UsageLine | _StateLine
+decode_line = msgspec.json.Decoder(_Known).decode
+_decode_parts = msgspec.json.Decoder(list[Part]).decode
+_OWN_TYPES = ("response_item", "event_msg", "compacted", "session_meta", "turn_context")
+
+
+def is_sealed(item: Payload) -> bool:
+    """It holds ciphertext that starts as OpenAI's does."""
+    return memoryview(item.encrypted_content)[:6] == b'"gAAAA'
+
+
+def flaws_of(item: Payload) -> int:
+    """What the API would refuse in it, whatever else the conversation holds."""
+    kind, name, flaws = item.type, item.id, 0
+    if name is not None and not _IS_ID.get(kind, _is_any_id)(name) and is_id_sent(name):
+        flaws = BAD_ID
+    if (call_id := item.call_id) is not None and not 0 < len(call_id) <= MAX_ID:
+        flaws |= BAD_CALL_ID
+    if kind in OUTPUTS:
+        if memoryview(item.output)[:1] == b"[":
+            flaws |= _flaws_of_output(item.output)
+    elif kind == "message":
+        for part in item.content or ():
+            flaws |= flaws_of_part(part, item.role)
+    elif kind == "function_call" or kind == "custom_tool_call":
+        if not _is_name(item.name or ""):
+            flaws |= BAD_NAME
+        if len(item.arguments) > MAX_ARGUMENTS and len(str(parse(bytes(item.arguments)))) > MAX_ARGUMENTS:
+            flaws |= LONG_ARGUMENTS
+    elif kind == "reasoning" or kind == "compaction":
+        if item.content:
+            flaws |= PLAIN_REASONING
+        if not is_sealed(item) and (is_id_sent(name) or bytes(item.encrypted_content) not in (b"", b"null", b'""')):
+            flaws |= UNSEALED
+    elif kind == "web_search_call" and _is_unknown_action(item.action):
+        flaws |= BAD_ACTION
+    return flaws
+
+
+def is_id_sent(name: str | None) -> bool:
+    """The client leaves out an id that has no prefix."""
+    return name is not None and all(name.partition("_"))
+
+
+def flaws_of_part(part: Part, role: str | None) -> int:
+    if part.type == "input_image":
+        return BAD_IMAGE if role == "assistant" or not _is_image(part.image_url) else 0
+    return BAD_PART if part.type == ("input_text" if role == "assistant" else "output_text") else 0
+
+
+def _flaws_of_output(output: Raw) -> int:
+    try:
+        return BAD_IMAGE * any(flaws_of_part(part, None) == BAD_IMAGE for part in _decode_parts(output))
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return 0
+
+
+class Piece(NamedTuple):
+    """A whole record, and where it is in its line."""
+
+    start: int
+    size: int
+    record: Line
+    is_misshapen: bool = False
+    """It is JSON, and yet the client cannot read it."""
+
+
+def pieces_of(raw: bytes) -> tuple[list[Piece], bool]:
+    """The records in a line that is not as the client writes it, and whether anything else lies beside them.
+
+    Raises RecursionError for a line that is nested too deeply.
+    """
+    try:
+        found, is_torn = [(0, len(raw), parse(raw))], False
+    except ValueError:
+        salvaged, is_torn = salvage(raw, lambda value: _is_record(value) and "timestamp" in value)
+        found = [(piece.start, piece.size, piece.value) for piece in salvaged]
+    pieces = [_piece(start, size, value) for start, size, value in found if _is_record(value)]
+    return pieces, is_torn or len(pieces) < len(found)
+
+
+def _is_record(value: Any) -> bool:
+    return isinstance(value_at(value, "type"), str) and isinstance(value_at(value, "payload"), dict)
+
+
+def _piece(start: int, size: int, value: Json) -> Piece:
+    changes = corrections(value, "")
+    is_misshapen = value["type"] in _OWN_TYPES and (bool(changes) or has_lone_surrogate(value))
+    for path, corrected in changes:
+        value_at(value, *path[:-1])[path[-1]] = corrected
+    try:
+        record = msgspec.json.encode(parse_encodable(serialise(value).encode()))
+        return Piece(start, size, decode_line(record), is_misshapen)
+    except msgspec.DecodeError:
+        ordinal = value["ordinal"] if type(value.get("ordinal")) is int else None
+        return Piece(start, size, _AnyLine(timestamp=value["timestamp"], ordinal=ordinal, type=value["type"]))
+
+
+def is_unknown(record: Line) -> bool:
+    return type(record) is _AnyLine
+
+
+def corrections(record: Json, timestamp: str) -> list[tuple[JsonPath, object]]:
+    """The values that the client insists on and does not find."""
+    changes: list[tuple[JsonPath, object]] = []
+    if not isinstance(record.get("timestamp"), str):
+        changes.append((("timestamp",), timestamp))
+    item = record["payload"] if record["type"] == "response_item" else {}
+    if item.get("type") == "message" and isinstance(text := item.get("content"), str):
+        kind = "output_text" if item.get("role") == "assistant" else "input_text"
+        changes.append((("payload", "content"), [{"type": kind, "text": text}]))
+    return changes

@@ -1,0 +1,68 @@
+"""Says what a resume makes of each message."""
+
+from collections.abc import Iterator
+
+from riffd.agents.codex.conversation import Conversation
+from riffd.agents.codex.decoding import CompactedLine, EventLine, ItemLine
+from riffd.agents.codex.reading import read_record
+from riffd.agents.codex.rollout import Span
+from riffd.text import gist, shown
+from riffd.transcript.outline import Branch, Outline, Place, Standing
+from riffd.transcript.values import string_at
+
+_PREVIEW_CHARACTERS = 80
+
+
+def outline_of(conversation: Conversation) -> Outline:
+    places: list[Place] = []
+    prompts: list[str] = []
+    answer = accepted = None
+    standing_of = _Standings(conversation)
+    for span, line in conversation.records(Span(1, 0, 0)):
+        if type(line) is EventLine and line.payload.type == "task_complete":
+            accepted = answer or accepted
+        if not isinstance(line, ItemLine | CompactedLine) or (record := read_record(conversation.raw(span))) is None:
+            continue
+        places.append(place := Place(record.uuid, record.role, *span, standing_of(span)))
+        is_loaded = place.standing is Standing.LOADED
+        answer = place if is_loaded and record.role == "assistant" and record.text and not record.calls else None
+        if is_loaded and record.typed_text:
+            prompts[1:] = [gist(record.typed_text, _PREVIEW_CHARACTERS)]
+    loaded = [place for place in places if place.standing is Standing.LOADED and place.role != "compacted"]
+    branches = [Branch("", loaded, *(prompts[0], prompts[-1]) if prompts else ("", ""))] if loaded else []
+    is_refused = conversation.refusal is not None and not conversation.refusal.is_cured
+    return Outline(places, loaded, branches, accepted if is_refused else None, list(_notes(conversation)))
+
+
+class _Standings:
+    def __init__(self, conversation: Conversation) -> None:
+        rollout = conversation.rollout
+        self._start = conversation.start
+        # What riffd has given again in a compaction of its own is as loaded as it was before.
+        own = (span for span in reversed(rollout.compactions) if not _is_by_riffd(conversation, span))
+        self._compacted = next(own, Span(1, 0, 0))
+        self._sent = None if rollout.is_plain else {item.span for item in conversation.items}
+        self._unread = {
+            span for bad in rollout.bad_lines for span in (bad.records if bad.is_crowded else bad.misshapen)
+        }
+        self._bad_lines = {span.line for span in rollout.bad_encodings}
+        self._cut = rollout.headers[-1] if len(rollout.headers) > 1 and conversation.is_paginated else Span(1, 0, 0)
+
+    def __call__(self, span: Span) -> Standing:
+        if span < self._compacted:
+            return Standing.COMPACTED
+        if span <= self._start:
+            return Standing.LOADED
+        if span in self._unread or span.line in self._bad_lines or span < self._cut:
+            return Standing.LOST
+        return Standing.LOADED if self._sent is None or span in self._sent else Standing.BRANCH
+
+
+def _is_by_riffd(conversation: Conversation, span: Span) -> bool:
+    return (record := read_record(conversation.raw(span))) is not None and record.made_by_riffd
+
+
+def _notes(conversation: Conversation) -> Iterator[str]:
+    if conversation.inherits:
+        parent = shown(string_at(conversation.header, "history_base", "thread_id") or "")
+        yield f"A resume first loads its earlier turns from a file of {parent}. They are not counted here."

@@ -1,0 +1,119 @@
+"""Reads a line as the record that the rest of riffd knows. Events only repeat the items, so they are left out."""
+
+import codecs
+import re
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+from xxhash import xxh3_64_hexdigest
+
+from riffd.agents.codex.decoding import OUTPUT_OF, OUTPUTS
+from riffd.agents.codex.rollout import INSTRUCTING, SPOKEN
+from riffd.transcript.records import RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking
+from riffd.transcript.values import Json, parse_encodable, string_at, value_at
+
+_NOTES = "internal_chat_message_metadata_passthrough"
+_FROM_CLIENT = re.compile(
+    r"\s*(</?(environment_context|user_instructions|turn_aborted|user_shell_command|user_action|skill|image|"
+    r"subagent_notification|hook_prompt|goal_context|codex_\w+|recommended_plugins)[ >]"
+    r"|# AGENTS\.md instructions|\[riffd:)"
+)
+_FAILED = re.compile(
+    r"(?:[^\n]*\n){0,3}?(?:Process exited with code|Exit code:) -?[1-9]|Script failed|(?:Wall time[^\n]*\n)?aborted\b"
+    r"|(?:\w+ )+failed\b"
+)
+
+
+class _Line(Struct, gc=False):
+    type: str
+    payload: Raw
+    timestamp: Any = None
+    metadata: Any = None
+    riffd: Any = None
+
+
+class _Compaction(Struct, gc=False):
+    message: str = ""
+
+
+_decode = msgspec.json.Decoder(_Line).decode
+_decode_object = msgspec.json.Decoder(Json).decode
+_decode_compaction = msgspec.json.Decoder(_Compaction).decode
+
+
+def read_record(line: bytes) -> Record | None:
+    with suppress(ValueError, RecursionError):
+        try:
+            return _record(line)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return _record(msgspec.json.encode(parse_encodable(line.removeprefix(codecs.BOM_UTF8))))
+    return None
+
+
+def _record(line: bytes) -> Record | None:
+    raw = _decode(line)
+    if raw.type not in ("response_item", "compacted", "session_meta"):
+        return None
+    time, is_made = raw.timestamp if isinstance(raw.timestamp, str) else None, raw.riffd is not None
+    if raw.type == "compacted":
+        said = f"{RIFFD_LABEL} the history is given again, with what was lost]" if is_made else ""
+        blocks = [Text(said) if (said := said or _decode_compaction(raw.payload).message) else Other("[compaction]")]
+        return Record(_digest(line), None, "compacted", blocks, time, is_summary=not is_made, made_by_riffd=is_made)
+    item = _decode_object(raw.payload)
+    uuid = string_at(item, "id") or _digest(line)
+    if raw.type == "session_meta":
+        return Record(uuid, None, raw.type, (), time, directory=string_at(item, "cwd"))
+    if (kind := string_at(item, "type")) not in SPOKEN or item.get("role") in INSTRUCTING:
+        return None
+    if kind in OUTPUTS:
+        text = text_of(item.get("output"))
+        result = Result(str(item.get("call_id")), text, _FAILED.match(text) is not None, item.get("output"))
+        return Record(uuid, None, "user", [result], time, made_by_riffd=is_made)
+    if kind == "agent_message" or (kind == "message" and item.get("role") != "assistant"):
+        said_by_user = _blocks(item.get("content"), may_be_typed=kind == "message")
+        is_from_client = kind == "message" and not is_prompt(item)
+        return Record(uuid, None, "user", said_by_user, time, is_from_client=is_from_client, made_by_riffd=is_made)
+    # The items of one response were all sampled from the same history.
+    turn, seen = string_at(item, _NOTES, "turn_id"), value_at(raw.metadata, "sampled_through_sequence")
+    response = f"{turn}:{seen}" if turn and seen is not None else None
+    return Record(uuid, None, "assistant", _said_by_model(item, uuid), time, response, made_by_riffd=is_made)
+
+
+def _said_by_model(item: Json, uuid: str) -> list[Block]:
+    if (kind := item["type"]) == "message":
+        return _blocks(item.get("content"))
+    if kind == "reasoning":
+        return [Thinking("\n".join(filter(None, (text_of(item.get("summary")), text_of(item.get("content"))))))]
+    arguments = item.get("arguments", item.get("input", item.get("action")))
+    if kind == "function_call" and isinstance(arguments, str):
+        with suppress(msgspec.DecodeError):
+            arguments = msgspec.json.decode(arguments)
+    name = string_at(item, "name") or kind.removesuffix("_call")
+    text = f"{name} {msgspec.json.encode(arguments).decode()}"
+    return [Call(string_at(item, "call_id") or uuid, name, arguments, text, kind in OUTPUT_OF)]
+
+
+def _blocks(content: object, may_be_typed: bool = False) -> list[Block]:
+    parts = [{"text": content}] if isinstance(content, str) else content if isinstance(content, list) else []
+    return [
+        Other(f"[{(string_at(part, 'type') or 'unknown').removeprefix('input_')}]")
+        if (text := string_at(part, "text")) is None
+        else Text(text, may_be_typed and bool(text) and not _FROM_CLIENT.match(text))
+        for part in parts
+    ]
+
+
+def text_of(content: object) -> str:
+    return content if isinstance(content, str) else "\n".join(block.text for block in _blocks(content))
+
+
+def is_prompt(message: Json) -> bool:
+    """A user's message, as against those that the client writes in their name."""
+    return any(type(block) is not Text or block.is_typed for block in _blocks(message.get("content"), True))
+
+
+def _digest(line: bytes) -> str:
+    """For a record without an id."""
+    return xxh3_64_hexdigest(line.strip())

@@ -1,0 +1,50 @@
+"""What a copy and an undo must change, for the client to load the result."""
+
+import os
+import re
+from collections.abc import Iterator
+from uuid import uuid4
+
+from riffd.agents.codex.reading import read_record
+from riffd.transcript.source import Patched, Source, Splice, lines
+
+_NAME = re.compile(r"rollout-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-")
+_HEADER = re.compile(rb'"type"\s*:\s*"session_meta"')
+_ID = re.compile(rb'"id"\s*:\s*"([\w-]+)"')
+_TURN_END = re.compile(rb'"type"\s*:\s*"task_complete"')
+
+
+def as_new_session(path: str, source: Source, session_id: str | None = None) -> tuple[str, Iterator[bytes]]:
+    session_id = session_id or str(uuid4())
+    folder, name = os.path.split(path)
+    start = named[0] if (named := _NAME.match(name)) else "rollout-1970-01-01T00-00-00-"
+    return os.path.join(folder, f"{start}{session_id}.jsonl"), _with_id(source, session_id.encode())
+
+
+def _with_id(source: Source, new: bytes) -> Iterator[bytes]:
+    """A revert's header names its own thread as its base too, and that has to stay."""
+    own = None
+    for _, line in lines(source):
+        if own is None and _HEADER.search(line) and (old := _ID.search(line)):
+            own = re.compile(rb'("(?:thread_id|session_id)"\s*:\s*")%s"' % old[1])
+            yield re.sub(rb'("(?:id|session_id)"\s*:\s*")%s"' % old[1], rb'\g<1>%s"' % new, line)
+        else:
+            yield own.sub(rb'\g<1>%s"' % new, line) if own else line
+
+
+def only_branch(source: Source, leaf: str) -> Source:
+    """A rollout has one branch. With a `leaf`, it ends with that answer's turn."""
+    is_found = False
+    for offset, line in lines(source) if leaf else ():
+        if is_found and _TURN_END.search(line):
+            return Patched(source, [Splice(end := offset + len(line), source.size - end, b"")])
+        is_found = is_found or ((record := read_record(line)) is not None and record.uuid == leaf)
+    return source
+
+
+def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
+    """Blanks take the place of what the repair added, so that later turns stay at their offsets."""
+    original = repaired.base
+    added = repaired.size - original.size - (original.read(original.size - 1, 1) != b"\n")
+    is_paginated = b'"ordinal":' in current.read(repaired.size, 100)
+    return [Splice(repaired.size, 0, b"\n".rjust(added))] if added > 0 and is_paginated else []

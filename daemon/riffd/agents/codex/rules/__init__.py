@@ -1,0 +1,1 @@
+"""One rule a module. Each is given the `Conversation` of `conversation.py`."""

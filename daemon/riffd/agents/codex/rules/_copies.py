@@ -1,0 +1,19 @@
+"""Tells an item that was written twice from one that only has another's id."""
+
+from collections.abc import Iterator
+
+from riffd.agents.codex.conversation import Conversation, Item
+from riffd.agents.codex.decoding import is_id_sent
+
+
+def reused_ids(conversation: Conversation) -> Iterator[tuple[Item, Item, bool]]:
+    """Each item whose id an earlier one has, with that one, and whether it is a copy of it on a line of its own."""
+    earlier: dict[str | None, list[Item]] = {}
+    for item in conversation.suspects:
+        if not is_id_sent(item.id):
+            continue
+        if others := earlier.setdefault(item.id, []):
+            content = None if item.is_from_compaction else conversation.content(item)
+            original = next((other for other in others if conversation.content(other) == content), None)
+            yield item, original or others[0], original is not None
+        others.append(item)

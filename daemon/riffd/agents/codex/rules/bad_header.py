@@ -1,0 +1,83 @@
+"""The `session_meta` header is missing, torn, or not the first record.
+
+The client does not load the file. The fix moves the header up, or makes one from what is left of it and from the
+later records. A fork's header alone says where its earlier turns are, so only `riffd restore` can bring that back.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import islice, takewhile
+
+from riffd.agents.codex.conversation import Conversation
+from riffd.agents.codex.edits import put, record_of, reorder
+from riffd.agents.codex.rollout import Span
+from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.source import Splice
+from riffd.transcript.values import JSON_DECODER, Json, serialise, string_at, value_at
+
+_KEPT = re.compile(
+    r'"(session_id|id|forked_from_id|parent_thread_id|timestamp|cwd|originator|cli_version|source|model_provider'
+    r'|history_mode|history_base|subagent_history_start_ordinal)"\s*:\s*'
+)
+_RECORDS_SEARCHED = 200
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    rollout, header = conversation.rollout, conversation.header_entry
+    if rollout.first is None:
+        return
+    before = rollout.bad_lines[:1] if rollout.bad_lines and rollout.bad_lines[0].span.line < rollout.first.line else []
+    fragment = before[0].span if before else None
+    left = _left_of(conversation, fragment)
+    # A subagent's second line is its parent's header.
+    if header is None or ("id" in left and left["id"] != conversation.header.get("id")):
+        yield _missing(conversation, rollout.first, fragment if left else None, left)
+    elif header != rollout.first:
+        records = takewhile(lambda each: each[0] <= header, conversation.records(rollout.first))
+        fix = Fix("move it up", tuple(reorder(conversation, [(span, record.ordinal) for span, record in records])))
+        yield Finding("", header.line, "The header is not the first record.", fix)
+
+
+def _left_of(conversation: Conversation, fragment: Span | None) -> Json:
+    text = conversation.raw(fragment).decode(errors="replace") if fragment else ""
+    left: Json = {}
+    for key in _KEPT.finditer(text.partition('"session_meta"')[2]):
+        try:
+            left.setdefault(key[1], JSON_DECODER.raw_decode(key.string, key.end())[0])
+        except ValueError:
+            break
+    return left
+
+
+def _missing(conversation: Conversation, first: Span, fragment: Span | None, left: Json) -> Finding:
+    records = [conversation.read(span) for span, _ in islice(conversation.records(first), _RECORDS_SEARCHED)]
+
+    def named(*path: str) -> str | None:
+        return next(filter(None, (string_at(record, "payload", *path) for record in reversed(records))), None)
+
+    header = {
+        "id": getattr(conversation.outside, "thread_id", None) or named("thread_id"),
+        "timestamp": next(filter(None, (string_at(record, "timestamp") for record in records)), ""),
+        "cwd": string_at(conversation.read(conversation.rollout.context), "payload", "cwd")
+        or named("thread_settings", "cwd"),
+        "originator": "riffd",
+        "cli_version": "0.0.0",
+        "source": "cli",
+        "model_provider": named("thread_settings", "model_provider_id"),
+        "history_mode": "paginated" if conversation.is_paginated else "legacy",
+    } | left
+    ordinal = value_at(left, "history_base", "end_ordinal_exclusive") or 0
+    has_lost_more = (
+        isinstance(start := records[0].get("ordinal"), int)
+        and start > 1 + len(conversation.rollout.bad_lines)
+        and not ordinal
+    )
+    if has_lost_more or not (header["id"] and header["cwd"]):
+        return Finding("", 1, "The header is missing, and too little is left to make one. Try `riffd restore --force`.")
+    numbered = ordinal if conversation.is_paginated else None
+    line = record_of(header["timestamp"], numbered, "session_meta", serialise(header), {"made": "header"})
+    splice = put(conversation, fragment, [line]) if fragment else Splice(0, 0, line + b"\n")
+    return Finding("", 1, f"The header is {'torn' if fragment else 'missing'}.", Fix("make a header", (splice,)))
+
+
+RULE = Rule("codex-bad-header", 40, find, (Severity.BLOCKS_RESUME,), "Move it up, or make one")

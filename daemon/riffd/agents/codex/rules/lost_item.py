@@ -1,0 +1,66 @@
+"""A prompt, an answer, a call or an output is torn or missing, though the screen showed it.
+
+The model no longer gets it. The client sends "aborted" for a missing output, and drops an output that has no call.
+The fix makes the item again from the screen's event. It goes in the torn line if there is room. If not, a paginated
+file gets a compaction that gives the whole history again, so that no byte moves. A torn item that no event repeats is
+only reported. A call that a kill left without output is no issue.
+"""
+
+from collections.abc import Iterator
+
+from riffd.agents.codex.conversation import Conversation
+from riffd.agents.codex.decoding import OUTPUTS
+from riffd.agents.codex.edits import Append, put, record_of
+from riffd.agents.codex.rules._losses import Loss, Losses
+from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.source import Splice
+from riffd.transcript.values import serialise
+
+_MOST_GIVEN_AGAIN = 16 << 20
+_LONGEST_OUTPUT = 64 << 10
+"""The client shortens a longer output as it loads it, but not one that is in a compaction."""
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    if conversation.rollout.is_plain or not conversation.entries:
+        return
+    losses = sorted(Losses(conversation), key=lambda loss: loss.before)
+    fix = _fix(conversation, [loss for loss in losses if loss.item])
+    for loss in losses:
+        line = loss.fragment.line if loss.fragment else loss.line
+        if loss.item is None:
+            yield Finding("torn", line, f"A torn line held a {loss.what}, and nothing else in the file repeats it.")
+        else:
+            yield Finding(loss.what, line, f"The {loss.what} is {'torn' if loss.fragment else 'missing'}.", fix)
+
+
+def _fix(conversation: Conversation, losses: list[Loss]) -> Fix:
+    splices = [_in_place(conversation, loss) for loss in losses]
+    if all(len(splice.data) == splice.size for splice in splices) or not _can_give_again(conversation):
+        return Fix("make it again", tuple(splices))
+    placed = [((loss.fragment.offset if loss.fragment else loss.before), loss.item) for loss in losses]
+    placed += [(item.span.offset, conversation.content(item)) for item in conversation.items]
+    history = [item for _, item in sorted(placed, key=lambda each: each[0])]
+    payload = serialise({"message": "", "replacement_history": history})
+    return Fix("append the history with it made again", (Append({"made": "history"}, "compacted", payload),))
+
+
+def _in_place(conversation: Conversation, loss: Loss) -> Splice:
+    """It has no ordinal, which only the last record needs."""
+    time = next((e.timestamp for e in reversed(conversation.entries) if e.span.offset <= loss.before), "")
+    line = record_of(time, None, "response_item", serialise(loss.item), {"made": loss.what})
+    return put(conversation, loss.fragment, [line]) if loss.fragment else Splice(loss.before, 0, line + b"\n")
+
+
+def _can_give_again(conversation: Conversation) -> bool:
+    """A fork's history is partly in another file."""
+    own = [item for item in conversation.items if not item.is_from_compaction]
+    return (
+        conversation.is_paginated
+        and not conversation.inherits
+        and conversation.start.size + sum(item.span.size for item in own) <= _MOST_GIVEN_AGAIN
+        and not any(item.kind in OUTPUTS and item.span.size > _LONGEST_OUTPUT for item in own)
+    )
+
+
+RULE = Rule("codex-lost-item", 260, find, (Severity.LOSES_HISTORY,), "Make it again")

@@ -1,0 +1,41 @@
+"""A record is JSON that the client cannot read: it has a lone surrogate, no `timestamp`, or a string as `content`.
+
+The client skips it without a word. The fix writes U+FFFD, copies the next record's time, or wraps the text in a part.
+"""
+
+import re
+from collections.abc import Iterator
+
+from riffd.agents.codex.conversation import Conversation
+from riffd.agents.codex.decoding import corrections
+from riffd.agents.codex.edits import put
+from riffd.agents.codex.rollout import Span
+from riffd.transcript import jsontext
+from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.values import decode, encode
+
+# Other escapes and whole pairs are matched first, so that their parts are not taken for a lone one.
+_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE)
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    for bad in conversation.rollout.bad_lines:
+        for span in bad.misshapen:
+            if (is_header := span == conversation.header_entry) or span >= conversation.start:
+                fix = Fix("correct the record", (put(conversation, span, [_corrected(conversation, span)]),))
+                lost = Severity.LOSES_HISTORY if bad.holds_history else Severity.MINOR
+                severity = Severity.BLOCKS_RESUME if is_header else lost
+                yield Finding("", span.line, "The client cannot read the record.", fix, severity)
+
+
+def _corrected(conversation: Conversation, span: Span) -> bytes:
+    text = decode(conversation.raw(span))
+    time = next(filter(None, (record.timestamp for _, record in conversation.records(span))), "")
+    time = time or str(conversation.header.get("timestamp", "1970-01-01T00:00:00Z"))
+    for path, value in corrections(conversation.read(span), time):
+        text = jsontext.set_value(text, path, value)
+    return encode(_ESCAPE.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text))
+
+
+_SEVERITIES = (Severity.LOSES_HISTORY, Severity.BLOCKS_RESUME, Severity.MINOR)
+RULE = Rule("codex-misshapen-record", 30, find, _SEVERITIES, "Correct it", needs_every_line=False)

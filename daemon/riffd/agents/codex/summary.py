@@ -1,0 +1,63 @@
+"""The few facts about a rollout that outlive its state."""
+
+from itertools import islice
+
+from riffd.agents.codex.conversation import Conversation
+from riffd.agents.codex.decoding import EventLine, ItemLine
+from riffd.agents.codex.events import shown_by
+from riffd.agents.codex.reading import read_record
+from riffd.agents.codex.rollout import Span
+from riffd.text import encodable, gist
+from riffd.transcript.summary import Summary
+from riffd.transcript.values import string_at, value_at
+
+_TITLE_CHARACTERS = 120
+_RECORDS_TRIED_FOR_TITLE = 100
+
+
+def summarise(conversation: Conversation, first_prompt: str | None) -> Summary:
+    rollout, header = conversation.rollout, conversation.header
+    if rollout.last is None:
+        return Summary(lines=rollout.lines)
+    directory = _text(conversation.read(rollout.context), "payload", "cwd")
+    name = _text(conversation.read(rollout.renaming), "payload", "thread_name")
+    parent = _parent(header)
+    return Summary(
+        lines=rollout.lines,
+        messages=len(rollout.message_ids),
+        is_subagent=parent is not None,
+        session_id=parent or _text(header, "id"),
+        title=name[:_TITLE_CHARACTERS] if name else first_prompt,
+        project=_text(header, "cwd") or directory,
+        last_directory=directory or _text(header, "cwd"),
+        client_version=_text(header, "cli_version"),
+        started_at=_text(header, "timestamp") or _text(conversation.read(rollout.first), "timestamp"),
+        last_active_at=rollout.last.timestamp or None,
+        base=_text(header, "history_base", "thread_id"),
+    )
+
+
+def _text(value: object, *path: str) -> str | None:
+    return encodable(string_at(value, *path) or "") or None
+
+
+def _parent(header: object) -> str | None:
+    """For a subagent: the session at the root, or else the one that started it."""
+    if (started_by := value_at(header, "source", "subagent")) is None:
+        return None
+    if (root := _text(header, "session_id")) and root != _text(header, "id"):
+        return root
+    return _text(header, "parent_thread_id") or _text(started_by, "thread_spawn", "parent_thread_id")
+
+
+def first_prompt_of(conversation: Conversation) -> str | None:
+    """How it starts. The screen's copy stands in for one that is torn."""
+    for span, record in islice(conversation.records(Span(1, 0, 0)), _RECORDS_TRIED_FOR_TITLE):
+        text = ""
+        if type(record) is ItemLine and record.payload.role == "user":
+            text = message.typed_text if (message := read_record(conversation.raw(span))) else ""
+        elif type(record) is EventLine and (shown := shown_by(conversation.read(span))) and shown.role == "user":
+            text = shown.text
+        if start := gist(text, _TITLE_CHARACTERS):
+            return encodable(start)
+    return None

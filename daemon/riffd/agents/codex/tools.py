@@ -1,0 +1,89 @@
+"""Codex reads files through the shell. The plain commands for that, reduced to what tells one read from another."""
+
+import os
+import re
+import shlex
+from itertools import pairwise
+
+from xxhash import xxh3_64_hexdigest
+
+from riffd.transcript.lookups import Lookup, Outcome, Output, tokens_in
+from riffd.transcript.records import Call, Result
+from riffd.transcript.values import JSON_DECODER, string_at, value_at
+
+_SHELLS = frozenset({"exec_command", "shell_command", "shell", "local_shell"})
+_SCRIPTED = re.compile(r"\s*(?:const \w+ = |text\(\s*)?await tools\.exec_command\(")
+_PATH = r"(?P<path>'[^']+'|\"[^\"$`\\]+\"|[^\s'\"$`\\;&|<>*?(){}\[\]~-][^\s'\"$`\\;&|<>*?(){}\[\]]*)"
+_RANGE = r"sed -n ['\"]?(?P<first>\d{1,9}),(?P<last>\d{1,9})p['\"]?"
+_READS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"(?:cat(?: -n)?|nl -ba) {_PATH}",
+        rf"{_RANGE} {_PATH}",
+        rf"(?:cat(?: -n)?|nl -ba) {_PATH} \| {_RANGE}",
+        rf"head -(?:n ?)?(?P<last>\d{{1,9}}) {_PATH}",
+    )
+]
+_PLAIN_SEARCH = re.compile(r"""(?:rg|grep) (?:'[^']*'|"(?:[^"$`\\]|\\.)*"|[^'"$`\\;&|<>()\n])+""")
+_TAKES_A_VALUE = re.compile(r"-[ABCgmtT]|--(glob|type|max-count|context|include|exclude)")
+_PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]+)")
+_HEADING = re.compile(r"(?:[^\n]*\n){1,5}?Output:\n+")
+
+
+def lookup_of(call: Call, directory: str | None) -> Lookup | None:
+    """None for a command that may do anything but look."""
+    arguments = _shell_arguments(call)
+    command = value_at(arguments, "cmd") or value_at(arguments, "command")
+    if isinstance(command, list):
+        command = command[2] if command[1:-1] in (["-c"], ["-lc"]) else shlex.join(map(str, command))
+    if not isinstance(command, str):
+        return None
+    command, folder = command.strip(), os.path.join(directory or "", string_at(arguments, "workdir") or "")
+    if read := next(filter(None, (pattern.fullmatch(command) for pattern in _READS)), None):
+        path, found = _below(folder, read["path"].strip("'\"")), read.groupdict()
+        first, last = int(found.get("first") or 1), found.get("last")
+        limit = max(int(last) - first + 1, 1) if last else None
+        return Lookup("Read", path, None, first if first > 1 else None, limit, _digest(f"{path} {first} {limit}"))
+    return _search(shlex.split(command), folder) if _PLAIN_SEARCH.fullmatch(command) else None
+
+
+def _shell_arguments(call: Call) -> object:
+    """The `exec` tool runs a script, which counts if it makes one call and gives its arguments as JSON."""
+    if call.name != "exec" or not isinstance(script := call.arguments, str):
+        return call.arguments if call.name in _SHELLS else None
+    try:
+        start = _SCRIPTED.match(script)
+        return JSON_DECODER.raw_decode(script, start.end())[0] if start and script.count("tools.") == 1 else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def _search(words: list[str], folder: str) -> Lookup | None:
+    pairs = pairwise(words)
+    operands = [word for before, word in pairs if not word.startswith("-") and not _TAKES_A_VALUE.fullmatch(before)]
+    tool, (pattern, *places) = ("Glob", ["*", *operands]) if "--files" in words else ("Grep", operands or [""])
+    path = _below(folder, places[0] if len(places) == 1 else ".")
+    return Lookup(tool, path, pattern, None, None, _digest(repr((folder, words)))) if pattern else None
+
+
+def output_of(lookup: Lookup, result: Result) -> Output:
+    if result.failed:
+        return Output(Outcome.FAILED)
+    # The heading holds how long it took, and a search runs on several threads.
+    text = result.text[heading.end() :] if (heading := _HEADING.match(result.text)) else result.text
+    compared = text if lookup.tool == "Read" else "\n".join(sorted(text.split("\n")))
+    return Output(Outcome.DELIVERED, tokens_in(result.text), _digest(compared))
+
+
+def edited_by(call: Call, directory: str | None) -> str | None:
+    """The first file of a patch."""
+    patched = _PATCHED.search(call.text) if "apply_patch" in call.text else None
+    return _below(directory or "", patched[1].strip()) if patched else None
+
+
+def _below(folder: str, path: str) -> str:
+    return os.path.normpath(os.path.join(folder, path))
+
+
+def _digest(text: str) -> str:
+    return xxh3_64_hexdigest(text.encode(errors="surrogatepass"))

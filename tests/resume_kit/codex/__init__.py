@@ -1,0 +1,1 @@
+"""Runs the real Codex client against a mock of the Responses API."""
