@@ -65,7 +65,9 @@ async def test_a_bad_request_says_what_is_wrong():
             ("/static/%2e%2e/app.py", 404, "There is no such page"),
             ("/sessions?page=-1", 400, "The page must be a whole number"),
             ("/sessions?state=odd", 400, "There is no state “odd”"),
-            (f"/sessions?q={'+'.join(map(str, range(40)))}", 400, "at most 32 words"),
+            (f"/sessions?q={'a' * 10_001}", 400, "10,000"),
+            ("/sessions/none/lines", 404, "no such version"),
+            ("/waste?agent=hal", 400, "There is no agent"),
         ]:
             response = await client.get(path)
             assert response.status_code == code, path

@@ -3,12 +3,12 @@
 import os
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from riffd.api.results import ChangeView, MissingProject, Moved, Page, SessionCard, SessionView, Snippet
+from riffd.api.results import ChangeView, MissingProject, Moved, Page, SessionCard, SessionView
 from riffd.errors import RiffdError, describe
 from riffd.repair.diff import unified_diff
 from riffd.repair.editor import replay
@@ -173,7 +173,7 @@ class Known:
             "open_on": open_elsewhere(self.sync, entry),
         }
 
-    def card(self, entry: Entry, snippets: Sequence[Snippet] = ()) -> Card:
+    def card(self, entry: Entry) -> Card:
         main, repairs = self.catalog.at(entry.owner) or entry, len(self.journal.standing(entry.key))
         command = main.agent.resume_command(main.path, main.summary.project)
         if self.catalog.is_archive_only(main):
@@ -184,7 +184,7 @@ class Known:
             "issues_open": len(entry.issues),
             "repairs": repairs,
             "command": command,
-            "snippets": list(snippets),
+            "snippets": [],
             "is_outdated": not self.catalog.is_watched and _has_changed(entry),
         }
 

@@ -17,14 +17,13 @@ from starlette.types import ASGIApp
 
 from riffd.agents import agent_named
 from riffd.api import client, prometheus
-from riffd.api.browsing.finding import fault_in
 from riffd.api.results import Page
 from riffd.api.standalone import Standalone
 from riffd.errors import RiffdError, describe
 from riffd.web.guard import Guard
 from riffd.web.rendering import chosen_agent, environment, sentence, url
+from riffd.web.searching import sessions_request
 
-_STATES = {"all": "All", "issues": "With issues", "repaired": "Repaired", "archived": "Archive only"}
 _LONGEST_NUMBER = 12
 
 Shown = tuple[str, Page]
@@ -37,6 +36,7 @@ def create_app(token: str) -> ASGIApp:
         pages.route("/", pages.overview),
         pages.route("/sessions", pages.sessions),
         pages.route("/sessions/{session}", pages.session),
+        pages.route("/sessions/{session}/lines", pages.lines),
         pages.route("/repairs", pages.repairs),
         pages.route("/repairs/{repair}", pages.repair),
         pages.route("/duplicates", pages.duplicates),
@@ -112,21 +112,16 @@ class _Pages:
         return "overview", {"status": status, **await self._riffd.ask("overview_page", agent=chosen_agent.get())}
 
     async def sessions(self, request: Request) -> Shown:
-        given = request.query_params
-        chosen = {name: given.get(name, "") for name in ("q", "all", "state", "project")}
-        if (state := chosen["state"] or "all") not in _STATES:
-            raise HTTPException(400, f"There is no state “{state}”. The states are {', '.join(_STATES)}.")
-        if chosen["q"].strip() and (fault := fault_in(chosen["q"])):
-            raise HTTPException(400, f"{fault.capitalize()}.")
-        found = await self._riffd.ask(
-            "sessions_page",
-            query=chosen["q"],
-            everything=bool(chosen["all"]),
-            state=state,
-            project=chosen["project"],
-            page=_number(request, "page"),
-        )
-        return "sessions", {"chosen": chosen, "state": state, "state_names": _STATES, **found}
+        arguments, form = sessions_request(request.query_params)
+        found = await self._riffd.ask("sessions_page", page=_number(request, "page"), **arguments)
+        return "sessions", {**form, **found}
+
+    async def lines(self, request: Request) -> Shown:
+        key, query = request.path_params["session"], request.query_params.get("q", "")
+        place = {name: _number(request, name) for name in ("version", "line", "start")}
+        if (found := await self._riffd.ask("lines_page", key=key, query=query, **place)) is None:
+            raise HTTPException(404, f"The archive has no such version of “{key}”. It may be pruned or forgotten.")
+        return "lines", found
 
     async def session(self, request: Request) -> Shown:
         wanted, place = request.path_params["session"], {name: _number(request, name) for name in ("page", "line")}

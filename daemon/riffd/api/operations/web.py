@@ -28,16 +28,13 @@ _RANKED = 10
 async def pulse(known: Known, backlog: Backlog, problems: Problems, alerts: Alerts, *, session: str = "") -> str:
     """Changes when the pages do, or that session's. It is cheap enough to ask for every second."""
     if session:
-        state: object = tuple(
-            (e.path, e.on_disk, e.current, e.issues, e.awaits_client, len(known.journal.of(e.key)))
-            for e in known.named(session)
-        )
+        state: object = tuple((e.path, e.on_disk, e.current, e.issues, e.awaits_client) for e in known.named(session))
     else:
         entries = known.catalog.entries.values()
         files = (len(entries), sum(entry.on_disk for entry in entries), *(e.issues for e in entries if e.issues))
         trouble = (known.sync.pulse(), *problems.current, *alerts.standing, backlog.notable_bytes.bit_length())
-        state = (len(known.journal.trail), files, trouble)
-    return f"running-{hash((backlog.started_at, state)):x}"
+        state = (files, trouble)
+    return f"running-{hash((backlog.started_at, known.journal.chain.head, state)):x}"
 
 
 async def agents_in_use(catalog: Catalog) -> list[str]:
