@@ -1,11 +1,10 @@
-"""Duplicated responses and repeated reads: the hook's question, the reports, and their pages."""
+"""Duplicated responses and repeated reads: the hook's question and the reports."""
 
 import os
 
 from anyio import to_thread
 
-from riffd.api.results import Page
-from riffd.api.views import Known, linked
+from riffd.api.views import Known
 from riffd.duplicates.ledger import Ledger
 from riffd.duplicates.report import DuplicatesReport, duplicates_report, report_on_files
 from riffd.errors import RiffdError
@@ -15,11 +14,8 @@ from riffd.reads.verdicts import HookVerdicts
 from riffd.reads.waste import WasteReport
 from riffd.service.backlog import Backlog
 from riffd.service.data_folder import DataFolder
-from riffd.sessions.catalog import Catalog
 from riffd.settings import Settings
 from riffd.store.database import Database
-
-_LISTED = 10
 
 
 class WasteSoFar(WasteReport):
@@ -65,23 +61,3 @@ async def duplicates(
         return await to_thread.run_sync(report_on_files, named, settings, known.catalog, ledger, limit, agent)
     await backlog.wait_for_store(reading_first=True)
     return await duplicates_report(database, limit, agent)
-
-
-async def duplicates_page(catalog: Catalog, database: Database, backlog: Backlog, *, agent: str = "") -> Page:
-    await backlog.require_store()
-    report = await duplicates_report(database, _LISTED, agent or None)
-    by_session = [linked(row, catalog.at(row["path"])) for row in report["by_session"] if row["duplicates"]]
-    return {
-        **report,
-        "by_session": by_session,
-        "duplicates": [linked(row, catalog.at(row["path"])) for row in report["duplicates"]],
-    }
-
-
-async def waste_page(catalog: Catalog, database: Database, backlog: Backlog, *, agent: str = "") -> Page:
-    await backlog.require_store()
-    report: Page = dict(await waste_report(database, agent or None))
-    worst = {name: report[name][:_LISTED] for name in ("by_session", "by_project", "by_file", "by_tool")}
-    entries = {entry.session_id: entry for entry in catalog.sessions()}
-    worst["by_session"] = [linked(row, entries.get(row["name"])) for row in worst["by_session"]]
-    return {**report, **worst, "sessions": len(report["by_session"]), "files": len(report["by_file"])}
