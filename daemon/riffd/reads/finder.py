@@ -124,4 +124,5 @@ def _can_branch(record: Record) -> bool:
     """A rewind goes on with a prompt. Results and hook notes hang off their own call, and abandon nothing."""
     if record.parent is None:
         return True
-    return record.role == "user" and not record.results
+    # An empty parent is that of a format without links, in which each record follows the one before.
+    return bool(record.parent) and record.role == "user" and not record.results
