@@ -48,7 +48,8 @@ class Scope:
         self.disabled = disabled
         """The agents whose files are not in it, whatever folder they lie in."""
         self._given = [os.path.abspath(folder) for folder in folders]
-        self._usual = [os.fspath(folder) for agent in AGENTS for folder in agent.folders()]
+        self._own = {agent.name: list(map(os.fspath, agent.folders())) for agent in AGENTS}
+        self._usual = [folder for folders in self._own.values() for folder in folders]
         self._exclusions = {entry: _exclusion(entry) for entry in exclude}
         self.home = paths.home()
         self.folders: list[str] = []
@@ -155,7 +156,7 @@ class Scope:
 
     def watched_for(self, agent: Agent) -> str:
         """The folder in which its sessions are put, as the settings spell it."""
-        own = [os.fspath(folder) for folder in agent.folders()]
+        own = self._own[agent.name]
         watched = [folder for folder in own if self._is_watched(folder)]
         # Only the agent that claims every file can be at home in a folder of any name.
         named = [given for given in self._given if given not in self._usual] if agent is AGENTS[-1] else []
@@ -163,7 +164,7 @@ class Scope:
 
     def watches(self, agent: Agent) -> bool:
         """Whether one of its own folders is in a watched one."""
-        return agent.name not in self.disabled and any(map(self._is_watched, agent.folders()))
+        return agent.name not in self.disabled and any(map(self._is_watched, self._own[agent.name]))
 
     def _is_watched(self, folder: StrPath) -> bool:
         return _is_in(os.path.realpath(folder), self.folders)
