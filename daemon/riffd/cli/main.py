@@ -14,6 +14,7 @@ from riffd.cli import (
     database,
     duplicates,
     events,
+    mcp,
     placing,
     reads,
     repairing,
@@ -38,7 +39,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "The archive": [archive.sessions, placing.restore, placing.move, archive.export, archive.forget],
     "Several machines": [sync.sync],
     "Repetition": [reads.waste, reads.hook, duplicates.duplicates],
-    "Look around": [viewing.dashboard, viewing.search, viewing.metrics, viewing.demo],
+    "Look around": [viewing.dashboard, viewing.search, mcp.mcp, viewing.metrics, viewing.demo],
     "The database": [database.query, database.serve, database.verify, database.rebuild],
 }
 
