@@ -291,6 +291,9 @@ class Totals(TypedDict):
 
 
 class Status(Totals):
+    subagents: int
+    subagents_archive_only: int
+    """How many of `sessions` and of `sessions_archive_only` are subagents' transcripts."""
     pid: int | None
     uptime_seconds: float | None
     mode: str

@@ -56,8 +56,9 @@ def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> 
         return 130
     sessions = service.copies.listed()
     repairs = sum(change.at.timestamp() >= service.backlog.started_at for change in service.journal.changes.values())
-    issues = sum(len(entry.issues) for entry in sessions)
-    summary = f"{counted(len(sessions), 'session')}, {counted(repairs, 'repair')}, {counted(issues, 'open issue')}."
+    issues = sum(len(entry.issues) for entry in service.catalog.entries.values())
+    known = _sessions_and_subagents(len(sessions), sum(entry.is_subagent for entry in sessions))
+    summary = f"{known}, {counted(repairs, 'repair')}, {counted(issues, 'open issue')}."
     output.show({"sessions": len(sessions), "repairs": repairs, "issues_open": issues}, as_json, lambda _: say(summary))
     missing = [
         folder
@@ -113,7 +114,9 @@ def _show_status(status: Status) -> None:
 
 def _facts(status: Status) -> list[tuple[str, list[Part]]]:
     database, by_severity = status["database"], status["issues_by_severity"]
-    kept = f", {status['sessions_archive_only']:,} only in the archive" if status["sessions_archive_only"] else ""
+    known = _sessions_and_subagents(status["sessions"], status.get("subagents", 0))
+    if kept := status["sessions_archive_only"]:
+        known += f"; {_sessions_and_subagents(kept, status.get('subagents_archive_only', 0))} only in the archive"
     issues: list[Part] = [f"{status['issues_open']:,} open" if status["issues_open"] else "none open"]
     issues += [(f"  {n:,} {severity}", output.SEVERITY_STYLES[severity]) for severity, n in by_severity.items() if n]
     where = "embedded" if database["embedded"] else database["address"]
@@ -123,7 +126,7 @@ def _facts(status: Status) -> list[tuple[str, list[Part]]]:
         *([("Agents", _agents_line(agents))] if (agents := status.get("agents")) else []),
         *(("Folder", parts) for parts in folders),
         *(("Excluded", _exclusion_line(each)) for each in status.get("exclude", [])),  # An older daemon has none.
-        ("Sessions", [f"{status['sessions']:,}{kept}"]),
+        ("Sessions", [known]),
         ("Backlog", [size_in_words(status["backlog_bytes"]) if status["backlog_bytes"] else "none"]),
         (
             "Database",
@@ -134,6 +137,11 @@ def _facts(status: Status) -> list[tuple[str, list[Part]]]:
         ("Issues", issues),
         ("Repairs", [f"{status['repairs']:,}{back}"]),
     ]
+
+
+def _sessions_and_subagents(transcripts: int, subagents: int) -> str:
+    """As `riffd sessions` and the dashboard count."""
+    return counted(transcripts - subagents, "session") + f" and {counted(subagents, 'subagent')}" * bool(subagents)
 
 
 def _agents_line(agents: list[AgentView]) -> list[Part]:

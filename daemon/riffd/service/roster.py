@@ -48,7 +48,7 @@ class Roster:
                 self._saved = self._since
 
     def standings(self) -> list[Standing]:
-        sessions, now = Counter(entry.agent for entry in self._copies.listed()), time.time()
+        sessions, now = Counter(entry.agent for entry in self._copies.listed() if not entry.is_subagent), time.time()
         standings = []
         for agent in sorted(AGENTS, key=lambda agent: agent.name):
             state = self._state(agent)

@@ -1,19 +1,18 @@
-"""Health at a glance: for `status`, for the dashboard's front page, and for Prometheus."""
+"""Health at a glance: for `status`, and for Prometheus."""
 
 import os
 import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, timedelta
 from itertools import islice
 
 import anyio
 from anyio import to_thread
 
 from riffd import __version__
-from riffd.api.results import DatabaseView, Exclusion, Metrics, MissingProject, Page, Status, Totals
-from riffd.api.views import Known, change_view, linked
+from riffd.api.results import DatabaseView, Exclusion, Metrics, MissingProject, Status, Totals
+from riffd.api.views import Known, change_view
 from riffd.duplicates.report import duplicates_report
 from riffd.logs import Problems
 from riffd.reads.rows import waste_report
@@ -39,8 +38,6 @@ from riffd.watch.ownership import OBSERVING
 
 _LISTED = 20
 _LATEST_REPAIRS = 5
-_DAYS_SHOWN = 14
-_FEED_LENGTH = 8
 _PROJECTS_SECONDS = 3
 
 
@@ -96,10 +93,13 @@ async def status(health: _Health, settings: Settings, known: Known, worker: Work
     catalog, journal, backlog, is_running = health.catalog, health.journal, health.backlog, health.backlog.is_daemon
     excluded = await to_thread.run_sync(known.scope.excluded_files) if settings.exclude else {}
     totals, severities = await health.totals(), health.severities()
+    subagents = [entry for entry in health.copies.listed() if entry.is_subagent]
     damaged = [entry for entry in catalog.entries.values() if entry.issues]
     damaged.sort(key=lambda entry: ([*Severity].index(Severity(entry.health)), -entry.modified_at))
     return {
         **totals,
+        "subagents": len(subagents),
+        "subagents_archive_only": sum(map(catalog.is_archive_only, subagents)),
         "pid": os.getpid() if is_running else None,
         "uptime_seconds": round(time.time() - backlog.started_at, 1) if is_running else None,
         "mode": settings.mode,
@@ -139,33 +139,6 @@ async def _missing_projects(known: Known) -> list[MissingProject]:
     with anyio.move_on_after(_PROJECTS_SECONDS):  # One may be on a file server that hangs.
         return await to_thread.run_sync(known.missing_projects, abandon_on_cancel=True)
     return []
-
-
-async def pulse(health: _Health, alerts: Alerts) -> str:
-    """Changes whenever the front page would, and is cheap enough to ask for every second."""
-    entries, backlog = health.catalog.entries.values(), health.backlog
-    files = (
-        len(entries),
-        sum(entry.on_disk for entry in entries),
-        *(entry.issues for entry in entries if entry.issues),
-    )
-    trouble = (health.sync.pulse(), *health.problems.current, *alerts.standing, backlog.notable_bytes.bit_length())
-    return f"{hash((backlog.started_at, len(health.journal.changes), files, trouble)):x}"
-
-
-async def overview_page(health: _Health, known: Known, settings: Settings, worker: Worker, alerts: Alerts) -> Page:
-    now, changes = await status(health, settings, known, worker, alerts), list(known.journal.changes.values())
-    per_day = Counter(change.at.astimezone().date() for change in changes if change.kind == "repair")
-    days = [date.today() - timedelta(days=back) for back in reversed(range(_DAYS_SHOWN))]
-    return {
-        "status": {**now, "waiting": [linked(each, known.catalog.at(each["path"])) for each in now["waiting"]]},
-        "backlog_bytes": health.backlog.notable_bytes if now["running"] else now["backlog_bytes"],
-        "sessions_saved": sum(
-            not e.is_subagent for e in filter(known.catalog.is_archive_only, known.catalog.sessions())
-        ),
-        "repairs_by_day": [{"name": day.isoformat(), "repairs": per_day[day]} for day in days],
-        "feed": [known.repair_card(change) for change in reversed(changes[-_FEED_LENGTH:])],
-    }
 
 
 async def metrics(health: _Health, database: Database) -> Metrics:
