@@ -71,6 +71,7 @@ async def _run(
                 tasks.start_soon(service.scheduler.run)
                 tasks.start_soon(service.worker.run)
                 tasks.start_soon(service.sync.run)
+                tasks.start_soon(service.redactor.run)
                 tasks.start_soon(LiveDamageWatch(service.alerts, service.catalog, service.clients, service.bus).run)
                 tasks.start_soon(service.whereabouts.run)
                 tasks.start_soon(service.verdicts.run)

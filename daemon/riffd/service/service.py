@@ -34,6 +34,7 @@ from riffd.service.event_log import EventLog
 from riffd.service.follower import Follower
 from riffd.service.mover import Mover
 from riffd.service.progress import Progress
+from riffd.service.redactor import Redactor
 from riffd.service.repairer import Repairer
 from riffd.service.restorer import Restorer
 from riffd.service.roster import Roster
@@ -118,6 +119,7 @@ class Service:
             check_owner=data.check_owner,
         )
         self.sync = Sync(parts, data.path, data.origin)
+        self.redactor = Redactor(scheduler, self.upkeep, self.store, self.sync, self.search)
         self.worker.why_not_here = self.sync.why_not_here
 
     async def _forget_for_sync(self, path: str) -> Forgotten:
@@ -129,6 +131,7 @@ class Service:
         """Pick up after a crash, an upgrade, or damage to riffd's own records."""
         if torn := self.journal.chain.torn_bytes:
             logger.warning("the journal ends in a torn entry of {} bytes, which is ignored", torn)
+        self.redactor.finish_steps()
         try:
             self.upkeep.heal_records(self.scope)
             self.follower.find_moved_folders()
@@ -142,6 +145,7 @@ class Service:
             self.problems.report(fault, "see `riffd verify`")
         await self.repairer.recover()
         await self.mover.recover()
+        await self.redactor.catch_up()
 
     async def catch_up(self) -> None:
         """Read and repair all that can be, waiting once for recent writes to go quiet."""
@@ -161,6 +165,7 @@ class Service:
             if is_quiet or time.monotonic() > deadline:
                 break
             await anyio.sleep(0.1)
+        await self.redactor.catch_up()
         await self.sync.catch_up(again=True)  # The repairs travel too.
         await self.detection.catch_up()
         await self.upkeep.prune(self.settings.archive)
