@@ -32,6 +32,7 @@ class Risk(StrEnum):
     INVALIDATES_THINKING = "invalidates_thinking"
     CARRIED_ON = "carried_on"
     MAY_BE_REWIND = "may_be_rewind"
+    OTHER_PROVIDER = "other_provider"
 
     @property
     def summary(self) -> str:
@@ -43,6 +44,7 @@ _RISK_SUMMARIES = {
     Risk.INVALIDATES_THINKING: "the current client copes without it, and it invalidates later signed thinking",
     Risk.CARRIED_ON: "the session has carried on without that history, and it may no longer fit in the context",
     Risk.MAY_BE_REWIND: "the user may have rewound to the first prompt, and it would bring back what they withdrew",
+    Risk.OTHER_PROVIDER: "the conversation would go to another provider",
 }
 
 
