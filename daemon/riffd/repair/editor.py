@@ -1,13 +1,14 @@
 """Changes a transcript in the one safe order: save the original, write beside it, journal, check again, swap."""
 
 import os
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
-from hashlib import sha256
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from riffd import durable
+from riffd.agents import agent_of
 from riffd.archive.frames import DamagedArchiveError
 from riffd.errors import RiffdError
 from riffd.repair import writing
@@ -16,6 +17,7 @@ from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.transcript.agent import LiveError as LiveError
 from riffd.transcript.issues import Issue
+from riffd.transcript.outside import OutsideEdit
 from riffd.transcript.source import CHUNK_BYTES, BytesSource, Excerpt, Patched, Splice, digest
 from riffd.watch.tailer import OpenFile, open_file
 
@@ -27,6 +29,8 @@ class Proposal:
     messages_back: int = 0
     undoes: str | None = None
     moved: tuple[str, str] | None = None
+    outside: Sequence[OutsideEdit] = ()
+    """Beyond those that the agent works out from the result."""
 
 
 Propose = Callable[[OpenFile], Proposal | None]
@@ -35,10 +39,9 @@ Propose = Callable[[OpenFile], Proposal | None]
 class Editor:
     """One change at a time: the caller sees to that."""
 
-    def __init__(self, catalog: Catalog, journal: Journal, folder: Path, origin: str) -> None:
+    def __init__(self, catalog: Catalog, journal: Journal, folder: Path, origin: str = "") -> None:
         self.catalog = catalog
         self.journal = journal
-        self._origin = origin
         self._writing_note = folder / "staging"
         """Names the transcript that may have riffd's temporary files beside it."""
 
@@ -52,13 +55,17 @@ class Editor:
             before = Content(file.size, digest(file))
             if (proposal := propose(file)) is None:
                 return None
+            proposal = _with_outside_edits(entry, proposal)
+            if not (proposal.result.splices or proposal.outside):
+                return None
             writing.check_writable(file)
             change = self._describe(entry, file, before, proposal, actor)
             try:
                 durable.write_durably(self._writing_note, [f"{entry.key}\0{change.id}\0{entry.path}".encode()])
                 self.catalog.save_patch(entry, change.id, proposal.result.inserted())
                 writing.write_beside(file, proposal.result)
-                self._write(file, change, proposal.result, why_live)
+                with entry.agent.lock(entry.path):
+                    self._write(file, change, proposal.result, why_live)
             finally:
                 self._tidy()
         return change
@@ -66,7 +73,7 @@ class Editor:
     def _describe(self, entry: Entry, file: OpenFile, before: Content, proposal: Proposal, actor: str) -> Change:
         result = proposal.result
         return Change(
-            id=change_id(self._origin, self.journal.chain.head, entry.path, before.sha256),
+            id=change_id(),
             kind="undo" if proposal.undoes else "repair",
             actor=actor,
             at=now(),
@@ -81,6 +88,7 @@ class Editor:
             messages_back=proposal.messages_back,
             undoes=proposal.undoes,
             moved=proposal.moved,
+            outside=tuple(proposal.outside),
         )
 
     def _write(self, file: OpenFile, change: Change, result: Patched, why_live: Callable[[], str | None]) -> None:
@@ -89,8 +97,11 @@ class Editor:
             if (reason := why_live()) is not None:
                 raise LiveError(reason)
             writing.check_unchanged(file, change.before, result)
+            _apply_outside(change.path, change.outside)
             writing.commit(file, result)
         except RiffdError:
+            with suppress(OSError, RiffdError):  # It may be just that which has failed.
+                _apply_outside(change.path, taken_back(change.outside))
             self.journal.record(Outcome(change.id, applied=False))
             raise
         except OSError:
@@ -108,6 +119,8 @@ class Editor:
                 inserted = patch.read(0, patch.size)
         if applied := writing.was_written(change, inserted):
             writing.finish(change, again=True)
+        else:
+            _apply_outside(change.path, taken_back(change.outside))
         self.journal.record(Outcome(change.id, applied))
 
     def recover(self) -> list[tuple[Change, RiffdError | OSError]]:
@@ -134,6 +147,21 @@ class Editor:
         os.unlink(self._writing_note)
 
 
+def _with_outside_edits(entry: Entry, proposal: Proposal) -> Proposal:
+    worked_out = entry.agent.outside_edits(entry.path, proposal.result, () if proposal.undoes else proposal.issues)
+    return replace(proposal, outside=list(dict.fromkeys([*proposal.outside, *worked_out])))
+
+
+def _apply_outside(path: str, edits: Sequence[OutsideEdit]) -> None:
+    if edits:
+        with (agent := agent_of(path)).lock(path):
+            agent.apply_outside(path, edits)
+
+
+def taken_back(edits: Sequence[OutsideEdit]) -> list[OutsideEdit]:
+    return [edit.inverse() for edit in reversed(edits)]
+
+
 @contextmanager
 def replay(catalog: Catalog, change: Change) -> Iterator[Patched]:
     """The transcript as the change left it, from the archive alone. Its `base` is the original."""
@@ -152,6 +180,6 @@ def replay(catalog: Catalog, change: Change) -> Iterator[Patched]:
         yield Patched(original, splices)
 
 
-def change_id(*parts: str) -> str:
-    # A first letter lets SurrealQL take the id unquoted.
-    return "r" + sha256("\0".join(parts).encode()).hexdigest()[:11]
+def change_id() -> str:
+    """Random, since a hash of the file would confirm a guess of a secret that was redacted from it."""
+    return "r" + secrets.token_hex(6)[:11]  # A first letter lets SurrealQL take the id unquoted.

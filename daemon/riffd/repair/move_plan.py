@@ -12,7 +12,7 @@ from riffd.errors import RiffdError
 from riffd.paths import is_below, moved
 from riffd.repair.journal import Journal, Move, Transfer
 from riffd.sessions.catalog import Catalog
-from riffd.sessions.places import is_shared, original_of, owner_of, project_of, session_id_of
+from riffd.sessions.places import is_shared, original_of, owner_of, project_of, session_id_of, split_place
 from riffd.sessions.scope import Scope, place_in
 from riffd.transcript.agent import Inspector, Kind
 from riffd.transcript.summary import NO_SUMMARY, Summary
@@ -91,7 +91,8 @@ class MovePlanner:
         for path in dict.fromkeys([*on_disk, *(entry.path for entry in entries)]):
             if (folder := agent_of(path).project_folder_of(path)) and self._scope.kind_of(path):
                 by_folder.setdefault(folder, []).append(path)
-        known = {os.path.dirname(e.path) for e in entries if e.is_main and is_below(e.summary.project or "", old)}
+        mains = (entry for entry in entries if entry.is_main and is_below(entry.summary.project or "", old))
+        known = {main.agent.project_folder_of(main.path) for main in mains}
         by_name = Scope([], [old])
         return [
             self._sort_files(folder, paths)
@@ -125,8 +126,10 @@ class MovePlanner:
 
     def _destinations(self, files: Iterable[str], project: str, undoing: Move | None) -> Iterator[tuple[str, str]]:
         for path in files:
-            agent = agent_of(path)
-            watched, name = os.path.split(self._scope.as_linked(agent.project_folder_of(path) or ""))
+            if not (agent := agent_of(path)).has_project_folder(path):
+                yield path, path
+                continue
+            watched, name = split_place(path, self._scope.as_linked)
             name = _folder_before(undoing, path, project, self._scope) or agent.project_folder_for(project) or name
             yield path, place_in(agent, agent.name_of(path), watched, name)
 
@@ -142,7 +145,13 @@ class MovePlanner:
             reason = f"{taken[1]} exists, and riffd overwrites nothing"
         elif self._is_exposed(*steps[0]):
             reason = _EXCLUDED.format(to)
-        elif not os.path.lexists(main) and (os.path.lexists(steps[0][1]) or self._catalog.at(steps[0][1])):
+        elif steps[0][1] == main and not agent_of(main).has_project_folder(main) and not self._catalog.at(main):
+            reason = "only a change of its records moves it, and riffd changes nothing that it does not archive"
+        elif (
+            steps[0][1] != main
+            and not os.path.lexists(main)
+            and (os.path.lexists(steps[0][1]) or self._catalog.at(steps[0][1]))
+        ):
             return None  # Its copy in the new folder stands for it.
         elif not (reason := self._why_live(transfer, self._summary(main)) or ""):
             self._taken.update(to for _, to in steps)

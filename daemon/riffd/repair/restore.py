@@ -7,15 +7,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from riffd import durable
+from riffd.agents import agent_of
 from riffd.archive.frames import DamagedArchiveError
 from riffd.archive.manifest import Version
 from riffd.repair.editor import Proposal, Propose
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
-from riffd.sessions.places import kind_of
+from riffd.sessions.places import kind_of, split_place
 from riffd.transcript.agent import Kind
 from riffd.transcript.issues import Issue, Severity
-from riffd.transcript.source import Excerpt, Patched, Splice, chunks
+from riffd.transcript.source import Excerpt, Patched, Source, Splice, chunks
+from riffd.watch.tailer import OpenFile, open_file
 
 _DAY_SECONDS = 86400
 _STEP_SECONDS = 0.01
@@ -28,6 +30,31 @@ def check_intact(catalog: Catalog, entry: Entry, version: Version) -> None:
         raise DamagedArchiveError(catalog.path_of(entry, version), f"does not match its checksum; {instead}")
 
 
+def renewed(path: str, source: Source, mtime: float) -> Patched:
+    """A transcript as it has to be for the client's next sweep to spare it."""
+    return Patched(source, agent_of(path).renew(source, mtime, split_place(path)[0]))
+
+
+def propose_introduction(file: OpenFile) -> Proposal:
+    """For a transcript that riffd has put in place: what the client's own records need in order to lead to it."""
+    reason = Issue(
+        key="place",
+        rule="place",
+        severity=Severity.BLOCKS_RESUME,
+        line=1,
+        message="The transcript was put here, and the client's own records do not agree with it.",
+        fix="safe",
+        fix_summary="correct those records",
+    )
+    return Proposal(Patched(file), [reason])
+
+
+def needs_introduction(path: str) -> bool:
+    with open_file(path) as file:
+        proposal = propose_introduction(file)
+        return bool(agent_of(path).outside_edits(path, proposal.result, proposal.issues))
+
+
 def restore_missing(
     catalog: Catalog, entry: Entry, version: Version, mtime: float | None = None, path: str | None = None
 ) -> None:
@@ -35,13 +62,14 @@ def restore_missing(
     check_intact(catalog, entry, version)
     durable.make_private_folder(os.path.dirname(path := path or entry.path))
     with catalog.open(entry, version) as stored:
-        durable.write_durably(path, chunks(stored), replace=False, mtime=mtime)
+        whole = renewed(path, stored, mtime or time.time()) if entry.kind is Kind.TRANSCRIPT else stored
+        durable.write_durably(path, chunks(whole), replace=False, mtime=mtime)
     if entry.agent.project_folder_of(path) is None:  # A rewind gives a file the mode of its backup.
         os.chmod(path, entry.mode)
 
 
 @contextmanager
-def proposing_restore(catalog: Catalog, entry: Entry, version: Version) -> Iterator[Propose]:
+def proposing_restore(catalog: Catalog, entry: Entry, version: Version, mtime: float) -> Iterator[Propose]:
     """Replacing a file that exists is a repair like any other, so it is on record and can be undone."""
     reason = Issue(
         key=f"restore-{version.number}",
@@ -53,7 +81,8 @@ def proposing_restore(catalog: Catalog, entry: Entry, version: Version) -> Itera
         fix_summary=f"put version {version.number} in place of the file",
     )
     with catalog.open(entry, version) as stored:
-        whole, back = Excerpt(stored, range(stored.size)), max(0, version.messages - entry.summary.messages)
+        source = renewed(entry.path, stored, mtime) if entry.kind is Kind.TRANSCRIPT else stored
+        whole, back = Excerpt(source, range(source.size)), max(0, version.messages - entry.summary.messages)
         yield lambda current: Proposal(Patched(current, [Splice(0, current.size, whole)]), [reason], back)
 
 
@@ -79,7 +108,7 @@ class Mtimes:
     def choose(self, main: Entry) -> float:
         path, now = os.path.dirname(main.path), time.time()
         if (folder := self._folders.get(path)) is None:
-            retention = main.agent.retention_seconds(os.path.dirname(path))
+            retention = main.agent.retention_seconds(split_place(main.path)[0])
             oldest_safe = now - retention + min(_DAY_SECONDS, retention / 4)
             folder = self._folders[path] = _Folder(sorted(self._others(main)), oldest_safe)
         while folder.others and folder.others[-1][0] >= main.modified_at:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from riffd import durable
+from riffd.agents import agent_of
 from riffd.errors import RiffdError
 from riffd.repair import writing
 from riffd.repair.editor import LiveError, Proposal
@@ -35,7 +36,7 @@ def create(path: str, source: Source, mtime: float) -> None:
 
 def append(path: str, stamp: Stamp, source: Source, mtime: float, why_live: WhyLive) -> None:
     """The file must be the start of `source`, and stays so if this is cut short."""
-    with open_file(path) as file:
+    with agent_of(path).lock(path), open_file(path) as file:
         _check(file, stamp, why_live)
         for offset in range(file.size, source.size, _ONE_WRITE_BYTES):
             writing.append(path, source.read(offset, _ONE_WRITE_BYTES), offset)

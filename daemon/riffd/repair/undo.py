@@ -1,10 +1,11 @@
 """Works out how to take a repair back."""
 
+from functools import partial
 from itertools import takewhile
 
 from riffd.agents import agent_of
 from riffd.errors import RiffdError
-from riffd.repair.editor import Proposal, replay
+from riffd.repair.editor import Proposal, replay, taken_back
 from riffd.repair.journal import Change, Journal, Move
 from riffd.repair.writing import starts_with
 from riffd.sessions.catalog import Catalog
@@ -32,8 +33,11 @@ def propose_undo(
 ) -> Proposal:
     """`holder` is the key of the copy that `current` is, if another. What moves have changed since stays changed."""
     check_undoable(journal, repair)
+    propose = partial(Proposal, issues=repair.issues, undoes=repair.id, outside=taken_back(repair.outside))
+    if not repair.splices:
+        return propose(Patched(current))
     if starts_with(current, repair.after):
-        return Proposal(Patched(current, _inverse(catalog, journal, repair, current)), repair.issues, undoes=repair.id)
+        return propose(Patched(current, _inverse(catalog, journal, repair, current)))
     since = takewhile(lambda change: change is not repair, reversed(journal.standing(holder or repair.key)))
     moves, agent, result = [(c, *c.moved) for c in since if c.moved], agent_of(repair.path), Patched(current)
     for change, old, new in moves:
@@ -44,7 +48,7 @@ def propose_undo(
     result = result.then(_inverse(catalog, journal, repair, result))
     for _, old, new in reversed(moves):
         result = result.then(agent.relocate(result, old, new))
-    return Proposal(result, repair.issues, undoes=repair.id)
+    return propose(result)
 
 
 def splices_to_move_back(catalog: Catalog, journal: Journal, main: Entry, move: Move, current: Source) -> list[Splice]:

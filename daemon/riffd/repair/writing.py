@@ -18,7 +18,7 @@ from riffd.repair.journal import Change, Content
 from riffd.repair.plan import NoSoundRepairError
 from riffd.transcript.source import CHUNK_BYTES, BytesSource, Patched, Source, chunks, digest, lines
 from riffd.transcript.values import parse
-from riffd.watch.tailer import OpenFile, open_file
+from riffd.watch.tailer import OpenFile, is_packed, open_file
 
 _WRITER_WAIT_SECONDS = 5.0
 # A writer that looked up the name before the rename may open the old file a moment after it.
@@ -60,6 +60,8 @@ def lock(file: OpenFile) -> None:
 
 
 def check_writable(file: OpenFile) -> None:
+    if is_packed(file.path):
+        raise RiffdError("it is compressed")
     if not file.status.st_mode & stat.S_IWUSR or not os.access(file.path, os.W_OK):
         raise RiffdError("it is read-only")
     if not _wait_for_writers(file, 0.5):

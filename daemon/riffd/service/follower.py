@@ -18,6 +18,7 @@ from riffd.repair.journal import Journal
 from riffd.service.admission import Admission
 from riffd.service.latency import Latency
 from riffd.service.overwrites import drop_repeat
+from riffd.sessions.bases import built_on
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
@@ -281,6 +282,8 @@ class Follower:
     def _save(self, entry: Entry, stamp: Stamp, *, was_rewritten: bool) -> None:
         entry.stamp, entry.on_disk, entry.gone_at, entry.checked_with = stamp, True, 0.0, self._checker
         self.moves.note(entry)
+        if not entry.edges_only:
+            self._doubt_those_built_on(entry, unless_healthy=not was_rewritten)
         self.admission.note(entry)
         self._bus.publish(EntryChanged(entry.key))
         try:
@@ -289,6 +292,12 @@ class Follower:
             entry.checked_with = ""  # So that the next look tries again.
             raise
 
+    def _doubt_those_built_on(self, entry: Entry, *, unless_healthy: bool = False) -> None:
+        """Their own bytes are the same, and their issues may not be."""
+        for other in built_on(self._catalog, entry.path) if entry.kind is Kind.TRANSCRIPT else ():
+            if other is not entry and (other.issues or not unless_healthy):
+                self._checks_due[other.path] = 0.0
+
     def note_gone(self, path: str) -> None:
         self.drop(path)
         if (entry := self._catalog.at(path)) is None or not entry.on_disk:
@@ -296,6 +305,7 @@ class Follower:
         entry.on_disk = entry.awaits_client = False
         entry.gone_at = time.time()
         self.moves.note(entry, is_missing=True)
+        self._doubt_those_built_on(entry)
         self._publish_issues(entry, ())
         self._catalog.recover_unlisted(entry)
         if entry.last_number:

@@ -10,6 +10,7 @@ from anyio import to_thread
 from loguru import logger
 from msgspec.structs import replace
 
+from riffd.agents import agent_of
 from riffd.errors import RiffdError, describe
 from riffd.repair.editor import Proposal, change_id
 from riffd.repair.journal import Journal, Move, Outcome, Transfer, now
@@ -22,9 +23,8 @@ from riffd.service.scheduler import Scheduler
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.sessions.liveness import Clients
-from riffd.transcript.source import Source
 from riffd.transcript.summary import NO_SUMMARY, Summary
-from riffd.watch.tailer import open_file
+from riffd.watch.tailer import OpenFile, open_file
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Mover:
     _repairer: Repairer
     _clients: Clients
     _progress: Progress
-    _origin: str
+    _origin: str = ""
 
     def __post_init__(self) -> None:
         self.lock = anyio.Lock()
@@ -65,7 +65,7 @@ class Mover:
         self, old: str, new: str, plan: MovePlan, undoes: str | None, *, force: bool
     ) -> tuple[Move, MovePlan]:
         """Returns its record, and what came of the plan."""
-        move_id = change_id(self._origin, self._journal.chain.head, old, new)
+        move_id = change_id()
         self._journal.record(move := Move(move_id, now(), old, new, tuple(plan.transfers), undoes))
         with anyio.CancelScope(shield=True):
             done = await self._finish(move, force)
@@ -86,10 +86,18 @@ class Mover:
                     undone = self._journal.moves.get(move.undoes or "")
                     await self.tell_client(main, move.old, move.new, undone, force=force)
             except (OSError, RiffdError) as error:
+                self._take_back_if_unmoved(transfer, done)
                 done.left.append(Left(transfer.session, transfer.files[0][0], describe(error)))
         self._journal.record(Outcome(move.id, applied=True))
         logger.info("moved {} to {} as {}", move.old, move.new, move.id)
         return done
+
+    def _take_back_if_unmoved(self, transfer: Transfer, done: MovePlan) -> None:
+        """A session that moves only by a change of its records has then not moved, and the command can be repeated."""
+        source, destination = transfer.files[0]
+        if transfer in done.transfers and source == destination and (main := self._catalog.at(source)) is not None:
+            done.transfers.remove(transfer)
+            self.put(main, source, transfer.project)
 
     async def _transfer(self, transfer: Transfer, force: bool) -> None:
         scope = self._scheduler.scope
@@ -100,6 +108,8 @@ class Mover:
                 raise RiffdError("an earlier repair of it is not finished")
             if reason := self._why_live(transfer, NO_SUMMARY, force=force, fresh=True):
                 raise RiffdError(reason)
+            if os.path.lexists((first := transfer.files[0])[0]):
+                agent_of(first[1]).note_project(first[1], transfer.new_project)
             for source, destination in transfer.files:
                 was_there = os.path.lexists(source)
                 await to_thread.run_sync(move_file, source, destination, scope.folders)
@@ -122,7 +132,7 @@ class Mover:
     ) -> None:
         """Change what the client needs changed. Most transcripts have nothing of the kind, and keep every byte."""
 
-        def propose(file: Source) -> Proposal | None:
+        def propose(file: OpenFile) -> Proposal | None:
             if undone is None:
                 return propose_relocation(old, new, file, main.agent.relocate(file, old, new))
             return propose_relocation(
@@ -138,6 +148,4 @@ class Mover:
                 await self._repairer.wait_until_quiet(main.path, main.summary)
                 await self._repairer.change(main.path, lambda _: propose, "cli", force=force)
             except (OSError, RiffdError) as error:
-                raise RiffdError(
-                    f"it is in its new place, but its files cannot be rewound: {describe(error)}"
-                ) from None
+                raise RiffdError(f"its records still name the old folder: {describe(error)}") from None

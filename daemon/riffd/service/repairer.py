@@ -1,7 +1,8 @@
 """Runs repairs, undos and restores one at a time and off the event loop, for the worker and for commands."""
 
+import os
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,6 +17,8 @@ from riffd.errors import RiffdError, describe
 from riffd.logs import Problems
 from riffd.repair.editor import Editor, LiveError, Proposal, Propose, replay
 from riffd.repair.journal import Change, Content
+from riffd.repair.moving import propose_knock_on
+from riffd.repair.packing import unpack
 from riffd.repair.plan import Choice, Plan, extend_plan, plan_repair
 from riffd.repair.writing import starts_with
 from riffd.service.scheduler import Scheduler
@@ -24,9 +27,10 @@ from riffd.sessions.entry import Entry
 from riffd.sessions.events import RepairApplied
 from riffd.sessions.liveness import Clients
 from riffd.transcript.issues import Issue
-from riffd.transcript.source import digest
+from riffd.transcript.outside import KnockOn
+from riffd.transcript.source import Splice, digest
 from riffd.transcript.summary import Summary
-from riffd.watch.tailer import OpenFile, open_file
+from riffd.watch.tailer import PACKED, OpenFile, is_packed, open_file
 
 _MAX_PREPARED = 16
 _MAX_PREPARED_BYTES = 64 << 20
@@ -42,6 +46,10 @@ class _ReadyPlan:
 
     def fits(self, entry: Entry) -> bool:
         return self.issues == entry.issues and self.messages == entry.summary.messages
+
+
+def _knock_on(splices: list[Splice], _: Entry) -> Propose:
+    return partial(propose_knock_on, splices)
 
 
 @dataclass
@@ -102,22 +110,67 @@ class Repairer:
     async def change(
         self, path: str, proposer: Callable[[Entry], Propose], actor: str, *, force: bool = False
     ) -> Change | None:
-        async with self.lock, self._scheduler.rewriting(path):
-            entry = self._editor.catalog.at(path)
-            if entry is None or not entry.on_disk:
-                cause = self._problems.current.get(path, "it is gone, or its session was forgotten")
-                raise RiffdError(f"its original cannot be saved, so it is left as it is ({cause})")
+        """The transcripts that point into this one change with it, or else it does not change either."""
+        knock_ons, locks = list[KnockOn](), ExitStack()
 
-            def why_live(fresh: bool = True) -> str | None:
-                live = self._clients.why_live(path, entry.summary, force=force, fresh=fresh)
-                return live.reason if live else None
+        def propose(entry: Entry, file: OpenFile) -> Proposal | None:
+            if (proposal := proposer(entry)(file)) is not None:
+                knock_ons.extend(entry.agent.knock_ons(file.path, proposal.result))
+            for other, _ in knock_ons:
+                try:
+                    locks.enter_context(entry.agent.lock(other))
+                    from_thread.run(self._check_changeable, other, force)
+                except RiffdError as error:
+                    kind = LiveError if isinstance(error, LiveError) else RiffdError
+                    raise kind(f"{other} goes on from it, and would have to change too: {error}") from None
+            return proposal
 
-            if (reason := why_live(fresh=False)) is not None:
-                raise LiveError(reason)
-            change = await to_thread.run_sync(self._apply, entry, proposer(entry), actor, why_live)
+        async with self.lock:
+            with locks:
+                change = await self._change(path, lambda entry: partial(propose, entry), actor, force)
+                with anyio.CancelScope(shield=True):
+                    for other, splices in knock_ons if change else ():
+                        await self._change(other, partial(_knock_on, splices), actor, force)
+        return change
+
+    async def _change(self, path: str, proposer: Callable[[Entry], Propose], actor: str, force: bool) -> Change | None:
+        if is_packed(path):
+            path = await self._unpack(path, force)
+        async with self._scheduler.rewriting(path):
+            entry = self._resting_entry(path, force)
+            change = await to_thread.run_sync(
+                self._apply, entry, proposer(entry), actor, partial(self._why_live, entry, force=force, fresh=True)
+            )
+            if change is None and entry.issues:
+                entry.checked_with = ""  # One that lay outside the file may have gone by itself.
         if change is not None:
             self._announce(change)
         return change
+
+    def _why_live(self, entry: Entry, *, force: bool, fresh: bool) -> str | None:
+        live = self._clients.why_live(entry.path, entry.summary, force=force, fresh=fresh)
+        return live.reason if live else None
+
+    def _resting_entry(self, path: str, force: bool) -> Entry:
+        entry = self._editor.catalog.at(path)
+        if entry is None or not entry.on_disk:
+            cause = self._problems.current.get(path, "it is gone, or its session was forgotten")
+            raise RiffdError(f"its original cannot be saved, so it is left as it is ({cause})")
+        if (reason := self._why_live(entry, force=force, fresh=False)) is not None:
+            raise LiveError(reason)
+        return entry
+
+    async def _check_changeable(self, path: str, force: bool) -> Entry:
+        await self._scheduler.follow_now(path)
+        if not os.access(path, os.W_OK) and os.path.lexists(path):
+            raise RiffdError("it is read-only")
+        return self._resting_entry(path, force)
+
+    async def _unpack(self, path: str, force: bool) -> str:
+        async with self._scheduler.paused(path), self._scheduler.paused(path.removesuffix(PACKED)):
+            entry = await self._check_changeable(path, force)
+            self._scheduler.follower.note_moved(entry, await to_thread.run_sync(unpack, path), sync=True)
+        return entry.path
 
     def _apply(self, entry: Entry, propose: Propose, actor: str, why_live: Callable[[], str | None]) -> Change | None:
         """The duplicates that a repair resolves go on record before the repaired file is read."""

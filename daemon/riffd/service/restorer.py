@@ -11,17 +11,25 @@ from anyio import to_thread
 from riffd.archive.manifest import Version
 from riffd.errors import RiffdError
 from riffd.paths import moved
-from riffd.repair.restore import Mtimes, check_intact, proposing_restore, restore_missing
+from riffd.repair.restore import (
+    Mtimes,
+    check_intact,
+    needs_introduction,
+    propose_introduction,
+    proposing_restore,
+    restore_missing,
+)
 from riffd.service.mover import Mover
 from riffd.service.repairer import Repairer
 from riffd.service.scheduler import Scheduler
 from riffd.service.upkeep import Upkeep
+from riffd.sessions.bases import bases_of
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
-from riffd.sessions.places import is_shared, original_of
+from riffd.sessions.places import is_shared, original_of, split_place
 from riffd.sessions.scope import Scope, place_in
 from riffd.transcript.source import digest
-from riffd.watch.tailer import open_file
+from riffd.watch.tailer import PACKED, is_packed, open_file
 
 _TOGETHER_SECONDS = 300
 
@@ -55,7 +63,7 @@ class Restorer:
         if self.scope.contains(entry.path):
             return True
         is_of_this_home = entry.is_named and entry.home in ("", self.scope.home) and self.scope.is_usual
-        return is_of_this_home and os.path.isdir(os.path.dirname(os.path.dirname(entry.owner)))
+        return is_of_this_home and os.path.isdir(split_place(entry.owner)[0])
 
     def project_here(self, entry: Entry) -> str | None:
         """A project of another home folder is at the same place below this one."""
@@ -66,22 +74,26 @@ class Restorer:
 
     def plan(self, main: Entry, version: Version, project: str | None, *, force: bool) -> Restoration:
         agent = main.agent
-        watched, folder = os.path.split(self.scope.as_linked(agent.project_folder_of(main.path) or ""))
+        watched, folder = split_place(main.path, self.scope.as_linked)
         if not (is_in_place := self.is_in_place(main)):
             watched = self.scope.watched_for(agent)
         if is_relocated := project is not None and project != main.summary.project:
             folder = agent.project_folder_for(project or "") or folder
         given = next((each for each in self.scope.watched_folders() if os.path.realpath(each) == watched), watched)
+        is_flat = not agent.has_project_folder(main.path)
 
         def place(entry: Entry) -> str:
-            stays = not is_relocated and is_in_place and self.is_in_place(entry)
-            return entry.path if stays else place_in(agent, agent.name_of(entry.path), given, folder)
+            if not ((is_flat or not is_relocated) and is_in_place and self.is_in_place(entry)):
+                return place_in(agent, agent.name_of(entry.path), given, folder)
+            is_unpacked = is_packed(entry.path) and not os.path.lexists(entry.path)  # The archive has the plain bytes.
+            return entry.path.removesuffix(PACKED) if is_unpacked else entry.path
 
         if (path := place(main)) != main.path and os.path.lexists(path):
             raise RiffdError(f"{path} exists, and riffd overwrites nothing")
-        if path != main.path and is_in_place and os.path.lexists(main.path):
+        leaves_its_place = path != main.path or (is_flat and is_relocated)
+        if leaves_its_place and is_in_place and os.path.lexists(main.path):
             raise RiffdError(f"{main.path} exists; `riffd move` takes a project's sessions to another folder")
-        if path != main.path and self.scope.excludes(path):
+        if leaves_its_place and (self.scope.excludes(path) or self.scope.excludes_project(agent, project or "")):
             raise RiffdError(f"{path} is in a project that `exclude` names")
         is_whole = main.stamp and main.stamp.size and main.current and main.current.sha256 == version.sha256
         if (replaces := os.path.lexists(path) and not is_whole) and not force:
@@ -90,9 +102,14 @@ class Restorer:
             place(side): side for side in sorted(self._sides_of(main, is_relocated), key=lambda side: side.modified_at)
         }
         files = [(side, at) for at, side in sides.items() if not os.path.lexists(at)]
+        bases = (base for base in bases_of(self.catalog, main) if not self._is_there(base))
+        files += [(base, at) for base in bases if not os.path.lexists(at := place(base))]
         files = [(main, path), *files] if replaces or not os.path.lexists(path) else files
         kept = [(side, at) for at, side in sides.items() if at != side.path and _differs(at, side)]
         return Restoration(main, version, path, project, files, replaces, kept)
+
+    def _is_there(self, entry: Entry) -> bool:
+        return self.is_in_place(entry) and os.path.lexists(entry.path)
 
     def _sides_of(self, main: Entry, is_relocated: bool) -> Iterator[Entry]:
         sides = (*self.catalog.belonging_to(main), *self._memory_for(main, is_relocated))
@@ -100,13 +117,13 @@ class Restorer:
 
     def _memory_for(self, main: Entry, is_relocated: bool) -> list[Entry]:
         """What went with the session, or with the rest of the memory. A note that the user deleted stays deleted."""
-        folder, now = os.path.dirname(main.path), time.time()
+        folder, now = main.agent.project_folder_of(main.path), time.time()
         memory = [
             entry
             for entry in self.catalog.memory_of(main)
             if entry.agent.project_folder_of(entry.path) == folder or not self.is_in_place(entry)
         ]
-        lost = [entry for entry in memory if not (self.is_in_place(entry) and os.path.lexists(entry.path))]
+        lost = [entry for entry in memory if not self._is_there(entry)]
         with_what = memory if len(lost) == len(memory) else [main]
         gone_at = max((entry.gone_at or now for entry in with_what), default=now)
         due = [entry for entry in lost if abs((entry.gone_at or now) - gone_at) < _TOGETHER_SECONDS]
@@ -117,6 +134,8 @@ class Restorer:
         is_relocated, mtime = plan.project != old_project, None
         if plan.files:
             await to_thread.run_sync(check_intact, self.catalog, main, plan.version)
+            if plan.project is not None:
+                main.agent.note_project(plan.path, plan.project)
         # The transcript is last, so that a restore that was interrupted is still due.
         for entry, path in plan.files[::-1]:
             if entry is not main:
@@ -131,12 +150,16 @@ class Restorer:
                 continue
             async with self.repairer.lock, self.scheduler.paused(path), self.scheduler.paused(entry.path):
                 if path != entry.path or is_relocated:
-                    self.mover.put(entry, path, plan.project if is_relocated else entry.moved_to, sync=False)
+                    goes_along = is_relocated and (entry is main or not entry.is_main)  # A base keeps its project.
+                    self.mover.put(entry, path, plan.project if goes_along else entry.moved_to, sync=False)
                 mtime = mtimes.choose(main) if entry is main and main.is_main else None
                 await to_thread.run_sync(restore_missing, self.catalog, entry, version, mtime)
                 entry.restored = (os.lstat(path).st_mtime_ns, entry.modified_at)
                 await self.scheduler.follow_now(path)
                 self.scheduler.follower.release(path)
+        if plan.files and main.on_disk and await to_thread.run_sync(needs_introduction, main.path):
+            await self.repairer.wait_until_quiet(main.path, main.summary)
+            await self.repairer.change(main.path, lambda _: propose_introduction, "cli")
         if is_relocated and old_project and plan.project:
             await self.mover.tell_client(main, old_project, plan.project)
 
@@ -149,9 +172,9 @@ class Restorer:
 
     async def _replace(self, main: Entry, version: Version, mtimes: Mtimes) -> None:
         await self.repairer.wait_until_quiet(main.path, main.summary)
-        with proposing_restore(self.catalog, main, version) as propose:
+        with proposing_restore(self.catalog, main, version, mtime := mtimes.choose(main)) as propose:
             await self.repairer.change(main.path, lambda _: propose, "cli")
-        os.utime(main.path, (mtimes.choose(main),) * 2)
+        os.utime(main.path, (mtime, mtime))
         await self.scheduler.follow_now(main.path)
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
+from riffd.agents import agent_of
 from riffd.archive.manifest import Version
 from riffd.bounded import put
 from riffd.errors import RiffdError
@@ -81,7 +82,7 @@ class Copies:
 
     def choose(self, paths: Sequence[str]) -> list[str]:
         """Those of a session's copies between which only the user can choose."""
-        ranks = sorted(map(self._rank, paths), reverse=True)
+        ranks = sorted(map(self._rank, agent_of(paths[0]).latest_of(paths)), reverse=True)
         best, *rivals = (rank[-1] for rank in ranks if rank[:2] == ranks[0][:2])
         return [best, *(path for path in rivals if not self._is_version_of(path, best))]
 

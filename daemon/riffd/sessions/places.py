@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 
 from riffd.agents import agent_of
 from riffd.errors import RiffdError
@@ -88,6 +89,12 @@ def project_of(path: str, summary: Summary, moved_to: str | None = None) -> str 
         name = os.path.basename(agent.project_folder_of(path) or "")
         return next((each for each in known if agent.project_folder_for(each) == name), moved_to or recorded)
     return moved_to or recorded
+
+
+def split_place(path: str, as_linked: Callable[[str], str] = str) -> tuple[str, str]:
+    """The watched folder that a file is in, and the name of its project folder: what its agent's `path_of` takes."""
+    folder = as_linked((agent := agent_of(path)).project_folder_of(path) or "")
+    return os.path.split(folder) if agent.has_project_folder(path) else (folder, os.path.basename(folder))
 
 
 def check_name(path: str) -> None:

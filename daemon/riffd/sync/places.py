@@ -7,8 +7,9 @@ from typing import NamedTuple
 from riffd.agents import AGENTS, agent_of
 from riffd.errors import RiffdError
 from riffd.paths import is_below
+from riffd.sessions.bases import built_on
 from riffd.sessions.entry import Entry
-from riffd.sessions.places import conversation_of, is_main, is_shared, original_of
+from riffd.sessions.places import conversation_of, is_main, is_shared, original_of, split_place
 from riffd.sessions.scope import place_in
 from riffd.sync.notes import Address
 from riffd.sync.parts import Parts
@@ -156,9 +157,9 @@ class Places:
         if not (is_main(path) or is_shared(path)) and (mains := self.sessions_of(conversation_of(path))):
             may_place = mains[0].on_disk
             if agent.project_folder_of(path) is not None:
-                above = os.path.dirname(self._scope.as_linked(mains[0].path))
-                path = self._checked(agent, address.name, *os.path.split(above))
-        return None if self._scope.excludes(path) else Spot(path, project, may_place and not address.is_gone)
+                path = self._checked(agent, address.name, *split_place(mains[0].path, self._scope.as_linked))
+        may_place = (may_place and not address.is_gone) or bool(built_on(self._catalog, path))
+        return None if self._scope.excludes(path) else Spot(path, project, may_place)
 
     def _checked(self, agent: Agent, name: str, watched: str, folder: str) -> str:
         """With its symlinks resolved, it must be a file that riffd would archive, under the very name that came."""

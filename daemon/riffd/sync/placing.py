@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import cast
 
@@ -11,12 +11,15 @@ import anyio.lowlevel
 from anyio import to_thread
 
 from riffd import durable
+from riffd.agents import agent_of
 from riffd.archive.archive import Appender
 from riffd.errors import RiffdError
 from riffd.repair import taking
 from riffd.repair.editor import LiveError
+from riffd.repair.restore import needs_introduction, propose_introduction, renewed
 from riffd.repair.taking import ChangedError
 from riffd.repair.writing import StillOpenError
+from riffd.sessions.bases import bases_of
 from riffd.sessions.entry import Entry
 from riffd.sessions.events import EntryChanged
 from riffd.sessions.places import is_shared
@@ -24,11 +27,11 @@ from riffd.sync.contents import Contents
 from riffd.sync.history import History
 from riffd.sync.notes import Address
 from riffd.sync.parts import Parts
-from riffd.sync.places import Places, Spot, key_of
+from riffd.sync.places import Places, Spot, key_of, shelf_path
 from riffd.sync.state import File, State
 from riffd.transcript.agent import Inspector, Kind
-from riffd.transcript.source import Source
-from riffd.watch.tailer import Stamp
+from riffd.transcript.source import Patched, Source
+from riffd.watch.tailer import Stamp, is_packed
 
 _DAY_SECONDS = 86400
 
@@ -52,14 +55,17 @@ class Placer:
     ) -> None:
         """`expected` are the hashes that the file may have, if it is on the disk."""
         entry = self._places.entry_like(file.path)
+        is_created = False
         if entry is not None and entry.on_disk:
+            source, sha256 = await self._adapt(file, entry.path, entry.summary.project, source, sha256, history)
             await self._update(entry, expected, source, sha256, history)
         elif file.is_unplaced and spot.may_place and self._parts.settings.mode != "observe":
             if not history.has_messages:  # The follower might not know it for a transcript, and leave it out.
                 await self.archive(file.path, source, history)
+            source, sha256 = await self._adapt(file, spot.path, spot.project, source, sha256, history)
             await self._create(file, spot, source, history)
             self._files.drop(key_of(file.path))
-            file.path, file.is_unplaced = spot.path, False
+            file.path, file.is_unplaced, is_created = spot.path, False, True
         else:
             entry = await self.archive(file.path, source, history)
             if file.is_unplaced:
@@ -70,6 +76,36 @@ class Placer:
             file.seen = hashes if hashes[-1] == sha256 else hashes[:-1]  # A client may have added to it already.
             self._parts.bus.publish(EntryChanged(entry.key))
         self._files.put(key_of(file.path), file)
+        if is_created and entry is not None and entry.is_main:
+            await self._introduce(entry)
+
+    async def _adapt(
+        self, file: File, path: str, project: str | None, source: Source, sha256: str, history: History
+    ) -> tuple[Source, str]:
+        """The bytes as the client here needs them, and their hash. That is no news to the other machines."""
+        if self._parts.scope.kind_of(path) is not Kind.TRANSCRIPT:
+            return source, sha256
+        local = Patched(source, await to_thread.run_sync(agent_of(path).localise, source, project) if project else ())
+        adapted = await to_thread.run_sync(renewed, path, local, self._mtime(path, history))
+        if not (local.splices or adapted.splices):
+            return source, sha256
+        sha256 = await self._contents.hash_of(adapted, adapted.size)
+        if file.copy_of:
+            file.copy_hashes += (sha256,)
+        elif not (local.only_appends and adapted.only_appends):  # So that the next append costs its own size.
+            name = os.path.basename(shelf := shelf_path(path, "sent"))
+            shelf = next((entry.path for entry in self._places.holders_of(path) if entry.name == name), shelf)
+            await self.archive(shelf, source, history, Kind.SIDE_FILE)
+        return adapted, sha256
+
+    async def _introduce(self, main: Entry) -> None:
+        """Its client needs what it goes on from, whatever the project of that, and records that lead to it."""
+        for base in bases_of(self._catalog, main):
+            if (waiting := self._files.get(key_of(base.path))) is not None and waiting.is_unplaced:
+                await self.place(waiting)
+        with suppress(OSError, RiffdError):  # A rule goes on reporting it.
+            if await to_thread.run_sync(needs_introduction, main.path):
+                await self._parts.change(main.path, lambda _: propose_introduction, "sync")
 
     async def place(self, file: File) -> None:
         """A file that has waited in the archive, if it has a place by now."""
@@ -162,7 +198,9 @@ class Placer:
                 self._note_project(entry, spot.project, file.address)
                 if entry.versions:
                     self._catalog.save(entry, sync=True)
-                await to_thread.run_sync(taking.create, spot.path, source, self._mtime(entry, history))
+                if spot.project is not None:
+                    entry.agent.note_project(spot.path, spot.project)
+                await to_thread.run_sync(taking.create, spot.path, source, self._mtime(spot.path, history))
                 if entry.agent.project_folder_of(spot.path) is None:  # A rewind gives a file the mode of its backup.
                     os.chmod(spot.path, history.mode & 0o777 | 0o600)
                 await self._follow(entry)
@@ -179,6 +217,11 @@ class Placer:
             return live[0] if (live := self._liveness(entry, fresh=True)) else None
 
         try:
+            if is_packed(path):
+                if entry.current and entry.current.sha256 == sha256:
+                    return None
+                await parts.change(path, lambda _: lambda _: None, "sync")  # Which unpacks it.
+                path = entry.path
             async with parts.lock, parts.paused(path):
                 await parts.follow(path)
                 self._check_wanted(path)
@@ -193,7 +236,7 @@ class Placer:
                 if stamp.size and current.sha256 == sha256:
                     return None
                 self.check_writable(entry)
-                mtime = max(self._mtime(entry, history), min(stamp.mtime_ns / 1e9, time.time()))
+                mtime = max(self._mtime(path, history), min(stamp.mtime_ns / 1e9, time.time()))
                 entry.client_inode = None  # What is unfinished at its end is the other machine's now.
                 if not stamp.size or await self._contents.starts_with(source, sha256, current.size, current.sha256):
                     await to_thread.run_sync(taking.append, path, stamp, source, mtime, why_live)
@@ -212,7 +255,8 @@ class Placer:
         self._parts.clients.note_exit(entry.path)  # A recent write of sync's own is no sign of a client.
         await self._parts.follow(entry.path)
 
-    def _mtime(self, entry: Entry, history: History) -> float:
+    def _mtime(self, path: str, history: History) -> float:
         """The other machine's, which keeps sessions in order, but safe from a wrong clock and from the sweep."""
-        now, retention = time.time(), entry.agent.retention_seconds(self._parts.scope.watched_for(entry.agent))
+        now, agent = time.time(), agent_of(path)
+        retention = agent.retention_seconds(self._parts.scope.watched_for(agent))
         return min(now, max(history.mtime, now - retention + min(_DAY_SECONDS, retention / 4), 0))

@@ -32,6 +32,10 @@ class Shared(NamedTuple):
     name: str
 
 
+BASE = "base"
+"""The topic under which a transcript uses its `Summary.base`."""
+
+
 class Evidence(Enum):
     RECENT_WRITE = auto()
     REGISTERED = auto()
@@ -167,7 +171,7 @@ class Agent(Protocol):
 
     def shared_by(self, path: str, summary: Summary) -> list[Shared]:
         """What a main transcript's session uses."""
-        return []
+        return [Shared(BASE, summary.base)] if summary.base else []
 
     def name_of(self, path: str) -> str:
         """What a file is called in any project and on any machine. `path_of` is the way back."""
@@ -206,6 +210,10 @@ class Agent(Protocol):
 
     def relocate(self, source: Source, old: str, new: str) -> list[Splice]:
         """What must change in a transcript when its working directory moves."""
+        return []
+
+    def relocate_outside(self, path: str, old: str, new: str) -> list[OutsideEdit]:
+        """The same, for what the client keeps of it elsewhere."""
         return []
 
     def localise(self, source: Source, project: str) -> list[Splice]:

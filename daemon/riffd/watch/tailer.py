@@ -1,15 +1,21 @@
 """Lists and opens files, and reads what is new in one after checking that what was read before is still there."""
 
+import io
 import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import NamedTuple
+
+import zstandard
 
 from riffd.durable import StrPath, opened
 from riffd.errors import RiffdError
-from riffd.transcript.source import Source, chunks
+from riffd.transcript.source import CHUNK_BYTES, Source, chunks
 
+PACKED = ".zst"
+"""What a client adds to the name of a transcript that it has compressed."""
 _EDGE_BYTES = 8192
 
 
@@ -34,19 +40,65 @@ class OpenFile:
         self.descriptor = descriptor
         self.status = os.fstat(descriptor)
         self.stamp = Stamp.of(self.status)
-        self.size = self.status.st_size
+
+    @cached_property
+    def size(self) -> int:
+        return self.status.st_size
 
     def read(self, offset: int, size: int) -> bytes:
         return os.pread(self.descriptor, max(0, min(size, self.size - offset)), offset)
 
     def now(self) -> "OpenFile":
-        return OpenFile(self.path, self.descriptor)
+        return type(self)(self.path, self.descriptor)
+
+
+class _PackedFile(OpenFile):
+    """Gives the unpacked bytes, a block at a time. To go back by more than a block is to start again."""
+
+    def __init__(self, path: str, descriptor: int) -> None:
+        super().__init__(path, descriptor)
+        self._restart()
+
+    def _restart(self) -> None:
+        os.lseek(self.descriptor, 0, os.SEEK_SET)
+        packed = io.FileIO(self.descriptor, closefd=False)
+        self._reader = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
+        self._start, self._block = 0, b""
+
+    def _advance(self) -> bool:
+        try:
+            block = self._reader.read(CHUNK_BYTES)
+        except zstandard.ZstdError as error:
+            self._restart()
+            raise RiffdError(f"{self.path} cannot be unpacked: {error}") from None
+        if block:
+            self._start, self._block = self._start + len(self._block), block
+        return bool(block)
+
+    @cached_property
+    def size(self) -> int:
+        while self._advance():
+            pass
+        return self._start + len(self._block)
+
+    def read(self, offset: int, size: int) -> bytes:
+        if offset < self._start:
+            self._restart()
+        parts, end = [], offset + size
+        while True:
+            parts.append(self._block[max(0, offset - self._start) : max(0, end - self._start)])
+            if end <= self._start + len(self._block) or not self._advance():
+                return b"".join(parts)
+
+
+def is_packed(path: str) -> bool:
+    return path.endswith(f".jsonl{PACKED}")
 
 
 @contextmanager
 def open_file(path: StrPath) -> Iterator[OpenFile]:
     with opened(path, os.O_RDONLY) as descriptor:
-        file = OpenFile(os.fspath(path), descriptor)
+        file = (_PackedFile if is_packed(os.fspath(path)) else OpenFile)(os.fspath(path), descriptor)
         if not stat.S_ISREG(file.status.st_mode):
             raise RiffdError(f"{path} is not a regular file")
         yield file

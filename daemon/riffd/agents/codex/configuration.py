@@ -1,0 +1,51 @@
+"""What riffd needs of Codex's own settings. It only reads them."""
+
+import os
+import tomllib
+from contextlib import suppress
+from functools import lru_cache
+from glob import escape, glob
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from riffd.agents.codex.layout import client_folder
+from riffd.watch.tailer import Stamp
+
+_BUILT_IN_PROVIDERS = ("openai", "ollama", "lmstudio", "amazon-bedrock")
+_MACHINE_WIDE = "/etc/codex"
+
+
+class Providers(NamedTuple):
+    default: str
+    configured: frozenset[str]
+
+    def __contains__(self, provider: object) -> bool:
+        return provider in self.configured or str(provider).startswith(_BUILT_IN_PROVIDERS)
+
+
+def providers_of(home: str) -> Providers | None:
+    """None without a readable `config.toml`: then the user's providers come from somewhere that riffd cannot see."""
+    if (main := _read(f"{home}/config.toml")) is None:
+        return None
+    files = (path for folder in (home, _MACHINE_WIDE) for path in glob(f"{escape(folder)}/*.toml"))
+    tables = [(_read(path) or {}).get("model_providers") for path in files]
+    configured = frozenset(name for table in tables if isinstance(table, dict) for name in table)
+    return Providers(str(main.get("model_provider", "openai")), configured)
+
+
+def database_folder(home: str) -> str:
+    named = (_read(f"{home}/config.toml") or {}).get("sqlite_home")
+    if not named and home == str(client_folder()):
+        named = os.environ.get("CODEX_SQLITE_HOME")
+    return os.path.join(home, os.path.expanduser(str(named))) if named else home
+
+
+def _read(path: str) -> dict[str, Any] | None:
+    with suppress(OSError, ValueError):
+        return _parse(path, Stamp.of(os.stat(path)))
+    return None
+
+
+@lru_cache(16)
+def _parse(path: str, _: Stamp) -> dict[str, Any]:
+    return tomllib.loads(Path(path).read_text("utf-8-sig"))

@@ -1,0 +1,87 @@
+"""A fork names the byte at which its share of its parent ends, so that number has to follow the parent's changes."""
+
+import re
+from collections import defaultdict
+
+from riffd.agents.codex import layout
+from riffd.agents.codex.header import Base, first_line, header_at, with_values
+from riffd.errors import RiffdError
+from riffd.transcript.outside import KnockOn
+from riffd.transcript.source import Patched, Source, Splice, lines
+from riffd.watch.tailer import open_file
+
+_ORDINAL = re.compile(rb'"ordinal"\s*:\s*(\d{1,19})')
+_LINE_START_BYTES = 128
+
+
+def ordinal_of(line: bytes) -> int | None:
+    """The client writes it ahead of the payload."""
+    return int(found[1]) if (found := _ORDINAL.search(line, 0, _LINE_START_BYTES)) else None
+
+
+def starts_a_line(source: Source, offset: int) -> bool:
+    return 0 < offset <= source.size and source.read(offset - 1, 1) == b"\n"
+
+
+def looks_right(parent: Source, base: Base) -> bool:
+    """Without reading the parent: a line starts there, and it is not one that the fork should have."""
+    if not starts_a_line(parent, base.end_byte_offset):
+        return False
+    following = ordinal_of(parent.read(base.end_byte_offset, _LINE_START_BYTES))
+    return following is None or following >= base.end_ordinal_exclusive
+
+
+def end_by_ordinal(parent: Source, base: Base) -> int | None:
+    """None if the parent ends before that."""
+    for offset, line in lines(parent):
+        if (ordinal := ordinal_of(line)) is not None and ordinal >= base.end_ordinal_exclusive:
+            return offset
+        if ordinal == base.end_ordinal_exclusive - 1 and line.endswith(b"\n"):
+            return offset + len(line)
+    return None
+
+
+def with_end(fork: Source, end: int) -> Splice:
+    return with_values(0, first_line(fork), {("payload", "history_base", "end_byte_offset"): end})
+
+
+def moves_bytes(result: Patched) -> bool:
+    return any(size != len(data) and offset < result.base.size for offset, size, data in result.splices)
+
+
+def knock_ons(path: str, result: Patched) -> list[KnockOn]:
+    if result.only_appends:
+        return []
+    forks: dict[str, list[tuple[str, Base]]] = defaultdict(list)
+    for other in layout.rollouts_around(path) if _may_shift(result) else ():
+        if (header := header_at(other)) and header.history_base:
+            forks[header.history_base.thread_id].append((other, header.history_base))
+    return _following(path, result, forks)
+
+
+def _may_shift(result: Patched) -> bool:
+    """A change that keeps every size can still move the end of a line, if it spans several."""
+    spans = (result.base.read(offset, size) for offset, size, _ in result.splices)
+    return moves_bytes(result) or any(b"\n" in span[:-1] for span in spans)
+
+
+def _following(path: str, result: Patched, forks: dict[str, list[tuple[str, Base]]]) -> list[KnockOn]:
+    found = []
+    for fork, base in forks.pop(layout.part_id_of(path), ()):
+        if (end := _end_after(result, base)) is None and looks_right(result.base, base):
+            raise RiffdError(f"it would lose turns that its fork {layout.session_id_of(fork)} goes on from")
+        if end is not None and end != base.end_byte_offset:
+            with open_file(fork) as file:
+                splices = [with_end(file, end)]  # One more digit moves the bytes of the fork's own forks.
+                found += [KnockOn(fork, splices), *_following(fork, Patched(file, splices), forks)]
+    return found
+
+
+def _end_after(result: Patched, base: Base) -> int | None:
+    """By position where that tells, since a repair may have changed the ordinals."""
+    end = base.end_byte_offset
+    is_within_a_change = any(offset < end < offset + size for offset, size, _ in result.splices)
+    shifted = end + sum(len(data) - size for offset, size, data in result.splices if offset < end)
+    if not is_within_a_change and starts_a_line(result.base, end) and starts_a_line(result, shifted):
+        return shifted
+    return end_by_ordinal(result, base)

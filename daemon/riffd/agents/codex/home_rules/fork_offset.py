@@ -1,0 +1,48 @@
+"""A fork's parent has changed in length, so the byte at which the fork goes on from it is wrong.
+
+If the parent is shorter than that, Codex does not load the fork. Otherwise the fork silently loses its last inherited
+items, or gains some that came after it. riffd finds the place again by its ordinal. If the parent has lost those turns,
+restore it: the fix only lets the fork load without them.
+"""
+
+from collections.abc import Iterator
+
+from riffd.agents.codex import forks
+from riffd.agents.codex.outside import Surroundings
+from riffd.errors import RiffdError
+from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+from riffd.transcript.source import lines
+from riffd.watch.tailer import open_file
+
+
+def find(around: Surroundings) -> Iterator[Finding]:
+    base, path = next(around.outside.ancestors(around.header), (None, None))
+    if base is None or path is None:
+        return
+    try:
+        with open_file(path) as parent:
+            if forks.looks_right(parent, base) or (end := forks.end_by_ordinal(parent, base)) == base.end_byte_offset:
+                return
+            severity = Severity.BLOCKS_RESUME if base.end_byte_offset > parent.size else Severity.LOSES_HISTORY
+            last_whole = end or max((at + len(line) for at, line in lines(parent) if line[-1:] == b"\n"), default=0)
+    except (OSError, RiffdError):
+        return  # That is the parent's own issue.
+    if end:
+        message = f"It goes on from byte {base.end_byte_offset} of its parent, and that place is now byte {end}."
+        fix = Fix("correct the offset", (forks.with_end(around.source, end),))
+    else:
+        message = "Its parent has lost turns that it goes on from. Try `riffd restore --force` on the parent."
+        fix = Fix("go on from the parent's end", (forks.with_end(around.source, last_whole),), Risk.DISCARDS_CONTENT)
+    if last_whole != base.end_byte_offset:
+        yield Finding(f"{base.end_byte_offset} {end}", 1, message, fix if last_whole else None, severity)
+
+
+RULE = Rule(
+    "codex-fork-offset",
+    910,
+    find,
+    (Severity.BLOCKS_RESUME, Severity.LOSES_HISTORY),
+    "Correct the offset in the fork's header",
+    (Risk.DISCARDS_CONTENT,),
+    looks_outside=True,
+)

@@ -1,0 +1,20 @@
+"""A fork or a revert goes on from a rollout that is gone.
+
+It holds no copy of the turns that it inherits, so Codex does not load it. `riffd restore` of either session brings
+the other back from the archive.
+"""
+
+from collections.abc import Iterator
+
+from riffd.agents.codex.outside import Surroundings
+from riffd.transcript.issues import Finding, Rule, Severity
+
+
+def find(around: Surroundings) -> Iterator[Finding]:
+    for base, path in around.outside.ancestors(around.header):
+        if path is None:
+            message = f"It goes on from the rollout {base.thread_id[:36]!a}, which is gone."
+            yield Finding(base.thread_id, 1, f"{message} Try `riffd restore {around.header.id}`.")
+
+
+RULE = Rule("codex-missing-parent", 900, find, (Severity.BLOCKS_RESUME,), looks_outside=True)

@@ -1,0 +1,37 @@
+"""Codex's database no longer agrees with the rollout.
+
+Its row names a place where the file no longer is, a file that a revert has taken over from, the wrong history mode, or
+a provider that is gone. A correct file then does not resume. Or its cache of the screen is ahead of the file, and
+freezes. The fix changes only those values, and clears that cache, which Codex fills again. A schema that riffd does not
+know is neither judged nor written.
+"""
+
+from collections.abc import Iterator
+
+from riffd.agents.codex.outside import Surroundings
+from riffd.agents.codex.rows import corrections
+from riffd.transcript.issues import Finding, Fix, Rule, Severity
+
+_FAULTS = {
+    "rollout_path": ("names another file for the session", Severity.BLOCKS_RESUME),
+    "history_mode": ("has another history mode for the session than its header", Severity.BLOCKS_RESUME),
+    "model_provider": ("names a provider for the session that is no longer set up", Severity.BLOCKS_RESUME),
+    "screen": ("has read further than the file goes, so the screen shows no new turns", Severity.MINOR),
+}
+
+
+def find(around: Surroundings) -> Iterator[Finding]:
+    for edit in (edit for edit in corrections(around) if edit.what in _FAULTS):
+        fault, severity = _FAULTS[edit.what]
+        summary = f"set `{edit.what}` in its row" if edit.after else "clear the cache of its screen"
+        yield Finding(f"{edit.what} {edit.before}", 1, f"Codex's database {fault}.", Fix(summary, ()), severity)
+
+
+RULE = Rule(
+    "codex-stale-database",
+    990,
+    find,
+    (Severity.BLOCKS_RESUME, Severity.MINOR),
+    "Correct the row, or clear the cache",
+    looks_outside=True,
+)

@@ -1,0 +1,35 @@
+"""The session's model provider is no longer in Codex's settings.
+
+Codex then neither lists nor loads it. Put the provider back in `config.toml`, or let the fix hand the session to the
+default provider, in the rollout and in Codex's database. If you name providers only on the command line, turn this off.
+"""
+
+from collections.abc import Iterator
+
+from riffd.agents.codex.configuration import providers_of
+from riffd.agents.codex.header import change_settings
+from riffd.agents.codex.outside import Surroundings
+from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+
+
+def find(around: Surroundings) -> Iterator[Finding]:
+    provider, providers = around.header.model_provider, providers_of(around.home)
+    if provider is None or providers is None or provider in providers or providers.default not in providers:
+        return
+    if around.row is not None and around.row.model_provider in providers:
+        return  # It has been resumed under another since.
+    names = ("model_provider", "model_provider_id")
+    splices = change_settings(around.source, names, lambda each: None if each in providers else providers.default)
+    fix = Fix(f"name the provider {providers.default!a} instead", tuple(splices), Risk.OTHER_PROVIDER)
+    yield Finding(provider, 1, f"Its provider {provider[:64]!a} is not in Codex's settings.", fix)
+
+
+RULE = Rule(
+    "codex-unknown-provider",
+    920,
+    find,
+    (Severity.BLOCKS_RESUME,),
+    "Name the default provider, in the rollout and in its row",
+    (Risk.OTHER_PROVIDER,),
+    looks_outside=True,
+)
