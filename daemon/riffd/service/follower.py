@@ -4,14 +4,17 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 
 from loguru import logger
+from msgspec.structs import replace
 
 from riffd import __version__
 from riffd.agents import RuleBook, all_rules
 from riffd.archive.archive import Appender
+from riffd.archive.frames import DamagedArchiveError
 from riffd.errors import RiffdError
 from riffd.logs import Problems
 from riffd.repair.journal import Journal
@@ -30,7 +33,7 @@ from riffd.sessions.places import check_name
 from riffd.sessions.scanning import past_of
 from riffd.sessions.scope import Scope
 from riffd.settings import Settings
-from riffd.transcript.agent import Checker, Kind
+from riffd.transcript.agent import Checker, Inspector, Kind
 from riffd.transcript.issues import Issue
 from riffd.transcript.summary import Summary
 from riffd.watch.tailer import OpenFile, Stamp, Tail, open_file
@@ -153,9 +156,18 @@ class Follower:
         return None if last_number else self.on_first_read(entry, state.checker, file)
 
     def _summarise(self, entry: Entry, checker: Checker, file: OpenFile) -> None:
-        project, entry.summary = entry.summary.project, entry.placed(checker.summarise(file))
+        project, entry.summary = entry.summary.project, entry.placed(self._named(entry, checker.summarise(file)))
         if project not in (None, entry.summary.project) and entry.summary.project is not None:
             entry.home = self._scope.home
+
+    def _named(self, entry: Entry, summary: Summary) -> Summary:
+        """An emptied transcript keeps the title and the project of the version that has its messages."""
+        if summary.messages or not entry.held_messages:
+            return summary
+        if (earlier := entry.summary).title is None:
+            with suppress(DamagedArchiveError), self._catalog.open(entry, entry.chosen_version(None)) as stored:
+                earlier = Inspector(entry.agent, ()).read(stored).summarise(stored)
+        return replace(summary, title=summary.title or earlier.title, project=summary.project or earlier.project)
 
     def _archive(self, entry: Entry, state: _State, file: OpenFile) -> Iterator[None]:
         while True:
@@ -226,7 +238,7 @@ class Follower:
             logger.info("{} is a transcript now", entry.path)
         entry.foreign = report.foreign
         if report.foreign is not None:
-            entry.summary = Summary()
+            entry.summary = self._named(entry, Summary())
         if report.failures:
             self._problems.report(f"checking {entry.path}", "; ".join(report.failures))
         self._publish_issues(entry, report.issues)
