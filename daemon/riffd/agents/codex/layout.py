@@ -78,8 +78,8 @@ def root_of(path: str) -> str:
     return _DATED.sub("", os.path.dirname(path))
 
 
-def path_of(name: str, watched: str, root_name: str) -> str:
-    if root_name == ARCHIVED and os.path.basename(watched) == SESSIONS:
+def path_of(name: str, watched: str, project_folder: str) -> str:
+    if project_folder == ARCHIVED and os.path.basename(watched) == SESSIONS:
         watched = os.path.join(os.path.dirname(watched), ARCHIVED)
     start = _CLAIMED.match(name)
     is_flat = start is None or os.path.basename(watched) == ARCHIVED

@@ -1,0 +1,31 @@
+"""Checks a rollout where it lies: its own bytes, and then whether what is around it still leads to it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from riffd.agents.codex.checker import CodexChecker
+from riffd.agents.codex.outside import Outside
+from riffd.agents.codex.rows import surroundings_of
+from riffd.transcript.issues import HEALTHY, Report, Rule, run_rules
+from riffd.transcript.source import Source
+from riffd.transcript.summary import NO_PAST, Past
+
+
+class HomeChecker(CodexChecker):
+    def __init__(self, rules: Sequence[Rule], path: str) -> None:
+        self._outside = Outside(path)
+        super().__init__([rule for rule in rules if not rule.looks_outside], self._outside)
+        self._home_rules = [rule for rule in rules if rule.looks_outside]
+        self._was_in_order = False
+
+    def check(self, source: Source, *, live: bool = False, past: Past = NO_PAST, quick: bool = False) -> Report:
+        own = super().check(source, live=live, past=past, quick=quick)
+        if (quick and self._was_in_order) or own.foreign or not self._home_rules:
+            return own
+        around = surroundings_of(self._outside, source)
+        home = run_rules(self._home_rules, around) if around else HEALTHY
+        self._was_in_order = home is HEALTHY
+        if self._was_in_order:
+            return own
+        issues = (*home.issues, *own.issues)  # Those are all on the first line.
+        return replace(own, issues=issues, fixes=home.fixes | own.fixes, failures=home.failures + own.failures)
