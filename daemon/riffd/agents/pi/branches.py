@@ -1,0 +1,73 @@
+"""The branches that a resume leaves out, and which of them a second client wrote."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from riffd.agents.pi.conversation import Conversation
+from riffd.agents.pi.nodes import METADATA, PROMPT, RESPONSE, RESULT, Node
+
+
+class SideBranch(NamedTuple):
+    fork: Node | None
+    nodes: list[Node]
+    """From below the fork to the leaf."""
+
+    @property
+    def messages(self) -> list[Node]:
+        return [node for node in self.nodes if node.role is not METADATA]
+
+
+def side_branches(conversation: Conversation) -> Iterator[SideBranch]:
+    """Those with messages, the latest first."""
+    nodes, chain = conversation.session.nodes, conversation.chain
+    if len(chain.nodes) == len(nodes) and not chain.gaps:
+        return
+    beside = [node for node in reversed(nodes.values()) if node not in chain]
+    parents, taken = {node.parent for node in beside}, set[str]()
+    for leaf in (node for node in beside if node.id not in parents):
+        branch: list[Node] = []
+        node: Node | None = leaf
+        while node is not None and node not in chain and node.id not in taken:
+            taken.add(node.id)
+            branch.append(node)
+            node = nodes.get(node.parent or "")
+        if (found := SideBranch(node, branch[::-1])).messages:
+            yield found
+
+
+def first_past(conversation: Conversation, branch: SideBranch) -> Node | None:
+    """The record with which the chain leaves the branch."""
+    place = conversation.place.get(branch.fork.id) if branch.fork else None
+    nodes = conversation.chain.nodes
+    return nodes[place + 1] if place is not None and place + 1 < len(nodes) else None
+
+
+def past_fork(conversation: Conversation, branch: SideBranch) -> list[Node]:
+    first = first_past(conversation, branch)
+    return conversation.chain.nodes[conversation.place[first.id] :] if first else []
+
+
+def is_hidden_by_rename(conversation: Conversation, branch: SideBranch) -> bool:
+    """The chain leaves it with a name that was given later, and at the end of a turn."""
+    first = first_past(conversation, branch)
+    is_renamed = first is not None and first.type == "session_info" and first.order > branch.nodes[-1].order
+    return is_renamed and branch.messages[0].role not in (RESPONSE, RESULT)
+
+
+def is_concurrent(conversation: Conversation, branch: SideBranch) -> bool:
+    """One client cannot write to two branches within a turn. Anything less may be the user going back."""
+    own = past_fork(conversation, branch)
+    if all(node.role is not PROMPT for node in branch.nodes) or all(node.role is METADATA for node in own):
+        return False
+    return is_hidden_by_rename(conversation, branch) or _interrupts(own, branch.nodes) or _interrupts(branch.nodes, own)
+
+
+def _interrupts(one: list[Node], other: list[Node]) -> bool:
+    orders = sorted(node.order for node in one if node.role is not METADATA)
+    return any(
+        bisect_right(orders, parent.order) < bisect_right(orders, node.order)
+        for parent, node in pairwise(other)
+        if node.role in (RESPONSE, RESULT)
+    )

@@ -1,0 +1,100 @@
+"""The path from a record back to the session's start, across the places where pi loses its way."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+from riffd.agents.pi.nodes import HIDDEN, METADATA, NOTE, PROMPT, RESPONSE, RESULT, STAND_IN, Node
+from riffd.agents.pi.session import Session
+
+
+class Cause(Enum):
+    MISSING = auto()
+    NULL = auto()
+    CYCLE = auto()
+
+
+class Gap(NamedTuple):
+    cause: Cause
+    parent: Node | None
+    """The one that the record should have."""
+
+
+class Chain:
+    """A record that is named but not there has a stand-in on it."""
+
+    def __init__(self, session: Session, leaf: Node | None) -> None:
+        self._session = session
+        self.gaps: dict[str, Gap] = {}
+        """By the id of the record whose link is wrong, or of the stand-in."""
+        self._walked: dict[str, Node] = {}
+        nodes, walked, node = session.nodes, self._walked, leaf
+        while node is not None:
+            walked[node.id] = node
+            parent = nodes.get(node.parent or "")
+            node = parent if parent is not None and parent.id not in walked else self._bridge(node)
+        self.nodes = list(reversed(walked.values()))
+
+    def __contains__(self, node: Node) -> bool:
+        return node.id in self._walked
+
+    def _bridge(self, node: Node) -> Node | None:
+        if node.parent in self._walked:
+            return self._break_cycle(node.parent)
+        if node.parent:
+            order = self._first_child.get(node.parent, node).order
+            stand_in = Node(node.parent, None, "custom", METADATA, node.line, 0, 0, STAND_IN, (), order)
+            named = self._session.torn_parents.get(node.parent)
+            parent = self._session.nodes.get(named or "")
+            parent = parent if parent is not None and parent.id not in self._walked else self._before(stand_in)
+            stand_in.parent = parent.id if parent else None
+            self.gaps[stand_in.id] = Gap(Cause.MISSING, parent)
+            return stand_in
+        if node.flags & STAND_IN or (parent := self._before(node)) is None or self._may_be_rewind(node):
+            return None
+        self.gaps[node.id] = Gap(Cause.NULL, parent)
+        return parent
+
+    def _break_cycle(self, reached: str) -> Node | None:
+        """A parent is written before its child, so the wrong link is that of the ring's oldest record."""
+        walked = list(self._walked.values())
+        ring = walked[walked.index(self._walked[reached]) :]
+        oldest = min(ring, key=lambda node: (bool(node.flags & STAND_IN), node.order))
+        for node in ring[ring.index(oldest) + 1 :]:
+            del self._walked[node.id]
+            self.gaps.pop(node.id, None)
+        parent = None if oldest.id in self.gaps else self._before(oldest)
+        self.gaps[oldest.id] = Gap(Cause.CYCLE, parent)
+        return parent
+
+    def _before(self, node: Node) -> Node | None:
+        earlier = (self._in_order[order] for order in range(node.order - 1, -1, -1))
+        return next((each for each in earlier if each.id not in self._walked), None)
+
+    def _may_be_rewind(self, node: Node) -> bool:
+        """Going back to a prompt makes its parent the leaf, and that is null if the prompt began the file."""
+        if node.parent == "" or node.role in (RESPONSE, RESULT):
+            return False
+        return node.type == "branch_summary" or self._in_order[0].role in (PROMPT, NOTE)
+
+    @cached_property
+    def _in_order(self) -> list[Node]:
+        return list(self._session.nodes.values())
+
+    @cached_property
+    def _first_child(self) -> dict[str | None, Node]:
+        return {node.parent: node for node in reversed(self._in_order)}
+
+
+def as_pi_walks(session: Session) -> Iterator[Node]:
+    """From the leaf upwards. It raises `RecursionError` where pi would never end."""
+    header = session.header
+    is_read = header is not None and not (session.stray_end or (header.is_hidden and session.version > 1))
+    node = session.leaf if is_read else None
+    for _ in range(len(session.nodes) + 1):
+        if node is None or (node.flags & HIDDEN and session.version > 1):
+            return
+        yield node
+        node = session.nodes.get(node.parent or "")
+    raise RecursionError

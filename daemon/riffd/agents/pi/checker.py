@@ -1,0 +1,79 @@
+"""Runs the rules over a session as it grows."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from riffd.agents.pi.conversation import Conversation
+from riffd.agents.pi.edits import Edit, splices_for
+from riffd.agents.pi.nodes import METADATA
+from riffd.agents.pi.outline import loaded_messages, outline_of, summarise
+from riffd.agents.pi.session import NEWEST_VERSION, Session
+from riffd.transcript import rules as common_rules
+from riffd.transcript.agent import Checker
+from riffd.transcript.issues import HEALTHY, Report, Rule, rules_in, run_rules
+from riffd.transcript.outline import Outline
+from riffd.transcript.source import Source, Splice
+from riffd.transcript.summary import NO_PAST, Past, Summary
+from riffd.transcript.values import Json
+
+_COMMON_RULES = rules_in(common_rules)
+
+
+class PiChecker(Checker):
+    def __init__(self, rules: Sequence[Rule], header_hints: Callable[[], Json] = dict) -> None:
+        self.session = Session()
+        self._rules = rules
+        self._header_hints = header_hints
+        self._healthy_with: int | None = None
+        """The session's surprises when a check last found nothing."""
+
+    @property
+    def is_open_ended(self) -> bool:
+        """A call without a result is no fault in pi, so only a partial line counts."""
+        return self.session.has_partial_line
+
+    @property
+    def is_finished(self) -> bool:
+        return self.session.ended_mid_line
+
+    def feed(self, data: bytes) -> None:
+        self.session.feed(data)
+
+    def finish(self) -> None:
+        self.session.finish()
+
+    def summarise(self, source: Source) -> Summary:
+        return summarise(self.session, source)
+
+    def check(self, source: Source, *, live: bool = False, past: Past = NO_PAST, quick: bool = False) -> Report:
+        session, rules = self.session, self._rules
+        if not live:
+            session.finish()
+        goes_on = self._healthy_with == session.surprises and not (session.ended_mid_line or past.lost_messages)
+        if quick and goes_on and session.messages:
+            return HEALTHY
+        is_unproven = session.header is None and not session.messages
+        if is_unproven or session.version > NEWEST_VERSION:
+            rules = [rule for rule in rules if rule in _COMMON_RULES]
+        if session.lines_past_limits:
+            rules = [rule for rule in rules if not rule.needs_every_line]
+        report = run_rules(rules, Conversation(session, source, past, header_hints=self._header_hints))
+        if is_unproven and (session.surprises or session.nodes):
+            return Report(report.issues, foreign="it has neither pi's header nor any of its messages")
+        self._healthy_with = session.surprises if report is HEALTHY else None
+        return replace(report, unreadable_lines=session.unreadable_lines) if session.unreadable_lines else report
+
+    def outline(self, source: Source) -> Outline:
+        return outline_of(Conversation(self.session, source))
+
+    def count_loaded(self, source: Source) -> int:
+        return len(loaded_messages(self.session, source))
+
+    def count_lost(self, earlier: "PiChecker") -> int:
+        before, now = earlier.session, self.session
+        if before.version == 1:  # pi gives its records ids when it first opens it.
+            return max(0, before.messages - now.messages)
+        return sum(node.role is not METADATA and node.id not in now.nodes for node in before.nodes.values())
+
+    def splices(self, source: Source, edits: Iterable[Edit]) -> list[Splice]:
+        return splices_for(self.session, source, edits)

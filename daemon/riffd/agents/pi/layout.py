@@ -1,0 +1,124 @@
+"""Where pi keeps its sessions, and what a file's name and place say of one."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from riffd.errors import RiffdError
+from riffd.transcript.agent import Kind
+from riffd.transcript.values import Json, parse, string_at
+from riffd.watch.tailer import open_file
+
+AGENT_FOLDER, FLAT_FOLDER = "PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR"
+
+_STARTED = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3})Z_")
+_BELOW_A_PROJECT = re.compile(r"/sessions/--[^/]*--/")
+_HEAD_BYTES = 1 << 16
+_SIBLINGS_TRIED = 20
+
+
+def client_folder() -> Path:
+    return Path(os.path.abspath(os.path.expanduser(os.environ.get(AGENT_FOLDER) or "~/.pi/agent")))
+
+
+def flat_folder() -> Path | None:
+    """One for all projects, if pi is set to use it. A relative path means another in each project."""
+    chosen = os.environ.get(FLAT_FOLDER) or string_at(_first_value(f"{client_folder()}/settings.json"), "sessionDir")
+    folder = os.path.expanduser(chosen) if chosen and "\0" not in chosen else ""
+    return Path(folder) if os.path.isabs(folder) else None
+
+
+def claims(path: str) -> bool:
+    return is_named_by_pi(path) or _BELOW_A_PROJECT.search(path) is not None
+
+
+def is_named_by_pi(path: str) -> bool:
+    """`pi --session PATH` takes any other name too."""
+    return _STARTED.match(path, path.rfind("/") + 1) is not None
+
+
+def has_project_folder(path: str) -> bool:
+    name = os.path.basename(os.path.dirname(path))
+    return name.startswith("--") and name.endswith("--")
+
+
+def kind_of(path: str) -> Kind | None:
+    return Kind.TRANSCRIPT if path.endswith(".jsonl") and (is_named_by_pi(path) or has_project_folder(path)) else None
+
+
+def session_id_of(path: str) -> str:
+    name = os.path.basename(path).removesuffix(".jsonl")
+    return name[match.end() :] if (match := _STARTED.match(name)) else name
+
+
+def path_beside(path: str, session_id: str) -> str:
+    """Of another session that began when this one did."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f"{match[0] if (match := _STARTED.match(name)) else ''}{session_id}.jsonl")
+
+
+def path_of(name: str, watched: str, project_folder: str) -> str:
+    flat = flat_folder()
+    is_flat = flat is not None and os.path.realpath(flat) == os.path.realpath(watched)
+    return (
+        f"{watched}/{name}" if is_flat or not project_folder.startswith("--") else f"{watched}/{project_folder}/{name}"
+    )
+
+
+def home_of(path: str) -> str | None:
+    home, found, _ = path.rpartition("/.pi/agent/")
+    return home if found else None
+
+
+def project_slug(directory: str) -> str:
+    return f"--{_dashed(directory.removeprefix('/'))}--"
+
+
+def project_patterns(directory: str) -> Iterator[str]:
+    """With its subfolders."""
+    yield f"*/{project_slug(directory)[:-1]}*-/*"
+
+
+def project_at(path: str) -> str | None:
+    return string_at(_first_value(path, first_line=True), "cwd")
+
+
+def header_for(path: str) -> Json:
+    """What the name and the place tell of a header that is gone."""
+    known: Json = {"id": session_id_of(path)}
+    if match := _STARTED.match(os.path.basename(path)):
+        known["timestamp"] = "{}:{}:{}.{}Z".format(*match.groups())
+    if has_project_folder(path) and (project := _project_of_folder(os.path.dirname(path))):
+        known["cwd"] = project
+    return known
+
+
+def _project_of_folder(folder: str) -> str | None:
+    """A dash in its name may stand for a slash, so only the disk or the sessions in it can tell."""
+    name = os.path.basename(folder)
+    if len(existing := list(islice(_folders_spelt("", name[2:-2]), 2))) == 1:
+        return existing[0]
+    siblings = map(project_at, sorted(glob.glob(f"{glob.escape(folder)}/*.jsonl"))[-_SIBLINGS_TRIED:])
+    named = {project for project in siblings if project and project_slug(project) == name}
+    return named.pop() if len(named) == 1 else None
+
+
+def _folders_spelt(above: str, rest: str) -> Iterator[str]:
+    for dash in re.finditer("-|$", rest):
+        if dash.start() and os.path.isdir(folder := f"{above}/{rest[: dash.start()]}"):
+            yield from _folders_spelt(folder, rest[dash.end() :]) if dash[0] else [folder]
+
+
+def _first_value(path: str, *, first_line: bool = False) -> object:
+    with suppress(OSError, RiffdError, ValueError, RecursionError), open_file(os.path.realpath(path)) as file:
+        head = file.read(0, _HEAD_BYTES).removeprefix(b"\xef\xbb\xbf").lstrip()
+        return parse(head.partition(b"\n")[0] if first_line else head)
+    return None
+
+
+def _dashed(text: str) -> str:
+    return re.sub(r"[/\\:]", "-", text)

@@ -1,0 +1,173 @@
+"""The little that is kept of each record. The rest is read from the source when a rule needs it."""
+
+from enum import Enum, auto
+from typing import Final
+
+import msgspec
+from msgspec import Raw, Struct
+from xxhash import xxh3_64_hexdigest
+
+from riffd.transcript.values import Json, has_lone_surrogate, string_at, value_at
+
+RIFFD_TYPE: Final = "riffd"
+"""The `customType` of the records that riffd writes."""
+
+
+class Role(Enum):
+    PROMPT = auto()
+    RESPONSE = auto()
+    RESULT = auto()
+    NOTE = auto()
+    """Sent in the user's name: a shell command of theirs, an extension's message, a branch's summary."""
+    COMPACTION = auto()
+    METADATA = auto()
+
+
+PROMPT, RESPONSE, RESULT, NOTE, COMPACTION, METADATA = Role
+
+FAILED: Final = 1
+"""A response that was aborted or ended in an error. pi never sends it."""
+MALFORMED: Final = 2
+NO_USAGE: Final = 4
+EMPTY_ERROR: Final = 8
+SURROGATE: Final = 16
+HIDDEN: Final = 32
+"""It is whole, on a line that pi cannot read."""
+STAND_IN: Final = 64
+"""It is not in the file: others only name it."""
+
+
+class Node(Struct, gc=False):
+    id: str
+    parent: str | None
+    """None is the null that starts a tree, and empty is a field that is absent."""
+    type: str
+    role: Role
+    line: int
+    offset: int
+    size: int
+    flags: int = 0
+    call_ids: tuple[str, ...] = ()
+    """Those that a response makes, or the one that a result answers."""
+    order: int = 0
+    """Its place among the file's records. One that is written again keeps the first."""
+
+
+_ABSENT = Raw()
+
+
+class _Block(Struct, gc=False):
+    type: str
+    id: str = ""
+    text: Raw = _ABSENT
+
+
+class _Usage(Struct, gc=False):
+    cost: Raw = _ABSENT
+
+
+class _Message(Struct, gc=False, rename="camel"):
+    role: str
+    content: list[_Block]
+    tool_call_id: str = ""
+    is_error: bool = False
+    stop_reason: str = ""
+    usage: _Usage | None = None
+
+
+class _Line(Struct, gc=False, rename="camel"):
+    type: str
+    id: str
+    parent_id: str | None
+    message: _Message
+
+
+_decode = msgspec.json.Decoder(_Line).decode
+_FAILURES = ("error", "aborted")
+
+
+def usual_node(raw: bytes | memoryview, line: int, offset: int) -> Node | None:
+    """For a well-formed prompt, response or result, which is nearly every line. `node_of` takes any record."""
+    try:
+        record = _decode(raw)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    message = record.message
+    if record.type != "message" or not record.id:
+        return None
+    if message.role == "assistant":
+        if message.usage is None or len(message.usage.cost) <= len("null"):
+            return None
+        calls = tuple([block.id for block in message.content if block.type == "toolCall"])
+        flags = FAILED if message.stop_reason in _FAILURES else 0
+        return Node(record.id, record.parent_id, "message", RESPONSE, line, offset, len(raw), flags, calls)
+    if message.role == "toolResult":
+        if message.is_error and not any(len(block.text) > len('""') for block in message.content):
+            return None
+        return Node(record.id, record.parent_id, "message", RESULT, line, offset, len(raw), 0, (message.tool_call_id,))
+    return (
+        Node(record.id, record.parent_id, "message", PROMPT, line, offset, len(raw)) if message.role == "user" else None
+    )
+
+
+def node_of(record: Json, line: int, offset: int, size: int) -> Node:
+    parent = parent if isinstance(parent := record.get("parentId", ""), str | None) else ""
+    node = Node(
+        string_at(record, "id") or "", parent, string_at(record, "type") or "", role_of(record), line, offset, size
+    )
+    message = record.get("message")
+    if node.role is RESPONSE:
+        calls = calls_in(record).values()
+        node.call_ids = tuple(string_at(call, "id") or "" for call in calls)
+        node.flags |= FAILED * (string_at(message, "stopReason") in _FAILURES)
+        node.flags |= NO_USAGE * (value_at(message, "usage", "cost") is None)
+        node.flags |= SURROGATE * any(has_lone_surrogate(call.get("arguments")) for call in calls)
+    elif node.role is RESULT:
+        node.call_ids = (string_at(message, "toolCallId") or "",)
+        is_empty = value_at(message, "content") in ([], [{"type": "text", "text": ""}])
+        node.flags |= EMPTY_ERROR * (is_empty and value_at(message, "isError") is True)
+    if node.type == "message" and not isinstance(message, dict):
+        node.flags |= MALFORMED
+    elif node.role not in (METADATA, COMPACTION) and (path := content_path(record)):
+        content = value_at(record, *path)
+        is_list = isinstance(content, list) and all(isinstance(block, dict) for block in content)
+        node.flags |= MALFORMED * (not (is_list or (isinstance(content, str) and node.role in (PROMPT, NOTE))))
+    return node
+
+
+def role_of(record: Json) -> Role:
+    match record.get("type"), value_at(record, "message", "role"):
+        case "message", "user":
+            return PROMPT
+        case "message", "assistant":
+            return RESPONSE
+        case "message", "toolResult":
+            return RESULT
+        case "message", "bashExecution":
+            return METADATA if value_at(record, "message", "excludeFromContext") else NOTE
+        case ("message", "custom" | "hookMessage") | ("custom_message", _):
+            return NOTE
+        case "branch_summary", _ if record.get("summary"):
+            return NOTE
+        case "compaction", _:
+            return COMPACTION
+    return METADATA
+
+
+def content_path(record: Json) -> tuple[str, ...]:
+    """Where a message has its blocks. Empty for a summary or a shell command."""
+    if record.get("type") == "custom_message":
+        return ("content",)
+    has_blocks = record.get("type") == "message" and value_at(record, "message", "role") != "bashExecution"
+    return ("message", "content") if has_blocks else ()
+
+
+def calls_in(record: Json) -> dict[int, Json]:
+    """By their place among the blocks."""
+    blocks = blocks if isinstance(blocks := value_at(record, "message", "content"), list) else []
+    return {index: block for index, block in enumerate(blocks) if value_at(block, "type") == "toolCall"}
+
+
+def id_from(text: bytes | str) -> str:
+    """For a record of version 1, which has none, and for what riffd makes."""
+    return xxh3_64_hexdigest(text.strip() if isinstance(text, bytes) else ascii(text).encode())

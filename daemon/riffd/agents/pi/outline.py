@@ -1,0 +1,127 @@
+"""A session in brief: its few lasting facts, and what a resume makes of each message."""
+
+import re
+from collections.abc import Iterator
+
+from riffd.agents.pi.branches import is_concurrent, is_hidden_by_rename, side_branches
+from riffd.agents.pi.chain import as_pi_walks
+from riffd.agents.pi.conversation import Conversation, kept_span, messages_in
+from riffd.agents.pi.nodes import FAILED, HIDDEN, METADATA, PROMPT, RESPONSE, Node
+from riffd.agents.pi.reading import read_record
+from riffd.agents.pi.session import NEWEST_VERSION, Session
+from riffd.text import encodable, gist
+from riffd.transcript.outline import Branch, Outline, Place, Standing
+from riffd.transcript.source import Source
+from riffd.transcript.summary import Summary
+from riffd.transcript.values import string_at
+
+_TITLE_CHARACTERS = 120
+_PREVIEW_CHARACTERS = 80
+_PROMPTS_TRIED_FOR_TITLE = 5
+_REFUSAL = re.compile(r"\W*(400|413)\b")
+
+
+def summarise(session: Session, source: Source) -> Summary:
+    def text(value: object, key: str) -> str | None:
+        return encodable(found) if (found := string_at(value, key)) else None
+
+    header = session.header.fields if session.header else {}
+    messages = (node for node in session.nodes.values() if node.role is not METADATA)
+    if (first := next(messages, None)) is None:
+        return Summary(lines=session.lines, project=text(header, "cwd"))
+    last = next(node for node in reversed(session.nodes.values()) if node.role is not METADATA)
+    return Summary(
+        lines=session.lines,
+        messages=session.messages - sum(_is_unread(session, node) for node in session.flagged),
+        session_id=text(header, "id"),
+        title=_title(session, source),
+        project=text(header, "cwd"),
+        last_directory=text(header, "cwd"),
+        started_at=text(session.read(source, first), "timestamp"),
+        last_active_at=text(session.read(source, last), "timestamp"),
+        superseded=tuple(session.superseded),
+    )
+
+
+def _is_unread(session: Session, node: Node) -> bool:
+    return bool(node.flags & HIDDEN) and node.role is not METADATA and session.is_current(node)
+
+
+def _title(session: Session, source: Source) -> str | None:
+    """The name that the session was given, or else how its first prompt starts."""
+    named = session.latest.get("session_info")
+    if named and (name := (string_at(session.read(source, named), "name") or "").strip()):
+        return encodable(name[:_TITLE_CHARACTERS])
+    prompts = (node for node in session.nodes.values() if node.role is PROMPT)
+    for _, node in zip(range(_PROMPTS_TRIED_FOR_TITLE), prompts, strict=False):
+        if (record := read_record(source.read(node.offset, node.size))) and record.typed_text.strip():
+            return gist(record.typed_text, _TITLE_CHARACTERS)
+    return None
+
+
+def loaded_messages(session: Session, source: Source) -> list[Node]:
+    """What pi sends of the file as it is."""
+    try:
+        chain = [node for node in as_pi_walks(session) if not node.flags & HIDDEN][::-1]
+    except RecursionError:
+        return []
+    compaction, kept = kept_span(session, source, chain)
+    summary = [] if compaction is None else [chain[compaction]]
+    sent = messages_in(session, source, chain[(compaction or 0) if kept is None else kept :])
+    return [*summary, *(node for node in sent if not node.flags & FAILED)]
+
+
+def outline_of(conversation: Conversation) -> Outline:
+    session, chain = conversation.session, conversation.chain
+    loaded, others = loaded_messages(session, conversation.source), list(side_branches(conversation))
+    own = [node for node in conversation.messages if not node.flags & FAILED]
+    own = own if conversation.compaction is None else [chain.nodes[conversation.compaction], *own]
+    renamed = (other for other in others if is_hidden_by_rename(conversation, other))
+    hidden = [node for other in renamed if not is_concurrent(conversation, other) for node in other.nodes]
+    standings = {
+        **{node.id: Standing.UNSENT for node in chain.nodes},
+        **{node.id: Standing.COMPACTED for node in chain.nodes[: conversation.start]},
+        **{node.id: Standing.LOST for node in [*own, *hidden]},
+        **{node.id: Standing.UNSENT for node in session.nodes.values() if node.flags & FAILED},
+        **{node.id: Standing.LOADED for node in loaded},
+    }
+    places = {
+        n.id: Place(encodable(n.id), _role(n), n.line, n.offset, n.size, standings.get(n.id, Standing.BRANCH))
+        for n in sorted(session.nodes.values(), key=lambda node: node.offset)
+        if n.role is not METADATA
+    }
+
+    def preview(node: Node) -> str:
+        record = read_record(conversation.source.read(node.offset, node.size))
+        return gist(record.text, _PREVIEW_CHARACTERS) if record else ""
+
+    def branch(leaf: str, messages: list[Node], line: int | None = None, concurrent: bool = False) -> Branch:
+        ends = [node for node in messages if node.role is PROMPT] or messages
+        return Branch(leaf, [places[n.id] for n in messages], preview(ends[0]), preview(ends[-1]), line, concurrent)
+
+    branches = [branch("", own)] if own else []
+    for other in others if own else ():
+        line = (other.fork or other.nodes[0]).line
+        branches.append(branch(other.nodes[-1].id, other.messages, line, is_concurrent(conversation, other)))
+    accepted = places[last.id] if (last := _last_accepted(conversation)) else None
+    notes = list(_notes(session))
+    return Outline(list(places.values()), [places[n.id] for n in loaded], branches, accepted, notes)
+
+
+def _role(node: Node) -> str:
+    return "assistant" if node.role is RESPONSE else "user"
+
+
+def _last_accepted(conversation: Conversation) -> Node | None:
+    responses = [node for node in reversed(conversation.chain.nodes) if node.role is RESPONSE]
+    error = string_at(conversation.read(responses[0]), "message", "errorMessage") if responses else None
+    if not _REFUSAL.match(error or ""):
+        return None
+    return next((node for node in responses if not (node.flags & FAILED or node.call_ids)), None)
+
+
+def _notes(session: Session) -> Iterator[str]:
+    if session.version > NEWEST_VERSION:
+        yield f"Its format, version {session.version}, is newer than riffd knows, so it is archived but not checked."
+    elif session.version < NEWEST_VERSION:
+        yield f"Its format is version {session.version}, so pi rewrites the file when it next opens it."

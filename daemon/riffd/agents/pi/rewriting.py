@@ -1,0 +1,104 @@
+"""What a move, a copy and an undo must change in the records, for pi to load the result."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from uuid import uuid4
+
+from riffd.agents.pi.conversation import Conversation
+from riffd.agents.pi.edits import EndAt, splices_for
+from riffd.agents.pi.layout import path_beside, project_slug
+from riffd.agents.pi.nodes import HIDDEN, Node
+from riffd.agents.pi.session import Session
+from riffd.errors import RiffdError
+from riffd.paths import moved
+from riffd.transcript import jsontext
+from riffd.transcript.source import Patched, Source, Splice, chunks, lines
+from riffd.transcript.values import Json, decode, encode, parse, string_at
+
+
+def relocate(source: Source, old: str, new: str) -> list[Splice]:
+    """pi works in the folder that the header names, and stops if that is gone."""
+
+    def changes(header: Json) -> Json:
+        before = string_at(header, "cwd") or ""
+        if not before or (after := moved(before, old, new)) is None:
+            return {}
+        fork_of = string_at(header, "parentSession")
+        parent = fork_of and fork_of.replace(f"/{project_slug(before)}/", f"/{project_slug(after)}/")
+        return {"cwd": after, "parentSession": parent}
+
+    return _edit_header(source, changes)
+
+
+def localise(source: Source, project: str) -> list[Splice]:
+    return _edit_header(source, lambda _: {"cwd": project})
+
+
+def as_new_session(path: str, source: Source, session_id: str | None = None) -> tuple[str, Iterator[bytes]]:
+    session_id = session_id or str(uuid4())
+    return path_beside(path, session_id), chunks(Patched(source, _edit_header(source, lambda _: {"id": session_id})))
+
+
+def _edit_header(source: Source, changes: Callable[[Json], Json]) -> list[Splice]:
+    session = Session()
+    for _, line in lines(source):
+        session.feed(line if line.endswith(b"\n") else line + b"\n")
+        if session.header or session.nodes:
+            break
+    if (header := session.header) is None:
+        return []
+    text = original = decode(source.read(header.offset, header.size))
+    for key, value in changes(header.fields).items():
+        if value != header.fields.get(key):
+            text = jsontext.set_value(text, (key,), value)
+    return [Splice(header.offset, header.size, encode(text))] if text != original else []
+
+
+def _session_of(source: Source) -> Session:
+    session = Session()
+    for data in chunks(source):
+        session.feed(data)
+    session.finish()
+    return session
+
+
+def only_branch(source: Source, leaf: str) -> Source:
+    session = _session_of(source)
+    conversation = Conversation(session, source, leaf=session.nodes.get(leaf))
+    if not conversation.messages and conversation.compaction is None:
+        raise RiffdError("it holds no conversation to copy")
+    # The name stays, wherever it was given.
+    beside = (n for n in session.nodes.values() if n not in conversation.chain and n.type != "session_info")
+    dropped = [(node.offset, node.size) for node in beside if not node.flags & HIDDEN]
+    if not dropped or conversation.leaf is None:
+        return source
+    removals = [Splice(offset, min(size + 1, source.size - offset), b"") for offset, size in sorted(dropped)]
+    pruned = Patched(source, removals)
+    left = _session_of(pruned)
+    if (end := left.nodes.get(conversation.leaf.id)) is None or end is left.last:
+        return pruned
+    return pruned.then(splices_for(left, pruned, [EndAt(end)]))
+
+
+def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
+    """Later records hang from the one that closed the repair. They get its nearest ancestor that stays."""
+    kept, with_repair = _session_of(repaired.base).nodes, _session_of(repaired).nodes
+    heirs: dict[str, str | None] = {}
+    for made in with_repair.keys() - kept.keys():
+        node: Node | None = with_repair[made]
+        for _ in with_repair:
+            if node is None or node.id in kept:
+                break
+            node = with_repair.get(node.parent or "")
+        heirs[made] = node.id if node else None
+    children: dict[str, str | None] = {}
+    splices = []
+    for offset, line in lines(current, repaired.size) if heirs else ():
+        with suppress(ValueError, RecursionError):
+            record, text = parse(line), decode(line)
+            if (parent := string_at(record, "parentId")) in heirs:
+                text, children[parent] = jsontext.set_value(text, ("parentId",), heirs[parent]), string_at(record, "id")
+            if (first_kept := string_at(record, "firstKeptEntryId")) in children:
+                text = jsontext.set_value(text, ("firstKeptEntryId",), children[first_kept])
+            splices += [Splice(offset, len(line), changed)] if (changed := encode(text)) != line else []
+    return splices

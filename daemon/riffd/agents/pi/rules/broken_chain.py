@@ -1,0 +1,46 @@
+"""A record's parent is missing or null, so pi silently leaves out everything before it.
+
+For a missing parent the fix appends a stand-in with that id, which hangs from the record that a torn line still names,
+or else from the one written before. A null parent is set to the record written before. That is no issue where going
+back to the first prompt explains it. The fix is unsafe once the session has gone on without that history, which shows
+in requests that got smaller.
+"""
+
+from collections.abc import Iterator
+
+from riffd.agents.pi.chain import Cause
+from riffd.agents.pi.conversation import Conversation
+from riffd.agents.pi.edits import Append, Edit, Set, link_record
+from riffd.agents.pi.nodes import METADATA
+from riffd.text import shown
+from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    for own_id, (cause, parent) in conversation.chain.gaps.items():
+        node = conversation.chain.nodes[conversation.place[own_id]]
+        risk = Risk.CARRIED_ON if conversation.carried_on_without(node) else None
+        edit: Edit
+        if cause is Cause.MISSING and conversation.cuts_off_history(node):
+            what, summary = f"The record's parent {shown(own_id)} is missing", "append a stand-in for the parent"
+            edit = Append(link_record(own_id, parent, conversation.session, conversation.source))
+        elif cause is Cause.NULL and parent is not None and conversation.cuts_off_history(parent):
+            what, summary = "The record has no parent", "link it to the record before"
+            edit = Set(node, ("parentId",), parent.id)
+            if node.role is METADATA and node.parent is None:  # As an extension that starts afresh would leave it.
+                risk = Risk.MAY_BE_REWIND
+        else:
+            continue
+        yield Finding(
+            own_id, node.line, f"{what}, so pi leaves out the history before it.", Fix(summary, (edit,), risk)
+        )
+
+
+RULE = Rule(
+    "pi-broken-chain",
+    50,
+    find,
+    (Severity.LOSES_HISTORY,),
+    "Append a stand-in for the parent, or link to the record before",
+    (Risk.CARRIED_ON, Risk.MAY_BE_REWIND),
+)

@@ -1,0 +1,37 @@
+"""Two clients went on with the session, each on a branch of its own, and a resume loads only one.
+
+The evidence is a record of one branch in the middle of the other's turn, or a branch that begins with a rename. Two
+clients that simply took turns leave the same file as a user who went back with `/tree`, and are not reported. The fix
+hangs one branch after the other. `riffd fix --copy --branch` writes either as a session of its own instead.
+"""
+
+from collections.abc import Iterator
+
+from riffd.agents.pi.branches import first_past, is_concurrent, side_branches
+from riffd.agents.pi.conversation import Conversation
+from riffd.agents.pi.edits import Set
+from riffd.text import counted
+from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    for branch in side_branches(conversation):
+        first = first_past(conversation, branch)
+        if first and conversation.place[first.id] > conversation.start and is_concurrent(conversation, branch):
+            relink = Set(first, ("parentId",), branch.nodes[-1].id)
+            fix = Fix("hang the conversation after that branch", (relink,), Risk.MAY_BE_REWIND)
+            message = f"A second client wrote {counted(len(branch.messages), 'message')} that a resume leaves out."
+            yield Finding(
+                branch.nodes[0].id, branch.nodes[0].line, message, fix if conversation.can_relink(first) else None
+            )
+
+
+RULE = Rule(
+    "pi-concurrent-clients",
+    110,
+    find,
+    (Severity.LOSES_HISTORY,),
+    "Hang one branch after the other",
+    (Risk.MAY_BE_REWIND,),
+    uncovers=True,
+)

@@ -1,0 +1,33 @@
+"""A message stands between a call and its result, as when an extension speaks while a tool runs.
+
+pi makes up a result before that message and then sends the real one too, which the API refuses. The fix links the
+message in behind the results. A file of version 1 has no links, and can be fixed once pi has opened it.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from riffd.agents.pi.conversation import Conversation
+from riffd.agents.pi.edits import Edit, EndAt, Set
+from riffd.agents.pi.nodes import NOTE, PROMPT
+from riffd.transcript.issues import Finding, Fix, Rule, Severity
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    nodes = conversation.chain.nodes
+    for own_id, result in conversation.pairing.late.items():
+        start, end = conversation.place[own_id], conversation.place[result.id] + 1
+        moved = sorted(nodes[start:end], key=lambda node: node.role in (PROMPT, NOTE))
+        following = nodes[end : end + 1]
+        edits: list[Edit] = [
+            Set(node, ("parentId",), parent.id)
+            for parent, node in pairwise(moved + following)
+            if node.parent != parent.id
+        ]
+        edits += [] if following else [EndAt(moved[-1])]
+        fix = Fix("link the message in behind the results", tuple(edits))
+        message = f"A message stands between this result and its call on line {nodes[start].line}."
+        yield Finding(own_id, result.line, message, fix if conversation.can_relink(*moved, *following) else None)
+
+
+RULE = Rule("pi-late-result", 170, find, (Severity.BLOCKS_RESUME,), "Link the message in behind the results")

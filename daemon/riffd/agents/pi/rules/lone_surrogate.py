@@ -1,0 +1,34 @@
+"""A call's arguments hold half of a character, which Anthropic's API refuses.
+
+pi removes such halves from text, but not from arguments. The fix puts U+FFFD in their place. This holds only where
+the session goes on with Claude.
+"""
+
+import json
+from collections.abc import Iterator
+
+from riffd.agents.pi.conversation import Conversation
+from riffd.agents.pi.edits import Set
+from riffd.agents.pi.nodes import SURROGATE, calls_in
+from riffd.text import encodable
+from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.values import has_lone_surrogate
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    for node in conversation.sent(SURROGATE):
+        if conversation.claude:
+            edits = tuple(
+                Set(node, ("message", "content", index, "arguments"), _mended(call["arguments"]))
+                for index, call in calls_in(conversation.read(node)).items()
+                if has_lone_surrogate(call.get("arguments"))
+            )
+            fix = Fix("replace it with U+FFFD", edits)
+            yield Finding(node.id, node.line, "A call's arguments hold half of a character.", fix)
+
+
+def _mended(arguments: object) -> object:
+    return json.loads(encodable(json.dumps(arguments, ensure_ascii=False)))
+
+
+RULE = Rule("pi-lone-surrogate", 200, find, (Severity.BLOCKS_RESUME,), "Replace it with U+FFFD")

@@ -1,0 +1,141 @@
+"""A session's lines as they arrive: its header, a node for each record, and the lines that pi skips."""
+
+import re
+from typing import NamedTuple
+
+from riffd.agents.pi.nodes import FAILED, HIDDEN, METADATA, Node, id_from, node_of, usual_node
+from riffd.transcript.linewise import LineReader
+from riffd.transcript.salvage import salvage
+from riffd.transcript.source import Source
+from riffd.transcript.values import Json, parse, string_at
+
+NEWEST_VERSION = 3
+
+_LINK = re.compile(rb'"id":\s*"([\w-]+)",\s*"parentId":\s*"([\w-]+)"')
+
+
+class Header(NamedTuple):
+    fields: Json
+    line: int
+    offset: int
+    size: int
+    is_hidden: bool
+
+
+class Span(NamedTuple):
+    line: int
+    offset: int
+    size: int
+
+
+class Session(LineReader):
+    def __init__(self) -> None:
+        super().__init__()
+        self.header: Header | None = None
+        self.version = NEWEST_VERSION
+        self.nodes: dict[str, Node] = {}
+        """By id, in the order of the file. Of two lines with one id the later counts."""
+        self.messages = 0
+        self.last: Node | None = None
+        """Of the last line that holds one, whether or not pi can read it."""
+        self.leaf: Node | None = None
+        """Of the last line that pi can read and that has an id."""
+        self.stray_end: Span | None = None
+        """A line after that, which is JSON but has no id."""
+        self.flagged: list[Node] = []
+        self.superseded: list[int] = []
+        self.nulls: list[Span] = []
+        self.torn_parents: dict[str, str] = {}
+        """The parent of each id that can still be read in a torn line."""
+        self.latest: dict[str, Node] = {}
+        """Of each type of metadata."""
+        self.lines_past_limits: list[tuple[int, str]] = []
+        self.unreadable_lines = 0
+        self.surprises = 0
+        """Counts the lines that did not plainly go on from the one before."""
+
+    def read(self, source: Source, node: Node) -> Json:
+        record: Json = parse(source.read(node.offset, node.size))
+        return record
+
+    def is_current(self, node: Node) -> bool:
+        return self.nodes.get(node.id) is node
+
+    def skip_line(self, offset: int, size: int) -> None:
+        self.lines_past_limits.append((self.lines, "too long"))
+        self.surprises += 1
+
+    def take_line(self, raw: bytes | memoryview, offset: int) -> None:
+        if self.version > 1 and (node := usual_node(raw, self.lines, offset)) is not None:
+            return self._add(node)
+        if not (line := bytes(raw)).strip():
+            return None
+        try:
+            try:
+                value = parse(line)
+            except ValueError:
+                return self._salvage(line, offset)
+            return self._take_value(value, line, offset, 0)
+        except RecursionError:
+            self.lines_past_limits.append((self.lines, "nested too deeply"))
+            self.surprises += 1
+
+    def _salvage(self, line: bytes, offset: int) -> None:
+        self.surprises += 1
+        pieces, _ = salvage(line, self._is_record)
+        self.unreadable_lines += 1
+        self.torn_parents.update((own.decode(), parent.decode()) for own, parent in _LINK.findall(line))
+        for piece in pieces:
+            if self._is_record(piece.value):
+                self._take_value(
+                    piece.value, line[piece.start : piece.start + piece.size], offset + piece.start, HIDDEN
+                )
+
+    def _is_record(self, value: Json) -> bool:
+        has_link = bool(string_at(value, "id")) and ("parentId" in value or value.get("type") == "session")
+        return "type" in value and (has_link or (self.version == 1 and bool(string_at(value, "timestamp"))))
+
+    def _take_value(self, value: object, raw: bytes, offset: int, flags: int) -> None:
+        record = value if isinstance(value, dict) else {}
+        if record.get("type") == "session":
+            if self.header is None and string_at(record, "id") is not None:
+                self.header = Header(record, self.lines, offset, len(raw), bool(flags))
+                self.version = version if type(version := record.get("version")) is int and version > 1 else 1
+            return
+        node = node_of(record, self.lines, offset, len(raw))
+        node.flags |= flags
+        if self.version == 1 and record:  # The order of the lines is the chain.
+            node.id, node.parent = node.id or id_from(raw), self.last.id if self.last else None
+            if node.id in self.nodes:
+                node.id = f"{node.id}-{offset}"
+        if value is None:
+            self.nulls.append(Span(self.lines, offset, len(raw)))
+            self.surprises += 1
+        elif not node.id:
+            self.stray_end = Span(self.lines, offset, len(raw)) if self.version > 1 else None
+            self.surprises += 1
+        elif not (flags and node.id in self.nodes):
+            self._add(node)
+
+    def _add(self, node: Node) -> None:
+        nodes, last = self.nodes, self.last
+        node.order = len(nodes)
+        if (earlier := nodes.setdefault(node.id, node)) is not node:
+            nodes[node.id], node.order = node, earlier.order
+            self.messages -= earlier.role is not METADATA
+            self.superseded += [] if earlier.flags & HIDDEN else [earlier.offset]
+        if last is not None and node.parent == last.id:
+            node.parent = last.id  # One string in memory, not two.
+        else:
+            self.surprises += 1
+        if node.role is METADATA:
+            self.latest[node.type] = node
+        else:
+            self.messages += 1
+        self.last = node
+        if node.flags > FAILED:
+            self.flagged.append(node)
+            self.surprises += 1
+            if node.flags & HIDDEN:
+                return
+        self.leaf, self.stray_end = node, None

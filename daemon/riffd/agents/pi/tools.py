@@ -1,0 +1,44 @@
+"""pi's calls that look at files or change them, reduced to what tells one from another."""
+
+import json
+import os
+
+from riffd.agents.pi.nodes import id_from
+from riffd.transcript.lookups import Lookup, Outcome, Output, tokens_in
+from riffd.transcript.records import Call, Result
+from riffd.transcript.values import string_at
+
+_LOOKUPS = {"read": "Read", "grep": "Grep", "find": "Glob", "ls": "Glob"}
+_DEFAULTS = {"offset": 1, "ignoreCase": False, "literal": False, "context": 0}
+
+
+def lookup_of(call: Call, directory: str | None) -> Lookup | None:
+    if (tool := _LOOKUPS.get(call.name)) is None or not isinstance(call.arguments, dict):
+        return None
+    rest = {name: value for name, value in call.arguments.items() if value not in (None, _DEFAULTS.get(name))}
+    place = rest.pop("path", None) or (None if tool == "Read" else ".")
+    pattern = "*" if call.name == "ls" else string_at(rest, "pattern")
+    if not isinstance(place, str) or (tool != "Read" and pattern is None):
+        return None
+    path = _absolute(place, directory)
+    offset, limit = (value if type(value := rest.get(name)) is int else None for name in ("offset", "limit"))
+    return Lookup(tool, path, pattern, offset, limit, id_from(json.dumps([call.name, path, rest], sort_keys=True)))
+
+
+def edited_by(call: Call, directory: str | None) -> str | None:
+    place = string_at(call.arguments, "path")
+    return _absolute(place, directory) if place and call.name in ("edit", "write") else None
+
+
+def output_of(lookup: Lookup, result: Result) -> Output:
+    if result.failed:
+        return Output(Outcome.FAILED)
+    # The content has an image's bytes, and the text does not. A search gives its matches in any order.
+    compared = json.dumps(result.content if lookup.tool == "Read" else sorted(result.text.split("\n")))
+    return Output(Outcome.DELIVERED, tokens_in(result.text), id_from(compared))
+
+
+def _absolute(place: str, directory: str | None) -> str:
+    """pi takes `@file` for `file`. Whose home `~` is, the transcript does not say."""
+    place = place.removeprefix("@")
+    return os.path.normpath(place if place.startswith("~/") else os.path.join(directory or "", place))

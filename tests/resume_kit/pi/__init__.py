@@ -1,0 +1,1 @@
+"""The real pi against the mock of the Anthropic API."""
