@@ -4,11 +4,12 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from riffd.agents.claude import Claude
+from riffd.agents.codex import Codex
 from riffd.errors import RiffdError
 from riffd.transcript.agent import Agent, Hooks, Inspector
 from riffd.transcript.issues import Rule
 
-AGENTS: list[Agent] = [Claude()]
+AGENTS: list[Agent] = [Codex(), Claude()]
 """The last claims every file that is left."""
 
 
