@@ -12,8 +12,12 @@ from tests.judging import unreadable_after
 from tests.rule_fixtures import CASES, fixture_of, inspector_for, issues_of, path_of, repaired, snapshot_of
 
 
-def each_rule(wanted=lambda rule: True):
-    cases = {name: case for name, case in CASES.items() if wanted(case[1])}
+def each_rule(wanted=lambda rule: True, *, with_a_past=True):
+    cases = {
+        name: (agent, rule)
+        for name, (agent, rule) in CASES.items()
+        if wanted(rule) and (with_a_past or not path_of(agent.name, rule.name, ".archived.jsonl").exists())
+    }
     return pytest.mark.parametrize(("agent", "rule"), cases.values(), ids=cases)
 
 
@@ -51,7 +55,7 @@ def test_its_fix_leaves_no_issue_keeps_the_content_and_is_final(agent, rule):
         assert not lost, "a safe fix lost content"
 
 
-@each_rule(lambda rule: not path_of("claude", rule.name, ".archived.jsonl").exists())
+@each_rule(with_a_past=False)
 def test_any_split_of_the_bytes_gives_the_same_issue(agent, rule):
     data, checker = fixture_of(agent.name, rule.name), agent.checker(inspector_for(agent, rule).rules)
     for start in range(0, len(data), step := len(data) // 97 + 1):

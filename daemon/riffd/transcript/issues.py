@@ -43,7 +43,7 @@ _RISK_SUMMARIES = {
     Risk.DISCARDS_CONTENT: "it takes real content out of the conversation",
     Risk.INVALIDATES_THINKING: "the current client copes without it, and it invalidates later signed thinking",
     Risk.CARRIED_ON: "the session has carried on without that history, and it may no longer fit in the context",
-    Risk.MAY_BE_REWIND: "the user may have rewound to the first prompt, and it would bring back what they withdrew",
+    Risk.MAY_BE_REWIND: "the user may have gone back on purpose, and it would bring back what they withdrew",
     Risk.OTHER_PROVIDER: "the conversation would go to another provider",
 }
 
