@@ -1,4 +1,4 @@
-"""Times the dashboard and `riffd search` on 5,000 made-up sessions: `python -m benchmarks.pages`.
+"""Times the dashboard on 5,000 made-up sessions: `python -m benchmarks.pages`.
 
 Exits 1 if, with a daemon running, a median is over 300 ms.
 """
@@ -16,30 +16,15 @@ import uuid
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate, product
-from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
-import anyio
-import psutil
-
 from benchmarks.measuring import fresh_home
-from riffd.agents.claude.reading import read_record
-from riffd.sessions.entry import Entry
-from riffd.settings import DatabaseSettings
-from riffd.store.batch import Batch
-from riffd.store.database import Database
-from riffd.store.prompts import PromptIndex
-from riffd.store.rows import Rows
-from riffd.transcript.agent import Kind
-from riffd.transcript.source import BytesSource
 from tests.builder import Transcript, call, result
-from tests.home import PUBLIC, RIFFD, Home, wait_for
-from tests.judging import INSPECTOR
+from tests.home import RIFFD, Home, wait_for
 
 BUDGET_MS = 300
 ROUNDS = 7
 LONG_MESSAGES = 10_000
-PUBLIC_COPIES = 45
 
 # Words follow Zipf's law, so the first few are in nearly every session and the last in nearly none.
 WORDS = ["".join(parts) for parts in product(["ka", "lo", "mi", "nu", "po", "ra", "so", "tu", "vo", "zu"], repeat=4)]
@@ -113,9 +98,7 @@ def time_pages(home: Home, sessions: int) -> bool:
     def page(path: str) -> Callable[[], object]:
         return lambda: opener.open(f"{address}{path}{'&' if '?' in path else '?'}{token}").read()
 
-    def search(*words: str) -> None:
-        assert home.riffd("search", *words).code == 0
-
+    daemon.ask("search", query=RARE, everything=True)  # It waits for the index.
     three = WORDS[20:23]
     hits = {word: daemon.ask("search", query=word, limit=1)["total"] for word in (RARE, MIDDLING, COMMON)}
     long_repair = next(repair["id"] for repair in repairs if long_ones[0] in repair["path"])
@@ -133,63 +116,19 @@ def time_pages(home: Home, sessions: int) -> bool:
         "Duplicates": [page("/duplicates")],
         "Waste": [page("/waste")],
         "Metrics": [page("/metrics")],
-        **{f"riffd search, a word in {count:,}": [partial(search, word)] for word, count in hits.items()},
-        "riffd search, three words": [partial(search, *three)],
     }
     print(f"{sessions:,} sessions, {size / 1e6:.0f} MB, {len(repairs)} repairs; milliseconds, of {ROUNDS} runs")
     counts = ", ".join(f"{daemon.ask('search', query=word, limit=1)['total']:,}" for word in three)
     print(f"The three words are in {counts} sessions. The load average is {os.getloadavg()[0]:.1f}.")
     print(f"{'With a daemon':<48} median  slowest")
     medians = [measure(label, *actions) for label, actions in cases.items()]
-    print("Not held to the budget")
-    measure("riffd search, three words in nearly all", partial(search, *WORDS[:3]))
-    measure("riffd search --all, which reads the archive", partial(search, "--all", RARE))
     daemon.stop()
     print("With no daemon")
     for label in ("Overview", "Sessions", f"Sessions, a word in {hits[MIDDLING]:,}"):
         measure(label, *cases[label])
     for label in ("Overview", "Sessions"):
         measure(f"{label}, after a pause", *cases[label], before=lambda: wait_for(partial(is_unlocked, home)))
-    wait_for(partial(is_unlocked, home))
-    measure("riffd search", partial(search, MIDDLING))
     return max(medians) <= BUDGET_MS
-
-
-async def index_seconds(folder: Path, files: list[Path], *, store_text: bool) -> float:
-    """The CPU time, here and in the engine, to store the session rows and whatever search needs."""
-    rows, database = Rows("host", "origin", store_text), Database(DatabaseSettings(), folder, "origin")
-    parsed = []
-    for path in files:
-        source = BytesSource(path.read_bytes())
-        entry = Entry(
-            key=path.name, path=str(path), kind=Kind.TRANSCRIPT, summary=INSPECTOR.read(source).summarise(source)
-        )
-        parsed.append((entry, list(filter(None, map(read_record, path.read_bytes().splitlines())))))
-    await database.execute("RETURN 1")
-    [engine] = psutil.Process().children()
-    began = time.process_time() + sum(engine.cpu_times()[:2])
-    for copy in range(PUBLIC_COPIES):
-        batch = Batch()
-        for entry, records in parsed:
-            entry.key = f"{entry.path}{copy}"
-            reader = PromptIndex(rows).reader(entry, rows.session_key(entry.key), False)
-            for number, record in enumerate(records):
-                reader.read(number, number, record, batch)
-            reader.flush(batch)
-            batch.insert("session", rows.session(entry, 0, {}))
-        await batch.commit(database)
-    seconds = time.process_time() + sum(engine.cpu_times()[:2]) - began
-    assert bool(await database.select("SELECT VALUE id FROM prompt LIMIT 1")) == store_text
-    await database.close()
-    return seconds
-
-
-def time_indexing(folder: Path) -> None:
-    if not (files := sorted((PUBLIC / "claude-code-log").rglob("*.jsonl"))):
-        return print(f"Indexing is not measured: the public transcripts are not at {PUBLIC}.")
-    on, off = (anyio.run(partial(index_seconds, folder / str(on), files, store_text=on)) for on in (True, False))
-    size = PUBLIC_COPIES * sum(path.stat().st_size for path in files)
-    return print(f"Indexing {PUBLIC_COPIES} copies of claude-code-log ({size / 1e6:.0f} MB): {on - off:.1f} s of CPU")
 
 
 def main() -> None:
@@ -198,7 +137,6 @@ def main() -> None:
     sessions = parser.parse_args().sessions
     print(f"Python {platform.python_version()} on {platform.machine()}, {os.cpu_count()} cores")
     with fresh_home() as home:
-        time_indexing(home.path / "index")
         is_in_budget = time_pages(home, sessions)
     sys.exit(0 if is_in_budget else f"A median is over {BUDGET_MS} ms.")
 

@@ -38,7 +38,7 @@ def marked(snippet):
 
 async def opened(service, hit, query):
     """What the page that a hit opens has marked as its match."""
-    place = {name: hit[name] for name in ("key", "version", "line", "start")}
+    place = {name: hit[name] for name in ("key", "version", "line", "start") if name in hit}
     page = await perform(service, "lines_page", {**place, "query": query})
     [part] = [part for part in page["shown"] if part["is_opened"]]
     return marked(part)[part["focus"]]

@@ -5,15 +5,18 @@ from typing import TypedDict
 from riffd.api.results import SessionView
 
 
-class Snippet(TypedDict):
+class Hit(TypedDict):
     key: str
     """Of the file that it is in, which may be a side file."""
     version: int
     line: int
-    start: int
-    """How many characters of the line's text come before the first match."""
     where: str | None
     """In words, unless it is the transcript as it is now."""
+
+
+class Snippet(Hit):
+    start: int
+    """How many characters of the line's text come before the first match."""
     source: str
     at: str
     text: str
@@ -21,13 +24,18 @@ class Snippet(TypedDict):
     """Offsets into `text`, so that showing them needs no markup in it."""
 
 
-class FoundSession(SessionView):
+class Quoted(TypedDict):
+    hits: int
+    snippets: list[Snippet]
+    also: list[Hit]
+    """Further hits, without their text."""
+
+
+class FoundSession(SessionView, Quoted):
     key: str
     issues_open: int
     repairs: int
     command: str
-    hits: int
-    snippets: list[Snippet]
 
 
 class Searched(TypedDict):

@@ -14,6 +14,7 @@ from riffd.cli.output import Part, View, ago, json_option, say
 from riffd.text import counted, short_id
 
 _SEARCH_RESULTS = 10
+_LINES_NAMED = 8
 
 _no_open_option = click.option("--no-open", is_flag=True, help="Print the URL, and open no browser.")
 _port_option = click.option(
@@ -122,7 +123,9 @@ def _show_match(session: FoundSession) -> None:
             position = end
         say(*parts, text[position:])
     if (more := session["hits"] - len(session["snippets"])) > 0:
-        say((f"  and {more:,} more; --session {name} lists up to 200", "dim"))
+        lines = [str(hit["line"]) for hit in session["also"] if not hit["where"]][:_LINES_NAMED]
+        named = f", at line {', '.join(lines)}{'…' * (more > len(lines))}" if lines else ""
+        say((f"  and {more:,} more{named}; --session {name} shows them", "dim"))
     say("  ", (session["command"], "cyan"))
 
 

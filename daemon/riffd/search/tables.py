@@ -7,7 +7,7 @@ grouped, filtered and ranked with no further look-up.
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -170,7 +170,7 @@ class Tables:
         self._sql.execute("INSERT INTO words (words) VALUES ('optimize')")
         self._sql.commit()
         with durable.opened(fresh := self._path.with_suffix(".fresh"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
-            self._sql.execute("VACUUM INTO ?", [os.fsencode(fresh)])
+            self._sql.execute("VACUUM INTO CAST(? AS TEXT)", [os.fsencode(fresh)])
         durable.flush(fresh)
         self._sql.execute("PRAGMA journal_mode=DELETE")  # Unlike closing, it fails if the log stays.
         self._sql.close()
@@ -191,6 +191,11 @@ class Tables:
     def texts(self, file: File, among: Among) -> Iterator[tuple[int, str]]:
         wanted = f"SELECT id, text FROM body WHERE id BETWEEN ? AND ? AND {among.condition('body.id')}"
         return ((each, self._decompress(body).decode()) for each, body in self._sql.execute(wanted, file.ids))
+
+    def places(self, ids: Sequence[int]) -> list[tuple[int, int, int]]:
+        """Each one's id, version and line."""
+        wanted = f"SELECT id, version, line FROM passage WHERE id IN ({', '.join(map(str, ids))})"
+        return self._sql.execute(wanted).fetchall()
 
     def passage(self, passage_id: int) -> Passage | None:
         wanted = "SELECT version, line, at, start, text FROM passage JOIN body USING (id) WHERE id = ?"

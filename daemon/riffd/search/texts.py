@@ -19,22 +19,26 @@ _SNIFFED_BYTES = 8000
 _ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
 _NULS = re.compile("\0+")
 # Under any other key, a string without a space is an id, a path or encoded data.
-_TEXT_KEY = re.compile("text|content|prompt|message|summary|title|name|output|stdout|stderr|command|result|query")
+_TEXT_KEYS = frozenset(
+    ("text", "content", "prompt", "message", "summary", "title", "customTitle", "output", "stdout", "stderr", "command")
+)
 
 
 class Role(IntEnum):
     """A hit in a later one ranks higher."""
 
     NOTE = 0
-    """Whatever else the client wrote down: reminders, summaries, attachments, the file before an edit."""
+    """What a record holds beside its message, such as an attachment or the file before an edit."""
     TORN = 1
-    FILE = 2
-    RESULT = 3
-    CALL = 4
-    THINKING = 5
-    REPLY = 6
-    PROMPT = 7
-    TITLE = 8
+    CLIENT = 2
+    """What the client said in the conversation, such as a reminder or a summary."""
+    FILE = 3
+    RESULT = 4
+    CALL = 5
+    THINKING = 6
+    REPLY = 7
+    PROMPT = 8
+    TITLE = 9
 
 
 class Part(NamedTuple):
@@ -117,7 +121,7 @@ def _of_block(block: Block, record: Record) -> tuple[Role, str]:
             return Role.REPLY, block.text
         case Text() if block.is_typed or (record.is_subagent and record.speaker == "user"):
             return Role.PROMPT, block.text
-    return Role.NOTE, block.text
+    return Role.CLIENT, block.text
 
 
 def _strings(value: object) -> Iterator[str]:
@@ -125,7 +129,7 @@ def _strings(value: object) -> Iterator[str]:
     while waiting:
         key, each = waiting.pop()
         if isinstance(each, str):
-            if (key != "cwd" and (" " in each or "\n" in each)) or _TEXT_KEY.fullmatch(key) or key.endswith("Title"):
+            if key in _TEXT_KEYS or (key != "cwd" and (" " in each or "\n" in each)):
                 yield each
         elif isinstance(each, dict):
             waiting += reversed(each.items())

@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
 
-from riffd.api.browsing.snippets import snippet
-from riffd.api.search_results import FoundSession, Snippet
+from riffd.api.browsing.snippets import Quoter
+from riffd.api.search_results import FoundSession, Quoted
 from riffd.api.views import Known
 from riffd.errors import RiffdError
 from riffd.search.index import IndexFailedError, SearchIndex
 from riffd.search.query import Query
 from riffd.search.ranking import Closeness, Match, Ranker
-from riffd.search.tables import FILE_SHIFT, ROLE_MASK, Among, Tables
-from riffd.search.texts import Role
+from riffd.search.tables import Among, Tables
 from riffd.service.backlog import Backlog
 from riffd.service.scheduler import Scheduler
 from riffd.sessions.entry import Entry
@@ -28,14 +26,6 @@ _SNIPPETS = 3
 _SHARED_SNIPPETS = 30
 """Among the closest matches, so that a phrase that one session repeats is shown on each of its lines."""
 _SNIPPETS_OF_ONE = 200
-
-
-def fault_in(query: str) -> str | None:
-    try:
-        Query(query)
-    except RiffdError as error:
-        return str(error)
-    return None
 
 
 @dataclass
@@ -90,8 +80,12 @@ class Search:
 
     async def _find(self, admits: Callable[[Entry], bool]) -> list[Match]:
         is_patient = self._everything or not self._searcher.backlog.is_daemon
-        with suppress(IndexFailedError):  # What it holds can still be searched, and the notes say what it lacks.
+        try:
             await self._index.catch_up(math.inf if is_patient else _WAIT_SECONDS)
+        except IndexFailedError as error:
+            if error.was_damaged:
+                raise
+            self.notes.append(f"Not all is indexed, since {error}.")  # On a full disk, it can still be read.
         listed = {entry.key: entry for entry in self._known.copies.listed()}
         admitted = {key: entry for key, entry in listed.items() if admits(entry)}
         entries = self._known.catalog.entries
@@ -115,7 +109,7 @@ class Search:
             if self._everything or not ranker.matches:
                 unread = ranker.read_through(math.inf if self._everything else _READ_THROUGH_CHARACTERS)
             self.searched, self._keys = len(sessions), {file.number: file.key for file in ranker.files}
-            self.notes = list(self._shortfalls(session_of, unread, len(sessions)))
+            self.notes += self._shortfalls(session_of, unread, len(sessions))
             if not ranker.matches:
                 binary = sum(any(each.is_binary for each in file.cursors.values()) for file in ranker.files)
                 self.notes += self._never_searched(len(admitted) - len(sessions), binary)
@@ -152,36 +146,15 @@ class Search:
         return [f"Not searched: {', '.join(left_out)}."] if left_out else []
 
     async def cards(self, matches: Sequence[Match], *, in_full: bool = False) -> list[FoundSession]:
-        def quote(tables: Tables) -> list[tuple[int, list[Snippet]]]:
-            closest = [match for match in matches if match.closeness is matches[0].closeness]
-            share = _SNIPPETS_OF_ONE if in_full else max(_SNIPPETS, _SHARED_SNIPPETS // max(1, len(closest)))
-            is_shared = in_full or (bool(closest) and closest[0].closeness is Closeness.IN_A_ROW)
-            counts = (share if is_shared and rank < len(closest) else _SNIPPETS for rank in range(len(matches)))
-            return [self._snippets(tables, *each, in_full) for each in zip(matches, counts, strict=True)]
+        closest = sum(match.closeness >= Closeness.IN_A_ROW for match in matches)
+        share = max(_SNIPPETS, _SHARED_SNIPPETS // max(1, closest))
 
-        quoted = await self._index.use(quote)
-        return [
-            cast(FoundSession, {**self._known.card(match.entry), "hits": hits, "snippets": snippets})
-            for match, (hits, snippets) in zip(matches, quoted, strict=True)
-        ]
+        def quote_all(tables: Tables) -> Iterator[Quoted]:
+            quoter = Quoter(tables, self._query, lambda number: self._known.catalog.entries.get(self._keys[number]))
+            for match in matches:
+                count = _SNIPPETS_OF_ONE if in_full else share if match.closeness >= Closeness.IN_A_ROW else _SNIPPETS
+                yield quoter.quote(match.entry, [*match.best_passages(), *(match.looser if in_full else ())], count)
 
-    def _snippets(self, tables: Tables, match: Match, count: int, in_full: bool) -> tuple[int, list[Snippet]]:
-        """With the number of hits."""
-        ranked = dict.fromkeys([*match.best_passages(), *(match.looser if in_full else ())])
-        ids = [each for each in ranked if each & ROLE_MASK != Role.TITLE]
-        snippets, hits, shown = list[Snippet](), len(ids), {match.entry.summary.title}
-        for each in ids:
-            if len(snippets) == count:
-                break
-            file = self._known.catalog.entries.get(self._keys[each >> FILE_SHIFT])
-            if file is None or (passage := tables.passage(each)) is None:
-                continue  # It went while this search was under way.
-            found = snippet(self._query, passage, match.entry, file)
-            role = passage.part.role
-            is_secondary = role is Role.NOTE or (role is not Role.FILE and found["where"] is not None)
-            if found["text"] in shown and is_secondary:
-                hits -= 1  # An echo, in the client's notes or another copy.
-            else:
-                snippets.append(found)
-                shown.add(found["text"])
-        return hits, snippets
+        quoted = await self._index.use(lambda tables: list(quote_all(tables)))
+        cards = (self._known.card(match.entry) for match in matches)
+        return [cast(FoundSession, {**card, **hits}) for card, hits in zip(cards, quoted, strict=True)]

@@ -1,15 +1,50 @@
-"""The stretch of a text around what was searched for."""
+"""A session's hits, the best with the stretch of text around what was searched for."""
 
-from riffd.api.search_results import Snippet
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from riffd.api.search_results import Hit, Quoted, Snippet
 from riffd.api.views import time_view
 from riffd.search.query import Query
-from riffd.search.tables import Passage
-from riffd.search.texts import is_plain
+from riffd.search.tables import FILE_SHIFT, ROLE_MASK, Passage, Tables
+from riffd.search.texts import Role, is_plain
 from riffd.search.words import without_colours
 from riffd.sessions.entry import Entry
 
 _BEFORE_CHARACTERS = 50
 _CHARACTERS = 180
+_FURTHER_HITS = 50
+
+
+@dataclass
+class Quoter:
+    _tables: Tables
+    _query: Query
+    _file_numbered: Callable[[int], Entry | None]
+
+    def quote(self, session: Entry, ranked: Iterable[int], count: int) -> Quoted:
+        ids = [each for each in dict.fromkeys(ranked) if each & ROLE_MASK != Role.TITLE]
+        snippets, shown, taken = list[Snippet](), {session.summary.title}, 0
+        for each in ids[: count + _FURTHER_HITS]:
+            if len(snippets) == count:
+                break
+            taken += 1
+            file, passage = self._file_numbered(each >> FILE_SHIFT), self._tables.passage(each)
+            if file is not None and passage is not None:  # Else it went while this search was under way.
+                found, role = _snippet(self._query, passage, session, file), passage.part.role
+                may_be_an_echo = role is Role.NOTE or (role is not Role.FILE and found["where"] is not None)
+                if not (may_be_an_echo and found["text"] in shown):
+                    snippets.append(found)
+                    shown.add(found["text"])
+        further = self._places(session, ids[taken : taken + _FURTHER_HITS]) if len(ids) > taken else ()
+        return {"hits": len(snippets) + len(ids) - taken, "snippets": snippets, "also": list(further)}
+
+    def _places(self, session: Entry, ids: list[int]) -> Iterator[Hit]:
+        """Only its text tells the line of a hit in plain text."""
+        lines = {(each >> FILE_SHIFT, version, line) for each, version, line in self._tables.places(ids)}
+        for number, version, line in sorted(lines):
+            if (file := self._file_numbered(number)) is not None and not is_plain(file):
+                yield {"key": file.key, "version": version, "line": line, "where": where_in(session, file, version)}
 
 
 def where_in(session: Entry, file: Entry, version: int) -> str | None:
@@ -18,7 +53,7 @@ def where_in(session: Entry, file: Entry, version: int) -> str | None:
     return ", ".join(places) or None
 
 
-def snippet(query: Query, passage: Passage, session: Entry, file: Entry) -> Snippet:
+def _snippet(query: Query, passage: Passage, session: Entry, file: Entry) -> Snippet:
     text, line = passage.part.text, passage.line
     first, last = query.first(text) or (0, 0)
     start = max(0, first - _BEFORE_CHARACTERS)

@@ -92,6 +92,8 @@ async def lines_page(
 
 
 def _around(file: Entry, source: Source, place: Position, query: Query | None) -> _Shown:
+    if query is not None and not place.start and not is_plain(file):
+        place = _first_match(file, source, place.line, query)
     first, last = max(1, place.line - _LINES_AROUND), place.line + _LINES_AROUND
     if is_plain(file):
         return _in_plain_text(file, source, first, place, query)
@@ -104,6 +106,13 @@ def _around(file: Entry, source: Source, place: Position, query: Query | None) -
         elif part.role is not Role.NOTE or line == place.line:
             views.append(_view(line, at, part, 0, _NEIGHBOUR_CHARACTERS))
     return views, None
+
+
+def _first_match(file: Entry, source: Source, line: int, query: Query) -> Position:
+    """The part with the most of the query in one piece wins."""
+    parts = (part for _, _, part in takewhile(lambda each: each[0] == line, parts_from(file, source, line)))
+    found = [(span[0] - span[1], part.start + span[0]) for part in parts if (span := query.first(part.text))]
+    return Position(line, min(found)[1] if found else 0)
 
 
 def _in_plain_text(file: Entry, source: Source, first: int, place: Position, query: Query | None) -> _Shown:

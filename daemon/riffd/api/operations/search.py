@@ -16,7 +16,6 @@ from riffd.search.filters import Filters
 from riffd.sessions.entry import Entry
 
 _SESSIONS_PER_PAGE = 50
-_MATCHES_PER_PAGE = 20
 
 _STATES: dict[str, Callable[[Known, Entry], object]] = {
     "all": lambda known, entry: True,
@@ -82,7 +81,7 @@ async def sessions_page(
         search = Search(searcher, query, filters.among, everything=everything)
         matches = await search.find(admits)
         found = {name: [m for m in matches if holds(known, m.entry)] for name, holds in _STATES.items()}
-        shown, paging = page_of(found[state], page, _MATCHES_PER_PAGE)
+        shown, paging = page_of(found[state], page, _SESSIONS_PER_PAGE)
         cards, notes = await search.cards(shown, in_full=bool(session)), search.notes
         counts = {name: len(each) for name, each in found.items()}
     else:
