@@ -95,4 +95,9 @@ _FRAGMENTS = [
     *_text_with_the_fragment(),
 ]
 
-CORRECTIONS = [*_RULES, *_FRAGMENTS]
+_SEARCHES = [
+    Correction("without_a_daemon", "riffd search index --json/json/total", 1, 2, "It missed a word in a tool call."),
+    Correction("released_data", "riffd search USER_1 --json*/matches/0/1", 4, 6, "It marked only USER of USER_1."),
+]
+
+CORRECTIONS = [*_SEARCHES, *_RULES, *_FRAGMENTS]

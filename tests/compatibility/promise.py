@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 ABSENT = "<absent>"
-_PRIVATE = ("tables*/tables/meta", "tables*/tables/session/*/sync")
+_PRIVATE = (*(f"tables*/tables/{name}" for name in ("meta", "prompt", "title")), "tables*/tables/session/*/sync")
 # Where these hold several words they are for people, and any sentence will do.
 _SENTENCES = {
     *("message", "reason", "action", "fix_summary", "risk_summary", "live_reason", "error", "notes"),
@@ -13,6 +13,8 @@ _SENTENCES = {
 _OTHER_SENTENCES = ("riffd rules*/json/rules/*/title", "riffd rules*/json/rules/*/fix")
 # Lists of what riffd offers. Every other list is a result, and keeps its length and order.
 _GROWING = ("*/commands", "*/choices", "riffd rules --json/json/rules", "*/json/folders", "*/json/variables")
+# The release searched prompts alone unless told otherwise. What it found must still be found.
+_GROWING += ("riffd search index --json/json/sessions", "riffd search index --json/*/snippets")
 # Recorded in the order of their ids as text, which one more line in a transcript can shuffle.
 _MESSAGES = "tables*/tables/message"
 

@@ -126,13 +126,6 @@ class SessionCard(SessionView):
     snippets: list[Snippet]
 
 
-class Searched(TypedDict):
-    sessions: list[SessionCard]
-    total: int
-    searched: int
-    notes: list[str]
-
-
 class Restored(TypedDict):
     session: str
     path: str

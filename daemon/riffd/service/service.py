@@ -51,7 +51,6 @@ from riffd.sessions.scope import Scope
 from riffd.settings import Settings
 from riffd.store.database import Database
 from riffd.store.projection import Projection
-from riffd.store.prompts import PromptIndex
 from riffd.store.rows import Rows
 from riffd.store.task import StoreTask
 from riffd.store.writer import StoreWriter
@@ -99,7 +98,7 @@ class Service:
 
         self.database = database = Database(settings.database, data.path / "store", data.origin)
         self.rows = rows = Rows(settings.host_name, data.origin, settings.database.store_text)
-        analyses = (RereadRows(rows, reads), DuplicateRows(rows, journal, ledger, duplicates), PromptIndex(rows))
+        analyses = (RereadRows(rows, reads), DuplicateRows(rows, journal, ledger, duplicates))
         projection = Projection(catalog, journal, rows, settings.database.message_days, analyses)
         self.store = StoreTask(StoreWriter(database, projection, data.path, problems.report), bus, problems)
         self.follower.on_first_read = self.store.writer.note_first_read
