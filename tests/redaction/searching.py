@@ -1,13 +1,15 @@
-"""A made-up key, and a search for it that shares no code with riffd's."""
+"""A made-up key, transcripts that hold it, and a search for it that shares no code with riffd's."""
 
 import base64
 import hashlib
+import json
 import os
 from pathlib import Path
 
 import zstandard
 
 from riffd.api.dispatch import perform
+from tests.builder import Transcript, broken_chain, call, result
 
 KEY = "sk-made-up-7Qm2Xv9Lp4Rt8Zw1Nc6Hb3Jd5"
 COVERED = "[REDACTED]".ljust(len(KEY), "*")
@@ -42,3 +44,26 @@ def sha256(data):
 
 async def redact(service, secret=KEY, **options):
     return await perform(service, "redact", {"secret": secret, **options})
+
+
+def leaky(transcript=None):
+    transcript = transcript or Transcript()
+    transcript.user(f"my key is {KEY}")
+    transcript.assistant(call("t9", "Bash", command=f"echo '{json.dumps({'key': KEY})}'"))
+    transcript.user(result("t9", KEY))
+    transcript.assistant("noted")
+    return transcript
+
+
+async def started(start_service, **settings):
+    service = await start_service(**settings)
+    await service.catch_up()
+    await service.store.flush()
+    return service
+
+
+def torn_in_a_leak():
+    """Its repair's patch quotes the key, and its issue is keyed by a hash of that line."""
+    transcript = leaky(broken_chain())
+    transcript.records.append(b'{"type":"user","message":{"content":"again %b and\n' % KEY.encode())
+    return transcript.turn(4)

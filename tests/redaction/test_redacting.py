@@ -5,28 +5,24 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+import zstandard
 
 from riffd.errors import RiffdError
 from riffd.transcript.source import CHUNK_BYTES
 from tests.acting import about, append, exported, problems, query, repair_id, status, undo
-from tests.builder import SESSION, Transcript, broken_chain, call, result, text, thinking, turns
-from tests.redaction.searching import COVERED, KEY, contents, covered, holders, redact, sha256
-
-
-def leaky(transcript=None):
-    transcript = transcript or Transcript()
-    transcript.user(f"my key is {KEY}")
-    transcript.assistant(call("t9", "Bash", command=f"echo '{json.dumps({'key': KEY})}'"))
-    transcript.user(result("t9", KEY))
-    transcript.assistant("noted")
-    return transcript
-
-
-async def started(start_service, **settings):
-    service = await start_service(**settings)
-    await service.catch_up()
-    await service.store.flush()
-    return service
+from tests.builder import SESSION, Transcript, call, text, thinking, turns
+from tests.redaction.searching import (
+    COVERED,
+    KEY,
+    contents,
+    covered,
+    holders,
+    leaky,
+    redact,
+    sha256,
+    started,
+    torn_in_a_leak,
+)
 
 
 async def test_nothing_in_the_home_holds_it_afterwards(home, start_service):
@@ -73,13 +69,6 @@ async def test_a_dry_run_shows_where_it_is_and_changes_nothing(home, start_servi
     assert KEY not in json.dumps(found)
     assert path.read_bytes() == bytes(leaky())
     assert not service.journal.redactions
-
-
-def torn_in_a_leak():
-    """Its repair's patch quotes the key, and its issue is keyed by a hash of that line."""
-    transcript = leaky(broken_chain())
-    transcript.records.append(b'{"type":"user","message":{"content":"again %b and\n' % KEY.encode())
-    return transcript.turn(4)
 
 
 async def test_repairs_can_still_be_undone_and_no_old_hash_is_kept(home, start_service):
@@ -245,3 +234,23 @@ async def test_a_common_phrase_is_refused_and_a_key_never_is(home, start_service
         await redact(service, "let me check the file")
     await redact(service)
     assert path.read_bytes() == covered(transcript)
+
+
+async def test_a_compressed_file_is_packed_again_and_an_odd_name_holds_nothing_up(home, start_service):
+    packed = home.write(zstandard.compress(bytes(leaky())), "old.jsonl.zst")
+    home.write(KEY.encode(), "plain.sqlite")
+    odd = home.write(leaky(), os.fsdecode(b"\xff.jsonl"))
+    done = await redact(await start_service())
+    assert contents(packed) == covered(leaky())
+    assert holders(home.path) == [str(odd.relative_to(home.path))]
+    assert "not UTF-8" in json.dumps(done)
+    assert not list(home.data.glob("redaction-*"))
+
+
+async def test_a_damaged_order_is_reported(home, start_service):
+    home.register_client(home.write(leaky()))
+    await redact(await start_service())
+    [order] = home.data.glob("redaction-*")
+    order.write_bytes(order.read_bytes().replace(b"true", b"false"))
+    [problem] = await problems(await start_service())
+    assert "run `riffd redact` again" in problem

@@ -1,9 +1,13 @@
 import shutil
 import zlib
+from functools import partial
+from itertools import count
 
 import pytest
 
+from tests.acting import FULL_SIZE
 from tests.redaction.searching import COVERED, KEY, holders, sha256
+from tests.sync.killing import killed_at
 from tests.sync.machines import run
 
 OTHER = "5e551010-0000-4000-8000-000000000002"
@@ -184,3 +188,39 @@ async def test_a_machine_that_only_observes_waits_for_its_user(a, b):
     assert "observe mode" in b.problems["redaction"]
     await b.ask("redact", secret=KEY)
     await check_clean(a, b)
+
+
+@pytest.mark.parametrize("is_here", [True, False])
+async def test_a_kill_on_either_side_leaves_the_group_in_step(a, b, is_here):
+    a.talk("first")
+    for step in count(6, 1 if FULL_SIZE else 29):
+        a.talk(secret := f"{step}-{KEY}")
+        await run(a, b)
+        if is_here:
+            was_killed = await killed_at(step, a, partial(a.ask, "redact", secret=secret))
+        else:
+            await a.ask("redact", secret=secret)
+            was_killed = await killed_at(step, b, b.run_once)
+        b.talk(f"after {step}")
+        await check_clean(b, a)
+        assert f"SAY_after {step}." in a.path().read_text()
+        if not was_killed:
+            break
+    assert step > 40
+
+
+async def test_two_secrets_that_wait_for_one_session_both_go(a, b):
+    a.talk(f"{KEY} and pw-4Hx9-made-up")
+    await run(a, b)
+    client = a.home.register_client(a.path())
+    await a.start()
+    await a.ask("redact", secret=KEY)
+    await a.ask("redact", secret="pw-4Hx9-made-up")
+    b.talk("meanwhile")
+    await run(b, a)
+    client.kill()
+    client.wait()
+    await a.start()
+    await check_clean(a, b)
+    assert holders(a.home.path, "4Hx9") == holders(b.home.path, "4Hx9") == []
+    assert "SAY_meanwhile" in a.path().read_text()

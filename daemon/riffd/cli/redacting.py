@@ -28,7 +28,7 @@ _BEYOND_REACH = (
 def redact(context: click.Context, dry_run: bool, yes: bool, as_json: bool) -> int:
     """Remove a secret from every transcript and copy, for good.
 
-    The secret is read from stdin, or asked for. Exits with 1 if a live session has to wait.
+    The secret is read from stdin, or asked for. Exits with 1 if a session still holds it, as a live one does.
     """
     if context.args:  # Click's own message would repeat it.
         raise click.UsageError(
@@ -47,7 +47,8 @@ def redact(context: click.Context, dry_run: bool, yes: bool, as_json: bool) -> i
             return 1
     result = output.ask("redact", secret=secret)
     output.show(result, as_json, _show if yes else _show_outcome)
-    return int(any(file["waiting"] for file in _files(result)))
+    is_left = any(file["left"] for session in result["sessions"] for file in session["files"])
+    return int(is_left or any(file["waiting"] for file in _files(result)))
 
 
 def _read_secret() -> str:

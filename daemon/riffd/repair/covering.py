@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import zstandard
+
 from riffd import durable
 from riffd.archive.frames import compress_all, unpacked
 from riffd.errors import RiffdError
@@ -21,16 +23,21 @@ from riffd.transcript.source import BytesSource, chunks
 from riffd.watch.tailer import OpenFile, open_file
 
 _BUSY_SECONDS = 2
+_STARTS = {".zst": zstandard.FRAME_HEADER, ".sqlite": b"SQLite format 3"}
 
 
-def is_packed(path: str) -> bool:
-    return path.endswith((".zst", ".sqlite"))
+def packing_of(path: str) -> str | None:
+    """The suffix of a file whose bytes are not its text."""
+    if (start := _STARTS.get(suffix := os.path.splitext(path)[1])) is None:
+        return None
+    with durable.opened(path, os.O_RDONLY) as descriptor:
+        return suffix if os.pread(descriptor, len(start), 0) == start else None
 
 
 def occurrences(secret: Secret, path: str) -> Iterator[object]:
-    if path.endswith(".zst"):
+    if (packing := packing_of(path)) == ".zst":
         yield from secret.splices(unpacked(Path(path)))
-    elif path.endswith(".sqlite"):
+    elif packing == ".sqlite":
         yield from _in_database(secret, path)
     else:
         yield from _in_bytes(secret, path)
@@ -43,11 +50,11 @@ def _in_bytes(secret: Secret, path: str) -> Iterator[object]:
 
 def cover(secret: Secret, path: str, size: int, mtime_ns: int) -> None:
     """The file gets that mtime back if it still has that size. It may be cut short, and run again."""
-    if path.endswith(".sqlite"):
+    if (packing := packing_of(path)) == ".sqlite":
         return _cover_in_database(secret, path)
     with open_file(path) as file:
         writing.lock(file)
-        if path.endswith(".zst"):
+        if packing == ".zst":
             covered = secret.covered(BytesSource(b"".join(unpacked(Path(path)))))
             durable.write_durably(path, compress_all(chunks(covered)), mtime=mtime_ns / 1e9)
             return os.chmod(path, stat.S_IMODE(file.status.st_mode))

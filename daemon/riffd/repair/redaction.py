@@ -145,8 +145,9 @@ def carry_through(catalog: Catalog, journal: Journal, order: Order, step: Step) 
     for aside in journal.path.parent.glob("journal.damaged-*"):
         if any(key.encode() in aside.read_bytes() for key in step.entries):
             durable.remove(aside)
-    if step.id not in journal.redactions:
-        fact = Redacted(step.id, now(), tuple(step.entries), step.occurrences)
+    # Each has the embedded store rebuilt, so an order's steps that change no entry share one.
+    fact = Redacted(step.id if step.entries else order.id, now(), tuple(step.entries), step.occurrences)
+    if fact.id not in journal.redactions:
         journal.record_redaction(fact, lambda change: _redacted(change, order))
 
 

@@ -18,6 +18,7 @@ from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import original_of
 from riffd.sessions.scope import Scope
+from riffd.text import encodable
 from riffd.transcript.agent import Agent, Kind
 from riffd.transcript.secret import SIGNATURE, Secret
 from riffd.transcript.source import Source, lines
@@ -27,7 +28,7 @@ from riffd.watch.tailer import open_file, walk
 _COMMON_OCCURRENCES, _COMMON_FILES = 1000, 50
 _LINES_NAMED = 20
 _FORMAT_DEPTH = 3
-_FORMAT_FIELD = re.compile(r"type|role|cwd|model|timestamp|version|uuid|.*(Uuid|UUID)|sessionId|parentId")
+_FORMAT_FIELD = re.compile(r"type|role|cwd|model|timestamp|version|uuid|.*(Uuid|UUID)|id|sessionId|parentId")
 # Beside its sessions an agent keeps its prompt history, logs and caches, and also settings and credentials.
 _HISTORY = re.compile(
     r"(history|session_index)\.jsonl|(state|thread_history|logs)_\d+\.sqlite"
@@ -73,6 +74,7 @@ class Finder:
             try:
                 if count := self._count(covering.occurrences(self._secret, path)):
                     entry = self._catalog.at(path)
+                    refusal = refusal if path == encodable(path) else "its name is not UTF-8"
                     self._note(Trace(path, entry.key if entry else None, count, refusal=refusal))
             except (OSError, RiffdError) as error:
                 if os.path.lexists(path):
@@ -111,19 +113,18 @@ class Finder:
         for home in _agents_homes(scope):
             for file in walk(home, lambda _: None):
                 files[file.path] = None if _HISTORY.fullmatch(file.path, len(home) + 1) else _NOT_HISTORY
-            files[f"{home}.json"] = _NOT_HISTORY
+            files[os.path.realpath(f"{home}.json")] = _NOT_HISTORY
         for file in (file for folder in [*scope.folders, *scope.side_folders] for file in walk(folder, lambda _: None)):
             is_history = not scope.is_named(file.path) or scope.kind_of(original_of(file.path) or file.path)
             files[file.path] = None if is_history else _NOT_HISTORY
+        files |= dict.fromkeys(map(str, self._catalog.folder.parent.glob("export-*/*")))  # A kill leaves these.
         for entry in list(self._catalog.entries.values()):
             files[entry.path] = _NOT_HISTORY if entry.foreign and entry.is_named and not entry.versions else None
         return {path: why for path, why in files.items() if not path.endswith((".sqlite-wal", ".sqlite-shm"))}
 
     def _inspect(self, trace: Trace) -> None:
         entry = self._catalog.entries.get(trace.key or "")
-        if covering.is_packed(trace.path) and trace.on_disk:
-            return
-        if trace.on_disk:
+        if trace.on_disk and not covering.packing_of(trace.path):
             with open_file(trace.path) as file:
                 self._read_lines(trace, file, entry)
         elif entry is not None and (held := [v for v in entry.versions if f"{v.number}.zst" in trace.archived]):
@@ -169,11 +170,19 @@ def _structure(agent: Agent, old: bytes, new: bytes) -> bool:
         return True
 
 
-def _format(value: Any, depth: int = _FORMAT_DEPTH) -> object:
+def _format(value: Any, depth: int = _FORMAT_DEPTH, *, is_outer: bool = True) -> object:
+    """The names of the fields above a tool's own, and the values that say what a record is."""
     if not isinstance(value, dict) or not depth:
         return None
-    is_outer = depth == _FORMAT_DEPTH
-    return [(k, v if is_outer and _FORMAT_FIELD.fullmatch(k) else _format(v, depth - 1)) for k, v in value.items()]
+    return [
+        (
+            name,
+            part
+            if is_outer and _FORMAT_FIELD.fullmatch(name)
+            else _format(part, depth - 1, is_outer=name == "payload"),
+        )
+        for name, part in value.items()
+    ]
 
 
 def _links(agent: Agent, line: bytes) -> object:

@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import time
+from collections import defaultdict
 from contextlib import AsyncExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 
@@ -49,6 +51,7 @@ class Redactor:
         self._parts, self._scheduler, self._upkeep, self._store, self._sync = parts, scheduler, upkeep, store, sync
         self._catalog, self._index = parts.catalog, index
         self._journal, self._orders, self._problems = parts.journal, parts.journal.orders, parts.problems
+        self._retry_at = 0.0
         sync.redact = self._work
 
     async def look(self, secret: Secret) -> Outcome:
@@ -65,43 +68,35 @@ class Redactor:
 
     async def redact(self, secret: Secret) -> Outcome:
         looked = await self.look(secret)
-        lives = filter(None, map(self._liveness, looked.waiting))
-        if seconds := max(
-            (live.seconds_left for live in lives if live.seconds_left < MAX_QUIET_WAIT_SECONDS), default=0
-        ):
-            await anyio.sleep(seconds + 0.02)
+        waits = [live.seconds_left for live in map(self._liveness, looked.waiting) if live]
+        await anyio.sleep(max((seconds + 0.02 for seconds in waits if seconds < MAX_QUIET_WAIT_SECONDS), default=0))
         async with self._sync.lock:
             return await self._carry_out(self._orders.give(secret))
 
     async def _find(self, secret: Secret, *, refuses_common: bool = False) -> list[Trace]:
-        return await to_thread.run_sync(
-            Finder(self._catalog, self._parts.scope, secret, refuses_common=refuses_common).find
-        )
+        finder = Finder(self._catalog, self._parts.scope, secret, refuses_common=refuses_common)
+        return await to_thread.run_sync(finder.find)
 
     def _liveness(self, path: str, *, fresh: bool = False) -> Liveness | None:
         """A side file is live with its session. What belongs to none, such as a prompt history, never is."""
         entry = self._catalog.at(path)
         if not os.path.lexists(path) or not (entry or self._parts.scope.contains(path)):
             return None
-        mains = (
-            () if is_shared(path) else self._catalog.users_of(entry.conversation if entry else conversation_of(path))
-        )
+        conversation = entry.conversation if entry else conversation_of(path)
+        mains = () if is_shared(path) else self._catalog.users_of(conversation)
         files = {path: entry.summary if entry else NO_SUMMARY} | {main.path: main.summary for main in mains}
         return next(filter(None, (self._parts.clients.why_live(*each, fresh=fresh) for each in files.items())), None)
 
-    def _why_wait(self, path: str, *, is_own: bool = True, fresh: bool = False) -> str | None:
+    def _why_wait(self, path: str, *, is_own: bool = True) -> str | None:
         if not is_own and self._parts.settings.mode == "observe" and os.path.lexists(path):
             return _OBSERVING
         if any(change.path == path for change in self._journal.unfinished.values()):
             return "a repair of it is not finished"
-        return live.reason if (live := self._liveness(path, fresh=fresh)) else None
+        return live.reason if (live := self._liveness(path)) else None
 
-    def _due(self) -> list[Order]:
-        return [
-            order
-            for order in self._orders
-            if not (order.waiting and all(self._why_wait(path, is_own=order.is_own) for path in order.waiting))
-        ]
+    def _is_due(self, order: Order) -> bool:
+        is_held = order.waiting and all(self._why_wait(path, is_own=order.is_own) for path in order.waiting)
+        return not is_held and (not order.waiting or time.monotonic() > self._retry_at)
 
     def finish_steps(self) -> None:
         """At a start, before anything is healed: half of a step would look like damage."""
@@ -116,7 +111,7 @@ class Redactor:
     async def catch_up(self) -> bool:
         """Do what can be done by now. False if that failed."""
         try:
-            if self._due():
+            if any(map(self._is_due, self._orders)):
                 async with self._sync.lock:
                     await self._work()
         except Exception as error:
@@ -127,7 +122,7 @@ class Redactor:
 
     async def _work(self) -> None:
         """The caller keeps sync still."""
-        for order in self._due():
+        for order in filter(self._is_due, self._orders):
             await self._carry_out(order)
 
     async def run(self) -> None:
@@ -173,9 +168,8 @@ class Redactor:
                     continue
                 ready.append(trace)
                 is_followed = self._catalog.at(trace.path) and self._parts.scope.covers(trace.path)
-                await paused.enter_async_context(
-                    (self._scheduler.rewriting if is_followed else self._parts.paused)(trace.path)
-                )
+                pause = self._scheduler.rewriting if is_followed else self._scheduler.paused
+                await paused.enter_async_context(pause(trace.path))
             if not ready and (order.keys or order.waiting):
                 return
             step = order.step = await self._stage(order, ready)
@@ -184,6 +178,7 @@ class Redactor:
             for path, error in (await to_thread.run_sync(self._cover_files, order, step)).items():
                 if isinstance(error, LiveError):
                     outcome.waiting[path] = str(error)
+                    self._retry_at = time.monotonic() + _RETRY_SECONDS  # Only trying tells when it has cleared.
                 else:
                     next(trace for trace in ready if trace.path == path).refusal = describe(error)
             self._carry_through(order, step)
@@ -191,12 +186,13 @@ class Redactor:
     async def _stage(self, order: Order, traces: list[Trace]) -> Step:
         stager = Stager(self._catalog, self._journal, order.secret)
         step = Step(secrets.token_hex(8), sum(trace.occurrences for trace in traces), {}, {})
+        keys_by_path = defaultdict[str, set[str]](set)
+        for change in list(self._journal.changes.values()):
+            keys_by_path[change.path].add(change.key)
         for trace in traces:
             entry = self._catalog.at(trace.path)
             # The journal still has the hashes of a session that was forgotten.
-            earlier = {
-                c.key for c in self._journal.changes.values() if c.path == trace.path
-            } - self._catalog.entries.keys()
+            earlier = keys_by_path[trace.path] - self._catalog.entries.keys()
             for key in filter(None, {entry.key if entry else trace.key, *earlier}):
                 sizes = self._sync.sizes_of_editions(trace.path)
                 step.entries[key] = await to_thread.run_sync(stager.stage, key, sizes)

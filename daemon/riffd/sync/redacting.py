@@ -94,7 +94,7 @@ class Redactions:
         """Before anything is sent or taken. Returns whether there was news."""
         for key, note in list(self._notes()):
             known = self._known.get(note.id)
-            if note.wrapped and not (known and known.wrapped) and not (known and known.had_secret):
+            if note.wrapped and not (known and known.had_secret):
                 if note.id not in self._orders:
                     self._orders.save(Order(id=note.id, wrapped=note.wrapped, is_own=False))
                 self._known[note.id] = Redaction(note.wrapped, had_secret=True, since=int(time.time()))
@@ -156,18 +156,17 @@ class Redactions:
         """Bring the histories in line with the archive. It needs no server."""
         state, catalog = self._state, self._parts.catalog
         known = self._known.setdefault(order.id, Redaction(order.wrapped, True, order.is_own, since=int(time.time())))
-        self._hold_back()
         # The server may have a version that the archive has dropped, and so could not be searched for.
         keys = {*order.keys, *(key for key, _ in self._parts.journal.pruned)} & catalog.entries.keys()
         touched = {self._key_of(catalog.entries[key].path) for key in keys}
         scrubbed, streams = self._streams_of_others(order.id), set[str]()
-        for key in (touched & state.files.keys()) - self._sender.held_back:
+        for key in (touched & state.files.keys()) - set(map(self._key_of, order.waiting)):
             file = state.files[key]
             own = _streams([*file.editions, *file.lacking, *_taking(file)])
             # Only its own stream can have grown on the server since another machine erased it.
             state.own.to_erase += (own - scrubbed) | ({file.own_end.stream} if file.own_end else set())
             streams |= own
-            await self._renew(key, renamed_in(file, order))
+            await self._renew(key, replace(renamed_in(file, order), path=file.path, address=file.address))
         subjects = {file.subject for file in state.files.values()}
         for subject, held in list(state.posted.items()):
             if subject not in subjects and streams & _named_by(held.note):

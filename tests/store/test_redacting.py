@@ -1,0 +1,40 @@
+import zstandard
+
+from riffd.api.dispatch import perform
+from tests.acting import exported, problems
+from tests.redaction.searching import COVERED, KEY, covered, redact, sha256, started, torn_in_a_leak
+
+
+async def every_row(service):
+    execute = service.database.execute
+    tables = (await execute("INFO FOR DB"))[0]["tables"]
+    rows = [row for table in tables for row in (await execute(f"SELECT * FROM {table}"))[0]]
+    chunks = (zstandard.decompress(row["data"]) for row in rows if row["id"].value[0] == "chunk")
+    return repr([*rows, *chunks])
+
+
+async def test_no_table_holds_the_secret_or_an_old_hash(home, start_service, database):
+    path = home.write(torn_in_a_leak())
+    service = await started(start_service, database=database)
+    repaired = path.read_bytes()
+    before = await every_row(service)
+    assert KEY in before
+    assert sha256(repaired) in before
+    await redact(service)
+    after = await every_row(service)
+    assert KEY[-24:].lower() not in after.lower()
+    assert sha256(repaired) not in after
+    assert after.count(COVERED) == before.count(KEY)
+    assert await exported(service, path, from_database=True) == covered(repaired)
+    assert await problems(service) == []
+
+
+async def test_a_server_that_is_down_loses_its_rows_when_it_is_back(home, start_service, server):
+    home.write(torn_in_a_leak())
+    service = await started(start_service, database=server.settings)
+    server.kill()
+    assert (await redact(service))["database_updated"] is False
+    server.start()
+    service = await start_service(database=server.settings)
+    assert (await perform(service, "verify", {}))["ok"]
+    assert KEY not in await every_row(service)
