@@ -85,8 +85,7 @@ class Batch:
     async def commit(self, database: Database) -> None:
         statements = [f"FOR $key IN $cleared.{table} {{ DELETE {rows_of(table)} }}" for table in self._cleared]
         statements += [f"FOR $each IN $custom[{index}] {{ {body} }}" for index, body in enumerate(self._custom)]
-        # The session goes last, since its event looks for the title among the prompts.
-        for table in sorted(self._inserted, key=lambda table: table == "session"):
+        for table in self._inserted:
             if update := self._updates.get(table):
                 statements.append(f"INSERT INTO {table} ${table}_rows {update} RETURN NONE")
             else:

@@ -125,8 +125,6 @@ DEFINE TABLE OVERWRITE response SCHEMALESS COMMENT "One row per response of a re
 DEFINE TABLE OVERWRITE chunk SCHEMALESS COMMENT "The exact bytes that a repair left. Fields: session, repair, number, data (a zstd frame)";
 DEFINE TABLE OVERWRITE outline SCHEMALESS COMMENT "Internal: what a resume loads and how a session starts, for fn::conversation and fn::forks";
 DEFINE TABLE OVERWRITE response_tally SCHEMALESS COMMENT "Internal: counts for riffd duplicates";
-DEFINE TABLE OVERWRITE prompt SCHEMALESS COMMENT "Internal: the search index of prompts";
-DEFINE TABLE OVERWRITE title SCHEMALESS COMMENT "Internal: the search index of titles";
 
 -- Relations. The engine deletes an edge with either of its ends.
 
@@ -274,4 +272,12 @@ COMMIT; BEGIN;
 
 UPDATE session SET agent = "claude" WHERE agent = NONE RETURN NONE;
 LET $rows = SELECT * FROM session WHERE session_id;
-FOR $row IN $rows { fn::internal::relate($row) }
+FOR $row IN $rows { fn::internal::relate($row) };
+
+-- The first release kept its search index here, and may still write to `prompt`. Without the analyzer its look-up
+-- fails, and it reads its archive instead.
+REMOVE EVENT IF EXISTS index_title ON session;
+REMOVE TABLE IF EXISTS title;
+REMOVE TABLE IF EXISTS prompt;
+REMOVE ANALYZER IF EXISTS stems;
+DEFINE TABLE IF NOT EXISTS prompt SCHEMALESS COMMENT "Internal: written only by a riffd that knows only schema 1"
