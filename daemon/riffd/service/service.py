@@ -74,7 +74,7 @@ class Service:
 
         self.follower = Follower(catalog, journal, rules, clients, scope, bus, problems, settings, data.check_owner)
         self.scheduler = scheduler = Scheduler(scope, catalog, self.follower, problems)
-        editor = Editor(catalog, journal, data.path, data.origin)
+        editor = Editor(catalog, journal, data.path)
         self.repairer = repairer = Repairer(editor, scheduler, clients, rules, ledger, bus, problems)
         self.worker = Worker(repairer, catalog, journal, clients, scope, bus, problems, settings.mode == "observe")
         self.upkeep = Upkeep(catalog, journal, data.damage, scheduler, bus, problems, repairer.lock)
@@ -83,7 +83,7 @@ class Service:
         self.projects = projects = Projects(data.path / "projects.json", scope.home)
         self.whereabouts = Whereabouts(catalog, journal, copies, projects, scheduler, bus, problems, repairer.lock)
         self.progress = Progress()
-        self.mover = Mover(catalog, journal, scheduler, repairer, clients, self.progress, data.origin)
+        self.mover = Mover(catalog, journal, scheduler, repairer, clients, self.progress)
         self.restorer = Restorer(catalog, scope, scheduler, self.upkeep, repairer, self.mover)
 
         self.alerts = Alerts(settings.notify_command, problems)
