@@ -1,0 +1,90 @@
+"""Runs the rules over a session as it grows."""
+
+from collections.abc import Iterable, Sequence
+
+from riffd.agents.gemini.conversation import Conversation
+from riffd.agents.gemini.decoding import PROMPT, SENT
+from riffd.agents.gemini.edits import Edit, splices_for
+from riffd.agents.gemini.log import Log
+from riffd.agents.gemini.outline import outline_of, summarise
+from riffd.transcript.agent import Checker
+from riffd.transcript.issues import HEALTHY, Report, Rule, run_rules
+from riffd.transcript.outline import Outline
+from riffd.transcript.source import Source, Splice
+from riffd.transcript.summary import NO_PAST, Past, Summary
+
+
+class GeminiChecker(Checker):
+    def __init__(self, rules: Sequence[Rule], path: str | None = None) -> None:
+        self.log = Log()
+        self._rules = rules
+        self._path = path
+        self._healthy_at: tuple[int, int] | None = None
+        """The log's upsets and its last resume, when a check last found nothing."""
+
+    @property
+    def is_open_ended(self) -> bool:
+        log = self.log
+        return log.has_partial_line or log.is_compressing or (log.splitter is not None and not log.splitter.is_closed)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.log.ended_mid_line
+
+    def feed(self, data: bytes) -> None:
+        self.log.feed(data)
+
+    def finish(self) -> None:
+        self.log.finish()
+
+    def summarise(self, source: Source) -> Summary:
+        return summarise(Conversation(self.log, source, self._path))
+
+    def check(self, source: Source, *, live: bool = False, past: Past = NO_PAST, quick: bool = False) -> Report:
+        log = self.log
+        if not live:
+            log.finish()
+        if quick and self._healthy_at == (log.upsets, log.resumed_at) and not past.lost_messages:
+            return HEALTHY
+        conversation = Conversation(log, source, self._path, live, past)
+        if (foreign := _why_foreign(conversation)) is not None:
+            lost = run_rules(self._rules if past.held_messages else (), Conversation(Log(), source, past=past))
+            return Report(lost.issues, foreign=foreign)
+        # A document's messages can be edited only once it can be read.
+        is_blind = log.past_limits or log.has_odd_record or (log.splitter and not conversation.is_readable)
+        report = run_rules((rule for rule in self._rules if not (is_blind and rule.needs_every_line)), conversation)
+        is_settled = report is HEALTHY and conversation.is_readable and conversation.messages
+        self._healthy_at = (log.upsets, log.resumed_at) if is_settled else None
+        return report
+
+    def outline(self, source: Source) -> Outline:
+        return outline_of(Conversation(self.log, source))
+
+    def count_loaded(self, source: Source) -> int:
+        is_readable = Conversation(self.log, source).is_readable
+        return sum(bool(node.flags & SENT) for node in self.log.current.values()) if is_readable else 0
+
+    def count_lost(self, earlier: "GeminiChecker") -> int:
+        """A log keeps even what was withdrawn. A document does not, so there a rewind looks like a loss."""
+        if self.log.splitter is not None:
+            return 0
+        return sum(
+            bool(node.flags & (SENT | PROMPT)) and node.id not in self.log.seen for node in earlier.log.current.values()
+        )
+
+    def splices(self, source: Source, edits: Iterable[Edit]) -> list[Splice]:
+        return splices_for(self.log, source, edits)
+
+
+def _why_foreign(conversation: Conversation) -> str | None:
+    """A header proves it, and so does a message with the fields that the client gives every one."""
+    log, metadata = conversation.log, conversation.metadata
+    if (metadata.session_id and metadata.project_hash) or not (log.seen or log.bad_lines or log.lines > 1):
+        return None
+    messages = (conversation.read(node) for node in log.seen.values() if node.flags)
+    hidden = (piece.value for wreck in conversation.wrecks for piece in wreck.whole)
+    if any("timestamp" in each and "content" in each for found in (messages, hidden) for each in found):
+        return None
+    if conversation.live and not log.seen and log.splitter is not None:
+        return None
+    return "it holds neither the header nor a message of Gemini CLI"

@@ -1,0 +1,46 @@
+"""Whether a client may have a session open. The client keeps no registry, and holds no file open."""
+
+import os
+import time
+from contextlib import suppress
+
+import psutil
+
+from riffd.agents.gemini import layout
+from riffd.transcript.agent import Liveness
+from riffd.transcript.summary import Summary
+from riffd.watch.clients import ClientProcesses, is_same_folder
+
+# A process's start is known only roughly, and one that resumes takes a while to write its first line.
+_CLOCK_SECONDS = 5
+_STARTING_SECONDS = 60
+
+
+def _is_script(argument: str) -> bool:
+    return os.path.basename(argument) in ("gemini", "gemini.js") or argument.endswith("/gemini-cli/dist/index.js")
+
+
+class Clients:
+    def __init__(self) -> None:
+        self._processes = ClientProcesses("gemini", is_script=_is_script)
+
+    def __call__(self, path: str, summary: Summary, *, force: bool, fresh: bool) -> Liveness | None:
+        if force:
+            return None
+        projects = list(filter(None, (layout.project_at(path), summary.project)))
+        return self._processes.working_in(
+            lambda directory: not projects or any(is_same_folder(directory, each) for each in projects),
+            fresh=fresh,
+            is_accounted_for=lambda pid: _has_not_opened(pid, path),
+        )
+
+
+def _has_not_opened(pid: int, path: str) -> bool:
+    """A client writes to a session as it opens it, so it has none that is unchanged since its start."""
+    with suppress(OSError, psutil.Error):
+        process, status = psutil.Process(pid), os.stat(path)
+        started_at = process.create_time()
+        may_resume = any(argument.startswith(("--resume", "-r")) for argument in process.cmdline())
+        is_starting = may_resume and time.time() - started_at < _STARTING_SECONDS
+        return not is_starting and max(status.st_mtime, status.st_ctime) < started_at - _CLOCK_SECONDS
+    return False

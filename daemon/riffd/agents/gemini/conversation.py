@@ -1,0 +1,145 @@
+"""What the rules see: the replayed log, and what a resume makes of it."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec import DecodeError
+
+from riffd.agents.gemini import decoding
+from riffd.agents.gemini.decoding import FROM_CLIENT, MODEL, PROMPT, SENT, Metadata, Node, leniently
+from riffd.agents.gemini.log import BadLine, Burial, Log
+from riffd.agents.gemini.pairing import Pairing, pair
+from riffd.transcript.rules import Extent
+from riffd.transcript.salvage import Piece, salvage
+from riffd.transcript.source import Source
+from riffd.transcript.summary import NO_PAST, Past
+from riffd.transcript.values import Json, parse
+
+_HEAD_BYTES = 4096
+_HEAD_FIELD = re.compile(rb'"(sessionId|projectHash|startTime|lastUpdated|kind)"\s*:\s*"([\w:.+-]*)"')
+
+
+def looks_like_record(value: Json) -> bool:
+    is_operation = any(key in value for key in ("$set", "$patch", "$rewindTo", "projectHash"))
+    return is_operation or {"id", "timestamp", "type", "content"} <= value.keys()
+
+
+def records_hidden_in(line: bytes) -> list[Piece]:
+    try:
+        return [piece for piece in salvage(line, looks_like_record)[0] if looks_like_record(piece.value)]
+    except RecursionError:
+        return []
+
+
+@dataclass(frozen=True, slots=True)
+class Wreck:
+    """A line that the client skips, in its whole records and the rest."""
+
+    bad: BadLine
+    whole: list[Piece]
+    fragments: list[bytes]
+
+
+@dataclass
+class Conversation:
+    log: Log
+    source: Source
+    path: str | None = None
+    live: bool = False
+    past: Past = NO_PAST
+
+    @cached_property
+    def flags(self) -> int:
+        """Those that any message has, which spares most rules a look at each."""
+        found = 0
+        for flags in {node.flags for node in self.log.seen.values()}:
+            found |= flags
+        return found
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(self.messages, self.past, self.log.past_limits)
+
+    @cached_property
+    def messages(self) -> int:
+        return len([node for node in self.log.seen.values() if node.flags & (SENT | PROMPT)])
+
+    @cached_property
+    def order(self) -> list[Node]:
+        """The conversation as it stands, with the prompts that a resume mistakes for commands."""
+        return [node for node in self.log.current.values() if node.flags & (SENT | PROMPT)]
+
+    @cached_property
+    def pairing(self) -> Pairing:
+        return pair(self.log.current.values())
+
+    def flagged(self, flag: int) -> list[Node]:
+        return [node for node in self.log.current.values() if node.flags & flag] if self.flags & flag else []
+
+    def read(self, node: Node) -> Json:
+        message: Json = parse(self.source.read(node.offset, node.size))
+        if node.patched is not None:
+            message["content"] = parse(self.source.read(*node.patched))["content"]
+        return message
+
+    @cached_property
+    def wrecks(self) -> list[Wreck]:
+        wrecks = []
+        for bad in self.log.bad_lines:
+            whole = records_hidden_in(raw := self.source.read(bad.offset, bad.size))
+            edges = [0, *(edge for piece in whole for edge in (piece.start, piece.start + piece.size)), len(raw)]
+            gaps = (raw[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+            fragments = (gap.removeprefix(codecs.BOM_UTF8).strip(b"\0 \t\r") for gap in gaps)
+            wrecks.append(Wreck(bad, whole, list(filter(None, fragments))))
+        return wrecks
+
+    @cached_property
+    def document(self) -> Metadata | None:
+        """The fields of a file in the old format, if the client can read it."""
+        try:
+            return leniently(decoding.decode_header, self.source.read(0, self.source.size))
+        except (DecodeError, RecursionError):
+            return None
+
+    @cached_property
+    def metadata(self) -> Metadata:
+        """With what is left of a header that the client cannot read."""
+        if self.log.splitter is not None and self.document is not None:
+            return self.document
+        known = self.log.metadata
+        if known.session_id and known.project_hash:
+            return known
+        head = self.source.read(0, _HEAD_BYTES).partition(b'"id"')[0]
+        found = {name.decode(): value.decode() for name, value in _HEAD_FIELD.findall(head)}
+        return Metadata(
+            known.session_id or found.get("sessionId"),
+            known.project_hash or found.get("projectHash"),
+            known.start_time or found.get("startTime"),
+            known.last_updated or found.get("lastUpdated"),
+            known.kind or found.get("kind"),
+            known.summary,
+        )
+
+    @property
+    def is_readable(self) -> bool:
+        if self.log.splitter is not None:
+            return self.document is not None
+        return bool(self.log.metadata.session_id and self.log.metadata.project_hash)
+
+    def buried_by(self, burial: Burial) -> list[Node]:
+        """The messages that it took and nothing has brought back, less those that a rewind was meant to take."""
+        nodes = [self.log.seen[each] for each in burial.buried]
+        if burial.rewind_to is not None and burial.rewind_to not in self.log.seen:
+            name = f'"id":"{burial.rewind_to}"'.encode()
+            holders = (bad for bad in self.log.bad_lines if name in self.source.read(bad.offset, bad.size))
+            end = min((bad.line for bad in holders), default=burial.line)
+            nodes = [node for node in nodes if node.line < end]
+        return [node for node in nodes if node.flags & (SENT | PROMPT) and node.offset < burial.offset]
+
+    def has_carried_on(self, line: int) -> bool:
+        """Whether a client has since loaded the file as it is, and had an answer."""
+        resumed_at = self.log.resumed_at
+        answers = (node for node in self.log.seen.values() if node.flags & (MODEL | FROM_CLIENT) == MODEL)
+        return resumed_at > line and any(node.line > resumed_at for node in answers)

@@ -1,0 +1,160 @@
+"""Decodes just what the rules need of a line, and keeps a small node for each message."""
+
+import re
+from collections.abc import Callable
+from typing import Any, Final, TypeVar
+
+from msgspec import DecodeError, Raw, Struct, ValidationError, field
+from msgspec.json import Decoder
+
+USER, MODEL, SENT, PROMPT, SLASHED, CONTEXT, FROM_CLIENT, ACKNOWLEDGES, NULL_PART, NAMELESS = (
+    1 << n for n in range(10)
+)
+"""`SENT` is a message that a resume passes on. `FROM_CLIENT` is a response that no model gave just then."""
+
+ACKNOWLEDGEMENT: Final = "Got it. Thanks for the additional context!"
+INTERRUPTION: Final = "[The previous response was interrupted before it completed.]"
+CONTEXTS: Final = ("<session_context>", "<hook_context>")
+
+_Value = TypeVar("_Value")
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
+
+
+class _Tool(Struct, gc=False):
+    id: str | None = None
+    name: str | None = None
+
+
+class _Part(Struct, gc=False, rename="camel"):
+    text: str | None = None
+    thought: Any = None
+    function_call: _Tool | None = None
+    function_response: _Tool | None = None
+
+
+class Message(Struct, gc=False, rename="camel"):
+    id: str | None = None
+    type: str | None = None
+    model: str | None = None
+    content: str | list[_Part | str | None] | _Part | None = None
+    tool_calls: list[_Tool] | None = None
+
+
+class Metadata(Struct, gc=False, rename="camel"):
+    session_id: str | None = None
+    project_hash: str | None = None
+    start_time: str | None = None
+    last_updated: str | None = None
+    kind: str | None = None
+    summary: str | None = None
+    messages: list[Raw] | None = None
+
+
+class Patch(Struct, gc=False, rename="camel"):
+    id: str | None = None
+    updates: list[Raw] | None = None
+    remove_ids: list[Any] | None = None
+    order_ids: list[Any] | None = None
+
+
+class Line(Message):
+    session_id: str | None = None
+    metadata: Metadata | None = field(default=None, name="$set")
+    patch: Patch | None = field(default=None, name="$patch")
+    rewind_to: str | None = field(default=None, name="$rewindTo")
+
+
+class _Patching(Struct, gc=False):
+    patch: Raw = field(name="$patch")
+
+
+decode_line = Decoder(Line).decode
+decode_message = Decoder(Message).decode
+decode_header = Decoder(Metadata).decode
+decode_patching = Decoder(_Patching).decode
+
+
+def mended(raw: bytes) -> bytes:
+    """As long as before, without the bad UTF-8 and lone surrogates that JavaScript accepts and msgspec does not."""
+    return _SURROGATE_ESCAPE.sub(rb"\\ufffd", raw.decode(errors="surrogateescape").encode(errors="replace"))
+
+
+def leniently(decode: Callable[[bytes], _Value], raw: bytes) -> _Value:
+    try:
+        return decode(raw)
+    except ValidationError:
+        raise
+    except (DecodeError, UnicodeDecodeError):
+        return decode(mended(raw))
+
+
+class Node(Struct, gc=False):
+    """A message as it now stands."""
+
+    id: str
+    line: int
+    """Where it was first written."""
+    offset: int
+    size: int
+    """Where it was last written whole."""
+    flags: int = 0
+    calls: tuple[str | None, ...] = ()
+    """Those that a resume sends."""
+    listed: tuple[str | None, ...] = ()
+    """Those in `toolCalls`, which the client answers itself if nothing else does."""
+    results: tuple[str | None, ...] = ()
+    patched: tuple[int, int] | None = None
+    """The offset and size of the patch that holds its content."""
+
+
+def node_of(message: Message, line: int, offset: int, size: int) -> Node:
+    node, content = Node(message.id or "", line, offset, size), message.content
+    if message.type == "gemini":
+        node.flags = MODEL if type(content) is str or message.model else MODEL | FROM_CLIENT
+        for tool in message.tool_calls or ():
+            node.listed += (tool.id,)
+            node.flags |= SENT if tool.name else SENT | NAMELESS
+        node.calls = node.listed
+        if type(content) is str:  # Most are, and this is the scan's inner loop.
+            node.flags |= SENT if content else 0
+            return node
+    elif message.type == "user":
+        node.flags = USER
+    else:
+        return node
+    note_content(node, content)
+    return node
+
+
+def note_content(node: Node, content: str | list[_Part | str | None] | _Part | None) -> None:
+    flags = node.flags & (USER | MODEL | FROM_CLIENT | (NAMELESS if node.listed else 0))
+    calls: tuple[str | None, ...] = ()
+    results, text, has_thought, has_data = calls, "", False, False
+    for part in content if isinstance(content, list) else [content] if content else ():
+        if part is None:
+            flags |= NULL_PART
+        elif isinstance(part, str):
+            text += part
+        elif (tool := part.function_response or part.function_call) is not None:
+            if tool is part.function_call:
+                calls += (tool.id,)
+            else:
+                results += (tool.id,)
+            flags |= 0 if tool.name else NAMELESS
+            text = text or "["
+        elif part.thought:
+            has_thought = True
+        elif part.text is None:
+            has_data, text = True, text or "["
+        else:
+            text += part.text
+    node.results = results
+    if flags & MODEL:
+        node.calls = calls if calls or has_thought else node.listed
+        flags |= SENT if text or node.calls or has_data else 0
+        flags |= ACKNOWLEDGES if flags & FROM_CLIENT and text == ACKNOWLEDGEMENT else 0
+    elif results:
+        flags |= SENT
+    elif flags & USER and (text := text.lstrip()):
+        flags |= PROMPT | SLASHED if text[0] in "/?" else CONTEXT if text.startswith(CONTEXTS) else PROMPT | SENT
+    node.flags = flags

@@ -1,0 +1,51 @@
+"""A session's whole id, which its file's name only starts, and a copy under another."""
+
+import os
+import re
+import uuid
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from riffd.agents.gemini import layout
+from riffd.agents.gemini.edits import appended
+from riffd.agents.gemini.sweep import replayed
+from riffd.errors import RiffdError
+from riffd.transcript.source import Patched, Source, chunks, lines
+from riffd.transcript.values import serialise
+from riffd.watch.tailer import open_file
+
+
+def whole_id_of(path: str) -> str | None:
+    with suppress(OSError, RiffdError), open_file(path) as file:
+        return replayed(file).metadata.session_id
+    return None
+
+
+def latest_of(paths: Sequence[str]) -> list[str]:
+    """A resume goes on in a `.jsonl` copy of a `.json` file, and older clients left an empty file of a later minute."""
+    if len({os.path.basename(path) for path in paths}) == 1:
+        return list(paths)
+    holds = {path: _holds_messages(path) for path in paths if f"{path}l" not in paths}
+    kept = [path for path in holds if holds[path] is not False] or list(holds)
+    first = min(map(os.path.basename, kept))
+    return [path for path in kept if holds[path] or os.path.basename(path) == first]
+
+
+def _holds_messages(path: str) -> bool | None:
+    with suppress(OSError, RiffdError), open_file(path) as file:
+        return bool(replayed(file).messages)
+    return None
+
+
+def as_new_session(path: str, source: Source, session_id: str | None = None) -> tuple[str, Iterable[bytes]]:
+    session_id, conversation = session_id or str(uuid.uuid4()), replayed(source)
+    if layout.owner_of(path) is not None:
+        raise RiffdError("a subagent's transcript cannot be resumed by itself")
+    stem, _, suffix = os.path.basename(path).rpartition(layout.session_id_of(path))
+    new_path = os.path.join(os.path.dirname(path), f"{stem}{session_id[: layout.SHORT_ID]}{suffix}")
+    if (old_id := conversation.metadata.session_id) is None:
+        header = {"sessionId": session_id, "projectHash": layout.project_hash(layout.project_at(path) or "")}
+        return new_path, chunks(Patched(source, [appended(source, [header])]))
+    # When it deletes a file, the client also deletes the side files of the id on its first line.
+    old = re.compile(rb'("sessionId"\s*:\s*)' + re.escape(serialise(old_id).encode()))
+    return new_path, (old.sub(rb"\1" + serialise(session_id).encode(), line) for _, line in lines(source))

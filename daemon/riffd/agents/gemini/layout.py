@@ -1,0 +1,194 @@
+"""Where the client keeps a session's files, and which project and session each belongs to."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from hashlib import sha256
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from riffd import durable
+from riffd.text import UUID
+from riffd.transcript.agent import Kind
+from riffd.transcript.summary import NO_SUMMARY, Summary
+from riffd.transcript.values import parse, string_at, value_at
+
+SHORT_ID = 8
+_MARKER = ".project_root"
+_NAME = r"session-\d{4}-\d\d-\d\dT\d\d-\d\d-(?:\d+-)?(?P<id>[\w-]{1,8})\.jsonl?"
+_MAIN = re.compile(rf"(?:^|/)(?:{_NAME}|(?<=/chats/)session-[^/]*?(?P<other>\w{{1,8}})\.jsonl?)\Z")
+_SUBAGENT = re.compile(rf"/chats/(?P<id>{UUID})/[^/]+\.jsonl?\Z")
+_SIDE_FILE = re.compile(rf"/(?:tool-outputs/session-|(?=[^/]+/(?:plans|tasks|tracker)/))(?P<id>{UUID})/")
+
+
+def home() -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get("GEMINI_CLI_HOME") or "~"))
+
+
+def projects_folder() -> str:
+    return os.path.join(home(), ".gemini", "tmp")
+
+
+@lru_cache(8)
+def _resolved(home: str | None, override: str | None) -> str:
+    return os.path.realpath(projects_folder()) + "/"
+
+
+def _is_in_its_folder(path: str) -> bool:
+    return "/.gemini/tmp/" in path or path.startswith(_resolved(*map(os.environ.get, ("HOME", "GEMINI_CLI_HOME"))))
+
+
+def claims(path: str) -> bool:
+    if _is_in_its_folder(path):
+        return True
+    return ("session-" in path and _MAIN.search(path) is not None) or (
+        "/chats/" in path and bool(_SUBAGENT.search(path))
+    )
+
+
+def kind_of(path: str) -> Kind | None:
+    """Not the prompt log, the shell history or the checkpoints, which belong to no one session."""
+    if _MAIN.search(path) or _SUBAGENT.search(path):
+        return Kind.TRANSCRIPT
+    return Kind.SIDE_FILE if _SIDE_FILE.search(path) else None
+
+
+def session_id_of(path: str) -> str:
+    """A session's name holds only the start of its id. A subagent's holds all of it."""
+    match = _MAIN.search(path)
+    return match["id"] or match["other"] if match else os.path.splitext(os.path.basename(path))[0]
+
+
+def _below_a_session(path: str) -> re.Match[str] | None:
+    return None if _MAIN.search(path) else _SUBAGENT.search(path) or _SIDE_FILE.search(path)
+
+
+def parent_id_of(path: str) -> str | None:
+    return match["id"] if (match := _below_a_session(path)) else None
+
+
+def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
+    """Only the disk knows the minute in its name, so one that is gone has a name without."""
+    if (match := _below_a_session(path)) is None:
+        return None
+    nameless = f"{path[: match.start()]}/chats/session--{match['id'][:SHORT_ID]}.jsonl"
+    return max(namesakes_of(nameless), key=_size, default=nameless)
+
+
+def namesakes_of(path: str) -> list[str]:
+    """The other files that the client deletes along with this one."""
+    folder, own = os.path.split(path)
+    endings = tuple(f"-{session_id_of(path)}{suffix}" for suffix in (".json", ".jsonl"))
+    try:
+        names = _names_in(folder, os.stat(folder).st_mtime_ns).get(endings[0][-SHORT_ID - 6 :], ())
+    except OSError:
+        return []
+    return [f"{folder}/{name}" for name in names if name != own and name.endswith(endings)]
+
+
+@lru_cache(16)
+def _names_in(folder: str, changed_at: int) -> dict[str, list[str]]:
+    """By their ends, so that checking every session of a project lists it once."""
+    names: dict[str, list[str]] = {}
+    for name in sorted(os.listdir(folder)):
+        if name.startswith("session-"):
+            names.setdefault(name.removesuffix("l")[-SHORT_ID - 6 :], []).append(name)
+    return names
+
+
+def _size(path: str) -> tuple[bool, int]:
+    try:
+        return path.endswith(".jsonl"), os.path.getsize(path)
+    except OSError:
+        return False, 0
+
+
+def project_folder_of(path: str) -> str:
+    if (match := _below_a_session(path)) is not None:
+        return path[: match.start()]
+    return os.path.dirname(path).removesuffix("/chats")
+
+
+def name_of(path: str) -> str:
+    return f"chats/{os.path.basename(path)}" if _MAIN.search(path) else path[len(project_folder_of(path)) :].lstrip("/")
+
+
+def home_of(path: str) -> str | None:
+    above, found, _ = path.rpartition("/.gemini/tmp/")
+    return above if found else None
+
+
+def read_json(path: str) -> Any:
+    try:
+        return parse(Path(path).read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return None
+
+
+def _marked(folder: str) -> str | None:
+    with suppress(OSError, ValueError):
+        return Path(folder, _MARKER).read_text("utf-8-sig").strip() or None
+    return None
+
+
+def _registered(watched: str) -> dict[str, str]:
+    """Each working directory's folder."""
+    projects = value_at(read_json(os.path.join(os.path.dirname(watched), "projects.json")), "projects")
+    return {key: slug for key, slug in projects.items() if isinstance(slug, str)} if isinstance(projects, dict) else {}
+
+
+def project_hash(directory: str) -> str:
+    return sha256(os.fsencode(directory)).hexdigest()
+
+
+def project_at(path: str) -> str | None:
+    """Older clients named the folder by the hash of the working directory."""
+    watched, name = os.path.split(folder := project_folder_of(path))
+    if marked := _marked(folder):
+        return marked
+    return next((key for key, slug in _registered(watched).items() if name in (slug, project_hash(key))), None)
+
+
+def project_folder_for(directory: str) -> str:
+    """The one that the client has for it, or else the one that it would take."""
+    registered = _registered(watched := projects_folder())
+    known = registered.get(directory, "")
+    if re.fullmatch("[a-z0-9-]+", known) and _marked(f"{watched}/{known}") in (directory, None):
+        return known
+    owners = dict(_owners(watched))
+    if found := next((name for name, owner in owners.items() if owner == directory), None):
+        return found
+    slug = re.sub("[^a-z0-9]+", "-", os.path.basename(directory).lower()).strip("-") or "project"
+    taken = {*owners, *registered.values()}
+    return next(name for name in (f"{slug}-{n}" if n else slug for n in count()) if name not in taken)
+
+
+def _owners(watched: str) -> Iterator[tuple[str, str]]:
+    with suppress(OSError):
+        yield from ((name, owner) for name in sorted(os.listdir(watched)) if (owner := _marked(f"{watched}/{name}")))
+
+
+def note_project(path: str, project: str) -> None:
+    """The client finds a folder by its marker, and then enters it in `projects.json` itself."""
+    if not os.path.lexists(marker := os.path.join(folder := project_folder_of(path), _MARKER)):
+        durable.make_private_folder(folder)
+        durable.write_durably(marker, [os.fsencode(project)], replace=False)
+
+
+def project_patterns(directory: str) -> Iterator[str]:
+    """Of the projects at or below it that the client knows now."""
+    watched = projects_folder()
+    for name, owner in (*_owners(watched), *((slug, key) for key, slug in _registered(watched).items())):
+        if any(fnmatchcase(owner, pattern) for pattern in (directory, f"{directory}/*")):
+            yield from (f"{watched}/{folder}/*" for folder in (name, project_hash(owner)))
+
+
+def logged_session_id(path: str) -> str | None:
+    """The prompt log names the sessions that were typed in a terminal."""
+    entries, start = read_json(f"{project_folder_of(path)}/logs.json"), session_id_of(path)
+    logged = (string_at(entry, "sessionId") or "" for entry in entries) if isinstance(entries, list) else ()
+    return next((each for each in logged if each.startswith(start) and each.isascii()), None)

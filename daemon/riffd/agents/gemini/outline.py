@@ -1,0 +1,98 @@
+"""A session in brief: its few lasting facts, and what a resume makes of each message."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from msgspec import DecodeError, Raw, Struct, field
+from msgspec.json import Decoder
+
+from riffd.agents.gemini import layout
+from riffd.agents.gemini.conversation import Conversation
+from riffd.agents.gemini.decoding import ACKNOWLEDGES, CONTEXT, MODEL, PROMPT, SENT, SLASHED, Node, mended
+from riffd.agents.gemini.reading import record_of, workspace_in
+from riffd.text import encodable, gist
+from riffd.transcript.outline import Branch, Outline, Place, Standing
+from riffd.transcript.summary import Summary
+from riffd.transcript.values import parse_encodable, string_at
+
+_TITLE_CHARACTERS = 120
+_PREVIEW_CHARACTERS = 80
+_PROMPTS_TRIED = 5
+
+
+class _Calls(Struct):
+    calls: Raw = field(name="toolCalls")
+
+
+_decode_calls = Decoder(_Calls).decode
+
+
+def summarise(conversation: Conversation) -> Summary:
+    log, metadata, path = conversation.log, conversation.metadata, conversation.path
+    last = next((node for node in reversed(log.seen.values()) if node.flags & (SENT | PROMPT)), None)
+    if last is None:
+        return Summary(lines=log.lines)
+    first = next(iter(log.seen.values()))
+    named = workspace_in(conversation.read(first)) if first.flags & CONTEXT else None
+    owner = path and layout.parent_id_of(path)
+    return Summary(
+        lines=log.lines,
+        messages=conversation.messages,
+        is_subagent=bool(owner) or metadata.kind == "subagent",
+        session_id=owner or metadata.session_id,
+        title=gist(metadata.summary or "", _TITLE_CHARACTERS)
+        or _start(conversation, log.seen.values(), _TITLE_CHARACTERS)
+        or None,
+        project=(path and layout.project_at(path)) or named,
+        started_at=metadata.start_time or _time(conversation, first),
+        last_active_at=_time(conversation, last) or metadata.last_updated,
+    )
+
+
+def _time(conversation: Conversation, node: Node) -> str | None:
+    return (time := string_at(conversation.read(node), "timestamp")) and encodable(time)
+
+
+def _start(conversation: Conversation, nodes: Iterable[Node], length: int) -> str:
+    """How the first that a person typed starts."""
+    prompts = islice((node for node in nodes if node.flags & PROMPT), _PROMPTS_TRIED)
+    records = (record_of(parse_encodable(conversation.source.read(node.offset, node.size))) for node in prompts)
+    return next(filter(None, (gist(record.typed_text, length) for record in records if record)), "")
+
+
+def outline_of(conversation: Conversation) -> Outline:
+    log, is_readable = conversation.log, conversation.is_readable
+    lost = {node.id for burial in log.burials for node in conversation.buried_by(burial)}
+    compressed_at = max((node.line - 1 for node in log.seen.values() if node.flags & ACKNOWLEDGES), default=0)
+    answered = {call for node in log.seen.values() for call in node.results}
+
+    def standing_of(node: Node) -> Standing:
+        if not node.flags & (SENT | PROMPT):
+            return Standing.UNSENT
+        if node.id in log.current:
+            return Standing.LOADED if is_readable and not node.flags & SLASHED else Standing.LOST
+        return (
+            Standing.LOST if node.id in lost else Standing.COMPACTED if node.line < compressed_at else Standing.BRANCH
+        )
+
+    def places_of(node: Node) -> Iterator[Place]:
+        standing = standing_of(node)
+        yield Place(node.id, "assistant" if node.flags & MODEL else "user", node.line, node.offset, node.size, standing)
+        if not answered.issuperset(node.listed) and (span := _span_of_results(conversation, node)):
+            yield Place(f"{node.id}_response", "user", node.line, *span, standing)
+
+    places = {node.id: list(places_of(node)) for node in log.seen.values() if node.flags & (SENT | PROMPT | MODEL)}
+    loaded = [place for each in log.current for place in places.get(each, ()) if place.standing is Standing.LOADED]
+    previews = (_start(conversation, way(conversation.order), _PREVIEW_CHARACTERS) for way in (iter, reversed))
+    branches = [Branch("", loaded, next(previews), next(previews))] if loaded else []
+    return Outline([place for each in places.values() for place in each], loaded, branches)
+
+
+def _span_of_results(conversation: Conversation, node: Node) -> tuple[int, int] | None:
+    """Older clients keep a result only in its call."""
+    raw = mended(conversation.source.read(node.offset, node.size))
+    try:
+        calls = bytes(_decode_calls(raw).calls)
+    except DecodeError:
+        return None
+    return (node.offset + raw.find(calls), len(calls)) if b'"functionResponse"' in calls else None

@@ -1,0 +1,1 @@
+"""One file for each kind of damage in Gemini CLI's transcripts."""

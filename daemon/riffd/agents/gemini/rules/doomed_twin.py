@@ -1,0 +1,32 @@
+"""Beside the session lies a file whose name ends in the same eight characters, and which the client will delete.
+
+The client deletes all such files together. The twin is an empty session, as older clients left after a resume, which
+goes at the next start. Or it is the `.json` file from which a resume copied this one, which goes when its own date is
+too old. The fix adds `.bak` to the twin's name. A twin with a message that the session lacks is left alone.
+"""
+
+import os
+from collections.abc import Iterator
+
+from riffd.agents.gemini import sweep
+from riffd.agents.gemini.conversation import Conversation
+from riffd.transcript.issues import Finding, Fix, Rule, Severity
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    path = conversation.path
+    if path is not None and conversation.messages and (twins := sweep.twins_of(path, conversation.log)):
+        names = ", ".join(map(os.path.basename, twins))
+        message = f"The client will delete {names}, and this session with it."
+        yield Finding(names, 1, message, Fix("add .bak to that name", ()))
+
+
+RULE = Rule(
+    "gemini-doomed-twin",
+    900,
+    find,
+    (Severity.LOSES_HISTORY,),
+    "Add `.bak` to the twin's name",
+    needs_every_line=False,
+    looks_outside=True,
+)

@@ -1,0 +1,70 @@
+"""A whole record is in a line that the client skips: it is glued to another, or follows NUL bytes or a torn one.
+
+A resume silently goes without it. The fix appends the message again and moves it to its place, unless its turn has
+since been withdrawn. For a hidden rewind or removal, it appends what that was to remove. The line itself stays.
+"""
+
+from collections.abc import Iterator
+from itertools import dropwhile
+
+from riffd.agents.gemini.conversation import Conversation, Wreck
+from riffd.agents.gemini.decoding import MODEL, PROMPT, SENT
+from riffd.agents.gemini.edits import Edit, Move, Remove, Write
+from riffd.agents.gemini.reading import record_of
+from riffd.text import counted
+from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.records import Record
+from riffd.transcript.values import Json, string_at, value_at
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    log, restored = conversation.log, dict[str | None, str]()
+    """The last message that is put back behind each, for the next to follow."""
+    for wreck in conversation.wrecks:
+        edits: list[Edit] = []
+        for value in (piece.value for piece in wreck.whole):
+            if (record := record_of(value)) is None:
+                edits += _removal(conversation, wreck, value)
+            elif (node := log.seen.get(record.uuid)) is not None:
+                if node.offset < wreck.bad.offset and node.id in log.current and node.patched is None:
+                    edits.append(Write(value))
+            elif record.uuid in restored.values():
+                edits.append(Write(value))
+            elif record.blocks and _is_wanted(conversation, wreck, record):
+                after = restored.get(wreck.bad.after, wreck.bad.after if wreck.bad.after in log.current else None)
+                edits += Write(value), Move([record.uuid], after)
+                restored[wreck.bad.after] = record.uuid
+        if edits:
+            records = counted(sum(not isinstance(edit, Move) for edit in edits), "record")
+            severity = Severity.LOSES_HISTORY if any(isinstance(edit, Move) for edit in edits) else Severity.MINOR
+            message = f"The line is not one JSON object, so the client skips {records} in it."
+            yield Finding(str(wreck.bad.offset), wreck.bad.line, message, Fix(f"append {records}", (*edits,)), severity)
+
+
+def _is_wanted(conversation: Conversation, wreck: Wreck, record: Record) -> bool:
+    """A prompt or a summary shares the fate of its answer, and any other message that of the one before it."""
+    log, after = conversation.log, wreck.bad.after
+    if after is not None and after not in log.current and not record.is_summary:
+        return False
+    later = (node for node in log.seen.values() if node.line > wreck.bad.line and node.flags & (SENT | PROMPT))
+    answer = next(later, None) if record.typed_text or record.is_summary else None
+    return answer is None or not answer.flags & MODEL or answer.id in log.current
+
+
+def _removal(conversation: Conversation, wreck: Wreck, operation: Json) -> list[Remove]:
+    earlier = [node.id for node in conversation.order if node.offset < wreck.bad.offset]
+    listed = value_at(operation, "$patch", "removeIds")
+    if (target := string_at(operation, "$rewindTo")) is not None:
+        listed = list(dropwhile(target.__ne__, earlier))
+    ids = [each for each in earlier if each in listed] if isinstance(listed, list) else []
+    return [Remove(ids)] if ids and not conversation.has_carried_on(wreck.bad.line) else []
+
+
+RULE = Rule(
+    "gemini-hidden-record",
+    40,
+    find,
+    (Severity.LOSES_HISTORY, Severity.MINOR),
+    "Append the record, and move it to its place",
+    uncovers=True,
+)

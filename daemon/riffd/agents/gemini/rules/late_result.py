@@ -1,0 +1,45 @@
+"""A result is not behind its call, as when a second client resumed the session while the first ran a tool.
+
+The API refuses every request. The fix moves the result behind its call. After two clients, it moves the rest of the
+first client's turn with it, and removes the placeholders with which the second had closed that turn. If the call
+already has a different result, the stray one has to go, which is unsafe.
+"""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from riffd.agents.gemini.conversation import Conversation
+from riffd.agents.gemini.decoding import INTERRUPTION, MODEL, PROMPT, Node
+from riffd.agents.gemini.edits import Move, Remove
+from riffd.agents.gemini.reading import text_of
+from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    for node, calls, caller in conversation.pairing.strays:
+        if caller is not None:
+            # One that also answers the response before it can be in neither place.
+            fix = _fix(conversation, node, caller) if len(calls) == len(set(node.results)) else None
+            yield Finding(node.id, node.line, "The result is not behind its call, so the API refuses the session.", fix)
+
+
+def _fix(conversation: Conversation, stray: Node, caller: Node) -> Fix:
+    order = conversation.order
+    called_at, stray_at = order.index(caller), order.index(stray)
+    answers = list(takewhile(lambda node: not node.flags & (MODEL | PROMPT), order[called_at + 1 :]))
+    placeholders = [node.id for node in answers if node.id == f"{caller.id}_response"]
+    rivals = [n for n in answers if n.id not in placeholders and not set(n.results).isdisjoint(stray.results)]
+    if rivals:
+        is_copy = conversation.read(stray)["content"] == conversation.read(rivals[0])["content"]
+        return Fix("remove the second result", (Remove([stray.id]),), None if is_copy else Risk.DISCARDS_CONTENT)
+    moved = [stray.id]
+    if any(node.flags & PROMPT for node in order[called_at:stray_at]):
+        moved = [node.id for node in takewhile(lambda node: not node.flags & PROMPT, order[stray_at:])]
+    closing = order[called_at + len(answers) + 1 :][:1] if len(moved) > 1 else []
+    placeholders += [node.id for node in closing if text_of(conversation.read(node)) == INTERRUPTION]
+    return Fix("move it behind its call", (Remove(placeholders), Move(moved, caller.id)))
+
+
+RULE = Rule(
+    "gemini-late-result", 100, find, (Severity.BLOCKS_RESUME,), "Move it behind its call", (Risk.DISCARDS_CONTENT,)
+)

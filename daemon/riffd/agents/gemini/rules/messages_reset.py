@@ -1,0 +1,18 @@
+"""A `$set` replaces the conversation with a list that has no message.
+
+Older clients did this when they started afresh on a session's file. A resume then finds no session, and the client
+deletes the file, or it silently loses all that came before. To cancel a session's only turn is no issue.
+"""
+
+from collections.abc import Iterator
+
+from riffd.agents.gemini.conversation import Conversation
+from riffd.agents.gemini.rules import _burials
+from riffd.transcript.issues import Finding, Risk, Rule
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    return _burials.findings(conversation, "The line empties the conversation", by_rewind=False)
+
+
+RULE = Rule("gemini-messages-reset", 30, find, _burials.SEVERITIES, _burials.FIX, (Risk.CARRIED_ON,), uncovers=True)

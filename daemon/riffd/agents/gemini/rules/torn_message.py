@@ -1,0 +1,28 @@
+"""A message is torn, and the file has no whole copy of it.
+
+A resume silently goes without that message, and loads the rest. Nothing in the file can bring it back. A prompt that
+was typed in a terminal may be in the project's `logs.json`. A torn line that held only a date, or a message that was
+written again, is no issue, and nor is a last line that a client may still be writing.
+"""
+
+import re
+from collections.abc import Iterator
+
+from riffd.agents.gemini.conversation import Conversation
+from riffd.transcript.issues import Finding, Rule, Severity
+
+_START = re.compile(rb'\{\s*"id"\s*:\s*"([^"]*)(?:.{0,60}?"type"\s*:\s*"(\w+)")?')
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    wrecks = conversation.wrecks
+    hidden = {piece.value["id"] for wreck in wrecks for piece in wreck.whole if isinstance(piece.value.get("id"), str)}
+    for wreck in wrecks:
+        for match in filter(None, map(_START.match, wreck.fragments)):
+            start = match[1].decode(errors="replace")
+            is_whole = any(each.startswith(start) for ids in (conversation.log.seen, hidden) for each in ids)
+            if not is_whole and match[2] in (None, b"user", b"gemini"):
+                yield Finding(start, wreck.bad.line, "The message is torn, so a resume goes without it.")
+
+
+RULE = Rule("gemini-torn-message", 50, find, (Severity.LOSES_HISTORY,), needs_every_line=False)

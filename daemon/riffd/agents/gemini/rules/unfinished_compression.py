@@ -1,0 +1,56 @@
+"""A compression wrote its summary, and the operation that removes the old turns is torn or missing.
+
+A resume sends the old turns, then the summary, then the kept turns a second time. The fix appends the removal. That
+is unsafe if the client did not get to copy all the turns that it meant to keep.
+"""
+
+from collections.abc import Iterator
+from itertools import count
+
+from riffd.agents.gemini.conversation import Conversation
+from riffd.agents.gemini.decoding import ACKNOWLEDGES, FROM_CLIENT, MODEL, Node
+from riffd.agents.gemini.edits import Remove
+from riffd.agents.gemini.reading import record_of
+from riffd.text import counted
+from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    if conversation.live and conversation.log.is_compressing:
+        return
+    for acknowledgement in conversation.flagged(ACKNOWLEDGES)[-1:]:
+        earlier = conversation.order[: conversation.order.index(acknowledgement)]
+        if not any(node.flags & (MODEL | FROM_CLIENT) == MODEL for node in earlier):
+            return
+        *old, summary = earlier
+        if (record := record_of(conversation.read(summary))) and record.is_summary:
+            risk = None if _is_copied(conversation, acknowledgement, old[-1]) else Risk.DISCARDS_CONTENT
+            messages = counted(len(old), "message")
+            fix = Fix(f"remove the {messages} that it replaced", (Remove([node.id for node in old]),), risk)
+            yield Finding(
+                summary.id, summary.line, f"A resume sends the summary after the {messages} it replaced.", fix
+            )
+
+
+def _is_copied(conversation: Conversation, acknowledgement: Node, last_old: Node) -> bool:
+    """The kept turns are written line after line behind the acknowledgement, and then the removal."""
+    by_line = {node.line: node for node in conversation.log.seen.values()}
+    end = next(line for line in count(acknowledgement.line) if line not in by_line)
+    following = (wreck for wreck in conversation.wrecks if wreck.bad.line == end)
+    if any(fragment.startswith(b'{"$p') for wreck in following for fragment in wreck.fragments):
+        return True
+    return _said(conversation, by_line[end - 1]) == _said(conversation, last_old)
+
+
+def _said(conversation: Conversation, node: Node) -> str | None:
+    return record.text if (record := record_of(conversation.read(node))) else None
+
+
+RULE = Rule(
+    "gemini-unfinished-compression",
+    60,
+    find,
+    (Severity.MINOR,),
+    "Append the removal of the old turns",
+    (Risk.DISCARDS_CONTENT,),
+)

@@ -1,0 +1,94 @@
+"""The client's sweep at each start: what it deletes, and how a session gets past it."""
+
+import os
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from riffd import durable
+from riffd.agents.gemini import layout
+from riffd.agents.gemini.conversation import Conversation
+from riffd.agents.gemini.decoding import PROMPT, SENT
+from riffd.agents.gemini.edits import appended
+from riffd.agents.gemini.log import Log
+from riffd.errors import RiffdError
+from riffd.transcript.outside import OutsideEdit
+from riffd.transcript.source import Source, Splice, chunks
+from riffd.transcript.times import format_time, parse_time, time_at
+from riffd.transcript.values import parse, value_at
+from riffd.watch.tailer import open_file
+
+_DAY_SECONDS = 86400
+_UNITS = {"h": 3600, "d": _DAY_SECONDS, "w": 7 * _DAY_SECONDS, "m": 30 * _DAY_SECONDS}
+_DEFAULT_SECONDS = 30 * _DAY_SECONDS
+_COMMENT = re.compile(rb'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_DATE = re.compile(rb'"lastUpdated"\s*:\s*"([^"]*)"')
+
+
+def replayed(source: Source) -> Conversation:
+    log = Log()
+    for data in chunks(source):
+        log.feed(data)
+    log.finish()
+    return Conversation(log, source)
+
+
+def retention_seconds(watched: str) -> float:
+    try:
+        settings = parse(_COMMENT.sub(rb"\1", Path(watched).with_name("settings.json").read_bytes()))
+    except (OSError, ValueError, RecursionError):
+        return _DEFAULT_SECONDS
+    retention = value_at(settings, "general", "sessionRetention")
+    if value_at(retention, "enabled") is False:
+        return float("inf")
+    age = re.fullmatch(r"([1-9]\d{0,5})([hdwm])", str(value_at(retention, "maxAge")))
+    return int(age[1]) * _UNITS[age[2]] if age else _DEFAULT_SECONDS
+
+
+def renew(source: Source, at: float, watched: str) -> list[Splice]:
+    """The sweep goes by `lastUpdated`. A session that has a day left keeps its bytes."""
+    conversation, retention = replayed(source), retention_seconds(watched)
+    updated = parse_time(conversation.metadata.last_updated)
+    if updated is None or updated.timestamp() >= min(at, time.time() - retention + min(_DAY_SECONDS, retention / 4)):
+        return []
+    date = format_time(time_at(at))
+    if conversation.log.splitter is None:
+        return [appended(source, [{"$set": {"lastUpdated": date}}])]
+    match = _DATE.search(source.read(0, source.size))
+    return [Splice(match.start(1), len(match[1]), date.encode())] if match else []
+
+
+def twins_of(path: str, own: Log) -> list[str]:
+    """The files beside it that the client will delete first, and that hold no message which it lacks."""
+
+    def is_spare(other: str) -> bool:
+        with suppress(OSError, RiffdError), open_file(other) as file:
+            twin = replayed(file)
+            messages = [node.id for node in twin.log.seen.values() if node.flags & (SENT | PROMPT)]
+            if not messages:
+                return not any(b'"content"' in file.read(bad.offset, bad.size) for bad in twin.log.bad_lines)
+            return f"{other}l" == path and all(each in own.seen for each in messages)
+        return False
+
+    return list(filter(is_spare, layout.namesakes_of(path)))
+
+
+def setting_aside(path: str, source: Source) -> list[OutsideEdit]:
+    def free_name(twin: str) -> str:
+        names = (f"{twin}{f'.{n}' if n else ''}.bak" for n in count())
+        return os.path.basename(next(name for name in names if not os.path.lexists(name)))
+
+    twins = twins_of(path, replayed(source).log)
+    return [OutsideEdit("the name of its twin", os.path.basename(twin), free_name(twin)) for twin in twins]
+
+
+def rename(path: str, edits: Sequence[OutsideEdit]) -> None:
+    folder = os.path.dirname(path)
+    for edit in edits:
+        old, new = (os.path.join(folder, os.path.basename(name or "")) for name in (edit.before, edit.after))
+        if os.path.isfile(old) and not os.path.lexists(new):
+            os.rename(old, new)
+            durable.flush(folder)
