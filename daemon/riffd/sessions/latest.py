@@ -41,7 +41,8 @@ class Latest:
     def _is_of(self, path: str, project: str) -> bool:
         agent, entry = agent_of(path), self._catalog.at(path)
         folder = os.path.basename(agent.project_folder_of(self._scope.as_linked(path)) or "")
-        if agent.project_folder_for(project) not in (folder, None):
+        named = agent.project_folder_for(project) if agent.has_project_folder(path) else None
+        if named not in (folder, None):
             return False
         summary = entry.summary if entry else None
         try:
@@ -55,4 +56,4 @@ class Latest:
             return False
         own = project_of(path, summary, entry.moved_to if entry else None)
         # Different folders can share a name, and a project folder that was renamed by hand keeps its old records.
-        return own == project or (agent.project_folder_for(project) is not None and (own is None or is_gone(own)))
+        return own == project or (named is not None and (own is None or is_gone(own)))
