@@ -19,7 +19,7 @@ def fault(fits):
     return register
 
 
-def changing(name, fits, **fields):
+def changing(name, fits, /, **fields):
     def change(lines, at, random):
         (record := json.loads(lines[at]))["payload"].update(fields)
         lines[at] = line_of(record)

@@ -60,25 +60,25 @@ def _record(line: bytes) -> Record | None:
     if raw.type == "compacted":
         said = f"{RIFFD_LABEL} the history is given again, with what was lost]" if is_made else ""
         blocks = [Text(said) if (said := said or _decode_compaction(raw.payload).message) else Other("[compaction]")]
-        return Record(_digest(line), None, "compacted", blocks, time, is_summary=not is_made, made_by_riffd=is_made)
+        return Record(_digest(line), "", "compacted", blocks, time, is_summary=not is_made, made_by_riffd=is_made)
     item = _decode_object(raw.payload)
     uuid = string_at(item, "id") or _digest(line)
     if raw.type == "session_meta":
-        return Record(uuid, None, raw.type, (), time, directory=string_at(item, "cwd"))
+        return Record(uuid, "", raw.type, (), time, directory=string_at(item, "cwd"))
     if (kind := string_at(item, "type")) not in SPOKEN or item.get("role") in INSTRUCTING:
         return None
     if kind in OUTPUTS:
         text = text_of(item.get("output"))
         result = Result(str(item.get("call_id")), text, _FAILED.match(text) is not None, item.get("output"))
-        return Record(uuid, None, "user", [result], time, made_by_riffd=is_made)
+        return Record(uuid, "", "user", [result], time, made_by_riffd=is_made)
     if kind == "agent_message" or (kind == "message" and item.get("role") != "assistant"):
         said_by_user = _blocks(item.get("content"), may_be_typed=kind == "message")
         is_from_client = kind == "message" and not is_prompt(item)
-        return Record(uuid, None, "user", said_by_user, time, is_from_client=is_from_client, made_by_riffd=is_made)
+        return Record(uuid, "", "user", said_by_user, time, is_from_client=is_from_client, made_by_riffd=is_made)
     # The items of one response were all sampled from the same history.
     turn, seen = string_at(item, _NOTES, "turn_id"), value_at(raw.metadata, "sampled_through_sequence")
     response = f"{turn}:{seen}" if turn and seen is not None else None
-    return Record(uuid, None, "assistant", _said_by_model(item, uuid), time, response, made_by_riffd=is_made)
+    return Record(uuid, "", "assistant", _said_by_model(item, uuid), time, response, made_by_riffd=is_made)
 
 
 def _said_by_model(item: Json, uuid: str) -> list[Block]:
