@@ -84,6 +84,8 @@ def fragment_then_retry(lines, at, random):
 
 @fault(MESSAGE + b"|" + CALL + b"|" + OUTPUT)
 def torn(lines, at, random):
+    if any(b"thread_rolled_back" in line for line in lines):  # Without its prompt, the turn before would go too.
+        return
     lines[at] = lines[at][: random.randrange(1, len(lines[at]) - 2)].decode(errors="ignore").encode() + b"\n"
     if (last := list(_MARKER.finditer(lines[at]))) and last[-1].end() > len(lines[at]) - 4:
         lines[at] = lines[at][: last[-1].start()] + b"\n"

@@ -56,7 +56,7 @@ class Codex(Subject):
         planted = [name for name in names if faults.plant(lines, name, random, untouched)]
         data = b"".join(lines)
         whole = b"".join(line for line in data.split(b"\n") if b'"response_item"' in line and line.endswith(b"}}"))
-        markers = set(re.findall(r"[A-Z]+_\d+", self.sent(healthy)))
+        markers = set(re.findall(r"(?:USER|THINK|OUT|DONE)_\d+", self.sent(healthy)))
         is_intact = {"torn", "missing"}.isdisjoint(planted)
         return Damaged(data, planted, sorted(m for m in markers if is_intact or f'{m}"'.encode() in whole))
 

@@ -43,6 +43,7 @@ _is_name = re.compile(rf"[\w-]{{1,{MAX_NAME}}}", re.ASCII).fullmatch
 # The client puts a note in place of image data that it cannot decode.
 _is_image = re.compile(rb'"(?i:data:|https?:)|null|\Z').match
 _is_unknown_action = re.compile(rb'"type"\s*:\s*"other"').search
+_is_ciphertext, _is_list = re.compile(rb'"gAAAA').match, re.compile(rb"\[").match
 _ABSENT = Raw()
 
 
@@ -120,7 +121,7 @@ _OWN_TYPES = ("response_item", "event_msg", "compacted", "session_meta", "turn_c
 
 def is_sealed(item: Payload) -> bool:
     """It holds ciphertext that starts as OpenAI's does."""
-    return memoryview(item.encrypted_content)[:6] == b'"gAAAA'
+    return _is_ciphertext(item.encrypted_content) is not None
 
 
 def flaws_of(item: Payload) -> int:
@@ -131,7 +132,7 @@ def flaws_of(item: Payload) -> int:
     if (call_id := item.call_id) is not None and not 0 < len(call_id) <= MAX_ID:
         flaws |= BAD_CALL_ID
     if kind in OUTPUTS:
-        if memoryview(item.output)[:1] == b"[":
+        if _is_list(item.output):
             flaws |= _flaws_of_output(item.output)
     elif kind == "message":
         for part in item.content or ():

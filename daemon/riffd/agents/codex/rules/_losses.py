@@ -120,8 +120,9 @@ class Losses:
         shown = self._shown([entry for entry in self._entries if start < entry.span.offset < end])
         command = next((each.command for _, each in shown if each.id == output.call_id), None)
         fragment = self._claim(kind, start, end)
-        # Its call may lie before a compaction, or in the file that this one goes on from.
-        if not (command or fragment) and (self._conversation.compaction or self._conversation.inherits):
+        # Its call may lie before a compaction, or in the file that this one goes on from. A script can report late.
+        may_be_late = not index or kind == "custom_tool_call"
+        if not (command or fragment) and may_be_late and (self._conversation.compaction or self._conversation.inherits):
             return
         call = {"type": kind, "call_id": output.call_id, "name": "exec_command" if command else "lost_call"}
         call["arguments" if kind == "function_call" else "input"] = serialise({"cmd": command} if command else {})

@@ -55,7 +55,7 @@ def _missing(conversation: Conversation, first: Span, fragment: Span | None, lef
     def named(*path: str) -> str | None:
         return next(filter(None, (string_at(record, "payload", *path) for record in reversed(records))), None)
 
-    header = {
+    header: Json = {
         "id": getattr(conversation.outside, "thread_id", None) or named("thread_id"),
         "timestamp": next(filter(None, (string_at(record, "timestamp") for record in records)), ""),
         "cwd": string_at(conversation.read(conversation.rollout.context), "payload", "cwd")

@@ -4,7 +4,6 @@ The API refuses every request that holds it. The fix gives the call and its outp
 """
 
 import re
-from collections import defaultdict, deque
 from collections.abc import Iterator
 from itertools import count
 
@@ -15,18 +14,7 @@ from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    pairs: list[list[Item]] = []
-    # Every call may have the same empty id. Outputs come in the order of their calls.
-    unanswered = defaultdict[str | None, deque[list[Item]]](deque)
-    for item in conversation.flagged(BAD_CALL_ID):
-        if item.kind.endswith("_output") and unanswered[item.call_id]:
-            unanswered[item.call_id].popleft().append(item)
-        elif item.kind.endswith("_output") and (same := [pair for pair in pairs if pair[0].call_id == item.call_id]):
-            same[-1].append(item)
-        else:
-            pairs.append([item])
-            if not (item.kind.endswith("_output") and item.call_id == ""):
-                unanswered[item.call_id].append(pairs[-1])
+    pairs = _pairs(conversation.judged)
     taken = {item.call_id for item in conversation.items} if pairs else set()
     for pair in pairs:
         first = pair[0]
@@ -35,6 +23,26 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         yield Finding(
             first.subject, first.span.line, f"The call id is {'too long' if first.call_id else 'empty'}.", fix
         )
+
+
+def _pairs(items: list[Item]) -> list[list[Item]]:
+    """Every call may have the same empty id. Outputs come in the order of their calls, and as a rule after them."""
+    pairs: list[list[Item]] = []
+    waiting: list[list[Item]] = []
+    for item in items:
+        if item.role == "user":  # A call that a kill left without output must not take that of a later turn.
+            waiting = [pair for pair in waiting if pair[0].call_id]
+        if not item.flaws & BAD_CALL_ID:
+            continue
+        is_output = item.kind.endswith("_output")
+        partners = (p for p in waiting if p[0].call_id == item.call_id and p[0].kind.endswith("_output") != is_output)
+        if pair := next(partners, None):
+            waiting.remove(pair)
+            pair.append(item)
+        else:
+            pairs.append([item])
+            waiting.append(pairs[-1])
+    return pairs
 
 
 RULE = Rule(
