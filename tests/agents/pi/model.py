@@ -11,23 +11,23 @@ class CrashError(Exception):
     pass
 
 
-def _entries(data):
+def entries(data):
     for line in data.split(b"\n"):
         with suppress(ValueError):
             yield json.loads(line.decode(errors="replace"))
 
 
 def _context(data):
-    header, *entries = [*_entries(data)] or [{}]
-    if header.get("type") != "session" or None in entries:
+    header, *records = [*entries(data)] or [{}]
+    if header.get("type") != "session" or None in records:
         raise CrashError("no session")
-    entries = [entry for entry in entries if entry.get("type") != "session"]
-    path = entries
-    if "version" in header and entries:
-        by_id, path = {entry.get("id"): entry for entry in entries}, [entries[-1]]
+    records = [entry for entry in records if entry.get("type") != "session"]
+    path = records
+    if "version" in header and records:
+        by_id, path = {entry.get("id"): entry for entry in records}, [records[-1]]
         while path[0].get("parentId") and (parent := by_id.get(path[0]["parentId"])):
             path.insert(0, parent)
-            if len(path) > len(entries):
+            if len(path) > len(records):
                 raise CrashError("a ring")
     if compactions := [index for index, entry in enumerate(path) if entry["type"] == "compaction"]:
         summary = path[last := compactions[-1]]

@@ -50,10 +50,9 @@ def past_fork(conversation: Conversation, branch: SideBranch) -> list[Node]:
 
 
 def is_hidden_by_rename(conversation: Conversation, branch: SideBranch) -> bool:
-    """The chain leaves it with a name that was given later, and at the end of a turn."""
+    """The chain leaves it with a name that was given later."""
     first = first_past(conversation, branch)
-    is_renamed = first is not None and first.type == "session_info" and first.order > branch.nodes[-1].order
-    return is_renamed and branch.messages[0].role not in (RESPONSE, RESULT)
+    return first is not None and first.type == "session_info" and first.order > branch.nodes[-1].order
 
 
 def is_concurrent(conversation: Conversation, branch: SideBranch) -> bool:

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from riffd.errors import RiffdError
+from riffd.paths import home, is_below
 from riffd.transcript.agent import Kind
 from riffd.transcript.values import Json, parse, string_at
 from riffd.watch.tailer import open_file
@@ -26,10 +27,10 @@ def client_folder() -> Path:
 
 
 def flat_folder() -> Path | None:
-    """One for all projects, if pi is set to use it. A relative path means another in each project."""
+    """One for all projects, if pi uses that. A relative one differs by project, and a home is too much to watch."""
     chosen = os.environ.get(FLAT_FOLDER) or string_at(_first_value(f"{client_folder()}/settings.json"), "sessionDir")
     folder = os.path.expanduser(chosen) if chosen and "\0" not in chosen else ""
-    return Path(folder) if os.path.isabs(folder) else None
+    return Path(folder) if os.path.isabs(folder) and not is_below(home(), os.path.realpath(folder)) else None
 
 
 def claims(path: str) -> bool:
@@ -84,6 +85,10 @@ def project_patterns(directory: str) -> Iterator[str]:
 
 
 def project_at(path: str) -> str | None:
+    return _named_in(path) or (_project_of_folder(os.path.dirname(path)) if has_project_folder(path) else None)
+
+
+def _named_in(path: str) -> str | None:
     return string_at(_first_value(path, first_line=True), "cwd")
 
 
@@ -92,7 +97,7 @@ def header_for(path: str) -> Json:
     known: Json = {"id": session_id_of(path)}
     if match := _STARTED.match(os.path.basename(path)):
         known["timestamp"] = "{}:{}:{}.{}Z".format(*match.groups())
-    if has_project_folder(path) and (project := _project_of_folder(os.path.dirname(path))):
+    if project := project_at(path):
         known["cwd"] = project
     return known
 
@@ -102,7 +107,7 @@ def _project_of_folder(folder: str) -> str | None:
     name = os.path.basename(folder)
     if len(existing := list(islice(_folders_spelt("", name[2:-2]), 2))) == 1:
         return existing[0]
-    siblings = map(project_at, sorted(glob.glob(f"{glob.escape(folder)}/*.jsonl"))[-_SIBLINGS_TRIED:])
+    siblings = map(_named_in, sorted(glob.glob(f"{glob.escape(folder)}/*.jsonl"))[-_SIBLINGS_TRIED:])
     named = {project for project in siblings if project and project_slug(project) == name}
     return named.pop() if len(named) == 1 else None
 

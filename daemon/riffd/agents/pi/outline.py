@@ -85,10 +85,10 @@ def outline_of(conversation: Conversation) -> Outline:
         **{node.id: Standing.UNSENT for node in session.nodes.values() if node.flags & FAILED},
         **{node.id: Standing.LOADED for node in loaded},
     }
+    lines = {n.id: session.salvaged_from.get(n.id, n.line) for n in session.nodes.values() if n.role is not METADATA}
     places = {
-        n.id: Place(encodable(n.id), _role(n), n.line, n.offset, n.size, standings.get(n.id, Standing.BRANCH))
-        for n in sorted(session.nodes.values(), key=lambda node: node.offset)
-        if n.role is not METADATA
+        n.id: Place(encodable(n.id), _role(n), lines[n.id], n.offset, n.size, standings.get(n.id, Standing.BRANCH))
+        for n in (session.nodes[each] for each in sorted(lines, key=lines.__getitem__))
     }
 
     def preview(node: Node) -> str:

@@ -44,6 +44,8 @@ class Session(LineReader):
         """A line after that, which is JSON but has no id."""
         self.flagged: list[Node] = []
         self.superseded: list[int] = []
+        self.salvaged_from: dict[str, int] = {}
+        """The unreadable line that first held each record that a repair appended."""
         self.nulls: list[Span] = []
         self.torn_parents: dict[str, str] = {}
         """The parent of each id that can still be read in a torn line."""
@@ -123,7 +125,10 @@ class Session(LineReader):
         if (earlier := nodes.setdefault(node.id, node)) is not node:
             nodes[node.id], node.order = node, earlier.order
             self.messages -= earlier.role is not METADATA
-            self.superseded += [] if earlier.flags & HIDDEN else [earlier.offset]
+            if earlier.flags & HIDDEN:
+                self.salvaged_from[node.id] = earlier.line
+            else:
+                self.superseded.append(earlier.offset)
         if last is not None and node.parent == last.id:
             node.parent = last.id  # One string in memory, not two.
         else:
