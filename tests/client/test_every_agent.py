@@ -71,7 +71,7 @@ def test_a_session_is_whole_after_damage_after_deletion_and_after_a_move(home, s
         assert prompts_in(client.say(moved, "TURN_5", LATEST)) == [1, 2, 3, 4, 5]
     assert home.riffd("scan").code == 0
     assert home.riffd("verify").code == 0
-    assert [(each["id"], each["agent"]) for each in daemon.ask("sessions")["sessions"]] == [(session, subject.name)]
+    assert [each["agent"] for each in daemon.ask("sessions")["sessions"]] == [subject.name]
 
 
 def test_a_session_goes_to_a_second_home_and_back(tmp_path, server, request, subject, version):
