@@ -58,6 +58,8 @@ class Scope:
         self.links: dict[str, str] = {}
         self._roots: dict[str, str] = {}
         self._linked_as: dict[str, str] = {}
+        self._reserved: set[str] = set()
+        """The other agents' own folders, where the one that claims every file has none."""
         self.refresh()
 
     @property
@@ -70,6 +72,9 @@ class Scope:
         before = (self._roots, self.links, self.side_folders)
         self._roots = {given: os.path.realpath(given) for given in self._given}
         roots = list(dict.fromkeys(self._roots.values()))
+        self._reserved = set(map(os.path.realpath, self._usual)) - set(
+            map(os.path.realpath, self._own[AGENTS[-1].name])
+        )
         self.links = {link: target for root in roots for link, target in sorted(_links_in(root))}
         # A link to a folder above would bring in a whole home.
         outside = (
@@ -141,7 +146,7 @@ class Scope:
     def kind_of(self, path: str) -> Kind | None:
         """As `kind_of`, but a watched folder is the user's own even inside a sync tool's."""
         if root := max([folder for folder in self.folders if is_below(path, folder)], key=len, default=""):
-            return kind_of(path, root)
+            return None if root in self._reserved and agent_of(path) is AGENTS[-1] else kind_of(path, root)
         if _is_in(path, self.side_folders):
             return Kind.SIDE_FILE if agent_of(path).session_served_by(path) and kind_of(path) else None
         return kind_of(path)
