@@ -46,7 +46,7 @@ def _is_prompt(message):
 
 
 def torn_header(lines, random):
-    lines[0] = lines[0][: random.randint(52, 100)].rstrip(b"\n") + b"\n"
+    lines[0] = lines[0][: random.randint(56, 100)].rstrip(b"\n") + b"\n"
     return True
 
 

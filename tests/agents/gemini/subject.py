@@ -67,10 +67,12 @@ class Gemini(Subject):
         lines = healthy.splitlines(keepends=True)
         planted = [fault for fault in faults if FAULTS[fault](lines, random)]
         data = b"".join(lines)
-        # What an older version of a message held goes with the message, and an unanswered command is no prompt.
-        is_lossy = {"torn_message", "orphan_result"} & {*planted}
+        # A lost message may leave its text in an older version, or in the original of a compression's copy.
+        is_lossy, is_compressed = {"torn_message", "orphan_result"} & {*planted}, b"state_snapshot" in data
         markers = [each for each in MARKER.findall(self.sent(healthy)) if each.encode() in data]
-        return Damaged(data, planted, [each for each in markers if not is_lossy or each.startswith("DONE")])
+        return Damaged(
+            data, planted, [each for each in markers if not is_lossy or ("DONE" in each and not is_compressed)]
+        )
 
     def sent(self, data):
         return json.dumps(model.contents(data))

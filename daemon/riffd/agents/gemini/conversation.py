@@ -138,6 +138,9 @@ class Conversation:
             nodes = [node for node in nodes if node.line < end]
         return [node for node in nodes if node.flags & (SENT | PROMPT) and node.offset < burial.offset]
 
+    def buried_before(self, line: int) -> set[str]:
+        return {each for burial in self.log.burials if burial.line < line for each in burial.buried}
+
     def has_carried_on(self, line: int) -> bool:
         """Whether a client has since loaded the file as it is, and had an answer."""
         resumed_at = self.log.resumed_at

@@ -1,7 +1,7 @@
 """What a fix may do to the messages. A log takes it as appended operations, and a document is written anew."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from riffd.agents.gemini.log import Log
@@ -22,8 +22,8 @@ class Remove(NamedTuple):
 
 class Move(NamedTuple):
     ids: Sequence[str]
-    after: str | None
-    """None is the start."""
+    behind: Collection[str]
+    """They go right behind the last of these that is there, or else to the start."""
 
 
 Edit = Write | Remove | Move | Splice
@@ -40,9 +40,8 @@ def splices_for(log: Log, source: Source, edits: Iterable[Edit]) -> list[Splice]
     for move in (edit for edit in edits if isinstance(edit, Move)):
         moved = dict.fromkeys(each for each in move.ids if each not in removed)
         rest = [each for each in wanted if each not in moved]
-        if move.after is None or move.after in rest:
-            at = 0 if move.after is None else rest.index(move.after) + 1
-            wanted = [*rest[:at], *moved, *rest[at:]]
+        at = max((index for index, each in enumerate(rest, 1) if each in move.behind), default=0)
+        wanted = [*rest[:at], *moved, *rest[at:]]
     if log.splitter is not None:
         return [_rewritten(source, written, wanted)]
     patch = {"removeIds": list(removed), "orderIds": wanted[shared_ends(wanted, as_written)[0] :]}

@@ -26,9 +26,10 @@ def pair(nodes: Collection[Node]) -> Pairing:
     answered: list[str | None] = []
     # The client does not answer the calls that are only in a response's content, as after a compression.
     exposed: list[tuple[Node, list[str | None]]] = []
-    awaits_user = False
+    awaits_user, last = False, None
     for node in nodes:
         if node.flags & MODEL:
+            last = node
             if awaits_user and not node.calls:
                 continue  # The two are sent as one turn.
             asked, answered = node.calls, []
@@ -43,7 +44,7 @@ def pair(nodes: Collection[Node]) -> Pairing:
     callers = {call: node for node in nodes for call in node.calls} if strays else {}
     late = [call for _, calls in strays for call in calls]
     # It does close the calls of the very last turn.
-    closed = exposed[: -1 if awaits_user else None]
+    closed = exposed[:-1] if awaits_user and exposed[-1][0] is last else exposed
     return Pairing(
         [Stray(node, calls, callers.get(calls[0])) for node, calls in strays],
         [node for node, results in closed if None not in results and _not_in([*results, *late], node.calls)],

@@ -13,15 +13,11 @@ FIX = "Append the buried messages, and put them first"
 
 
 def findings(conversation: Conversation, cause: str, *, by_rewind: bool) -> Iterator[Finding]:
-    log = conversation.log
-    burials = [(burial, buried) for burial in log.burials if (buried := conversation.buried_by(burial))]
-    # Each goes in front of those that came after it, so the last goes first.
-    for burial, buried in burials[::-1]:
-        if (burial.rewind_to is not None) != by_rewind:
+    for burial in conversation.log.burials:
+        if (burial.rewind_to is not None) != by_rewind or not (buried := conversation.buried_by(burial)):
             continue
-        edits = (*(Write(conversation.read(node)) for node in buried), Move([node.id for node in buried], None))
-        if earlier := [node.id for node in conversation.order if node.line < min(each.line for each in buried)]:
-            edits = (*edits, Move(earlier, None))
+        move = Move([node.id for node in buried], conversation.buried_before(burial.line))
+        edits = (*(Write(conversation.read(node)) for node in buried), move)
         is_compressed = any(node.line > burial.line for node in conversation.flagged(ACKNOWLEDGES))
         risk = Risk.CARRIED_ON if is_compressed or conversation.has_carried_on(burial.line) else None
         fix = Fix(f"append {counted(len(buried), 'message')} again", edits, risk)

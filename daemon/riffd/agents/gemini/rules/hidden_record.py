@@ -18,22 +18,24 @@ from riffd.transcript.values import Json, string_at, value_at
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    log, restored = conversation.log, dict[str | None, str]()
-    """The last message that is put back behind each, for the next to follow."""
+    log = conversation.log
+    restored: dict[str | None, list[str]] = {}
+    """The messages that are put back behind each, for the next to follow."""
     for wreck in conversation.wrecks:
         edits: list[Edit] = []
+        after, siblings = wreck.bad.after, restored.setdefault(wreck.bad.after, [])
         for value in (piece.value for piece in wreck.whole):
             if (record := record_of(value)) is None:
                 edits += _removal(conversation, wreck, value)
             elif (node := log.seen.get(record.uuid)) is not None:
                 if node.offset < wreck.bad.offset and node.id in log.current and node.patched is None:
                     edits.append(Write(value))
-            elif record.uuid in restored.values():
+            elif record.uuid in siblings:
                 edits.append(Write(value))
             elif record.blocks and _is_wanted(conversation, wreck, record):
-                after = restored.get(wreck.bad.after, wreck.bad.after if wreck.bad.after in log.current else None)
-                edits += Write(value), Move([record.uuid], after)
-                restored[wreck.bad.after] = record.uuid
+                earlier = conversation.buried_before(wreck.bad.line) if after is None else [after]
+                edits += Write(value), Move([record.uuid], {*earlier, *siblings})
+                siblings.append(record.uuid)
         if edits:
             records = counted(sum(not isinstance(edit, Move) for edit in edits), "record")
             severity = Severity.LOSES_HISTORY if any(isinstance(edit, Move) for edit in edits) else Severity.MINOR

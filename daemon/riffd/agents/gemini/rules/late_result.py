@@ -37,7 +37,7 @@ def _fix(conversation: Conversation, stray: Node, caller: Node) -> Fix:
         moved = [node.id for node in takewhile(lambda node: not node.flags & PROMPT, order[stray_at:])]
     closing = order[called_at + len(answers) + 1 :][:1] if len(moved) > 1 else []
     placeholders += [node.id for node in closing if text_of(conversation.read(node)) == INTERRUPTION]
-    return Fix("move it behind its call", (Remove(placeholders), Move(moved, caller.id)))
+    return Fix("move it behind its call", (Remove(placeholders), Move(moved, [caller.id])))
 
 
 RULE = Rule(

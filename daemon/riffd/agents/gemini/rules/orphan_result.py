@@ -32,7 +32,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         else:
             response = {"id": f"{node.id}_call", "timestamp": message.get("timestamp"), "type": "gemini"}
             response |= {"content": [], "riffd": {"made": _NAME}}
-            edits.append(Move([response["id"]], before.id if before else None))
+            edits.append(Move([response["id"]], [before.id] if before else []))
         parts = parts_of(response.get("content"))
         if any(value_at(part, "functionCall") or value_at(part, "thought") for part in parts):
             response["content"] = [*parts, *({"functionCall": call} for call in calls)]

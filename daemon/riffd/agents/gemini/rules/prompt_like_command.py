@@ -5,11 +5,11 @@ that says what it is, and puts it back before its answer.
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.decoding import MODEL, PROMPT, SENT, SLASHED
-from riffd.agents.gemini.edits import Edit, Move, Write
+from riffd.agents.gemini.edits import Move, Write
 from riffd.agents.gemini.reading import PROMPT_LABEL, parts_of
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
@@ -17,20 +17,15 @@ from riffd.transcript.issues import Finding, Fix, Rule, Severity
 def find(conversation: Conversation) -> Iterator[Finding]:
     if not conversation.flags & SLASHED:
         return
-    log = conversation.log
-    written = [node for node in log.seen.values() if node.flags & (SENT | PROMPT) and node.id not in log.current]
-    later = dict(pairwise(node.id for node in log.seen.values() if node.flags & (SENT | PROMPT)))
-    answers = {node.id: log.current.get(later.get(node.id, "")) for node in written}
-    answers |= {node.id: following for node, following in pairwise(conversation.order)}
-    earlier = {following: each for each, following in pairwise(log.current)}
-    for prompt, answer in ((log.seen[each], answer) for each, answer in answers.items()):
-        if prompt.flags & SLASHED and answer is not None and answer.flags & MODEL:
+    current = conversation.log.current
+    written = (node for node in conversation.log.seen.values() if node.flags & (SENT | PROMPT))
+    removed = [(node, following) for node, following in pairwise(written) if node.id not in current]
+    for prompt, answer in (*pairwise(conversation.order), *removed):
+        if prompt.flags & SLASHED and answer.flags & MODEL and answer.id in current:
             message = conversation.read(prompt)
             message["content"] = [{"text": PROMPT_LABEL}, *parts_of(message["content"])]
-            edits: list[Edit] = [Write(message)]
-            if prompt.id not in log.current:
-                edits.append(Move([prompt.id], earlier.get(answer.id)))
-            fix = Fix("append it with a line in front", tuple(edits))
+            place = Move([prompt.id], set(takewhile(answer.id.__ne__, current)))
+            fix = Fix("append it with a line in front", (Write(message), place))
             yield Finding(prompt.id, prompt.line, "A resume takes the prompt for a command, and drops it.", fix)
 
 

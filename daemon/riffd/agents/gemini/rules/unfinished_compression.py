@@ -24,7 +24,11 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             return
         *old, summary = earlier
         if (record := record_of(conversation.read(summary))) and record.is_summary:
-            risk = None if _is_copied(conversation, acknowledgement, old[-1]) else Risk.DISCARDS_CONTENT
+            risk = (
+                None
+                if _is_copied(conversation, min(summary.line, acknowledgement.line), old[-1])
+                else Risk.DISCARDS_CONTENT
+            )
             messages = counted(len(old), "message")
             fix = Fix(f"remove the {messages} that it replaced", (Remove([node.id for node in old]),), risk)
             yield Finding(
@@ -32,14 +36,15 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             )
 
 
-def _is_copied(conversation: Conversation, acknowledgement: Node, last_old: Node) -> bool:
-    """The kept turns are written line after line behind the acknowledgement, and then the removal."""
+def _is_copied(conversation: Conversation, start: int, last_old: Node) -> bool:
+    """The summary and the kept turns are written line after line, and then the removal."""
     by_line = {node.line: node for node in conversation.log.seen.values()}
-    end = next(line for line in count(acknowledgement.line) if line not in by_line)
+    hiding = {wreck.bad.line for wreck in conversation.wrecks if wreck.whole}
+    end = next(line for line in count(start) if line not in by_line and line not in hiding)
     following = (wreck for wreck in conversation.wrecks if wreck.bad.line == end)
     if any(fragment.startswith(b'{"$p') for wreck in following for fragment in wreck.fragments):
         return True
-    return _said(conversation, by_line[end - 1]) == _said(conversation, last_old)
+    return _said(conversation, by_line[max(line for line in by_line if line < end)]) == _said(conversation, last_old)
 
 
 def _said(conversation: Conversation, node: Node) -> str | None:
