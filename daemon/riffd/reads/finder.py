@@ -23,6 +23,8 @@ class ReadFinder:
         self._agent = agent
         self._history = History(stale_seconds)
         self._is_subagent: bool | None = None
+        self._directory: str | None = None
+        """The last that a record gave. Some agents give it only in their header."""
         self._messages = 0
         self._last_uuid: str | None = None
         self._newer: dict[str, int] = {}
@@ -41,7 +43,7 @@ class ReadFinder:
         """The repeats that this record completes. One that was signalled comes a second time, to say so."""
         if not self._follow(record):
             return []
-        found = []
+        found, self._directory = [], record.directory or self._directory
         for block in record.blocks:
             if isinstance(block, Call) and block.runs_locally:
                 self._open.note(block, self._opened(block, record))
@@ -91,8 +93,8 @@ class ReadFinder:
         return True
 
     def _opened(self, call: Call, record: Record) -> Attempt | str | None:
-        if (lookup := self._agent.lookup_of(call, record.directory)) is None:
-            return self._agent.edited_by(call, record.directory)
+        if (lookup := self._agent.lookup_of(call, self._directory)) is None:
+            return self._agent.edited_by(call, self._directory)
         if (time := parse_time(record.timestamp)) is None or not 0 <= (at := time.timestamp()) < _LAST_TIME:
             return None
         return Attempt(lookup, call.id, self._messages, at)
