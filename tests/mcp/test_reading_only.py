@@ -1,9 +1,11 @@
+import signal
 import subprocess
 import sys
 
 import anyio
 import pytest
 
+from riffd.mcp import server
 from riffd.search import borrowed
 from riffd.search.tables import Tables
 from tests.acting import append
@@ -16,7 +18,7 @@ def everything_in(home):
     return {path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in home.path.rglob("*")}
 
 
-@pytest.mark.parametrize("index", ["absent", "small", "large", "damaged", "being scrubbed"])
+@pytest.mark.parametrize("index", ["absent", "small", "large", "damaged", "damaged inside", "being scrubbed"])
 async def test_with_no_daemon_no_file_changes(home, start_service, monkeypatch, index):
     grown, deleted, broken = said(home, "kettle"), said(home, "kettle"), home.write(broken_chain())
     await archive(start_service, indexed=index != "absent")
@@ -104,3 +106,10 @@ def test_without_the_extra_it_says_how_to_get_it():
     assert ran.returncode == 2
     assert "needs the extra `mcp`" in ran.stderr
     assert ran.stdout == ""
+
+
+async def test_a_daemon_that_hangs_is_named_before_the_client_gives_up(home, monkeypatch):
+    home.daemon().process.send_signal(signal.SIGSTOP)
+    monkeypatch.setattr(server, "_PATIENCE_SECONDS", 0.1)
+    async with asking() as ask:
+        assert "gave no answer" in await ask.error("list")
