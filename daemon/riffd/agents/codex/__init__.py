@@ -4,15 +4,14 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from riffd.agents.codex import clients, forks, home_rules, layout, reading, rewriting, rows, rules, tools
+from riffd.agents.codex import clients, forks, home_rules, layout, reading, rewriting, rows, rules, thread_settings, tools
 from riffd.agents.codex.checker import CodexChecker
-from riffd.agents.codex.header import change_settings, header_at
+from riffd.agents.codex.header import header_at
 from riffd.agents.codex.home_checker import HomeChecker
-from riffd.paths import moved, was_removed
+from riffd.paths import was_removed
 from riffd.transcript import rules as common_rules
 from riffd.transcript.agent import Agent, Checker, FindClient
 from riffd.transcript.issues import Rule, rules_in
-from riffd.transcript.source import Source, Splice
 
 
 class Codex(Agent):
@@ -29,6 +28,8 @@ class Codex(Agent):
     path_of = staticmethod(layout.path_of)
     project_folder_of = staticmethod(layout.root_of)
     home_of = staticmethod(layout.home_of)
+    relocate = staticmethod(thread_settings.relocate)
+    localise = staticmethod(thread_settings.localise)
     lock = staticmethod(clients.lock)
     outside_edits = staticmethod(rows.outside_edits)
     relocate_outside = staticmethod(rows.relocate_outside)
@@ -53,10 +54,6 @@ class Codex(Agent):
 
     def project_at(self, path: str) -> str | None:
         return header.cwd if (header := header_at(path)) else None
-
-    def relocate(self, source: Source, old: str, new: str) -> list[Splice]:
-        """What the model was told stays, so that the client tells it of the new folder."""
-        return change_settings(source, ("cwd", "runtime_workspace_roots"), lambda folder: moved(folder, old, new))
 
     def client_finder(self, watched: Sequence[Path]) -> FindClient:
         return clients.find_client

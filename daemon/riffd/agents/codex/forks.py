@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 
 from riffd.agents.codex import layout
-from riffd.agents.codex.header import Base, first_line, header_at, with_values
+from riffd.agents.codex.header import Base, first_line, header_at
+from riffd.agents.codex.thread_settings import with_values
 from riffd.errors import RiffdError
 from riffd.transcript.outside import KnockOn
 from riffd.transcript.source import Patched, Source, Splice, lines

@@ -7,8 +7,8 @@ default provider, in the rollout and in Codex's database. If you name providers 
 from collections.abc import Iterator
 
 from riffd.agents.codex.configuration import providers_of
-from riffd.agents.codex.header import change_settings
 from riffd.agents.codex.outside import Surroundings
+from riffd.agents.codex.thread_settings import change_settings
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 

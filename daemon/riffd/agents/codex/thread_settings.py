@@ -1,0 +1,85 @@
+"""Changes a thread's folder or provider, in its header and wherever a turn repeats it, moving few bytes or none."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from riffd.agents.codex.header import header_of
+from riffd.paths import moved
+from riffd.transcript import jsontext
+from riffd.transcript.source import Source, Splice, lines
+from riffd.transcript.values import JsonPath, decode, encode, parse, serialise
+
+_KINDS = (b'"session_meta"', b'"turn_context"', b'"thread_settings_applied"')
+_FOLDERS = ("cwd", "runtime_workspace_roots")
+
+
+def relocate(source: Source, old: str, new: str) -> list[Splice]:
+    """What the model was told stays, so that the client tells it of the new folder."""
+    return change_settings(source, _FOLDERS, lambda folder: moved(folder, old, new))
+
+
+def localise(source: Source, project: str) -> list[Splice]:
+    """No byte may move, since a fork's offset has to hold on every machine. A line without room stays as it is."""
+    header = header_of(source)
+    if header is None or header.cwd in (None, project):
+        return []
+    splices = [splice for splice in relocate(source, header.cwd or "", project) if splice.size == len(splice.data)]
+    return splices if splices and splices[0].offset == 0 else []
+
+
+def with_values(offset: int, line: bytes, values: dict[JsonPath, object]) -> Splice:
+    """A line that gets shorter is filled with spaces. One that gets longer uses those up, and then drops defaults."""
+    body = line.rstrip(b"\r\n")
+    text = decode(body.rstrip(b" "))
+    for place, value in values.items():
+        text = jsontext.set_value(text, place, value)
+    tighter = encode(text)
+    for name, value in _defaults_in(_settings_of(parse(tighter))[1]):
+        if len(tighter) > len(body):
+            tighter = tighter.replace(encode(f"{serialise(name)}:{serialise(value)},"), b"", 1)
+    return Splice(offset, len(body), tighter.ljust(len(body)) if len(tighter) <= len(body) else encode(text))
+
+
+def _defaults_in(settings: dict[str, Any]) -> Iterator[tuple[str, object]]:
+    """Those that say what the client assumes without them, as it does for an older rollout."""
+    assumed = {
+        "runtime_workspace_roots": [settings.get("cwd")],
+        "disabled_plugin_ids": [],
+        "realtime_active": False,
+        "root_turn_id": settings.get("turn_id"),
+        "session_id": settings.get("id"),
+    }
+    return ((name, value) for name, value in assumed.items() if name in settings and settings[name] == value)
+
+
+def change_settings(source: Source, names: tuple[str, ...], change: Callable[[str], str | None]) -> list[Splice]:
+    """Pass each setting of these names through `change`."""
+    splices = []
+    for offset, line in lines(source):
+        if any(kind in line for kind in _KINDS):
+            with suppress(ValueError, RecursionError):
+                changed = ((place, change(value), value) for place, value in _values_in(parse(line), names))
+                values: dict[JsonPath, object] = {place: new for place, new, old in changed if new not in (None, old)}
+                splices += [with_values(offset, line, values)] if values else []
+    return splices
+
+
+def _settings_of(record: object) -> tuple[JsonPath, dict[str, Any]]:
+    match record:
+        case {"type": "session_meta" | "turn_context", "payload": dict(settings)}:
+            return ("payload",), settings
+        case {"type": "event_msg", "payload": {"type": "thread_settings_applied", "thread_settings": dict(settings)}}:
+            return ("payload", "thread_settings"), settings
+    return (), {}
+
+
+def _values_in(record: object, names: tuple[str, ...]) -> Iterator[tuple[JsonPath, str]]:
+    holder, settings = _settings_of(record)
+    for name in names:
+        if isinstance(value := settings.get(name), str):
+            yield (*holder, name), value
+        elif isinstance(value, list):
+            for index, each in enumerate(value):
+                if isinstance(each, str):
+                    yield (*holder, name, index), each
