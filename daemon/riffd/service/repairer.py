@@ -129,8 +129,9 @@ class Repairer:
             with locks:
                 change = await self._change(path, lambda entry: partial(propose, entry), actor, force)
                 with anyio.CancelScope(shield=True):
+                    by = "daemon" if actor == "sync" else actor  # No other machine has asked for these.
                     for other, splices in knock_ons if change else ():
-                        await self._change(other, partial(_knock_on, splices), actor, force)
+                        await self._change(other, partial(_knock_on, splices), by, force)
         return change
 
     async def _change(self, path: str, proposer: Callable[[Entry], Propose], actor: str, force: bool) -> Change | None:

@@ -4,7 +4,18 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from riffd.agents.codex import clients, forks, home_rules, layout, reading, rewriting, rows, rules, thread_settings, tools
+from riffd.agents.codex import (
+    clients,
+    forks,
+    home_rules,
+    layout,
+    reading,
+    rewriting,
+    rows,
+    rules,
+    thread_settings,
+    tools,
+)
 from riffd.agents.codex.checker import CodexChecker
 from riffd.agents.codex.header import header_at
 from riffd.agents.codex.home_checker import HomeChecker

@@ -8,7 +8,7 @@ from riffd.agents.codex.header import Base, first_line, header_at
 from riffd.agents.codex.thread_settings import with_values
 from riffd.errors import RiffdError
 from riffd.transcript.outside import KnockOn
-from riffd.transcript.source import Patched, Source, Splice, lines
+from riffd.transcript.source import Patched, Source, Splice, chunks, lines
 from riffd.watch.tailer import open_file
 
 _ORDINAL = re.compile(rb'"ordinal"\s*:\s*(\d{1,19})')
@@ -62,8 +62,11 @@ def knock_ons(path: str, result: Patched) -> list[KnockOn]:
 
 def _may_shift(result: Patched) -> bool:
     """A change that keeps every size can still move the end of a line, if it spans several."""
-    spans = (result.base.read(offset, size) for offset, size, _ in result.splices)
-    return moves_bytes(result) or any(b"\n" in span[:-1] for span in spans)
+    return moves_bytes(result) or any(_spans_lines(result.base, offset, size) for offset, size, _ in result.splices)
+
+
+def _spans_lines(source: Source, offset: int, size: int) -> bool:
+    return any(b"\n" in data for data in chunks(source, offset, offset + size - 1))
 
 
 def _following(path: str, result: Patched, forks: dict[str, list[tuple[str, Base]]]) -> list[KnockOn]:
@@ -81,7 +84,8 @@ def _following(path: str, result: Patched, forks: dict[str, list[tuple[str, Base
 def _end_after(result: Patched, base: Base) -> int | None:
     """By position where that tells, since a repair may have changed the ordinals."""
     end = base.end_byte_offset
-    is_within_a_change = any(offset < end < offset + size for offset, size, _ in result.splices)
+    touching = ((offset, size) for offset, size, _ in result.splices if offset < end <= offset + size)
+    is_within_a_change = any(_spans_lines(result.base, *each) for each in touching)
     shifted = end + sum(len(data) - size for offset, size, data in result.splices if offset < end)
     if not is_within_a_change and starts_a_line(result.base, end) and starts_a_line(result, shifted):
         return shifted

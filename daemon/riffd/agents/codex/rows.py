@@ -18,7 +18,7 @@ from riffd.transcript.source import Patched, Source
 from riffd.watch.tailer import PACKED, open_file
 
 _TIME_OF_A_LINE = re.compile(rb'\n\{"timestamp":"([^"]+)"')
-_LAST_BYTES = 1 << 20
+_LAST_BYTES, _MAX_COMPARED_BYTES = 1 << 20, 32 << 20
 
 
 def surroundings_of(outside: Outside, source: Source) -> Surroundings | None:
@@ -30,7 +30,7 @@ def surroundings_of(outside: Outside, source: Source) -> Surroundings | None:
 def corrections(around: Surroundings) -> Iterator[OutsideEdit]:
     """Of what keeps the client from resuming or showing the file as it is."""
     row, header, path = around.row, around.header, around.outside.path
-    if row is not None and (is_named := _names(row, path)) | (not is_named and _should_name(row, around)):
+    if row is not None and ((is_named := _names(row, path)) or _should_name(row, around)):
         if not is_named and (seen := layout.as_client_sees(path)):
             yield OutsideEdit("rollout_path", row.rollout_path, os.path.join(*seen).removesuffix(PACKED))
             if (archived := str(int(seen[1].startswith(layout.ARCHIVED)))) != row.archived:
@@ -87,6 +87,8 @@ def _upsets_screen(result: Patched) -> bool:
     """Its cache holds offsets and ordinals. A line that is padded in place, or blanked, changes neither."""
     if moves_bytes(result):
         return True
+    if any(size > _MAX_COMPARED_BYTES for _, size, _ in result.splices):
+        return True  # Too much to compare.
     changes = ((result.base.read(offset, size), bytes(data)) for offset, size, data in result.splices if size)
     pairs = (pair for old, new in changes for pair in zip(old.split(b"\n"), new.split(b"\n"), strict=False))
     return any(ordinal_of(new) not in (None, ordinal_of(old)) for old, new in pairs)
