@@ -15,6 +15,7 @@ from riffd.sync.notes import Address
 from riffd.sync.parts import Parts
 from riffd.transcript.agent import Agent, Kind
 
+SENT = "sent"
 _SHELF = ".sync-conflict-riffd-"
 
 
@@ -79,6 +80,11 @@ class Places:
         related = self._catalog.in_conversation(conversation_of(path))
         shelves = (e for e in related if _SHELF in e.path and e.agent.name_of(original_of(e.path) or e.path) == name)
         return [*self._catalog.copies_at(path), *shelves]
+
+    def sent_shelf(self, path: str) -> str | None:
+        """Where the archive has the bytes that came, if the file here had to differ from them."""
+        name = os.path.basename(shelf_path(path, SENT))
+        return next((entry.path for entry in self.holders_of(path) if entry.name == name), None)
 
     def sessions_of(self, conversation: str) -> list[Entry]:
         """The main transcripts that a file serves, those on the disk first."""

@@ -27,7 +27,7 @@ from riffd.sync.contents import Contents
 from riffd.sync.history import History
 from riffd.sync.notes import Address
 from riffd.sync.parts import Parts
-from riffd.sync.places import Places, Spot, key_of, shelf_path
+from riffd.sync.places import SENT, Places, Spot, key_of, shelf_path
 from riffd.sync.state import File, State
 from riffd.transcript.agent import Inspector, Kind
 from riffd.transcript.source import Patched, Source
@@ -93,9 +93,7 @@ class Placer:
         if file.copy_of:
             file.copy_hashes += (sha256,)
         elif not (local.only_appends and adapted.only_appends):  # So that the next append costs its own size.
-            name = os.path.basename(shelf := shelf_path(path, "sent"))
-            shelf = next((entry.path for entry in self._places.holders_of(path) if entry.name == name), shelf)
-            await self.archive(shelf, source, history, Kind.SIDE_FILE)
+            await self.archive(self._places.sent_shelf(path) or shelf_path(path, SENT), source, history, Kind.SIDE_FILE)
         return adapted, sha256
 
     async def _introduce(self, main: Entry) -> None:

@@ -110,8 +110,8 @@ async def test_a_database_that_cannot_be_written_leaves_the_file_as_it_was(codex
 
 async def test_a_crash_between_the_row_and_the_file_puts_the_row_back(codex, service, start_service, monkeypatch):
     codex.open_once(path := damage(codex.session()), history_mode="legacy")
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(writing, "commit", lambda *_: 1 / 0)
+    monkeypatch.setattr(writing, "commit", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
         await fix(service, path)
     assert codex.row(path)["history_mode"] == "paginated"
     await start_service(quiet_seconds=0)
@@ -144,19 +144,15 @@ def test_a_provider_of_a_profile_is_not_gone(codex):
 
 
 async def test_a_session_stays_one_when_it_is_compressed_and_comes_back_plain(codex, service):
-    data = (path := codex.session()).read_bytes()
+    data, session = (path := codex.session()).read_bytes(), header_of(path)["id"]
     await service.catch_up()
     packed = pack(path)
     await service.catch_up()
     assert [(entry.path, len(entry.versions)) for entry in service.catalog.sessions()] == [(str(packed), 1)]
-    assert await exported(service, session := id_in(data)) == data
+    assert await exported(service, session) == data
     packed.unlink()
     await about(service, "restore", session)
     assert path.read_bytes() == data
-
-
-def id_in(data):
-    return data.partition(b'"id":"')[2][:36].decode()
 
 
 async def test_a_compressed_rollout_is_unpacked_for_its_repair(codex, service):

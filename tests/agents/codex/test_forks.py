@@ -199,16 +199,13 @@ async def test_a_session_names_each_machines_own_folder_and_goes_back_and_forth_
     assert a.alerts + b.alerts == []
 
 
-async def test_a_session_that_was_only_opened_on_one_machine_has_not_diverged(machines):
+async def test_the_repair_of_a_parent_travels_with_that_of_its_fork(machines):
     a, b = machines
-    path = CodexHome(a.home.path, a.project).session()
+    codex = CodexHome(a.home.path, a.project)
+    await a.start(mode="observe")
+    fork = codex.fork(parent := needing_room(codex))
     await run(a, b)
-    settings = {"type": "thread_settings_applied", "thread_settings": {}}
-    append(
-        on(b, path),
-        line_of({"timestamp": "2026-03-01T00:00:00Z", "ordinal": 99, "type": "event_msg", "payload": settings}),
-    )
-    line = go_on(path)
-    await run(b, a, b)
+    await run(await a.start(mode="auto"), b, a, b)
+    assert [rules_found(on(machine, path)) for machine in machines for path in (parent, fork)] == [[]] * 4
+    assert inherited_by(on(b, fork), on(b, parent)) == on(b, parent).read_bytes()
     assert a.alerts + b.alerts == []
-    assert on(b, path).read_bytes().endswith(line)
