@@ -15,6 +15,7 @@ from riffd.transcript.issues import Issue, Report, Rule
 from riffd.transcript.lookups import HookEvent, Lookup, Moment, Outcome, Output, tokens_in
 from riffd.transcript.outline import Outline
 from riffd.transcript.outside import KnockOn, OutsideEdit
+from riffd.transcript.reading import Read, RecordReader, one_a_line
 from riffd.transcript.records import Call, Record, Result
 from riffd.transcript.source import Patched, Source, Splice, chunks, lines
 from riffd.transcript.summary import NO_PAST, NO_SUMMARY, Past, Summary
@@ -263,6 +264,10 @@ class Agent(Protocol):
     def read_record(self, line: bytes) -> Record | None:
         """None for metadata, and for a line that clients cannot read."""
 
+    def reader(self) -> RecordReader | None:
+        """For an agent that writes a message several times, or several in one line."""
+        return None
+
     def lookup_of(self, call: Call, directory: str | None) -> Lookup | None:
         return None
 
@@ -309,6 +314,13 @@ class Inspector(NamedTuple):
 
 
 def records_in(agent: Agent, source: Source) -> Iterator[tuple[int, Record]]:
-    """Each with its line's number."""
-    records = (agent.read_record(line) for _, line in lines(source))
-    return ((number, record) for number, record in enumerate(records, 1) if record is not None)
+    """Each once, as it was last written, with the number of its first line."""
+    read = reader_of(agent)
+    reads: Iterable[Read] = (each for n, (at, line) in enumerate(lines(source), 1) for each in read(line, at, n))
+    if agent.reader() is not None:
+        reads = {each.key: each for each in reads}.values()
+    return ((each.line, each.record) for each in reads)
+
+
+def reader_of(agent: Agent) -> RecordReader:
+    return agent.reader() or one_a_line(agent.read_record)
