@@ -1,5 +1,7 @@
 import pytest
 
+from tests.agents.pi import builder as pi
+from tests.agents.pi.subject import SUBJECT as PI
 from tests.builder import Transcript, call, result
 from tests.home import PUBLIC
 
@@ -55,3 +57,18 @@ def test_the_hook_is_installed_and_removed(home):
     assert installed["settings"] == str(home.client / "settings.json")
     assert "Removed the hook from .claude/settings.json." in home.riffd("hook", "uninstall").out
     assert (home.client / "settings.json").read_text() == "{}\n"
+
+
+def test_waste_tells_the_agents_apart(home):
+    home.write(rereading("a"))
+    log = pi.Log()
+    log.prompt("Look")
+    for call_id in ("t1", "t2"):
+        log.response(pi.call(call_id, "read", path="a.txt"))
+        log.result(call_id, "x" * 400)
+    PI.place(home.path, bytes(log))
+    assert "Agent Calls Tokens claude 1 2,000 pi 1 100" in " ".join(home.riffd("waste").out.split())
+    for places in ([], [home.path / ".pi", home.projects]):
+        assert [
+            each["agent"] for each in home.riffd("waste", "--json", "--agent", "pi", *places).json["by_session"]
+        ] == ["pi"]
