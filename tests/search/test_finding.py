@@ -187,7 +187,8 @@ async def test_a_session_with_many_hits_says_how_many_and_lists_them_when_asked(
     [session] = await found(service, "again")
 
     assert session["hits"] == 40
-    assert len(session["snippets"]) == 30
+    assert len(session["snippets"]) == 12
+    assert [hit["line"] for hit in session["snippets"] + session["also"]] == list(range(3, 83, 2))
     assert len(await hits(service, "again", session="many")) == 40
 
 

@@ -19,6 +19,7 @@ from riffd.logs import Problems, explain
 from riffd.repair.journal import Journal
 from riffd.search.indexing import Slice, is_current
 from riffd.search.tables import Tables, is_damage
+from riffd.search.texts import Reading
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
@@ -56,6 +57,7 @@ class SearchIndex:
         self._catalog, self._journal, self._scope, self._problems = catalog, journal, scope, problems
         self._excludes_project = cache(lambda agent, project: scope.excludes_project(agent_named(agent), project))
         self._tables: Tables | None = None
+        self._readings: dict[tuple[str, int], Reading] = {}
         self._changed: set[str] = set()
         self._wake = anyio.Event()
         self._lock = anyio.Lock()
@@ -192,7 +194,7 @@ class SearchIndex:
 
     def _work(self, tables: Tables, changed: set[str]) -> bool:
         self._look_at(tables, changed)
-        work = Slice(tables, self._catalog, _SLICE_BYTES)
+        work = Slice(tables, self._catalog, self._readings, _SLICE_BYTES)
         while self.behind and work.bytes_left > 0:
             entry = self._catalog.entries.get(key := next(reversed(self.behind)))
             if entry is None or not entry.versions or key in self.excluded:

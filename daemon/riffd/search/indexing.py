@@ -4,15 +4,17 @@ import sqlite3
 from collections.abc import Sequence
 
 from riffd.archive.manifest import Version
+from riffd.bounded import put
 from riffd.logs import explain
 from riffd.search.tables import Cursor, File, Tables
-from riffd.search.texts import Part, Role, is_binary, stretches
+from riffd.search.texts import Part, Reading, Role, is_binary
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.text import encodable
 from riffd.transcript.times import parse_time
 
 _TITLE_VERSION = 0
+_READINGS_KEPT = 8
 _BYTES_PER_FILE = 4096
 """What opening one counts for."""
 
@@ -39,8 +41,9 @@ def _has_only_grown(file: File, versions: Sequence[Version]) -> bool:
 class Slice:
     """One transaction's work."""
 
-    def __init__(self, tables: Tables, catalog: Catalog, size: int) -> None:
+    def __init__(self, tables: Tables, catalog: Catalog, readings: dict[tuple[str, int], Reading], size: int) -> None:
         self._tables = tables
+        self._readings = readings
         self._catalog = catalog
         self.bytes_left = size
         self.unreadable: dict[str, str] = {}
@@ -75,11 +78,14 @@ class Slice:
         if cursor.is_done and cursor.offset < cursor.size:
             self._tables.cut(file, version.number, cursor.line)
         cursor.size, cursor.sha256, cursor.is_done = version.size, version.sha256, False
+        reading = self._readings.pop((entry.key, version.number), None) or Reading()
+        put(self._readings, (entry.key, version.number), reading, _READINGS_KEPT)
         try:
             with self._catalog.open(entry, version, seek_point=cursor.frame) as stored:
                 if not cursor.offset:
                     cursor.is_binary = is_binary(entry, stored)
-                for stretch in () if cursor.is_binary else stretches(entry, stored, cursor.offset, cursor.line):
+                stretches = reading.stretches(entry, stored, cursor.offset, cursor.line)
+                for stretch in () if cursor.is_binary else stretches:
                     cursor.at = _seconds(stretch.at) or cursor.at
                     for part in stretch.parts:
                         self._tables.add(file, version.number, stretch.line, cursor.at, part)

@@ -35,9 +35,10 @@ class Match:
     """Those that hold all terms, if others hold them in a row."""
 
     @property
-    def rank(self) -> tuple[int, int, int, float]:
+    def rank(self) -> tuple[int, bool, int, int, float]:
         role = min((max(map(ROLE_MASK.__and__, ids)) for ids in self.groups), default=0)
-        return self.closeness, role, min(map(len, self.groups), default=0).bit_length(), self.entry.modified_at
+        hits = min(map(len, self.groups), default=0)
+        return self.closeness, self.entry.is_main, role, hits.bit_length(), self.entry.modified_at
 
     def best_passages(self) -> list[int]:
         """Each term has its turn."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from riffd.search.texts import Part, Role, stretches
+from riffd.search.texts import Part, Reading, Role
 from riffd.sessions.entry import Entry
 from riffd.transcript.source import Source, chunks
 
@@ -34,7 +34,7 @@ def offset_of(source: Source, line: int) -> int:
 
 
 def parts_from(entry: Entry, source: Source, line: int) -> Iterator[tuple[int, str | None, Part]]:
-    for stretch in stretches(entry, source, offset_of(source, line), line):
+    for stretch in Reading().stretches(entry, source, offset_of(source, line), line):
         yield from ((stretch.line, stretch.at, part) for part in stretch.parts)
 
 

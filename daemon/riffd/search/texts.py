@@ -3,13 +3,14 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
 from riffd.sessions.entry import Entry
 from riffd.text import encodable
 from riffd.transcript.agent import Agent, Kind
+from riffd.transcript.reading import RecordReader
 from riffd.transcript.records import Block, Call, Record, Result, Text, Thinking
 from riffd.transcript.source import Source, lines
 from riffd.transcript.values import parse, string_at
@@ -69,14 +70,54 @@ def is_binary(entry: Entry, source: Source) -> bool:
     return is_plain(entry) and b"\0" in source.read(0, _SNIFFED_BYTES)
 
 
-def stretches(entry: Entry, source: Source, offset: int = 0, line: int = 1) -> Iterator[Stretch]:
-    """From the start of a line, whose number is given."""
-    if is_plain(entry):
-        yield from _plain(source, offset, line)
-        return
-    agent, unread = entry.agent, Role.TORN if ".jsonl" in entry.name else Role.FILE
-    for number, (start, data) in enumerate(lines(source, offset), line):
-        yield Stretch(number, 1, start + len(data), data.endswith(b"\n"), *_read(agent, data, unread))
+class Reading:
+    """Of one version. If it is kept, it goes on where it stopped, and an append costs its own size for any agent."""
+
+    def __init__(self) -> None:
+        self._once: _EachOnce | None = None
+
+    def stretches(self, entry: Entry, source: Source, offset: int = 0, line: int = 1) -> Iterator[Stretch]:
+        """From the start of a line, whose number is given."""
+        if is_plain(entry):
+            yield from _plain(source, offset, line)
+            return
+        agent, unread = entry.agent, Role.TORN if ".jsonl" in entry.name else Role.FILE
+        if self._once is None or self._once.offset != offset:
+            reader = agent.reader() if entry.kind is Kind.TRANSCRIPT or unread is Role.TORN else None
+            self._once = _EachOnce(reader, unread) if reader else None
+        once = self._once
+        begin, first = (0, 1) if once and once.offset != offset else (offset, line)
+        for number, (start, data) in enumerate(lines(source, begin), first):
+            end = start + len(data)
+            at, parts = once.read(data, start, number, end == source.size) if once else _read(agent, data, unread)
+            if start >= offset:
+                yield Stretch(number, 1, end, data.endswith(b"\n"), at, parts)
+
+
+class _EachOnce:
+    """For an agent that writes a message several times: a line has only what no earlier one held."""
+
+    def __init__(self, reader: RecordReader, unread: Role) -> None:
+        self.offset: int | None = 0
+        self._reader, self._unread = reader, unread
+        self._seen: set[int] = set()
+        self._waiting: list[str] = []
+        """In an indented document, the strings of a message that has not ended yet."""
+
+    def read(self, data: bytes, start: int, number: int, is_last: bool) -> tuple[str | None, list[Part]]:
+        self.offset = start + len(data) if data.endswith(b"\n") else None
+        records = [read.news for read in self._reader(data, start, number) if read.news]
+        texts = [_of_block(block, record) for record in records for block in record.blocks]
+        if (value := _parsed(data)) is None and self._unread is Role.TORN:
+            return None, _parts([*texts, (Role.TORN, _as_it_reads(data))])
+        for text in _strings(_parsed(b"{%s}" % data.rstrip(b", \r\n")) if value is None else value):
+            if hash(text) not in self._seen:
+                self._seen.add(hash(text))
+                self._waiting.append(text)
+        if not (records or is_last or self._unread is Role.TORN):
+            return None, []
+        others, self._waiting = self._waiting, []
+        return records[0].timestamp if records else None, _with_notes(texts, others)
 
 
 def _plain(source: Source, offset: int, line: int) -> Iterator[Stretch]:
@@ -90,23 +131,37 @@ def _plain(source: Source, offset: int, line: int) -> Iterator[Stretch]:
 
 
 def _read(agent: Agent, data: bytes, unread: Role) -> tuple[str | None, list[Part]]:
-    record = agent.read_record(data)
-    try:
-        value = parse(data.removeprefix(codecs.BOM_UTF8))
-    except (ValueError, RecursionError):
-        value = None
+    record, value = agent.read_record(data), _parsed(data)
     if record is None and (unread is Role.FILE or not isinstance(value, dict)):
-        text = unescaped(_NULS.sub(" ", data.decode(errors="replace"))).strip()
-        return None, [Part(unread, text)] if text else []
+        return None, _parts([(unread, _as_it_reads(data))])
     texts = [_of_block(block, record) for block in record.blocks] if record else []
+    return (record and record.timestamp) or string_at(value, "timestamp"), _with_notes(texts, _strings(value))
+
+
+def _parsed(data: bytes) -> object:
+    try:
+        return parse(data.removeprefix(codecs.BOM_UTF8))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _as_it_reads(data: bytes) -> str:
+    return _unescaped(_NULS.sub(" ", data.decode(errors="replace"))).strip()
+
+
+def _with_notes(texts: list[tuple[Role, str]], strings: Iterable[str]) -> list[Part]:
     said = "\n".join(text for _, text in texts)
-    others = dict.fromkeys(text for text in _strings(value) if not _is_in(text, said))
+    others = dict.fromkeys(text for text in strings if not _is_in(text, said))
+    return _parts([*texts, (Role.NOTE, encodable("\n".join(others)))])
+
+
+def _parts(texts: list[tuple[Role, str]]) -> list[Part]:
     parts, start = [], 0
-    for role, text in (*texts, (Role.NOTE, encodable("\n".join(others)))):
+    for role, text in texts:
         if text and not text.isspace():
             parts.append(Part(role, text, start))
             start += len(text)
-    return (record and record.timestamp) or string_at(value, "timestamp"), parts
+    return parts
 
 
 def _of_block(block: Block, record: Record) -> tuple[Role, str]:
@@ -114,7 +169,7 @@ def _of_block(block: Block, record: Record) -> tuple[Role, str]:
         case Result():
             return Role.RESULT, block.text
         case Call():
-            return Role.CALL, unescaped(block.text)
+            return Role.CALL, _unescaped(block.text)
         case Thinking():
             return Role.THINKING, block.thought
         case Text() if record.speaker == "assistant":
@@ -145,6 +200,6 @@ def _is_in(text: str, said: str) -> bool:
     return all((position := said.find(line, position)) >= 0 for line in text.split("\n"))
 
 
-def unescaped(text: str) -> str:
+def _unescaped(text: str) -> str:
     """JSON with its strings as they read. In `\\nword`, an index would see the word `nword`."""
     return encodable(_ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)) if "\\" in text else text

@@ -23,7 +23,7 @@ _WAIT_SECONDS = 3
 _READ_THROUGH_CHARACTERS = 30_000_000
 _NOTABLE_BYTES = 1 << 20
 _SNIPPETS = 3
-_SHARED_SNIPPETS = 30
+_SHARED_SNIPPETS = 12
 """Among the closest matches, so that a phrase that one session repeats is shown on each of its lines."""
 _SNIPPETS_OF_ONE = 200
 

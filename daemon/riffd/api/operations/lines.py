@@ -18,13 +18,15 @@ from riffd.search.texts import Part, Role, is_binary, is_plain
 from riffd.sessions.entry import Entry
 from riffd.transcript.source import Source
 
-_LINES_AROUND = 12
+_PARTS_AROUND = 8
+_LINES_BACK, _LINES_AHEAD = 60, 400
+"""Most lines may hold only notes, which are not shown."""
 _CHARACTERS_AROUND = 10_000
 """On each side of the place that is asked for."""
 _NEIGHBOUR_CHARACTERS = 1500
 _Count = Annotated[int, Meta(ge=0)]
-_Shown = tuple[list[Page], int | None]
-"""Some parts, and the first line that is left for a later page."""
+_Shown = tuple[list[Page], int | None, int | None]
+"""Some parts, and the lines at which the pages before and after them open."""
 
 
 async def read_lines(
@@ -78,7 +80,7 @@ async def lines_page(
         return None
     session, marking = searcher.session_of(file), Query(query) if query.strip() else None
     with catalog.open(file, chosen) as stored:
-        parts, later = await to_thread.run_sync(_around, file, stored, place, marking)
+        parts, earlier, later = await to_thread.run_sync(_around, file, stored, place, marking)
     return {
         "session": searcher.known.card(session),
         "place": {"key": key, "version": chosen.number, "line": place.line, "q": query},
@@ -86,26 +88,28 @@ async def lines_page(
         "is_in_conversation": file is session and file.is_session and chosen is file.best_version,
         "has_conversation": session.is_session,
         "shown": parts,
-        "earlier": max(1, place.line - 2 * _LINES_AROUND) if place.line - _LINES_AROUND > 1 else None,
+        "earlier": earlier,
         "later": later,
     }
 
 
 def _around(file: Entry, source: Source, place: Position, query: Query | None) -> _Shown:
-    if query is not None and not place.start and not is_plain(file):
-        place = _first_match(file, source, place.line, query)
-    first, last = max(1, place.line - _LINES_AROUND), place.line + _LINES_AROUND
     if is_plain(file):
-        return _in_plain_text(file, source, first, place, query)
-    views: list[Page] = []
+        return _in_plain_text(file, source, place, query)
+    if query is not None and not place.start:
+        place = _first_match(file, source, place.line, query)
+    first, before, views = max(1, place.line - _LINES_BACK), list[Page](), list[Page]()
+    later = None
     for line, at, part in parts_from(file, source, first):
-        if line > last:
-            return views, line
+        if line > place.line and (len(views) > _PARTS_AROUND or line > place.line + _LINES_AHEAD):
+            later = line
+            break
         if line == place.line and part.start <= place.start < part.start + len(part.text):
             views.append(_opened(line, at, part, place.start - part.start, query))
         elif part.role is not Role.NOTE or line == place.line:
-            views.append(_view(line, at, part, 0, _NEIGHBOUR_CHARACTERS))
-    return views, None
+            (before if line < place.line else views).append(_view(line, at, part, 0, _NEIGHBOUR_CHARACTERS))
+    earlier = before[-_PARTS_AROUND - 1]["line"] if len(before) > _PARTS_AROUND else first - 1
+    return [*before[-_PARTS_AROUND:], *views], earlier or None, later
 
 
 def _first_match(file: Entry, source: Source, line: int, query: Query) -> Position:
@@ -115,14 +119,15 @@ def _first_match(file: Entry, source: Source, line: int, query: Query) -> Positi
     return Position(line, min(found)[1] if found else 0)
 
 
-def _in_plain_text(file: Entry, source: Source, first: int, place: Position, query: Query | None) -> _Shown:
+def _in_plain_text(file: Entry, source: Source, place: Position, query: Query | None) -> _Shown:
+    first = max(1, place.line - _LINES_BACK)
     for line, at, part in takewhile(lambda each: each[0] <= place.line, parts_from(file, source, first)):
         if len(pieces := part.text.split("\n", place.line - line)) > place.line - line and (rest := pieces[-1]):
             before = len(part.text) - len(rest)
             view = _opened(place.line, at, part._replace(start=-before), before + place.start, query)
             passed = rest.count("\n", 0, place.start + _CHARACTERS_AROUND)
-            return [view], place.line + passed if passed and view["after"] else None
-    return [], None
+            return [view], first - 1 or None, place.line + passed if passed and view["after"] else None
+    return [], first - 1 or None, None
 
 
 def _opened(line: int, at: str | None, part: Part, offset: int, query: Query | None) -> Page:
