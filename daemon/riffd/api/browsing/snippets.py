@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 
 from riffd.api.search_results import Hit, Quoted, Snippet
 from riffd.api.views import time_view
@@ -14,6 +15,7 @@ from riffd.sessions.entry import Entry
 _BEFORE_CHARACTERS = 50
 _CHARACTERS = 180
 _FURTHER_HITS = 50
+_LINE = itemgetter("key", "version", "line")
 
 
 @dataclass
@@ -24,18 +26,16 @@ class Quoter:
 
     def quote(self, session: Entry, ranked: Iterable[int], count: int) -> Quoted:
         ids = [each for each in dict.fromkeys(ranked) if each & ROLE_MASK != Role.TITLE]
-        snippets, shown, taken = list[Snippet](), {session.summary.title}, 0
+        snippets, taken = list[Snippet](), 0
         for each in ids[: count + _FURTHER_HITS]:
             if len(snippets) == count:
                 break
             taken += 1
             file, passage = self._file_numbered(each >> FILE_SHIFT), self._tables.passage(each)
             if file is not None and passage is not None:  # Else it went while this search was under way.
-                found, role = _snippet(self._query, passage, session, file), passage.part.role
-                may_be_an_echo = role is Role.NOTE or (role is not Role.FILE and found["where"] is not None)
-                if not (may_be_an_echo and found["text"] in shown):
+                found = _snippet(self._query, passage, session, file)
+                if not _is_an_echo(found, snippets, session.summary.title):
                     snippets.append(found)
-                    shown.add(found["text"])
         further = self._places(session, ids[taken : taken + _FURTHER_HITS]) if len(ids) > taken else ()
         return {"hits": len(snippets) + len(ids) - taken, "snippets": snippets, "also": list(further)}
 
@@ -45,6 +45,15 @@ class Quoter:
         for number, version, line in sorted(lines):
             if (file := self._file_numbered(number)) is not None and not is_plain(file):
                 yield {"key": file.key, "version": version, "line": line, "where": where_in(session, file, version)}
+
+
+def _is_an_echo(found: Snippet, shown: list[Snippet], title: str | None) -> bool:
+    """Of a better hit: in a record's notes, in the rest of its torn line, or in another copy."""
+    is_minor = found["source"] in ("note", "torn")
+    if is_minor and any(_LINE(each) == _LINE(found) for each in shown):
+        return True
+    is_a_copy = found["source"] != "file" and found["where"] is not None
+    return (is_minor or is_a_copy) and found["text"] in (title, *(each["text"] for each in shown))
 
 
 def where_in(session: Entry, file: Entry, version: int) -> str | None:
