@@ -110,6 +110,7 @@ def test_a_move_is_in_the_audit_trail_as_the_command_lists_it(home, site, page):
     expect(page.locator(".rows > li")).to_have_count(site.ask("repairs")["total"])
     page.get_by_role("link", name="/home/dev/app → ~/new").click()
     expect(page.locator(".command code")).to_have_text(f"riffd undo {move}")
+    expect(page.get_by_role("link", name="USER_1")).to_be_visible()
 
 
 def test_pages_count_as_commands_do_and_name_subagents_apart(home, site, page):

@@ -9,9 +9,9 @@ from riffd.agents import agent_of
 from riffd.api.browsing.paging import page_of
 from riffd.api.browsing.trail import trail_card, trail_of, undo_of
 from riffd.api.results import Page, Refusal, Repairs, Undone
-from riffd.api.views import Known, change_view, moved_view
+from riffd.api.views import Known, change_view, linked, moved_view
 from riffd.errors import RiffdError, describe
-from riffd.repair.journal import Journal, Move
+from riffd.repair.journal import Journal, Move, Transfer
 from riffd.repair.move_plan import Left
 from riffd.repair.undo import check_undoable, propose_undo
 from riffd.service.backlog import Backlog
@@ -118,9 +118,16 @@ async def repair_page(known: Known, *, repair_id: str) -> Page:
     if len(found) != 1:
         return {"choices": [trail_card(known, change) for change in found[:_REPAIRS_PER_PAGE]], "total": len(found)}
     [change] = found
-    rules = () if isinstance(change, Move) else agent_of(change.path).rules
     details = await to_thread.run_sync(lambda: {**known.with_diff(change), **undo_of(known, change)})
-    return {
-        "repair": {**details, **trail_card(known, change)},
-        "rule_titles": {rule.name: rule.title for rule in rules if not rule.on_request},
-    }
+    repair = {**details, **trail_card(known, change)}
+    if isinstance(change, Move):
+        return {
+            "repair": repair,
+            "transfers": [_transfer(known, each) for each in change.transfers[:_REPAIRS_PER_PAGE]],
+        }
+    return {"repair": repair, "rule_titles": {r.name: r.title for r in agent_of(change.path).rules if not r.on_request}}
+
+
+def _transfer(known: Known, transfer: Transfer) -> Page:
+    old, new = transfer.files[0]
+    return linked({"session": transfer.session, "old": old, "new": new}, known.catalog.at(new) or known.catalog.at(old))
