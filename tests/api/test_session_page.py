@@ -1,6 +1,11 @@
 import shutil
+from random import Random
+
+import pytest
 
 from riffd.api.dispatch import perform
+from riffd.transcript.summary import Summary
+from tests.agents.subjects import SUBJECTS
 from tests.builder import broken_chain, call, turns
 from tests.home import FIXTURES
 
@@ -75,16 +80,36 @@ async def test_a_line_picks_its_page_and_an_append_shows_up(home, start_service)
         home.write(transcript.turn(total), "one.jsonl")
 
 
-async def test_the_counts_agree_with_explain_on_every_damaged_fixture(home, start_service):
-    shutil.copytree(FIXTURES / "injected" / "2.1.328", home.project)
+@pytest.mark.parametrize("name", SUBJECTS)
+async def test_the_counts_agree_with_explain_whatever_the_damage(home, start_service, name):
+    subject, random = SUBJECTS[name], Random(0)
+    if name == "claude":
+        shutil.copytree(FIXTURES / "injected" / "2.1.328", home.project)
+    for fault in subject.faults:
+        subject.place(home.path, subject.plant(subject.healthy(random), [fault], random).data)
     service = await start_service(mode="observe")
     await service.catch_up()
     fields = {"loaded": "loaded", "lost": "lost", "compacted": "compacted", "branch": "on_other_branches"}
 
-    assert len(service.catalog.sessions()) > 30
+    assert len(service.catalog.sessions()) > len(subject.faults) // 2
     for entry in service.catalog.sessions():
         page = await perform(service, "session_page", {"session": entry.key})
         explained = await perform(service, "explain", {"session": entry.path, "cwd": "/"})
         expected = {ours: explained[f"messages_{theirs}"] for ours, theirs in fields.items()}
         assert {name: page["counts"][name] for name in fields} == expected, entry.name
+        assert page["total"] == explained["messages_total"], entry.name
         assert len(marks(page)) == len(entry.issues), entry.name
+
+
+async def test_a_session_that_an_earlier_release_saw_emptied_gets_its_title_back(home, start_service):
+    path, service = home.write(turns(), "one.jsonl"), await start_service()
+    await service.catch_up()
+    path.write_bytes(b"")
+    await service.catch_up()
+    entry = service.catalog.at(str(path))
+    entry.summary, entry.checked_with = Summary(), "an earlier release"
+    service.catalog.save(entry)
+
+    await (service := await start_service()).catch_up()
+
+    assert (await perform(service, "session_page", {"session": "one"}))["session"]["title"] == "USER_1"

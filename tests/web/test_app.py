@@ -1,10 +1,12 @@
 import html
 import re
 import shutil
+from random import Random
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.agents.subjects import SUBJECTS
 from tests.builder import Transcript, broken_chain, call, result
 from tests.home import FIXTURES, PUBLIC
 from tests.web.serving import TOKEN, sync, visiting
@@ -117,6 +119,20 @@ async def test_every_link_leads_to_a_page(home, folder):
 
     assert sum(path.startswith("/sessions/") for path in pages) > 1
     assert any(path.startswith("/repairs/") for path in pages) != folder.is_relative_to(PUBLIC)
+
+
+@pytest.mark.parametrize("subject", SUBJECTS.values(), ids=SUBJECTS)
+async def test_every_agents_damage_and_repairs_have_their_pages(home, subject):
+    random = Random(0)
+    for fault in subject.faults:
+        subject.place(home.path, subject.plant(subject.healthy(random), [fault], random).data)
+    await sync()
+
+    async with visiting() as client:
+        pages = await crawl(client)
+
+    assert any(path.startswith("/repairs/") for path in pages)
+    assert [path for path, page in pages.items() if "Claude" in page and subject.name != "claude"] == []
 
 
 async def test_metrics_count_what_happened_and_name_no_session(home):

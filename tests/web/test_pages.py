@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.agents.claude.examples import subagent
@@ -44,6 +45,19 @@ def test_the_start_of_an_id_opens_its_page_or_offers_the_choice(home, site, page
     expect(page.locator("h1")).to_have_text(f"Repair {repair}")
     page.goto(site.url("/repairs/r"))
     expect(page.locator(".rows > li")).to_have_count(2)
+
+
+@pytest.mark.parametrize("left", [b"", b"\0" * 500], ids=["nothing", "NUL bytes"])
+def test_an_emptied_session_keeps_its_title_and_its_project(home, site, page, left):
+    path = home.write(titled("Migrate the invoices", turns()))
+    site.sync()
+    path.write_bytes(left)
+    site.sync()
+
+    page.goto(site.url("/sessions?project=/home/dev/app"))
+    page.get_by_role("link", name="Migrate the invoices").click()
+    expect(page.locator("h1")).to_have_text("Migrate the invoices")
+    expect(page.get_by_text("The transcript was emptied")).to_be_visible()
 
 
 def test_a_refused_session_is_never_said_to_load_even_once_it_is_deleted(home, site, page):
@@ -124,6 +138,7 @@ def test_pages_count_as_commands_do_and_name_subagents_apart(home, site, page):
     status, explained = site.ask("status"), site.ask("explain", session=ONE, cwd="/")
 
     assert site.ask("sessions")["total"] == 2
+    assert "2 sessions and 2 subagents" in home.riffd("status").out
     page.goto(site.url())
     expect(page.locator(".heading")).to_contain_text("2 sessions and 2 subagents")
     expect(page.get_by_role("link", name="Open issues")).to_have_text(

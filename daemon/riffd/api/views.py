@@ -110,14 +110,18 @@ class Known:
         return find_path(self.catalog, self.scope, self.copies, wanted, cwd)
 
     def named(self, wanted: str) -> list[Entry]:
-        """The sessions with this key, this id or an id that starts so. Copies of one count once."""
+        """The sessions with this key, this id or an id that starts so. One's copies and parts count once."""
         if (entry := self.catalog.entries.get(wanted)) is not None:
             return [entry] if entry.is_session else []
         start = wanted.strip().lower().removesuffix(".jsonl")
         alike = [entry for entry in self.catalog.sessions() if start and entry.session_id.lower().startswith(start)]
         alike = [entry for entry in alike if entry.session_id.lower() == start] or alike
         folded = {copy.key for entry in alike for copy in self.copies.folded_into(entry)}
-        return [entry for entry in alike if entry.key not in folded]
+        alike = [entry for entry in alike if entry.key not in folded]
+        if len({(entry.agent, entry.session_id) for entry in alike}) != 1:
+            return alike
+        latest = alike[0].agent.latest_of([entry.path for entry in alike])
+        return [entry for entry in alike if entry.path in latest]
 
     def placed(self, path: str, summary: Summary) -> Summary:
         """With the project that the session is in now."""
@@ -196,16 +200,6 @@ class Known:
     @cached_property
     def _names(self) -> Counter[str]:
         return Counter(entry.name for entry in self.copies.listed())
-
-    def repair_card(self, change: Change) -> Page:
-        entry = self.catalog.entries.get(change.key)
-        can_undo = entry is not None and change.kind == "repair" and change.id not in self.journal.undone
-        return {
-            **change_view(change, self.journal),
-            "session": entry and {"key": entry.key, "id": entry.session_id, "title": entry.summary.title},
-            "project": entry and entry.summary.project,
-            "undo": f"riffd undo {change.id}" if can_undo else None,
-        }
 
     def with_diff(self, change: Change | Move) -> ChangeView:
         if isinstance(change, Move):

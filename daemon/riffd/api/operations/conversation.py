@@ -67,7 +67,7 @@ async def session_page(
         },
         "records": records,
         "paging": paging,
-        "counts": {standing.value: outline.count(standing) for standing in Standing},
+        "counts": {each.value: outline.count(each) for each in Standing} | {"loaded": len(outline.loaded)},
         "total": sum(place.standing is not Standing.UNSENT for place in outline.places),
         "blocker": next((issue for issue in issues if issue["severity"] == Severity.BLOCKS_RESUME), None),
         "is_refused": outline.last_accepted is not None or any(issue["rule"] in symptoms for issue in issues),

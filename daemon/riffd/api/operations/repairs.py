@@ -125,7 +125,11 @@ async def repair_page(known: Known, *, repair_id: str) -> Page:
             "repair": repair,
             "transfers": [_transfer(known, each) for each in change.transfers[:_REPAIRS_PER_PAGE]],
         }
-    return {"repair": repair, "rule_titles": {r.name: r.title for r in agent_of(change.path).rules if not r.on_request}}
+    return {
+        "repair": repair,
+        "rule_titles": {rule.name: rule.title for rule in agent_of(change.path).rules if not rule.on_request},
+        "outside": [{"what": edit.what, "before": edit.before, "after": edit.after} for edit in change.outside],
+    }
 
 
 def _transfer(known: Known, transfer: Transfer) -> Page:
