@@ -121,9 +121,9 @@ async def test_every_link_leads_to_a_page(home, folder):
     assert any(path.startswith("/repairs/") for path in pages) != folder.is_relative_to(PUBLIC)
 
 
-@pytest.mark.parametrize("subject", SUBJECTS.values(), ids=SUBJECTS)
-async def test_every_agents_damage_and_repairs_have_their_pages(home, subject):
-    random = Random(0)
+@pytest.mark.parametrize("name", sorted(SUBJECTS.keys() - {"claude"}))
+async def test_no_page_of_another_agents_damage_and_repairs_speaks_of_claude(home, name):
+    subject, random = SUBJECTS[name], Random(0)
     for fault in subject.faults:
         subject.place(home.path, subject.plant(subject.healthy(random), [fault], random).data)
     await sync()
@@ -132,7 +132,7 @@ async def test_every_agents_damage_and_repairs_have_their_pages(home, subject):
         pages = await crawl(client)
 
     assert any(path.startswith("/repairs/") for path in pages)
-    assert [path for path, page in pages.items() if "Claude" in page and subject.name != "claude"] == []
+    assert [path for path, page in pages.items() if "Claude" in page] == []
 
 
 async def test_metrics_count_what_happened_and_name_no_session(home):

@@ -16,6 +16,13 @@ _SPEECH_CHARACTERS = 20_000
 _FOLDED_CHARACTERS = 4_000
 _GIST_CHARACTERS = 140
 _GIST_KEYS = ("command", "file_path", "pattern", "path", "url", "query", "description")
+_UNREADABLE: Page = {
+    "speaker": "client",
+    "at": None,
+    "branch": None,
+    "made_by_riffd": False,
+    "blocks": [{"kind": "text", "text": "This line cannot be shown; riffd export has it as it is.", "more": 0}],
+}
 
 
 def record_views(
@@ -31,6 +38,12 @@ def record_views(
     for position in positions:
         place, blocks = outline.places[position], []
         if (record := agent.read_record(source.read(place.offset, place.size))) is None:
+            yield {
+                **_UNREADABLE,
+                "line": place.line,
+                "standing": place.standing.value,
+                "issues": issues.get(position, []),
+            }
             continue
         stands_out = position in issues or record.made_by_riffd or place.line == wanted_line
         for block in record.blocks:
