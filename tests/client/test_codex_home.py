@@ -1,10 +1,7 @@
 """Codex outside the rollout, with the real client: its lock, its databases, forks, reverts and compressed files."""
 
-import json
 import re
 import shutil
-import sqlite3
-from contextlib import closing
 
 import pytest
 import zstandard
@@ -57,10 +54,6 @@ class User:
     def screen(self, session):
         with self.client.server(self.project) as server:
             return sorted(set(map(int, re.findall(r"TURN_(\d+)", server.screen(session)))))
-
-    def set_in_row(self, column, value):
-        with closing(sqlite3.connect(self.client.config / "state_5.sqlite")) as state, state:
-            state.execute(f"UPDATE threads SET {column} = ?", (value,))
 
 
 def id_of(path):
@@ -133,6 +126,33 @@ async def test_the_screen_goes_on_after_the_file_was_cut(user, service):
     await fix(service, path)
     assert user.say(5, session) == [1, 5]
     assert user.screen(session) == [1, 5]
+
+
+@exhaustive
+async def test_the_screen_shows_a_turn_whose_ordinals_went_back(user, service):
+    path, session = user.record()
+    start = len(path.read_bytes())
+    user.say(3, session)
+    data = path.read_bytes()
+    lowered = re.sub(rb'"ordinal":(\d+)', lambda found: b'"ordinal":%d' % (int(found[1]) - 10), data[start:])
+    path.write_bytes(data[:start] + lowered)
+    for database in user.client.config.glob("thread_history_1.sqlite*"):
+        database.unlink()
+    assert user.screen(session) == [1, 2]
+    await fix(service, path)
+    assert user.screen(session) == [1, 2, 3]
+
+
+@exhaustive
+async def test_every_session_resumes_after_the_whole_home_has_moved(home, tmp_path, start_service):
+    with CodexClient(tmp_path) as client:
+        _, session = User(client, home.path / "app").record()
+    shutil.move(tmp_path / ".codex", home.path / ".codex")
+    with CodexClient(home.path) as client:
+        user = User(client, home.path / "app")
+        assert not client.say(user.project, "TURN_9", session).accepted
+        await (await start_service(quiet_seconds=0)).catch_up()
+        assert user.say(3, session) == [1, 2, 3]
 
 
 async def test_a_repair_that_moves_the_parents_bytes_leaves_its_fork_whole(user, service):
@@ -244,6 +264,7 @@ async def test_a_fork_and_a_later_revert_go_to_a_machine_with_longer_paths(tmp_p
             await run(b, a, b)
             assert there.say(5, session) == [1, 3, 5]
             assert here.say(6, fork) == [1, 2, 3, 4, 6]
-            assert json.dumps([a.alerts, b.alerts, a.problems, b.problems]) == "[[], [], {}, {}]"
+            assert a.alerts + b.alerts == []
+            assert a.problems | b.problems == {}
     finally:
         await group.aclose()

@@ -308,7 +308,9 @@ class Follower:
         """Their own bytes are the same, and their issues may not be."""
         for other in built_on(self._catalog, entry.path) if entry.kind is Kind.TRANSCRIPT else ():
             if other is not entry and (other.issues or not unless_healthy):
-                self._checks_due[other.path] = 0.0
+                self._checks_due[other.path], other.checked_with = 0.0, ""
+                with suppress(OSError):  # So that it is checked after a kill too.
+                    self._catalog.save(other)
 
     def note_gone(self, path: str) -> None:
         self.drop(path)

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from riffd.api.dispatch import perform
+from riffd.errors import RiffdError
 from tests.acting import about, append, fix, undo
 from tests.agents.codex.builder import line_of
 from tests.agents.codex.homes import CodexHome, header_of, inherited_by, rules_found
@@ -42,6 +43,16 @@ async def test_a_fork_keeps_its_share_through_a_repair_of_its_parent_and_the_und
     assert inherited_by(fork, parent) == share
 
 
+async def test_a_fork_is_corrected_at_the_next_start_after_a_crash(codex, service, start_service, monkeypatch):
+    fork = codex.fork(parent := needing_room(codex))
+    monkeypatch.setattr("riffd.service.repairer.propose_knock_on", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        await fix(service, parent)
+    assert inherited_by(fork, parent) != parent.read_bytes()
+    await (await start_service(quiet_seconds=0)).catch_up()
+    assert inherited_by(fork, parent) == parent.read_bytes()
+
+
 async def test_a_parent_waits_while_a_fork_that_would_have_to_change_is_live(codex, service):
     fork = codex.fork(parent := needing_room(codex))
     data = parent.read_bytes()
@@ -56,7 +67,7 @@ async def test_a_version_without_the_turns_of_a_fork_does_not_replace_its_parent
     await service.catch_up()
     rollout.records[0]["payload"]["originator"] = "rewritten"
     codex.fork(codex.write(rollout.turn(2)))
-    with pytest.raises(Exception, match="would lose turns that its fork"):
+    with pytest.raises(RiffdError, match="would lose turns that its fork"):
         await about(service, "restore", parent, version=1, force=True)
 
 

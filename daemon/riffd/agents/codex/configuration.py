@@ -20,7 +20,11 @@ class Providers(NamedTuple):
     configured: frozenset[str]
 
     def __contains__(self, provider: object) -> bool:
-        return provider in self.configured or str(provider).startswith(_BUILT_IN_PROVIDERS)
+        return provider in self.configured or is_built_in(str(provider))
+
+
+def is_built_in(provider: str) -> bool:
+    return provider.startswith(_BUILT_IN_PROVIDERS)
 
 
 def providers_of(home: str) -> Providers | None:

@@ -24,7 +24,7 @@ _found: dict[tuple[str, str], str] = {}
 
 
 def client_folder() -> Path:
-    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
+    return Path(os.path.abspath(os.path.expanduser(os.environ.get("CODEX_HOME") or "~/.codex")))
 
 
 def claims(path: str) -> bool:
@@ -93,10 +93,11 @@ def home_of(path: str) -> str | None:
 
 def as_client_sees(path: str) -> tuple[str, str] | None:
     """Its Codex home and its path below that, which a symlink may hide. None for a copy that lies anywhere else."""
-    path, usual = os.path.abspath(path), client_folder()
-    for name in (SESSIONS, ARCHIVED):
-        if is_below(path, root := os.path.realpath(usual / name)):
-            return str(usual), name + path[len(root) :]
+    path, usual = os.path.abspath(path), str(client_folder())
+    for resolve in (str, os.path.realpath):  # A scan asks for every file, and most need no look at the disk.
+        for name in (SESSIONS, ARCHIVED):
+            if is_below(path, root := resolve(f"{usual}/{name}")):
+                return usual, name + path[len(root) :]
     home, name = os.path.split(root := root_of(path))
     is_in_place = name == ARCHIVED or (name == SESSIONS and root != os.path.dirname(path))
     return (home, name + path[len(root) :]) if is_in_place else None

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import NamedTuple
 
 from riffd.agents.codex import databases, layout
@@ -13,13 +14,13 @@ from riffd.watch.tailer import open_file
 
 
 class Outside:
-    """It remembers nothing, since any of this may change while the file stays the same."""
+    """It asks anew each time, since rows and parents change while the file stays the same."""
 
     def __init__(self, path: str) -> None:
         self.path = os.path.abspath(path)
         self.thread_id = layout.thread_id_of(path)
 
-    @property
+    @cached_property
     def home(self) -> str | None:
         return layout.codex_home_of(self.path)
 

@@ -6,15 +6,16 @@ default provider, in the rollout and in Codex's database. If you name providers 
 
 from collections.abc import Iterator
 
-from riffd.agents.codex.configuration import providers_of
+from riffd.agents.codex.configuration import is_built_in, providers_of
 from riffd.agents.codex.outside import Surroundings
 from riffd.agents.codex.thread_settings import change_settings
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 
 def find(around: Surroundings) -> Iterator[Finding]:
-    provider, providers = around.header.model_provider, providers_of(around.home)
-    if provider is None or providers is None or provider in providers or providers.default not in providers:
+    if (provider := around.header.model_provider) is None or is_built_in(provider):
+        return
+    if (providers := providers_of(around.home)) is None or provider in providers or providers.default not in providers:
         return
     if around.row is not None and around.row.model_provider in providers:
         return  # It has been resumed under another since.
