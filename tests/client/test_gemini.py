@@ -148,6 +148,16 @@ async def test_a_session_that_the_sweep_took_survives_the_next_once_restored(cli
 
 
 @exhaustive
+async def test_a_project_that_moves_and_keeps_its_name_gets_a_folder_that_the_client_finds(client, start_service):
+    old = client.home / "app"
+    assert client.say(old, "USER_1").accepted
+    (client.home / "work").mkdir()
+    new = old.rename(client.home / "work" / "app")
+    await perform(await start_service(quiet_seconds=0), "move", {"old": str(old), "new": str(new), "cwd": "/"})
+    assert "USER_1" in client.say(new, "continue", LATEST).sent
+
+
+@exhaustive
 async def test_a_copy_is_a_session_of_its_own(client, place, start_service):
     path = place(dated(SESSIONS["late_result"]))
     (copy,) = (await perform(await start_service(), "copy", {"targets": [str(path)], "cwd": "/"}))["copies"]

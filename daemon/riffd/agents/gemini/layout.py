@@ -7,7 +7,6 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from hashlib import sha256
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -154,22 +153,24 @@ def project_at(path: str) -> str | None:
 
 
 def project_folder_for(directory: str) -> str:
-    """The one that the client has for it, or else the one that it would take."""
+    """The one that the client has for it, or else a free one."""
     registered = _registered(watched := projects_folder())
     known = registered.get(directory, "")
     if re.fullmatch("[a-z0-9-]+", known) and _marked(f"{watched}/{known}") in (directory, None):
         return known
-    owners = dict(_owners(watched))
-    if found := next((name for name, owner in owners.items() if owner == directory), None):
-        return found
     slug = re.sub("[^a-z0-9]+", "-", os.path.basename(directory).lower()).strip("-") or "project"
-    taken = {*owners, *registered.values()}
-    return next(name for name in (f"{slug}-{n}" if n else slug for n in count()) if name not in taken)
+    if found := next((name for name, owner in _owners(watched, slug) if owner == directory), None):
+        return found
+    owners = {_marked(f"{os.path.dirname(watched)}/{each}/{slug}") for each in ("tmp", "history")}
+    is_taken = slug in registered.values() or not owners <= {None, directory}
+    # The client would count up, but two projects of one name that move together need a folder each.
+    return f"{slug}-{project_hash(directory)[:6]}" if is_taken else slug
 
 
-def _owners(watched: str) -> Iterator[tuple[str, str]]:
+def _owners(watched: str, start: str = "") -> Iterator[tuple[str, str]]:
     with suppress(OSError):
-        yield from ((name, owner) for name in sorted(os.listdir(watched)) if (owner := _marked(f"{watched}/{name}")))
+        names = (name for name in sorted(os.listdir(watched)) if name.startswith(start))
+        yield from ((name, owner) for name in names if (owner := _marked(f"{watched}/{name}")))
 
 
 def note_project(path: str, project: str) -> None:
