@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import select
+import shlex
 import time
 from contextlib import suppress
 
@@ -111,6 +112,29 @@ def test_what_pi_writes_of_tools_failures_a_name_and_a_compaction_is_silent_at_e
     assert {"compaction", "session_info"} <= {json.loads(line)["type"] for line in lines}
     assert b'"stopReason":"error"' in path.read_bytes()
     assert [count for count in range(len(lines) + 1) if found(b"".join(lines[:count]))] == []
+
+
+@pytest.mark.exhaustive
+def test_a_torn_line_that_pi_has_already_glued_its_next_record_to_loses_nothing(home, project):
+    path = SUBJECT.place(home.path, for_client(RECORDINGS["torn_tail"].read_bytes(), project), project)
+    with PiClient(home.path, OLD) as client:
+        first = client.say(project, "USER_4", LATEST)
+        assert found(path.read_bytes()) == ["hidden-record"]
+        path.write_bytes(fixed(path.read_bytes()))
+        assert markers(client.say(project, "continue", LATEST).sent) == markers(first.sent)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_session_of_a_flat_folder_is_resumed_by_riffds_command_after_a_move(home, project, version):
+    flat = {"PI_CODING_AGENT_SESSION_DIR": str(home.path / "flat")}
+    with PiClient(home.path, version, **flat) as client:
+        assert client.say(project, "USER_1").accepted
+    assert home.riffd("move", project, moved := project.rename(home.path / "shop"), **flat).code == 0
+    (path,) = (home.path / "flat").iterdir()
+    _, _, session, *options = shlex.split(SUBJECT.agent.resume_command(str(path), None))
+    with PiClient(home.path, version) as client:
+        assert markers(client.say(moved, "USER_2", session, *options).sent) == ["USER_1", "USER_2"]
 
 
 def rows_in_tree(client, project, path):

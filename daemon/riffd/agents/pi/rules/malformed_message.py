@@ -16,9 +16,8 @@ from riffd.transcript.values import Json, serialise, value_at
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     for line, offset, size in conversation.session.nulls:
-        yield Finding(
-            "null", line, "The line is null, and pi crashes on it.", Fix("empty it", (Splice(offset, size, b""),))
-        )
+        fix = Fix("empty it", (Splice(offset, size, b""),))
+        yield Finding("null", line, "The line is null, and pi crashes on it.", fix)
     sent = {node.id for node in conversation.sent(MALFORMED)}
     for node in conversation.flagged(MALFORMED):
         if node.role is METADATA:

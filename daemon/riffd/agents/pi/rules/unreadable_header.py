@@ -38,7 +38,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 def _remains(source: Source) -> Json:
     torn, found = _TORN.match(source.read(0, _HEAD_BYTES)), {}
-    for key in _FIELDS if torn else ():
+    for key in _FIELDS:
         if torn and (match := re.search(rb'"%s":\s*("(?:[^"\\]|\\.)*")' % key.encode(), torn[0])):
             with suppress(ValueError):
                 found[key] = parse(match[1])
