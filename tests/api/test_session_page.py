@@ -41,6 +41,14 @@ async def test_a_result_is_folded_into_its_call(home, start_service):
     assert block["result"]["text"] == "OUT_t1"
 
 
+async def test_a_call_of_any_tool_has_a_gist(home, start_service):
+    transcript = turns(1)
+    transcript.assistant(call("t2", "exec_command", workdir="/app", cmd="ls"), call("t3", "ask", question="why"))
+    page = await shown(home, start_service, transcript)
+
+    assert [block["gist"] for block in page["records"][-1]["blocks"]] == ["ls", "question: why"]
+
+
 async def test_repaired_issues_stay_with_their_records_though_lines_have_moved(home, start_service):
     transcript = turns(1)
     transcript.records += [b'{"type":"assist\n', b'{"type":"us\n']

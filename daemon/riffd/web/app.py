@@ -77,8 +77,8 @@ class _Pages:
         return Route(path, respond)
 
     async def _render(self, request: Request, template: str, code: int = 200, /, **values: object) -> Response:
-        followed, pulse = request.path_params.get("session"), await self._pulse_of(request)
-        frame = {"code": code, "pulse": pulse, "followed": followed, "agent": chosen_agent.get()}
+        values.setdefault("followed", request.path_params.get("session"))
+        frame = {"code": code, "pulse": await self._pulse_of(request), "agent": chosen_agent.get()}
         return HTMLResponse(self._templates.get_template(f"{template}.html").render({**values, **frame}), code)
 
     async def _pulse_of(self, request: Request) -> str:
@@ -126,6 +126,8 @@ class _Pages:
     async def session(self, request: Request) -> Shown:
         wanted, place = request.path_params["session"], {name: _number(request, name) for name in ("page", "line")}
         found = await self._riffd.ask("session_page", session=wanted, **place)
+        if "session" in found:  # Its key gives the same pulse as its id, and is quicker to look up.
+            found["followed"] = found["session"]["key"]
         return _one_of("session", wanted, found, " It may have been forgotten.")
 
     async def repairs(self, request: Request) -> Shown:

@@ -15,7 +15,7 @@ from riffd.transcript.values import string_at
 _SPEECH_CHARACTERS = 20_000
 _FOLDED_CHARACTERS = 4_000
 _GIST_CHARACTERS = 140
-_GIST_KEYS = ("command", "file_path", "pattern", "path", "url", "query", "description")
+_GIST_KEYS = ("command", "cmd", "file_path", "pattern", "path", "url", "query", "description")
 _UNREADABLE: Page = {
     "speaker": "client",
     "at": None,
@@ -73,8 +73,8 @@ def record_views(
 def _block_view(block: Block) -> Page:
     match block:
         case Call():
-            first = next(filter(None, (string_at(block.arguments, key) for key in _GIST_KEYS)), "")
             call = _clipped("call", _arguments_text(block.arguments), _FOLDED_CHARACTERS)
+            first = next(filter(None, (string_at(block.arguments, key) for key in _GIST_KEYS)), call["gist"])
             return {
                 **call,
                 "name": block.name[:_GIST_CHARACTERS],
