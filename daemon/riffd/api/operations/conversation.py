@@ -10,6 +10,7 @@ from riffd.api.browsing.issues import issues_by_position, position_of
 from riffd.api.browsing.paging import page_of
 from riffd.api.browsing.records import record_views
 from riffd.api.browsing.trail import trail_card
+from riffd.api.operations.explain import messages_in
 from riffd.api.results import Page
 from riffd.api.views import Known
 from riffd.archive.manifest import Version
@@ -68,7 +69,7 @@ async def session_page(
         "records": records,
         "paging": paging,
         "counts": {each.value: outline.count(each) for each in Standing} | {"loaded": len(outline.loaded)},
-        "total": sum(place.standing is not Standing.UNSENT for place in outline.places),
+        "total": messages_in(outline),
         "blocker": next((issue for issue in issues if issue["severity"] == Severity.BLOCKS_RESUME), None),
         "is_refused": outline.last_accepted is not None or any(issue["rule"] in symptoms for issue in issues),
         "cut": _cut(known, entry),

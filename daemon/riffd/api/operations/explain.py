@@ -16,7 +16,7 @@ from riffd.sessions.liveness import Clients
 from riffd.sessions.places import session_id_of
 from riffd.sessions.scanning import past_of
 from riffd.transcript.agent import Inspector
-from riffd.transcript.outline import Branch, Standing
+from riffd.transcript.outline import Branch, Outline, Standing
 from riffd.transcript.source import Source
 from riffd.transcript.summary import Past
 from riffd.watch.tailer import open_file
@@ -64,7 +64,7 @@ def explanation_of(known: Known, rules: RuleBook, clients: Clients, path: str, p
             "fuller_version": known.fuller_version(entry, summary.messages),
             "live": client is not None,
             "live_reason": client.reason if client else None,
-            "messages_total": sum(place.standing is not Standing.UNSENT for place in outline.places),
+            "messages_total": messages_in(outline),
             "messages_loaded": len(outline.loaded),
             "messages_lost": outline.count(Standing.LOST),
             "messages_compacted": outline.count(Standing.COMPACTED),
@@ -83,6 +83,11 @@ def explanation_of(known: Known, rules: RuleBook, clients: Clients, path: str, p
 
     with known.catalog.open(entry, version) if entry and version else open_file(path) as source:
         return read(source)
+
+
+def messages_in(outline: Outline) -> int:
+    """Those that a resume loads, and those that it passes over. A compaction is no message."""
+    return len(outline.loaded) + sum(map(outline.count, (Standing.LOST, Standing.COMPACTED, Standing.BRANCH)))
 
 
 def _prospect(source: Source, inspector: Inspector, choose: Choice) -> Prospect:
