@@ -53,7 +53,7 @@ def explanation_of(known: Known, rules: RuleBook, clients: Clients, path: str, p
             raise RiffdError(f"{path} is no {inspector.agent.title} transcript: {report.foreign}")
         outline, fixes = checker.outline(source), {issue.fix for issue in report.issues}
         return {
-            "session": session_id_of(path),
+            "session": session_id_of(path, summary),
             "agent": inspector.agent.name,
             "path": path,
             "title": summary.title,
