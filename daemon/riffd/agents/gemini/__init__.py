@@ -1,5 +1,6 @@
 """Gemini CLI: a transcript is a log of operations on a list of messages, or in the old format the list itself."""
 
+import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -54,7 +55,7 @@ class Gemini(Agent):
         return GeminiChecker(rules)
 
     def checker_at(self, path: str, rules: Sequence[Rule]) -> Checker:
-        return GeminiChecker(rules, path)
+        return GeminiChecker(rules, os.path.abspath(path))
 
     def reader(self) -> RecordReader:
         return reading.Reader()

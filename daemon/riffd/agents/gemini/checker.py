@@ -50,9 +50,8 @@ class GeminiChecker(Checker):
         if (foreign := _why_foreign(conversation)) is not None:
             lost = run_rules(self._rules if past.held_messages else (), Conversation(Log(), source, past=past))
             return Report(lost.issues, foreign=foreign)
-        # A document's messages can be edited only once it can be read.
-        is_blind = log.past_limits or log.has_odd_record or (log.splitter and not conversation.is_readable)
-        report = run_rules((rule for rule in self._rules if not (is_blind and rule.needs_every_line)), conversation)
+        rules = (rule for rule in self._rules if conversation.is_understood or not rule.needs_every_line)
+        report = run_rules(rules, conversation)
         is_settled = report is HEALTHY and conversation.is_readable and conversation.messages
         self._healthy_at = (log.upsets, log.resumed_at) if is_settled else None
         return report

@@ -5,10 +5,8 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from msgspec import DecodeError
-
 from riffd.agents.gemini import decoding
-from riffd.agents.gemini.decoding import FROM_CLIENT, MODEL, PROMPT, SENT, Metadata, Node, leniently
+from riffd.agents.gemini.decoding import FROM_CLIENT, MODEL, PROMPT, SENT, Metadata, Node
 from riffd.agents.gemini.log import BadLine, Burial, Log
 from riffd.agents.gemini.pairing import Pairing, pair
 from riffd.transcript.rules import Extent
@@ -99,8 +97,8 @@ class Conversation:
     def document(self) -> Metadata | None:
         """The fields of a file in the old format, if the client can read it."""
         try:
-            return leniently(decoding.decode_header, self.source.read(0, self.source.size))
-        except (DecodeError, RecursionError):
+            return decoding.decode_header(self.source.read(0, self.source.size))
+        except (ValueError, RecursionError):
             return None
 
     @cached_property
@@ -127,6 +125,15 @@ class Conversation:
         if self.log.splitter is not None:
             return self.document is not None
         return bool(self.log.metadata.session_id and self.log.metadata.project_hash)
+
+    @property
+    def is_understood(self) -> bool:
+        """Whether riffd knows every message that the client does."""
+        if self.log.past_limits or self.log.has_odd_record:
+            return False
+        if self.log.splitter is None:
+            return True
+        return self.document is not None and len(self.document.messages or ()) == len(self.log.current)
 
     def buried_by(self, burial: Burial) -> list[Node]:
         """The messages that it took and nothing has brought back, less those that a rewind was meant to take."""

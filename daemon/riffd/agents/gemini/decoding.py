@@ -7,6 +7,8 @@ from typing import Any, Final, TypeVar
 from msgspec import DecodeError, Raw, Struct, ValidationError, field
 from msgspec.json import Decoder
 
+from riffd.transcript.values import parse_encodable, string_at
+
 USER, MODEL, SENT, PROMPT, SLASHED, CONTEXT, FROM_CLIENT, ACKNOWLEDGES, NULL_PART, NAMELESS = (
     1 << n for n in range(10)
 )
@@ -70,7 +72,7 @@ class _Patching(Struct, gc=False):
 
 decode_line = Decoder(Line).decode
 decode_message = Decoder(Message).decode
-decode_header = Decoder(Metadata).decode
+_decode_header = Decoder(Metadata).decode
 decode_patching = Decoder(_Patching).decode
 
 
@@ -86,6 +88,15 @@ def leniently(decode: Callable[[bytes], _Value], raw: bytes) -> _Value:
         raise
     except (DecodeError, UnicodeDecodeError):
         return decode(mended(raw))
+
+
+def decode_header(raw: bytes) -> Metadata:
+    """The client needs only the first two fields, whatever the others hold."""
+    try:
+        return leniently(_decode_header, raw)
+    except ValidationError:
+        header = parse_encodable(raw)
+        return Metadata(string_at(header, "sessionId"), string_at(header, "projectHash"))
 
 
 class Node(Struct, gc=False):

@@ -10,14 +10,15 @@ from riffd.agents.gemini import layout
 from riffd.agents.gemini.edits import appended
 from riffd.agents.gemini.sweep import replayed
 from riffd.errors import RiffdError
-from riffd.transcript.source import Patched, Source, chunks, lines
+from riffd.transcript.source import CHUNK_BYTES, Patched, Source, chunks, lines
 from riffd.transcript.values import serialise
 from riffd.watch.tailer import open_file
 
 
 def whole_id_of(path: str) -> str | None:
+    """Of a file without a header, the one that its repair gives it."""
     with suppress(OSError, RiffdError), open_file(path) as file:
-        return replayed(file).metadata.session_id
+        return replayed(file).metadata.session_id or layout.id_for_lost_header(path)
     return None
 
 
@@ -33,7 +34,7 @@ def latest_of(paths: Sequence[str]) -> list[str]:
 
 def _holds_messages(path: str) -> bool | None:
     with suppress(OSError, RiffdError), open_file(path) as file:
-        return bool(replayed(file).messages)
+        return file.size > CHUNK_BYTES or bool(replayed(file).messages)
     return None
 
 

@@ -2,6 +2,8 @@
 
 import os
 import re
+import time
+import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -21,6 +23,7 @@ _MARKER = ".project_root"
 _NAME = r"session-\d{4}-\d\d-\d\dT\d\d-\d\d-(?:\d+-)?(?P<id>[\w-]{1,8})\.jsonl?"
 _MAIN = re.compile(rf"(?:^|/)(?:{_NAME}|(?<=/chats/)session-[^/]*?(?P<other>\w{{1,8}})\.jsonl?)\Z")
 _SUBAGENT = re.compile(rf"/chats/(?P<id>{UUID})/[^/]+\.jsonl?\Z")
+_SET_ASIDE = re.compile(r"/chats/session-[^/]*-(?P<id>\w{8})\.jsonl?(?:(?:\.\d+)?\.bak|\.unreadable-\d+)\Z")
 _SIDE_FILE = re.compile(rf"/(?:tool-outputs/session-|(?=[^/]+/(?:plans|tasks|tracker)/))(?P<id>{UUID})/")
 
 
@@ -53,7 +56,7 @@ def kind_of(path: str) -> Kind | None:
     """Not the prompt log, the shell history or the checkpoints, which belong to no one session."""
     if _MAIN.search(path) or _SUBAGENT.search(path):
         return Kind.TRANSCRIPT
-    return Kind.SIDE_FILE if _SIDE_FILE.search(path) else None
+    return Kind.SIDE_FILE if _below_a_session(path) else None
 
 
 def session_id_of(path: str) -> str:
@@ -63,7 +66,7 @@ def session_id_of(path: str) -> str:
 
 
 def _below_a_session(path: str) -> re.Match[str] | None:
-    return None if _MAIN.search(path) else _SUBAGENT.search(path) or _SIDE_FILE.search(path)
+    return None if _MAIN.search(path) else _SUBAGENT.search(path) or _SIDE_FILE.search(path) or _SET_ASIDE.search(path)
 
 
 def parent_id_of(path: str) -> str | None:
@@ -83,14 +86,18 @@ def namesakes_of(path: str) -> list[str]:
     folder, own = os.path.split(path)
     endings = tuple(f"-{session_id_of(path)}{suffix}" for suffix in (".json", ".jsonl"))
     try:
-        names = _names_in(folder, os.stat(folder).st_mtime_ns).get(endings[0][-SHORT_ID - 6 :], ())
+        changed_at = os.stat(folder).st_mtime
+        # A folder can change twice in one tick of its clock.
+        names = _names_in(folder, changed_at if changed_at < time.time() - 2 else time.time()).get(
+            endings[0][-SHORT_ID - 6 :], ()
+        )
     except OSError:
         return []
     return [f"{folder}/{name}" for name in names if name != own and name.endswith(endings)]
 
 
 @lru_cache(16)
-def _names_in(folder: str, changed_at: int) -> dict[str, list[str]]:
+def _names_in(folder: str, changed_at: float) -> dict[str, list[str]]:
     """By their ends, so that checking every session of a project lists it once."""
     names: dict[str, list[str]] = {}
     for name in sorted(os.listdir(folder)):
@@ -188,8 +195,9 @@ def project_patterns(directory: str) -> Iterator[str]:
             yield from (f"{watched}/{folder}/*" for folder in (name, project_hash(owner)))
 
 
-def logged_session_id(path: str) -> str | None:
-    """The prompt log names the sessions that were typed in a terminal."""
+def id_for_lost_header(path: str) -> str:
+    """The prompt log names the sessions that were typed in a terminal. Any other gets one that fits its name."""
     entries, start = read_json(f"{project_folder_of(path)}/logs.json"), session_id_of(path)
     logged = (string_at(entry, "sessionId") or "" for entry in entries) if isinstance(entries, list) else ()
-    return next((each for each in logged if each.startswith(start) and each.isascii()), None)
+    made_up = start + str(uuid.uuid5(uuid.NAMESPACE_URL, ascii(start)))[len(start) :]
+    return next((each for each in logged if each.startswith(start) and each.isascii()), made_up)

@@ -125,12 +125,11 @@ class Log(LineReader):
             pass
 
     def _take_header(self, raw: bytes, offset: int) -> None:
-        with suppress(DecodeError):
-            if (header := decoding.decode_header(raw)).project_hash is not None:
-                self._note(header)
-                self._restarted_at = self.lines if self.current else -1
-                for inner, start in _spans(header.messages, raw, offset):
-                    self._take_inner(inner, start, self.lines)
+        if (header := decoding.decode_header(raw)).project_hash is not None:
+            self._note(header)
+            self._restarted_at = self.lines if self.current else -1
+            for inner, start in _spans(header.messages, raw, offset):
+                self._take_inner(inner, start, self.lines)
 
     def _note(self, metadata: Metadata) -> None:
         for name in _METADATA:

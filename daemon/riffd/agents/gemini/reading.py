@@ -126,8 +126,9 @@ class Reader:
         self._known: dict[str, tuple[int, int, str | None, frozenset[int]]] = {}
         """Each record's key, line, parent and blocks."""
         self._said: set[int] = set()
-        self._holders: dict[int, str] = {}
-        """Which record made from `toolCalls` stands for a result until a message of its own does."""
+        self._answered: set[str] = set()
+        self._holders: dict[str, str] = {}
+        """For a call, the record made from `toolCalls` that has its result until a message of its own does."""
         self._order: dict[str, None] = {}
         self._directory: str | None = None
         self._is_copying = False
@@ -171,30 +172,31 @@ class Reader:
             self._known[record.uuid] = (-1, line, None, frozenset())
             return
         yield from self._put(record, key, line)
-        if results := _results_in(_listed(message, "toolCalls"), record.uuid, record.timestamp):
-            marks = [mark for mark in map(_mark, results.blocks) if mark not in self._said]
-            if marks:
-                yield from self._put(results, key + 1, line)
-                self._holders.update(dict.fromkeys(marks, results.uuid))
+        self._answered.update(result.call_id for result in record.results)
+        calls = [call for call in _listed(message, "toolCalls") if string_at(call, "id") not in self._answered]
+        if results := _results_in(calls, record.uuid, record.timestamp):
+            yield from self._put(results, key + 1, line)
+            self._holders.update((result.call_id, results.uuid) for result in results.results)
 
     def _is_copy(self, record: Record) -> bool:
         marks = set(map(_mark, record.blocks))
         is_repeat = bool(marks) and marks <= self._said
         if record.results:
-            return is_repeat and marks.isdisjoint(self._holders)
+            return is_repeat and all(result.call_id in self._answered for result in record.results)
         if record.role == "user":
             self._is_copying |= record.is_summary
             return is_repeat and self._is_copying
-        if record.model != NO_MODEL or record.text == INTERRUPTION:
-            is_copy = self._is_copying and is_repeat and record.model == NO_MODEL
-            self._is_copying = is_copy
-            return is_copy
+        if record.model != NO_MODEL:
+            self._is_copying = False
+            return False
+        if record.text == INTERRUPTION:
+            return is_repeat and self._is_copying
         self._is_copying |= is_repeat
         return is_repeat and record.text != ACKNOWLEDGEMENT
 
     def _put(self, record: Record, key: int, line: int) -> Iterator[Read]:
         marks = list(map(_mark, record.blocks))
-        holders = [self._holders.pop(mark) for mark in marks if mark in self._holders]
+        holders = [self._holders.pop(each.call_id) for each in record.results if each.call_id in self._holders]
         known = self._known.get(record.uuid)
         if is_taking_over := known is None and bool(holders):
             known = self._known[holders[0]]

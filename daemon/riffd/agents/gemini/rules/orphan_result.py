@@ -25,7 +25,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         message, before = conversation.read(node), earlier.get(node.id)
         results = (value_at(part, "functionResponse") for part in parts_of(message["content"]))
         names = {string_at(result, "id"): string_at(result, "name") for result in results}
-        calls = [{"id": each, "name": names[each] or name_for(each), "args": {}} for each in ids]
+        calls = [{"id": each, "name": names.get(each) or name_for(each), "args": {}} for each in ids]
         edits: list[Edit] = []
         if before is not None and before.flags & MODEL:
             response = conversation.read(before)
