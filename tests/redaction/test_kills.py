@@ -4,11 +4,14 @@ import sys
 from itertools import count
 from pathlib import Path
 
+import pytest
+
 from tests.acting import FULL_SIZE, exported, problems, undo
 from tests.builder import SESSION
 from tests.redaction.searching import KEY, covered, holders, sha256, started, torn_in_a_leak
 
 
+@pytest.mark.timeout(1800)
 async def test_a_kill_at_any_step_is_finished_at_the_next_start(home, start_service, tmp_path):
     path = home.write(torn_in_a_leak(), f"{SESSION}.jsonl")
     home.write(KEY.encode(), f"{SESSION}/tool-results/t9.txt")

@@ -227,11 +227,12 @@ async def test_a_part_of_the_transcripts_structure_is_refused(home, start_servic
 
 async def test_a_common_phrase_is_refused_and_a_key_never_is(home, start_service):
     transcript = Transcript()
-    transcript.user(f"let me check the file {KEY} " * 1001)
+    transcript.user(f"let me check the file ANTHROPIC_API_KEY={KEY} " * 201)
     path = home.write(transcript)
     service = await start_service()
-    with pytest.raises(RiffdError, match="too common"):
-        await redact(service, "let me check the file")
+    for common in ("let me check the file", "ANTHROPIC_API_KEY"):
+        with pytest.raises(RiffdError, match="too common"):
+            await redact(service, common)
     await redact(service)
     assert path.read_bytes() == covered(transcript)
 

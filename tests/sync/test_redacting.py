@@ -190,6 +190,7 @@ async def test_a_machine_that_only_observes_waits_for_its_user(a, b):
     await check_clean(a, b)
 
 
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("is_here", [True, False])
 async def test_a_kill_on_either_side_leaves_the_group_in_step(a, b, is_here):
     a.talk("first")

@@ -25,9 +25,9 @@ from riffd.transcript.source import Source, lines
 from riffd.transcript.values import parse
 from riffd.watch.tailer import open_file, walk
 
-_COMMON_OCCURRENCES, _COMMON_FILES = 1000, 50
+_COMMON_OCCURRENCES, _COMMON_FILES = 200, 20
 _LINES_NAMED = 20
-_FORMAT_DEPTH = 3
+_FORMAT_DEPTH = 4
 _FORMAT_FIELD = re.compile(r"type|role|cwd|model|timestamp|version|uuid|.*(Uuid|UUID)|id|sessionId|parentId")
 # Beside its sessions an agent keeps its prompt history, logs and caches, and also settings and credentials.
 _HISTORY = re.compile(

@@ -44,7 +44,10 @@ class Secret:
     @property
     def looks_random(self) -> bool:
         """Enough to be a key, however often it occurs."""
-        return len(self.text) > _WORDS_UP_TO and any(map(str.isdigit, self.text)) and " " not in self.text
+        digits, capitals, small = (sum(map(test, self.text)) for test in (str.isdigit, str.isupper, str.islower))
+        is_constant = "_" in self.text and not small
+        is_dense = len(self.text) > _WORDS_UP_TO and (digits >= 3 or (capitals >= 4 and not is_constant))
+        return " " not in self.text and (is_dense or all((digits, capitals, small)))
 
     def is_in(self, data: bytes) -> bool:
         return any(self._matches(data))
