@@ -152,7 +152,18 @@ class Sender:
             is_idle = change.actor == "daemon" and self._says_nothing(entry, version, change.after.size)
             self._write(file, entry, version, (*own.editions, new), is_idle=is_idle and own.title == title_of(entry))
         elif (is_whole := await self._keeps_all(file, entry, own.last, version)) is not None:
-            self._write(file, entry, version, (*own.editions, new) if is_whole else (new,))
+            is_idle = is_whole and own.title == title_of(entry) and await self._is_only_localised(file, entry, version)
+            self._write(file, entry, version, (*own.editions, new) if is_whole else (new,), is_idle=is_idle)
+
+    async def _is_only_localised(self, file: File, entry: Entry, version: Version) -> bool:
+        """It never started with the bytes that came, since it names this machine's folder, and has no more messages."""
+        if file.own is None or self._places.sent_shelf(entry.path) is None:
+            return False
+        async with self._contents.held(file, file.own.last) as sent:
+            if sent is None:
+                return False
+            summary = await to_thread.run_sync(lambda: Inspector(entry.agent, ()).read(sent).summarise(sent))
+        return version.messages == summary.messages
 
     async def _starts_with(self, entry: Entry, version: Version, start: Edition | Content) -> bool:
         with self._catalog.open(entry, version) as stored:
