@@ -6,6 +6,8 @@ from typing import Protocol
 from riffd.bounded import put
 from riffd.sessions.entry import Entry
 from riffd.store.batch import Batch
+from riffd.transcript.agent import reader_of
+from riffd.transcript.reading import Read, RecordReader
 from riffd.transcript.records import Record
 
 _MAX_READINGS = 64
@@ -36,22 +38,28 @@ class Analysis(Protocol):
 class Reading:
     """The readers of one archived version, and how far they have got."""
 
-    def __init__(self, readers: Sequence[Reader], identity: object) -> None:
+    def __init__(self, records: RecordReader, readers: Sequence[Reader], identity: object) -> None:
         self.identity = identity
         self.offset = 0
         self.line = 0
+        self._records = records
         self._readers = readers
         self._seen_offset = -1
 
-    def read(self, line: bytes, record: Record | None, batch: Batch) -> None:
-        if record is not None and self.offset > self._seen_offset:
+    def read(self, line: bytes, batch: Batch) -> Sequence[Read]:
+        """Returns the line's records."""
+        reads = self._records(line, self.offset, self.line + 1)
+        if reads and self.offset > self._seen_offset:
             self._seen_offset = self.offset
-            for reader in self._readers:
-                reader.read(self.offset, self.line + 1, record, batch)
+            for key, number, _, news in reads:
+                if news is not None:
+                    for reader in self._readers:
+                        reader.read(key, number, news, batch)
         # A last line without its end comes again, since it may still grow.
         if line.endswith(b"\n"):
             self.offset += len(line)
             self.line += 1
+        return reads
 
     def flush(self, batch: Batch) -> None:
         for reader in self._readers:
@@ -68,7 +76,8 @@ class Readings:
     def take(self, entry: Entry, key: str, identity: object, offset: int, *, is_recent: bool) -> Reading:
         reading = self._kept.pop(key, None)
         if reading is None or reading.identity != identity or reading.offset != offset:
-            return Reading([analysis.reader(entry, key, is_recent) for analysis in self.analyses], identity)
+            readers = [analysis.reader(entry, key, is_recent) for analysis in self.analyses]
+            return Reading(reader_of(entry.agent), readers, identity)
         return reading
 
     def __contains__(self, key: str) -> bool:

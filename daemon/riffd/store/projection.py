@@ -23,6 +23,8 @@ from riffd.store.analysis import Analysis, Readings
 from riffd.store.batch import Batch, present, rows_of
 from riffd.store.rows import Rows
 from riffd.store.rpc import record_id
+from riffd.transcript.agent import reader_of
+from riffd.transcript.reading import Read
 from riffd.transcript.source import chunks, lines
 
 MAX_CHUNKED_BYTES = 64 << 20
@@ -168,7 +170,7 @@ class Projection:
         """Read until the version ends or the batch is full. Returns how far that is, and whether it is the end."""
         if progress.offset == version.size:
             return progress, True
-        key, is_complete, read_record = self.rows.session_key(entry.key), True, entry.agent.read_record
+        key, is_complete = self.rows.session_key(entry.key), True
         reading = self._readings.take(entry, key, progress.basis, progress.offset, is_recent=progress.has_messages)
         # Readers that lost their state go over what is stored already, and those rows are thrown away.
         target, pause_at = Batch(), reading.offset + _PAUSE_BYTES
@@ -180,13 +182,9 @@ class Projection:
                 if batch.is_full and target is batch:
                     is_complete = False
                     break
-                record = read_record(line)
-                if record is not None and record.is_message and progress.has_messages and target is batch:
-                    batch.insert("message", self.rows.message(key, offset, reading.line + 1, record))
-                    if progress.has_whole_text and (whole := self.rows.long_message(key, offset, record)):
-                        batch.insert("long_message", whole)
-                        batch.count_bytes(len(whole["text"]))
-                reading.read(line, record, target)
+                for read in reading.read(line, target):
+                    if read.record.is_message and progress.has_messages and target is batch:
+                        self._message(key, read, batch, is_whole=progress.has_whole_text)
                 if offset > pause_at:
                     pause_at, target = offset + _PAUSE_BYTES, batch if target is batch else Batch()
                     yield
@@ -196,6 +194,17 @@ class Projection:
         if is_complete:
             progress = replace(progress, frame=(version.size, version.stored), sha256=version.sha256)
         return replace(progress, offset=reading.offset), is_complete
+
+    def _message(self, key: str, read: Read, batch: Batch, *, is_whole: bool) -> None:
+        rows = {"message": self.rows.message(key, read.key, read.line, read.record)}
+        if is_whole and (whole := self.rows.long_message(key, read.key, read.record)):
+            rows["long_message"] = whole
+            batch.count_bytes(len(whole["text"]))
+        for table, row in rows.items():
+            if read.is_rewrite:
+                batch.replace(row)
+            else:
+                batch.insert(table, row)
 
     def _issues(self, entry: Entry, stored_hash: str, batch: Batch) -> str:
         repairs = self.journal.standing(entry.key)
@@ -225,10 +234,12 @@ class Projection:
         """How many message rows the entry's archived version stands for."""
         if entry.current is None or not self.is_recent(entry):
             return 0
-        superseded = set(entry.summary.superseded)
+        superseded, read = set(entry.summary.superseded), reader_of(entry.agent)
         with self.catalog.open(entry, entry.current) as stored:
-            records = (entry.agent.read_record(line) for offset, line in lines(stored) if offset not in superseded)
-            return sum(record is not None and record.is_message for record in records)
+            reads = (
+                each for offset, line in lines(stored) if offset not in superseded for each in read(line, offset, 0)
+            )
+            return sum(each.record.is_message and not each.is_rewrite for each in reads)
 
 
 def _hash(value: object) -> str:
