@@ -52,7 +52,7 @@ class Rows:
             "origin": self.origin,
             "session_id": entry.session_id,
             "agent": entry.agent.name,
-            "parent_session_id": session_id_of(entry.owner) if entry.is_subagent else None,
+            "parent_session_id": session_id_of(entry.owner, summary) if entry.is_subagent else None,
             "path": entry.path,
             "project": summary.project,
             "title": summary.title if self.store_text else None,

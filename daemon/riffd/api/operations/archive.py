@@ -15,6 +15,7 @@ from riffd.repair.restore import check_intact
 from riffd.search.index import SearchIndex
 from riffd.service.backlog import Backlog
 from riffd.service.upkeep import Upkeep
+from riffd.sessions.ids import may_be_id_of
 from riffd.sessions.places import check_name, conversation_of, original_of, session_id_of
 from riffd.sessions.projects import Projects
 from riffd.store import queries
@@ -134,7 +135,7 @@ async def lift(journal: Journal, backlog: Backlog, *, session: str, cwd: str) ->
 
 def _named(paths: Iterable[str], wanted: str, cwd: str) -> str | None:
     as_path = os.path.realpath(os.path.join(cwd, wanted))
-    found = {path for path in paths if path == as_path or (wanted and session_id_of(path).startswith(wanted))}
+    found = {path for path in paths if path == as_path or (wanted and may_be_id_of(wanted, path))}
     if len({(conversation_of(path), session_id_of(path)) for path in found}) > 1:
         raise RiffdError(f"{wanted!r} matches {len(found)} sessions; give more of the id, or the path")
     return found.pop() if found else None
