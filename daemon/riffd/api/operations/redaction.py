@@ -67,7 +67,7 @@ async def redact(
         if (main := _session_of(catalog, scope, trace.path)) is None:
             others.append(file)
             continue
-        session = sessions.setdefault(conversation_of(main), _session(main))
+        session = sessions.setdefault(conversation_of(main), _session(catalog, main))
         session["files"].append(file)
         session["occurrences"] += trace.occurrences
         session["thinking_removed"] += trace.thinking_removed
@@ -94,9 +94,9 @@ def _session_of(catalog: Catalog, scope: Scope, path: str) -> str | None:
     return next((main.path for main in sorted(mains, key=lambda main: not main.on_disk)), owner_of(path) or path)
 
 
-def _session(path: str) -> SessionWithSecret:
+def _session(catalog: Catalog, path: str) -> SessionWithSecret:
     return {
-        "session": session_id_of(path),
+        "session": entry.session_id if (entry := catalog.at(path)) else session_id_of(path),
         "agent": agent_of(path).name,
         "path": path,
         "occurrences": 0,
