@@ -35,7 +35,6 @@ class Mover:
     _repairer: Repairer
     _clients: Clients
     _progress: Progress
-    _origin: str = ""
 
     def __post_init__(self) -> None:
         self.lock = anyio.Lock()
