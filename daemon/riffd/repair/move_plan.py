@@ -120,7 +120,7 @@ class MovePlanner:
                 self._summaries[path] = Summary(
                     is_subagent=summary.is_subagent,
                     session_id=summary.session_id,
-                    project=project_of(path, summary, self._moved_to.get(session_id_of(path))),
+                    project=project_of(path, summary, self._moved_to.get(session_id_of(path, summary))),
                 )
         return self._summaries.get(path, NO_SUMMARY)
 
@@ -136,7 +136,7 @@ class MovePlanner:
     def _add_session(
         self, plan: MovePlan, main: str, files: list[str], project: str, to: str, undoing: Move | None
     ) -> None:
-        session = session_id_of(main)
+        session = session_id_of(main, self._summary(main))
         if undoing is not None and not any(transfer.session == session for transfer in undoing.transfers):
             return None
         steps = tuple(self._destinations(dict.fromkeys([main, *files]), to, undoing))

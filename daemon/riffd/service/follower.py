@@ -153,6 +153,8 @@ class Follower:
             self._keep(path, state, file)
         entry.edges_only, entry.mode = state.has_grown, stat.S_IMODE(file.status.st_mode)
         self._save(entry, file.stamp, was_rewritten=0 < last_number < entry.last_number)
+        if not last_number:
+            self._doubt_its_namesakes(entry)
         return None if last_number else self.on_first_read(entry, state.checker, file)
 
     def _summarise(self, entry: Entry, checker: Checker, file: OpenFile) -> None:
@@ -312,6 +314,12 @@ class Follower:
                 with suppress(OSError):  # So that it is checked after a kill too.
                     self._catalog.save(other)
 
+    def _doubt_its_namesakes(self, entry: Entry) -> None:
+        """A client may delete all of a session's transcripts in a folder for the sake of one."""
+        for other in self._catalog.users_of(entry.conversation) if entry.is_main else ():
+            if other is not entry and other.on_disk and os.path.dirname(other.path) == os.path.dirname(entry.path):
+                self._checks_due[other.path] = 0.0
+
     def note_gone(self, path: str) -> None:
         self.drop(path)
         if (entry := self._catalog.at(path)) is None or not entry.on_disk:
@@ -320,6 +328,7 @@ class Follower:
         entry.gone_at = time.time()
         self.moves.note(entry, is_missing=True)
         self._doubt_those_built_on(entry)
+        self._doubt_its_namesakes(entry)
         self._publish_issues(entry, ())
         self._catalog.recover_unlisted(entry)
         if entry.last_number:

@@ -50,7 +50,14 @@ class Copies:
         for entry in sessions:
             if entry.key not in leads:
                 leads |= self._leads(entry)
-        return [entry for entry in sessions if leads.get(entry.key, entry) is entry]
+        return [entry for entry in sessions if leads.get(entry.key, entry) is entry and not self._is_replaced(entry)]
+
+    def _is_replaced(self, entry: Entry) -> bool:
+        """Whether a transcript of another name has taken over its session, and does not build on it."""
+        mains = [main for main in self._catalog.users_of(entry.conversation) if main.is_session]
+        if not entry.is_main or all(main.name == entry.name for main in mains) or any(m.summary.base for m in mains):
+            return False
+        return entry.path not in entry.agent.latest_of([main.path for main in mains])
 
     def folded_into(self, entry: Entry) -> list[Entry]:
         leads = self._leads(entry)
