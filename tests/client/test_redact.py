@@ -68,3 +68,22 @@ def test_every_other_client_resumes_without_it(home, subject, version):
     assert COVERED in turn.sent
     assert KEY not in turn.sent
     assert holders(home.path) == []
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("subject", [each for each in SUBJECTS.values() if each.versions], ids=lambda each: each.name)
+def test_an_open_session_waits_for_its_client(home, subject):
+    (project := home.path / "app").mkdir()
+    with subject.client(home.path, subject.versions[-1]) as client:
+        assert client.say(project, f"TURN_1 {KEY}").accepted
+        [path] = client.transcripts()
+        assert home.riffd("run", "--once").code == 0
+        session = home.riffd("redact", "--dry-run", "--json", stdin=KEY.encode()).json["sessions"][0]["session"]
+        with client.hold(project, session) as say:
+            assert say("TURN_2").accepted
+            assert home.riffd("redact", "--yes", stdin=KEY.encode()).code == 1
+            assert KEY in path.read_text()
+            assert say(f"TURN_3 {KEY}").accepted
+        assert home.riffd("run", "--once").code == 0
+        assert holders(home.path) == []
+        assert f"TURN_3 {COVERED}" in client.say(project, "TURN_4", session).sent

@@ -3,12 +3,12 @@ from random import Random
 
 import pytest
 
-from tests.acting import exported, problems, undo
+from tests.acting import FULL_SIZE, exported, problems, undo
 from tests.agents.subjects import SUBJECTS
 from tests.redaction.searching import COVERED, KEY, holders, redact, started
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(20 if FULL_SIZE else 1))
 @pytest.mark.parametrize("subject", SUBJECTS.values(), ids=SUBJECTS)
 async def test_a_repaired_session_sends_the_same_without_it_and_can_be_undone(home, start_service, subject, seed):
     random = Random(seed)

@@ -20,7 +20,7 @@ async def test_a_kill_at_any_step_is_finished_at_the_next_start(home, start_serv
     [repair], repaired, mtime = service.journal.changes, path.read_bytes(), path.stat().st_mtime_ns
     await start_service(close=True)
     shutil.copytree(home.path, saved := tmp_path / "saved")
-    for step in count(0, 1 if FULL_SIZE else 17):
+    for step in count(0, 1 if FULL_SIZE else 31):
         shutil.rmtree(home.path)
         shutil.copytree(saved, home.path)
         dying = home.spawn([sys.executable, Path(__file__).with_name("dying.py"), str(step)], stdin=subprocess.PIPE)

@@ -55,6 +55,10 @@ def test_its_start_is_covered_where_a_client_has_cut_it_short():
     assert Secret(KEY).cover_text(f"{KEY[:20]}… {KEY[:20]}x") == f"{COVERED[:20]}… {KEY[:20]}x"
 
 
+def test_a_placeholder_that_starts_like_it_stays():
+    assert not Secret(f"Authorization: Bearer {KEY}").is_in(b"Authorization: Bearer ...")
+
+
 def test_an_escape_that_ends_in_its_first_letter_stays():
     assert json.loads(Secret("n0tAr3alK3y42").cover(b'"a\\n0tAr3alK3y42"')) == "a\n[REDACTED]**"
 

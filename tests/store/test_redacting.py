@@ -2,7 +2,8 @@ import zstandard
 
 from riffd.api.dispatch import perform
 from tests.acting import exported, problems
-from tests.redaction.searching import COVERED, KEY, covered, redact, sha256, started, torn_in_a_leak
+from tests.redaction.searching import COVERED, KEY, covered, holders, redact, sha256, started, torn_in_a_leak
+from tests.sync.homes import Host, pair
 
 
 async def every_row(service):
@@ -38,3 +39,17 @@ async def test_a_server_that_is_down_loses_its_rows_when_it_is_back(home, start_
     service = await start_service(database=server.settings)
     assert (await perform(service, "verify", {}))["ok"]
     assert KEY not in await every_row(service)
+
+
+async def test_two_machines_on_one_server_both_lose_it(tmp_path, start_service, server):
+    one, other = Host(tmp_path / "one", server), Host(tmp_path / "other", server)
+    pair(one, other)
+    one.talk(KEY)
+    one.run_once()
+    other.run_once()
+    assert KEY in other.path().read_text()
+    assert one.riffd("redact", "--yes", "--json", stdin=KEY.encode()).json["awaited_machines"] == ["other"]
+    other.run_once()
+    assert holders(tmp_path) == []
+    assert KEY not in await every_row(await start_service(database=server.settings))
+    assert other.riffd("verify").code == 0

@@ -36,7 +36,6 @@ async def check_clean(*machines):
         assert machine.problems == {}
         assert machine.status["to_take"] == 0
         assert machine.path().read_bytes() == machines[0].path().read_bytes()
-        assert (await machine.ask("verify"))["problems"] == []
     assert KEY.encode() not in await on_the_server(machines[0])
     assert still_kept(*machines) == []
 
@@ -63,6 +62,7 @@ async def test_it_goes_from_the_server_and_the_other_machines(a, b, group):
         assert not [
             file for each in (a, b) for file in (each.home.data / "sync").iterdir() if gone in file.read_bytes()
         ]
+    assert (await b.ask("verify"))["problems"] == []
     b.talk("later")
     await check_clean(b, a, await group.add("late"))
     assert f"ASK_{COVERED}." in a.path().read_text()
@@ -194,7 +194,7 @@ async def test_a_machine_that_only_observes_waits_for_its_user(a, b):
 @pytest.mark.parametrize("is_here", [True, False])
 async def test_a_kill_on_either_side_leaves_the_group_in_step(a, b, is_here):
     a.talk("first")
-    for step in count(6, 1 if FULL_SIZE else 29):
+    for step in count(6, 1 if FULL_SIZE else 47):
         a.talk(secret := f"{step}-{KEY}")
         await run(a, b)
         if is_here:

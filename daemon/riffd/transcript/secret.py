@@ -124,8 +124,9 @@ def _longest_first(part: str) -> tuple[int, str]:
 
 def _spellings(text: str) -> bytes:
     units = list(map(_spellings_of_one, re.findall(r"\\+|.", text, re.DOTALL)))
-    may_be_cut = [*units[_CUT_FROM:_CUT_UP_TO], b"".join(units[_CUT_UP_TO:])]
-    return b"".join([*units[:_CUT_FROM], *(b"(?:%b|%b)" % (unit, _AT_AN_ELLIPSIS) for unit in may_be_cut if unit)])
+    needed = max(_CUT_FROM, min(len(units) // 2, 2 * _CUT_FROM))  # Less may be a placeholder, as in `Bearer ...`.
+    may_be_cut = [*units[needed:_CUT_UP_TO], b"".join(units[_CUT_UP_TO:])]
+    return b"".join([*units[:needed], *(b"(?:%b|%b)" % (unit, _AT_AN_ELLIPSIS) for unit in may_be_cut if unit)])
 
 
 def _spellings_of_one(character: str) -> bytes:
