@@ -21,6 +21,7 @@ from riffd.transcript.source import Patched
 class Gemini(Agent):
     name, title = "gemini", "Gemini CLI"
     rules = rules_in(rules, common_rules)
+    writes_before_a_prompt = True
 
     claims = staticmethod(layout.claims)
     kind_of = staticmethod(layout.kind_of)

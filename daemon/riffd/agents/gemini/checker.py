@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from riffd.agents.gemini import layout
 from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.decoding import PROMPT, SENT
 from riffd.agents.gemini.edits import Edit, splices_for
@@ -26,6 +27,10 @@ class GeminiChecker(Checker):
     def is_open_ended(self) -> bool:
         log = self.log
         return log.has_partial_line or log.is_compressing or (log.splitter is not None and not log.splitter.is_closed)
+
+    @property
+    def awaits_client(self) -> bool:
+        return self.is_open_ended or bool(self._path and layout.namesakes_of(self._path))
 
     @property
     def is_finished(self) -> bool:

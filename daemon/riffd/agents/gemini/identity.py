@@ -23,12 +23,13 @@ def whole_id_of(path: str) -> str | None:
 
 
 def latest_of(paths: Sequence[str]) -> list[str]:
-    """A resume goes on in a `.jsonl` copy of a `.json` file, and older clients left an empty file of a later minute."""
+    """A resume goes on in a `.jsonl` copy of a `.json` file, and makes an empty file under a later name."""
     if len({os.path.basename(path) for path in paths}) == 1:
         return list(paths)
     holds = {path: _holds_messages(path) for path in paths if f"{path}l" not in paths}
     kept = [path for path in holds if holds[path] is not False] or list(holds)
-    first = min(map(os.path.basename, kept))
+    # A second file of the same minute has a number in its name.
+    first = min(map(os.path.basename, kept), key=lambda name: (name[: len("session-2026-01-01T00-00")], len(name)))
     return [path for path in kept if holds[path] or os.path.basename(path) == first]
 
 
