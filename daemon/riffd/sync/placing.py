@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Generator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import cast
 
@@ -47,7 +47,7 @@ class WaitError(RiffdError):
 
 class Placer:
     def __init__(self, parts: Parts, state: State, places: Places, contents: Contents) -> None:
-        self._files = state.files
+        self._state, self._files = state, state.files
         self._parts, self._catalog, self._places, self._contents = parts, parts.catalog, places, contents
 
     async def put(
@@ -55,15 +55,17 @@ class Placer:
     ) -> None:
         """`expected` are the hashes that the file may have, if it is on the disk."""
         entry = self._places.entry_like(file.path)
-        is_created = False
+        is_created, sent = False, sha256
         if entry is not None and entry.on_disk:
             source, sha256 = await self._adapt(file, entry.path, entry.summary.project, source, sha256, history)
-            await self._update(entry, expected, source, sha256, history)
+            with self._expecting(file, sha256, sent):
+                await self._update(entry, expected, source, sha256, history)
         elif file.is_unplaced and spot.may_place and self._parts.settings.mode != "observe":
             if not history.has_messages:  # The follower might not know it for a transcript, and leave it out.
                 await self.archive(file.path, source, history)
             source, sha256 = await self._adapt(file, spot.path, spot.project, source, sha256, history)
-            await self._create(file, spot, source, history)
+            with self._expecting(file, sha256, sent):
+                await self._create(file, spot, source, history)
             self._files.drop(key_of(file.path))
             file.path, file.is_unplaced, is_created = spot.path, False, True
         else:
@@ -95,6 +97,20 @@ class Placer:
         elif not (local.only_appends and adapted.only_appends):  # So that the next append costs its own size.
             await self.archive(self._places.sent_shelf(path) or shelf_path(path, SENT), source, history, Kind.SIDE_FILE)
         return adapted, sha256
+
+    @contextmanager
+    def _expecting(self, file: File, sha256: str, sent: str) -> Iterator[None]:
+        """After a kill, adapted bytes would otherwise look like this machine's own way on."""
+        seen = file.seen
+        if sha256 != sent:
+            file.seen = [*seen, sha256]
+            self._state.save(file)
+        try:
+            yield
+        except (OSError, RiffdError):
+            file.seen = seen
+            self._files.touch(key_of(file.path))
+            raise
 
     async def _introduce(self, main: Entry) -> None:
         """Its client needs what it goes on from, whatever the project of that, and records that lead to it."""

@@ -1,11 +1,13 @@
 """Rollouts that go on from others, through repairs, moves, restores and sync."""
 
 import shutil
+from contextlib import suppress
 
 import pytest
 
 from riffd.api.dispatch import perform
 from riffd.errors import RiffdError
+from riffd.repair import taking
 from tests.acting import about, append, fix, undo
 from tests.agents.codex.builder import line_of
 from tests.agents.codex.homes import CodexHome, header_of, inherited_by, rules_found
@@ -13,6 +15,10 @@ from tests.agents.subject import PROJECT
 from tests.sync.machines import Engine, Group, run
 
 LONG = "/home/dev/" + "long" * 50
+
+
+class Killed(BaseException):
+    pass
 
 
 def needing_room(codex):
@@ -220,3 +226,39 @@ async def test_the_repair_of_a_parent_travels_with_that_of_its_fork(machines):
     assert [rules_found(on(machine, path)) for machine in machines for path in (parent, fork)] == [[]] * 4
     assert inherited_by(on(b, fork), on(b, parent)) == on(b, parent).read_bytes()
     assert a.alerts + b.alerts == []
+
+
+async def test_a_session_that_was_only_opened_on_one_machine_has_not_diverged(machines):
+    a, b = machines
+    path = CodexHome(a.home.path, a.project).session()
+    await run(a, b)
+    settings = {"type": "thread_settings_applied", "thread_settings": {}}
+    append(
+        on(b, path),
+        line_of({"timestamp": "2026-03-01T00:00:00Z", "ordinal": 99, "type": "event_msg", "payload": settings}),
+    )
+    line = go_on(path)
+    await run(b, a, b)
+    assert a.alerts + b.alerts == []
+    assert on(b, path).read_bytes().endswith(line)
+
+
+@pytest.mark.parametrize("step", ["create", "append"])
+async def test_a_crash_just_after_a_localised_write_makes_no_second_session(machines, monkeypatch, step):
+    a, b = machines
+    path, write = CodexHome(a.home.path, a.project).session(), getattr(taking, step)
+    await run(a, *([b] if step == "append" else []))
+    go_on(path)
+    await run(a)
+
+    def write_and_die(*arguments):
+        write(*arguments)
+        raise Killed
+
+    with monkeypatch.context() as patch, suppress(Killed):
+        patch.setattr(taking, step, write_and_die)
+        await run(b)
+    line = go_on(path)
+    await run(a, await b.start(), a)
+    assert a.alerts + b.alerts == []
+    assert on(b, path).read_bytes().endswith(line)
