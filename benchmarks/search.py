@@ -135,7 +135,7 @@ def queries(home: Home, arguments: argparse.Namespace) -> bool:
     run(home, [RIFFD, "run", "--once"])
     first = run(home, [RIFFD, "search", pages.RARE])
     print(
-        f"{arguments.sessions:,} sessions, {megabytes(home.projects):.0f} MB: the first search took {first.cpu:.1f} s"
+        f"{arguments.sessions:,} sessions, {megabytes(home.projects):.0f} MB: indexed in {first.cpu:.1f} s of CPU"
     )
     words = pages.WORDS
     cases = {

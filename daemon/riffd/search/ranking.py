@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 
 from riffd.search.query import Query
 from riffd.search.tables import FILE_SHIFT, ROLE_MASK, Among, File, Tables
@@ -13,6 +13,7 @@ from riffd.sessions.entry import Entry
 
 # Asking for a term file by file costs about as much as reading a thousand of its ids.
 _FILES_ASKED_SINGLY = 40
+_TERMS_SHOWN = 3
 _CHARACTERS_PER_PASSAGE = 2000
 """What fetching one counts for, when text is read through."""
 
@@ -30,7 +31,7 @@ class Match:
     entry: Entry
     closeness: Closeness
     groups: list[list[int]]
-    """The ids of its passages: those that hold all terms, or else a list for each term."""
+    """The ids of its passages: those that hold all terms, or else a list for each of the rarest terms."""
     looser: tuple[int, ...] = ()
     """Those that hold all terms, if others hold them in a row."""
 
@@ -82,12 +83,14 @@ class Ranker:
             self._look_up_apart(phrases)
 
     def _look_up_apart(self, phrases: list[str]) -> None:
-        left: dict[str, list[list[int]]] = {key: [] for key in self._sessions.keys() - self.matches.keys()}
+        left, rarest = self._sessions.keys() - self.matches.keys(), list[list[int]]()
         for phrase in phrases:
-            files = [file for key in left for file in self._files[key]]
-            found = self._by_session(self._matching(phrase, files if len(files) <= _FILES_ASKED_SINGLY else None))
-            left = {key: [*groups, found[key]] for key, groups in left.items() if key in found}
-        self.matches |= {key: Match(self._sessions[key], Closeness.APART, groups) for key, groups in left.items()}
+            files = list(islice((file for key in left for file in self._files[key]), _FILES_ASKED_SINGLY))
+            ids = self._matching(phrase, files if len(files) < _FILES_ASKED_SINGLY else None)
+            left &= set(map(self._session_keys.get, set(map(FILE_SHIFT.__rrshift__, ids))))
+            rarest = sorted([*rarest, ids], key=len)[:_TERMS_SHOWN]
+        groups = list(map(self._by_session, rarest)) if left else []
+        self.matches |= {key: Match(self._sessions[key], Closeness.APART, [g[key] for g in groups]) for key in left}
 
     def _matching(self, expression: str, files: Iterable[File] | None = None) -> list[int]:
         if files is None:
