@@ -49,8 +49,6 @@ class SearchIndex:
         """The keys that are to be looked at, the last one first."""
         self.unreadable: dict[str, str] = {}
         self.excluded: set[str] = set()
-        self.sessions_served: dict[str, str] = {}
-        """From a side file's key to its session's, which is too slow to work out for each search."""
         self._path = self.folder / "index.db"
         self._unscrubbed = self.folder / "unscrubbed"
         """It is there from a deletion until no trace is left, so that a kill between the two is made good."""
@@ -66,7 +64,6 @@ class SearchIndex:
     def _hear(self, event: Event) -> None:
         if isinstance(event, EntryChanged):
             self._changed.add(event.key)
-            self.sessions_served.pop(event.key, None)
             self._wake.set()
 
     def excludes(self, entry: Entry) -> bool:

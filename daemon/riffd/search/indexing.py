@@ -26,6 +26,14 @@ def is_current(file: File | None, entry: Entry) -> bool:
     return len(done) == len(file.cursors) and done == {version.number: version.sha256 for version in entry.versions}
 
 
+def session_served(catalog: Catalog, file: Entry) -> Entry:
+    """A side file counts for its session, for the latest of those that share it, or else for itself."""
+    if file.is_session:
+        return file
+    users = [user for user in catalog.users_of(file.conversation) if user.is_session]
+    return max(users, key=lambda user: (user.path == file.owner, user.modified_at), default=file)
+
+
 def _title_of(entry: Entry) -> str | None:
     return encodable(entry.summary.title) if entry.summary.title else None
 
@@ -60,6 +68,7 @@ class Slice:
             self._tables.drop(entry.key)  # The version that went may have taken passages over from one that stays.
         file = self._tables.file(entry.key)
         self.bytes_left -= _BYTES_PER_FILE
+        file.serves = None if entry.is_session else session_served(self._catalog, entry).key
         if (title := _title_of(entry)) != file.title:
             if file.title is not None:
                 self._tables.cut(file, _TITLE_VERSION, 0)

@@ -55,6 +55,8 @@ class File(Struct, array_like=True, gc=False):
     serial: int = 0
     title: str | None = None
     cursors: dict[int, Cursor] = {}
+    serves: str | None = None
+    """The key of a side file's session, which is too slow to work out for each search."""
 
     @property
     def ids(self) -> tuple[int, int]:

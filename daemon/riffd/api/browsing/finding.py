@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 from riffd.api.browsing.snippets import Quoter
@@ -10,6 +11,7 @@ from riffd.api.search_results import FoundSession, Quoted
 from riffd.api.views import Known
 from riffd.errors import RiffdError
 from riffd.search.index import IndexFailedError, SearchIndex
+from riffd.search.indexing import session_served
 from riffd.search.query import Query
 from riffd.search.ranking import Closeness, Match, Ranker
 from riffd.search.tables import Among, Tables
@@ -36,17 +38,7 @@ class Searcher:
     scheduler: Scheduler
 
     def session_of(self, file: Entry) -> Entry:
-        """A side file counts for its session, or else for itself."""
-        catalog = self.known.catalog
-        if file.is_session:
-            return file
-        if (served := catalog.entries.get(self.index.sessions_served.get(file.key, ""))) is not None:
-            return served
-        users = [user for user in catalog.users_of(file.conversation) if user.is_session]
-        served = max(users, key=lambda user: (user.path == file.owner, user.modified_at), default=file)
-        if served is not file:
-            self.index.sessions_served[file.key] = served.key
-        return served
+        return session_served(self.known.catalog, file)
 
     def entry_named(self, wanted: str) -> Entry:
         """By a key, or as a command names a session."""
@@ -88,19 +80,23 @@ class Search:
             self.notes.append(f"Not all is indexed, since {error}.")  # On a full disk, it can still be read.
         listed = {entry.key: entry for entry in self._known.copies.listed()}
         admitted = {key: entry for key, entry in listed.items() if admits(entry)}
-        entries = self._known.catalog.entries
+        catalog = self._known.catalog
 
-        def session_of(key: str) -> Entry | None:
+        def session_in(tables: Tables, key: str) -> Entry | None:
+            """None if it is not searched."""
+            if (file := catalog.entries.get(key)) is None or key in self._index.excluded:
+                return None
             if key in listed:
                 return admitted.get(key)
-            if (file := entries.get(key)) is None:
-                return None
-            if not (session := self._searcher.session_of(file)).is_session:
+            if (indexed := tables.files.get(key)) and indexed.serves in listed:
+                return admitted.get(indexed.serves)
+            if not (session := session_served(catalog, file)).is_session:
                 return session if admits(session) else None
-            copies = (session,) if session.key in listed else self._known.catalog.copies_of(session)
+            copies = (session,) if session.key in listed else catalog.copies_of(session)
             return next((copy for copy in copies if copy.key in admitted), None)
 
         def look(tables: Tables) -> list[Match]:
+            session_of = partial(session_in, tables)
             sessions = [entry for key, entry in admitted.items() if key not in self._index.excluded]
             ranker = Ranker(tables, self._query, self._among, session_of)
             ranker.look_up()
