@@ -28,7 +28,7 @@ def line_of(record):
 class Rollout:
     def __init__(self, random=None, *, legacy=False, model="gpt-5.5", **header):
         self.random, self.legacy, self.model = random or Random(0), legacy, model
-        self.id, self.turn_id, self.records = self._uuid(), None, []
+        self.id, self.turn_id, self.records, self._prompts = self._uuid(), None, [], []
         self._ordinal = header.get("history_base", {}).get("end_ordinal_exclusive", 0)
         self._time, self._items, self._sampled = datetime(2026, 1, 1, tzinfo=UTC), 0, 0
         start = {"id": self.id, "timestamp": format_time(self._time), "cwd": PROJECT, "originator": "codex-tui"}
@@ -69,6 +69,7 @@ class Rollout:
         policies = {"approval_policy": "never", "sandbox_policy": {"type": "read-only"}, "summary": "none"}
         self.add("turn_context", {"turn_id": self.turn_id, "cwd": PROJECT, "model": self.model, **policies})
         self.item("message", "msg", role="user", content=[{"type": "input_text", "text": text}])
+        self._prompts = [*self._prompts[-20:], self.records[-1]["payload"]]
         self._sampled = self._items
         if self.legacy:
             return self.event("user_message", message=text)
@@ -113,10 +114,15 @@ class Rollout:
         return self.prompt(f"USER_{n}").think(f"THINK_{n}").run(f"OUT_{n}").say(f"DONE_{n} é漢").end()
 
     def compact(self, history=None):
-        prompts = [each for each in self.items("message") if each["role"] == "user"]
         summary = {"type": "compaction", "id": self._id("cmp"), "encrypted_content": self._id("gAAAA")}
-        kept = json.loads(json.dumps([*prompts, summary] if history is None else history))
-        return self.add("compacted", {"message": "", "replacement_history": kept})
+        kept = json.loads(json.dumps([*self._prompts, summary] if history is None else history))
+        self.turn_id = self._uuid()
+        self.event("task_started", turn_id=self.turn_id, model_context_window=258400)
+        return self.add("compacted", {"message": "", "replacement_history": kept}).end()
+
+    def roll_back(self):
+        self._prompts.pop()
+        return self.event("thread_rolled_back", num_turns=1)
 
     def items(self, kind):
         return [r["payload"] for r in self.records if r["type"] == "response_item" and r["payload"]["type"] == kind]

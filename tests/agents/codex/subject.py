@@ -44,7 +44,7 @@ class Codex(Subject):
                 case "compacted":
                     rollout.compact().turn(n)
                 case "rolled back" if rollout.legacy:
-                    rollout.turn(n).event("thread_rolled_back", num_turns=1)
+                    rollout.turn(n).roll_back()
                 case "unknown":
                     rollout.add("future_record", {}).turn(n)
                 case _:
