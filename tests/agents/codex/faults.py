@@ -73,7 +73,7 @@ def repeated_line(lines, at, random):
 @fault(b'"task_started"')
 def replayed_turn(lines, at, random):
     end = next((n for n in range(at + 1, len(lines)) if b'"task_started"' in lines[n]), len(lines))
-    if b'"task_complete"' in lines[end - 1]:
+    if b'"task_complete"' in lines[end - 1] and b'"compacted"' not in b"".join(lines[at:end]):
         lines += lines[at:end]
 
 
@@ -84,7 +84,7 @@ def fragment_then_retry(lines, at, random):
 
 @fault(MESSAGE + b"|" + CALL + b"|" + OUTPUT)
 def torn(lines, at, random):
-    if any(b"thread_rolled_back" in line for line in lines):  # Without its prompt, the turn before would go too.
+    if OUTPUT in lines[at] and b'"ordinal"' not in lines[at]:  # No event of a legacy file repeats an output.
         return
     lines[at] = lines[at][: random.randrange(1, len(lines[at]) - 2)].decode(errors="ignore").encode() + b"\n"
     if (last := list(_MARKER.finditer(lines[at]))) and last[-1].end() > len(lines[at]) - 4:

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.edits import Append, Edit, splices_for
-from riffd.agents.codex.outline import outline_of
+from riffd.agents.codex.outline import count_loaded, outline_of
 from riffd.agents.codex.refusals import CURED, Refusal
 from riffd.agents.codex.rollout import Rollout
 from riffd.agents.codex.summary import first_prompt_of, summarise
@@ -80,6 +80,9 @@ class CodexChecker(Checker):
 
     def outline(self, source: Source) -> Outline:
         return outline_of(Conversation(self.rollout, source))
+
+    def count_loaded(self, source: Source) -> int:
+        return count_loaded(Conversation(self.rollout, source))
 
     def count_lost(self, earlier: "CodexChecker") -> int:
         ids, times = set(self.rollout.message_ids), set(self.rollout.message_times)

@@ -1,6 +1,7 @@
 """What the rules see of a rollout: its header, and the part that a resume loads."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -60,6 +61,10 @@ class Item(Struct, frozen=True, gc=False):
     @property
     def is_from_compaction(self) -> bool:
         return len(self.path) > 1
+
+    @property
+    def place(self) -> tuple[int, ...]:
+        return self.span.offset, *map(int, self.path[2:])
 
     @property
     def subject(self) -> str:
@@ -130,40 +135,45 @@ class Conversation:
     def flagged(self, flaws: int) -> list[Item]:
         return [item for item in self.judged if item.flaws & flaws]
 
-    @property
+    @cached_property
     def items(self) -> list[Item]:
         """In the order in which a resume sends them."""
-        return self._loaded[1]
+        items = self.written[1]
+        for start, end in self.rolled_back:
+            items = [item for item in items if not start <= item.place < (end,)]
+        return items
 
     @property
     def entries(self) -> list[Entry]:
-        """From the last compaction on, less the turns that were rolled back."""
-        return self._loaded[0]
+        return self.written[0]
 
     @cached_property
-    def _loaded(self) -> tuple[list[Entry], list[Item]]:
+    def written(self) -> tuple[list[Entry], list[Item]]:
+        """From the last compaction on, with the turns that were rolled back."""
         entries: list[Entry] = []
         items: list[Item] = []
         for span, record in self.records(self.start):
-            event = record.payload.type if type(record) is EventLine else None
             if type(record) is ItemLine:
                 items.append(_item(span, ("payload",), record.payload))
             elif type(record) is CompactedLine:
                 history = record.payload.replacement_history or ()
                 items += (_item(span, (*HISTORY, index), item) for index, item in enumerate(history))
-            elif event == "thread_rolled_back":
-                self._roll_back(value_at(self.read(span), "payload", "num_turns"), entries, items)
+            event = record.payload.type if type(record) is EventLine else None
             entries.append(Entry(span, record.ordinal, record.timestamp, event))
         return entries, items
 
-    def _roll_back(self, turns: object, entries: list[Entry], items: list[Item]) -> None:
-        for index in reversed(range(len(items))):
-            if not isinstance(turns, int) or turns <= 0:
-                return
-            if (item := items[index]).role == "user" and is_prompt(self.content(item)):
-                turns -= 1
-                del items[index:]
-                entries[:] = (entry for entry in entries if entry.span < item.span)
+    @cached_property
+    def rolled_back(self) -> list[tuple[tuple[int, ...], int]]:
+        """For each rollback, the place of the first prompt that it takes back, and its own offset."""
+        rollbacks = [entry.span for entry in self.entries if entry.event == "thread_rolled_back"]
+        said = (item for item in self.written[1] if rollbacks and item.role == "user")
+        prompts, taken = [item.place for item in said if is_prompt(self.content(item))], []
+        for span in rollbacks:
+            turns, end = value_at(self.read(span), "payload", "num_turns"), bisect_left(prompts, (span.offset,))
+            if isinstance(turns, int) and (first := max(end - turns, 0)) < end:
+                taken.append((prompts[first], span.offset))
+                del prompts[first:end]
+        return taken
 
     def records(self, start: Span) -> Iterator[tuple[Span, Line]]:
         """All that the rollout was fed from there on, with those that share a line."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.decoding import CompactedLine, EventLine, ItemLine
 from riffd.agents.codex.reading import read_record
-from riffd.agents.codex.rollout import Span
+from riffd.agents.codex.rollout import INSTRUCTING, SPOKEN, Span
 from riffd.text import gist, shown
 from riffd.transcript.outline import Branch, Outline, Place, Standing
 from riffd.transcript.values import string_at
@@ -32,6 +32,13 @@ def outline_of(conversation: Conversation) -> Outline:
     branches = [Branch("", loaded, *(prompts[0], prompts[-1]) if prompts else ("", ""))] if loaded else []
     is_refused = conversation.refusal is not None and not conversation.refusal.is_cured
     return Outline(places, loaded, branches, accepted if is_refused else None, list(_notes(conversation)))
+
+
+def count_loaded(conversation: Conversation) -> int:
+    """It reads only from the last compaction on, and counts what is inside that too."""
+    standing_of = _Standings(conversation)
+    spoken = (item for item in conversation.items if item.kind in SPOKEN and item.role not in INSTRUCTING)
+    return sum(standing_of(item.span) is Standing.LOADED for item in spoken)
 
 
 class _Standings:

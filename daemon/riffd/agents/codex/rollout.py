@@ -59,6 +59,7 @@ class Rollout(LineReader):
         self.records = 0
         """Of the types that prove a rollout."""
         self.first: Span | None = None
+        self.first_ordinal: int | None = None
         self.last: Line | None = None
         self.last_line = 0
         self.headers: list[Span] = []
@@ -109,11 +110,11 @@ class Rollout(LineReader):
 
     def _take(self, record: Line, offset: int, size: int) -> None:
         if self.last is None:
-            self.first = Span(self.lines, offset, size)
+            self.first, self.first_ordinal = Span(self.lines, offset, size), record.ordinal
         self.last, self.last_line = record, self.lines
         self.records += 1
         if (ordinal := record.ordinal) == self.highest_ordinal + 1:
-            self.highest_ordinal += 1
+            self.highest_ordinal = ordinal
         elif ordinal is not None:
             self._take_odd_ordinal(ordinal, Span(self.lines, offset, size))
         if type(record) is EventLine:

@@ -33,12 +33,19 @@ class Losses:
     def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
         self._entries = conversation.entries
-        self._items = [item for item in conversation.items if not item.is_from_compaction]
+        self._items = [item for item in conversation.written[1] if not item.is_from_compaction]
         self._offsets = [item.span.offset for item in self._items]
         self._fragments = dict(self._torn())
         """Those that no loss has claimed yet, each with its type if that is left."""
 
     def __iter__(self) -> Iterator[Loss]:
+        """A rollback counts prompts, so without one of them it takes back a turn too many."""
+        cuts = self._conversation.rolled_back
+        for loss in self._all():
+            if loss.what == "prompt" or not any(start[0] <= loss.before <= end for start, end in cuts):
+                yield loss
+
+    def _all(self) -> Iterator[Loss]:
         yield from self._calls_and_outputs()
         starts = [index for index, entry in enumerate(self._entries) if entry.event == "task_started"]
         for start, end in pairwise(sorted({0, *starts, len(self._entries)})):
@@ -55,8 +62,6 @@ class Losses:
                 continue
             head = conversation.source.read(bad.span.offset, min(bad.span.size, _HEAD_BYTES))
             following = self._entries[(index := bisect_left(self._entries, bad.span, key=_span_of)) : index + 1]
-            if following and following[0].event == "thread_rolled_back":
-                continue
             # After a full disk the client writes the record again.
             retry = conversation.source.read(following[0].span.offset, _HEAD_BYTES) if following else b""
             kind = _KIND.search(head)
@@ -85,8 +90,8 @@ class Losses:
         return self._offsets[index] if index < len(self._offsets) else self._conversation.rollout.size
 
     def _calls_and_outputs(self) -> Iterator[Loss]:
-        called = {item.call_id for item in self._conversation.items if item.kind in OUTPUT_OF}
-        answered = {item.call_id for item in self._conversation.items if item.kind in OUTPUTS}
+        called = {item.call_id for item in self._conversation.written[1] if item.kind in OUTPUT_OF}
+        answered = {item.call_id for item in self._conversation.written[1] if item.kind in OUTPUTS}
         for index, item in enumerate(self._items):
             if item.kind in OUTPUT_OF and item.call_id and item.call_id not in answered:
                 yield from self._output(index, item)

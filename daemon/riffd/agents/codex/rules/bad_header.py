@@ -1,7 +1,8 @@
 """The `session_meta` header is missing, torn, or not the first record.
 
 The client does not load the file. The fix moves the header up, or makes one from what is left of it and from the
-later records. A fork's header alone says where its earlier turns are, so only `riffd restore` can bring that back.
+later records. A fork's or a subagent's header alone says where it comes from, so only `riffd restore` brings that
+back.
 """
 
 import re
@@ -20,6 +21,7 @@ _KEPT = re.compile(
     r'|history_mode|history_base|subagent_history_start_ordinal)"\s*:\s*'
 )
 _RECORDS_SEARCHED = 200
+_TOO_LITTLE = "The header is missing, and too little is left to make one. Try `riffd restore --force`."
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -32,10 +34,21 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     # A subagent's second line is its parent's header.
     if header is None or ("id" in left and left["id"] != conversation.header.get("id")):
         yield _missing(conversation, rollout.first, fragment if left else None, left)
+    elif header == rollout.first and not fragment and _is_the_parents(conversation, header):
+        yield Finding("", 1, _TOO_LITTLE)
     elif header != rollout.first:
         records = takewhile(lambda each: each[0] <= header, conversation.records(rollout.first))
         fix = Fix("move it up", tuple(reorder(conversation, [(span, record.ordinal) for span, record in records])))
         yield Finding("", header.line, "The header is not the first record.", fix)
+
+
+def _is_the_parents(conversation: Conversation, header: Span) -> bool:
+    if conversation.rollout.first_ordinal != 1 or conversation.header.get("history_base"):
+        return False
+    later = (conversation.read(span) for span, _ in islice(conversation.records(header), _RECORDS_SEARCHED))
+    return any(
+        string_at(record, "payload", "thread_id") not in (None, conversation.header.get("id")) for record in later
+    )
 
 
 def _left_of(conversation: Conversation, fragment: Span | None) -> Json:
@@ -73,7 +86,7 @@ def _missing(conversation: Conversation, first: Span, fragment: Span | None, lef
         and not ordinal
     )
     if has_lost_more or not (header["id"] and header["cwd"]):
-        return Finding("", 1, "The header is missing, and too little is left to make one. Try `riffd restore --force`.")
+        return Finding("", 1, _TOO_LITTLE)
     numbered = ordinal if conversation.is_paginated else None
     line = record_of(header["timestamp"], numbered, "session_meta", serialise(header), {"made": "header"})
     splice = put(conversation, fragment, [line]) if fragment else Splice(0, 0, line + b"\n")

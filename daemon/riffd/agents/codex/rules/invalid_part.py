@@ -21,7 +21,10 @@ _NOTE = "[riffd: an image that the API refuses was here.]"
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     for item in conversation.flagged(BAD_PART | BAD_IMAGE):
-        key, kind = "content" if item.role else "output", "output_text" if item.role == "assistant" else "input_text"
+        key, kind = (
+            "content" if item.kind == "message" else "output",
+            "output_text" if item.role == "assistant" else "input_text",
+        )
         edits, risk = [], None
         for index, part in enumerate(conversation.content(item)[key]):
             flaw = flaws_of_part(msgspec.json.decode(serialise({**part, "text": None}), type=Part), item.role)

@@ -57,7 +57,7 @@ def _can_give_again(conversation: Conversation) -> bool:
     own = [item for item in conversation.items if not item.is_from_compaction]
     return (
         conversation.is_paginated
-        and not conversation.inherits
+        and not (conversation.inherits or conversation.rolled_back)
         and conversation.start.size + sum(item.span.size for item in own) <= _MOST_GIVEN_AGAIN
         and not any(item.kind in OUTPUTS and item.span.size > _LONGEST_OUTPUT for item in own)
     )
