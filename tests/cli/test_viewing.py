@@ -52,7 +52,7 @@ def test_search_and_metrics_ask_the_daemon_which_opens_no_port(home):
     assert "\x1b" not in found.out
     assert found.code == 0
     assert missed.code == 1
-    assert missed.out == "No match in 1 session, with --role user.\n"
+    assert missed.out.startswith("No match in 1 session, with --role user.\n")
     assert home.riffd("search", "--all", "done", "--json").json["sessions"][0]["path"] == str(path)
 
     printed = home.riffd("metrics").out

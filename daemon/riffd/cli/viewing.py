@@ -104,25 +104,27 @@ def _show_search(result: Searched, filters: Mapping[str, object]) -> None:
         say("No sessions yet.")
     elif not result["total"]:
         say(f"No match in {counted(result['searched'], 'session')}{narrowed and f', with{narrowed}'}.")
+        say(("The ids of records, and encoded data such as images, are not searched.", "dim"))
     for note in result["notes"]:
         say((note, "yellow"), stderr=True)
 
 
 def _show_match(session: FoundSession) -> None:
+    """A daemon of the first release sends fewer fields."""
     project, name = os.path.basename(session["project"] or ""), short_id(session["id"])
-    facts = filter(None, [name, session["agent"], project, ago(session["modified_at"])])
+    facts = filter(None, [name, session.get("agent"), project, ago(session["modified_at"])])
     states = ["subagent"] * session["is_subagent"] + ["archive only"] * session["archive_only"]
     state = ("".join(f"  {each}" for each in states), "magenta")
     say((session["title"] or "Untitled session", "bold"), (f"  {', '.join(facts)}", "dim"), state)
     for snippet in session["snippets"]:
-        place = " of ".join(filter(None, [f"line {snippet['line']}", snippet["where"]]))
+        place = " of ".join(filter(None, [f"line {snippet['line']}", snippet.get("where")]))
         parts: list[Part] = [(f"  {snippet['source']}, {place}: ", "dim")]
         text, position = snippet["text"], 0
         for start, end in snippet["matches"]:
             parts += [text[position:start], (text[start:end], "bold yellow")]
             position = end
         say(*parts, text[position:])
-    if (more := session["hits"] - len(session["snippets"])) > 0:
+    if (more := session.get("hits", 0) - len(session["snippets"])) > 0:
         lines = [str(hit["line"]) for hit in session["also"] if not hit["where"]][:_LINES_NAMED]
         named = f", at line {', '.join(lines)}{'…' * (more > len(lines))}" if lines else ""
         say((f"  and {more:,} more{named}; --session {name} shows them", "dim"))

@@ -161,11 +161,13 @@ class Tables:
             self._sql.execute("DELETE FROM file WHERE number = ?", [file.number])
 
     def _delete(self, condition: str, *values: int) -> None:
-        for row in self._sql.execute(f"SELECT id FROM passage WHERE {condition} ORDER BY id", values).fetchall():
-            [(body,)] = self._sql.execute("DELETE FROM body WHERE id = ? RETURNING text", row)
-            text = spaced(self._decompress(body).decode())
-            self._sql.execute("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", [*row, text])
-            self._sql.execute("DELETE FROM passage WHERE id = ?", row)
+        """FTS5 keeps no text, and must be told the words that it is to forget."""
+        chosen = f"id IN (SELECT id FROM passage WHERE {condition})"
+        rows = self._sql.execute(f"SELECT id, text FROM body WHERE {chosen} ORDER BY id", values)
+        texts = ((each, spaced(self._decompress(body).decode())) for each, body in rows)
+        self._sql.executemany("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", texts)
+        self._sql.execute(f"DELETE FROM body WHERE {chosen}", values)
+        self._sql.execute(f"DELETE FROM passage WHERE {condition}", values)
 
     def scrub(self) -> None:
         """Leave no trace of what was deleted: FTS5 keeps its words until a merge, and a page keeps stale bytes."""
