@@ -36,8 +36,9 @@ _Result = TypeVar("_Result")
 
 class IndexFailedError(RiffdError):
     def __init__(self, folder: Path, error: Exception) -> None:
-        super().__init__(f"{_SUBJECT} in {folder} failed: {explain(error)}")
         self.was_damaged = is_damage(error)
+        fault = "was damaged, and is made again for the next search" if self.was_damaged else "failed"
+        super().__init__(f"{_SUBJECT} in {folder} {fault}: {explain(error)}")
 
 
 class SearchIndex:
@@ -133,7 +134,7 @@ class SearchIndex:
             except Exception as error:
                 self.close()
                 if (failure := IndexFailedError(self.folder, error)).was_damaged:
-                    logger.warning("{}; it is made again", failure)
+                    logger.warning("{}", failure)
                     self._discard()
                 else:
                     self._problems.report(_SUBJECT, explain(error))

@@ -2,7 +2,8 @@
 
 import re
 import sqlite3
-from contextlib import closing
+import threading
+from functools import cache
 
 TOKENIZER = "porter unicode61 remove_diacritics 2"
 
@@ -15,6 +16,7 @@ _GAP, _OPEN, _CLOSE = "\1", "\2", "\3"
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _COLOUR = re.compile("\x1b\\[[0-9;]*[A-Za-z]")
 _RESERVED = re.compile(f"[\0{_GAP}{_OPEN}{_CLOSE}]")
+_scratch_lock = threading.Lock()
 
 Span = tuple[int, int]
 
@@ -37,9 +39,19 @@ def phrase(text: str) -> str:
 
 def highlighted(text: str, expression: str) -> list[Span]:
     """Where the index would find the expression in this text."""
-    with closing(sqlite3.connect(":memory:")) as scratch:
-        scratch.execute(f"CREATE VIRTUAL TABLE one USING fts5(text, tokenize='{TOKENIZER}', columnsize=0)")
-        scratch.execute("INSERT INTO one VALUES (?)", [spaced(_RESERVED.sub(" ", text))])
-        row = scratch.execute("SELECT highlight(one, 0, ?, ?) FROM one(?)", [_OPEN, _CLOSE, expression]).fetchone()
+    with _scratch_lock:
+        try:
+            _scratch().execute("INSERT INTO one VALUES (?)", [spaced(_RESERVED.sub(" ", text))])
+            marking = "SELECT highlight(one, 0, ?, ?) FROM one(?)"
+            row = _scratch().execute(marking, [_OPEN, _CLOSE, expression]).fetchone()
+        finally:
+            _scratch().rollback()
     marks = re.finditer(f"{_OPEN}[^{_CLOSE}]*{_CLOSE}", row[0].replace(_GAP, "") if row else "")
     return [(mark.start() - 2 * count, mark.end() - 2 * count - 2) for count, mark in enumerate(marks)]
+
+
+@cache
+def _scratch() -> sqlite3.Connection:
+    scratch = sqlite3.connect(":memory:", check_same_thread=False)
+    scratch.execute(f"CREATE VIRTUAL TABLE one USING fts5(text, tokenize='{TOKENIZER}', columnsize=0)")
+    return scratch

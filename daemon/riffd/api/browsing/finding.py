@@ -28,6 +28,8 @@ _SNIPPETS = 3
 _SHARED_SNIPPETS = 12
 """Among the closest matches, so that a phrase that one session repeats is shown on each of its lines."""
 _SNIPPETS_OF_ONE = 200
+_QUOTED_IN_FULL = 50
+"""The sessions after them have one snippet each."""
 
 
 @dataclass
@@ -147,8 +149,9 @@ class Search:
 
         def quote_all(tables: Tables) -> Iterator[Quoted]:
             quoter = Quoter(tables, self._query, lambda number: self._known.catalog.entries.get(self._keys[number]))
-            for match in matches:
+            for rank, match in enumerate(matches):
                 count = _SNIPPETS_OF_ONE if in_full else share if match.closeness >= Closeness.IN_A_ROW else _SNIPPETS
+                count = count if rank < _QUOTED_IN_FULL else 1
                 yield quoter.quote(match.entry, [*match.best_passages(), *(match.looser if in_full else ())], count)
 
         quoted = await self._index.use(lambda tables: list(quote_all(tables)))

@@ -25,6 +25,7 @@ class Quoter:
     _file_numbered: Callable[[int], Entry | None]
 
     def quote(self, session: Entry, ranked: Iterable[int], count: int) -> Quoted:
+        """With a `count` of one, no further hit is listed."""
         ids = [each for each in dict.fromkeys(ranked) if each & ROLE_MASK != Role.TITLE]
         snippets, taken = list[Snippet](), 0
         for each in ids[: count + _FURTHER_HITS]:
@@ -36,7 +37,7 @@ class Quoter:
                 found = _snippet(self._query, passage, session, file)
                 if not _is_an_echo(found, snippets, session.summary.title):
                     snippets.append(found)
-        further = self._places(session, ids[taken : taken + _FURTHER_HITS]) if len(ids) > taken else ()
+        further = self._places(session, ids[taken : taken + _FURTHER_HITS]) if len(ids) > taken and count > 1 else ()
         return {"hits": len(snippets) + len(ids) - taken, "snippets": snippets, "also": list(further)}
 
     def _places(self, session: Entry, ids: list[int]) -> Iterator[Hit]:
