@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from riffd.agents.claude import Claude
 from riffd.agents.codex import Codex
+from riffd.agents.gemini import Gemini
 from riffd.agents.pi import Pi
 from riffd.errors import RiffdError
 from riffd.transcript.agent import Agent, Hooks, Inspector
 from riffd.transcript.issues import Rule
 
-AGENTS: list[Agent] = [Codex(), Pi(), Claude()]
+AGENTS: list[Agent] = [Gemini(), Codex(), Pi(), Claude()]
 """The last claims every file that is left."""
 
 

@@ -16,6 +16,8 @@ from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.sessions.events import EntryChanged
 from riffd.store.task import StoreTask
+from riffd.transcript.agent import reader_of
+from riffd.transcript.reading import RecordReader
 from riffd.transcript.records import Record
 from riffd.transcript.source import lines
 
@@ -34,6 +36,7 @@ class Detector(Protocol):
 @dataclass
 class _Reading:
     version: int
+    read: RecordReader
     detectors: list[Detector]
     offset: int = 0
     line: int = 0
@@ -82,14 +85,15 @@ class Detection:
     async def _go_on(self, entry: Entry, version: Version) -> None:
         reading = self._readings.pop(entry.key, None)
         if reading is None or reading.version != version.number:
-            reading = _Reading(version.number, [make(entry) for make in self._detectors_for])
+            reading = _Reading(version.number, reader_of(entry.agent), [make(entry) for make in self._detectors_for])
         with self._catalog.open(entry, version, seek_point=reading.frame) as stored:
-            for _, line in lines(stored, reading.offset):
+            for offset, line in lines(stored, reading.offset):
                 if line.endswith(b"\n"):
                     reading.offset, reading.line = reading.offset + len(line), reading.line + 1
-                    if (record := entry.agent.read_record(line)) is not None:
-                        for detector in reading.detectors:
-                            detector.read(reading.line, record)
+                    for read in reading.read(line, offset, reading.line):
+                        if read.news is not None:
+                            for detector in reading.detectors:
+                                detector.read(read.line, read.news)
                     if reading.line % _RECORDS_PER_PAUSE == 0:
                         await anyio.lowlevel.checkpoint()
         for detector in reading.detectors:
