@@ -40,6 +40,10 @@ changing("tool_name", CALL, name="container.exec")
 changing("plain_reasoning", REASONING, content=[{"type": "reasoning_text", "text": "PLAIN_1"}])
 changing("no_ciphertext", REASONING, encrypted_content=None)
 changing("foreign_ciphertext", REASONING, encrypted_content="c2lnbmVk")
+changing("object_arguments", CALL, arguments={"cmd": "ls"})
+replacing("untyped_part", MESSAGE, rb'"(input|output)_text"', b'"text"')
+replacing("no_originator", b'"session_meta"', b'"originator":"codex-tui",', b"")
+replacing("junk_first", b'"session_meta"', b"^", b'{"timest\n')
 replacing("part_type", b'"type":"output_text"', b"output_text", b"input_text")
 replacing("image", MESSAGE + b',[^{]*"role":"user"', rb'"\}\]', b'"},{"type":"input_image","image_url":"gone"}]')
 replacing("string_content", MESSAGE, rb'\[\{"type":"\w+","text":("[^"]*")\}\]', rb"\1")
@@ -134,7 +138,9 @@ def no_last_ordinal(lines, at, random):
 def plant(lines, name, random, untouched):
     """Whether it found a place, on one of the lines that no other fault has changed."""
     fits, change = FAULTS[name]
-    places = [n for n, line in enumerate(lines) if line in untouched and re.search(fits, line)]
+    places = [
+        n for n, line in enumerate(lines) if line in untouched and lines.count(line) == 1 and re.search(fits, line)
+    ]
     if places:
         change(lines, random.choice(places), random)
     return bool(places)

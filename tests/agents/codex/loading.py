@@ -11,13 +11,16 @@ def _record(line):
         return None
     if not isinstance(record, dict) or "timestamp" not in record:
         return None
-    return None if isinstance(record["payload"].get("content"), str) else record
+    match record["payload"]:
+        case {"content": str()} | {"content": [{"type": "text"}, *_]} | {"arguments": dict()}:
+            return None
+    return record
 
 
 def items_sent(data):
     """None if the file does not load."""
     records = list(filter(None, map(_record, data.split(b"\n"))))
-    if not records or records[0]["type"] != "session_meta":
+    if not records or _record(data.lstrip().partition(b"\n")[0]) is None or "originator" not in records[0]["payload"]:
         return None
     is_paginated = records[0]["payload"].get("history_mode") == "paginated"
     if "ordinal" not in records[-1] if is_paginated else data.decode(errors="ignore").encode() != data:

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from riffd.passages.records import RecordRepeats
 from riffd.reads.finder import ReadFinder
 from riffd.repair.copy import plan_copy
 from riffd.repair.plan import safe_fixes
@@ -79,6 +80,7 @@ def test_an_aborted_command_has_failed():
         ("injected/legacy_rollback", Standing.BRANCH, 6),
         ("injected/header_repeated", Standing.LOST, 13),
         ("injected/glued_lines", Standing.LOST, 1),
+        ("injected/orphan_output", Standing.LOST, 1),
         ("recorded/three_turns", Standing.LOADED, 19),
     ],
 )
@@ -159,6 +161,17 @@ def test_a_repeated_read_is_found_and_its_unchanged_output_is_seen_as_such():
     finder = ReadFinder(AGENT, 600)
     (repeat,) = (repeat for record in messages_in(rollout) for repeat in finder.feed(record))
     assert repeat.has_changed is False
+
+
+def test_a_replayed_answer_and_one_that_a_cut_stream_said_again_are_duplicates():
+    def findings_in(data):
+        repeats = RecordRepeats()
+        return [finding for record in messages_in(data) for finding in repeats.take(record)[1]]
+
+    answer = " ".join(f"The check of file {n} found nothing wrong with its imports." for n in range(12))
+    assert findings_in(Rollout().prompt("USER_1").say(answer).say(answer))
+    assert findings_in(rollouts()["injected/repeated_line"])
+    assert not findings_in(rollouts()["recorded/three_turns"])
 
 
 def test_a_patch_edits_its_file():

@@ -131,6 +131,13 @@ def test_a_refusal_is_over_once_the_model_has_answered():
     assert issues_in(turns().prompt("USER_3").end("Something is wrong.").turn(4)) == ()
 
 
+def test_a_record_that_the_client_skips_says_nothing_of_the_last_ordinal():
+    unknown = {"timestamp": "2026-01-02T00:00:00Z", "type": "future_record", "payload": {}}
+    assert issues_in(bytes(turns()) + line_of(unknown)) == ()
+    unnumbered = rollouts()["injected/last_ordinal_missing"]
+    assert rules_in(unnumbered + line_of(unknown | {"ordinal": 59})) == ["codex-missing-ordinal"]
+
+
 def test_an_item_inside_a_compaction_is_mended_in_its_place():
     rollout = turns().compact().turn(3)
     next(r for r in rollout.records if r["type"] == "compacted")["payload"]["replacement_history"][1]["id"] = "item_1"

@@ -23,6 +23,8 @@ MAX_ID, MAX_NAME, MAX_ARGUMENTS = 64, 128, 1 << 20
 BAD_ID, BAD_CALL_ID, BAD_NAME, LONG_ARGUMENTS, PLAIN_REASONING, UNSEALED, BAD_PART, BAD_IMAGE, BAD_ACTION = (
     1 << bit for bit in range(9)
 )
+MISSHAPEN = 1 << 9
+"""The client cannot read it, so the API never sees it."""
 
 _ID_STARTS = {
     "message": "msg",
@@ -43,7 +45,7 @@ _is_name = re.compile(rf"[\w-]{{1,{MAX_NAME}}}", re.ASCII).fullmatch
 # The client puts a note in place of image data that it cannot decode.
 _is_image = re.compile(rb'"(?i:data:|https?:)|null|\Z').match
 _is_unknown_action = re.compile(rb'"type"\s*:\s*"other"').search
-_is_ciphertext, _is_list = re.compile(rb'"gAAAA').match, re.compile(rb"\[").match
+_is_ciphertext, _is_list, _is_object = (re.compile(start).match for start in (rb'"gAAAA', rb"\[", rb"\{"))
 _ABSENT = Raw()
 
 
@@ -65,6 +67,7 @@ class Payload(Struct, gc=False):
     arguments: Raw = _ABSENT
     encrypted_content: Raw = _ABSENT
     action: Raw = _ABSENT
+    summary: Raw = _ABSENT
 
 
 class _Event(Struct, gc=False):
@@ -140,9 +143,13 @@ def flaws_of(item: Payload) -> int:
     elif kind == "function_call" or kind == "custom_tool_call":
         if not _is_name(item.name or ""):
             flaws |= BAD_NAME
-        if len(item.arguments) > MAX_ARGUMENTS and len(str(parse(bytes(item.arguments)))) > MAX_ARGUMENTS:
+        if _is_object(item.arguments):
+            flaws |= MISSHAPEN
+        elif len(item.arguments) > MAX_ARGUMENTS and len(str(parse(bytes(item.arguments)))) > MAX_ARGUMENTS:
             flaws |= LONG_ARGUMENTS
     elif kind == "reasoning" or kind == "compaction":
+        if kind == "reasoning" and not item.summary:
+            flaws |= MISSHAPEN
         if item.content:
             flaws |= PLAIN_REASONING
         if not is_sealed(item) and (is_id_sent(name) or bytes(item.encrypted_content) not in (b"", b"null", b'""')):
@@ -160,6 +167,8 @@ def is_id_sent(name: str | None) -> bool:
 def flaws_of_part(part: Part, role: str | None) -> int:
     if part.type == "input_image":
         return BAD_IMAGE if role == "assistant" or not _is_image(part.image_url) else 0
+    if part.type == "text":
+        return MISSHAPEN
     return BAD_PART if part.type == ("input_text" if role == "assistant" else "output_text") else 0
 
 
@@ -221,7 +230,15 @@ def corrections(record: Json, timestamp: str) -> list[tuple[JsonPath, object]]:
     if not isinstance(record.get("timestamp"), str):
         changes.append((("timestamp",), timestamp))
     item = record["payload"] if record["type"] == "response_item" else {}
-    if item.get("type") == "message" and isinstance(text := item.get("content"), str):
-        kind = "output_text" if item.get("role") == "assistant" else "input_text"
-        changes.append((("payload", "content"), [{"type": kind, "text": text}]))
+    kind = "output_text" if item.get("role") == "assistant" else "input_text"
+    match item:
+        case {"type": "message", "content": str(text)}:
+            changes.append((("payload", "content"), [{"type": kind, "text": text}]))
+        case {"type": "message", "content": list(parts)}:
+            untyped = (index for index, part in enumerate(parts) if value_at(part, "type") == "text")
+            changes += ((("payload", "content", index, "type"), kind) for index in untyped)
+        case {"type": "function_call", "arguments": dict(arguments)}:
+            changes.append((("payload", "arguments"), serialise(arguments)))
+        case {"type": "reasoning"} if "summary" not in item:
+            changes.append((("payload", "summary"), []))
     return changes

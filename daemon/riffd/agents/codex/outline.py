@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from riffd.agents.codex.conversation import Conversation
-from riffd.agents.codex.decoding import CompactedLine, EventLine, ItemLine
+from riffd.agents.codex.decoding import MISSHAPEN, OUTPUT_OF, OUTPUTS, CompactedLine, EventLine, ItemLine
 from riffd.agents.codex.reading import read_record
 from riffd.agents.codex.rollout import INSTRUCTING, SPOKEN, Span
 from riffd.text import gist, shown
@@ -52,6 +52,10 @@ class _Standings:
         self._unread = {
             span for bad in rollout.bad_lines for span in (bad.records if bad.is_crowded else bad.misshapen)
         }
+        called = {item.call_id for item in conversation.suspects if item.kind in OUTPUT_OF} | {None}
+        for item in conversation.suspects:
+            if item.flaws & MISSHAPEN or (item.kind in OUTPUTS and item.call_id not in called):
+                self._unread.add(item.span)
         self._bad_lines = {span.line for span in rollout.bad_encodings}
         self._cut = rollout.headers[-1] if len(rollout.headers) > 1 and conversation.is_paginated else Span(1, 0, 0)
 

@@ -191,8 +191,11 @@ class Rollout(LineReader):
             return
         spans = [Span(self.lines, offset + piece.start, piece.size) for piece in pieces]
         for piece, span in zip(pieces, spans, strict=True):
+            last = self.last, self.last_line
             self._take(piece.record, span.offset, span.size)
-            self.records -= is_unknown(piece.record)
+            if is_unknown(piece.record):  # The client skips it, also when it looks for the last ordinal.
+                self.records -= 1
+                self.last, self.last_line = last if last[0] else (self.last, self.last_line)
         misshapen = [span for piece, span in zip(pieces, spans, strict=True) if piece.is_misshapen]
         if spans != [whole := Span(self.lines, offset, len(raw))] or misshapen:
             holds_history = any(isinstance(piece.record, ItemLine | CompactedLine) for piece in pieces)

@@ -136,6 +136,9 @@ class Losses:
     def _messages(self, turn: list[Entry], with_next: list[Entry]) -> Iterator[Loss]:
         """The screen shows some things that the model never gets, so the turn must also show that a line is gone."""
         start, end = turn[0].span, with_next[-1].span
+        own_from = self._conversation.header.get("subagent_history_start_ordinal")
+        if isinstance(own_from, int) and (turn[0].ordinal or 0) < own_from:
+            return  # A subagent is given only a part of its parent's turns.
         ordinals = [entry.ordinal for entry in with_next if entry.ordinal is not None]
         if not any(b > a + 1 for a, b in pairwise(ordinals)) and not any(start < s < end for s in self._fragments):
             return

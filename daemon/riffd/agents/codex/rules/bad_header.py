@@ -1,4 +1,4 @@
-"""The `session_meta` header is missing, torn, or not the first record.
+"""The `session_meta` header is missing, torn, incomplete, or not the first line.
 
 The client does not load the file. The fix moves the header up, or makes one from what is left of it and from the
 later records. A fork's or a subagent's header alone says where it comes from, so only `riffd restore` brings that
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 
 from riffd.agents.codex.conversation import Conversation
-from riffd.agents.codex.edits import put, record_of, reorder
+from riffd.agents.codex.edits import Set, put, record_of, reorder
 from riffd.agents.codex.rollout import Span
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.source import Splice
@@ -20,6 +20,7 @@ _KEPT = re.compile(
     r'"(session_id|id|forked_from_id|parent_thread_id|timestamp|cwd|originator|cli_version|source|model_provider'
     r'|history_mode|history_base|subagent_history_start_ordinal)"\s*:\s*'
 )
+_NEEDED = ("id", "timestamp", "cwd", "originator", "cli_version")
 _RECORDS_SEARCHED = 200
 _TOO_LITTLE = "The header is missing, and too little is left to make one. Try `riffd restore --force`."
 
@@ -36,10 +37,19 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         yield _missing(conversation, rollout.first, fragment if left else None, left)
     elif header == rollout.first and not fragment and _is_the_parents(conversation, header):
         yield Finding("", 1, _TOO_LITTLE)
-    elif header != rollout.first:
+    elif header != rollout.first or fragment:
         records = takewhile(lambda each: each[0] <= header, conversation.records(rollout.first))
-        fix = Fix("move it up", tuple(reorder(conversation, [(span, record.ordinal) for span, record in records])))
-        yield Finding("", header.line, "The header is not the first record.", fix)
+        above: dict[Span, int | None] = {
+            bad.span: None for bad in rollout.bad_lines if not bad.records and bad.span < header
+        }
+        above |= {span: record.ordinal for span, record in records}
+        fix = Fix("move it up", tuple(reorder(conversation, sorted(above.items()))))
+        yield Finding("", header.line, "The header is not the first line.", fix)
+    elif lacking := [key for key in _NEEDED if not isinstance(conversation.header.get(key), str)]:
+        made = _made(conversation, header)
+        edits = tuple(Set(header, ("payload", key), made[key]) for key in lacking)
+        fill = Fix("fill it in", edits) if all(made[key] for key in lacking) else None
+        yield Finding("", header.line, f"The header has no {', '.join(lacking)}.", fill)
 
 
 def _is_the_parents(conversation: Conversation, header: Span) -> bool:
@@ -62,13 +72,13 @@ def _left_of(conversation: Conversation, fragment: Span | None) -> Json:
     return left
 
 
-def _missing(conversation: Conversation, first: Span, fragment: Span | None, left: Json) -> Finding:
+def _made(conversation: Conversation, first: Span) -> Json:
     records = [conversation.read(span) for span, _ in islice(conversation.records(first), _RECORDS_SEARCHED)]
 
     def named(*path: str) -> str | None:
         return next(filter(None, (string_at(record, "payload", *path) for record in reversed(records))), None)
 
-    header: Json = {
+    return {
         "id": getattr(conversation.outside, "thread_id", None) or named("thread_id"),
         "timestamp": next(filter(None, (string_at(record, "timestamp") for record in records)), ""),
         "cwd": string_at(conversation.read(conversation.rollout.context), "payload", "cwd")
@@ -78,10 +88,14 @@ def _missing(conversation: Conversation, first: Span, fragment: Span | None, lef
         "source": "cli",
         "model_provider": named("thread_settings", "model_provider_id"),
         "history_mode": "paginated" if conversation.is_paginated else "legacy",
-    } | left
+    }
+
+
+def _missing(conversation: Conversation, first: Span, fragment: Span | None, left: Json) -> Finding:
+    header = _made(conversation, first) | left
     ordinal = value_at(left, "history_base", "end_ordinal_exclusive") or 0
     has_lost_more = (
-        isinstance(start := records[0].get("ordinal"), int)
+        isinstance(start := conversation.rollout.first_ordinal, int)
         and start > 1 + len(conversation.rollout.bad_lines)
         and not ordinal
     )

@@ -1,13 +1,15 @@
-"""A record is JSON that the client cannot read: it has a lone surrogate, no `timestamp`, or a string as `content`.
+"""A record is JSON that the client cannot read, as when another tool has edited it.
 
-The client skips it without a word. The fix writes U+FFFD, copies the next record's time, or wraps the text in a part.
+It has a lone surrogate, no `timestamp`, a string as `content`, a part of the type `text`, an object as `arguments`, or
+reasoning without `summary`. The client skips it without a word. The fix writes U+FFFD, copies the next record's time,
+or puts the value in the form that the client expects.
 """
 
 import re
 from collections.abc import Iterator
 
 from riffd.agents.codex.conversation import Conversation
-from riffd.agents.codex.decoding import corrections
+from riffd.agents.codex.decoding import MISSHAPEN, corrections
 from riffd.agents.codex.edits import put
 from riffd.agents.codex.rollout import Span
 from riffd.transcript import jsontext
@@ -19,13 +21,16 @@ _ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECA
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    for bad in conversation.rollout.bad_lines:
-        for span in bad.misshapen:
-            if (is_header := span == conversation.header_entry) or span >= conversation.start:
-                fix = Fix("correct the record", (put(conversation, span, [_corrected(conversation, span)]),))
-                lost = Severity.LOSES_HISTORY if bad.holds_history else Severity.MINOR
-                severity = Severity.BLOCKS_RESUME if is_header else lost
-                yield Finding("", span.line, "The client cannot read the record.", fix, severity)
+    found = {span: bad.holds_history for bad in conversation.rollout.bad_lines for span in bad.misshapen}
+    found |= {
+        item.span: True for item in conversation.suspects if item.flaws & MISSHAPEN and not item.is_from_compaction
+    }
+    for span, holds_history in found.items():
+        if (is_header := span == conversation.header_entry) or span >= conversation.start:
+            fix = Fix("correct the record", (put(conversation, span, [_corrected(conversation, span)]),))
+            lost = Severity.LOSES_HISTORY if holds_history else Severity.MINOR
+            severity = Severity.BLOCKS_RESUME if is_header else lost
+            yield Finding("", span.line, "The client cannot read the record.", fix, severity)
 
 
 def _corrected(conversation: Conversation, span: Span) -> bytes:
