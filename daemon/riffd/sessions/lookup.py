@@ -5,6 +5,7 @@ import os
 from riffd.errors import RiffdError
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.copies import Copies
+from riffd.sessions.ids import may_be_id_of
 from riffd.sessions.places import conversation_of, session_id_of
 from riffd.sessions.scope import Scope
 from riffd.transcript.agent import Kind
@@ -26,7 +27,7 @@ def find_path(catalog: Catalog, scope: Scope, copies: Copies, wanted: str, cwd: 
     prefix = wanted.removesuffix(".jsonl")
     known = {entry.path for entry in catalog.sessions() if entry.session_id.startswith(prefix)}
     if not catalog.is_watched or not all(map(os.path.lexists, known)) or not known:
-        known.update(file.path for file in scope.files() if session_id_of(file.path).startswith(prefix))
+        known.update(file.path for file in scope.files() if may_be_id_of(prefix, file.path))
     found = sorted(path for path in known if scope.kind_of(path) is Kind.TRANSCRIPT)
     by_session: dict[tuple[str, str], list[str]] = {}
     for path in [path for path in found if session_id_of(path) == prefix] or found:

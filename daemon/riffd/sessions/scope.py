@@ -108,6 +108,10 @@ class Scope:
     def excludes_project(self, agent: Agent, directory: str) -> bool:
         if (folder := agent.project_folder_for(directory)) is None:
             return self.excludes(f"{directory}/")
+        # A folder's name need not follow from the path, and may have been chosen since the settings were read.
+        of_paths = (pattern for entry, pattern in self._exclusions.items() if entry.startswith(("/", "~")))
+        if any(pattern.match(f"{directory}/") for pattern in of_paths):
+            return True
         return any(self.excludes(f"{root}/{folder}/") for root in self._roots.values())
 
     def excluded_files(self) -> dict[str, list[str]]:
