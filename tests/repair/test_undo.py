@@ -28,7 +28,7 @@ def test_undo_restores_the_bytes_the_mode_and_the_mtime(tmp_path_factory, seed, 
     mtime = path.stat().st_mtime_ns
     (folder / "archive").mkdir()
     archive = Catalog(folder, DamageLog(folder))
-    editor = Editor(archive, Journal(folder / "journal"), folder, "origin")
+    editor = Editor(archive, Journal(folder / "journal"), folder)
     entry = editor.catalog.add(str(path), Kind.TRANSCRIPT)
 
     def propose(file):
