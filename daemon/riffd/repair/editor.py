@@ -16,7 +16,7 @@ from riffd.repair.journal import Change, Content, Journal, Outcome, now
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.transcript.agent import LiveError as LiveError
-from riffd.transcript.issues import Issue
+from riffd.transcript.issues import Issue, Severity
 from riffd.transcript.outside import OutsideEdit
 from riffd.transcript.source import CHUNK_BYTES, BytesSource, Excerpt, Patched, Splice, digest
 from riffd.watch.tailer import OpenFile, open_file
@@ -31,6 +31,11 @@ class Proposal:
     moved: tuple[str, str] | None = None
     outside: Sequence[OutsideEdit] = ()
     """Beyond those that the agent works out from the result."""
+
+
+def own_reason(rule: str, severity: Severity, message: str, summary: str) -> Issue:
+    """For a safe change that no rule has asked for."""
+    return Issue(rule, rule, severity, 1, message, "safe", summary)
 
 
 Propose = Callable[[OpenFile], Proposal | None]

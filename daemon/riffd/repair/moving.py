@@ -10,9 +10,9 @@ from filecmp import cmp
 from riffd import durable
 from riffd.agents import agent_of
 from riffd.errors import RiffdError
-from riffd.repair.editor import Proposal
+from riffd.repair.editor import Proposal, own_reason
 from riffd.repair.writing import check_writable
-from riffd.transcript.issues import Issue, Severity
+from riffd.transcript.issues import Severity
 from riffd.transcript.source import Patched, Source, Splice, chunks
 from riffd.watch.tailer import OpenFile, open_file
 
@@ -52,26 +52,20 @@ def propose_relocation(old: str, new: str, current: OpenFile, splices: list[Spli
     outside = agent_of(current.path).relocate_outside(current.path, old, new)
     if not (splices or outside):
         return None
-    reason = Issue(
-        key="move",
-        rule="move",
-        severity=Severity.MINOR,
-        line=1,
-        message="The project has moved, and the client still has its old folder on record.",
-        fix="safe",
-        fix_summary="name the new folder",
+    reason = own_reason(
+        "move",
+        Severity.MINOR,
+        "The project has moved, and the client still has its old folder on record.",
+        "name the new folder",
     )
     return Proposal(Patched(current, splices), [reason], moved=(old, new), outside=outside)
 
 
 def propose_knock_on(splices: list[Splice], current: Source) -> Proposal:
-    reason = Issue(
-        key="base",
-        rule="base",
-        severity=Severity.LOSES_HISTORY,
-        line=1,
-        message="It goes on from a transcript whose bytes riffd has moved.",
-        fix="safe",
-        fix_summary="name the same place in that transcript",
+    reason = own_reason(
+        "base",
+        Severity.LOSES_HISTORY,
+        "It goes on from a transcript whose bytes riffd has moved.",
+        "name the same place in that transcript",
     )
     return Proposal(Patched(current, splices), [reason])

@@ -10,7 +10,7 @@ from riffd import durable
 from riffd.agents import agent_of
 from riffd.archive.frames import DamagedArchiveError
 from riffd.archive.manifest import Version
-from riffd.repair.editor import Proposal, Propose
+from riffd.repair.editor import Proposal, Propose, own_reason
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import kind_of, split_place
@@ -37,14 +37,11 @@ def renewed(path: str, source: Source, mtime: float) -> Patched:
 
 def propose_introduction(file: OpenFile) -> Proposal:
     """For a transcript that riffd has put in place: what the client's own records need in order to lead to it."""
-    reason = Issue(
-        key="place",
-        rule="place",
-        severity=Severity.BLOCKS_RESUME,
-        line=1,
-        message="The transcript was put here, and the client's own records do not agree with it.",
-        fix="safe",
-        fix_summary="correct those records",
+    reason = own_reason(
+        "place",
+        Severity.BLOCKS_RESUME,
+        "The transcript was put here, and the client's own records do not agree with it.",
+        "correct those records",
     )
     return Proposal(Patched(file), [reason])
 
