@@ -147,7 +147,8 @@ class Follower:
             self._check(entry, state, file, is_append)
             if is_append:
                 self.latency.observe(time.time() - file.stamp.ctime_ns / 1e9)
-        if entry.foreign is None or entry.versions:
+        is_blank = entry.agent.writes_before_a_prompt and entry.is_main and not (entry.summary.messages or entry.issues)
+        if (entry.foreign is None and not is_blank) or entry.versions:
             yield from self._archive(entry, state, file)
         if entry.kind is Kind.TRANSCRIPT:
             self._keep(path, state, file)

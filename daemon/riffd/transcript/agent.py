@@ -134,6 +134,8 @@ class Agent(Protocol):
     title: str
     rules: Sequence[Rule]
     hooks: Hooks | None = None
+    writes_before_a_prompt: bool = False
+    """Its client makes a file at every start, which is no session until it has a message."""
 
     def folders(self) -> list[Path]:
         """Where its transcripts are."""
