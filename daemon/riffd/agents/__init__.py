@@ -27,7 +27,7 @@ def agent_named(name: str) -> Agent:
 
 def is_of(agent: str | None, path: str) -> bool:
     """Whether a file passes `--agent`."""
-    return agent in (None, agent_of(path).name)
+    return agent is None or agent == agent_of(path).name
 
 
 def agent_hooks() -> Hooks:
