@@ -47,8 +47,8 @@ async function follow() {
       const pulse = await takePulse();
       const [state] = pulse.split("-");
       showState(state);
-      // "5 min ago" goes stale too. Without a daemon a refresh takes the lock, which that is not worth.
-      const isStale = state === "running" && Date.now() - refreshedAt > STALE_MILLISECONDS;
+      // "5 min ago" goes stale too. Without a daemon a refresh takes the lock, which only a failure is worth.
+      const isStale = (state === "running" || main.dataset.code === "503") && Date.now() - refreshedAt > STALE_MILLISECONDS;
       const hasChanged = state !== "hung" && pulse !== main.dataset.pulse;
       paused.hidden = !(hasChanged && hasSelection());
       if ((hasChanged || isStale) && !hasSelection() && Date.now() >= restsUntil) {
