@@ -5,6 +5,7 @@ from random import Random
 from playwright.sync_api import expect
 
 from riffd.transcript.source import BytesSource
+from tests.agents.codex.homes import CodexHome
 from tests.agents.subjects import SUBJECTS
 from tests.web.test_app import repetitive
 
@@ -60,3 +61,26 @@ def test_the_reports_show_only_the_chosen_agent(home, site, page):
         expect(page.locator("section", has_text="By session")).to_contain_text("Claude Code")
         page.goto(site.url(f"{address}?agent=pi"))
         expect(page.locator(".empty")).to_contain_text(nothing)
+
+
+def test_the_id_of_a_session_in_several_files_opens_the_one_that_a_resume_takes(home, site, page):
+    codex = CodexHome(home.path)
+    codex.revert(first := codex.session())
+    site.sync()
+
+    page.goto(site.url(f"/sessions/{first.stem[-36:]}"))
+
+    expect(page.locator(".user .text").last).to_have_text("USER_3")
+    page.locator("aside p", has_text="It continues").get_by_role("link").click()
+    expect(page.locator(".user .text")).to_have_text(["USER_1", "USER_2"])
+
+
+def test_a_repair_shows_what_it_changed_outside_the_transcript(home, site, page):
+    codex = CodexHome(home.path)
+    codex.open_once(path := codex.session(), history_mode="legacy")
+    [repair] = site.ask("fix", targets=[str(path)], cwd="/")["repairs"]
+
+    page.goto(site.url(f"/repairs/{repair['id']}"))
+
+    expect(page.locator("#diff")).to_contain_text("The transcript itself is as it was")
+    expect(page.locator("#outside")).to_contain_text("history_mode from legacy to paginated")

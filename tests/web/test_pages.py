@@ -144,6 +144,8 @@ def test_pages_count_as_commands_do_and_name_subagents_apart(home, site, page):
     expect(page.get_by_role("link", name="Open issues")).to_have_text(
         f"Open issues {status['issues_open']} in 1 subagent"
     )
+    page.goto(site.url("/sessions"))
+    expect(page.locator(".tabs small")).to_have_text(["2", str(status["sessions_with_issues"]), "0", "0"])
     page.goto(site.url("/waste"))
     expect(page.locator(".stats")).to_contain_text("in 1 session and 1 subagent")
     page.goto(site.url(f"/sessions/{ONE}"))

@@ -16,6 +16,7 @@ from riffd.api.views import Known
 from riffd.archive.manifest import Version
 from riffd.repair.journal import Change
 from riffd.service.worker import Worker
+from riffd.sessions.bases import bases_of
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.transcript.issues import Issue, Severity
@@ -92,6 +93,8 @@ async def session_page(
             for n, b in enumerate(others[:_LISTED], 2)
         ],
         "branches_total": len(others),
+        "notes": list(outline.notes),
+        "base": next(map(known.card, bases_of(catalog, entry)), None),
         "parent": known.card(parent) if parent and parent is not entry and parent.is_session else None,
         "subagents": list(map(known.card, subagents[:_LISTED])),
     }
