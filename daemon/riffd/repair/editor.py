@@ -44,7 +44,7 @@ Propose = Callable[[OpenFile], Proposal | None]
 class Editor:
     """One change at a time: the caller sees to that."""
 
-    def __init__(self, catalog: Catalog, journal: Journal, folder: Path, origin: str = "") -> None:
+    def __init__(self, catalog: Catalog, journal: Journal, folder: Path) -> None:
         self.catalog = catalog
         self.journal = journal
         self._writing_note = folder / "staging"
