@@ -82,7 +82,7 @@ class Rows:
             "made_by_riffd": message.made_by_riffd,
         }
         # A first sync makes this row by the hundred thousand, and each field costs the engine time.
-        if message.parent is not None:
+        if message.parent:
             row["parent"] = message.parent
         if (time := time_value(message.timestamp)) is not None:
             row["at"] = time
