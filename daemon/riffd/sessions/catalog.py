@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Container, Hashable
 from functools import cached_property
 from pathlib import Path
@@ -53,6 +54,10 @@ class _Index:
                 del self._groups[label]
 
 
+def _stem(path: str) -> str:
+    return path.rpartition("/")[2].partition(".")[0]
+
+
 class Catalog(Archive[Entry]):
     def __init__(self, data_folder: Path, damage: DamageLog, *, is_watched: bool = False) -> None:
         super().__init__(data_folder / "archive", damage, Entry)
@@ -72,6 +77,11 @@ class Catalog(Archive[Entry]):
             index.note(entry)
         return index
 
+    @cached_property
+    def _stems(self) -> Counter[str]:
+        """As at the start. Any change makes the index."""
+        return Counter(map(_stem, self._by_path))
+
     def at(self, path: str) -> Entry | None:
         return self._by_path.get(path)
 
@@ -87,7 +97,9 @@ class Catalog(Archive[Entry]):
         return self.copies_of(entry) if entry else self._index.find((conversation_of(path), portable_name(path)))
 
     def copies_of(self, entry: Entry) -> list[Entry]:
-        """With the entry itself."""
+        """With the entry itself. A command that only looks is spared the index, if no other has such a name."""
+        if "_index" not in vars(self) and self._stems[_stem(entry.path)] < 2:
+            return [entry]
         return self._index.copies_of(entry)
 
     def users_of(self, conversation: str) -> list[Entry]:
