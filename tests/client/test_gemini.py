@@ -1,6 +1,8 @@
 """The real Gemini CLI on every fixture, before and after its repair, and against its own sweep."""
 
+import os
 import re
+import time
 
 import pytest
 
@@ -14,6 +16,7 @@ from tests.resume_kit.gemini.client import GeminiClient
 from tests.resume_kit.gemini.mock_api import call
 from tests.rule_fixtures import fixture_of
 from tests.search.asking import caught_up
+from tests.sync.homes import Host, pair
 
 pytestmark = [pytest.mark.client, pytest.mark.timeout(900)]
 exhaustive = pytest.mark.exhaustive
@@ -145,6 +148,19 @@ async def test_a_session_that_the_sweep_took_survives_the_next_once_restored(cli
     await about(await caught_up(start_service), "restore", session)
     start_afresh(client)
     assert resume(client, session) == said(1, 2, 3)
+
+
+@exhaustive
+def test_a_session_that_is_past_its_date_survives_the_sweep_of_the_home_that_it_is_synced_to(tmp_path, server):
+    one, other = Host(tmp_path / "one", server), Host(tmp_path / "other", server)
+    pair(one, other)
+    path = SUBJECT.place(one.home.path, dated(SESSIONS["basic"], 40), one.project)
+    os.utime(path, (time.time() - 40 * 86400,) * 2)
+    one.run_once()
+    other.run_once()
+    with GeminiClient(other.home.path) as client:
+        start_afresh(client)
+        assert resume(client, id_of(path)) == said(1, 2, 3)
 
 
 @exhaustive

@@ -4,7 +4,7 @@ import re
 import tarfile
 import time
 
-from riffd.transcript.times import format_time, time_at
+from riffd.transcript.times import format_time, parse_time, time_at
 from tests.home import FIXTURES
 
 with tarfile.open(FIXTURES / "gemini" / "sessions.tar.xz") as _archive:
@@ -37,3 +37,8 @@ def dated(data, days_ago=2):
     """The client deletes a session by the dates inside it."""
     date = format_time(time_at(time.time() - days_ago * 86400)).encode()
     return re.sub(rb'("lastUpdated": ?")[^"]{24}', lambda match: match[1] + date, data)
+
+
+def days_since_update(path):
+    date = path.read_text().rpartition('"lastUpdated":')[2].split('"')[1]
+    return (time.time() - parse_time(date).timestamp()) / 86400

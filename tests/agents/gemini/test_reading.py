@@ -2,6 +2,7 @@
 
 import pytest
 
+from riffd.api.dispatch import perform
 from riffd.duplicates.counting import DuplicateCounter, read_whole
 from riffd.transcript.agent import records_in
 from riffd.transcript.source import BytesSource
@@ -67,6 +68,15 @@ async def test_the_tables_the_export_and_the_search_show_each_message_once(home,
     for marker in ("USER_2", "SAY_2", "OUT_2"):
         assert len(await hits(service, marker, everything=True)) == 1
     assert await problems(service) == []
+
+
+@pytest.mark.parametrize("name", ["basic", "legacy", "checkpoints"])
+async def test_the_dashboard_shows_each_message_once_with_each_result_in_its_call(home, start_service, name):
+    SUBJECT.place(home.path, dated(SHAPES[name]))
+    (entry,) = (service := await caught_up(start_service)).catalog.sessions()
+    page = await perform(service, "session_page", {"session": entry.key})
+    blocks = [block for record in page["records"] for block in record["blocks"]]
+    assert MARKER.findall(" ".join((block.get("result") or block)["text"] for block in blocks)) == THREE_TURNS
 
 
 async def test_a_response_has_one_row_with_its_calls_when_riffd_restarts_between_its_lines(home, start_service):

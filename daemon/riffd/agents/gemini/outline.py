@@ -43,7 +43,7 @@ def summarise(conversation: Conversation) -> Summary:
         title=gist(metadata.summary or "", _TITLE_CHARACTERS)
         or _start(conversation, log.seen.values(), _TITLE_CHARACTERS)
         or None,
-        project=(path and layout.project_at(path)) or named,
+        project=path and (layout.project_at(path) or named),  # The context is out of date once a session has moved.
         started_at=metadata.start_time or _time(conversation, first),
         last_active_at=_time(conversation, last) or metadata.last_updated,
     )
