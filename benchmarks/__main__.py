@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 
-from benchmarks import agents, bulk, database, live, places
+from benchmarks import agents, bulk, database, live, places, redacting
 
 PARTS = {
     part.__name__: part
@@ -12,6 +12,7 @@ PARTS = {
         *(bulk.corpus, bulk.huge_transcript, bulk.shapes),
         agents.agents,
         database.database,
+        redacting.redact,
         *(live.latency, live.appends, live.resting, live.soak),
         *(places.moved_home, places.restoring),
     )
