@@ -175,6 +175,19 @@ async def test_a_restore_changes_a_date_only_for_the_sweep_that_is_set(
     assert (path.read_bytes() != data) is is_renewed
 
 
+@pytest.mark.parametrize(
+    ("shorter", "rules"),
+    [(turns(1).document, []), (turns().document[:4000], ["shortened-transcript"])],
+    ids=["rewound", "torn"],
+)
+async def test_a_document_is_reported_as_shortened_only_after_a_tear(place, start_service, shorter, rules):
+    place(turns().document)
+    await caught_up(start_service)
+    path = place(shorter)
+    await fix(await start_service(), path)
+    assert [issue.rule for issue in (await caught_up(start_service)).catalog.at(str(path)).issues] == rules
+
+
 async def test_a_restore_brings_back_subagents_tool_outputs_and_the_projects_marker(home, place, start_service):
     folder = place(turns().data).parents[1]
     sides = [folder / "chats" / ID / f"{Session().new_id()}.jsonl", folder / "tool-outputs" / f"session-{ID}" / "1.txt"]

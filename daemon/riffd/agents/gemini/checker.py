@@ -69,8 +69,8 @@ class GeminiChecker(Checker):
         return sum(bool(node.flags & SENT) for node in self.log.current.values()) if is_readable else 0
 
     def count_lost(self, earlier: "GeminiChecker") -> int:
-        """A log keeps even what was withdrawn. A document does not, so there a rewind looks like a loss."""
-        if self.log.splitter is not None:
+        """A log keeps even what was withdrawn. A document does not, so there only a tear shows a loss."""
+        if (document := self.log.splitter) is not None and document.is_closed and not document.was_closed_by_riffd:
             return 0
         return sum(
             bool(node.flags & (SENT | PROMPT)) and node.id not in self.log.seen for node in earlier.log.current.values()

@@ -58,7 +58,8 @@ class Conversation:
 
     @property
     def extent(self) -> Extent:
-        return Extent(self.messages, self.past, self.log.past_limits)
+        is_being_rewritten = self.live and self.log.splitter is not None
+        return Extent(self.messages, NO_PAST if is_being_rewritten else self.past, self.log.past_limits)
 
     @cached_property
     def messages(self) -> int:

@@ -3,6 +3,7 @@
 import codecs
 import re
 
+FRAGMENT_KEY = b'"riffdFragment"'
 _OPENS_MESSAGES = re.compile(rb'\s*"messages"\s*:\s*\[\s*')
 
 
@@ -15,6 +16,8 @@ class Splitter:
 
     def __init__(self) -> None:
         self.is_closed = False
+        """Whether the list of messages has ended."""
+        self.was_closed_by_riffd = False
         self._is_inside = False
         self._indent: bytes | None = None
         self._start = (0, 0)
@@ -22,16 +25,16 @@ class Splitter:
 
     def take(self, line: bytes, offset: int, number: int) -> tuple[int, int, bytes] | None:
         """`line` has no newline. Returns the offset, the line number and the bytes of the message that it ends."""
-        if line.startswith(b"}"):
-            self.is_closed = True
         if not self._is_inside:
+            self.was_closed_by_riffd |= line.lstrip().startswith(FRAGMENT_KEY)
             self._is_inside = self._indent is None and _OPENS_MESSAGES.fullmatch(line) is not None
             return None
         if self._indent is None:
             self._indent = line[: len(line) - len(line.lstrip())]
         depth = len(self._indent)
         if not line.startswith(self._indent):
-            self._is_inside = not line.lstrip().startswith(b"]")
+            self.is_closed = line.lstrip().startswith(b"]")
+            self._is_inside = not self.is_closed
         elif line.startswith(b"{", depth):
             self._start, self._held = (offset + depth, number), [line[depth:]]
             return None

@@ -22,6 +22,7 @@ SHORT_ID = 8
 _MARKER = ".project_root"
 _NAME = r"session-\d{4}-\d\d-\d\dT\d\d-\d\d-(?:\d+-)?(?P<id>[\w-]{1,8})\.jsonl?"
 _MAIN = re.compile(rf"(?:^|/)(?:{_NAME}|(?<=/chats/)session-[^/]*?(?P<other>\w{{1,8}})\.jsonl?)\Z")
+_SWEPT = re.compile(r"session-.*-(?P<id>[a-zA-Z0-9]{8})\.jsonl?")
 _SUBAGENT = re.compile(rf"/chats/(?P<id>{UUID})/[^/]+\.jsonl?\Z")
 _SET_ASIDE = re.compile(r"/chats/session-[^/]*-(?P<id>\w{8})\.jsonl?(?:(?:\.\d+)?\.bak|\.unreadable-\d+)\Z")
 _SIDE_FILE = re.compile(rf"/(?:tool-outputs/session-|(?=[^/]+/(?:plans|tasks|tracker)/))(?P<id>{UUID})/")
@@ -84,25 +85,21 @@ def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
 def namesakes_of(path: str) -> list[str]:
     """The other files that the client deletes along with this one."""
     folder, own = os.path.split(path)
-    endings = tuple(f"-{session_id_of(path)}{suffix}" for suffix in (".json", ".jsonl"))
     try:
-        changed_at = os.stat(folder).st_mtime
+        changed_at, now = os.stat(folder).st_mtime, time.time()
         # A folder can change twice in one tick of its clock.
-        names = _names_in(folder, changed_at if changed_at < time.time() - 2 else time.time()).get(
-            endings[0][-SHORT_ID - 6 :], ()
-        )
+        names = _names_in(folder, changed_at if changed_at < now - 2 else now)
     except OSError:
         return []
-    return [f"{folder}/{name}" for name in names if name != own and name.endswith(endings)]
+    return [f"{folder}/{name}" for name in names.get(session_id_of(path), ()) if name != own]
 
 
 @lru_cache(16)
 def _names_in(folder: str, changed_at: float) -> dict[str, list[str]]:
-    """By their ends, so that checking every session of a project lists it once."""
+    """By the id that each ends in, so that checking every session of a project lists it once."""
     names: dict[str, list[str]] = {}
-    for name in sorted(os.listdir(folder)):
-        if name.startswith("session-"):
-            names.setdefault(name.removesuffix("l")[-SHORT_ID - 6 :], []).append(name)
+    for match in filter(None, map(_SWEPT.fullmatch, sorted(os.listdir(folder)))):
+        names.setdefault(match["id"], []).append(match[0])
     return names
 
 

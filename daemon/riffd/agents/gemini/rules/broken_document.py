@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from riffd.agents.gemini.conversation import Conversation
+from riffd.agents.gemini.document import FRAGMENT_KEY
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.source import Patched, Splice
 from riffd.transcript.values import JSON_DECODER, decode, encode, parse, serialise
@@ -34,7 +35,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 def _kept(fragments: list[bytes]) -> bytes:
     text = b"\n".join(fragments).decode(errors="replace").strip("\0 \t\r\n,{}[]")
-    return f',\n  "riffdFragment": {serialise(text)}'.encode() if text else b""
+    return b",\n  %b: %b" % (FRAGMENT_KEY, serialise(text).encode())
 
 
 def _cut(data: bytes, start: int) -> list[Splice]:
