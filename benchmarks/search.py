@@ -134,9 +134,7 @@ def queries(home: Home, arguments: argparse.Namespace) -> bool:
     pages.fill(home, arguments.sessions)
     run(home, [RIFFD, "run", "--once"])
     first = run(home, [RIFFD, "search", pages.RARE])
-    print(
-        f"{arguments.sessions:,} sessions, {megabytes(home.projects):.0f} MB: indexed in {first.cpu:.1f} s of CPU"
-    )
+    print(f"{arguments.sessions:,} sessions, {megabytes(home.projects):.0f} MB: indexed in {first.cpu:.1f} s of CPU")
     words = pages.WORDS
     cases = {
         "a rare word": [pages.RARE],

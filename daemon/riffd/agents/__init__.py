@@ -15,8 +15,12 @@ AGENTS: list[Agent] = [Gemini(), Codex(), Pi(), Claude()]
 """The last claims every file that is left."""
 
 
+RECOGNISED: dict[str, Agent] = {}
+"""The files that the user has named, and whose content tells another agent than their name does."""
+
+
 def agent_of(path: str) -> Agent:
-    return next(agent for agent in AGENTS if agent.claims(path))
+    return RECOGNISED.get(path) or next(agent for agent in AGENTS if agent.claims(path))
 
 
 def agent_named(name: str) -> Agent:

@@ -6,7 +6,7 @@ from collections.abc import Container
 import msgspec
 from msgspec.structs import replace
 
-from riffd.agents import agent_of
+from riffd.agents import RECOGNISED, agent_named, agent_of
 from riffd.archive.manifest import Manifest, Version
 from riffd.errors import RiffdError
 from riffd.sessions.places import conversation_of, owner_of, project_of, session_id_of, shared_id
@@ -54,6 +54,14 @@ class Entry(Manifest, omit_defaults=True, kw_only=True):
     mode: int = 0o600
     restored: tuple[int, float] | None = None
     """The mtime that a restore gave it, in nanoseconds, and when it had really last changed."""
+    recognised_as: str | None = None
+    """Its agent, if only its content told that."""
+
+    def __post_init__(self) -> None:
+        if self.recognised_as is not None:
+            RECOGNISED[self.path] = agent_named(self.recognised_as)
+        elif self.path in RECOGNISED:
+            self.recognised_as = RECOGNISED[self.path].name
 
     @property
     def agent(self) -> Agent:

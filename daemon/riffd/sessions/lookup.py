@@ -7,6 +7,7 @@ from riffd.sessions.catalog import Catalog
 from riffd.sessions.copies import Copies
 from riffd.sessions.ids import may_be_id_of
 from riffd.sessions.places import conversation_of, session_id_of
+from riffd.sessions.recognising import recognise
 from riffd.sessions.scope import Scope
 from riffd.transcript.agent import Kind
 
@@ -19,6 +20,7 @@ def find_path(catalog: Catalog, scope: Scope, copies: Copies, wanted: str, cwd: 
     if "/" not in wanted and os.path.isdir(path) and os.path.isfile(f"{path}.jsonl"):
         return f"{path}.jsonl"  # In its project's folder, a session's id also names the folder of its side files.
     if wanted and (os.path.lexists(path) or catalog.at(path) is not None):
+        recognise(path)
         return path
     if "/" in wanted or not wanted:
         if wanted and (entry := next((e for e in list(catalog.entries.values()) if path in e.former_paths), None)):

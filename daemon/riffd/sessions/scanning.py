@@ -10,6 +10,7 @@ from riffd.agents import RuleBook, agent_of, is_of
 from riffd.errors import RiffdError, describe
 from riffd.paths import is_below
 from riffd.sessions.liveness import Clients
+from riffd.sessions.recognising import recognise
 from riffd.sessions.scope import Scope
 from riffd.settings import Settings
 from riffd.transcript.agent import Inspector, Kind
@@ -58,6 +59,8 @@ def find_transcripts(
         root = (scope := Scope([place], settings.exclude, settings.agents.disabled)).folders[0]
         found = (file for file in scope.files(on_error) if scope.kind_of(file.path) is Kind.TRANSCRIPT)
         sizes.update(sorted((_as_typed(file.path, root, place), _size(file)) for file in found))
+    for path in sizes:
+        recognise(path)
     return {path: size for path, size in sizes.items() if is_of(agent, os.path.abspath(path))}, unlisted
 
 
