@@ -3,6 +3,8 @@
 Asking the daemon imports none of the service, which keeps `riffd status` quick.
 """
 
+import atexit
+import gc
 import json
 import select
 import socket
@@ -29,6 +31,8 @@ def ask(operation: str, **arguments: object) -> Any:
     try:
         return ask_daemon(operation, **arguments)
     except NoDaemonError:
+        gc.set_threshold(100_000)  # The imports and the catalog are many objects, and no garbage.
+        atexit.register(gc.freeze)  # Nor need they be looked through on the way out.
         from riffd.api.standalone import ask_once
     return ask_once(operation, arguments)
 
