@@ -109,10 +109,11 @@ async def test_the_counts_agree_with_explain_whatever_the_damage(home, start_ser
         assert len(marks(page)) == len(entry.issues), entry.name
 
 
-async def test_a_session_that_an_earlier_release_saw_emptied_gets_its_title_back(home, start_service):
+@pytest.mark.parametrize("left", [b"", b"\0" * 500], ids=["nothing", "NUL bytes"])
+async def test_a_session_that_an_earlier_release_saw_emptied_gets_its_title_back(home, start_service, left):
     path, service = home.write(turns(), "one.jsonl"), await start_service()
     await service.catch_up()
-    path.write_bytes(b"")
+    path.write_bytes(left)
     await service.catch_up()
     entry = service.catalog.at(str(path))
     entry.summary, entry.checked_with = Summary(), "an earlier release"

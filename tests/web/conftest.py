@@ -7,6 +7,8 @@ from playwright.sync_api import expect, sync_playwright
 from riffd.api import standalone
 from tests.web.serving import serving
 
+_WITHOUT_A_GPU = ["--disable-gpu", "--disable-software-rasterizer"]  # Emulating one is slow.
+
 expect.set_options(timeout=60_000)
 
 
@@ -16,8 +18,9 @@ def browser():
     if (chromium := shutil.which("chromium")) is None:
         pytest.skip("`chromium` is not on PATH; .ci/run installs it")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, env={"HOME": folder, "PATH": "/usr/bin:/bin"})
-        yield browser
+        variables = {"HOME": folder, "PATH": "/usr/bin:/bin"}
+        browser = playwright.chromium.launch(executable_path=chromium, env=variables, args=_WITHOUT_A_GPU)
+        yield browser.new_context()
         browser.close()
 
 

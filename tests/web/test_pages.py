@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.agents.claude.examples import subagent
@@ -47,11 +46,10 @@ def test_the_start_of_an_id_opens_its_page_or_offers_the_choice(home, site, page
     expect(page.locator(".rows > li")).to_have_count(2)
 
 
-@pytest.mark.parametrize("left", [b"", b"\0" * 500], ids=["nothing", "NUL bytes"])
-def test_an_emptied_session_keeps_its_title_and_its_project(home, site, page, left):
+def test_an_emptied_session_keeps_its_title_and_its_project(home, site, page):
     path = home.write(titled("Migrate the invoices", turns()))
     site.sync()
-    path.write_bytes(left)
+    path.write_bytes(b"")
     site.sync()
 
     page.goto(site.url("/sessions?project=/home/dev/app"))
