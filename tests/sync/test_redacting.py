@@ -1,7 +1,6 @@
 import shutil
 import zlib
 from functools import partial
-from itertools import count
 
 import pytest
 
@@ -190,24 +189,22 @@ async def test_a_machine_that_only_observes_waits_for_its_user(a, b):
     await check_clean(a, b)
 
 
-@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("step", range(6, 100) if FULL_SIZE else [30, 70])
 @pytest.mark.parametrize("is_here", [True, False])
-async def test_a_kill_on_either_side_leaves_the_group_in_step(a, b, is_here):
-    a.talk("first")
-    for step in count(6, 1 if FULL_SIZE else 47):
-        a.talk(secret := f"{step}-{KEY}")
-        await run(a, b)
-        if is_here:
-            was_killed = await killed_at(step, a, partial(a.ask, "redact", secret=secret))
-        else:
-            await a.ask("redact", secret=secret)
-            was_killed = await killed_at(step, b, b.run_once)
-        b.talk(f"after {step}")
-        await check_clean(b, a)
-        assert f"SAY_after {step}." in a.path().read_text()
-        if not was_killed:
-            break
-    assert step > 40
+async def test_a_kill_on_either_side_leaves_the_group_in_step(a, b, is_here, step):
+    """The order is on the disk after six steps, and either side is through within a hundred."""
+    a.talk(KEY)
+    await run(a, b)
+    if is_here:
+        was_killed = await killed_at(step, a, partial(a.ask, "redact", secret=KEY))
+    else:
+        await a.ask("redact", secret=KEY)
+        was_killed = await killed_at(step, b, b.run_once)
+    assert was_killed or step > 70
+    assert not was_killed or step < 99
+    b.talk("after")
+    await check_clean(b, a)
+    assert "SAY_after." in a.path().read_text()
 
 
 async def test_two_secrets_that_wait_for_one_session_both_go(a, b):

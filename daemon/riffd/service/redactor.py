@@ -150,7 +150,11 @@ class Redactor:
         await self._index.erase(order.keys)
         await self._store.flush()
         order.waiting = outcome.waiting
-        await self._sync.note_redaction(order)
+        try:
+            await self._sync.note_redaction(order)
+        except BaseException:
+            order.waiting = {}  # So it stays due, and sync sends no old hash.
+            raise
         self._orders.save(order) if order.waiting else self._orders.remove(order)
         self._report_waiting()
         for trace in outcome.traces:
