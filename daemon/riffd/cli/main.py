@@ -20,6 +20,8 @@ from riffd.cli import (
     redacting,
     repairing,
     resuming,
+    service,
+    status,
     sync,
     viewing,
 )
@@ -27,7 +29,7 @@ from riffd.errors import RiffdError, describe
 from riffd.text import printable_lines
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "The service": [daemon.run, daemon.status, events.events, daemon.service],
+    "The service": [daemon.run, status.status, events.events, service.service],
     "Find and repair damage": [
         resuming.resume,
         checking.scan,

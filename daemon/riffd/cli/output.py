@@ -193,3 +193,11 @@ def show_issue(issue: IssueView, where: str) -> None:
     fix = {"safe": " [fixable]", "unsafe": " [unsafe fix]"}.get(issue["fix"] or "", "")
     severity = (issue["severity"], SEVERITY_STYLES[issue["severity"]])
     say(f"{where}: ", severity, " ", (issue["rule"], "bold"), f": {issue['message']}", (fix, "cyan"))
+
+
+def section(title: str, lines: list[list[Part]]) -> None:
+    if lines:
+        say()
+        say((title, "bold"))
+    for parts in lines:
+        say("  ", *parts)
