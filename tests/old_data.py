@@ -9,7 +9,7 @@ from tests.builder import broken_chain, killed_in_a_call, turns
 from tests.home import FIXTURES, Home
 
 FOLDER = FIXTURES / "data"
-_HOME = Path("/tmp/riffd-example")
+EXAMPLE_HOME = Path("/tmp/riffd-example")
 
 
 def _fill(home):
@@ -25,15 +25,15 @@ def _fill(home):
     assert home.riffd("verify").code == 0
 
 
-def _anonymous(member):
+def anonymous(member):
     member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
-    return None if member.name == "riffd/lock" else member
+    return None if member.name.endswith("riffd/lock") else member
 
 
 def main():
-    _HOME.mkdir()
+    EXAMPLE_HOME.mkdir()
     try:
-        home = Home(_HOME)
+        home = Home(EXAMPLE_HOME)
         home.environment["RIFFD_HOST"] = "example"
         _fill(home)
         name = "journal{journal}-archive{archive}-schema{schema}".format(
@@ -41,9 +41,9 @@ def main():
         )
         FOLDER.mkdir(exist_ok=True)
         with tarfile.open(FOLDER / f"{name}.tar.gz", "x:gz") as packed:
-            packed.add(home.data, "riffd", filter=_anonymous)
+            packed.add(home.data, "riffd", filter=anonymous)
     finally:
-        shutil.rmtree(_HOME)
+        shutil.rmtree(EXAMPLE_HOME)
 
 
 if __name__ == "__main__":
