@@ -95,12 +95,13 @@ def strings_in(paths):
 
 
 def test_nothing_outside_an_agents_folder_names_its_fields():
-    """Its own are the keys and types that no other format would happen to share."""
+    """An agent's own are its keys in camel case, and these."""
     own = {"tool_use", "tool_result", "tool_use_id", "is_error", "redacted_thinking", "compact_boundary", "sidechain"}
     own |= {"hook_event_name", "transcript_path", "tool_input", "tool_response", "subagents/", "CLAUDE_CONFIG_DIR"}
     package = ROOT / "daemon" / "riffd"
-    inside = strings_in(package.glob("agents/claude/**/*.py"))
+    folders = set(package.glob("agents/*/**/*.py"))
+    inside = strings_in(folders)
     own |= {text for text, _ in inside if text.isidentifier() and text[:2].islower() and not text.islower()}
     assert {"parentUuid", "sessionId", "isMeta"} < own
-    outside = strings_in(path for path in package.rglob("*.py") if "claude" not in path.relative_to(package).parts)
+    outside = strings_in(set(package.rglob("*.py")) - folders)
     assert [(text, name) for text, name in outside if text in own] == []

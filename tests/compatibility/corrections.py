@@ -11,7 +11,7 @@ def released(scene):
 
 
 _TOO_LONG = "the session has carried on without that history, and it may no longer fit in the context"
-_REWOUND = "the user may have rewound to the first prompt, and it would bring back what they withdrew"
+_REWOUND = "the user may have gone back on purpose, and it would bring back what they withdrew"
 _RULES = [
     *(
         Correction("interface", place, [_TOO_LONG], [_TOO_LONG, _REWOUND], "The fix revived a withdrawn first prompt.")

@@ -19,10 +19,8 @@ _PLAIN_BYTES = 1 << 20
 _SNIFFED_BYTES = 8000
 _ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
 _NULS = re.compile("\0+")
-# Under any other key, a string without a space is an id, a path or encoded data.
-_TEXT_KEYS = frozenset(
-    ("text", "content", "prompt", "message", "summary", "title", "customTitle", "output", "stdout", "stderr", "command")
-)
+# Under a key that ends in none of these, a string without a space is an id, a path or encoded data.
+_TEXT_KEYS = ("text", "content", "prompt", "message", "summary", "title", "output", "stdout", "stderr", "command")
 
 
 class Role(IntEnum):
@@ -184,7 +182,7 @@ def _strings(value: object) -> Iterator[str]:
     while waiting:
         key, each = waiting.pop()
         if isinstance(each, str):
-            if key in _TEXT_KEYS or (key != "cwd" and (" " in each or "\n" in each)):
+            if key.lower().endswith(_TEXT_KEYS) or (key != "cwd" and (" " in each or "\n" in each)):
                 yield each
         elif isinstance(each, dict):
             waiting += reversed(each.items())
