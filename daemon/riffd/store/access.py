@@ -6,6 +6,10 @@ from urllib.parse import unquote, urlsplit
 from riffd.settings import DatabaseSettings
 from riffd.store.rpc import DatabaseError, QueryError, Transport, UnavailableError, statement_results
 
+# The embedded engine listens to riffd alone, so its password guards nothing. This is the hash of `viewer` at the least
+# cost, since the usual one takes half the time of a command's query.
+_EMBEDDED_VIEWER = "viewer", "PASSHASH '$argon2id$v=19$m=8,t=1,p=1$ZW1iZWRkZWQ$0RYRBZebQt/uMb343pRN0A'"
+
 
 async def sign_in(transport: Transport, settings: DatabaseSettings) -> None:
     """The user may be the server's, the namespace's or the database's."""
@@ -38,8 +42,9 @@ async def sign_in_viewer(transport: Transport, settings: DatabaseSettings, name:
     """A session outlives its user, so the user exists only for the sign-in."""
     # DEFINE takes no bound values. The name and the password are riffd's own hexadecimal.
     password = secrets.token_hex(24)
+    password, proof = (password, f"PASSWORD '{password}'") if settings.url else _EMBEDDED_VIEWER
     try:
-        await _run(transport, f"DEFINE USER OVERWRITE {name} ON DATABASE PASSWORD '{password}' ROLES VIEWER")
+        await _run(transport, f"DEFINE USER OVERWRITE {name} ON DATABASE {proof} ROLES VIEWER")
     except QueryError as error:
         raise DatabaseError(f"`query` needs a user with the OWNER role, to make a read-only one: {error}") from None
     where = {"ns": settings.namespace, "db": settings.database}
