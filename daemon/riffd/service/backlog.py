@@ -4,9 +4,11 @@ import time
 from dataclasses import dataclass
 
 import anyio
+from loguru import logger
 
 from riffd.service.detection import Detection
 from riffd.service.scheduler import Scheduler
+from riffd.service.stages import Name, Stage, StageMeter
 from riffd.service.worker import Worker
 from riffd.store.rpc import DatabaseError
 from riffd.store.task import StoreTask
@@ -27,6 +29,7 @@ class Backlog:
         self.started_at = time.time()
         state = "read once" if self.is_daemon else "not watched"
         self.folder_states = dict.fromkeys(self._scheduler.scope.expected_folders, state)
+        self._meter: StageMeter | None = None
 
     @property
     def bytes(self) -> int:
@@ -38,6 +41,34 @@ class Backlog:
     def notable_bytes(self) -> int:
         """A few lines of a live session are always on their way, and count as none."""
         return size if (size := self.bytes) > _NOTABLE_BYTES else 0
+
+    def is_protecting(self) -> bool:
+        """Whether it is busy checking, archiving or repairing. Old sessions' rows wait for that."""
+        return self._checking() is not None or self._worker.repairing is not None
+
+    def stage(self) -> Stage | None:
+        """None without a daemon, and while no more than a live session's few lines are on their way."""
+        if self.is_daemon and (checking := self._checking()) is not None:
+            return checking
+        if self.is_daemon and not self._store.problem and (size := self._store.backlog_bytes) > _NOTABLE_BYTES:
+            return self._measured("tables", size, len(self._store.writer.behind))
+        self._meter = None
+        return None
+
+    def _checking(self) -> Stage | None:
+        """Once begun, it lasts until no file waits, however small the last ones are."""
+        has_begun = self._meter is not None and self._meter.name == "checking"
+        if (size := self._scheduler.backlog_bytes) > _NOTABLE_BYTES or (has_begun and self._scheduler.has_queue):
+            return self._measured("checking", size, self._scheduler.backlog_files)
+        if has_begun:
+            self._meter = None
+            logger.info("every session is checked and archived")
+        return None
+
+    def _measured(self, name: Name, bytes_left: int, files_left: int) -> Stage:
+        if self._meter is None or self._meter.name != name:
+            self._meter = StageMeter(name)
+        return self._meter.note(bytes_left, files_left)
 
     async def measure(self) -> int:
         """Without a daemon, it is what has changed on the disk since one last ran."""
@@ -62,7 +93,7 @@ class Backlog:
                 await self.read_everything()
             await self._store.flush()
         with anyio.move_on_after(_FRESHNESS_SECONDS):
-            while self.is_daemon and self._store.backlog_bytes and not self._store.problem:
+            while self.is_daemon and self._store.is_behind and not self._store.problem:
                 await anyio.sleep(0.02)
 
     async def require_store(self) -> None:

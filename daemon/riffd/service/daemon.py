@@ -54,7 +54,7 @@ async def _run(
         gc.set_threshold(20_000)  # A batch of rows is many small objects and no garbage.
         async with anyio.create_task_group() as tasks:
             await tasks.start(serve, service)
-            tasks.start_soon(service.store.run)
+            tasks.start_soon(service.store.run, service.backlog.is_protecting)
             tasks.start_soon(service.alerts.run)
             tasks.start_soon(_stop_on_signal, signals, tasks.cancel_scope)
             if on_progress is not None:
@@ -120,7 +120,7 @@ async def _drain(service: Service) -> None:
 async def _report_progress(service: Service, on_progress: OnProgress) -> None:
     while True:
         await anyio.sleep(0.2)
-        on_progress(service.backlog.bytes)
+        on_progress(service.backlog.bytes + service.scheduler.backlog_bytes)  # What is unread is also to be stored.
 
 
 async def _reassure_systemd() -> None:
@@ -188,6 +188,7 @@ class _Keeper:
         if self._is_due("sweep", 0 if self._doubt.is_set() else interval):
             self._doubt = anyio.Event()
             await service.scheduler.sweep()
+        service.backlog.stage()  # So that its pace is known before anyone asks.
         service.scheduler.recheck_live()
         if self._is_due("retry", _RETRY_SECONDS):
             for path in service.scheduler.failed:

@@ -41,6 +41,15 @@ class Scheduler:
         running = sum(size for _, size in self._running.values())
         return running + sum(self._urgent.values()) + sum(self._backlog.values()) + self._sweeps
 
+    @property
+    def backlog_files(self) -> int:
+        return len(self._running) + len(self._urgent) + len(self._backlog)
+
+    @property
+    def has_queue(self) -> bool:
+        """Whether any file that a sweep found still waits for its turn."""
+        return bool(self._backlog)
+
     def on_event(self, path: str) -> None:
         if self.scope.kind_of(path) is not None and self.scope.covers(path):
             self.hurry(path)

@@ -113,6 +113,12 @@ class Projection:
         """The engine's memory grows with its rows, so old sessions keep their messages in the archive alone."""
         return bool(self.journal.of(entry.key)) or time.time() - entry.modified_at <= self._message_seconds
 
+    def is_urgent(self, key: str) -> bool:
+        """Whether somebody may be waiting for the entry's rows: it is live, was repaired, or is to go."""
+        if (entry := self.catalog.entries.get(key)) is None or self.journal.of(key):
+            return True
+        return entry.seen_active and time.time() - entry.modified_at < _ACTIVE_SECONDS
+
     def state(self, entry: Entry) -> str:
         changes = len(self.journal.of(entry.key))
         facts = (entry.path, entry.on_disk, entry.stamp, entry.current, entry.summary, entry.issues)

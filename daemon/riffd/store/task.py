@@ -1,5 +1,7 @@
 """Feeds the store writer from the bus. A slow or absent database holds up nothing else."""
 
+from collections.abc import Awaitable, Callable
+
 import anyio
 from loguru import logger
 
@@ -32,6 +34,11 @@ class StoreTask:
         self._take_events()
         return self.writer.backlog_bytes
 
+    @property
+    def is_behind(self) -> bool:
+        self._take_events()
+        return self.writer.is_behind
+
     def keys_behind(self) -> list[str]:
         self._take_events()
         return list(self.writer.behind)
@@ -43,13 +50,16 @@ class StoreTask:
     async def flush(self) -> bool:
         """Store everything that has happened so far. False if the database is unavailable."""
         self._take_events()
+        return await self._attempt(self.writer.catch_up)
+
+    async def _attempt(self, write: Callable[[], Awaitable[None]]) -> bool:
         try:
             try:
-                await self.writer.catch_up()
+                await write()
             except RiffdError:
                 if self.problem is not None:
                     raise
-                await self.writer.catch_up()  # One lost connection is not yet an outage.
+                await write()  # One lost connection is not yet an outage.
         except Exception as error:
             self._problems.report(_SUBJECT, explain(error))
             return False
@@ -57,10 +67,17 @@ class StoreTask:
             logger.info("the database is back, and has caught up")
         return True
 
-    async def run(self) -> None:
+    async def run(self, is_busy: Callable[[], bool]) -> None:
+        """While anything that protects the user `is_busy`, it stores only what is urgent."""
+
+        async def keep_up() -> None:
+            self._take_events()
+            while not await self.writer.write_batch(only_urgent=is_busy()):
+                self._take_events()
+
         retry_seconds = _GATHER_SECONDS
         while True:
-            if await self.flush():
+            if await self._attempt(keep_up):
                 retry_seconds = _GATHER_SECONDS
                 await self._idle()
             else:
@@ -68,7 +85,7 @@ class StoreTask:
             await anyio.sleep(retry_seconds)
 
     async def _idle(self) -> None:
-        while not self.backlog_bytes:
+        while not self.is_behind:
             await self._events.wait(_REST_AFTER_SECONDS)
-            if not self.backlog_bytes:
+            if not self.is_behind:
                 await self.writer.database.rest()

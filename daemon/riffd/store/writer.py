@@ -43,13 +43,18 @@ class StoreWriter:
         self._strays: dict[str, str] = {}
         """The path of each stored session that the archive lacks, by its key."""
         self.behind: dict[str, None] = {}
+        self._urgent: dict[str, None] = {}
+        """Those of them that go first."""
         self._progress: dict[str, Progress] = {}
         self._stored_changes: set[str] = set()
         self._loaded_at_losses: int | None = None
         self._lock = anyio.Lock()
 
     def note_behind(self, keys: Iterable[str]) -> None:
-        self.behind.update(dict.fromkeys(keys))
+        for key in keys:
+            self.behind[key] = None
+            if self.projection.is_urgent(key):
+                self._urgent[key] = None
 
     def note_first_read(self, entry: Entry, checker: Checker, source: Source) -> None:
         if entry.is_session and self.projection.is_recent(entry):
@@ -76,6 +81,10 @@ class StoreWriter:
         return self._progress.get(self.projection.rows.session_key(entry.key), Progress())
 
     @property
+    def is_behind(self) -> bool:
+        return bool(self.behind or self._lock.locked() or self._is_in_doubt or self._moves_behind())
+
+    @property
     def backlog_bytes(self) -> int:
         """What is archived and not yet in the tables. Never zero while anything is left to do."""
         total = int(self._lock.locked() or self._is_in_doubt)
@@ -99,13 +108,21 @@ class StoreWriter:
             if is_done:
                 return
 
-    async def _write_batch(self, wanted: set[str]) -> bool:
+    async def write_batch(self, *, only_urgent: bool) -> bool:
+        """True if there was room in it for all that was due."""
+        async with self._lock:
+            if self._is_in_doubt:
+                await self._load()
+            return await self._write_batch(set(), only_urgent=only_urgent)
+
+    async def _write_batch(self, wanted: set[str], *, only_urgent: bool = False) -> bool:
         batch, progress = Batch(), dict[str, Progress]()
         changes = await self._add_changes(batch)
-        for key in list(self.behind):
+        for key in list(self._urgent if only_urgent else self._urgent | self.behind):
             if batch.is_full:
                 break
             del self.behind[key]
+            self._urgent.pop(key, None)
             entry = self.projection.catalog.entries.get(key)
             if entry is None or not entry.is_session:
                 if key in self.projection.journal.erased_keys:
@@ -113,7 +130,7 @@ class StoreWriter:
             elif (done := await self._add_session(entry, batch)) is not None:
                 progress[self.projection.rows.session_key(key)] = done
                 if not done.state:
-                    self.behind[key] = None
+                    self.note_behind([key])
                     continue
             wanted.discard(key)
         try:
