@@ -4,12 +4,13 @@ import argparse
 import subprocess
 import sys
 
-from benchmarks import agents, bulk, database, live, places, redacting
+from benchmarks import agents, bulk, database, first_start, live, places, redacting
 
 PARTS = {
     part.__name__: part
     for part in (
         *(bulk.corpus, bulk.huge_transcript, bulk.shapes),
+        first_start.first_start,
         agents.agents,
         database.database,
         redacting.redact,

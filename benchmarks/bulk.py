@@ -1,4 +1,4 @@
-"""Work on whole files: scan, the first sync, one huge transcript, and shapes that could go quadratic."""
+"""Work on whole files: scan, one huge transcript, and shapes that could go quadratic."""
 
 import sys
 import time
@@ -6,16 +6,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks import floor
-from benchmarks.corpus import write_corpus, write_long_session
-from benchmarks.measuring import cheapest, forget_everything, fresh_home, run
+from benchmarks.corpus import COPIES, write_corpus, write_long_session
+from benchmarks.measuring import cheapest, fresh_home, run
 from riffd.agents.claude.checker import ClaudeChecker
 from riffd.transcript.source import BytesSource
 from tests.acting import append
 from tests.builder import Transcript, call, line_of, result, turns
 from tests.home import RIFFD
 from tests.judging import INSPECTOR
-
-COPIES = 45
 
 
 def corpus(full: bool) -> Iterator[str]:
@@ -25,14 +23,6 @@ def corpus(full: bool) -> Iterator[str]:
         yield f"floor: {base:.2f} s CPU"
         scan = cheapest(home, [RIFFD, "scan"])
         yield f"scan: {scan.cpu / base:.1f}x the floor ({scan.cpu:.2f} s CPU, {scan.wall:.2f} s wall)"
-        syncs = [forget_everything(home) or run(home, [RIFFD, "run", "--once"]) for _ in range(2)]
-        sync = min(syncs, key=lambda cost: cost.cpu)
-        yield f"first sync: {sync.cpu / base:.1f}x the floor ({sync.cpu:.1f} s CPU), peak {sync.peak_mib:.0f} MiB"
-    if full:
-        with fresh_home() as home:
-            write_corpus(home.projects, 10 * COPIES, COPIES)
-            large = run(home, [RIFFD, "run", "--once"])
-            yield f"first sync of 5 GB: {large.cpu / sync.cpu:.1f}x that of 500 MB, peak {large.peak_mib:.0f} MiB"
 
 
 def huge_transcript(full: bool) -> Iterator[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from tests.builder import Transcript, call, result
 from tests.home import PUBLIC
 
+COPIES = 45
 _ID = re.compile(rb"[0-9a-f]{8}(?=-[0-9a-f]{4}-)|(?<=toolu_01)\w{8}|(?<=msg_01)\w{8}")
 
 

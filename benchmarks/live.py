@@ -10,8 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.bulk import COPIES
-from benchmarks.corpus import write_corpus, write_long_session
+from benchmarks.corpus import COPIES, write_corpus, write_long_session
 from benchmarks.measuring import cpu_so_far, fresh_home, memory_mib, percentile, run
 from tests.acting import append
 from tests.builder import Transcript, line_of, turns

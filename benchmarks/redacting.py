@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from benchmarks.bulk import COPIES
-from benchmarks.corpus import write_corpus
+from benchmarks.corpus import COPIES, write_corpus
 from benchmarks.measuring import fresh_home, run
 from tests.builder import Transcript
 from tests.home import RIFFD

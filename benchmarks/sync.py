@@ -10,8 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from benchmarks.bulk import COPIES
-from benchmarks.corpus import write_corpus, write_long_session
+from benchmarks.corpus import COPIES, write_corpus, write_long_session
 from benchmarks.measuring import cpu_so_far, forget_everything, fresh_home, percentile, run
 from riffd.api import client
 from tests.acting import append
