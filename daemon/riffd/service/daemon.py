@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import signal
+import sys
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
@@ -25,6 +26,8 @@ _POLL_SECONDS = 2.0
 _RETRY_SECONDS = 3.0
 _HOUSEKEEPING_SECONDS = 60
 _DRAIN_SECONDS = 10
+_SWITCH_SECONDS = 0.0002
+"""After each system call, the event loop waits this long for a thread that runs rules or a repair."""
 _READ_BACK_SECONDS = 3600
 
 OnProgress = Callable[[int], None]
@@ -52,6 +55,7 @@ async def _run(
     async with open_service(settings, "daemon") as service:
         gc.freeze()  # The imports and the index stay for good, so no collection need visit them.
         gc.set_threshold(20_000)  # A batch of rows is many small objects and no garbage.
+        sys.setswitchinterval(_SWITCH_SECONDS)
         async with anyio.create_task_group() as tasks:
             await tasks.start(serve, service)
             tasks.start_soon(service.store.run, service.backlog.is_protecting)

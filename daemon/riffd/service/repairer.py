@@ -1,6 +1,7 @@
 """Runs repairs, undos and restores one at a time and off the event loop, for the worker and for commands."""
 
 import os
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ from riffd.watch.tailer import PACKED, OpenFile, is_packed, open_file
 
 _MAX_PREPARED = 16
 _MAX_PREPARED_BYTES = 64 << 20
+_CHEAP_PLAN_SECONDS, _COSTLY_PLAN_SHARE = 0.5, 0.002
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,8 @@ class _ReadyPlan:
     plan: Plan | None
     content: Content | None
     """The bytes that it was made for."""
+    kept_until: float
+    """One that was costly to make is not made again for each turn."""
 
     def fits(self, entry: Entry) -> bool:
         return self.issues == entry.issues and self.messages == entry.summary.messages
@@ -86,17 +90,23 @@ class Repairer:
         """Plan the repair of an open session, once for each state of its messages, so that its exit finds it ready."""
         path, issues, messages = entry.path, entry.issues, entry.summary.messages
         ready = self._ready.get(path)
-        if (ready and ready.fits(entry)) or not (entry.stamp and entry.stamp.size <= _MAX_PREPARED_BYTES):
+        if ready and (ready.fits(entry) or time.monotonic() < ready.kept_until):
+            return
+        if not (entry.stamp and entry.stamp.size <= _MAX_PREPARED_BYTES):
             return
 
-        def plan_now() -> tuple[Plan | None, Content | None]:
+        def plan_now() -> _ReadyPlan:
+            plan, content, started = None, None, time.thread_time()
             with suppress(OSError, RiffdError), open_file(path) as file:
                 if file.stamp == stamp:
-                    return plan_repair(file, self._rules.inspector(path), choose), Content(file.size, digest(file))
-            return None, None
+                    content = Content(file.size, digest(file))
+                    plan = plan_repair(file, self._rules.inspector(path), choose)
+            seconds = time.thread_time() - started
+            kept_for = seconds / _COSTLY_PLAN_SHARE if seconds > _CHEAP_PLAN_SECONDS else 0
+            return _ReadyPlan(issues, messages, plan, content, time.monotonic() + kept_for)
 
         stamp = entry.stamp
-        put(self._ready, path, _ReadyPlan(issues, messages, *await to_thread.run_sync(plan_now)), _MAX_PREPARED)
+        put(self._ready, path, await to_thread.run_sync(plan_now), _MAX_PREPARED)
 
     def _take_ready_plan(self, entry: Entry, file: OpenFile, choose: Choice) -> Plan | None:
         ready = self._ready.pop(entry.path, None)

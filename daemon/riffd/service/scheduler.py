@@ -1,9 +1,11 @@
 """Decides which file is followed next, so that neither a first sync nor a huge file starves a live session."""
 
+import asyncio
 import os
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Generator, Iterator
 from contextlib import asynccontextmanager
+from functools import partial
 from itertools import islice
 
 import anyio
@@ -11,6 +13,7 @@ import anyio.lowlevel
 
 from riffd.errors import describe
 from riffd.logs import Problems, explain
+from riffd.service.checks import Pause
 from riffd.service.follower import Follower
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.scope import Scope
@@ -31,9 +34,13 @@ class Scheduler:
         self._urgent: OrderedDict[str, int] = OrderedDict()
         self._backlog: OrderedDict[str, int] = OrderedDict()
         """Both map a path to its unread bytes."""
-        self._running: dict[str, tuple[Iterator[None], int]] = {}
+        self._running: dict[str, tuple[Iterator[Pause], int]] = {}
+        self._parked: set[str] = set()
+        """The running files that wait for a thread."""
         self._paused: set[str] = set()
         self._work_arrived = anyio.Event()
+        self._news = anyio.Event()
+        """The same, for any number of tasks that wait."""
         self._sweeps = 0
 
     @property
@@ -60,12 +67,12 @@ class Scheduler:
             self._urgent[path] = self._backlog.pop(path, 1)
         if self.follower.is_active(path):
             self._urgent.move_to_end(path, last=False)
-        self._work_arrived.set()
+        self._wake()
 
     def queue(self, path: str, unread_bytes: int = 1) -> None:
         if path not in self._urgent:
             self._backlog[path] = unread_bytes
-            self._work_arrived.set()
+            self._wake()
 
     async def sweep(self) -> None:
         """Compare every file with its entry. The newest come first, and last the gone, which may only have moved."""
@@ -112,17 +119,21 @@ class Scheduler:
                     steps.close()
 
     async def catch_up(self) -> None:
-        while self._take_turn():
-            await anyio.lowlevel.checkpoint()
+        while True:
+            self._admit(self._urgent, _MAX_OPEN_FILES)
+            self._admit(self._backlog, _MAX_OPEN_FROM_BACKLOG)
+            if not self._running:
+                return
+            await self._take_turn(list(self._running))
 
-    def _take_turn(self) -> bool:
-        """Give each open file one chunk. Most are done in one."""
-        self._admit(self._urgent, _MAX_OPEN_FILES)
-        self._admit(self._backlog, _MAX_OPEN_FROM_BACKLOG)
-        had_work = bool(self._running)
-        for path in list(self._running):
-            self._step(path)
-        return had_work
+    async def _take_turn(self, paths: list[str]) -> None:
+        """Give each of these open files one chunk. Most are done in one."""
+        if self._parked.issuperset(paths):
+            return await self._news.wait()
+        for path in paths:
+            if path not in self._parked:
+                self._step(path)
+        return await anyio.lowlevel.checkpoint()
 
     def _admit(self, queue: OrderedDict[str, int], limit: int) -> None:
         free = (path for path in queue if path not in self._running and path not in self._paused)
@@ -131,7 +142,9 @@ class Scheduler:
 
     def _step(self, path: str) -> None:
         try:
-            next(self._running[path][0])
+            if (job := next(self._running[path][0])) is not None:
+                self._parked.add(path)
+                asyncio.wrap_future(job).add_done_callback(partial(self._unpark, path))
             return
         except StopIteration:
             self.failed.discard(path)
@@ -143,6 +156,16 @@ class Scheduler:
         del self._running[path]
         while claimed := self.follower.admission.claimed:
             self.queue(claimed.pop())
+
+    def _unpark(self, path: str, job: asyncio.Future[None]) -> None:
+        job.exception()  # The follower raises it.
+        self._parked.discard(path)
+        self._wake()
+
+    def _wake(self) -> None:
+        self._work_arrived.set()
+        self._news.set()
+        self._news = anyio.Event()
 
     async def follow_now(self, path: str, *, in_full: bool = False) -> None:
         """Bring one file up to date, whether or not it is in a watched folder."""
@@ -157,8 +180,7 @@ class Scheduler:
     async def _finish(self, path: str) -> None:
         look = self._running.get(path)
         while look is not None and self._running.get(path) is look:
-            self._step(path)
-            await anyio.lowlevel.checkpoint()
+            await self._take_turn([path])
 
     @asynccontextmanager
     async def paused(self, path: str) -> AsyncIterator[None]:
@@ -169,7 +191,7 @@ class Scheduler:
             yield
         finally:
             self._paused.discard(path)
-            self._work_arrived.set()
+            self._wake()
 
     @asynccontextmanager
     async def rewriting(self, path: str) -> AsyncIterator[None]:

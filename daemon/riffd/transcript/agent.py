@@ -78,6 +78,10 @@ class Checker(Protocol):
         """A partial last line has been taken for torn, so it can be fed no more."""
         return False
 
+    def goes_on_plainly(self, *, live: bool) -> bool:
+        """Whether all that was fed since the last check is what a healthy client writes, so that the next can wait."""
+        return False
+
     def feed(self, data: bytes) -> None: ...
 
     def finish(self) -> None:

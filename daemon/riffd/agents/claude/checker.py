@@ -37,6 +37,11 @@ class ClaudeChecker(Checker):
     def is_finished(self) -> bool:
         return self.session.ended_mid_line
 
+    def goes_on_plainly(self, *, live: bool) -> bool:
+        session = self.session
+        is_cut_off = self.is_open_ended and not live
+        return session.messages > 0 and not (session.fast_path.disturbed or is_cut_off)
+
     def feed(self, data: bytes) -> None:
         self.session.feed(data)
 
@@ -54,12 +59,10 @@ class ClaudeChecker(Checker):
             # Nothing in it is fixed, but a transcript that has turned into this has lost its messages.
             lost = run_rules(self._rules if held_messages else (), Conversation(Session(), source, past=past))
             return Report(lost.issues, foreign=foreign)
-        fast_path = session.fast_path
-        goes_on = not (fast_path.disturbed or (fast_path.pending and not live) or past.lost_messages)
-        if not (quick and goes_on and session.messages and self._report is HEALTHY):
+        if not (quick and self.goes_on_plainly(live=live) and not past.lost_messages and self._report is HEALTHY):
             conversation = Conversation(session, source, live=live, past=past)
             self._report = self._run_rules(conversation)
-            fast_path.note_check(conversation.leaf, (call.id for call in conversation.running_calls))
+            session.fast_path.note_check(conversation.leaf, (call.id for call in conversation.running_calls))
         return self._report
 
     def _run_rules(self, conversation: Conversation) -> Report:

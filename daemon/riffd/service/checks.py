@@ -1,0 +1,143 @@
+"""Decides when a followed transcript gets the rules, and puts the issues that come and go on the bus."""
+
+import time
+from collections.abc import Generator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+
+from loguru import logger
+
+from riffd.logs import Problems
+from riffd.service.active import State
+from riffd.sessions.bus import Bus
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.entry import Entry
+from riffd.sessions.events import IssueOpened, IssueResolved
+from riffd.sessions.liveness import Clients
+from riffd.sessions.scanning import past_of
+from riffd.settings import Settings
+from riffd.transcript.issues import Issue, Report
+from riffd.watch.tailer import OpenFile
+
+Pause = Future[None] | None
+"""Other files get their turn. With a future, this one has nothing to do until that is done."""
+
+CHEAP_CHECK_SECONDS = 0.02
+LONG_FROM_LINES = 2000
+_LONG_FROM_BYTES = 16 << 20
+# The share of the time that checks may take, however fast a file grows: with news, and seemingly without.
+_CHECK_SHARE, _QUIET_CHECK_SHARE = 0.1, 0.002
+_MAX_ISSUES_LOGGED = 10
+_THREADS = ThreadPoolExecutor(4, "rules")
+
+
+@dataclass
+class Checks:
+    _catalog: Catalog
+    _clients: Clients
+    _bus: Bus
+    _problems: Problems
+    _settings: Settings
+
+    def __post_init__(self) -> None:
+        self.awaiting_clients = {entry.path for entry in self._catalog.entries.values() if entry.awaits_client}
+        self._due_at: dict[str, float] = {}
+        """When each file whose last check was quick, or was put off, gets every rule."""
+
+    def is_waiting(self, path: str) -> bool:
+        return path in self.awaiting_clients or path in self._due_at
+
+    def ask_for(self, path: str) -> None:
+        self._due_at[path] = 0.0
+
+    def drop(self, path: str) -> None:
+        self.awaiting_clients.discard(path)
+        self._due_at.pop(path, None)
+
+    def due(self) -> list[str]:
+        """The files that deserve another look, though they have not changed."""
+        waiting = filter(None, map(self._catalog.at, self.awaiting_clients))
+        left_by_clients = [entry.path for entry in waiting if not self._clients.why_live(entry.path, entry.summary)]
+        return left_by_clients + [path for path, due_at in self._due_at.items() if due_at <= time.monotonic()]
+
+    def run(
+        self, entry: Entry, state: State, file: OpenFile, *, is_append: bool
+    ) -> Generator[Pause, None, Report | None]:
+        """None if the check is put off. The entry's issues then stand."""
+        checker, path, live = state.checker, entry.path, self._note_liveness(entry, state, file)
+        is_plain = is_append and checker.goes_on_plainly(live=live)
+        if entry.issues and state.check_seconds > CHEAP_CHECK_SECONDS:
+            due_at = self._once_quiet(state) if is_plain else state.checked_at + state.check_seconds / _CHECK_SHARE
+            if time.monotonic() < due_at:
+                self._due_at[path] = due_at
+                return None
+        past = entry.past if entry.summary.messages else past_of(path, entry.past)
+        outcome: list[tuple[Report, float]] = []
+
+        def check() -> None:
+            started = time.thread_time()
+            outcome.append((checker.check(file, live=live, past=past, quick=is_append), time.thread_time() - started))
+
+        self._due_at.pop(path, None)  # Whoever asks for a check while this one runs gets another.
+        is_long = entry.summary.lines >= LONG_FROM_LINES or file.size >= _LONG_FROM_BYTES
+        if is_long and (entry.issues or not is_plain):
+            job = _THREADS.submit(check)
+            try:
+                yield job
+            finally:
+                wait([job])  # The file stays open for it.
+            job.result()
+        else:
+            check()
+        [(report, seconds)] = outcome
+        if not is_append or report.issues:
+            state.checked_at, state.check_seconds = time.monotonic(), seconds
+        elif self._catalog.at(path) is entry:
+            self._due_at.setdefault(path, self._once_quiet(state))
+        return report
+
+    def _once_quiet(self, state: State) -> float:
+        affordable_at = state.checked_at + state.check_seconds / _QUIET_CHECK_SHARE
+        return max(time.monotonic() + self._settings.quiet_seconds, affordable_at)
+
+    def _note_liveness(self, entry: Entry, state: State, file: OpenFile) -> bool:
+        """Whether the end of the file may yet change."""
+        live = self._clients.why_live(entry.path, entry.summary) if state.checker.awaits_client else None
+        entry.open_until = self._open_until(entry, file) if state.checker.is_open_ended else 0.0
+        entry.awaits_client = live is not None
+        entry.seen_active |= entry.awaits_client
+        (self.awaiting_clients.add if live else self.awaiting_clients.discard)(entry.path)
+        return bool(live or entry.open_until)
+
+    def _open_until(self, entry: Entry, file: OpenFile) -> float:
+        """A sync tool brings in sessions that are running on another machine, and each time as a new file."""
+        if entry.client_inode != file.stamp.inode and self._clients.client_of(entry.path, entry.summary) is not None:
+            entry.client_inode = file.stamp.inode
+        until = min(file.stamp.mtime_ns, file.stamp.ctime_ns) / 1e9 + self._settings.elsewhere_seconds
+        return until if entry.client_inode != file.stamp.inode and time.time() < until else 0.0
+
+    def publish(self, entry: Entry, report: Report) -> None:
+        if report.foreign is not None and entry.foreign is None:
+            logger.info("{} is left alone: {}", entry.path, report.foreign)
+        elif report.foreign is None and entry.foreign is not None:
+            logger.info("{} is a transcript now", entry.path)
+        entry.foreign = report.foreign
+        if report.failures:
+            self._problems.report(f"checking {entry.path}", "; ".join(report.failures))
+        self.publish_issues(entry, report.issues)
+
+    def publish_issues(self, entry: Entry, issues: tuple[Issue, ...]) -> None:
+        before, entry.issues = entry.issues, issues
+        if before == issues:
+            return
+        old_keys, new_keys = {issue.key for issue in before}, {issue.key for issue in issues}
+        opened = tuple(issue for issue in issues if issue.key not in old_keys)
+        resolved = tuple(issue for issue in before if issue.key not in new_keys)
+        for event in (*(IssueResolved(entry.key, i) for i in resolved), *(IssueOpened(entry.key, i) for i in opened)):
+            self._bus.publish(event)
+        for issue in opened[:_MAX_ISSUES_LOGGED]:
+            logger.info("{}:{}: {} ({}): {}", entry.path, issue.line, issue.rule, issue.severity, issue.message)
+        if len(opened) > _MAX_ISSUES_LOGGED:
+            logger.info("{}: and {} more issues", entry.path, len(opened) - _MAX_ISSUES_LOGGED)
+        if resolved:
+            logger.info("{}: resolved {}", entry.path, ", ".join(dict.fromkeys(issue.rule for issue in resolved)))
