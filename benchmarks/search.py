@@ -19,7 +19,8 @@ import psutil
 from benchmarks import pages
 from benchmarks.corpus import write_corpus
 from benchmarks.measuring import cpu_so_far, fresh_home, run
-from riffd.search.tables import Among, Tables
+from riffd.search.storage import OwnStorage
+from riffd.search.tables import Among
 from riffd.search.texts import Part, Role
 from riffd.search.words import phrase
 from riffd.settings import DatabaseSettings
@@ -70,7 +71,7 @@ async def compare(folder: Path, texts: list[str]) -> None:
 
     print(f"{len(texts):,} passages of the corpus, {sum(map(len, texts)) / 1e6:.1f} million characters")
     (folder / "FTS5").mkdir()
-    (tables := Tables(folder / "FTS5" / "index.db")).load()
+    tables = OwnStorage(folder / "FTS5").open()
     await report("FTS5", fill_fts5, ask_fts5)
     await (database := Database(DatabaseSettings(), folder / "SurrealDB", "origin")).execute(_ENGINE_INDEX)
     await report("SurrealDB", fill_engine, ask_engine)
@@ -83,7 +84,7 @@ def engines(home: Home, arguments: argparse.Namespace) -> bool:
     write_corpus(home.projects, 1, 0)
     run(home, [RIFFD, "run", "--once", "--mode", "observe"])
     run(home, [RIFFD, "search", "file"], (0, 1))
-    (tables := Tables(home.data / "search" / "index.db")).load()
+    tables = OwnStorage(home.data).open()
     texts = [text for file in tables.files.values() for _, text in tables.texts(file, Among())]
     anyio.run(compare, home.path, random.Random(0).sample(texts, min(SAMPLE, len(texts))))
     return True

@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from riffd.mcp import server
-from riffd.search import borrowed
+from riffd.search import storage
 from riffd.search.tables import Tables
 from tests.acting import append
 from tests.builder import broken_chain, line_of
@@ -29,7 +29,7 @@ async def test_with_no_daemon_no_file_changes(home, start_service, monkeypatch, 
     said(home, "kettle, not even archived")
     stored = home.data / "search" / "index.db"
     if index == "large":
-        monkeypatch.setattr(borrowed, "_COPIED_BYTES", 0)
+        monkeypatch.setattr(storage, "_COPIED_BYTES", 0)
     elif index.startswith("damaged"):
         kept = stored.read_bytes()[: 8192 if index == "damaged inside" else 0]
         stored.write_bytes(kept.ljust(stored.stat().st_size, b"x"))
@@ -64,7 +64,7 @@ async def test_a_daemon_starts_and_opens_the_index_in_the_middle_of_a_search(hom
             totals.append(home.daemon().ask("search", query="kettle")["total"])
         return matching(*arguments)
 
-    monkeypatch.setattr(borrowed, "_COPIED_BYTES", 0)
+    monkeypatch.setattr(storage, "_COPIED_BYTES", 0)
     monkeypatch.setattr(Tables, "matching", start_a_daemon)
     async with asking() as ask:
         assert (await ask("search", query="kettle"))["total"] == 1

@@ -71,7 +71,7 @@ async def test_a_forget_that_was_killed_half_way_is_finished_at_the_next_start(h
     service, path = await with_a_secret(home, start_service)
     await service.upkeep.forget(str(path))
     with monkeypatch.context() as patch:
-        patch.setattr(Tables, "scrub", lambda tables: 1 / 0)
+        patch.setattr(Tables, "close_into", lambda tables, path: 1 / 0)
         await service.search.keep_up()
     assert traces(home)
 
@@ -83,7 +83,7 @@ async def test_a_forget_that_was_killed_half_way_is_finished_at_the_next_start(h
 
 async def test_erase_gives_up_the_whole_index_if_it_cannot_write(home, start_service, monkeypatch):
     service, path = await with_a_secret(home, start_service)
-    monkeypatch.setattr(Tables, "scrub", lambda tables: 1 / 0)
+    monkeypatch.setattr(Tables, "close_into", lambda tables, path: 1 / 0)
     await service.search.erase([service.catalog.at(str(path)).key])
     assert not (home.data / "search").exists()
     assert len(await hits(service, SECRET)) == 2
@@ -135,11 +135,12 @@ async def test_any_split_of_a_growing_file_gives_the_same_hits(home, start_servi
     monkeypatch.setattr(index, "_SLICE_BYTES", 5000)
     transcript = turns(8)
     transcript.records.append({"type": "custom-title", "customTitle": "Renamed", "sessionId": SESSION})
+    transcript.records.insert(0, {"type": "summary", "summary": "A user with no time of its own"})
     files = {f"{SESSION}.jsonl": bytes(transcript), f"{SESSION}/tool-results/t1.txt": b"a b\n" * 99 + b"USER_9 end"}
     service = await start_service(mode="observe")
     for share in [*sorted(random.Random(0).sample(range(1, 100), 12)), 100]:
         for name, data in files.items():
-            home.write(data[: len(data) * share // 100], name)
+            home.write(data[: len(data) * share // 100], name, age=60 * (200 - share))
         await service.backlog.read_everything()
         await service.search.catch_up()
 
@@ -150,7 +151,7 @@ async def test_any_split_of_a_growing_file_gives_the_same_hits(home, start_servi
     await perform(service, "rebuild", {})
     assert not (home.data / "search").exists()
     assert await everything() == grown
-    assert grown[0][0]["hits"] == 9
+    assert grown[0][0]["hits"] == 10
 
 
 @pytest.mark.parametrize("fault", ["overwritten", "holed", "deleted", "another release's"])

@@ -14,7 +14,8 @@ from riffd.api.dispatch import perform
 from riffd.api.sight import Sight
 from riffd.api.views import Known
 from riffd.errors import RiffdError
-from riffd.search.borrowed import BorrowedIndex
+from riffd.search.index import SearchIndex
+from riffd.search.storage import BorrowedStorage
 from riffd.service import data_folder
 from riffd.service.service import Service
 from riffd.sessions.configured import load_settings
@@ -26,7 +27,12 @@ async def look(operation: str, project: str, arguments: Mapping[str, object]) ->
     service = Service(load_settings(), data_folder.look_at(folder), is_daemon=False)
     known = Known(service.catalog, service.journal, service.scope, service.copies, service.projects, service.sync)
     sight = Sight(Searcher(known, service.search, service.backlog, service.scheduler), project)
-    service.search = BorrowedIndex(folder, service.catalog, service.journal, service.scope, sight)
+    storage = BorrowedStorage(
+        folder, lambda key: key in service.catalog.entries and sight(service.catalog.entries[key])
+    )
+    service.search = SearchIndex(
+        storage, service.catalog, service.journal, service.scope, service.bus, service.problems
+    )
     with closing(service.bus), closing(service.alerts), closing(service.search):
         # Through JSON, so that the caller sees the same whoever answers.
         return json.loads(json.dumps(await perform(service, operation, {"project": project, **arguments})))

@@ -1,7 +1,6 @@
 """Keeps the index in step with the archive: in the daemon's spare time, and before each search."""
 
 import math
-import shutil
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -18,6 +17,7 @@ from riffd.errors import RiffdError
 from riffd.logs import Problems, explain
 from riffd.repair.journal import Journal
 from riffd.search.indexing import Slice, is_current
+from riffd.search.storage import Storage
 from riffd.search.tables import Tables, is_damage
 from riffd.search.texts import Reading
 from riffd.sessions.bus import Bus
@@ -43,16 +43,13 @@ class IndexFailedError(RiffdError):
 
 class SearchIndex:
     def __init__(
-        self, data_folder: Path, catalog: Catalog, journal: Journal, scope: Scope, bus: Bus, problems: Problems
+        self, storage: Storage, catalog: Catalog, journal: Journal, scope: Scope, bus: Bus, problems: Problems
     ) -> None:
-        self.folder = data_folder / "search"
         self.behind: dict[str, None] = {}
         """The keys that are to be looked at, the last one first."""
         self.unreadable: dict[str, str] = {}
         self.excluded: set[str] = set()
-        self._path = self.folder / "index.db"
-        self._unscrubbed = self.folder / "unscrubbed"
-        """It is there from a deletion until no trace is left, so that a kill between the two is made good."""
+        self._storage = storage
         self._catalog, self._journal, self._scope, self._problems = catalog, journal, scope, problems
         self._excludes_project = cache(lambda agent, project: scope.excludes_project(agent_named(agent), project))
         self._tables: Tables | None = None
@@ -94,14 +91,14 @@ class SearchIndex:
 
     async def catch_up(self, seconds: float = math.inf) -> None:
         self._changed |= self.unreadable.keys()  # The archive may have been healed.
-        deadline = time.monotonic() + seconds
+        deadline = time.monotonic() + min(seconds, self._storage.indexing_seconds)
         while not await self._step() and time.monotonic() < deadline:
             pass
 
     async def keep_up(self) -> None:
         """For a single run, which is not to be held up by making an index that nobody has asked for."""
         with suppress(IndexFailedError):
-            if self._path.exists():
+            if self._storage.exists():
                 await self.catch_up()
 
     async def rebuild(self) -> None:
@@ -114,13 +111,13 @@ class SearchIndex:
         keys = list(keys)
 
         def erase(tables: Tables) -> None:
-            self._unscrubbed.touch(0o600)
+            self._storage.note_deletion()
             for key in keys:
                 tables.drop(key)
-            self._scrub(tables)
+            self._tables = self._storage.scrubbed(tables)
 
         try:
-            await self.use(erase) if self._path.exists() else await self.rebuild()
+            await self.use(erase) if self._storage.exists() else await self.rebuild()
         except IndexFailedError:
             await self.rebuild()
         self._changed.update(keys)
@@ -133,7 +130,7 @@ class SearchIndex:
                 return await to_thread.run_sync(lambda: work(self._opened()))
             except Exception as error:
                 self.close()
-                if (failure := IndexFailedError(self.folder, error)).was_damaged:
+                if (failure := IndexFailedError(self._storage.folder, error)).was_damaged:
                     logger.warning("{}", failure)
                     self._discard()
                 else:
@@ -148,24 +145,19 @@ class SearchIndex:
 
     def _discard(self) -> None:
         self.close()
-        with suppress(FileNotFoundError):
-            shutil.rmtree(self.folder)
+        self._storage.discard()
 
     def _opened(self) -> Tables:
-        while self._tables is None or not self._path.exists():
+        if self._tables is None or not self._storage.exists():
             self.close()
-            self.folder.mkdir(0o700, exist_ok=True)
-            self._tables = Tables(self._path)
-            if self._tables.load():
-                self._look_at(self._tables, {*self._tables.files, *list(self._catalog.entries)})
-            else:
-                self._discard()
+            self._tables = self._storage.open()
+            self._look_at(self._tables, {*self._tables.files, *list(self._catalog.entries)})
         return self._tables
 
     def _look_at(self, tables: Tables, keys: Iterable[str]) -> None:
         """What must go comes first, and then the newest."""
         due: dict[str, float] = {}
-        for key in keys:
+        for key in filter(self._storage.covers, keys):
             self.unreadable.pop(key, None)
             self.excluded.discard(key)
             if (entry := self._catalog.entries.get(key)) is not None and self.excludes(entry):
@@ -192,20 +184,22 @@ class SearchIndex:
 
     def _work(self, tables: Tables, changed: set[str]) -> bool:
         self._look_at(tables, changed)
+        if not self._storage.is_writable:
+            return True
         work = Slice(tables, self._catalog, self._readings, _SLICE_BYTES)
         while self.behind and work.bytes_left > 0:
             entry = self._catalog.entries.get(key := next(reversed(self.behind)))
             if entry is None or not entry.versions or key in self.excluded:
                 if self._must_leave_no_trace(tables, key):
-                    self._unscrubbed.touch(0o600)
+                    self._storage.note_deletion()
                 work.drop(key)
             elif not work.index(entry):
                 break
             del self.behind[key]
         tables.commit()
         self.unreadable |= work.unreadable
-        if not self.behind and self._unscrubbed.exists():
-            self._scrub(tables)
+        if not self.behind:
+            self._tables = self._storage.scrubbed(tables)
         return not self.behind
 
     def _must_leave_no_trace(self, tables: Tables, key: str) -> bool:
@@ -214,7 +208,3 @@ class SearchIndex:
             return False
         was_pruned = any((key, number) in self._journal.pruned for number in file.cursors)
         return key in self.excluded or (key in self._journal.erased_keys and not was_pruned)
-
-    def _scrub(self, tables: Tables) -> None:
-        tables.scrub()
-        self._unscrubbed.unlink()

@@ -7,7 +7,7 @@ from riffd.archive.manifest import Version
 from riffd.bounded import put
 from riffd.logs import explain
 from riffd.search.tables import Cursor, File, Tables
-from riffd.search.texts import Part, Reading, Role, is_binary
+from riffd.search.texts import Part, Reading, Role, is_binary, is_plain
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.text import encodable
@@ -73,19 +73,21 @@ class Slice:
             if file.title is not None:
                 self._tables.cut(file, _TITLE_VERSION, 0)
             if title is not None:
-                began = _seconds(entry.summary.started_at) or int(entry.modified_at)
-                self._tables.add(file, _TITLE_VERSION, 0, began, Part(Role.TITLE, title))
+                self._tables.add(file, _TITLE_VERSION, 0, _time_of(entry, versions[-1]), Part(Role.TITLE, title))
             file.title = title
         is_done = all(self._index_version(entry, file, version) for version in versions)
         self._tables.save(file)
         return is_done
 
     def _index_version(self, entry: Entry, file: File, version: Version) -> bool:
-        cursor = file.cursors.setdefault(version.number, Cursor(at=int(entry.modified_at)))
+        cursor = file.cursors.setdefault(version.number, Cursor(at=_time_of(entry, version)))
         if cursor.is_done and cursor.sha256 == version.sha256:
             return True
         if cursor.is_done and cursor.offset < cursor.size:
             self._tables.cut(file, version.number, cursor.line)
+        if is_plain(entry) and cursor.at != (changed_at := _time_of(entry, version)):
+            self._tables.date(file, version.number, changed_at)
+            cursor.at = changed_at
         cursor.size, cursor.sha256, cursor.is_done = version.size, version.sha256, False
         reading = self._readings.pop((entry.key, version.number), None) or Reading()
         put(self._readings, (entry.key, version.number), reading, _READINGS_KEPT)
@@ -110,6 +112,11 @@ class Slice:
         else:
             cursor.is_done, cursor.frame = True, (version.size, version.stored)
         return True
+
+
+def _time_of(entry: Entry, version: Version) -> int:
+    """For text that has no time of its own."""
+    return _seconds(entry.summary.started_at) or int(min(entry.modified_at, version.saved_at))
 
 
 def _seconds(timestamp: str | None) -> int | None:

@@ -1,4 +1,4 @@
-"""The index's one SQLite file. Whoever uses it holds the lock of `SearchIndex`.
+"""The index's SQLite tables. Whoever uses them holds the lock of `SearchIndex`.
 
 A passage's id is made of its file's number, a serial number and its role. So the ids that FTS5 gives back can be
 grouped, filtered and ranked with no further look-up.
@@ -8,15 +8,16 @@ import os
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 import xxhash
 import zstandard
 from msgspec import Struct
 
-from riffd import __version__, durable
+from riffd import __version__
 from riffd.agents import AGENTS
 from riffd.search.texts import Part, Role
 from riffd.search.words import TOKENIZER, spaced
@@ -91,31 +92,35 @@ def is_damage(error: Exception) -> bool:
     return is_sqlites or isinstance(error, sqlite3.IntegrityError | zstandard.ZstdError | msgspec.DecodeError)
 
 
+def _maker() -> int:
+    return zlib.crc32(repr((_FORMAT, __version__, [agent.name for agent in AGENTS])).encode()) >> 1
+
+
 class Tables:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
         self._compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
         self._decompress = zstandard.ZstdDecompressor().decompress
-        self.files: dict[str, File] = {}
-        self._last_number = 0
-        self._connect()
-
-    def _connect(self) -> None:
-        with durable.opened(self._path, os.O_WRONLY | os.O_CREAT):  # SQLite gives its log the same mode.
-            self._sql = sqlite3.connect(self._path, check_same_thread=False)
-
-    def load(self) -> bool:
-        """False if another release made it, which may read a transcript differently."""
-        maker = zlib.crc32(repr((_FORMAT, __version__, [agent.name for agent in AGENTS])).encode()) >> 1
-        self._sql.executescript(_SETTINGS)
-        if not (stamp := self._sql.execute("PRAGMA user_version").fetchone()[0]):
-            self._sql.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version={maker}; COMMIT")
-        elif stamp != maker:
-            return False
         decode = msgspec.json.Decoder(File).decode
-        self.files = {(file := decode(state)).key: file for (state,) in self._sql.execute("SELECT state FROM file")}
+        self.files = {(file := decode(state)).key: file for (state,) in sql.execute("SELECT state FROM file")}
         self._last_number = max((file.number for file in self.files.values()), default=0)
-        return True
+
+    @classmethod
+    def create(cls, sql: sqlite3.Connection) -> Self:
+        sql.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version={_maker()}; COMMIT")
+        return cls(sql)
+
+    @classmethod
+    def load(cls, sql: sqlite3.Connection) -> Self | None:
+        """None if another release made them, which may read a transcript differently."""
+        with ExitStack() as unless_loaded:
+            unless_loaded.callback(sql.close)
+            sql.executescript(_SETTINGS)
+            if (stamp := sql.execute("PRAGMA user_version").fetchone()[0]) not in (0, _maker()):
+                return None
+            tables = cls(sql) if stamp else cls.create(sql)
+            unless_loaded.pop_all()
+        return tables
 
     def close(self) -> None:
         self._sql.close()
@@ -151,6 +156,11 @@ class Tables:
         self._sql.execute("INSERT INTO body VALUES (?, ?)", [new, self._compress(data)])
         self._sql.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", [new, spaced(part.text)])
 
+    def date(self, file: File, version: int, at: int) -> None:
+        self._sql.execute(
+            "UPDATE passage SET at = ? WHERE id BETWEEN ? AND ? AND version = ?", [at, *file.ids, version]
+        )
+
     def cut(self, file: File, version: int, line: int) -> None:
         """Take out a version's passages from this line on."""
         self._delete("id BETWEEN ? AND ? AND version = ? AND line >= ?", *file.ids, version, line)
@@ -169,19 +179,13 @@ class Tables:
         self._sql.execute(f"DELETE FROM body WHERE {chosen}", values)
         self._sql.execute(f"DELETE FROM passage WHERE {condition}", values)
 
-    def scrub(self) -> None:
-        """Leave no trace of what was deleted: FTS5 keeps its words until a merge, and a page keeps stale bytes."""
+    def close_into(self, empty: Path) -> None:
+        """The copy has no trace of what was deleted. FTS5 keeps its words until a merge, and a page stale bytes."""
         self._sql.execute("INSERT INTO words (words) VALUES ('optimize')")
         self._sql.commit()
-        with durable.opened(fresh := self._path.with_suffix(".fresh"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
-            self._sql.execute("VACUUM INTO CAST(? AS TEXT)", [os.fsencode(fresh)])
-        durable.flush(fresh)
+        self._sql.execute("VACUUM INTO CAST(? AS TEXT)", [os.fsencode(empty)])
         self._sql.execute("PRAGMA journal_mode=DELETE")  # Unlike closing, it fails if the log stays.
         self._sql.close()
-        fresh.replace(self._path)
-        durable.flush(self._path.parent)
-        self._connect()
-        self._sql.executescript(_SETTINGS)
 
     def matching(self, expression: str, among: Among, within: tuple[int, int] = (0, 1 << 62)) -> list[int]:
         """The ids, in order. As one value, since a row costs Python more than it costs FTS5."""

@@ -25,6 +25,7 @@ from riffd.reads.verdicts import HookVerdicts
 from riffd.repair.editor import Editor
 from riffd.repair.journal import Forgotten, Journal
 from riffd.search.index import SearchIndex
+from riffd.search.storage import OwnStorage
 from riffd.service import data_folder
 from riffd.service.alerts import Alerts, DuplicateRateWatch, RepairNotices
 from riffd.service.backlog import Backlog
@@ -106,7 +107,7 @@ class Service:
         self.detection = Detection(catalog, bus, self.store, (reads, duplicates))
         self.backlog = Backlog(is_daemon, scheduler, self.worker, self.detection, self.store)
 
-        self.search = SearchIndex(data.path, catalog, journal, scope, bus, problems)
+        self.search = SearchIndex(OwnStorage(data.path), catalog, journal, scope, bus, problems)
 
         parts = Parts(
             *(settings, catalog, journal, scope, clients, bus, problems, repairer.lock),
