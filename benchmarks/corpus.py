@@ -36,11 +36,12 @@ def originals() -> dict[str, bytes]:
 def write_corpus(projects: Path, copies: int, recent_copies: int) -> None:
     pieces = {name: _split_at_ids(data) for name, data in originals().items()}
     for copy in range(copies):
-        modified = time.time() - (3600 if copy < recent_copies else 90 * 86400)
+        mark, modified = b"%03x" % copy, time.time() - (3600 if copy < recent_copies else 90 * 86400)
         for name, parts in pieces.items():
-            path = projects / f"{copy}-{name}"
+            # With one name, riffd would take the files for copies of one conversation.
+            path = projects / f"{copy}-{mark.join(_split_at_ids(name.encode())).decode()}"
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes((b"%03x" % copy).join(parts))
+            path.write_bytes(mark.join(parts))
             os.utime(path, (modified, modified))
     os.sync()  # Or the disk is still busy with this while riffd is timed.
 
