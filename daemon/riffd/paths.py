@@ -1,6 +1,7 @@
 """Where riffd keeps its files, and how one path relates to another."""
 
 import os
+import shlex
 from pathlib import Path
 
 import platformdirs
@@ -36,6 +37,13 @@ def moved(path: str, old: str, new: str) -> str | None:
     return os.path.normpath(f"{new.rstrip('/')}/{path[len(old) :]}")
 
 
-def was_removed(folder: str) -> bool:
+def run_in(project: str | None, command: str) -> str:
+    """A shell command that first goes to the project's folder, if that may be there."""
+    if project is None or not project.startswith("/") or _was_removed(project):
+        return command
+    return f"cd {shlex.quote(project)} && {command}"
+
+
+def _was_removed(folder: str) -> bool:
     """Not merely out of reach, as one on another machine or on a disk that is not mounted is."""
     return not os.path.isdir(folder) and (is_below(folder, home()) or os.path.isdir(os.path.dirname(folder)))

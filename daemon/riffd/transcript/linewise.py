@@ -1,7 +1,10 @@
 """Cuts bytes into numbered lines as they arrive, for a checker's state to build on."""
 
 from abc import ABC, abstractmethod
-from typing import Final
+from typing import Final, Self
+
+from riffd.transcript.agent import Checker
+from riffd.transcript.source import Source, chunks
 
 MAX_LINE_BYTES: Final = 512 << 20
 
@@ -16,6 +19,15 @@ class LineReader(ABC):
         self.ended_mid_line = False
         self._line_start = 0
         self._partial: list[bytes] = []
+
+    @classmethod
+    def of(cls, source: Source) -> Self:
+        """Fed the whole of it, and finished."""
+        reader = cls()
+        for data in chunks(source):
+            reader.feed(data)
+        reader.finish()
+        return reader
 
     @abstractmethod
     def take_line(self, raw: bytes | memoryview, offset: int) -> None:
@@ -62,3 +74,24 @@ class LineReader(ABC):
             self.skip_line(self._line_start, end - self._line_start)
         else:
             self.take_line(line, self._line_start)
+
+
+class LineChecker(Checker):
+    """A checker whose state is a `LineReader`."""
+
+    def __init__(self, reader: LineReader) -> None:
+        self._reader = reader
+
+    @property
+    def is_open_ended(self) -> bool:
+        return self._reader.has_partial_line
+
+    @property
+    def is_finished(self) -> bool:
+        return self._reader.ended_mid_line
+
+    def feed(self, data: bytes) -> None:
+        self._reader.feed(data)
+
+    def finish(self) -> None:
+        self._reader.finish()

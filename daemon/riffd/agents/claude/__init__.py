@@ -8,7 +8,7 @@ from riffd.agents.claude import layout, moving, reading, rewriting, rules, tools
 from riffd.agents.claude.checker import ClaudeChecker
 from riffd.agents.claude.clients import Registry
 from riffd.agents.claude.hooks import ClaudeHooks
-from riffd.paths import was_removed
+from riffd.paths import run_in
 from riffd.transcript import rules as common_rules
 from riffd.transcript.agent import Agent, Checker, FindClient
 from riffd.transcript.issues import Rule, rules_in
@@ -66,10 +66,7 @@ class Claude(Agent):
 
     def resume_command(self, path: str, project: str | None) -> str:
         """Older clients find a session only from its project's folder."""
-        command = f"claude --resume {shlex.quote(self.session_id_of(path))}"
-        if project is None or not project.startswith("/") or was_removed(project):
-            return command
-        return f"cd {shlex.quote(project)} && {command}"
+        return run_in(project, f"claude --resume {shlex.quote(self.session_id_of(path))}")
 
     def write_samples(self) -> dict[Path, bool]:
         from riffd.agents.claude.samples import write_samples

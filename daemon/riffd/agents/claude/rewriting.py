@@ -12,20 +12,12 @@ from riffd.agents.claude.edits import DropRecord
 from riffd.agents.claude.session import Session
 from riffd.errors import RiffdError
 from riffd.transcript import jsontext
-from riffd.transcript.source import Patched, Source, Splice, chunks, lines
+from riffd.transcript.source import Patched, Source, Splice, lines
 from riffd.transcript.values import decode, encode, parse, serialise, string_at
 
 
-def _session_of(source: Source) -> Session:
-    session = Session()
-    for data in chunks(source):
-        session.feed(data)
-    session.finish()
-    return session
-
-
 def only_branch(source: Source, leaf: str) -> Source:
-    conversation = Conversation(session := _session_of(source), source, leaf=leaf)
+    conversation = Conversation(session := Session.of(source), source, leaf=leaf)
     if not conversation.messages:
         raise RiffdError("it holds no conversation to copy")
     graph, dropped = conversation.graph, {}
@@ -64,7 +56,7 @@ def _with_session_id(source: Source, session_id: str) -> Iterator[bytes]:
 def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
     """Later records may hang from one that the repair made. They get its nearest ancestor that stays."""
     original = repaired.base
-    kept, with_repair = _session_of(original).nodes, _session_of(repaired).nodes
+    kept, with_repair = Session.of(original).nodes, Session.of(repaired).nodes
     heirs: dict[str, str | None] = {}
     for uuid in with_repair.keys() - kept.keys():
         node: Node | None = with_repair[uuid]

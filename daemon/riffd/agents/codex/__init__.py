@@ -19,7 +19,7 @@ from riffd.agents.codex import (
 from riffd.agents.codex.checker import CodexChecker
 from riffd.agents.codex.header import header_at
 from riffd.agents.codex.home_checker import HomeChecker
-from riffd.paths import was_removed
+from riffd.paths import run_in
 from riffd.transcript import rules as common_rules
 from riffd.transcript.agent import Agent, Checker, FindClient
 from riffd.transcript.issues import Rule, rules_in
@@ -77,7 +77,4 @@ class Codex(Agent):
 
     def resume_command(self, path: str, project: str | None) -> str:
         """Without `--cd`, a session that came from another machine goes on in the folder that it had there."""
-        command = f"codex resume {shlex.quote(self.session_id_of(path))} --cd ."
-        if project is None or not project.startswith("/") or was_removed(project):
-            return command
-        return f"cd {shlex.quote(project)} && {command}"
+        return run_in(project, f"codex resume {shlex.quote(self.session_id_of(path))} --cd .")

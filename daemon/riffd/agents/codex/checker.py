@@ -13,8 +13,8 @@ from riffd.agents.codex.outline import count_loaded, outline_of
 from riffd.agents.codex.refusals import CURED, Refusal
 from riffd.agents.codex.rollout import Rollout
 from riffd.agents.codex.summary import first_prompt_of, summarise
-from riffd.transcript.agent import Checker
 from riffd.transcript.issues import HEALTHY, Report, Rule, Severity, run_rules
+from riffd.transcript.linewise import LineChecker
 from riffd.transcript.outline import Outline
 from riffd.transcript.source import Source, Splice
 from riffd.transcript.summary import NO_PAST, Past, Summary
@@ -31,27 +31,14 @@ _NO_ROLLOUT = {
 }
 
 
-class CodexChecker(Checker):
+class CodexChecker(LineChecker):
     def __init__(self, rules: Sequence[Rule], outside: Any = None) -> None:
         """`outside` is None for bare bytes, as in the archive."""
         self.rollout = Rollout()
+        super().__init__(self.rollout)
         self._rules, self._outside = rules, outside
         self._first_prompt: str | None = None
         self._healthy_with: object = None
-
-    @property
-    def is_open_ended(self) -> bool:
-        return self.rollout.has_partial_line
-
-    @property
-    def is_finished(self) -> bool:
-        return self.rollout.ended_mid_line
-
-    def feed(self, data: bytes) -> None:
-        self.rollout.feed(data)
-
-    def finish(self) -> None:
-        self.rollout.finish()
 
     def summarise(self, source: Source) -> Summary:
         conversation = Conversation(self.rollout, source)

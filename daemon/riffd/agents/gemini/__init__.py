@@ -9,7 +9,7 @@ from riffd.agents.gemini import identity, layout, reading, rules, sweep, tools
 from riffd.agents.gemini.checker import GeminiChecker
 from riffd.agents.gemini.clients import Clients
 from riffd.agents.gemini.rules import doomed_twin
-from riffd.paths import was_removed
+from riffd.paths import run_in
 from riffd.transcript import rules as common_rules
 from riffd.transcript.agent import Agent, Checker, FindClient
 from riffd.transcript.issues import Issue, Rule, rules_in
@@ -67,6 +67,4 @@ class Gemini(Agent):
     def resume_command(self, path: str, project: str | None) -> str:
         """The client finds a session only from its project's folder, and only by its whole id."""
         command = f"gemini --resume {shlex.quote(identity.whole_id_of(path) or layout.session_id_of(path))}"
-        if project is None or not project.startswith("/") or was_removed(project):
-            return command
-        return f"cd {shlex.quote(project)} && {command}"
+        return run_in(project, command)

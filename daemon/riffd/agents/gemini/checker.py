@@ -8,16 +8,17 @@ from riffd.agents.gemini.decoding import PROMPT, SENT
 from riffd.agents.gemini.edits import Edit, splices_for
 from riffd.agents.gemini.log import Log
 from riffd.agents.gemini.outline import outline_of, summarise
-from riffd.transcript.agent import Checker
 from riffd.transcript.issues import HEALTHY, Report, Rule, run_rules
+from riffd.transcript.linewise import LineChecker
 from riffd.transcript.outline import Outline
 from riffd.transcript.source import Source, Splice
 from riffd.transcript.summary import NO_PAST, Past, Summary
 
 
-class GeminiChecker(Checker):
+class GeminiChecker(LineChecker):
     def __init__(self, rules: Sequence[Rule], path: str | None = None) -> None:
         self.log = Log()
+        super().__init__(self.log)
         self._rules = rules
         self._path = path
         self._healthy_at: tuple[int, int] | None = None
@@ -31,16 +32,6 @@ class GeminiChecker(Checker):
     @property
     def awaits_client(self) -> bool:
         return self.is_open_ended or bool(self._path and layout.namesakes_of(self._path))
-
-    @property
-    def is_finished(self) -> bool:
-        return self.log.ended_mid_line
-
-    def feed(self, data: bytes) -> None:
-        self.log.feed(data)
-
-    def finish(self) -> None:
-        self.log.finish()
 
     def summarise(self, source: Source) -> Summary:
         return summarise(Conversation(self.log, source, self._path))

@@ -16,7 +16,7 @@ from riffd.agents.gemini.edits import appended
 from riffd.agents.gemini.log import Log
 from riffd.errors import RiffdError
 from riffd.transcript.outside import OutsideEdit
-from riffd.transcript.source import Source, Splice, chunks
+from riffd.transcript.source import Source, Splice
 from riffd.transcript.times import format_time, parse_time, time_at
 from riffd.transcript.values import parse, value_at
 from riffd.watch.tailer import open_file
@@ -29,11 +29,7 @@ _DATE = re.compile(rb'"lastUpdated"\s*:\s*"([^"]*)"')
 
 
 def replayed(source: Source) -> Conversation:
-    log = Log()
-    for data in chunks(source):
-        log.feed(data)
-    log.finish()
-    return Conversation(log, source)
+    return Conversation(Log.of(source), source)
 
 
 def retention_seconds(watched: str) -> float:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from riffd.agents.pi import layout, reading, rewriting, rules, tools
 from riffd.agents.pi.checker import PiChecker
-from riffd.paths import was_removed
+from riffd.paths import run_in
 from riffd.transcript import rules as common_rules
 from riffd.transcript.agent import Agent, Checker, FindClient, Liveness
 from riffd.transcript.issues import Rule, rules_in
@@ -73,6 +73,4 @@ class Pi(Agent):
         words = ["pi", "--session", self.session_id_of(path) if layout.is_named_by_pi(path) else path]
         if layout.is_named_by_pi(path) and (layout.flat_folder() or not layout.has_project_folder(path)):
             words += ["--session-dir", os.path.dirname(path)]
-        if project is None or not project.startswith("/") or was_removed(project):
-            return shlex.join(words)
-        return f"cd {shlex.quote(project)} && {shlex.join(words)}"
+        return run_in(project, shlex.join(words))

@@ -9,8 +9,8 @@ from riffd.agents.pi.nodes import METADATA
 from riffd.agents.pi.outline import loaded_messages, outline_of, summarise
 from riffd.agents.pi.session import NEWEST_VERSION, Session
 from riffd.transcript import rules as common_rules
-from riffd.transcript.agent import Checker
 from riffd.transcript.issues import HEALTHY, Report, Rule, rules_in, run_rules
+from riffd.transcript.linewise import LineChecker
 from riffd.transcript.outline import Outline
 from riffd.transcript.source import Source, Splice
 from riffd.transcript.summary import NO_PAST, Past, Summary
@@ -19,28 +19,14 @@ from riffd.transcript.values import Json
 _COMMON_RULES = rules_in(common_rules)
 
 
-class PiChecker(Checker):
+class PiChecker(LineChecker):
     def __init__(self, rules: Sequence[Rule], header_hints: Callable[[], Json] = dict) -> None:
         self.session = Session()
+        super().__init__(self.session)
         self._rules = rules
         self._header_hints = header_hints
         self._healthy_with: int | None = None
         """The session's surprises when a check last found nothing."""
-
-    @property
-    def is_open_ended(self) -> bool:
-        """A call without a result is no fault in pi, so only a partial line counts."""
-        return self.session.has_partial_line
-
-    @property
-    def is_finished(self) -> bool:
-        return self.session.ended_mid_line
-
-    def feed(self, data: bytes) -> None:
-        self.session.feed(data)
-
-    def finish(self) -> None:
-        self.session.finish()
 
     def summarise(self, source: Source) -> Summary:
         return summarise(self.session, source)

@@ -54,16 +54,8 @@ def _edit_header(source: Source, changes: Callable[[Json], Json]) -> list[Splice
     return [Splice(header.offset, header.size, encode(text))] if text != original else []
 
 
-def _session_of(source: Source) -> Session:
-    session = Session()
-    for data in chunks(source):
-        session.feed(data)
-    session.finish()
-    return session
-
-
 def only_branch(source: Source, leaf: str) -> Source:
-    session = _session_of(source)
+    session = Session.of(source)
     conversation = Conversation(session, source, leaf=session.nodes.get(leaf))
     if not conversation.messages and conversation.compaction is None:
         raise RiffdError("it holds no conversation to copy")
@@ -74,7 +66,7 @@ def only_branch(source: Source, leaf: str) -> Source:
         return source
     removals = [Splice(offset, min(size + 1, source.size - offset), b"") for offset, size in sorted(dropped)]
     pruned = Patched(source, removals)
-    left = _session_of(pruned)
+    left = Session.of(pruned)
     if (end := left.nodes.get(conversation.leaf.id)) is None or end is left.last:
         return pruned
     return pruned.then(splices_for(left, pruned, [EndAt(end)]))
@@ -82,7 +74,7 @@ def only_branch(source: Source, leaf: str) -> Source:
 
 def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
     """Later records hang from the one that closed the repair. They get its nearest ancestor that stays."""
-    kept, with_repair = _session_of(repaired.base).nodes, _session_of(repaired).nodes
+    kept, with_repair = Session.of(repaired.base).nodes, Session.of(repaired).nodes
     heirs: dict[str, str | None] = {}
     for made in with_repair.keys() - kept.keys():
         node: Node | None = with_repair[made]
