@@ -44,7 +44,7 @@ def test_a_damaged_recording_has_just_its_issue_until_it_is_fixed(name, ending):
     data = RECORDINGS[name].read_bytes().replace(b"\n", ending)
     (issue,) = report_of(data).issues
     assert issue.rule == DAMAGED[name]
-    assert issue.fix == ("unsafe" if name == "two_clients" else "safe")
+    assert issue.fix == ("unsafe" if name in ("two_clients", "stale_rename") else "safe")
     assert found(fixed(data)) == []
     assert model.faults(fixed(data)) == []
 
@@ -142,7 +142,26 @@ def test_a_name_from_a_client_that_opened_in_the_middle_of_a_turn_hides_nothing_
     log = turns(2)
     whole, log.leaf = sent(log), log.records[7]["id"]
     log.add("session_info", name="renamed")
-    assert sent(fixed(log, safe_fixes)) == whole
+    assert sent(fixed(log)) == whole
+
+
+@pytest.mark.parametrize("later_turns", [0, 1])
+def test_going_back_and_naming_the_session_is_never_undone_unasked(later_turns):
+    log = turns(2)
+    log.leaf = log.records[5]["id"]
+    log.add("session_info", name="another way")
+    for number in range(later_turns):
+        log.turn(3 + number)
+    assert fixed(log, safe_fixes) == bytes(log)
+
+
+def test_a_line_without_an_id_behind_such_a_name_is_still_repaired():
+    log = turns(2)
+    log.leaf = log.records[5]["id"]
+    log.add("session_info", name="another way")
+    data = bytes(log) + b'{"type":"note"}\n'
+    assert sent(fixed(data, safe_fixes)) == sent(log)
+    assert sent(fixed(data)) == sent(turns(2))
 
 
 def test_going_back_and_forth_between_branches_is_not_taken_for_two_clients():

@@ -182,7 +182,7 @@ async def test_a_session_deleted_under_pi_gets_a_header_and_says_what_the_archiv
 
 
 async def test_turns_after_a_repair_outlive_its_undo(home, start_service):
-    path = SUBJECT.place(home.path, data := RECORDINGS["stale_rename"].read_bytes())
+    path = SUBJECT.place(home.path, data := RECORDINGS["last_line_without_id"].read_bytes())
     repair = await repair_id(service := await start_service(), path)
     (later := Log()).leaf = closing = decoded(path.read_bytes())[-1]["id"]
     append(path, encoded([*later.turn(3), later.compaction(closing)]))

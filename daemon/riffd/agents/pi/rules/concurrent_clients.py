@@ -1,8 +1,9 @@
 """Two clients went on with the session, each on a branch of its own, and a resume loads only one.
 
-The evidence is a record of one branch in the middle of the other's turn, or a branch that begins with a rename. Two
-clients that simply took turns leave the same file as a user who went back with `/tree`, and are not reported. The fix
-hangs one branch after the other. `riffd fix --copy --branch` writes either as a session of its own instead.
+The evidence is a record of one branch in the middle of the other's turn, or a branch that begins with a rename,
+which going back with `/tree` and naming the session also leaves. Two clients that simply took turns cannot be told from
+`/tree` at all, and are not reported. The fix hangs one branch after the other. `riffd fix --copy --branch` writes
+either as a session of its own instead.
 """
 
 from collections.abc import Iterator
@@ -20,7 +21,8 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         if first and conversation.place[first.id] > conversation.start and is_concurrent(conversation, branch):
             relink = Set(first, ("parentId",), branch.nodes[-1].id)
             fix = Fix("hang the conversation after that branch", (relink,), Risk.MAY_BE_REWIND)
-            message = f"A second client wrote {counted(len(branch.messages), 'message')} that a resume leaves out."
+            left_out = counted(len(branch.messages), "message")
+            message = f"A resume leaves out {left_out} on another branch, which looks like a second client's."
             yield Finding(
                 branch.nodes[0].id, branch.nodes[0].line, message, fix if conversation.can_relink(first) else None
             )

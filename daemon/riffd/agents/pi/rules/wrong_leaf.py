@@ -1,7 +1,8 @@
 """The last line is not the end of the conversation, and pi resumes from it.
 
 Either it has no id, so that all history is lost, or it is a name given in a second client that had not seen the
-latest turns, which hides those. The fix appends a record that hangs from the true end. The name stays.
+latest turns, which hides those. The fix appends a record that hangs from the true end. The name stays. For a name it
+is unsafe, since a user who goes back with `/tree`, names the session and quits leaves the same file.
 """
 
 from collections.abc import Iterator
@@ -11,21 +12,29 @@ from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import EndAt
 from riffd.agents.pi.nodes import METADATA
 from riffd.text import counted
-from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 _SUMMARY = "append a record that hangs from the true end"
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     session, latest = conversation.session, next(side_branches(conversation), None)
+    if session.stray_end and session.last and session.messages:
+        message = "The last line has no id, so pi loses the history."
+        yield Finding(session.last.id, session.stray_end.line, message, Fix(_SUMMARY, (EndAt(session.last),)))
     after = past_fork(conversation, latest) if latest and is_hidden_by_rename(conversation, latest) else []
     if latest and after and all(node.role is METADATA for node in after):
         hidden = counted(len(latest.messages), "message")
         message = f"The session was named from an earlier turn, so pi leaves out {hidden} after that."
-        yield Finding(after[0].id, after[0].line, message, Fix(_SUMMARY, (EndAt(latest.nodes[-1]),)))
-    elif session.stray_end and session.last and session.messages:
-        message = "The last line has no id, so pi loses the history."
-        yield Finding(session.last.id, session.stray_end.line, message, Fix(_SUMMARY, (EndAt(session.last),)))
+        fix = Fix(_SUMMARY, (EndAt(latest.nodes[-1]),), Risk.MAY_BE_REWIND)
+        yield Finding(f"name {after[0].id}", after[0].line, message, fix)
 
 
-RULE = Rule("pi-wrong-leaf", 30, find, (Severity.LOSES_HISTORY,), "Append a record that hangs from the true end")
+RULE = Rule(
+    "pi-wrong-leaf",
+    30,
+    find,
+    (Severity.LOSES_HISTORY,),
+    "Append a record that hangs from the true end",
+    (Risk.MAY_BE_REWIND,),
+)
