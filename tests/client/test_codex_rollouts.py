@@ -17,7 +17,7 @@ pytestmark = pytest.mark.client
 
 WHOLE = [f"{kind}_{n}" for n in (1, 2, 3) for kind in ("USER", "SAY", "OUT", "DONE")]
 OUT_OF_THE_MODELS_SIGHT = ("injected/ordinal_goes_back", "injected/torn_utf8_last_line")
-ONE_OF_EACH_RULE = set({rule: name for name, rule in DAMAGED.items()}.values())
+SAMPLE = {f"injected/{name}" for name in ("id_wrong_prefix", "legacy_header_not_first", "torn_middle_line")}
 
 
 def sampled(cases, sample):
@@ -35,7 +35,7 @@ def screen_of(home, data):
             return markers_in(server.screen(session))
 
 
-@pytest.mark.parametrize("name", sampled(sorted(DAMAGED.keys() - OUT_OF_THE_MODELS_SIGHT), ONE_OF_EACH_RULE))
+@pytest.mark.parametrize("name", sampled(sorted(DAMAGED.keys() - OUT_OF_THE_MODELS_SIGHT), SAMPLE))
 def test_a_damaged_rollout_fails_or_loses_history_and_is_whole_once_repaired(name):
     before, _ = resume(data := rollouts()[name])
     assert not before.accepted or markers_in(before.sent) != WHOLE
@@ -45,16 +45,18 @@ def test_a_damaged_rollout_fails_or_loses_history_and_is_whole_once_repaired(nam
     assert issues_in(left) == ()
 
 
-@pytest.mark.parametrize("name", sampled(sorted(DAMAGED), {"injected/ordinal_goes_back", "injected/missing_output"}))
+@pytest.mark.parametrize("name", sampled(sorted(DAMAGED), {"injected/ordinal_goes_back"}))
 def test_the_screen_shows_every_turn_of_a_repaired_rollout(tmp_path, name):
     said = [marker for marker in screen_of(tmp_path, fixed(rollouts()[name])) if not marker.startswith("OUT")]
     assert said == [marker for marker in WHOLE if not marker.startswith("OUT")]
 
 
+@pytest.mark.exhaustive
 def test_the_screen_hides_a_turn_whose_ordinals_go_back(tmp_path):
     assert "USER_3" not in screen_of(tmp_path, rollouts()["injected/ordinal_goes_back"])
 
 
+@pytest.mark.exhaustive
 def test_a_new_home_resumes_a_rollout_with_half_a_character_at_its_end_only_once_repaired(tmp_path):
     def is_resumed(home, data):
         with CodexClient(home) as client:
@@ -75,6 +77,7 @@ def test_a_healthy_rollout_resumes_and_stays_healthy(name):
     assert issues_in(left) == ()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("name", "rule"),
     [("recorded/interrupt_reasoning", "codex-dangling-reasoning"), ("injected/id_too_long", "codex-invalid-item-id")],
@@ -86,12 +89,13 @@ def test_a_refusal_that_the_client_logged_is_put_down_to_its_cause_and_cured(nam
     assert resume(repaired)[0].accepted
 
 
+@pytest.mark.exhaustive
 def test_oversized_arguments_are_refused_until_they_are_emptied():
     assert not resume(data := fixture_of("codex", "codex-oversized-arguments"))[0].accepted
     assert resume(fixed(data, all_fixes))[0].accepted
 
 
-@pytest.mark.parametrize("seed", sampled(range(60), range(4)))
+@pytest.mark.parametrize("seed", sampled(range(60), range(1)))
 def test_after_several_faults_at_once_it_sends_what_the_other_tests_take_it_to_send(seed):
     random = Random(seed)
     victim = SUBJECT.plant(SUBJECT.healthy(random), random.choices(list(faults.FAULTS), k=3), random)

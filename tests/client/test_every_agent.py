@@ -74,6 +74,7 @@ def test_a_session_is_whole_after_damage_after_deletion_and_after_a_move(home, s
     assert [each["agent"] for each in daemon.ask("sessions")["sessions"]] == [subject.name]
 
 
+@pytest.mark.exhaustive
 def test_a_session_goes_to_a_second_home_and_back(tmp_path, server, request, subject, version):
     one, other = Host(tmp_path / "one", server), Host(tmp_path / "other", server)
     pair(one, other)
