@@ -13,6 +13,7 @@ from tests.agents.codex.homes import rules_found
 from tests.agents.codex.subject import SUBJECT
 from tests.agents.subject import LATEST
 from tests.resume_kit.codex.client import CodexClient
+from tests.resume_kit.codex.mock_api import Reply, message
 from tests.sync.machines import Engine, Group, run
 
 pytestmark = [pytest.mark.client, pytest.mark.timeout(600)]
@@ -179,6 +180,7 @@ async def test_a_repair_that_moves_the_parents_bytes_leaves_its_fork_whole(user,
     "change", [b'"source":', b'"padding":"%b","source":' % (b"x" * 9000)], ids=["shorter", "longer"]
 )
 async def test_a_fork_is_whole_again_after_another_program_changed_its_parent(user, service, change):
+    user.client.api.responder = lambda body: Reply([message("OK")], input_tokens=len(body["input"]))
     path, session = user.record()
     fork_path, fork = user.fork(session)
     path.write_bytes(

@@ -33,6 +33,7 @@ class Risk(StrEnum):
     CARRIED_ON = "carried_on"
     MAY_BE_REWIND = "may_be_rewind"
     OTHER_PROVIDER = "other_provider"
+    OTHER_TURNS = "other_turns"
 
     @property
     def summary(self) -> str:
@@ -45,6 +46,7 @@ _RISK_SUMMARIES = {
     Risk.CARRIED_ON: "the session has carried on without that history, and it may no longer fit in the context",
     Risk.MAY_BE_REWIND: "the user may have gone back on purpose, and it would bring back what they withdrew",
     Risk.OTHER_PROVIDER: "the conversation would go to another provider",
+    Risk.OTHER_TURNS: "its parent may have gone on differently since, and it would inherit turns that it never had",
 }
 
 

@@ -27,6 +27,7 @@ def line_of(record):
 
 class Rollout:
     def __init__(self, random=None, *, legacy=False, model="gpt-5.5", **header):
+        self.tokens = 0
         self.random, self.legacy, self.model = random or Random(0), legacy, model
         self.id, self.turn_id, self.records, self._prompts = self._uuid(), None, [], []
         self._ordinal = header.get("history_base", {}).get("end_ordinal_exclusive", 0)
@@ -103,6 +104,11 @@ class Rollout:
             self.item("function_call_output", "fco", call_id=call, output=heading + output)
         self._sampled = self._items
         return self
+
+    def spend(self, tokens):
+        self.tokens += tokens
+        own, total = ({"input_tokens": count, "output_tokens": 0} for count in (tokens, self.tokens))
+        return self.add("token_usage_record", {"usage": own, "thread_token_usage": total})
 
     def end(self, error=None):
         refusal = json.dumps({"error": {"type": "invalid_request_error", "message": error}})

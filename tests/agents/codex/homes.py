@@ -53,15 +53,18 @@ class CodexHome:
         return Rollout(Random(next(self._seeds)), **header)
 
     def session(self):
-        return self.write(self.rollout().turn(1).turn(2))
+        return self.write(self.rollout().turn(1).turn(2).spend(200))
 
     def _base(self, parent):
         last = json.loads(parent.read_bytes().splitlines()[-1])
         ends = {"end_ordinal_exclusive": last["ordinal"] + 1, "end_byte_offset": parent.stat().st_size}
         return {"thread_id": parent.stem[-36:], **ends}
 
-    def fork(self, parent):
-        return self.write(self.rollout(history_base=self._base(parent)).turn(3))
+    def fork(self, parent, tokens=300):
+        rollout, lines = self.rollout(history_base=self._base(parent)), parent.read_bytes().splitlines()
+        for total in filter(None, (json.loads(line)["payload"].get("thread_token_usage") for line in lines)):
+            rollout.tokens = total["input_tokens"]
+        return self.write(rollout.turn(3).spend(tokens))
 
     def revert(self, parent):
         thread = header_of(parent)["id"]

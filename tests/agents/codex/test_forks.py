@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import suppress
+from copy import deepcopy
 
 import pytest
 
@@ -24,7 +25,9 @@ class Killed(BaseException):
 def needing_room(codex):
     """A rollout whose repair has to make a line longer."""
     rollout = codex.rollout().turn(1)
-    return codex.write(rollout.add("response_item", {"type": "message", "role": "user", "content": "USER_9"}).turn(2))
+    return codex.write(
+        rollout.add("response_item", {"type": "message", "role": "user", "content": "USER_9"}).turn(2).spend(200)
+    )
 
 
 def go_on(path):
@@ -84,6 +87,14 @@ async def test_an_offset_is_found_again_after_another_program_changed_the_parent
     parent.write_bytes(parent.read_bytes().replace(b"codex-tui", originator))
     await service.catch_up()
     assert [change.rules for change in service.journal.changes.values()] == [["codex-fork-offset"]]
+    assert inherited_by(fork, parent) == parent.read_bytes()
+
+
+async def test_an_offset_is_not_corrected_unasked_where_the_provider_reports_fixed_numbers(codex, service):
+    fork = codex.fork(parent := codex.session(), tokens=200)
+    parent.write_bytes(parent.read_bytes().replace(b"codex-tui", b""))
+    assert (await fix(service, fork))["repairs"] == []
+    await fix(service, fork, unsafe=True)
     assert inherited_by(fork, parent) == parent.read_bytes()
 
 
@@ -226,6 +237,21 @@ async def test_the_repair_of_a_parent_travels_with_that_of_its_fork(machines):
     assert [rules_found(on(machine, path)) for machine in machines for path in (parent, fork)] == [[]] * 4
     assert inherited_by(on(b, fork), on(b, parent)) == on(b, parent).read_bytes()
     assert a.alerts + b.alerts == []
+
+
+async def test_a_fork_is_not_joined_to_the_turns_that_its_parent_took_on_another_machine(machines):
+    a, b = machines
+    here = CodexHome(a.home.path, a.project)
+    parent = here.write(rollout := here.rollout().turn(1).spend(100))
+    await run(a, b)
+    start = len(rollout.records)
+    for path, own in ((parent, deepcopy(rollout).turn(2).spend(200)), (on(b, parent), rollout.turn(444).spend(210))):
+        append(path, b"".join(map(line_of, own.records[start:])))
+    fork = here.fork(parent)
+    await run(a, b, a, b)
+    assert (await fix(b.service, on(b, fork)))["repairs"] == []
+    assert [issue.risk for issue in b.service.catalog.at(str(on(b, fork))).issues] == ["other_turns"]
+    assert inherited_by(fork, parent) == parent.read_bytes()
 
 
 async def test_a_session_that_was_only_opened_on_one_machine_has_not_diverged(machines):

@@ -1,7 +1,12 @@
 """A fork names the byte at which its share of its parent ends, so that number has to follow the parent's changes."""
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
 
 from riffd.agents.codex import layout
 from riffd.agents.codex.header import Base, first_line, header_at
@@ -13,6 +18,22 @@ from riffd.watch.tailer import open_file
 
 _ORDINAL = re.compile(rb'"ordinal"\s*:\s*(\d{1,19})')
 _LINE_START_BYTES = 128
+
+
+class _Tokens(Struct):
+    input_tokens: int
+    output_tokens: int
+
+
+class _Usage(Struct):
+    """Of one response, and of the thread up to and with it."""
+
+    usage: _Tokens
+    thread_token_usage: _Tokens
+
+
+class _UsageLine(Struct):
+    payload: _Usage
 
 
 def ordinal_of(line: bytes) -> int | None:
@@ -40,6 +61,25 @@ def end_by_ordinal(parent: Source, base: Base) -> int | None:
         if ordinal == base.end_ordinal_exclusive - 1 and line.endswith(b"\n"):
             return offset + len(line)
     return None
+
+
+def counts_on_from(fork: Source, parent: Source, end: int) -> bool:
+    """A fork's running count of tokens starts at that of the turns which it inherits, and so identifies them."""
+    first, last = next(_usages_in(fork, fork.size), None), deque(_usages_in(parent, end), maxlen=1)
+    if first is None or not last or first.usage == last[0].usage:  # Some providers report fixed numbers.
+        return False
+    own, total = first.usage, first.thread_token_usage
+    inherited = _Tokens(total.input_tokens - own.input_tokens, total.output_tokens - own.output_tokens)
+    return inherited == last[0].thread_token_usage
+
+
+def _usages_in(source: Source, end: int) -> Iterator[_Usage]:
+    for offset, line in lines(source):
+        if offset >= end:
+            return
+        if b'"token_usage_record"' in line[:_LINE_START_BYTES]:
+            with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                yield msgspec.json.decode(line, type=_UsageLine).payload
 
 
 def with_end(fork: Source, end: int) -> Splice:

@@ -1,8 +1,10 @@
 """A fork's parent has changed in length, so the byte at which the fork goes on from it is wrong.
 
 If the parent is shorter than that, Codex does not load the fork. Otherwise the fork silently loses its last inherited
-items, or gains some that came after it. riffd finds the place again by its ordinal. If the parent has lost those turns,
-restore it: the fix only lets the fork load without them.
+items, or gains some that came after it. riffd finds the place again by its ordinal. A parent that went on differently
+on two machines has other turns under the same ordinals, so that is safe only if the fork's running count of tokens goes
+on from the parent's there. If the parent has lost those turns, restore it: the fix only lets the fork load without
+them.
 """
 
 from collections.abc import Iterator
@@ -24,12 +26,13 @@ def find(around: Surroundings) -> Iterator[Finding]:
             if forks.looks_right(parent, base) or (end := forks.end_by_ordinal(parent, base)) == base.end_byte_offset:
                 return
             severity = Severity.BLOCKS_RESUME if base.end_byte_offset > parent.size else Severity.LOSES_HISTORY
+            is_proven = end is not None and forks.counts_on_from(around.source, parent, end)
             last_whole = end or max((at + len(line) for at, line in lines(parent) if line[-1:] == b"\n"), default=0)
     except (OSError, RiffdError):
         return  # That is the parent's own issue.
     if end:
         message = f"It goes on from byte {base.end_byte_offset} of its parent, and that place is now byte {end}."
-        fix = Fix("correct the offset", (forks.with_end(around.source, end),))
+        fix = Fix("correct the offset", (forks.with_end(around.source, end),), None if is_proven else Risk.OTHER_TURNS)
     else:
         message = "Its parent has lost turns that it goes on from. Try `riffd restore --force` on the parent."
         fix = Fix("go on from the parent's end", (forks.with_end(around.source, last_whole),), Risk.DISCARDS_CONTENT)
@@ -43,6 +46,6 @@ RULE = Rule(
     find,
     (Severity.BLOCKS_RESUME, Severity.LOSES_HISTORY),
     "Correct the offset in the fork's header",
-    (Risk.DISCARDS_CONTENT,),
+    (Risk.DISCARDS_CONTENT, Risk.OTHER_TURNS),
     looks_outside=True,
 )
