@@ -7,8 +7,16 @@ TYPE_CHECKING = False  # Not from `typing`, which the hook has no time to import
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+_NOT_ON_WINDOWS = (
+    "riffd: Windows is not supported, since a safe repair needs Unix file locks and renames. "
+    "Run riffd and your agent together inside WSL: https://learn.microsoft.com/windows/wsl/install"
+)
+
 
 def main() -> None:
+    if sys.platform == "win32":  # Before anything imports `fcntl`.
+        print(_NOT_ON_WINDOWS, file=sys.stderr)
+        sys.exit(2)
     # An agent is waiting for the hook, and importing the command line takes several times as long as answering.
     if sys.argv[1:] == ["hook"] and not os.isatty(0):
         from riffd import hook

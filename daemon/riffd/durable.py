@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 
+from riffd import system
+
 StrPath = str | os.PathLike[str]
 
 NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
@@ -51,7 +53,7 @@ def flush(path: StrPath) -> None:
     """Put a file's bytes, or a folder's names, on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        system.flush(descriptor)
     finally:
         os.close(descriptor)
 
@@ -90,7 +92,7 @@ def write_durably(
             if mtime is not None:
                 os.utime(descriptor, (mtime, mtime))
             if sync:
-                os.fsync(descriptor)
+                system.flush(descriptor)
         if replace:
             os.replace(temporary, path)
         else:

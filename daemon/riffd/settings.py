@@ -22,7 +22,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
-from riffd import paths
+from riffd import paths, system
 from riffd.errors import RiffdError, describe
 
 
@@ -128,7 +128,9 @@ class Settings(BaseSettings):
     mode: Literal["auto", "observe"] = "auto"
     quiet_seconds: Amount = 2
     elsewhere_seconds: Amount = 86400
-    sweep_seconds: Annotated[Amount, Field(gt=0)] = 120
+    sweep_seconds: Annotated[Amount, Field(gt=0)] = Field(
+        default_factory=lambda: 120 if system.reports_lost_file_events() else 30
+    )
     notify_command: Command = []
     notify_repairs: bool = False
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -1,16 +1,26 @@
-"""Every call that only Linux has, each with what stands in for it elsewhere."""
+"""What differs between Linux and macOS."""
 
+import errno
 import fcntl
 import os
+import select
 import signal
 import socket
 import sys
-from collections.abc import Container, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import psutil
 
 _PR_SET_PDEATHSIG = 1
 _EXIT_POLL_SECONDS = 0.05
+_CLOCK_SECONDS = 5  # A process's start is known only roughly.
+_NO_FULL_FLUSH = (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL)
 
 
 def is_open_for_writing(descriptor: int) -> bool | None:
@@ -32,8 +42,26 @@ def is_open_for_writing(descriptor: int) -> bool | None:
     return False
 
 
+def flush(descriptor: int) -> None:
+    """Put it on the disk. The `fsync` of macOS leaves it in the drive's cache, but is all that a file server has."""
+    if sys.platform == "darwin":
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in _NO_FULL_FLUSH:
+                raise
+    os.fsync(descriptor)  # noqa: TID251
+
+
 def process_start(pid: int) -> str | None:
-    """A process's start time as the client's registry gives it, where that is known."""
+    """A process's start time as Claude Code's registry gives it, where that is known."""
+    if sys.platform != "linux":
+        import psutil
+
+        with suppress(psutil.Error, OSError):
+            return _start_by_ps(psutil.Process(pid))
+        return None
     try:
         status = Path(f"/proc/{pid}/stat").read_bytes()
     except OSError:
@@ -42,20 +70,51 @@ def process_start(pid: int) -> str | None:
     return status.rpartition(b")")[2].split()[19].decode()
 
 
-def own_processes_named(names: Container[str]) -> list[int]:
-    """A repair asks just before it writes, and on Linux psutil takes several times as long."""
+@lru_cache(256)
+def _start_by_ps(process: "psutil.Process") -> str | None:
+    """Not `create_time`, which on macOS grows with each correction of the clock. A reused pid is another key."""
+    import subprocess
+
+    command, plain = ["/bin/ps", "-o", "lstart=", "-p", str(process.pid)], {"LC_ALL": "C", "TZ": "UTC"}
+    return subprocess.run(command, env=plain, capture_output=True, text=True).stdout.strip() or None
+
+
+def started_after(pid: int, moment: float) -> bool:
+    """False where that cannot be told."""
+    import psutil
+
+    with suppress(psutil.Error, ValueError):
+        if sys.platform == "linux":
+            return psutil.Process(pid).create_time() > moment + _CLOCK_SECONDS
+        started = datetime.strptime(process_start(pid) or "", "%a %b %d %H:%M:%S %Y")
+        return started.replace(tzinfo=UTC).timestamp() > moment + _CLOCK_SECONDS
+    return False
+
+
+def is_pid_reused(pid: int, start: str | None, noted_at: float) -> bool:
+    """Whether it is no longer the process that wrote down this `process_start` of its own."""
+    if process_start(pid) in (None, start):
+        return False
+    if sys.platform == "linux":
+        return start is not None
+    # A client might spell the time in another zone, so a difference alone proves nothing.
+    return started_after(pid, noted_at)
+
+
+def own_processes() -> Iterator[tuple[int, str]]:
+    """Each pid and name. A repair asks just before it writes, and on Linux psutil takes several times as long."""
     if sys.platform != "linux":
         import psutil
 
-        named = (process for process in psutil.process_iter(["name", "uids"]) if process.info["name"] in names)
-        return [process.pid for process in named if process.info["uids"] and process.info["uids"].real == os.getuid()]
-    found = []
+        for process in psutil.process_iter(["name", "uids"]):
+            if process.info["name"] and process.info["uids"] and process.info["uids"].real == os.getuid():
+                yield process.pid, process.info["name"]
+        return
     for pid in filter(str.isdecimal, os.listdir("/proc")):
         with suppress(OSError):
             if os.stat(f"/proc/{pid}").st_uid == os.getuid():
                 with open(f"/proc/{pid}/comm", "rb", buffering=0) as name:
-                    found += [int(pid)] if os.fsdecode(name.read(64)).removesuffix("\n") in names else []
-    return found
+                    yield int(pid), os.fsdecode(name.read(64)).removesuffix("\n")
 
 
 async def wait_for_exit(pid: int) -> None:
@@ -63,14 +122,29 @@ async def wait_for_exit(pid: int) -> None:
     import anyio  # Every command imports this module, and only the daemon waits.
     import psutil
 
-    if sys.platform == "linux":
-        with suppress(OSError), open(os.pidfd_open(pid), "rb", buffering=0) as process:
-            await anyio.wait_readable(process)
-            return
-    with suppress(psutil.NoSuchProcess):
+    with suppress(OSError), _readable_on_exit(pid) as descriptor:
+        await anyio.wait_readable(descriptor)
+        return
+    with suppress(psutil.NoSuchProcess):  # It has gone already, or the kernel is too old to report it.
         known = psutil.Process(pid)
         while known.is_running() and known.status() != psutil.STATUS_ZOMBIE:
             await anyio.sleep(_EXIT_POLL_SECONDS)
+
+
+@contextmanager
+def _readable_on_exit(pid: int) -> Iterator[int]:
+    if sys.platform == "linux":
+        with open(os.pidfd_open(pid), "rb", buffering=0) as process:
+            yield process.fileno()
+    else:
+        with closing(select.kqueue()) as queue:
+            queue.control([select.kevent(pid, select.KQ_FILTER_PROC, select.KQ_EV_ADD, select.KQ_NOTE_EXIT)], 0)
+            yield queue.fileno()
+
+
+def reports_lost_file_events() -> bool:
+    """watchdog passes on inotify's overflow, but not that of FSEvents."""
+    return sys.platform == "linux"
 
 
 def machine_id() -> str:
@@ -102,14 +176,20 @@ def die_with_parent() -> None:
 @contextmanager
 def socket_address(path: Path) -> Iterator[str]:
     """A name for a Unix socket that fits in about 100 bytes, however deep its folder is."""
-    if sys.platform != "linux" or len(os.fsencode(path)) < 100:
+    if len(os.fsencode(path)) < 100:
         yield str(path)
-        return
-    folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        yield f"/proc/self/fd/{folder}/{path.name}"
-    finally:
-        os.close(folder)
+    elif sys.platform == "linux":
+        folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            yield f"/proc/self/fd/{folder}/{path.name}"
+        finally:
+            os.close(folder)
+    else:
+        import tempfile
+
+        with tempfile.TemporaryDirectory(dir="/tmp") as private:  # The usual place is itself half as long as that.
+            os.symlink(path.parent, f"{private}/folder")
+            yield f"{private}/folder/{path.name}"
 
 
 def notify_systemd(state: str) -> None:

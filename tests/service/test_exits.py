@@ -1,12 +1,10 @@
 """A repair follows its client's exit. The quiet period here is so long that only the exit can explain one."""
 
 import os
-import sys
 
 import anyio
 import pytest
 
-from riffd import system
 from riffd.repair.plan import extend_plan, plan_repair, safe_fixes
 from riffd.service import repairer
 from riffd.sessions.liveness import Clients
@@ -89,27 +87,6 @@ def test_a_touch_after_the_exit_starts_the_quiet_period_again(home):
     assert clients.why_live(str(path), NO_SUMMARY) is None
     os.utime(path)
     assert clients.why_live(str(path), NO_SUMMARY).evidence is Evidence.RECENT_WRITE
-
-
-@pytest.mark.parametrize("platform", ["linux", "darwin"])
-async def test_a_process_is_waited_for_until_it_ends_though_nobody_reaps_it(home, monkeypatch, platform):
-    process, ended = home.spawn(["sleep", "600"]), []
-    monkeypatch.setattr(system, "sys", type(sys)("sys"))
-    system.sys.platform = platform
-
-    async def wait():
-        await system.wait_for_exit(process.pid)
-        ended.append(True)
-
-    assert process.pid in system.own_processes_named(["sleep"])
-    with anyio.fail_after(60):
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(wait)
-            await anyio.wait_all_tasks_blocked()
-            assert not ended
-            process.kill()
-        process.wait()
-        await wait()
 
 
 @pytest.mark.parametrize(("last_line", "plans"), [("metadata", 1), ("a message", 2)])

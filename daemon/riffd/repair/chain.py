@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
-from riffd import durable
+from riffd import durable, system
 from riffd.errors import RiffdError
 from riffd.watch.tailer import Stamp
 
@@ -85,7 +85,7 @@ class Chain:
             for path in self._paths:
                 with durable.opened(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as descriptor:
                     durable.write_all(descriptor, line.data)
-                    os.fsync(descriptor)
+                    system.flush(descriptor)
             if not self.lines:
                 durable.flush(self._paths[0].parent)
             self.lines.append(line)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import zstandard
 
-from riffd import durable
+from riffd import durable, system
 from riffd.archive.frames import compress_all, unpacked
 from riffd.errors import RiffdError
 from riffd.repair import writing
@@ -64,7 +64,7 @@ def cover(secret: Secret, path: str, size: int, mtime_ns: int) -> None:
                 durable.write_all(descriptor, bytes(mark))
             if os.fstat(descriptor).st_size == size:
                 os.utime(descriptor, ns=(file.status.st_atime_ns, mtime_ns))
-            return os.fsync(descriptor)
+            return system.flush(descriptor)
 
 
 @contextmanager

@@ -78,7 +78,7 @@ def write_beside(file: OpenFile, result: Patched) -> None:
                 os.fchown(descriptor, file.status.st_uid, file.status.st_gid)
         os.fchmod(descriptor, stat.S_IMODE(file.status.st_mode))
         os.utime(descriptor, ns=(file.status.st_atime_ns, file.status.st_mtime_ns))
-        os.fsync(descriptor)
+        system.flush(descriptor)
 
 
 def check_unchanged(file: OpenFile, before: Content, result: Patched) -> None:
@@ -210,4 +210,4 @@ def append(path: str, data: bytes, expected_size: int | None = None) -> None:
             if os.fstat(descriptor).st_size == size + written:
                 os.ftruncate(descriptor, size)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        os.fsync(descriptor)
+        system.flush(descriptor)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from riffd import durable
+from riffd import durable, system
 
 Line = dict[str, Any]
 
@@ -54,7 +54,7 @@ class EventFile:
                         blank = b'{"number": %d}' % line["number"] if line else b""
                         os.pwrite(file.fileno(), blank.ljust(len(raw.removesuffix(b"\n"))), offset)
                     offset += len(raw)
-                os.fsync(file.fileno())
+                system.flush(file.fileno())
 
     def read(self) -> Iterator[Line | None]:
         """Oldest first, and for ever. None says that there is nothing more for now."""

@@ -1,6 +1,7 @@
 """Finds a client among the user's own processes, by its name or script and its working directory."""
 
 import os
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,7 @@ from riffd.transcript.agent import Evidence, Liveness
 _PROCESS_LIST_SECONDS = 1.0
 # Newer versions of Node.js name their main thread, and Linux shows that as the process's name.
 _SCRIPT_RUNNERS = frozenset({"node", "nodejs", "MainThread", "node-MainThread", "bun"})
+_VERSION = re.compile(r"\d+\.\d+\.\d")
 
 
 class ClientProcesses:
@@ -50,12 +52,23 @@ class ClientProcesses:
 
     def _list(self) -> list[psutil.Process]:
         clients = []
-        for pid in system.own_processes_named(self._names | _SCRIPT_RUNNERS if self._is_script else self._names):
-            with suppress(psutil.Error):
-                process = psutil.Process(pid)
-                if not self._is_script or process.name() in self._names or any(map(self._is_script, process.cmdline())):
-                    clients.append(process)
+        for pid, name in system.own_processes():
+            if name in self._names or name in _SCRIPT_RUNNERS or _VERSION.match(name):
+                with suppress(psutil.Error):
+                    if self._is_client(process := psutil.Process(pid), name):
+                        clients.append(process)
         return clients
+
+    def _is_client(self, process: psutil.Process, name: str) -> bool:
+        """macOS names a process after the file that it runs, whatever link led there and whatever title it takes."""
+        if name in self._names:
+            return True
+        words = process.cmdline()
+        if words and os.path.basename(words[0]) in self._names:
+            return True
+        if name in _SCRIPT_RUNNERS:
+            return self._is_script is not None and any(map(self._is_script, words))
+        return f"/{self._program}/versions/" in process.exe()
 
 
 def is_running(pid: int) -> bool:

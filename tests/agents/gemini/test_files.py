@@ -7,8 +7,8 @@ from random import Random
 
 import pytest
 
+from riffd import system
 from riffd.agents import agent_of
-from riffd.agents.gemini import clients
 from riffd.api.dispatch import perform
 from riffd.sessions.places import kind_of
 from riffd.transcript.agent import Kind
@@ -243,7 +243,7 @@ def test_a_client_holds_the_sessions_of_its_project_that_changed_since_its_start
     home, place, monkeypatch, folder, is_written_since, is_live
 ):
     path = place(turns().data)
-    monkeypatch.setattr(clients, "_CLOCK_SECONDS", 60 if is_written_since else -60)
+    monkeypatch.setattr(system, "_CLOCK_SECONDS", 60 if is_written_since else -60)
     process = start_client(home, folder)
     live = AGENT.client_finder([])(str(path), NO_SUMMARY, force=False, fresh=True)
     assert (live and live.pid) == (process.pid if is_live else None)

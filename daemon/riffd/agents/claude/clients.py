@@ -23,13 +23,14 @@ class _Registration:
     pid: int
     session_id: object
     is_local: bool
-    started: object
+    started: str | None
+    written_at: float
 
     @property
     def is_running(self) -> bool:
         if not (self.is_local and is_running(self.pid)):
             return False
-        return self.started is None or system.process_start(self.pid) in (None, str(self.started))
+        return not system.is_pid_reused(self.pid, self.started, self.written_at)
 
 
 class Registry:
@@ -84,4 +85,5 @@ def _read_registration(path: str) -> _Registration | None:
     except Exception:
         return None
     is_local = not isinstance(domain, str) or system.is_own_pid_domain(domain)
-    return _Registration(path, pid, entry.get("sessionId"), is_local, started)
+    start = None if started is None else str(started)
+    return _Registration(path, pid, entry.get("sessionId"), is_local, start, file.status.st_mtime)

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import psutil
 
+from riffd import system
 from riffd.agents.gemini import layout
 from riffd.transcript.agent import Liveness
 from riffd.transcript.summary import Summary
 from riffd.watch.clients import ClientProcesses, is_same_folder
 
-# A process's start is known only roughly, and one that resumes takes a while to write its first line.
-_CLOCK_SECONDS = 5
+# One that resumes takes a while to write its first line.
 _STARTING_SECONDS = 60
 
 
@@ -39,8 +39,7 @@ def _has_not_opened(pid: int, path: str) -> bool:
     """A client writes to a session as it opens it, so it has none that is unchanged since its start."""
     with suppress(OSError, psutil.Error):
         process, status = psutil.Process(pid), os.stat(path)
-        started_at = process.create_time()
         may_resume = any(argument.startswith(("--resume", "-r")) for argument in process.cmdline())
-        is_starting = may_resume and time.time() - started_at < _STARTING_SECONDS
-        return not is_starting and max(status.st_mtime, status.st_ctime) < started_at - _CLOCK_SECONDS
+        is_starting = may_resume and time.time() - process.create_time() < _STARTING_SECONDS
+        return not is_starting and system.started_after(pid, max(status.st_mtime, status.st_ctime))
     return False
