@@ -1,6 +1,7 @@
 """The agents that riffd knows. This is the only import of an agent's folder."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
 from riffd.agents.claude import Claude
@@ -20,7 +21,13 @@ RECOGNISED: dict[str, Agent] = {}
 
 
 def agent_of(path: str) -> Agent:
-    return RECOGNISED.get(path) or next(agent for agent in AGENTS if agent.claims(path))
+    return RECOGNISED.get(path) or _claimant(path)
+
+
+@lru_cache(1 << 15)
+def _claimant(path: str) -> Agent:
+    """It is asked dozens of times whenever a file is followed."""
+    return next(agent for agent in AGENTS if agent.claims(path))
 
 
 def agent_named(name: str) -> Agent:

@@ -110,7 +110,8 @@ class Archive(Generic[_M]):
 
     def _make_folder(self, entry: _M) -> None:
         """Never its parents: a data folder that was deleted is not to come back in part."""
-        (self.folder / entry.key).mkdir(0o700, exist_ok=True)
+        if not os.path.isdir(folder := f"{self.folder}/{entry.key}"):
+            os.mkdir(folder, 0o700)
 
     def remove(self, key: str) -> None:
         self.without_index.discard(key)
@@ -119,12 +120,16 @@ class Archive(Generic[_M]):
             shutil.rmtree(self.folder / key)
 
     def path_of(self, entry: _M, version: Version) -> Path:
-        return self.folder / f"{entry.key}/{version.number}.zst"
+        return Path(self._file_of(entry, version))
+
+    def _file_of(self, entry: _M, version: Version) -> str:
+        """Making a `Path` costs more than opening the file."""
+        return f"{self.folder}/{entry.key}/{version.number}.zst"
 
     def open(
         self, entry: _M, version: Version, size: int | None = None, seek_point: tuple[int, int] = (0, 0)
     ) -> AbstractContextManager[StoredVersion]:
-        return open_version(self.path_of(entry, version), version, size, seek_point)
+        return open_version(self._file_of(entry, version), version, size, seek_point)
 
     def update(self, entry: _M, file: Source, appender: Appender, messages: int) -> Iterator[None]:
         """Copy what is new, pausing after each chunk. A file that has not just grown gets a new version.
@@ -149,7 +154,7 @@ class Archive(Generic[_M]):
 
     def _stat(self, entry: _M, version: Version) -> os.stat_result | None:
         try:
-            return os.stat(f"{self.folder}/{entry.key}/{version.number}.zst")
+            return os.stat(self._file_of(entry, version))
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -216,7 +221,7 @@ class Archive(Generic[_M]):
         size, stored, seek_points = base.size, base.stored, list(base.seek_points)
         if not stored:
             self._make_folder(entry)
-        with durable.opened(self.path_of(entry, base), os.O_WRONLY | os.O_CREAT | os.O_APPEND) as descriptor:
+        with durable.opened(self._file_of(entry, base), os.O_WRONLY | os.O_CREAT | os.O_APPEND) as descriptor:
             self._appending.add(entry.key)
             try:
                 for data in appender.read(file):

@@ -11,6 +11,7 @@ from typing import BinaryIO
 import zstandard
 
 from riffd.archive.manifest import Version
+from riffd.durable import StrPath
 from riffd.errors import RiffdError
 from riffd.transcript.source import CHUNK_BYTES, BytesSource, chunks
 
@@ -81,11 +82,11 @@ class StoredVersion:
 
 @contextmanager
 def open_version(
-    path: Path, version: Version, size: int | None = None, seek_point: tuple[int, int] = (0, 0)
+    path: StrPath, version: Version, size: int | None = None, seek_point: tuple[int, int] = (0, 0)
 ) -> Iterator[StoredVersion]:
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise DamagedArchiveError(path, "is missing")
-    with path.open("rb", buffering=0) as file:
+    with open(path, "rb", buffering=0) as file:
         yield StoredVersion(file, version, version.size if size is None else size, seek_point)
 
 

@@ -3,6 +3,7 @@
 import re
 import time
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -18,6 +19,11 @@ from riffd.sessions.events import EntryChanged, Event
 _CHANGES_APART_SECONDS = 60
 _REMEMBERED_CHANGES = 4096
 _SUBJECT = "the event log"
+
+
+@cache
+def _name_of(kind: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", kind).lower()
 
 
 class EventLog:
@@ -57,7 +63,7 @@ class EventLog:
     def _line(self, event: Event) -> Line:
         entry = self._catalog.entries.get(event.key)
         return {
-            "event": re.sub(r"(?<!^)(?=[A-Z])", "_", type(event).__name__).lower(),
+            "event": _name_of(type(event).__name__),
             "at": datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
             "session": entry and entry.session_id,
             "agent": entry and entry.agent.name,

@@ -18,7 +18,7 @@ from riffd.store.projection import Progress
 from riffd.store.rows import Rows
 from riffd.store.rpc import record_id
 from riffd.transcript.agent import Checker, Inspector, records_in
-from riffd.transcript.outline import Outline, Place
+from riffd.transcript.outline import Located, Order
 from riffd.transcript.source import BytesSource, Source
 
 _SMALL_BYTES = 256 << 10
@@ -40,7 +40,7 @@ class Outlines:
     def prepare(self, entry: Entry, checker: Checker, source: Source) -> None:
         """From the follower's reading of what it has just archived, which spares a first sync another."""
         if source.size <= _IN_MEMORY_BYTES and not checker.is_open_ended:
-            facts = _facts(entry, checker.outline(source), source.size)
+            facts = _facts(entry, checker.order(source), source.size)
             put(self._ready, (entry.key, entry.versions[-1].sha256), facts, _KEPT_READY)
 
     def take_due(self) -> list[str]:
@@ -80,7 +80,7 @@ class Outlines:
         with self._catalog.open(entry, entry.versions[-1]) as stored:
             source = BytesSource(stored.read(0, stored.size)) if stored.size <= _IN_MEMORY_BYTES else stored
             (checker := Inspector(entry.agent, ()).read(source)).finish()
-            return _facts(entry, checker.outline(source), source.size)
+            return _facts(entry, checker.order(source), source.size)
 
     def _start(self, entry: Entry) -> Row:
         """A session without message rows is not worth a whole reading."""
@@ -89,10 +89,10 @@ class Outlines:
         return {"starts": _ids(entry, [first.uuid] if first else [])}
 
 
-def _facts(entry: Entry, outline: Outline, size: int) -> Row:
+def _facts(entry: Entry, order: Order, size: int) -> Row:
     # A fork is a copy from the first message on, or from the last compaction.
-    starts = [place for n, place in enumerate(outline.places) if not n or place.role not in ("user", "assistant")]
-    return {"size": size, "runs": _runs(outline), "starts": _ids(entry, [each.uuid for each in starts])}
+    starts = [*order.places[:1], *(each for each in order.compactions if each is not order.places[0])]
+    return {"size": size, "runs": _runs(order), "starts": _ids(entry, [each.uuid for each in starts])}
 
 
 def _ids(entry: Entry, uuids: list[str]) -> list[str]:
@@ -100,12 +100,12 @@ def _ids(entry: Entry, uuids: list[str]) -> list[str]:
     return [] if entry.is_subagent else [uuid.encode(errors="replace").decode() for uuid in uuids]
 
 
-def _runs(outline: Outline) -> list[list[int]]:
+def _runs(order: Order) -> list[list[int]]:
     """The first and the last offset of each stretch of the file that is loaded as it stands. Most sessions have one."""
-    offsets = sorted(map(_line_start, outline.places))
+    offsets = sorted(map(_line_start, order.places))
     before = dict(zip(offsets[1:], offsets, strict=False))
     runs: list[list[int]] = []
-    for offset in map(_line_start, outline.loaded):
+    for offset in map(_line_start, order.loaded):
         if runs and runs[-1][1] == before.get(offset):
             runs[-1][1] = offset
         else:
@@ -113,6 +113,6 @@ def _runs(outline: Outline) -> list[list[int]]:
     return runs
 
 
-def _line_start(place: Place) -> int:
+def _line_start(place: Located) -> int:
     """A message's key is where its line starts, which may be at a byte order mark."""
     return 0 if (place.line, place.offset) == (1, len(BOM_UTF8)) else place.offset

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol, TypedDict
 from riffd.errors import RiffdError
 from riffd.transcript.issues import Issue, Report, Rule
 from riffd.transcript.lookups import HookEvent, Lookup, Moment, Outcome, Output, tokens_in
-from riffd.transcript.outline import Outline
+from riffd.transcript.outline import Order, Outline
 from riffd.transcript.outside import KnockOn, OutsideEdit
 from riffd.transcript.reading import Read, RecordReader, one_a_line
 from riffd.transcript.records import Call, Record, Result
@@ -94,6 +94,12 @@ class Checker(Protocol):
         """`quick` lets it skip the rules where what was fed since the last check plainly goes on healthily."""
 
     def outline(self, source: Source) -> Outline: ...
+
+    def order(self, source: Source) -> Order:
+        """Every first read asks for it, so an agent may have a quicker way."""
+        outline = self.outline(source)
+        compactions = [place for place in outline.places if place.role not in ("user", "assistant")]
+        return Order(outline.places, outline.loaded, compactions)
 
     def count_loaded(self, source: Source) -> int:
         """How many messages a resume sends, less those that riffd made up."""

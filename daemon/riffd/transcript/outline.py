@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -24,6 +25,26 @@ class Place(Struct, frozen=True, gc=False):
     offset: int
     size: int
     standing: Standing
+
+
+class Located(Protocol):
+    @property
+    def uuid(self) -> str: ...
+
+    @property
+    def line(self) -> int: ...
+
+    @property
+    def offset(self) -> int: ...
+
+
+class Order(NamedTuple):
+    """The part of an outline that the tables need."""
+
+    places: Sequence[Located]
+    """Every message and compaction, by line."""
+    loaded: Sequence[Located]
+    compactions: Sequence[Located]
 
 
 class Branch(Struct, frozen=True):

@@ -7,14 +7,14 @@ from riffd.agents.claude.decoding import MADE_UP, SALVAGED
 from riffd.agents.claude.draft import splices_for
 from riffd.agents.claude.edits import Edit
 from riffd.agents.claude.foreign import why_foreign
-from riffd.agents.claude.outline import outline_of
+from riffd.agents.claude.outline import order_of, outline_of
 from riffd.agents.claude.refusals import account_for
 from riffd.agents.claude.resume import loaded_messages
 from riffd.agents.claude.session import Session
 from riffd.agents.claude.summary import summarise
 from riffd.transcript.agent import Checker
 from riffd.transcript.issues import HEALTHY, Report, Rule, run_rules
-from riffd.transcript.outline import Outline
+from riffd.transcript.outline import Order, Outline
 from riffd.transcript.source import Source, Splice
 from riffd.transcript.summary import NO_PAST, Past, Summary
 
@@ -84,6 +84,9 @@ class ClaudeChecker(Checker):
 
     def outline(self, source: Source) -> Outline:
         return outline_of(Conversation(self.session, source))
+
+    def order(self, source: Source) -> Order:
+        return order_of(self.session, source)
 
     def count_loaded(self, source: Source) -> int:
         return sum(not node.flags & MADE_UP for node in loaded_messages(self.session, source))

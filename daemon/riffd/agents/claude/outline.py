@@ -1,6 +1,7 @@
 """Says what a resume makes of each message."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from riffd.agents.claude import content
 from riffd.agents.claude.branches import other_branches
@@ -8,11 +9,22 @@ from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import BOUNDARY, Node
 from riffd.agents.claude.refusals import last_accepted
 from riffd.agents.claude.resume import is_sendable, loaded_messages
+from riffd.agents.claude.session import Session
 from riffd.text import encodable, gist
-from riffd.transcript.outline import Branch, Outline, Place, Standing
+from riffd.transcript.outline import Branch, Order, Outline, Place, Standing
+from riffd.transcript.source import Source
 from riffd.transcript.values import string_at, value_at
 
 _PREVIEW_CHARACTERS = 80
+
+
+def order_of(session: Session, source: Source) -> Order:
+    places = _placed(session)
+    return Order(places, loaded_messages(session, source), [node for node in places if not node.is_message])
+
+
+def _placed(session: Session) -> list[Node]:
+    return sorted((n for n in session.nodes.values() if n.is_message or n.flags & BOUNDARY), key=attrgetter("line"))
 
 
 def outline_of(conversation: Conversation) -> Outline:
@@ -28,8 +40,7 @@ def outline_of(conversation: Conversation) -> Outline:
         standings.setdefault(node.uuid, unloaded)
     places = {
         n.uuid: Place(n.uuid, n.type or "", n.line, n.offset, n.size, standings.get(n.uuid, Standing.UNSENT))
-        for n in sorted(session.nodes.values(), key=lambda node: node.line)
-        if n.is_message or n.flags & BOUNDARY
+        for n in _placed(session)
     }
 
     def preview(node: Node) -> str:
