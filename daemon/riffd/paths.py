@@ -30,11 +30,14 @@ def is_below(path: str, folder: str) -> bool:
     return path.startswith(folder) and (path[len(folder) : len(folder) + 1] in "/" or folder == "/")
 
 
+def rebased(path: str, old: str, new: str) -> str | None:
+    """The same path below `new` as it is below `old`. None if it is not below that."""
+    return os.path.normpath(f"{new.rstrip('/')}/{path[len(old) :]}") if old and is_below(path, old) else None
+
+
 def moved(path: str, old: str, new: str) -> str | None:
     """Where a path is once the folder `old` is `new`. None if that does not affect it."""
-    if not is_below(path, old) or (is_below(new, old) and is_below(path, new)):
-        return None
-    return os.path.normpath(f"{new.rstrip('/')}/{path[len(old) :]}")
+    return None if is_below(new, old) and is_below(path, new) else rebased(path, old, new)
 
 
 def run_in(project: str | None, command: str) -> str:

@@ -14,7 +14,7 @@ from riffd.repair.editor import Proposal, Propose, own_reason
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import kind_of, split_place
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import Agent, Kind
 from riffd.transcript.issues import Issue, Severity
 from riffd.transcript.source import Excerpt, Patched, Source, Splice, chunks
 from riffd.watch.tailer import OpenFile, open_file
@@ -92,6 +92,12 @@ class _Folder:
     last_given: float = float("inf")
 
 
+def oldest_safe_mtime(agent: Agent, watched: str) -> float:
+    """With an older one, the client's sweep might delete the file before the user has had time to resume it."""
+    retention = agent.retention_seconds(watched)
+    return time.time() - retention + min(_DAY_SECONDS, retention / 4)
+
+
 class Mtimes:
     """The client continues the session with the newest mtime, and deletes those with an old one.
 
@@ -105,8 +111,7 @@ class Mtimes:
     def choose(self, main: Entry) -> float:
         path, now = os.path.dirname(main.path), time.time()
         if (folder := self._folders.get(path)) is None:
-            retention = main.agent.retention_seconds(split_place(main.path)[0])
-            oldest_safe = now - retention + min(_DAY_SECONDS, retention / 4)
+            oldest_safe = oldest_safe_mtime(main.agent, split_place(main.path)[0])
             folder = self._folders[path] = _Folder(sorted(self._others(main)), oldest_safe)
         while folder.others and folder.others[-1][0] >= main.modified_at:
             folder.latest = max(folder.latest, folder.others.pop()[1])

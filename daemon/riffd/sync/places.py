@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from riffd.agents import AGENTS, agent_of
 from riffd.errors import RiffdError
-from riffd.paths import is_below
+from riffd.paths import rebased
 from riffd.sessions.bases import built_on
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import conversation_of, is_main, is_shared, original_of, split_place
@@ -47,10 +47,6 @@ def is_of_a_project(path: str) -> bool:
     return is_shared(path) and agent_of(path).project_folder_of(path) is not None
 
 
-def _rebased(path: str, old: str, new: str) -> str | None:
-    return os.path.normpath(f"{new}/{path[len(old) :]}") if old and is_below(path, old) else None
-
-
 def _is_plain(part: str) -> bool:
     return part not in ("", ".", "..") and "\0" not in part and "/" not in part
 
@@ -64,7 +60,7 @@ class Places:
         self._mapped = sorted(mapped, key=lambda pair: -len(pair[0]))
 
     def _expanded(self, folder: str, home: str | None = None) -> str:
-        return _rebased(folder, "~", home or self._scope.home) or folder
+        return rebased(folder, "~", home or self._scope.home) or folder
 
     def is_synced(self, entry: Entry) -> bool:
         return bool(entry.versions) and self._scope.covers(entry.path) and original_of(entry.path) is None
@@ -100,7 +96,7 @@ class Places:
         beside_it = (other for shared in main.uses for other in self.sessions_of(shared))
         guide = main if main.summary.project else next((other for other in beside_it if other.summary.project), main)
         project = guide.summary.project or ""
-        aliases = (_rebased(project, os.path.realpath(self._expanded(here)), there) for there, here in self._mapped)
+        aliases = (rebased(project, os.path.realpath(self._expanded(here)), there) for there, here in self._mapped)
         return Address(
             agent=entry.agent.name,
             name=entry.agent.name_of(entry.path),
@@ -124,11 +120,11 @@ class Places:
         project = address.project
         found = [
             *(
-                _rebased(project, self._expanded(there, address.home), self._expanded(here))
+                rebased(project, self._expanded(there, address.home), self._expanded(here))
                 for there, here in self._mapped
             ),
             *map(self._expanded, address.aliases),
-            _rebased(project, address.home, self._scope.home),
+            rebased(project, address.home, self._scope.home),
             project,
         ]
         return [each for each in found if each and each.startswith("/") and "\0" not in each]

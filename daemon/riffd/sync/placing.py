@@ -16,7 +16,7 @@ from riffd.archive.archive import Appender
 from riffd.errors import RiffdError
 from riffd.repair import taking
 from riffd.repair.editor import LiveError
-from riffd.repair.restore import needs_introduction, propose_introduction, renewed
+from riffd.repair.restore import needs_introduction, oldest_safe_mtime, propose_introduction, renewed
 from riffd.repair.taking import ChangedError
 from riffd.repair.writing import StillOpenError
 from riffd.sessions.bases import bases_of
@@ -32,8 +32,6 @@ from riffd.sync.state import File, State
 from riffd.transcript.agent import Inspector, Kind
 from riffd.transcript.source import Patched, Source
 from riffd.watch.tailer import Stamp, is_packed
-
-_DAY_SECONDS = 86400
 
 
 class WaitError(RiffdError):
@@ -169,9 +167,8 @@ class Placer:
                     inspector = Inspector(entry.agent, ())
                     summary = await to_thread.run_sync(lambda: inspector.read(source).summarise(source))
                 steps = self._catalog.update(entry, source, Appender(), summary.messages)
-                with closing(
-                    cast("Generator[None, None, None]", steps)
-                ):  # If cancelled, it cuts its frames off now, not later.
+                # If cancelled, it cuts its frames off now, not later.
+                with closing(cast("Generator[None, None, None]", steps)):
                     for _ in steps:
                         await anyio.lowlevel.checkpoint()
                 entry.summary, entry.on_disk, entry.mode = entry.placed(summary), False, history.mode & 0o777 | 0o600
@@ -240,10 +237,8 @@ class Placer:
                 await parts.follow(path)
                 self._check_wanted(path)
                 stamp, current = entry.stamp, entry.current
-                is_as_expected = current is not None and current.sha256 in expected and stamp is not None
-                if not (is_as_expected and entry.on_disk and self._catalog.at(path) is entry) or not (
-                    stamp and current
-                ):
+                is_there = entry.on_disk and self._catalog.at(path) is entry
+                if not is_there or stamp is None or current is None or current.sha256 not in expected:
                     raise ChangedError
                 if stamp.size not in (0, current.size):
                     raise RiffdError("its newest bytes could not be archived, so it is left as it is")
@@ -271,6 +266,5 @@ class Placer:
 
     def _mtime(self, path: str, history: History) -> float:
         """The other machine's, which keeps sessions in order, but safe from a wrong clock and from the sweep."""
-        now, agent = time.time(), agent_of(path)
-        retention = agent.retention_seconds(self._parts.scope.watched_for(agent))
-        return min(now, max(history.mtime, now - retention + min(_DAY_SECONDS, retention / 4), 0))
+        oldest_safe = oldest_safe_mtime(agent := agent_of(path), self._parts.scope.watched_for(agent))
+        return min(time.time(), max(history.mtime, oldest_safe, 0))
