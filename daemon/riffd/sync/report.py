@@ -47,7 +47,7 @@ def report(sync: Sync) -> SyncStatus:
         **status,
         "warnings": [*filter(None, [member.group.clock_warning]), *sync.problems_with_files()],
         "machines": list(_machines(member)),
-        "to_send": member.to_send,
+        "to_send": member.outbox.to_send,
         "to_take": member.to_take,
         "waiting": list(_waiting(member)),
         "waiting_for_project": _waiting_for_project(member),
@@ -104,7 +104,7 @@ def _machines(member: "Member") -> Iterator[MachineView]:
 
 
 def _waiting(member: "Member") -> Iterator[WaitingView]:
-    for due in member.due.values():
+    for due in member.inbox.due.values():
         if due.reason is not None:
             address, host = due.written.address, due.written.histories[-1].host
             name = address.name.partition("/")[2] or address.name

@@ -192,6 +192,11 @@ class State:
         except (sqlite3.DatabaseError, msgspec.DecodeError, UnicodeDecodeError) as error:
             raise DamagedStateError(f"{self._path} is damaged ({error})") from None
 
+    def finish(self, key: str) -> None:
+        """Nothing is left to do about this received note."""
+        self.received[key].is_done = True
+        self.received.touch(key)
+
     def save(self, *files: File) -> None:
         for file in files:
             self.files.put(key_of(file.path), file)

@@ -86,7 +86,7 @@ class Sync:
         if self._member is None:
             self._member = self._open()
         self._events = self._events or self.parts.bus.subscribe(EntryChanged)
-        self._member.note_changed(self._events.take_keys(self.parts.catalog.entries))
+        self._member.outbox.note_changed(self._events.take_keys(self.parts.catalog.entries))
         return self._member
 
     def _open(self) -> "Member":
@@ -164,7 +164,7 @@ class Sync:
 
     async def catch_up(self, *, again: bool = False) -> None:
         """Send and take all that is due, waiting for recent writes to go quiet. `again` is only for what is new."""
-        if self.is_on and not (again and (self.problem or not self.member.has_changes)):
+        if self.is_on and not (again and (self.problem or not self.member.outbox.has_changes)):
             async with self.lock:
                 with self._reporting():
                     await self._catch_up()
@@ -184,11 +184,13 @@ class Sync:
         await self.member.round(is_thorough=True)
         while True:
             member = self.member
-            soon = [due.retry_at for due in member.due.values() if due.clears_by_itself and due.retry_at < deadline]
-            untried = any(due.reason is None for due in member.due.values())
-            if not (member.has_changes or untried or soon):
+            soon = [
+                due.retry_at for due in member.inbox.due.values() if due.clears_by_itself and due.retry_at < deadline
+            ]
+            untried = any(due.reason is None for due in member.inbox.due.values())
+            if not (member.outbox.has_changes or untried or soon):
                 return
-            if not (member.has_changes or untried):
+            if not (member.outbox.has_changes or untried):
                 await anyio.sleep(min(soon) - time.monotonic())
             await member.round(is_hurried=True)
 
@@ -214,7 +216,7 @@ class Sync:
         async with self.lock:
             with self._reporting():
                 await self.member.hear()
-                self.member.look_ahead()
+                self.member.inbox.look_ahead()
 
     async def init(self) -> "Key":
         from riffd.sync.key import Key
