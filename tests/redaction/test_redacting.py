@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import shutil
@@ -10,7 +11,9 @@ import zstandard
 from riffd.errors import RiffdError
 from riffd.transcript.source import CHUNK_BYTES
 from tests.acting import about, append, exported, problems, query, repair_id, status, undo
-from tests.builder import SESSION, Transcript, call, text, thinking, turns
+from tests.agents.gemini import builder as gemini
+from tests.agents.subjects import SUBJECTS
+from tests.builder import SESSION, Transcript, call, result, text, thinking, turns
 from tests.redaction.searching import (
     COVERED,
     KEY,
@@ -162,6 +165,52 @@ async def test_settings_are_named_and_left(home, start_service):
     assert [file["path"] for file in done["other_files"] if file["left"]] == [str(settings)]
 
 
+async def test_what_is_linked_into_an_agents_folder_is_reached_or_named(home, start_service):
+    home.write(leaky())
+    (linked := home.path / "dotfiles" / "debug").mkdir(parents=True)
+    for name in ("settings.json", "history.jsonl", "debug/1.txt"):
+        (linked.parent / name).write_text(KEY)
+    for each in linked.parent.iterdir():
+        (home.client / each.name).symlink_to(each)
+    done = await redact(await started(start_service))
+    assert holders(linked.parent) == ["settings.json"]
+    assert [file["path"] for file in done["other_files"] if file["left"]] == [str(linked.with_name("settings.json"))]
+
+
+async def test_a_folder_that_cannot_be_read_is_named(home, start_service, monkeypatch):
+    home.write(leaky())
+    (locked := home.client / "debug").mkdir()
+    service, scandir = await started(start_service), os.scandir
+
+    def refuse(path):
+        if path == str(locked):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refuse)  # Permissions do not hold for root.
+    [file] = (await redact(service, dry_run=True))["other_files"]
+    assert file["left"] == f"it could not be searched: Permission denied: {locked}"
+
+
+async def test_a_title_that_has_outlasted_its_text_goes(home, start_service):
+    path = home.write(leaky())
+    service = await started(start_service)
+    path.unlink()
+    (service.catalog.folder / service.catalog.at(str(path)).key / "1.zst").write_bytes(b"lost")
+    await redact(service)
+    assert holders(home.path) == []
+
+
+async def test_codexs_databases_are_reached_where_its_settings_put_them(home, start_service):
+    (home.path / ".codex" / "sessions").mkdir(parents=True)
+    (elsewhere := home.path / "fast disk").mkdir()
+    (home.path / ".codex" / "config.toml").write_text(f'sqlite_home = "{elsewhere}"')
+    with closing(sqlite3.connect(elsewhere / "state_5.sqlite")) as database:
+        database.execute(f"CREATE TABLE threads AS SELECT '{KEY}' AS title")
+    await redact(await start_service())
+    assert holders(home.path) == []
+
+
 async def test_an_agents_database_is_reached_through_sqlite(home, start_service):
     home.write(turns())
     with closing(sqlite3.connect(home.client / "state_5.sqlite", isolation_level=None)) as database:
@@ -223,6 +272,27 @@ async def test_a_part_of_the_transcripts_structure_is_refused(home, start_servic
         await redact(await start_service(), secret)
     assert secret not in str(refusal.value)
     assert path.read_bytes() == bytes(transcript)
+
+
+async def test_it_is_no_structure_as_the_key_of_an_answer(home, start_service):
+    transcript = turns(1)
+    transcript.assistant(call("q", "AskUserQuestion"))
+    transcript.user(result("q"), toolUseResult={"answers": {f"Use {KEY}?": "yes", KEY: "no"}})
+    path = home.write(transcript)
+    await redact(await start_service())
+    assert path.read_bytes() == covered(transcript)
+
+
+async def test_an_indented_documents_ids_are_refused_and_its_text_is_not(home, start_service):
+    session = gemini.turns(1)
+    prompt = session.prompt(KEY)
+    path = SUBJECTS["gemini"].place(home.path, session.document)
+    service = await started(start_service, mode="observe")
+    for structure in (session.header["sessionId"], prompt["id"]):
+        with pytest.raises(RiffdError, match="structure"):
+            await redact(service, structure)
+    await redact(service)
+    assert path.read_bytes() == covered(session.document)
 
 
 async def test_a_common_phrase_is_refused_and_a_key_never_is(home, start_service):

@@ -1,4 +1,6 @@
+import html
 import json
+import re
 from urllib.parse import quote
 
 import pytest
@@ -46,9 +48,17 @@ def test_it_is_covered_in_a_url_and_in_plain_text(written):
     assert Secret(AWKWARD).cover_text(f"a {written} b").replace("*", "") == "a [REDACTED] b"
 
 
-def test_the_lines_of_a_key_are_covered_between_line_numbers():
+@pytest.mark.parametrize("escape", [html.escape, re.escape, lambda value: value.replace("$", "\\$")])
+def test_it_is_covered_between_tags_in_a_pattern_and_for_a_shell(escape):
+    password = "$4ss<&>w0rd'z.Q"
+    covered = Secret(password).cover_text(json.dumps(f"a {escape(password)} b"))
+    assert json.loads(covered).replace("*", "") == "a [REDACTED] b"
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\n    "])
+def test_the_lines_of_a_key_are_covered_between_line_numbers(line_end):
     listing = "".join(f"{number}\t{line}\r\n" for number, line in enumerate(PEM.split("\n")))
-    assert "Qm2X" not in Secret(PEM.replace("\n", "\r\n")).cover_text(listing)
+    assert "Qm2X" not in Secret(PEM.replace("\n", line_end)).cover_text(listing)
 
 
 def test_its_start_is_covered_where_a_client_has_cut_it_short():
@@ -101,7 +111,9 @@ def test_any_split_of_the_bytes_gives_the_same(parts, size):
 
 
 @given(
-    st.text('ab1nu"\\/\n é', min_size=4, max_size=12), st.text('n"\\/\n ', max_size=4), st.text('n"\\/\n ', max_size=4)
+    st.text('ab1nu"\\/\n é$&', min_size=4, max_size=12),
+    st.text('n"\\/\n ', max_size=4),
+    st.text('n"\\/\n ', max_size=4),
 )
 def test_json_stays_valid_and_loses_the_secret(middle, before, after):
     secret = f"t7Q{middle}X9z"

@@ -178,6 +178,10 @@ class Agent(Protocol):
         """Where it keeps more of the files of a watched folder's sessions."""
         return []
 
+    def databases(self, home: str) -> list[str]:
+        """The client's SQLite files, which its settings may have put outside its home."""
+        return []
+
     def session_served_by(self, path: str) -> str | Shared | None:
         """For a file whose place does not tell its transcript: its session's id, or what it is a part of."""
         return None

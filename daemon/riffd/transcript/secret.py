@@ -1,8 +1,9 @@
-"""A secret, found however JSON spells it, and covered by as many bytes, so that no offset in a file moves."""
+"""A secret, found however it is escaped, and covered by as many bytes, so that no offset in a file moves."""
 
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from string import punctuation
 
 from riffd.errors import RiffdError
 from riffd.text import unicode_forms
@@ -20,6 +21,8 @@ _NO_THINKING = b'{"type":"text","text":"[REDACTED thinking]"}'
 _BACKSLASHES = rb"\\\\{0,7}"
 """Each level of JSON inside a JSON string doubles them."""
 _SHORT_ESCAPES = dict(zip('"/\b\f\n\r\t', '"/bfnrt', strict=True))
+_ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos|#39|#x27"}
+"""Clients put a command's output between tags."""
 _AT_AN_ELLIPSIS = rb"(?=\xe2\x80\xa6|\.\.\.|\\+u2026)"
 _ESCAPED_LETTER = re.compile(rb"\\u00[3-7]")
 _FLAT_OBJECT = re.compile(rb'\{(?: ?"\w++": ?(?:"(?:[^"\\\n]++|\\.)*+"|true|false|null),?)++\}')
@@ -34,7 +37,8 @@ class Secret:
         """As people paste it: quoted, or with a line's end. Each long line of one that has several counts by itself."""
         self.text = text = typed.replace("\r\n", "\n").strip("\ufeff \t\r\n\"'`\\")
         _check(text)
-        parts = sorted({*unicode_forms(text), *filter(_LINE_OF_A_KEY.fullmatch, text.split("\n"))}, key=_longest_first)
+        long_lines = filter(_LINE_OF_A_KEY.fullmatch, map(str.strip, text.split("\n")))
+        parts = sorted({*unicode_forms(text), *long_lines}, key=_longest_first)
         self._pattern = re.compile(b"|".join(map(_spellings, parts)))
         self._anchors = {max(re.findall(rb"[a-zA-Z0-9]*", part[:_CUT_FROM].encode()), key=len) for part in parts}
         self._lines = text.count("\n") + 1
@@ -137,6 +141,10 @@ def _spellings_of_one(character: str) -> bytes:
     forms = [re.escape(character.encode()), b"".join(_BACKSLASHES + b"u(?i:%b)" % code for code in codes)]
     if character in _SHORT_ESCAPES:
         forms.append(_BACKSLASHES + _SHORT_ESCAPES[character].encode())
+    elif character in f"{punctuation} ":
+        forms.append(_BACKSLASHES + re.escape(character.encode()))  # As for a shell, or in a pattern.
+    if character in _ENTITIES:
+        forms.insert(0, b"&(?:%b);" % _ENTITIES[character].encode())
     if not (character.isascii() and character.isalnum()):
         forms.insert(0, b"".join(b"%%(?i:%02x)" % byte for byte in character.encode()))  # As in a URL.
     return (rb"(?:\r|%br)?" % _BACKSLASHES if character == "\n" else b"") + b"(?:%b)" % b"|".join(forms)

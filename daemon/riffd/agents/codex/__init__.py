@@ -17,6 +17,7 @@ from riffd.agents.codex import (
     tools,
 )
 from riffd.agents.codex.checker import CodexChecker
+from riffd.agents.codex.configuration import database_folder
 from riffd.agents.codex.header import header_at
 from riffd.agents.codex.home_checker import HomeChecker
 from riffd.paths import run_in
@@ -59,6 +60,9 @@ class Codex(Agent):
 
     def variables(self) -> dict[str, str]:
         return {"CODEX_HOME": str(layout.client_folder())}
+
+    def databases(self, home: str) -> list[str]:
+        return [str(path) for path in Path(database_folder(home)).glob("*.sqlite")]
 
     def has_project_folder(self, path: str) -> bool:
         return False

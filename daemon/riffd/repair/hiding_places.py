@@ -1,0 +1,65 @@
+"""The files on the disk in which a secret is looked for, and which of them riffd may change."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from riffd.agents import AGENTS
+from riffd.paths import is_below
+from riffd.sessions.catalog import Catalog
+from riffd.sessions.places import original_of
+from riffd.sessions.scope import Scope
+from riffd.transcript.agent import Agent
+from riffd.watch.tailer import walk
+
+# Beside its sessions an agent keeps its prompt history, logs and caches, and also settings and credentials.
+_HISTORY = re.compile(
+    r"(history|session_index)\.jsonl|(state|thread_history|logs)_\d+\.sqlite"
+    r"|(paste-cache|debug|log|shell[-_]snapshots|file-history|plans|tasks|todos)/.*",
+    re.DOTALL,
+)
+_NOT_HISTORY = "it is not part of a session, and may be a setting that is in use"
+
+OnError = Callable[[OSError], None]
+
+
+def hiding_places(catalog: Catalog, scope: Scope, on_error: OnError) -> dict[str, str | None]:
+    """Excluded and forgotten sessions too, and a sync tool's copies. Each has the reason to leave it alone."""
+    files: dict[str, str | None] = {}
+    for agent, home in _agents_homes(scope):
+        for name, path in _files_in(home, scope, on_error):
+            files[path] = None if _HISTORY.fullmatch(name) else _NOT_HISTORY
+        files[os.path.realpath(f"{home}.json")] = _NOT_HISTORY
+        for path in agent.databases(home):
+            files[os.path.realpath(path)] = None if _HISTORY.fullmatch(os.path.basename(path)) else _NOT_HISTORY
+    for file in (file for folder in [*scope.folders, *scope.side_folders] for file in walk(folder, on_error)):
+        is_history = not scope.is_named(file.path) or scope.kind_of(original_of(file.path) or file.path)
+        files[file.path] = None if is_history else _NOT_HISTORY
+    files |= dict.fromkeys(map(str, catalog.folder.parent.glob("export-*/*")))  # A kill leaves these.
+    for entry in list(catalog.entries.values()):
+        files[entry.path] = _NOT_HISTORY if entry.foreign and entry.is_named and not entry.versions else None
+    return {path: why for path, why in files.items() if not path.endswith((".sqlite-wal", ".sqlite-shm"))}
+
+
+def _agents_homes(scope: Scope) -> set[tuple[Agent, str]]:
+    """Not the parent of a folder of sessions that the user has put among other things."""
+    homes = set()
+    for agent in AGENTS:
+        for folder in (each for each in agent.folders() if str(each) in scope.watched_folders()):
+            home = os.path.realpath(folder.parent)
+            is_usual = is_below(str(folder), scope.home) and "/." in str(folder.parent).removeprefix(scope.home)
+            if (is_usual or str(folder.parent) in agent.variables().values()) and not is_below(scope.home, home):
+                homes.add((agent, home))
+    return homes
+
+
+def _files_in(home: str, scope: Scope, on_error: OnError) -> Iterator[tuple[str, str]]:
+    """Each one's name below the home, and its path. People link their settings and histories into it."""
+    yield from ((file.path[len(home) + 1 :], file.path) for file in walk(home, on_error))
+    with suppress(OSError), os.scandir(home) as entries:  # The walk has reported it.
+        for name, target in ((each.name, os.path.realpath(each)) for each in entries if each.is_symlink()):
+            if os.path.isfile(target):
+                yield name, target
+            elif _HISTORY.fullmatch(f"{name}/") and not is_below(scope.home, target):
+                yield from ((name + file.path[len(target) :], file.path) for file in walk(target, on_error))

@@ -1,0 +1,47 @@
+"""Tells a transcript's structure from its text, so that removing a secret breaks no session."""
+
+import re
+
+from riffd.transcript.agent import Agent
+from riffd.transcript.values import parse
+
+_DEPTH = 4
+"""Below it are a tool's own fields."""
+_SAYS_WHAT_IT_IS = re.compile(r"type|role|cwd|model|timestamp|version|uuid|.*(Uuid|UUID)|id|sessionId|parentId")
+_HOLDS_RECORDS = ("payload", "messages")
+_FIELD_NAME = re.compile(r"[$a-zA-Z_]+\d?[a-zA-Z_]*")
+"""Clients also use text as a key, such as a question for its answer."""
+
+
+def alters_structure(agent: Agent, old: bytes, new: bytes) -> bool:
+    """Whether more than text differs between two lines, or two whole documents."""
+    try:
+        before = parse(old)
+    except (ValueError, RecursionError):
+        return False
+    try:
+        return _differs(before, parse(new), _DEPTH, is_record=True) or _links(agent, old) != _links(agent, new)
+    except ValueError:
+        return True
+
+
+def _differs(old: object, new: object, depth: int, *, is_record: bool) -> bool:
+    if is_record and isinstance(old, list) and isinstance(new, list):
+        return any(_differs(*pair, depth, is_record=True) for pair in zip(old, new, strict=False))
+    if not (depth and isinstance(old, dict)):
+        return False
+    if not isinstance(new, dict) or len(old) != len(new):
+        return True
+    return any(
+        (name != new_name and _FIELD_NAME.fullmatch(name))
+        or (is_record and value != new_value and _SAYS_WHAT_IT_IS.fullmatch(name))
+        or _differs(value, new_value, depth - 1, is_record=name in _HOLDS_RECORDS)
+        for (name, value), (new_name, new_value) in zip(old.items(), new.items(), strict=True)
+    )
+
+
+def _links(agent: Agent, line: bytes) -> object:
+    if (record := agent.read_record(line)) is None:
+        return None
+    calls = [*((call.id, call.name) for call in record.calls), *(result.call_id for result in record.results)]
+    return record.parent, record.role, record.model, record.directory, calls
