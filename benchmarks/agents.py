@@ -14,7 +14,7 @@ from tests.home import RIFFD, Home
 _SESSIONS, _SESSION_BYTES = 500, 1_000_000
 
 
-def _write(home: Home, subject: Subject, random: Random, size: int) -> Path:
+def write_session(home: Home, subject: Subject, random: Random, size: int) -> Path:
     lines = subject.bulk(random, size)
     with (path := subject.place(home.path, next(lines))).open("ab") as file:
         file.writelines(lines)
@@ -32,12 +32,12 @@ def agents(full: bool) -> Iterator[str]:
     for subject in (subject for subject in SUBJECTS.values() if subject.versions):
         with fresh_home() as home:
             for seed in range(_SESSIONS):
-                _write(home, subject, Random(seed), _SESSION_BYTES)
+                write_session(home, subject, Random(seed), _SESSION_BYTES)
             base = min(_floor(subject) for _ in range(3))
             scan = cheapest(home, [RIFFD, "scan"]).cpu
             yield f"scan of {subject.agent.title}: {scan / base:.1f}x its floor ({scan:.2f} s CPU against {base:.2f})"
         with fresh_home() as home:
-            path = _write(home, subject, Random(0), size := 2_000_000_000 if full else 200_000_000)
+            path = write_session(home, subject, Random(0), size := 2_000_000_000 if full else 200_000_000)
             scan_peak, sync_peak = (
                 run(home, [RIFFD, *words]).peak_mib for words in (["scan", path], ["run", "--once"])
             )

@@ -10,9 +10,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.agents import write_session
 from benchmarks.corpus import COPIES, write_corpus, write_long_session
 from benchmarks.measuring import cpu_so_far, fresh_home, memory_mib, percentile, run
+from riffd.sessions.pace import STILL_SECONDS
 from tests.acting import append
+from tests.agents.subjects import SUBJECTS
 from tests.builder import Transcript, line_of, turns
 from tests.home import RIFFD, Daemon, Home, wait_for
 
@@ -86,17 +89,32 @@ def appends(full: bool) -> Iterator[str]:
     yield f"one append to 500 MB: {large / small:.2f}x one to 50 kB ({large:.1f} and {small:.1f} ms CPU, stored too)"
 
 
+def _write_other_agents(home: Home) -> None:
+    for subject in (subject for subject in SUBJECTS.values() if subject.versions):
+        for seed in range(_SESSIONS):
+            write_session(home, subject, random.Random(seed), 50_000)
+
+
+def _until_still(daemon: Daemon) -> None:
+    """The search index is made last, and the daemon slows its clock only some time after the last request."""
+    before = 0.0
+    while (now := cpu_so_far(daemon.process.pid)) - before > 0.5:
+        before = now
+        time.sleep(STILL_SECONDS + 5)
+
+
 def resting(full: bool) -> Iterator[str]:
     with fresh_home() as home:
         write_corpus(home.projects, 51, 51)
+        _write_other_agents(home)
         daemon = home.daemon()
         _caught_up(daemon)
-        time.sleep(5)
+        _until_still(daemon)
         before, seconds = cpu_so_far(daemon.process.pid), 360 if full else 120
         time.sleep(seconds)
         share = 100 * (cpu_so_far(daemon.process.pid) - before) / seconds
-        files, memory = len(list(home.projects.rglob("*.jsonl"))), memory_mib(daemon.process.pid)
-        yield f"idle with {files:,} files: {share:.2f}% of a core, {memory:.0f} MiB with the store"
+        files, memory = len(list(home.path.glob(".*/**/*.jsonl"))), memory_mib(daemon.process.pid)
+        yield f"idle with {files:,} files of four agents: {share:.2f}% of a core, {memory:.0f} MiB with the store"
         python, helping, status = (
             statistics.median(run(home, command).wall for _ in range(21))
             for command in ([sys.executable, "-c", "pass"], [RIFFD, "--help"], [RIFFD, "status"])

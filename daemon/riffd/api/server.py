@@ -54,6 +54,7 @@ async def _answer(service: Service, stream: SocketStream) -> None:
 
 
 async def _reply(service: Service, line: bytes) -> dict[str, object]:
+    service.bus.pace.stir()
     try:
         request = json.loads(line)
         return {"result": await perform(service, request["operation"], request["arguments"])}

@@ -1,5 +1,6 @@
 """`riffd run`: the daemon in the foreground."""
 
+import gc
 import os
 import sys
 
@@ -18,6 +19,7 @@ from riffd.text import counted
 @click.option("--json", "as_json", is_flag=True, help="With --once: print one JSON document.")
 def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> int:
     """Run the daemon in the foreground."""
+    gc.disable()  # Until the daemon has started: its imports and its catalog are many objects, and no garbage.
     from functools import partial
 
     import anyio

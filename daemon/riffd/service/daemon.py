@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
 import anyio
+from anyio.abc import TaskStatus
 from loguru import logger
 
 from riffd import __version__, system
@@ -22,6 +23,7 @@ from riffd.watch.watcher import Watcher
 
 _TICK_SECONDS = 1.0
 _BUSY_TICK_SECONDS = 0.25
+_STILL_TICK_SECONDS = 5.0
 _POLL_SECONDS = 2.0
 _RETRY_SECONDS = 3.0
 _HOUSEKEEPING_SECONDS = 60
@@ -54,13 +56,16 @@ async def _run(
     finished = None
     async with open_service(settings, "daemon") as service:
         gc.freeze()  # The imports and the index stay for good, so no collection need visit them.
+        gc.enable()
         gc.set_threshold(20_000)  # A batch of rows is many small objects and no garbage.
         sys.setswitchinterval(_SWITCH_SECONDS)
         async with anyio.create_task_group() as tasks:
             await tasks.start(serve, service)
-            tasks.start_soon(service.store.run, service.backlog.is_protecting)
             tasks.start_soon(service.alerts.run)
             tasks.start_soon(_stop_on_signal, signals, tasks.cancel_scope)
+            if not once:
+                await tasks.start(_Keeper(service).run)  # It is ready sooner with the loop to itself.
+            tasks.start_soon(service.store.run, service.backlog.is_protecting)
             if on_progress is not None:
                 tasks.start_soon(_report_progress, service, on_progress)
             if once:
@@ -71,11 +76,10 @@ async def _run(
                 finished = service
                 tasks.cancel_scope.cancel()
             else:
-                tasks.start_soon(_Keeper(service).run)
                 tasks.start_soon(service.scheduler.run)
                 tasks.start_soon(service.worker.run)
                 tasks.start_soon(service.sync.run)
-                tasks.start_soon(service.redactor.run)
+                tasks.start_soon(service.redactor.run, service.bus.pace)
                 tasks.start_soon(LiveDamageWatch(service.alerts, service.catalog, service.clients, service.bus).run)
                 tasks.start_soon(service.whereabouts.run)
                 tasks.start_soon(service.verdicts.run)
@@ -141,7 +145,7 @@ class _Keeper:
         self._doubt = anyio.Event()
         self._last = dict.fromkeys(("sweep", "retry", "housekeeping"), float("-inf"))
 
-    async def run(self) -> None:
+    async def run(self, *, task_status: TaskStatus[None]) -> None:
         service, loop = self._service, asyncio.get_running_loop()
 
         def on_change(path: str) -> None:
@@ -150,22 +154,35 @@ class _Keeper:
                 on_doubt()
 
         def on_doubt() -> None:
-            loop.call_soon_threadsafe(lambda: self._doubt.set())
+            loop.call_soon_threadsafe(self._doubt_everything)
 
         with Watcher([], on_change, on_doubt) as watcher:
             await self._tick(watcher)
             logger.info("riffd {} (pid {}) is ready, in {} mode", __version__, os.getpid(), service.settings.mode)
             system.notify_systemd("READY=1")
+            task_status.started()
             while True:
-                with anyio.move_on_after(_BUSY_TICK_SECONDS if service.follower.awaiting_clients else _TICK_SECONDS):
-                    await self._doubt.wait()
-                    await anyio.sleep(0.05)  # New folders come in bursts.
+                await self._until_next_tick(watcher)
                 service.data.check_owner()
                 try:
                     await self._tick(watcher)
                     service.problems.clear("housekeeping")
                 except Exception as error:
                     service.problems.report("housekeeping", explain(error))
+
+    async def _until_next_tick(self, watcher: Watcher) -> None:
+        service, pace = self._service, self._service.bus.pace
+        is_waiting = service.follower.awaiting_clients or service.scheduler.failed or watcher.needs_polling
+        if pace.is_still and not is_waiting:
+            return await pace.doze(min(_STILL_TICK_SECONDS, max(_TICK_SECONDS, service.settings.sweep_seconds)))
+        with anyio.move_on_after(_BUSY_TICK_SECONDS if service.follower.awaiting_clients else _TICK_SECONDS):
+            await self._doubt.wait()
+            await anyio.sleep(0.05)  # New folders come in bursts.
+        return None
+
+    def _doubt_everything(self) -> None:
+        self._doubt.set()
+        self._service.bus.pace.stir()
 
     def _is_due(self, chore: str, seconds: float) -> bool:
         if is_due := time.monotonic() - self._last[chore] >= seconds:

@@ -67,6 +67,7 @@ class Detection:
 
     async def run(self) -> None:
         while True:
+            await self._bus.pace.doze()
             await self._events.wait(_OUTAGE_SECONDS)
             await self.catch_up()
             await anyio.sleep(_GATHER_SECONDS)

@@ -25,6 +25,7 @@ from riffd.service.upkeep import Upkeep
 from riffd.sessions.event_file import EventFile
 from riffd.sessions.events import EntryChanged
 from riffd.sessions.liveness import MAX_QUIET_WAIT_SECONDS
+from riffd.sessions.pace import Pace
 from riffd.sessions.places import conversation_of, is_shared
 from riffd.store.task import StoreTask
 from riffd.sync.task import Sync
@@ -125,8 +126,10 @@ class Redactor:
         for order in filter(self._is_due, self._orders):
             await self._carry_out(order)
 
-    async def run(self) -> None:
+    async def run(self, pace: Pace) -> None:
         while True:
+            if not any(order.waiting for order in self._orders):
+                await pace.doze()
             await anyio.sleep(_LOOK_SECONDS if await self.catch_up() else _RETRY_SECONDS)
 
     def _report_waiting(self) -> None:

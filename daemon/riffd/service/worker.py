@@ -71,6 +71,7 @@ class Worker:
 
     def _on_exit(self, entry: Entry) -> None:
         """A call that was running has no result now, and a repair that waited can go ahead."""
+        self._bus.pace.stir()
         self._repairer.look_again(entry.path)
         self._events.offer(EntryChanged(entry.key))
 
@@ -82,6 +83,8 @@ class Worker:
                     recheck_at = time.monotonic() + _RECHECK_SECONDS
                 await self.work(only_changed=not is_recheck)
                 seconds = max(0, recheck_at - time.monotonic()) if self.candidates else _OWNERSHIP_SECONDS
+                if not self.candidates:
+                    await self._bus.pace.doze()
                 await self._events.wait(seconds)
         finally:
             self._is_running = False

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 import anyio
 
 from riffd.sessions.events import Event
+from riffd.sessions.pace import Pace
 
 _CAPACITY = 1024
 
@@ -58,6 +59,8 @@ class Bus:
     def __init__(self) -> None:
         self._subscriptions: list[Subscription[Any]] = []
         self._listeners: list[Callable[[Event], None]] = []
+        self.pace = Pace()
+        """Every event stirs it."""
 
     def subscribe(self, *types: type[E]) -> Subscription[E]:
         subscription = Subscription(types)
@@ -69,6 +72,7 @@ class Bus:
         self._listeners.append(listener)
 
     def publish(self, event: Event) -> None:
+        self.pace.stir()
         for listener in self._listeners:
             listener(event)
         for subscription in self._subscriptions:

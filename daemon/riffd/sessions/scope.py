@@ -161,7 +161,9 @@ class Scope:
         for folder in [*self.folders, *self.side_folders * side_files]:
             if not any(is_below(folder, other) and other != folder for other in self.folders):
                 found = walk(folder, on_error)
-                yield from (each for each in found if not (self.excludes(each.path) or self._is_disabled(each.path)))
+                if self._exclusions or self.disabled:
+                    found = (each for each in found if not (self.excludes(each.path) or self._is_disabled(each.path)))
+                yield from found
 
     def watched_for(self, agent: Agent) -> str:
         """The folder in which its sessions are put, as the settings spell it."""

@@ -30,6 +30,7 @@ _Result = TypeVar("_Result")
 
 _BUSY_GROWTH_BYTES = 160 << 20
 _IDLE_GROWTH_BYTES = 48 << 20
+_LONG_IDLE_GROWTH_BYTES = 8 << 20
 
 # What a new store would meet as well. Only the text of the engine's errors reaches riffd.
 _NOT_THE_STORE = re.compile(
@@ -142,10 +143,10 @@ class Database:
         """A fresh start waits for the end of a viewer's query, which has a limit of its own."""
         return self._transport is not None and not self._viewer_lock.locked() and self._transport.memory_growth() > size
 
-    async def rest(self) -> None:
+    async def rest(self, *, for_long: bool) -> None:
         """Give back the memory that a burst of work took, and have a fresh engine ready for the next query."""
         async with self._lock:
-            if self._has_grown(_IDLE_GROWTH_BYTES):
+            if self._has_grown(_LONG_IDLE_GROWTH_BYTES if for_long else _IDLE_GROWTH_BYTES):
                 await self._disconnect()
         if self._transport is None:
             with suppress(DatabaseError):  # It counts as a loss, which the writer then meets and reports.

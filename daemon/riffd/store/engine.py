@@ -4,12 +4,16 @@ The engine aborts on a panic, cannot cancel a query and gives memory back only b
 It imports next to nothing, because it is started again whenever one of those happens.
 """
 
+import sys
+
+if __name__ == "__main__":  # asyncio does without it, and OpenSSL would be 4 MiB of an idle daemon.
+    sys.modules["ssl"] = None  # type: ignore[assignment]
+
 import asyncio
 import os
 import signal
 import socket
 import struct
-import sys
 from contextlib import suppress
 
 from surrealdb_embedded import AsyncEmbeddedDB

@@ -23,6 +23,7 @@ class StoreTask:
     def __init__(self, writer: StoreWriter, bus: Bus, problems: Problems) -> None:
         self.writer = writer
         self._problems = problems
+        self._pace = bus.pace
         self._events: Subscription[Event] = bus.subscribe(EntryChanged, RepairApplied)
 
     @property
@@ -88,4 +89,6 @@ class StoreTask:
         while not self.is_behind:
             await self._events.wait(_REST_AFTER_SECONDS)
             if not self.is_behind:
-                await self.writer.database.rest()
+                await self.writer.database.rest(for_long=self._pace.is_still)
+            if not self.is_behind:
+                await self._pace.doze()
