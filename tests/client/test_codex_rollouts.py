@@ -6,8 +6,9 @@ from random import Random
 import pytest
 
 from riffd.repair.plan import all_fixes
+from tests.acting import fix
 from tests.agents.codex import faults
-from tests.agents.codex.builder import rollouts
+from tests.agents.codex.builder import rollouts, without_events
 from tests.agents.codex.judging import DAMAGED, HEALTHY, fixed, issues_in, rules_in
 from tests.agents.codex.subject import SUBJECT
 from tests.resume_kit.codex.client import CodexClient, path_for, resume, thread_id_of
@@ -16,7 +17,7 @@ from tests.rule_fixtures import fixture_of
 pytestmark = pytest.mark.client
 
 WHOLE = [f"{kind}_{n}" for n in (1, 2, 3) for kind in ("USER", "SAY", "OUT", "DONE")]
-OUT_OF_THE_MODELS_SIGHT = ("injected/ordinal_goes_back", "injected/torn_utf8_last_line")
+OUT_OF_THE_MODELS_SIGHT = ("injected/no_events", "injected/ordinal_goes_back", "injected/torn_utf8_last_line")
 SAMPLE = {f"injected/{name}" for name in ("id_wrong_prefix", "legacy_header_not_first", "torn_middle_line")}
 
 
@@ -54,6 +55,23 @@ def test_the_screen_shows_every_turn_of_a_repaired_rollout(tmp_path, name):
 @pytest.mark.exhaustive
 def test_the_screen_hides_a_turn_whose_ordinals_go_back(tmp_path):
     assert "USER_3" not in screen_of(tmp_path, rollouts()["injected/ordinal_goes_back"])
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", ["recorded/three_turns", "recorded/legacy"])
+async def test_a_rollout_without_events_is_listed_and_shown_only_once_repaired(home, start_service, name):
+    path = SUBJECT.place(home.path, without_events(rollouts()[name]))
+    with CodexClient(home.path) as client:
+
+        def look():
+            with client.server(home.path) as server:
+                return len(server.ask("thread/list")["data"]), markers_in(server.screen(path.stem[-36:]))
+
+        assert look() == (0, [])
+        await fix(await start_service(quiet_seconds=0), path)
+        assert look() == (1, [marker for marker in WHOLE if not marker.startswith("OUT")])
+        assert markers_in(client.say(home.path, "continue", path.stem[-36:]).sent) == WHOLE
+    assert issues_in(path.read_bytes()) == ()
 
 
 @pytest.mark.exhaustive

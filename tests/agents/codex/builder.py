@@ -25,6 +25,10 @@ def line_of(record):
     return json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace") + b"\n"
 
 
+def without_events(data):
+    return b"".join(line for line in data.splitlines(keepends=True) if b'"type":"event_msg"' not in line)
+
+
 class Rollout:
     def __init__(self, random=None, *, legacy=False, model="gpt-5.5", **header):
         self.tokens = 0

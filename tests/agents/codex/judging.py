@@ -18,6 +18,7 @@ _BY_RULE = {
     "lost-item": "legacy_torn_middle_line missing_custom_output missing_output orphan_output torn_middle_line",
     "missing-ordinal": "last_ordinal_missing",
     "misshapen-record": "content_is_string legacy_lone_surrogate lone_surrogate timestamp_missing",
+    "no-events": "no_events",
     "ordinals-go-back": "ordinal_goes_back",
     "output-before-call": "output_before_call",
     "repeated-item": "legacy_repeated_line repeated_line replayed_turn",

@@ -47,7 +47,7 @@ def test_a_damaged_rollout_has_one_issue_and_a_safe_fix(name, rule):
 @pytest.mark.parametrize("name", [n for n in DAMAGED if "legacy" not in n and n.split("/")[1] not in MUST_GROW])
 def test_a_fix_of_a_paginated_rollout_leaves_each_later_turn_and_the_end_where_they_were(name):
     repaired = fixed(data := rollouts()[name])
-    assert turn_offsets(repaired)[1:3] == turn_offsets(data)[1:3]
+    assert turn_offsets(repaired[: len(data)])[1:3] == turn_offsets(data)[1:3]
     assert len(repaired) == len(data) or repaired.startswith(data)
 
 

@@ -29,6 +29,7 @@ from riffd.transcript.linewise import LineReader
 SPOKEN = frozenset({"message", "reasoning", "agent_message", "web_search_call", *OUTPUT_OF, *OUTPUTS})
 """The items that riffd counts as messages, unless they are instructions."""
 INSTRUCTING = ("developer", "system")
+_TURN_EVENTS = frozenset({"task_started", "user_message", "item_completed"})
 _NOTABLE_EVENTS = frozenset({"task_complete", "error", "thread_rolled_back", "thread_name_updated"})
 
 
@@ -73,7 +74,7 @@ class Rollout(LineReader):
         self.lines_past_limits: list[tuple[int, str]] = []
         self.highest_ordinal = -1
         self.first_step_back: Span | None = None
-        self.has_sealed_item = False
+        self.has_sealed_item = self.shows_a_turn = False
         self.message_ids, self.message_times = array("q"), array("q")
         """Hashes, to tell which of its messages another version has. A repair changes at most one of the two."""
         self.doubts = 0
@@ -118,6 +119,8 @@ class Rollout(LineReader):
         elif ordinal is not None:
             self._take_odd_ordinal(ordinal, Span(self.lines, offset, size))
         if type(record) is EventLine:
+            if not self.shows_a_turn:
+                self.shows_a_turn = record.payload.type in _TURN_EVENTS
             if record.payload.type in _NOTABLE_EVENTS:
                 self._take_event(record, offset, size)
         elif type(record) is ItemLine:
