@@ -5,7 +5,7 @@ import os
 import shlex
 import socket
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -141,6 +141,7 @@ class Settings(BaseSettings):
     reads: ReadSettings = ReadSettings()
     duplicates: DuplicateSettings = DuplicateSettings()
     sync: SyncSettings = SyncSettings()
+    _flags: dict[str, Any] = {}
 
     @field_validator("watch")
     @classmethod
@@ -165,12 +166,24 @@ class Settings(BaseSettings):
     def host_name(self) -> str:
         return self.host or socket.gethostname()
 
+    def changed_since(self) -> list[str]:
+        """The names of those that would differ if they were read again, with the same flags."""
+        now = dict(_by_name(read_settings(type(self), self._flags)))
+        return [name for name, value in _by_name(self) if value != now[name]]
+
+
+def _by_name(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, object]]:
+    for name, value in section:
+        yield from _by_name(value, f"{name}.") if isinstance(value, Section) else [(prefix + name, value)]
+
 
 def read_settings(model: type[Settings], flags: dict[str, Any]) -> Settings:
     path = paths.config_file()
     try:
         variables = EnvSettingsSource(model)()
-        return model(**_merge(_merge(_read_config(path), variables), flags))
+        settings = model(**_merge(_merge(_read_config(path), variables), flags))
+        settings._flags = flags
+        return settings
     except SettingsError as error:
         raise RiffdError(f"bad setting: {error}") from None
     except ValidationError as error:

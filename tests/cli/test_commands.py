@@ -6,6 +6,9 @@ import subprocess
 
 import pytest
 
+from riffd.api.scan import places_named
+from riffd.errors import RiffdError
+from riffd.sessions.configured import load_settings
 from tests.builder import broken_chain, killed_in_a_call, turns
 from tests.home import FIXTURES, RIFFD
 from tests.judging import loaded, records_in, rules_in, texts_in
@@ -24,6 +27,28 @@ def test_scan_reports_issues_and_needs_no_data_folder(home):
     expected = {"path": str(path), "line": 11, "rule": "broken-chain", "severity": "loses_history", "fix": "safe"}
     assert issue.items() > expected.items()
     assert not home.data.exists()
+
+
+def test_scan_and_waste_take_a_session_id_and_make_no_data_folder(home):
+    path = home.write(broken_chain())
+    home.write(broken_chain())
+    assert [issue["path"] for issue in home.riffd("scan", "--json", path.stem[:8]).json["issues"]] == [str(path)]
+    assert home.riffd("waste", "--json", path.stem).json["files"] == 1
+    assert not home.data.exists()
+
+
+async def test_an_id_is_more_than_the_folder_of_that_name_and_one_only_in_the_archive_is_said_to_be(
+    home, start_service, monkeypatch
+):
+    path = home.write(turns())
+    path.with_suffix("").mkdir()
+    monkeypatch.chdir(home.project)
+    assert places_named([path.stem], load_settings()) == [path.name, path.stem]
+    monkeypatch.chdir(home.path)
+    await (await start_service()).backlog.read_everything()
+    path.unlink()
+    with pytest.raises(RiffdError, match=f"`riffd restore {path.stem}`"):
+        places_named([path.stem], load_settings())
 
 
 def test_a_stuck_session_is_explained_fixed_listed_and_undone(home):
@@ -96,6 +121,7 @@ def test_a_lost_file_is_listed_exported_and_restored(home):
     ("arguments", "variables", "named"),
     [
         (["scan", "nowhere.jsonl"], {}, "nowhere.jsonl"),
+        (["scan", "ab"], {}, "abd.jsonl"),
         (["scan", "pipe"], {}, "not a regular file"),
         (["scan", "pretty.jsonl"], {}, "pretty-printed"),
         (["fix", "pretty.jsonl"], {}, "pretty-printed"),

@@ -36,7 +36,7 @@ def test_waste_covers_every_session_with_no_daemon(home):
 def test_waste_names_a_path_that_is_missing(home):
     ran = home.riffd("waste", "nowhere")
     assert ran.code == 2
-    assert ran.err == "riffd: there is no such file or folder: nowhere\n"
+    assert ran.err == "riffd: 'nowhere' is neither a file nor a known session; `riffd sessions` lists them\n"
 
 
 @pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public transcripts are absent")

@@ -1,6 +1,6 @@
 """What operations return, which is what `--json` prints. These fields are public: add to them, and never change one."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from riffd.sync.results import SyncStatus
 from riffd.transcript.operation import Operation
@@ -242,11 +242,37 @@ class Verified(Rebuilt):
     files: int
 
 
+Fate = Literal["needs_you", "will_be_repaired", "left_alone"]
+"""What is left alone keeps no session from resuming whole: its issues are minor, or it is a subagent's."""
+
+
 class Waiting(Refusal):
     session: str
     agent: str
+    title: str | None
+    project: str | None
     rules: list[str]
     severity: str
+    fate: Fate
+
+
+class LatestRepair(ChangeView):
+    session: str | None
+    """None for a move, and once the session is forgotten."""
+    title: str | None
+
+
+class Outdated(TypedDict):
+    what: Literal["version", "settings"]
+    message: str
+
+
+class StageView(TypedDict):
+    name: str
+    done_bytes: int
+    total_bytes: int
+    files_left: int
+    seconds_left: float | None
 
 
 class Exclusion(TypedDict):
@@ -270,6 +296,8 @@ class DatabaseView(TypedDict):
     embedded: bool
     healthy: bool
     error: str | None
+    bytes: int | None
+    """None on a server."""
 
 
 class Totals(TypedDict):
@@ -289,6 +317,9 @@ class Status(Totals):
     """How many of `sessions` and of `sessions_archive_only` are subagents' transcripts."""
     pid: int | None
     uptime_seconds: float | None
+    build: str
+    outdated: list[Outdated]
+    stage: StageView | None
     mode: str
     agents: list[AgentView]
     folders: list[dict[str, str]]
@@ -298,11 +329,15 @@ class Status(Totals):
     bytes_read: int
     database: DatabaseView
     archive: dict[str, Any]
+    search_index: dict[str, Any]
+    unhealed_damage: int
+    """In riffd's own records, since `verify` last ran."""
     issues_open: int
     issues_by_severity: dict[str, int]
     sessions_with_issues: int
+    sessions_by_fate: dict[str, int]
     waiting: list[Waiting]
-    latest_repairs: list[ChangeView]
+    latest_repairs: list[LatestRepair]
     warnings: list[dict[str, Any]]
     errors: list[dict[str, str]]
     sync: SyncStatus | None

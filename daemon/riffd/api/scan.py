@@ -1,6 +1,7 @@
 """`riffd scan`, which is no operation: it takes no lock, writes nothing, and needs no daemon."""
 
 import os
+import shlex
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +22,34 @@ from riffd.watch.tailer import open_file
 if TYPE_CHECKING:
     from riffd.repair.journal import Journal
     from riffd.sessions.catalog import Catalog
+
+
+def places_named(typed: Sequence[str], settings: Settings) -> list[str]:
+    """Each file or folder as it was typed, and in place of a session's id its transcript."""
+    if all(os.path.exists(each) and not _is_side_folder(each) for each in typed):
+        return list(typed)
+    from riffd.damage_log import DamageLog
+    from riffd.sessions.catalog import Catalog
+    from riffd.sessions.copies import Copies
+    from riffd.sessions.lookup import find_path
+    from riffd.sessions.scope import Scope
+
+    catalog = Catalog(folder := paths.data_folder(), DamageLog(folder))
+    copies = Copies(catalog, scope := Scope(settings.watch, settings.exclude, settings.agents.disabled))
+    places = []
+    for each in typed:
+        if os.path.exists(each):
+            places += [f"{each}.jsonl"] * _is_side_folder(each) + [each]
+        elif os.path.exists(path := find_path(catalog, scope, copies, each, ".")):
+            places.append(path)
+        else:
+            raise RiffdError(f"only the archive holds {each}; `riffd restore {shlex.quote(each)}` brings it back")
+    return places
+
+
+def _is_side_folder(typed: str) -> bool:
+    """In its project's folder, a session's id also names the folder of its side files."""
+    return "/" not in typed and os.path.isdir(typed) and os.path.isfile(f"{typed}.jsonl")
 
 
 def scan_places(

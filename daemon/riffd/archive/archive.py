@@ -68,7 +68,7 @@ class Archive(Generic[_M]):
         self._damage = damage
         self._decode = msgspec.json.Decoder(manifest_type).decode
         self._appending: set[str] = set()
-        for key in (name for name in os.listdir(folder) if not name.startswith(".")):
+        for key in (name for name in (os.listdir(folder) if folder.exists() else ()) if not name.startswith(".")):
             if (entry := self.read_index(key, INDEX_NAMES[0])) is None:
                 if (entry := self.read_index(key, INDEX_NAMES[1])) is None:
                     self.without_index.add(key)

@@ -18,20 +18,21 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]...")
+@click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH|SESSION]...")
 @output.agent_option
 @json_option
 def scan(paths: tuple[str, ...], agent: str | None, as_json: bool) -> int:
     """Check transcripts without changing anything. Exits 1 on issues.
 
-    PATH is a transcript or a folder. Without one, the watched folders are checked.
+    PATH is a transcript or a folder. Without one or a SESSION, the watched folders are checked.
     """
     from riffd.api.issue_view import issue_view
-    from riffd.api.scan import scan_places
+    from riffd.api.scan import places_named, scan_places
     from riffd.sessions.configured import load_settings
 
     settings = load_settings()
-    places = list(paths) or [str(folder) for folder in settings.folders if folder.exists()]
+    named = places_named(paths, settings)
+    places = named or [str(folder) for folder in settings.folders if folder.exists()]
     if not places:
         say(f"{settings.watch[0]} does not exist, so there is nothing to scan.", stderr=True)
     with output.progress("Scanning", None) as advance:
@@ -39,7 +40,7 @@ def scan(paths: tuple[str, ...], agent: str | None, as_json: bool) -> int:
     skipped = [file for file in scanned if file.skipped is not None]
 
     def is_error(file: "Scanned") -> bool:
-        return file.path in paths or not file.is_foreign
+        return file.path in named or not file.is_foreign
 
     result: View = {
         "files": sum(file.skipped is None or bool(file.issues) for file in scanned),

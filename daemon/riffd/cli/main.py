@@ -29,21 +29,15 @@ from riffd.errors import RiffdError, describe
 from riffd.text import printable_lines
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "The service": [daemon.run, status.status, events.events, service.service],
-    "Find and repair damage": [
-        resuming.resume,
-        checking.scan,
-        checking.explain,
-        repairing.fix,
-        repairing.repairs,
-        repairing.undo,
-        checking.rules,
-    ],
-    "The archive": [archive.sessions, placing.restore, placing.move, archive.export, archive.forget, redacting.redact],
-    "Several machines": [sync.sync],
-    "Repetition": [reads.waste, reads.hook, duplicates.duplicates],
-    "Look around": [viewing.dashboard, viewing.search, mcp.mcp, viewing.metrics, viewing.demo],
-    "The database": [database.query, database.serve, database.verify, database.rebuild],
+    "Get started": [viewing.demo, checking.scan, service.service, daemon.run, status.status],
+    "Get a stuck session going again": [resuming.resume, checking.explain, repairing.fix, checking.rules],
+    "See what riffd did, or take it back": [repairing.repairs, repairing.undo, viewing.dashboard, events.events],
+    "Find past work": [viewing.search, archive.sessions, archive.export, mcp.mcp],
+    "Bring sessions back, or take them elsewhere": [placing.restore, placing.move, sync.sync],
+    "Remove what must not be kept": [archive.forget, redacting.redact],
+    "Find and stop repetition": [reads.waste, reads.hook, duplicates.duplicates],
+    "Ask the database": [database.query, database.serve],
+    "Look after riffd itself": [database.verify, database.rebuild, viewing.metrics],
 }
 
 

@@ -20,15 +20,15 @@ _GROUPS: dict[str, Callable[[str], str]] = {
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]...")
+@click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH|SESSION]...")
 @output.agent_option
 @output.limit_option
 @json_option
 def waste(paths: tuple[str, ...], agent: str | None, limit: int | None, as_json: bool) -> int:
     """Count the calls and tokens that repeated reads wasted.
 
-    PATH is a transcript or a folder, which is only read. Without one, the totals are those of every session in the
-    database.
+    PATH is a transcript or a folder, which is only read. Without one or a SESSION, the totals are those of every
+    session in the database.
     """
     result = _scan(paths, agent) if paths else output.ask("waste", **output.given(agent=agent))
     if kept := limit_for(limit, as_json):
@@ -39,11 +39,13 @@ def waste(paths: tuple[str, ...], agent: str | None, limit: int | None, as_json:
 
 
 def _scan(paths: tuple[str, ...], agent: str | None) -> View:
+    from riffd.api.scan import places_named
     from riffd.reads.scanning import scan_waste
     from riffd.sessions.configured import load_settings
 
+    places = places_named(paths, settings := load_settings())
     with output.progress("Reading", None) as advance:
-        return dict(scan_waste(paths, load_settings(), advance, agent))
+        return dict(scan_waste(places, settings, advance, agent))
 
 
 def _show_waste(result: View) -> None:

@@ -49,7 +49,7 @@ class SearchIndex:
         """The keys that are to be looked at, the last one first."""
         self.unreadable: dict[str, str] = {}
         self.excluded: set[str] = set()
-        self._storage = storage
+        self.folder, self._storage = storage.folder, storage
         self._catalog, self._journal, self._scope, self._problems = catalog, journal, scope, problems
         self._excludes_project = cache(lambda agent, project: scope.excludes_project(agent_named(agent), project))
         self._tables: Tables | None = None

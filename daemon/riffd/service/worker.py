@@ -133,6 +133,11 @@ class Worker:
         last_failure = failure.reason if failure and failure.stamp == entry.stamp else None
         return self._why_never(entry) or self._why_not_now(entry) or last_failure
 
+    def leaves_to_the_user(self, entry: Entry) -> bool:
+        """Whether no daemon, here or on another machine, is going to repair it."""
+        reason = self._why_never(entry)
+        return reason is not None and reason != self.why_not_here(entry)
+
     def _barred(self, entry: Entry) -> tuple[set[str], set[str]]:
         """The keys of the issues whose repair was undone, and of those that keep coming back."""
         repairs = self._journal.repairs(entry.key)

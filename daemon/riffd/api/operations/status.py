@@ -6,25 +6,43 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import get_args
 
 import anyio
 from anyio import to_thread
 
-from riffd import __version__
-from riffd.api.results import DatabaseView, Exclusion, Metrics, MissingProject, Status, Totals
+from riffd import __version__, paths
+from riffd.api.results import (
+    DatabaseView,
+    Exclusion,
+    Fate,
+    LatestRepair,
+    Metrics,
+    MissingProject,
+    Outdated,
+    StageView,
+    Status,
+    Totals,
+    Waiting,
+)
 from riffd.api.views import Known, change_view
+from riffd.build import BUILD
 from riffd.duplicates.report import duplicates_report
+from riffd.errors import RiffdError
 from riffd.logs import Problems
 from riffd.reads.rows import waste_report
-from riffd.repair.journal import Journal
+from riffd.repair.journal import Change, Journal, Move
+from riffd.search.index import SearchIndex
 from riffd.service.alerts import Alerts
 from riffd.service.backlog import Backlog
+from riffd.service.data_folder import DataFolder
 from riffd.service.follower import Follower
 from riffd.service.latency import BUCKET_SECONDS
 from riffd.service.roster import Roster
 from riffd.service.worker import Worker
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.copies import Copies
+from riffd.sessions.entry import Entry
 from riffd.sessions.places import owner_of
 from riffd.settings import Settings
 from riffd.store.database import Database
@@ -35,6 +53,7 @@ from riffd.sync.results import SyncStatus
 from riffd.sync.task import Sync
 from riffd.transcript.issues import Severity
 from riffd.watch.ownership import OBSERVING
+from riffd.watch.tailer import walk
 
 _LISTED = 20
 _LATEST_REPAIRS = 5
@@ -86,22 +105,56 @@ class _Health:
                     await database.execute("RETURN 1")
                 except DatabaseError as error:
                     problem = str(error)
-        return {"address": database.address, "embedded": database.is_embedded, "healthy": not problem, "error": problem}
+        return {
+            "address": database.address,
+            "embedded": database.is_embedded,
+            "healthy": not problem,
+            "error": problem,
+            "bytes": _bytes_in(database.address) if database.is_embedded else None,
+        }
+
+    def stage(self) -> StageView | None:
+        if (stage := self.backlog.stage()) is None:
+            return None
+        return {
+            "name": stage.name,
+            "done_bytes": stage.done_bytes,
+            "total_bytes": stage.total_bytes,
+            "files_left": stage.files_left,
+            "seconds_left": None if stage.seconds_left is None else round(stage.seconds_left, 1),
+        }
+
+    def latest(self, change: Change | Move) -> LatestRepair:
+        entry = self.catalog.entries.get(change.key) if isinstance(change, Change) else None
+        session, title = (entry.session_id, entry.summary.title) if entry else (None, None)
+        return {**change_view(change, self.journal), "session": session, "title": title}
 
 
-async def status(health: _Health, settings: Settings, known: Known, worker: Worker, alerts: Alerts) -> Status:
+async def status(
+    health: _Health,
+    settings: Settings,
+    known: Known,
+    worker: Worker,
+    alerts: Alerts,
+    data: DataFolder,
+    search: SearchIndex,
+) -> Status:
     catalog, journal, backlog, is_running = health.catalog, health.journal, health.backlog, health.backlog.is_daemon
     excluded = await to_thread.run_sync(known.scope.excluded_files) if settings.exclude else {}
     totals, severities = await health.totals(), health.severities()
     subagents = [entry for entry in health.copies.listed() if entry.is_subagent]
-    damaged = [entry for entry in catalog.entries.values() if entry.issues]
-    damaged.sort(key=lambda entry: ([*Severity].index(Severity(entry.health)), -entry.modified_at))
+    damaged = [(entry, _fate(entry, worker)) for entry in catalog.entries.values() if entry.issues]
+    fates = Counter(fate for _, fate in damaged)
+    waiting = [_waiting_view(entry, fate, worker, is_running) for entry, fate in _most_pressing(damaged)]
     return {
         **totals,
         "subagents": len(subagents),
         "subagents_archive_only": sum(map(catalog.is_archive_only, subagents)),
         "pid": os.getpid() if is_running else None,
         "uptime_seconds": round(time.time() - backlog.started_at, 1) if is_running else None,
+        "build": BUILD,
+        "outdated": _outdated_settings(settings) if is_running else [],
+        "stage": health.stage(),
         "mode": settings.mode,
         "agents": [
             {"name": agent.name, "title": agent.title, "state": state, "sessions": sessions, "new": is_new}
@@ -114,25 +167,65 @@ async def status(health: _Health, settings: Settings, known: Known, worker: Work
         "bytes_read": health.follower.bytes_read,
         "database": await health.database(),
         "archive": {"path": str(catalog.folder), "bytes": catalog.stored_bytes},
+        "search_index": {"path": str(search.folder), "bytes": _bytes_in(str(search.folder))},
+        "unhealed_damage": sum(not damage.healed for damage in data.damage.unseen),
         "issues_open": sum(severities.values()),
         "issues_by_severity": severities,
         "sessions_with_issues": len(damaged),
-        "waiting": [
-            {
-                "session": entry.session_id,
-                "agent": entry.agent.name,
-                "path": entry.path,
-                "rules": list(dict.fromkeys(issue.rule for issue in entry.issues)),
-                "severity": entry.health,
-                "reason": worker.why_waiting(entry) or ("it is next" if is_running else "no daemon is running"),
-            }
-            for entry in damaged[:_LISTED]
-        ],
-        "latest_repairs": [change_view(c, journal) for c in islice(reversed(journal.trail.values()), _LATEST_REPAIRS)],
+        "sessions_by_fate": {fate: fates[fate] for fate in get_args(Fate)},
+        "waiting": waiting,
+        "latest_repairs": list(map(health.latest, islice(reversed(journal.trail.values()), _LATEST_REPAIRS))),
         "warnings": list(alerts.standing.values()),
         "errors": [{"subject": s, "message": m} for s, m in islice(health.problems.current.items(), _LISTED)],
         "sync": health.synced(),
     }
+
+
+def _fate(entry: Entry, worker: Worker) -> Fate:
+    if entry.health == Severity.MINOR or entry.is_subagent:
+        return "left_alone"
+    return "needs_you" if worker.leaves_to_the_user(entry) else "will_be_repaired"
+
+
+def _most_pressing(damaged: list[tuple[Entry, Fate]]) -> list[tuple[Entry, Fate]]:
+    """The worst and newest first. What needs the user is not crowded out by what does not."""
+
+    def rank(pair: tuple[Entry, Fate]) -> tuple[int, float]:
+        return [*Severity].index(Severity(pair[0].health)), -pair[0].modified_at
+
+    fates = get_args(Fate)
+    return sorted(sorted(damaged, key=lambda pair: (fates.index(pair[1]), rank(pair)))[:_LISTED], key=rank)
+
+
+def _waiting_view(entry: Entry, fate: Fate, worker: Worker, is_running: bool) -> Waiting:
+    return {
+        "session": entry.session_id,
+        "agent": entry.agent.name,
+        "title": entry.summary.title,
+        "project": entry.summary.project,
+        "path": entry.path,
+        "rules": list(dict.fromkeys(issue.rule for issue in entry.issues)),
+        "severity": entry.health,
+        "fate": fate,
+        "reason": worker.why_waiting(entry) or ("it is next" if is_running else "no daemon is running"),
+    }
+
+
+def _outdated_settings(settings: Settings) -> list[Outdated]:
+    try:
+        changed = settings.changed_since()
+    except RiffdError as error:
+        return [{"what": "settings", "message": f"The daemon would not start again: {error}."}]
+    message = f"The daemon still runs with the earlier {', '.join(changed)}: {paths.config_file()} has changed."
+    return [{"what": "settings", "message": message}] if changed else []
+
+
+def _bytes_in(folder: str) -> int:
+    size = 0
+    for file in walk(folder, lambda _: None):
+        with suppress(OSError):  # The engine merges its files at any time.
+            size += file.stat().st_size
+    return size
 
 
 async def _missing_projects(known: Known) -> list[MissingProject]:
