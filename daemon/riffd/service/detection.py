@@ -15,6 +15,7 @@ from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.sessions.events import EntryChanged
+from riffd.sessions.pace import gathering_seconds
 from riffd.store.task import StoreTask
 from riffd.transcript.agent import reader_of
 from riffd.transcript.reading import RecordReader
@@ -23,7 +24,6 @@ from riffd.transcript.source import lines
 
 _MAX_READINGS = 64
 _RECORDS_PER_PAUSE = 200
-_GATHER_SECONDS = 0.2
 _OUTAGE_SECONDS = 5
 
 
@@ -69,10 +69,10 @@ class Detection:
         while True:
             await self._bus.pace.doze()
             await self._events.wait(_OUTAGE_SECONDS)
-            await self.catch_up()
-            await anyio.sleep(_GATHER_SECONDS)
+            await anyio.sleep(gathering_seconds(await self.catch_up()))
 
-    async def catch_up(self) -> None:
+    async def catch_up(self) -> int:
+        """Returns how many live sessions had changed."""
         async with self._lock:
             changed = filter(None, map(self._catalog.entries.get, self._events.take_keys(self._catalog.entries)))
             keys = [entry.key for entry in changed if entry.modified_at >= self._started_at - 1]
@@ -82,6 +82,7 @@ class Detection:
                     self._read[key] = version.sha256
                     with suppress(RiffdError, OSError):  # The archive's upkeep reports a copy that cannot be read.
                         await self._go_on(entry, version)
+        return len(keys)
 
     async def _go_on(self, entry: Entry, version: Version) -> None:
         reading = self._readings.pop(entry.key, None)

@@ -1,7 +1,4 @@
-"""Lets the tasks that look at things by the clock sleep longer while nothing happens.
-
-Waking up is most of what an idle daemon costs.
-"""
+"""How often the daemon's background tasks wake: seldom while nothing happens, and not for every line while much does."""
 
 import time
 
@@ -9,6 +6,11 @@ import anyio
 
 STILL_SECONDS = 20
 _DOZE_SECONDS = 60
+
+
+def gathering_seconds(sessions: int) -> float:
+    """How long changes are left to add up. Each session costs a round some work, however little it has grown."""
+    return min(1.0, max(0.2, 0.025 * sessions))
 
 
 class Pace:

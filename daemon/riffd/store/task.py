@@ -1,5 +1,6 @@
 """Feeds the store writer from the bus. A slow or absent database holds up nothing else."""
 
+import time
 from collections.abc import Awaitable, Callable
 
 import anyio
@@ -9,9 +10,9 @@ from riffd.errors import RiffdError
 from riffd.logs import Problems, explain
 from riffd.sessions.bus import Bus, Subscription
 from riffd.sessions.events import EntryChanged, Event, RepairApplied
+from riffd.sessions.pace import gathering_seconds
 from riffd.store.writer import StoreWriter
 
-_GATHER_SECONDS = 0.2
 _REST_AFTER_SECONDS = 2
 _MAX_RETRY_SECONDS = 5
 _SUBJECT = "database"
@@ -71,19 +72,24 @@ class StoreTask:
     async def run(self, is_busy: Callable[[], bool]) -> None:
         """While anything that protects the user `is_busy`, it stores only what is urgent."""
 
+        live_sessions = 0
+
         async def keep_up() -> None:
+            nonlocal live_sessions
             self._take_events()
+            live_sessions = len(self.writer.urgent)
             while not await self.writer.write_batch(only_urgent=is_busy()):
                 self._take_events()
 
-        retry_seconds = _GATHER_SECONDS
+        seconds = gathering_seconds(0)
         while True:
             if await self._attempt(keep_up):
-                retry_seconds = _GATHER_SECONDS
+                done_at = time.monotonic()
                 await self._idle()
+                seconds = max(gathering_seconds(0), gathering_seconds(live_sessions) - (time.monotonic() - done_at))
             else:
-                retry_seconds = min(2 * retry_seconds, _MAX_RETRY_SECONDS)
-            await anyio.sleep(retry_seconds)
+                seconds = min(2 * seconds, _MAX_RETRY_SECONDS)
+            await anyio.sleep(seconds)
 
     async def _idle(self) -> None:
         while not self.is_behind:

@@ -43,7 +43,7 @@ class StoreWriter:
         self._strays: dict[str, str] = {}
         """The path of each stored session that the archive lacks, by its key."""
         self.behind: dict[str, None] = {}
-        self._urgent: dict[str, None] = {}
+        self.urgent: dict[str, None] = {}
         """Those of them that go first."""
         self._progress: dict[str, Progress] = {}
         self._stored_changes: set[str] = set()
@@ -54,7 +54,7 @@ class StoreWriter:
         for key in keys:
             self.behind[key] = None
             if self.projection.is_urgent(key):
-                self._urgent[key] = None
+                self.urgent[key] = None
 
     def note_first_read(self, entry: Entry, checker: Checker, source: Source) -> None:
         if entry.is_session and self.projection.is_recent(entry):
@@ -118,11 +118,11 @@ class StoreWriter:
     async def _write_batch(self, wanted: set[str], *, only_urgent: bool = False) -> bool:
         batch, progress = Batch(), dict[str, Progress]()
         changes = await self._add_changes(batch)
-        for key in list(self._urgent if only_urgent else self._urgent | self.behind):
+        for key in list(self.urgent if only_urgent else self.urgent | self.behind):
             if batch.is_full:
                 break
             del self.behind[key]
-            self._urgent.pop(key, None)
+            self.urgent.pop(key, None)
             entry = self.projection.catalog.entries.get(key)
             if entry is None or not entry.is_session:
                 if key in self.projection.journal.erased_keys:
