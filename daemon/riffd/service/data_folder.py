@@ -52,7 +52,10 @@ class DataFolder:
         _bring_up_to_date(self.path, self.damage, self.origin)
 
     def owns(self, path: Path) -> bool:
-        return path.exists() and os.path.samestat(path.stat(), self._inodes[path])
+        try:
+            return os.path.samestat(os.stat(path), self._inodes[path])
+        except (FileNotFoundError, NotADirectoryError):
+            return False
 
     def guard(self, path: Path) -> None:
         """Count one more file among those without which the folder is lost."""

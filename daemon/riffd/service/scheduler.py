@@ -90,8 +90,9 @@ class Scheduler:
                         behind.append((-stamp.mtime_ns, file.path, unread))
                 if count % _FILES_PER_PAUSE == 0:
                     await anyio.lowlevel.checkpoint()
-            for _, path, unread in sorted(behind):
-                self.queue(path, unread)
+            if behind:
+                self._backlog.update((path, unread) for _, path, unread in sorted(behind) if path not in self._urgent)
+                self._wake()
             for entry in list(self._catalog.entries.values()):
                 if entry.on_disk and entry.path not in seen and not os.path.isfile(entry.path):
                     self.follower.moves.note(entry, is_missing=True)

@@ -1,4 +1,4 @@
-"""How often the daemon's background tasks wake: seldom while nothing happens, and not for every line while much does."""
+"""How often the background tasks wake: seldom while nothing happens, and not for every line while much does."""
 
 import time
 

@@ -40,6 +40,7 @@ _NUMBERED = re.compile(
 _PLAIN = re.compile(r"[a-z0-9-]+\.jsonl")
 
 
+@lru_cache(maxsize=64)
 def trace(path: str) -> tuple[str, bool]:
     """The path without any tool's marks, and whether it is an old version, trash or an unfinished transfer."""
     folder, slash, name = path.rpartition("/")

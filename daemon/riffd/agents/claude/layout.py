@@ -4,6 +4,7 @@ import os
 import re
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from riffd.text import UUID, unicode_forms
@@ -44,6 +45,7 @@ def side_folders(watched: str) -> list[str]:
     return [os.path.join(config, each) for each in _BESIDE_PROJECTS] if name == "projects" else []
 
 
+@lru_cache(64)
 def kind_of(path: str) -> Kind | None:
     name = os.path.basename(path)
     if _SET_ASIDE.fullmatch(name) or session_served_by(path) is not None:
@@ -55,13 +57,19 @@ def kind_of(path: str) -> Kind | None:
 
 
 def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
+    return _owner_of(path, summary.session_id if summary.is_subagent else None)
+
+
+@lru_cache(64)
+def _owner_of(path: str, parent_id: str | None) -> str | None:
+    """It is asked a dozen times in a row whenever a file is followed."""
     folder, name = os.path.split(path)
     if match := _SET_ASIDE.fullmatch(name):
         return os.path.join(folder, f"{match[1]}.jsonl")
     if (position := _end_of_session_folder(path)) is not None:
         return f"{path[:position]}.jsonl"
-    if summary.is_subagent and summary.session_id and "/" not in summary.session_id:
-        return os.path.join(folder, f"{summary.session_id.replace(chr(0), '')}.jsonl")  # As client 2.0 has it.
+    if parent_id and "/" not in parent_id:
+        return os.path.join(folder, f"{parent_id.replace(chr(0), '')}.jsonl")  # As client 2.0 has it.
     return None
 
 
@@ -98,6 +106,7 @@ def project_folder_of(path: str) -> str | None:
     return os.path.dirname(owner_of(path) or path)
 
 
+@lru_cache(64)
 def name_of(path: str) -> str:
     if (folder := project_folder_of(path)) is not None:
         return _PROJECT + path[len(folder) :].lstrip("/")
