@@ -8,6 +8,10 @@ class RiffdError(Exception):
     """Its text says what happened, where, and what to do next."""
 
 
+class LastingError(RiffdError):
+    """Trying again cannot help until the user changes something, so the service is not restarted."""
+
+
 def describe(error: BaseException) -> str:
     """One line for any error. An unexpected one gives only its type, since its text may quote a transcript."""
     if isinstance(error, BaseExceptionGroup):

@@ -23,7 +23,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from riffd import paths, system
-from riffd.errors import RiffdError, describe
+from riffd.errors import LastingError, RiffdError, describe
 
 
 def _listed(split: Callable[[str], list[str]]) -> BeforeValidator:
@@ -185,7 +185,7 @@ def read_settings(model: type[Settings], flags: dict[str, Any]) -> Settings:
         settings._flags = flags
         return settings
     except SettingsError as error:
-        raise RiffdError(f"bad setting: {error}") from None
+        raise LastingError(f"bad setting: {error}") from None
     except ValidationError as error:
         # The value itself is left out, since it may be a password.
         problem = error.errors()[0]
@@ -194,7 +194,7 @@ def read_settings(model: type[Settings], flags: dict[str, Any]) -> Settings:
         where = "a flag" if keys and keys[0] in flags else variable if variable in os.environ else path
         message = "riffd has no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
         name = ".".join(keys or map(str, problem["loc"]))
-        raise RiffdError(f"bad setting {name} in {where}: {message.removeprefix('Value error, ')}") from None
+        raise LastingError(f"bad setting {name} in {where}: {message.removeprefix('Value error, ')}") from None
 
 
 def unknown_variables() -> list[str]:
@@ -211,9 +211,9 @@ def _read_config(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise RiffdError(f"cannot read the config file: {describe(error)}") from None
     except UnicodeDecodeError:
-        raise RiffdError(f"{path} is not UTF-8 (UTF-16 or a Windows code page?); save it as UTF-8") from None
+        raise LastingError(f"{path} is not UTF-8 (UTF-16 or a Windows code page?); save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise RiffdError(f"{path} is not valid TOML: {error}") from None
+        raise LastingError(f"{path} is not valid TOML: {error}") from None
 
 
 def _merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import psutil
 
+LAUNCHD_LABEL = "local.riffd"
+
 _PR_SET_PDEATHSIG = 1
 _EXIT_POLL_SECONDS = 0.05
 _CLOCK_SECONDS = 5  # A process's start is known only roughly.
@@ -190,6 +192,17 @@ def socket_address(path: Path) -> Iterator[str]:
         with tempfile.TemporaryDirectory(dir="/tmp") as private:  # The usual place is itself half as long as that.
             os.symlink(path.parent, f"{private}/folder")
             yield f"{private}/folder/{path.name}"
+
+
+def has_launchd() -> bool:
+    return sys.platform == "darwin"
+
+
+def failed_daemon_code(*, is_lasting: bool) -> int:
+    """The exit code that gets it started again, unless that cannot help. Run by hand, it is 2 as for any command."""
+    if os.environ.get("XPC_SERVICE_NAME") == LAUNCHD_LABEL:
+        return 0 if is_lasting else os.EX_TEMPFAIL  # launchd tells only 0 from the rest.
+    return os.EX_TEMPFAIL if "NOTIFY_SOCKET" in os.environ and not is_lasting else 2
 
 
 def notify_systemd(state: str) -> None:

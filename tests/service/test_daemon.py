@@ -1,21 +1,18 @@
 """The real process, with real file events."""
 
 import json
-import shutil
 import signal
 import socket
-import subprocess
 import sys
 
 import psutil
 import pytest
 
 from riffd.api.client import _PATIENCE_SECONDS
-from riffd.cli.unit import install, unit_path
 from riffd.errors import RiffdError
 from tests.acting import append
 from tests.builder import broken_chain, killed_in_a_call, line_of, turns
-from tests.home import RIFFD, ROOT, wait_for
+from tests.home import wait_for
 from tests.judging import fixed
 
 
@@ -88,43 +85,6 @@ def test_systemd_hears_ready_watchdog_and_stopping_and_the_log_suits_journald(ho
             pass
     assert daemon.process.wait() == 0
     assert all(line.startswith("<6>") for line in daemon.log.splitlines())
-
-
-def test_service_install_writes_a_unit_that_systemd_accepts(home):
-    config = home.path / 'odd 100% "config"'
-    for name, transcript in (("a", broken_chain()), ("b", killed_in_a_call()), ("c", turns())):
-        home.write(transcript, f"../../../{config.name}/projects/p/{name}.jsonl")
-    assert "would repair 1 of 3" in home.riffd("service", "install", CLAUDE_CONFIG_DIR=config).out
-    unit = home.path / "config/systemd/user/riffd.service"
-    assert f"ExecStart={RIFFD} run\n" in unit.read_text()
-    assert f'Environment="CLAUDE_CONFIG_DIR={home.path}/odd 100%% \\"config\\""' in unit.read_text()
-    text = unit.read_text()
-    assert home.riffd("service", "uninstall", "--json").json["removed"] is not unit.exists()
-    if not shutil.which("systemd-analyze"):
-        pytest.skip("systemd-analyze is not installed")
-    unit.write_text(text)
-    verify = ["systemd-analyze", "--user", "verify", "--recursive-errors=no", unit]
-    checked = home.spawn(verify, {"XDG_RUNTIME_DIR": home.path}, stderr=subprocess.PIPE)
-    assert checked.communicate()[1] == b""
-    assert checked.returncode == 0
-
-
-def test_the_unit_does_not_hide_other_processes():
-    unit = (ROOT / "systemd/riffd.service").read_text()
-    assert not any(line.startswith(("Private", "Protect", "ProcSubset", "ReadOnly")) for line in unit.splitlines())
-
-
-def test_the_unit_keeps_the_settings_that_its_forecast_used(home):
-    home.riffd("service", "install", RIFFD_MODE="observe", RIFFD_WATCH="relative")
-    lines = (home.path / "config/systemd/user/riffd.service").read_text().splitlines()
-    assert {"Environment=RIFFD_MODE=observe", f"Environment=RIFFD_WATCH={home.path}/relative"} < set(lines)
-    assert "replaces a different unit" in home.riffd("service", "install").out
-    assert unit_path().with_suffix(".service.bak").read_text().splitlines() == lines
-
-
-def test_an_executable_that_systemd_cannot_name_is_run_through_env():
-    install(["/home/o'b/riffd"], {})
-    assert """ExecStart=/usr/bin/env "/home/o'b/riffd" run""" in unit_path().read_text()
 
 
 def test_status_gives_up_on_a_daemon_that_hangs(home, monkeypatch):

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import click
 
-from riffd import __version__
+from riffd import __version__, system
 from riffd.cli import (
     archive,
     checking,
@@ -25,7 +25,7 @@ from riffd.cli import (
     sync,
     viewing,
 )
-from riffd.errors import RiffdError, describe
+from riffd.errors import LastingError, RiffdError, describe
 from riffd.text import printable_lines
 
 _SECTIONS: dict[str, list[click.Command]] = {
@@ -90,7 +90,8 @@ def run(serve_dashboard: object = None) -> None:
         code = 141
     except Exception as error:
         click.echo(f"riffd: {printable_lines(describe(error))}{_place_of_fault(error)}", err=True)
-        code = 2
+        is_daemon = sys.argv[1:2] == ["run"]
+        code = system.failed_daemon_code(is_lasting=isinstance(error, LastingError)) if is_daemon else 2
     with suppress(OSError):
         sys.stdout.flush()
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits, and would complain.

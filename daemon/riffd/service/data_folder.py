@@ -14,7 +14,7 @@ from typing import Any
 
 from riffd import durable, system
 from riffd.damage_log import DamageLog
-from riffd.errors import RiffdError
+from riffd.errors import LastingError, RiffdError
 from riffd.repair import chain
 from riffd.store import schema
 
@@ -114,7 +114,7 @@ def _refuse_newer(folder: Path) -> None:
     for path in (folder / name for name in _FORMAT_NAMES):
         stored = _read_format(path) or FORMATS
         if newer := next((name for name, known in FORMATS.items() if stored[name] > known), None):
-            raise RiffdError(
+            raise LastingError(
                 f"a newer riffd wrote {folder} ({newer} format {stored[newer]}, and this one knows {FORMATS[newer]}). "
                 f"It was left untouched; upgrade riffd. If no newer one has run here, {path} is damaged: delete it"
             )

@@ -1,0 +1,72 @@
+"""The launchd agent."""
+
+import os
+import plistlib
+import shlex
+import time
+from pathlib import Path
+
+from riffd import durable
+from riffd.cli.supervisor import Supervisor, control
+from riffd.errors import RiffdError
+from riffd.system import LAUNCHD_LABEL
+
+_PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+_STOP_SECONDS = 60
+_POLL_SECONDS = 0.1
+_NOT_LOADED = (3, 113)
+_IN_PROGRESS = 36
+
+
+class Launchd(Supervisor):
+    def __init__(self) -> None:
+        self._domain = f"gui/{os.getuid()}"
+        self._target = f"{self._domain}/{LAUNCHD_LABEL}"
+        self._log = Path.home() / "Library" / "Logs" / "riffd.log"
+        self.path = Path.home() / "Library" / "LaunchAgents" / f"{LAUNCHD_LABEL}.plist"
+        self.log_command = shlex.join(["tail", str(self._log)])
+        self.note = "The service starts at your next login in any case, and runs while you are logged in."
+        self.to_start = [shlex.join(["launchctl", "bootstrap", self._domain, str(self.path)])]
+        self.to_stop = [f"launchctl bootout {self._target}"]
+        self.to_restart = [*self.to_stop, *self.to_start]  # `kickstart` would not read the file again.
+
+    def describe(self, command: list[str], variables: dict[str, str]) -> bytes:
+        agent = {
+            "Label": LAUNCHD_LABEL,
+            "ProgramArguments": command,
+            "EnvironmentVariables": {"PATH": f"{Path.home()}/.local/bin:{_PATH}", **variables},
+            "RunAtLoad": True,
+            "KeepAlive": {"SuccessfulExit": False},
+            "ExitTimeOut": _STOP_SECONDS,
+            # Not the ProcessType `Background`, which is throttled hard: an agent waits for the hook's answer.
+            "Nice": 10,
+            "Umask": 0o077,
+            # The usual limit is 256, and each client that is waited for takes one.
+            "SoftResourceLimits": {"NumberOfFiles": 4096},
+            "StandardErrorPath": str(self._log),
+        }
+        try:
+            return plistlib.dumps(agent)
+        except ValueError:
+            raise RiffdError("a folder or a RIFFD_ variable has a character that launchd's files cannot hold") from None
+
+    def write(self, command: list[str], variables: dict[str, str]) -> Path | None:
+        durable.make_private_folder(self._log.parent)
+        return super().write(command, variables)
+
+    def start(self) -> None:
+        control("launchctl", "enable", self._target)
+        control("launchctl", "bootstrap", self._domain, str(self.path))
+
+    def stop(self) -> None:
+        """`bootout` returns while the daemon still drains, and until that is over `bootstrap` fails."""
+        control("launchctl", "bootout", self._target, allowed=[*_NOT_LOADED, _IN_PROGRESS])
+        deadline = time.monotonic() + 2 * _STOP_SECONDS
+        while control("launchctl", "print", self._target, allowed=_NOT_LOADED):
+            if time.monotonic() > deadline:
+                raise RiffdError(f"launchd has not stopped the service; see `launchctl print {self._target}`")
+            time.sleep(_POLL_SECONDS)
+
+    def forget(self) -> None:
+        self.stop()
+        self.remove()

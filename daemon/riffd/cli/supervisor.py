@@ -1,0 +1,76 @@
+"""What systemd and launchd have in common: a file that describes the service, and a command that controls it."""
+
+import os
+import shlex
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Container
+from pathlib import Path
+
+from riffd import durable
+from riffd.agents import AGENTS
+from riffd.errors import RiffdError
+from riffd.settings import Settings
+
+_PASSED_ON = ("XDG_CONFIG_HOME", "XDG_DATA_HOME")
+
+
+class Supervisor(ABC):
+    """Only `start`, `stop` and `forget` run its command. The lists are for a user who would rather do that."""
+
+    path: Path
+    log_command: str
+    note: str
+    """When the service runs, and when it does not."""
+    to_start: list[str]
+    to_restart: list[str]
+    to_stop: list[str]
+
+    @abstractmethod
+    def describe(self, command: list[str], variables: dict[str, str]) -> bytes: ...
+
+    @abstractmethod
+    def start(self) -> None:
+        """Now, and at every login."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Returns once the daemon has ended, or at once if there is none."""
+
+    @abstractmethod
+    def forget(self) -> None:
+        """Stop it, remove the file, and leave nothing loaded."""
+
+    def write(self, command: list[str], variables: dict[str, str]) -> Path | None:
+        """Returns where the file that it replaces was put, if that one differed."""
+        text, backup = self.describe(command, variables), None
+        durable.make_private_folder(self.path.parent)
+        if self.path.exists() and (old := self.path.read_bytes()) != text:
+            durable.write_durably(backup := self.path.with_name(f"{self.path.name}.bak"), [old])
+        durable.write_durably(self.path, [text])
+        return backup
+
+    def remove(self) -> None:
+        durable.remove(self.path)
+
+
+def control(*command: str, allowed: Container[int] = ()) -> bool:
+    """Whether it succeeded. It may fail only with one of the `allowed` codes."""
+    ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    if ran.returncode and ran.returncode not in allowed:
+        raise RiffdError(f"`{shlex.join(command)}` failed: {ran.stderr.strip() or f'code {ran.returncode}'}")
+    return not ran.returncode
+
+
+def environment(settings: Settings) -> dict[str, str]:
+    """A service does not inherit the shell's environment, so what riffd needs of it is written in."""
+    variables = {name: value for agent in AGENTS for name, value in agent.variables().items()}
+    variables |= {name: os.path.abspath(os.environ[name]) for name in _PASSED_ON if os.environ.get(name)}
+    for name in sorted(name for name in os.environ if name.upper().startswith("RIFFD_")):
+        value = os.environ[name]
+        if name.upper().startswith("RIFFD_DATABASE") and ("@" in value or "PASSWORD" in (name + value).upper()):
+            raise RiffdError(
+                f"{name} holds a secret, and a service's variables are not private; move it to config.toml"
+            )
+        variables[name] = os.pathsep.join(map(str, settings.watch)) if name.upper() == "RIFFD_WATCH" else value
+    return variables

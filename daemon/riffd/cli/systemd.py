@@ -1,0 +1,69 @@
+"""The systemd user unit."""
+
+import os
+from collections.abc import Container
+
+from riffd import durable, paths
+from riffd.cli.supervisor import Supervisor, control
+from riffd.errors import RiffdError
+
+_UNIT = "riffd.service"
+_TEMPLATE_COMMAND = "ExecStart=%h/.local/bin/riffd run"
+_NOT_LOADED = 5
+_NO_USER_MANAGER = (
+    "no systemd runs for this user. After `su` or `sudo`, log in as the user instead; in WSL, turn systemd on in "
+    "/etc/wsl.conf; in a container, use `riffd run`"
+)
+
+
+class Systemd(Supervisor):
+    def __init__(self) -> None:
+        self.path = paths.config_file().parent.parent / "systemd" / "user" / _UNIT
+        self.log_command = "journalctl --user -u riffd"
+        self.note = "The service runs while you are logged in. On a server, `loginctl enable-linger` keeps it running."
+        self.to_start = ["systemctl --user daemon-reload", "systemctl --user enable --now riffd"]
+        self.to_restart = [
+            "systemctl --user daemon-reload",
+            "systemctl --user enable riffd",
+            "systemctl --user restart riffd",
+        ]
+        self.to_stop = ["systemctl --user stop riffd", "systemctl --user daemon-reload"]
+
+    def describe(self, command: list[str], variables: dict[str, str]) -> bytes:
+        if set(command[0]) & set("'\"\\"):  # systemd takes these in an argument, but not in the executable's name.
+            command = ["/usr/bin/env", *command]
+        words = [_quote(command[0]), *(_quote(word).replace("$", "$$") for word in command[1:])]
+        lines = [f"ExecStart={' '.join(words)}", *(f"Environment={_quote(f'{k}={v}')}" for k, v in variables.items())]
+        template = paths.shipped_file("systemd", _UNIT).read_text()
+        return os.fsencode(template.replace(_TEMPLATE_COMMAND, "\n".join(lines)))
+
+    def start(self) -> None:
+        # By its path, since systemd may not share this shell's XDG_CONFIG_HOME. It also reloads.
+        _systemctl("enable", str(self.path))
+        _systemctl("start", _UNIT)
+
+    def stop(self) -> None:
+        _systemctl("stop", _UNIT, allowed=[_NOT_LOADED])
+
+    def forget(self) -> None:
+        self.stop()
+        if self.path.exists():
+            _systemctl("disable", _UNIT, allowed=[1])  # systemd has never seen one that is outside its own folders.
+        self.remove()
+        _systemctl("daemon-reload")
+
+    def remove(self) -> None:
+        super().remove()
+        durable.remove(self.path.parent / "default.target.wants" / _UNIT)
+
+
+def _systemctl(*arguments: str, allowed: Container[int] = ()) -> None:
+    # systemctl's own message for this, about a bus, does not say what to do.
+    if not (folder := os.environ.get("XDG_RUNTIME_DIR")) or not os.path.isdir(f"{folder}/systemd"):
+        raise RiffdError(_NO_USER_MANAGER)
+    control("systemctl", "--user", *arguments, allowed=allowed)
+
+
+def _quote(word: str) -> str:
+    escaped = word.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("%", "%%")
+    return escaped if escaped == word and not set(word) & set(" \t';") else f'"{escaped}"'
