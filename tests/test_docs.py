@@ -35,7 +35,8 @@ def test_the_table_of_rules_is_the_code():
 def test_every_command_and_flag_is_listed(name):
     command = riffd.commands[name]
     row = next(line for line in COMMANDS.splitlines() if re.match(rf"\| `riffd {name}\b", line))
-    flags = {max(each.opts, key=len) for each in command.params if isinstance(each, click.Option)} - {"--json"}
+    parameters = [each for part in (command, *getattr(command, "commands", {}).values()) for each in part.params]
+    flags = {max(each.opts, key=len) for each in parameters if isinstance(each, click.Option)} - {"--json"}
     assert set(re.findall(r"--[a-z-]+", row)) == flags
 
 
