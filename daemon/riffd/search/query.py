@@ -67,4 +67,4 @@ def _whatever_the_punctuation(text: str) -> list[re.Pattern[str]]:
 def _in_a_row(pieces: list[str], between: str) -> re.Pattern[str]:
     before = f"(?<!{LETTER})" if _LETTER.match(pieces[0]) else ""
     after = f"(?!{LETTER})" if _LETTER.match(pieces[-1][-1]) else ""
-    return re.compile(before + between.join(map(re.escape, pieces)) + after, re.IGNORECASE)
+    return re.compile(f"{before}(?i:{between.join(map(re.escape, pieces))}){after}")

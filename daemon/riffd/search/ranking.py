@@ -37,8 +37,8 @@ class Match:
 
     @property
     def rank(self) -> tuple[int, bool, int, int, float]:
-        role = min((max(map(ROLE_MASK.__and__, ids)) for ids in self.groups), default=0)
-        hits = min(map(len, self.groups), default=0)
+        groups = self.groups or [[0]]
+        role, hits = min([max([each & ROLE_MASK for each in ids]) for ids in groups]), min(map(len, groups))
         return self.closeness, self.entry.is_main, role, hits.bit_length(), self.entry.modified_at
 
     def best_passages(self) -> list[int]:
@@ -83,14 +83,23 @@ class Ranker:
             self._look_up_apart(phrases)
 
     def _look_up_apart(self, phrases: list[str]) -> None:
-        left, rarest = self._sessions.keys() - self.matches.keys(), list[list[int]]()
+        left, counts = self._sessions.keys() - self.matches.keys(), dict[str, int]()
         for phrase in phrases:
-            files = list(islice((file for key in left for file in self._files[key]), _FILES_ASKED_SINGLY))
-            ids = self._matching(phrase, files if len(files) < _FILES_ASKED_SINGLY else None)
-            left &= set(map(self._session_keys.get, set(map(FILE_SHIFT.__rrshift__, ids))))
-            rarest = sorted([*rarest, ids], key=len)[:_TERMS_SHOWN]
-        groups = list(map(self._by_session, rarest)) if left else []
+            if (files := self._few_files(left)) is not None:
+                ids = self._matching(phrase, files)
+                counts[phrase], numbers = len(ids), [each >> FILE_SHIFT for each in ids]
+            else:
+                counts[phrase], numbers = self._tables.files_matching(phrase, self._among)
+            if not (left := left.intersection(map(self._session_keys.get, numbers))):
+                return
+        rarest = sorted(counts, key=counts.__getitem__)[:_TERMS_SHOWN]
+        groups = [self._by_session(self._matching(phrase, self._few_files(left))) for phrase in rarest]
         self.matches |= {key: Match(self._sessions[key], Closeness.APART, [g[key] for g in groups]) for key in left}
+
+    def _few_files(self, sessions: Iterable[str]) -> list[File] | None:
+        """Their files, if it is quicker to ask each by itself."""
+        files = list(islice((file for key in sessions for file in self._files[key]), _FILES_ASKED_SINGLY))
+        return files if len(files) < _FILES_ASKED_SINGLY else None
 
     def _matching(self, expression: str, files: Iterable[File] | None = None) -> list[int]:
         if files is None:

@@ -187,14 +187,22 @@ class Tables:
         self._sql.execute("PRAGMA journal_mode=DELETE")  # Unlike closing, it fails if the log stays.
         self._sql.close()
 
-    def matching(self, expression: str, among: Among, within: tuple[int, int] = (0, 1 << 62)) -> list[int]:
-        """The ids, in order. As one value, since a row costs Python more than it costs FTS5."""
-        [(ids,)] = self._sql.execute(
-            "SELECT group_concat(words.rowid) FROM words(?) "
-            f"WHERE words.rowid BETWEEN ? AND ? AND {among.condition('words.rowid')}",
-            [expression, *within],
-        )
-        return sorted(msgspec.json.decode(f"[{ids}]")) if ids else []
+    def matching(self, expression: str, among: Among, within: tuple[int, int] | None = None) -> list[int]:
+        """The ids, in order."""
+        return sorted(self._gathered("words.rowid", expression, among, within)[1])
+
+    def files_matching(self, expression: str, among: Among) -> tuple[int, list[int]]:
+        """How many passages match, and the numbers of their files."""
+        return self._gathered(f"DISTINCT words.rowid >> {FILE_SHIFT}", expression, among, None)
+
+    def _gathered(
+        self, what: str, expression: str, among: Among, within: tuple[int, int] | None
+    ) -> tuple[int, list[int]]:
+        """As one value, since a row costs Python more than it costs FTS5."""
+        condition = among.condition("words.rowid") + " AND words.rowid BETWEEN ? AND ?" * bool(within)
+        wanted = f"SELECT count(*), group_concat({what}) FROM words(?) WHERE {condition}"
+        [(count, numbers)] = self._sql.execute(wanted, [expression, *(within or ())])
+        return count, msgspec.json.decode(f"[{numbers or ''}]")
 
     def texts(self, file: File, among: Among) -> Iterator[tuple[int, str]]:
         wanted = f"SELECT id, text FROM body WHERE id BETWEEN ? AND ? AND {among.condition('body.id')}"

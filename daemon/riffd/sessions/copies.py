@@ -1,6 +1,7 @@
 """Of several copies of a transcript, the one that stands for the others."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -47,10 +48,15 @@ class Copies:
     def listed(self) -> list[Entry]:
         """Every session once. Copies that went different ways are different conversations by now."""
         sessions, leads = self._catalog.sessions(), dict[str, Entry]()
-        for entry in sessions:
+        ids = [agent_of(entry.path).session_id_of(entry.path) for entry in sessions]
+        counts = Counter(ids)
+        # Nearly every session has one file, and only the others are worth a closer look.
+        with_others = [entry for entry, each in zip(sessions, ids, strict=True) if counts[each] > 1]
+        for entry in with_others:
             if entry.key not in leads:
                 leads |= self._leads(entry)
-        return [entry for entry in sessions if leads.get(entry.key, entry) is entry and not self._is_replaced(entry)]
+        hidden = {e.key for e in with_others if leads.get(e.key, e) is not e or self._is_replaced(e)}
+        return [entry for entry in sessions if entry.key not in hidden]
 
     def _is_replaced(self, entry: Entry) -> bool:
         """Whether a transcript of another name has taken over its session, and does not build on it."""
