@@ -1,12 +1,10 @@
 """Operations on an in-process service, as commands would ask for them."""
 
-import os
 import tempfile
 from pathlib import Path
 
 from riffd.api.dispatch import perform
-
-FULL_SIZE = "TEST_FULL_SIZE" in os.environ
+from tests.home import FULL_SIZE as FULL_SIZE
 
 
 async def fix(service, path, **options):

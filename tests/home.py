@@ -12,11 +12,15 @@ from pathlib import Path
 
 from riffd import system
 from riffd.api import client
+from tests import forking
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 PUBLIC = ROOT.parent / "shared" / "transcripts" / "public"
 RIFFD = str(Path(sys.executable).parent / "riffd")
+FULL_SIZE = "TEST_FULL_SIZE" in os.environ
+_COMMAND_SECONDS = 120
+_READ_AS_PYTHON_STARTS = ("PYTHON", "TZ", "LC_")
 
 
 def wait_for(condition, seconds=30):
@@ -103,15 +107,14 @@ class Home:
         return {"PATH": os.environ["PATH"], **self.environment, **{k: str(v) for k, v in variables.items()}}
 
     def riffd(self, *arguments, stdin=b"", **variables):
-        done = subprocess.run(
-            [RIFFD, *map(str, arguments)],
-            input=stdin,
-            capture_output=True,
-            env=self._environment(variables),
-            cwd=self.path,
-            timeout=120,
-        )
-        ran = Ran(done.returncode, done.stdout.decode(errors="surrogateescape"), done.stderr.decode())
+        arguments, environment = list(map(str, arguments)), self._environment(variables)
+        if FULL_SIZE or any(name.startswith(_READ_AS_PYTHON_STARTS) for name in environment):
+            options = {"capture_output": True, "env": environment, "cwd": self.path, "timeout": _COMMAND_SECONDS}
+            done = subprocess.run([RIFFD, *arguments], input=stdin, **options)
+            code, out, err = done.returncode, done.stdout, done.stderr
+        else:
+            code, out, err = forking.run(arguments, stdin, environment, self.path, _COMMAND_SECONDS)
+        ran = Ran(code, out.decode(errors="surrogateescape"), err.decode())
         assert "Traceback" not in ran.err, ran.err
         return ran
 
