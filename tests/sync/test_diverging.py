@@ -217,7 +217,7 @@ async def test_deleting_the_other_version_of_memory_settles_the_conflict(a, b):
     await run(a, b)
     assert memory(b)["MEMORY.md"] == "merged\n"
     assert a.status["diverged"] == []
-    assert [each["is_settled"] for each in b.status["diverged"]] == [True]
+    assert [each["is_merged"] for each in b.status["diverged"]] == [True]
     b.write(b.folder / "memory/MEMORY.md", "and on\n")
     next((b.folder / "memory").glob("*.from-*")).unlink()
     await run(b, a, b)

@@ -145,7 +145,7 @@ def _show_status(status: SyncStatus) -> None:
         [
             short_session(d["path"]),
             " was merged since, so you can delete "
-            if d["is_settled"]
+            if d["is_merged"]
             else f" went on at {d['machine']} too; that version is ",
             (d["copy_session"] or short_path(d["copy_path"]), "cyan"),
         ]

@@ -5,7 +5,7 @@ from hashlib import sha256
 from riffd.repair.journal import Forgotten
 from riffd.sessions.places import is_main
 from riffd.sync.group import Group
-from riffd.sync.history import History
+from riffd.sync.history import streams_of
 from riffd.sync.notes import Address, Forget, Note, Withdrawn, Written
 from riffd.sync.parts import Parts
 from riffd.sync.places import Places, beside, key_of
@@ -51,7 +51,7 @@ class Forgetter:
                 also = await self._parts.forget(each)
                 self._state.own.forgets.add(id_of(also))
                 paths.update(also.paths)
-        histories = list[History]()
+        streams = set[str]()
         erased = [key for key, file in files.items() if file.path in paths or journal.is_forgotten(file.path)]
         subjects = {files[key].subject for key in erased}
         names = {(files[key].address.conversation, files[key].address.name) for key in erased}
@@ -62,13 +62,12 @@ class Forgetter:
                     or (body.address.conversation, body.address.name) in names
                     or self._is_reached(order.address, path, body.address)
                 ):
-                    histories += body.histories
+                    streams |= body.streams
                     if table is self._state.posted:
                         self._group.post(key, Withdrawn())
                     else:
                         table.put(key, Held(Note(held.note.subject, held.note.number, Withdrawn()), is_done=True))
-        editions = [*(e for each in histories for e in each.editions), *(e for k in erased for e in files[k].editions)]
-        self._state.own.to_erase += {run.stream for edition in editions for run in edition.runs}
+        self._state.own.to_erase += streams | streams_of(edition for key in erased for edition in files[key].editions)
         for key in erased:
             files.drop(key)
         self._group.post(f"forget {order.id}", order)

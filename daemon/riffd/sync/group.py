@@ -13,7 +13,7 @@ from riffd.sync.parts import Parts
 from riffd.sync.relay import Relay, Shown
 from riffd.sync.state import Held, Own, Peer, State
 
-HEARTBEAT_SECONDS = 60
+_HEARTBEAT_SECONDS = 60
 _ASK_AGAIN_SECONDS = 600
 _CLOCK_SLACK_SECONDS = 300
 
@@ -97,7 +97,7 @@ class Group:
         if Wanted(own.asks) != (posted["wanted"].note.body if "wanted" in posted else Wanted({})):
             self.post("wanted", Wanted(dict(own.asks)))
         card = replace(card, has_read={machine: peer.has_read for machine, peer in self._state.peers.items()})
-        if card == self._card and not self._unsent and time.monotonic() - self._card_at < HEARTBEAT_SECONDS:
+        if card == self._card and not self._unsent and time.monotonic() - self._card_at < _HEARTBEAT_SECONDS:
             return
         own.count += 1
         self._state.commit()

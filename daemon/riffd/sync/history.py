@@ -5,7 +5,7 @@ streams hold the same bytes, and no clock is needed to order them.
 """
 
 import secrets
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -58,6 +58,10 @@ class Edition(Struct, frozen=True, array_like=True):
             if start < (stop := min(run.end, self.size if end is None else end)):
                 yield run.stream, start, stop
                 start = stop
+
+
+def streams_of(editions: Iterable[Edition]) -> set[str]:
+    return {run.stream for edition in editions for run in edition.runs}
 
 
 class History(Struct, frozen=True, array_like=True):

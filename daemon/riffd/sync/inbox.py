@@ -154,7 +154,7 @@ class Inbox:
         else:
             del self.due[key]
             self._parts.problems.clear(subject)
-            self._group.stop_asking(run.stream for h in due.written.histories for e in h.editions for run in e.runs)
+            self._group.stop_asking(due.written.streams)
             if (seconds := time.monotonic() - started) > _ROUND_SECONDS * _FILE_SHARE:
                 self._not_before[key] = started + min(seconds / _FILE_SHARE, _MAX_RETRY_SECONDS)
             if spot is not None and (entry := self._places.entry_like(spot.path)) is not None and entry.issues:
@@ -166,7 +166,7 @@ class Inbox:
         for key, due in self.due.items():
             try:
                 if (spot := self._places.locate(due.written.address)) is not None:
-                    await self._taker.hold(due.written, spot)
+                    await self._taker.archive(due.written, spot)
             except DatabaseError:
                 raise
             except RiffdError as error:  # No note may stand in the way of shutting its writer out.

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from riffd.sync.history import History
+from riffd.sync.history import History, streams_of
 
 
 class Address(Struct, frozen=True, omit_defaults=True):
@@ -29,6 +29,10 @@ class Written(Struct, frozen=True, tag="written"):
     address: Address
     histories: tuple[History, ...]
     """The last is the file's. Any before it ended in a change that lost messages."""
+
+    @property
+    def streams(self) -> set[str]:
+        return streams_of(edition for history in self.histories for edition in history.editions)
 
 
 class Forget(Struct, frozen=True, tag="forget"):

@@ -15,7 +15,7 @@ from riffd.repair.redaction import renamed_in
 from riffd.sessions.places import original_of
 from riffd.sync.contents import Contents
 from riffd.sync.group import Group
-from riffd.sync.history import Edition, History
+from riffd.sync.history import Edition, History, streams_of
 from riffd.sync.notes import Note, Redact, Withdrawn, Written
 from riffd.sync.parts import Parts
 from riffd.sync.places import Places, key_of
@@ -31,13 +31,8 @@ _MISSED = (
 )
 
 
-def _streams(editions: Iterable[Edition]) -> set[str]:
-    return {run.stream for edition in editions for run in edition.runs}
-
-
 def _named_by(note: Note) -> set[str]:
-    histories = note.body.histories if isinstance(note.body, Written) else ()
-    return _streams(edition for history in histories for edition in history.editions)
+    return note.body.streams if isinstance(note.body, Written) else set()
 
 
 @dataclass
@@ -77,7 +72,8 @@ class Redactions:
         """The files from before a redaction whose secret never came here."""
         ids = [order_id for order_id, known in self._known.items() if not (known.is_done or known.wrapped)]
         streams = {stream for order_id in ids for stream in self._streams_of_others(order_id)}
-        return {key for key, file in self._state.files.items() if streams & _streams(file.editions)} if ids else set()
+        files = self._state.files.items() if ids else ()
+        return {key for key, file in files if streams & streams_of(file.editions)}
 
     def _hold_back(self) -> None:
         waiting = (path for order in self._orders for path in order.waiting)
@@ -162,7 +158,7 @@ class Redactions:
         scrubbed, streams = self._streams_of_others(order.id), set[str]()
         for key in (touched & state.files.keys()) - set(map(self._key_of, order.waiting)):
             file = state.files[key]
-            own = _streams([*file.editions, *file.lacking, *_taking(file)])
+            own = streams_of([*file.editions, *file.lacking, *_taking(file)])
             # Only its own stream can have grown on the server since another machine erased it.
             state.own.to_erase += (own - scrubbed) | ({file.own_end.stream} if file.own_end else set())
             streams |= own

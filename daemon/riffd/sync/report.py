@@ -137,5 +137,5 @@ def _diverged(member: "Member") -> Iterator[DivergedView]:
                     "machine": copy.history.host,
                     "copy_session": session_id_of(path) if is_main(path) else None,
                     "copy_path": path,
-                    "is_settled": file.own is not None and file.own.descends_from(copy.history),
+                    "is_merged": file.own is not None and file.own.descends_from(copy.history),
                 }

@@ -36,7 +36,7 @@ class DivergedView(TypedDict):
     machine: str
     copy_session: str | None
     copy_path: str
-    is_settled: bool
+    is_merged: bool
     """The file has taken the copy's place, which can be deleted."""
 
 

@@ -95,7 +95,7 @@ class Sender:
         if file.copy_of and all(version.sha256 in file.copy_hashes for version in unseen):
             file.seen = [version.sha256 for version in versions]
             if not (entry.on_disk or file.is_unplaced) and is_shared(entry.path):
-                self._settle_conflict(file)
+                self._note_merged(file)
             return file
         file.copy_of, file.copy_hashes = "", ()
         before = list(file.written)
@@ -242,7 +242,7 @@ class Sender:
             self.uploading[key := key_of(file.path)] = None
             self._files.touch(key)
 
-    def _settle_conflict(self, shown: File) -> None:
+    def _note_merged(self, shown: File) -> None:
         """To delete the other machine's version of a memory file is to say that this one holds what counts."""
         file = self._files.get(key := key_of(beside(shown.path, shown.copy_of)))
         self._files.put(key_of(shown.path), replace(shown, copy_of="", copy_hashes=()))
@@ -261,8 +261,7 @@ class Sender:
         """These streams, or else all that this machine's notes name."""
         if streams is None:
             bodies = (held.note.body for held in self._state.posted.values())
-            histories = (history for body in bodies if isinstance(body, Written) for history in body.histories)
-            streams = {run.stream for history in histories for edition in history.editions for run in edition.runs}
+            streams = {stream for body in bodies if isinstance(body, Written) for stream in body.streams}
         for file in self._files.values() if streams else ():
             longest: dict[str, Upload] = {}
             for edition in file.editions:

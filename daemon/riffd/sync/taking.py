@@ -66,8 +66,8 @@ class Taker:
         if key_of(spot.path) in self._sender.held_back:
             raise WaitError("a secret is still to be redacted from it here")
 
-    async def hold(self, written: Written, spot: Spot) -> None:
-        """Only into the archive."""
+    async def archive(self, written: Written, spot: Spot) -> None:
+        """Nothing is put on the disk."""
         file = await self._file_at(spot.path, written.address)
         for history in written.histories:
             await self._shelves.keep_all(file, history)
