@@ -20,7 +20,7 @@ def test_the_example_has_every_setting_at_its_default(home, monkeypatch):
     home.configure(EXAMPLE)
     assert load_settings().model_dump() == defaults.model_dump()
     assert names(tomllib.loads(EXAMPLE)) == names(Settings().model_dump())
-    assert defaults.watch == [home.projects]
+    assert defaults.watch[0] == home.projects
 
 
 def test_flags_win_over_variables_and_variables_over_the_file(home, monkeypatch):

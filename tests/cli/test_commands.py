@@ -147,6 +147,13 @@ def test_bad_input_gets_one_message_that_names_the_cause(home, arguments, variab
     assert named in ran.err, ran.err
 
 
+@pytest.mark.parametrize("command", ["redact --yes", "sync join", "query -"])
+def test_stdin_that_is_not_utf8_is_refused_and_not_repeated(home, command):
+    ran = home.riffd(*command.split(), stdin="hunter2-hunter2".encode("utf-16"))
+    assert ran.code == 2
+    assert ran.err == "riffd: what came on stdin is not UTF-8 (UTF-16 or a Windows code page?); give it as UTF-8\n"
+
+
 def on_a_terminal(home, *arguments, **variables):
     ours, theirs = pty.openpty()
     process = home.spawn([RIFFD, *arguments], {"TERM": "xterm", **variables}, stdout=theirs, stderr=subprocess.DEVNULL)

@@ -57,7 +57,7 @@ def test_a_wrong_key_is_named_and_changes_nothing(host):
         assert ran.code == 2
         assert cause in ran.err
     assert not (bob.home.data / "sync").exists()
-    assert bob.riffd("sync", "join", "--json", stdin=f"{key}\r\n".encode("utf-16")).json["machines"] == ["alice"]
+    assert bob.riffd("sync", "join", "--json", stdin=f"{key}\r\n".encode("utf-8-sig")).json["machines"] == ["alice"]
     assert (bob.home.data / "sync/key").stat().st_mode & 0o777 == 0o600
 
 

@@ -55,8 +55,7 @@ def _show_scan(result: View) -> None:
     issues = result["issues"]
     for issue in issues:
         output.show_issue(issue, f"{short_path(issue['path'])}:{issue['line']}")
-    for file in result["skipped"]:
-        say(f"{short_path(file['path'])} was skipped: {file['reason']}.", stderr=True)
+    output.say_skipped(result["skipped"])
     if not issues:
         if result["files"] or not result["skipped"]:
             say(("No issues", "green"), f" in {counted(result['files'], 'transcript')}.")

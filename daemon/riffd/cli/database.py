@@ -25,7 +25,7 @@ def query(surql: str, as_json: bool) -> None:
 
     The query INFO FOR DB describes the tables and functions. With - for SURQL, the query comes from stdin.
     """
-    statements = (sys.stdin.read() if surql == "-" else surql).removeprefix("\N{BYTE ORDER MARK}")
+    statements = output.read_stdin() if surql == "-" else surql.removeprefix("\N{BYTE ORDER MARK}")
     result, asked = output.ask("query", statements=statements), columns_of(statements)
     rows = result if isinstance(result, list) else [result]
     columns: list[str] = []

@@ -3,7 +3,7 @@
 import click
 
 from riffd.cli import output
-from riffd.cli.output import Part, View, ago, json_option, say, short_path, short_session
+from riffd.cli.output import Part, View, ago, json_option, say, short_session
 from riffd.text import counted
 
 _DAYS_SHOWN = 14
@@ -11,14 +11,14 @@ _BAR_WIDTH = 20
 
 
 @click.command()
-@click.argument("targets", nargs=-1, type=click.Path(), metavar="[PATH]...")
+@click.argument("targets", nargs=-1, type=click.Path(), metavar="[PATH|SESSION]...")
 @output.agent_option
 @output.limit_option
 @json_option
 def duplicates(targets: tuple[str, ...], agent: str | None, limit: int | None, as_json: bool) -> int:
     """Show duplicated responses, their causes and their rate.
 
-    PATH is a transcript, a folder or a SESSION. Without one, every session on record is included.
+    PATH is a transcript or a folder. Without one or a SESSION, every session on record is included.
     """
     limit = output.limit_for(limit, as_json)
     result = output.ask(
@@ -29,8 +29,7 @@ def duplicates(targets: tuple[str, ...], agent: str | None, limit: int | None, a
 
 
 def _show(result: View) -> None:
-    for file in result["skipped"]:
-        say(f"{short_path(file['path'])} was skipped: {file['reason']}.", stderr=True)
+    output.say_skipped(result["skipped"])
     responses = counted(result["responses"], "response")
     if not result["findings"]:
         if result["responses"] or not result["skipped"]:

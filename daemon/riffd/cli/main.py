@@ -12,6 +12,7 @@ from riffd.cli import (
     checking,
     daemon,
     database,
+    demo,
     duplicates,
     events,
     mcp,
@@ -20,6 +21,7 @@ from riffd.cli import (
     redacting,
     repairing,
     resuming,
+    search,
     service,
     status,
     sync,
@@ -29,10 +31,10 @@ from riffd.errors import LastingError, RiffdError, describe
 from riffd.text import printable_lines
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Get started": [viewing.demo, checking.scan, service.service, daemon.run, status.status],
+    "Get started": [demo.demo, checking.scan, service.service, daemon.run, status.status],
     "Get a stuck session going again": [resuming.resume, checking.explain, repairing.fix, checking.rules],
     "See what riffd did, or take it back": [repairing.repairs, repairing.undo, viewing.dashboard, events.events],
-    "Find past work": [viewing.search, archive.sessions, archive.export, mcp.mcp],
+    "Find past work": [search.search, archive.sessions, archive.export, mcp.mcp],
     "Bring sessions back, or take them elsewhere": [placing.restore, placing.move, sync.sync],
     "Remove what must not be kept": [archive.forget, redacting.redact],
     "Find and stop repetition": [reads.waste, reads.hook, duplicates.duplicates],

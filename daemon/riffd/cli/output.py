@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
@@ -14,6 +14,7 @@ import click
 
 from riffd.api.results import IssueView
 from riffd.cli import completion
+from riffd.errors import RiffdError
 from riffd.text import UUID, printable, short_id
 
 if TYPE_CHECKING:
@@ -24,12 +25,17 @@ View = dict[str, Any]
 Part = str | tuple[str, str]
 """Text, or text and its style."""
 
+_LISTED = 20
+
 SEVERITY_STYLES = {"blocks_resume": "bold red", "loses_history": "yellow", "minor": "dim", "healthy": "green"}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 limit_option = click.option(
     "-n", "--limit", type=click.IntRange(0), help="Show at most this many; 0 is all.  [default: 30, or all with --json]"
 )
+
+
+force_option = click.option("--force", is_flag=True, help="Overrule a guess that a client holds the session.")
 
 
 def _agent_name(context: click.Context, option: click.Parameter, typed: str | None) -> str | None:
@@ -47,6 +53,14 @@ agent_option = click.option(
     shell_complete=completion.agents,
     help="Only this agent's sessions: claude, codex, gemini or pi.",
 )
+
+
+def read_stdin(max_bytes: int = -1) -> str:
+    """The error holds none of it, since it may be a secret."""
+    try:
+        return sys.stdin.buffer.read(max_bytes).decode("utf-8-sig") if sys.stdin else ""
+    except UnicodeDecodeError:
+        raise RiffdError("what came on stdin is not UTF-8 (UTF-16 or a Windows code page?); give it as UTF-8") from None
 
 
 def given(**options: object) -> dict[str, object]:
@@ -87,6 +101,17 @@ def say(*parts: Part, stderr: bool = False) -> None:
 def say_how_many_more(count: int) -> None:
     if count > 0:
         say((f"and {count:,} more; --limit 0 lists all", "dim"))
+
+
+def first_lines(lines: list[list[Part]]) -> list[list[Part]]:
+    """For a list that has no --limit."""
+    more = len(lines) - _LISTED
+    return [*lines[:_LISTED], [(f"and {more:,} more; --json lists all", "dim")]] if more > 0 else lines
+
+
+def say_skipped(files: Iterable[Mapping[str, Any]]) -> None:
+    for file in files:
+        say(f"{short_path(file['path'])} was skipped: {file['reason']}.", stderr=True)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Part]], *, flexible: Sequence[str] = ()) -> None:

@@ -10,8 +10,6 @@ from riffd.cli.archive import version_option
 from riffd.cli.output import json_option, say, short_path, short_session
 from riffd.text import counted
 
-_LISTED = 20
-
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
 
 
@@ -66,12 +64,14 @@ def _show_restored(result: Restored) -> None:
         say("Resume it with: ", (result["resume"], "cyan"))
 
 
+def _list_sessions(places: list[tuple[str, str]]) -> None:
+    for parts in output.first_lines([[f"{short_session(path)}  {short_path(place)}"] for path, place in places]):
+        say("  ", *parts)
+
+
 def _show_restored_many(result: RestoredMany) -> None:
     written = [session for session in result["sessions"] if session["restored"]]
-    for session in written[:_LISTED]:
-        say(f"  {short_session(session['path'])}  {short_path(session['project'] or session['path'])}")
-    if len(written) > _LISTED:
-        say((f"  and {len(written) - _LISTED:,} more; --json lists all", "dim"))
+    _list_sessions([(session["path"], session["project"] or session["path"]) for session in written])
     for each in result["skipped"]:
         say(("Skipped ", "yellow"), f"{short_path(each['path'])}: {each['reason']}.", stderr=True)
     for note in dict.fromkeys(note for session in result["sessions"] for note in session["notes"]):
@@ -92,7 +92,7 @@ def _show_restored_many(result: RestoredMany) -> None:
 @click.argument("old", type=click.Path())
 @click.argument("new", type=click.Path())
 @_dry_run_option
-@click.option("--force", is_flag=True, help="Overrule a guess that a client holds a session.")
+@output.force_option
 @json_option
 def move(old: str, new: str, dry_run: bool, force: bool, as_json: bool) -> int:
     """Take a project's sessions and memory to its new folder.
@@ -107,10 +107,7 @@ def move(old: str, new: str, dry_run: bool, force: bool, as_json: bool) -> int:
 
 
 def _show_moved(result: Moved) -> None:
-    for each in result["moved"][:_LISTED]:
-        say(f"  {short_session(each['from'])}  {short_path(each['to'])}")
-    if len(result["moved"]) > _LISTED:
-        say((f"  and {len(result['moved']) - _LISTED:,} more; --json lists all", "dim"))
+    _list_sessions([(each["from"], each["to"]) for each in result["moved"]])
     for left in result["skipped"]:
         say(("Skipped ", "yellow"), f"{short_path(left['path'])}: {left['reason']}.")
     if result["moved"] or result["memory"]:

@@ -65,8 +65,7 @@ def _show_waste(result: View) -> None:
         output.table(["Legitimate repeats", "Calls"], ([why, f"{n:,}"] for why, n in result["legitimate"].items()))
     if result.get("staleness", {}).get("is_auto"):
         _show_staleness(result["staleness"])
-    for file in result.get("skipped", ()):
-        say(f"{short_path(file['path'])} was skipped: {file['reason']}.", stderr=True)
+    output.say_skipped(result.get("skipped", ()))
     if result.get("backlog_bytes"):
         say(f"The daemon has {size_in_words(result['backlog_bytes'])} still to read, so these may grow.", stderr=True)
 

@@ -52,19 +52,15 @@ def redact(context: click.Context, dry_run: bool, yes: bool, as_json: bool) -> i
 
 
 def _read_secret() -> str:
-    if sys.stdin is None:
-        return ""
-    if sys.stdin.isatty():
+    if sys.stdin and sys.stdin.isatty():
         return str(click.prompt("The secret (it is not shown)", hide_input=True, err=True))
-    data = sys.stdin.buffer.read(_MAX_INPUT_BYTES)
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", errors="surrogateescape")
+    return output.read_stdin(_MAX_INPUT_BYTES)
 
 
 def _is_confirmed(found: "Redaction") -> bool:
     """Stdin held the secret, so the answer comes from the terminal."""
-    where = f"{counted(found['occurrences'], 'occurrence')} here" + ", and any on your other machines" * bool(
-        found["awaited_machines"]
-    )
+    elsewhere = ", and any on your other machines" if found["awaited_machines"] else ""
+    where = f"{counted(found['occurrences'], 'occurrence')} here{elsewhere}"
     try:
         with open("/dev/tty", "rb+", buffering=0) as terminal:
             terminal.write(f"Remove {where}? There is no undo. [y/N]: ".encode())

@@ -12,8 +12,6 @@ from riffd.text import counted
 _OPERATIONS_SHOWN = 12
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
-_force_option = click.option("--force", is_flag=True, help="Overrule a guess that a client holds the session.")
-
 
 @click.command()
 @click.argument("targets", nargs=-1, type=click.Path(), metavar="[PATH|SESSION]...")
@@ -23,7 +21,7 @@ _force_option = click.option("--force", is_flag=True, help="Overrule a guess tha
 @click.option("--copy", is_flag=True, help="Write a new session and leave the original alone, even a live one.")
 @click.option("--branch", type=click.IntRange(1), metavar="N", help="With --copy: a branch as `explain` numbers it.")
 @click.option("--last-accepted", is_flag=True, help="With --copy: end at the last turn that the API accepted.")
-@_force_option
+@output.force_option
 @output.agent_option
 @json_option
 def fix(
@@ -152,7 +150,7 @@ def _show_repair(result: Repairs) -> None:
 
 @click.command()
 @click.argument("repair_id", metavar="ID", shell_complete=completion.repairs)
-@_force_option
+@output.force_option
 @json_option
 def undo(repair_id: str, force: bool, as_json: bool) -> int:
     """Take a repair back. Exits 1 if that would lose anything."""

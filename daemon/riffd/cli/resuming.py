@@ -44,7 +44,7 @@ class _WithClientArguments(click.Command):
 @click.option("--unsafe", is_flag=True, help="Apply fixes that have a cost, without asking.")
 @click.option("--copy", is_flag=True, help="Resume a new session made from it, as for one that is open elsewhere.")
 @click.option("--last-accepted", is_flag=True, help="After a refusal that has no fix, resume a copy from before it.")
-@click.option("--force", is_flag=True, help="Overrule a guess that a client holds the session.")
+@output.force_option
 @output.agent_option
 @click.pass_context
 def resume(

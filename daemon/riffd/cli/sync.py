@@ -5,11 +5,10 @@ import sys
 import click
 
 from riffd.cli import output
-from riffd.cli.output import Part, json_option, say, short_path, short_session
+from riffd.cli.output import Part, first_lines, json_option, say, section, short_path, short_session
 from riffd.sync.results import Joined, Left, MachineView, NewKey, SyncStatus
-from riffd.text import counted
+from riffd.text import counted, short_id
 
-_LISTED = 20
 _MAX_KEY_BYTES = 4096
 
 
@@ -51,11 +50,10 @@ def _say_what_the_server_holds(result: Joined) -> None:
 @json_option
 def join(as_json: bool) -> None:
     """Enter a group. The key is read from stdin."""
-    if sys.stdin.isatty():
+    if sys.stdin and sys.stdin.isatty():
         key = click.prompt("The key from `riffd sync init`", hide_input=True, err=True)
     else:
-        data = sys.stdin.buffer.read(_MAX_KEY_BYTES)
-        key = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8", "replace")
+        key = output.read_stdin(_MAX_KEY_BYTES)
     output.show(result := output.ask("sync_join", key=key), as_json, _show_joined)
     _say_what_the_server_holds(result)
 
@@ -129,18 +127,19 @@ def _show_status(status: SyncStatus) -> None:
     if status["machines"]:
         say()
         output.table(["Machine", "Last seen", "To take", "Open there"], map(_machine_row, status["machines"]))
-    _section("Warnings", [[(warning, "yellow")] for warning in status["warnings"]])
-    _section("Not taken yet", [[w["name"], f" from {w['machine']}: {w['reason']}"] for w in status["waiting"]])
+    section("Warnings", first_lines([[(warning, "yellow")] for warning in status["warnings"]]))
+    waiting: list[list[Part]] = [[w["name"], f" from {w['machine']}: {w['reason']}"] for w in status["waiting"]]
+    section("Not taken yet", first_lines(waiting))
     projects: list[list[Part]] = [
         [
             f"{each['project'] or '(no project)'} on {each['machine']}: ",
-            ", ".join(s[:8] for s in each["sessions"][:5]),
+            ", ".join(map(short_id, each["sessions"][:5])),
             f" and {len(each['sessions']) - 5:,} more" * (len(each["sessions"]) > 5),
         ]
         for each in status["waiting_for_project"]
     ]
     hint = "Make the folder, map it in `sync.paths`, or use `riffd restore SESSION --to DIR`."
-    _section("Waiting in the archive for a project folder", projects, hint)
+    section("Waiting in the archive for a project folder", projects and [*first_lines(projects), [(hint, "dim")]])
     diverged: list[list[Part]] = [
         [
             short_session(d["path"]),
@@ -151,7 +150,7 @@ def _show_status(status: SyncStatus) -> None:
         ]
         for d in status["diverged"]
     ]
-    return _section("Diverged", diverged)
+    return section("Diverged", first_lines(diverged))
 
 
 def _machine_row(machine: MachineView) -> list[Part]:
@@ -161,17 +160,5 @@ def _machine_row(machine: MachineView) -> list[Part]:
         machine["host"],
         "this machine" if machine["is_this"] else f"left {seen}" if machine["has_left"] else seen,
         counted(machine["to_take"], "file") if machine["to_take"] else "nothing",
-        ", ".join(session[:8] for session in machine["open_sessions"]),
+        ", ".join(map(short_id, machine["open_sessions"])),
     ]
-
-
-def _section(title: str, lines: list[list[Part]], hint: str = "") -> None:
-    if lines:
-        say()
-        say((title, "bold"))
-        for parts in lines[:_LISTED]:
-            say("  ", *parts)
-        if len(lines) > _LISTED:
-            say((f"  and {len(lines) - _LISTED:,} more; --json lists all", "dim"))
-        if hint:
-            say((f"  {hint}", "dim"))

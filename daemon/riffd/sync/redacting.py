@@ -5,7 +5,7 @@ Until a machine says that it is done, what it has said of those streams is out o
 """
 
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
