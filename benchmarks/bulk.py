@@ -26,18 +26,22 @@ def corpus(full: bool) -> Iterator[str]:
 
 
 def huge_transcript(full: bool) -> Iterator[str]:
-    size = 2_000_000_000 if full else 200_000_000
-    for line_bytes in (20_000, 3_000):
-        with fresh_home() as home:
-            path = home.project / "huge.jsonl"
-            transcript = write_long_session(path, size, line_bytes)
+    for line_bytes, is_early in ((20_000, False), (3_000, False), (3_000, True)):
+        yield from one_huge_transcript(2_000_000_000 if full else 200_000_000, line_bytes, is_early=is_early)
+
+
+def one_huge_transcript(size: int, line_bytes: int, *, is_early: bool) -> Iterator[str]:
+    """With a break in its first turns, or in its last."""
+    with fresh_home() as home:
+        path = home.project / "huge.jsonl"
+        transcript = write_long_session(path, size, line_bytes, broken_turn=2 if is_early else None)
+        if not is_early:
             transcript.records = []
             append(path, transcript.turn("last", parent="missing"))
-            scan, fix = run(home, [RIFFD, "scan", path], (1,)), run(home, [RIFFD, "fix", path])
-            yield (
-                f"one {size / 1e9:g} GB transcript of {line_bytes // 1000} kB lines: "
-                f"scan {scan.peak_mib:.0f} MiB, repair {fix.peak_mib:.0f} MiB in {fix.wall:.0f} s"
-            )
+        name = f"{size / 1e9:g} GB of {line_bytes // 1000} kB lines, broken {'early' if is_early else 'late'}"
+        for command, code in (("scan", 1), ("fix", 0)):
+            cost = run(home, [RIFFD, command, path], (code,))
+            yield f"{command} of {name}: {cost.peak_mib:.0f} MiB, {cost.cpu:.0f} s CPU"
 
 
 def _long_chain(size: int) -> bytes:

@@ -52,12 +52,12 @@ def _split_at_ids(data: bytes) -> list[bytes]:
     return [data[start + 3 : end] for start, end in zip([-3, *starts], [*starts, len(data)], strict=True)]
 
 
-def long_session(size: int, line_bytes: int) -> Iterator[tuple[Transcript, bytes]]:
+def long_session(size: int, line_bytes: int, broken_turn: int | None = None) -> Iterator[tuple[Transcript, bytes]]:
     """Turn after turn with about this mean line length, until there are `size` bytes."""
     transcript, written, output = Transcript(), 0, random.Random(2).randbytes(line_bytes * 5 // 4 - 500).hex()
     for turn in range(size):
         transcript.records = []
-        transcript.user(f"prompt {turn}")
+        transcript.user(f"prompt {turn}", **({"parent": "missing"} if turn == broken_turn else {}))
         transcript.assistant(f"saying {turn}", response=f"msg_01{turn:022}")
         transcript.assistant(call(f"toolu_01{turn:022}", "Bash", command="make"), response=f"msg_01{turn:022}")
         transcript.user(result(f"toolu_01{turn:022}", output), toolUseResult={"stdout": output})
@@ -67,10 +67,10 @@ def long_session(size: int, line_bytes: int) -> Iterator[tuple[Transcript, bytes
             return
 
 
-def write_long_session(path: Path, size: int, line_bytes: int = 3000) -> Transcript:
+def write_long_session(path: Path, size: int, line_bytes: int = 3000, broken_turn: int | None = None) -> Transcript:
     """Returns the builder, ready for the next record."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
-        for transcript, data in long_session(size, line_bytes):  # noqa: B007
+        for transcript, data in long_session(size, line_bytes, broken_turn):  # noqa: B007
             file.write(data)
     return transcript

@@ -129,7 +129,7 @@ class Follower:
         is_blank = entry.agent.writes_before_a_prompt and entry.is_main and not (entry.summary.messages or entry.issues)
         if (entry.foreign is None and not is_blank) or entry.versions:
             yield from self._archive(entry, state, file)
-        if entry.kind is Kind.TRANSCRIPT:
+        if entry.kind is Kind.TRANSCRIPT and self._catalog.is_worth_keeping_state(file.size):
             self._active.keep(path, state, file.stamp, awaits_client=entry.awaits_client)
         entry.edges_only, entry.mode = state.has_grown, stat.S_IMODE(file.status.st_mode)
         self._save(entry, file.stamp, was_rewritten=0 < last_number < entry.last_number)

@@ -15,6 +15,7 @@ from riffd.sessions.places import conversation_of, portable_name
 from riffd.transcript.agent import Inspector, Kind
 
 _FORMER_PATHS_KEPT = 8
+_HUGE_BYTES = 64 << 20
 
 
 class _Index:
@@ -159,6 +160,10 @@ class Catalog(Archive[Entry]):
         if found.number >= entry.last_number:
             entry.summary, entry.checked_with = entry.placed(summary), ""
         return summary.messages
+
+    def is_worth_keeping_state(self, size: int) -> bool:
+        """A command sees no later append, and has no room for two readings of a huge transcript."""
+        return self.is_watched or size < _HUGE_BYTES
 
     def is_on_disk(self, entry: Entry) -> bool:
         """Without a daemon, nothing has been there to see a deletion."""

@@ -5,7 +5,10 @@ less often than its rows, and `fn::conversation` takes the messages since then t
 """
 
 import time
+from array import array
+from bisect import bisect_right
 from codecs import BOM_UTF8
+from itertools import pairwise
 
 from anyio import to_thread
 from msgspec.structs import replace
@@ -102,11 +105,13 @@ def _ids(entry: Entry, uuids: list[str]) -> list[str]:
 
 def _runs(order: Order) -> list[list[int]]:
     """The first and the last offset of each stretch of the file that is loaded as it stands. Most sessions have one."""
-    offsets = sorted(map(_line_start, order.places))
-    before = dict(zip(offsets[1:], offsets, strict=False))
+    offsets = array("q", map(_line_start, order.places))
+    if any(earlier > later for earlier, later in pairwise(offsets)):
+        offsets = array("q", sorted(offsets))
     runs: list[list[int]] = []
     for offset in map(_line_start, order.loaded):
-        if runs and runs[-1][1] == before.get(offset):
+        index = bisect_right(offsets, offset) - 1
+        if runs and index > 0 and runs[-1][1] == offsets[index - 1]:
             runs[-1][1] = offset
         else:
             runs.append([offset, offset])

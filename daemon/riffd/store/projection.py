@@ -195,7 +195,8 @@ class Projection:
                     pause_at, target = offset + _PAUSE_BYTES, batch if target is batch else Batch()
                     yield
         reading.flush(target)
-        if not is_complete or time.time() - entry.modified_at < _ACTIVE_SECONDS:
+        may_grow = time.time() - entry.modified_at < _ACTIVE_SECONDS
+        if not is_complete or (may_grow and self.catalog.is_worth_keeping_state(version.size)):
             self._readings.keep(key, reading)
         if is_complete:
             progress = replace(progress, frame=(version.size, version.stored), sha256=version.sha256)

@@ -103,3 +103,10 @@ def test_an_odd_timestamp_elsewhere_leaves_an_added_result_the_newest(odd):
     caller, added = records_in(fixed(transcript))[-2:]
     assert "riffd" in added
     assert added["timestamp"] > caller["timestamp"]
+
+
+def test_a_chain_that_leads_into_a_cycle_of_a_subagent_ends():
+    transcript = Transcript()
+    looping = transcript.assistant("SIDE", isSidechain=True)
+    looping["parentUuid"] = looping["uuid"]
+    assert rules_in(transcript.turn(1)) == []

@@ -26,15 +26,18 @@ def other_branches(conversation: Conversation) -> list[OtherBranch]:
     graph, loaded = conversation.graph, conversation.positions
     if conversation.session.messages == len(conversation.messages):
         return []
+    heads = [
+        (fork, head)
+        for head in loaded.missing_from(graph.thread)
+        if (fork := graph.parent(head)) is not None
+        if fork.uuid in loaded
+    ]
     branches = []
-    for fork in conversation.nodes:
-        for head in graph.children.get(fork.uuid, ()):
-            if head.uuid in loaded:
-                continue
-            for leaf in _tips(conversation, head):
-                messages = _messages_above(conversation, leaf)
-                if any(node.is_prompt or node.is_from_model for node in messages):
-                    branches.append(OtherBranch(fork, leaf, messages, _overlaps_active(conversation, fork, messages)))
+    for fork, head in sorted(heads, key=lambda each: loaded[each[0].uuid]):
+        for leaf in _tips(conversation, head):
+            messages = _messages_above(conversation, leaf)
+            if any(node.is_prompt or node.is_from_model for node in messages):
+                branches.append(OtherBranch(fork, leaf, messages, _overlaps_active(conversation, fork, messages)))
     return branches
 
 

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import islice
 
 from riffd.agents.claude import content
 from riffd.agents.claude.decoding import BOUNDARY, SIDECHAIN, SUMMARY, Node
@@ -12,6 +13,7 @@ from riffd.agents.claude.rewinds import Origin, origin_of
 from riffd.agents.claude.session import BadLine
 
 _NAMES_ITS_PARENT = re.compile(rb'\{\s*"parentUuid"\s*:\s*"([\w-]+)"')
+_SHORTCUT_EVERY = 16
 
 
 class Cause(StrEnum):
@@ -35,7 +37,7 @@ def mend(graph: Graph) -> dict[str, Break]:
         return {}
     causes = {
         node.uuid: Cause.NULL if node.parent is None else Cause.DANGLING
-        for node in graph.thread[1:]
+        for node in islice(graph.thread, 1, None)
         if graph.parent(node) is None and not node.flags & BOUNDARY
     }
     causes.update(dict.fromkeys(_cut_cycles(graph), Cause.CYCLE))
@@ -43,10 +45,13 @@ def mend(graph: Graph) -> dict[str, Break]:
 
 
 def _cut_cycles(graph: Graph) -> list[str]:
-    """Unlink the earliest record of each cycle: it names a parent that was written after it."""
+    """Unlink the earliest record of each cycle: it names a parent that was written after it.
+
+    A chain can lead into a cycle that is wholly a subagent's, so all records count.
+    """
     cut: list[str] = []
     walk_of: dict[str, int] = {}
-    starts = [node for node in graph.thread if (parent := graph.parent(node)) and parent.order >= node.order]
+    starts = [node for node in graph.nodes.values() if (parent := graph.parent(node)) and parent.place >= node.place]
     for walk, start in enumerate(starts):
         path, node = [], graph.nodes.get(start.uuid)
         while node is not None and node.uuid not in walk_of:
@@ -67,15 +72,18 @@ class _Mender:
         self._above: dict[str, str] = {}
         self._by_call: dict[str, Node] = {}
         self._by_response: dict[str | None, Node] = {}
+        """Both hold only what a record without a parent names."""
         self._child_of_lost: dict[str | None, Node] = {}
         self._last_response: str | None = None
+        self._has_response = False
         self._last_prompt: Node | None = None
         self._first_answer: Node | None = None
         self._last_answer: Node | None = None
         self._bad_offsets = [bad.offset for bad in graph.session.bad_lines]
 
     def mend(self, causes: dict[str, Cause]) -> dict[str, Break]:
-        breaks = {}
+        breaks, cut_off = {}, [self._graph.nodes[uuid] for uuid in causes]
+        calls, responses = {n.results[0] for n in cut_off if n.results}, {n.response for n in cut_off}
         for index, node in enumerate(self._graph.thread):
             if (cause := causes.get(node.uuid)) and (origin := self._origin(index, cause)) is not Origin.REWIND:
                 parent = self._choose_parent(index, cause)
@@ -86,9 +94,11 @@ class _Mender:
                 if node.is_message:
                     self._child_of_lost[node.parent] = node
             if node.type == "assistant":
-                self._by_call.update(dict.fromkeys(node.calls, node))
-                self._by_response[node.response] = node
-                self._last_response = node.response
+                if node.calls:
+                    self._by_call.update(dict.fromkeys(calls.intersection(node.calls), node))
+                if node.response in responses:
+                    self._by_response[node.response] = node
+                self._last_response, self._has_response = node.response, True
                 if node.is_from_model:
                     self._first_answer, self._last_answer = self._first_answer or node, node
             elif node.is_prompt:
@@ -116,7 +126,7 @@ class _Mender:
             return False
         fragments = self._graph.session.fragments
         was_torn = bisect_left(fragments, previous.offset) < bisect_left(fragments, node.offset)
-        is_unanswered = not (self._by_response or was_torn or self._torn_before(index))
+        is_unanswered = not (self._has_response or was_torn or self._torn_before(index))
         # The first prompt was withdrawn before its answer, and typed again.
         return is_unanswered and node.is_prompt and self._last_prompt is not None and self._last_prompt.parent is None
 
@@ -178,5 +188,5 @@ class _Mender:
                 break
             path.append(node.uuid)
             node = above
-        self._above.update(dict.fromkeys(path, node.uuid))
+        self._above.update(dict.fromkeys(path[::_SHORTCUT_EVERY], node.uuid))
         return node.uuid

@@ -3,8 +3,9 @@
 Looking past a break lets one scan find the damage that the break hides, so that a fix uncovers nothing new.
 """
 
+from array import array
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from riffd.agents.claude import content
@@ -14,6 +15,7 @@ from riffd.agents.claude.decoding import SIGNED_THINKING, SUSPECT, Node
 from riffd.agents.claude.forks import mend_forks
 from riffd.agents.claude.graph import Graph
 from riffd.agents.claude.pairing import PairedCall, PairedResult, Pairing, pair
+from riffd.agents.claude.positions import Positions
 from riffd.agents.claude.refusals import Refusal, final_refusal
 from riffd.agents.claude.session import Session
 from riffd.agents.claude.siblings import with_siblings
@@ -44,7 +46,8 @@ class Conversation:
         self._last_read: tuple[Node, Json] | None = None
         self.left_behind = self._count_left_behind()
         """How many records of the chain the user has carried on without, or may have withdrawn. They are not judged."""
-        self.nodes, self.beside = with_siblings(self.graph, self.chain[self.left_behind :])
+        judged = self.chain[self.left_behind :] if self.left_behind else self.chain
+        self.nodes, self.beside = with_siblings(self.graph, judged)
 
     @property
     def extent(self) -> Extent:
@@ -64,18 +67,14 @@ class Conversation:
         return (*content.CONTENT, index), block
 
     @cached_property
-    def positions(self) -> dict[str, int]:
-        return {node.uuid: position for position, node in enumerate(self.nodes)}
-
-    @cached_property
-    def pairing(self) -> Pairing:
-        return pair(self.nodes)
+    def positions(self) -> Positions:
+        return Positions(self.session, self.nodes)
 
     @cached_property
     def doubtful_pairing(self) -> Pairing:
-        """For rules about ids and pairs. Empty if reading showed each call to be valid, and answered once in time."""
+        """For rules about ids and pairs. It leaves out each call that is valid, and answered once in time."""
         fast_path = self.session.fast_path
-        return self.pairing if fast_path.was_ever_disturbed or fast_path.pending else pair(())
+        return pair(self.nodes if fast_path.was_ever_disturbed or fast_path.pending else ())
 
     @cached_property
     def messages(self) -> list[Node]:
@@ -102,7 +101,7 @@ class Conversation:
         last = self.doubtful_pairing.last_round
         if last is None or any(node.is_prompt for node in self.nodes[last.end :]):
             return []
-        return [call for call in self.pairing.calls if call.round is last and not call.results]
+        return [call for call in self.doubtful_pairing.calls if call.round is last and not call.results]
 
     @cached_property
     def refusal(self) -> Refusal | None:
@@ -131,12 +130,12 @@ class Conversation:
         return 0 < after < before * _SHARP_DROP or 0 < after <= first < before
 
     @cached_property
-    def _responses(self) -> list[int]:
-        return [position for position, node in enumerate(self.chain) if node.is_from_model]
+    def _responses(self) -> Sequence[int]:
+        return array("i", (position for position, node in enumerate(self.chain) if node.is_from_model))
 
     @cached_property
-    def _chain_positions(self) -> dict[str, int]:
-        return {node.uuid: position for position, node in enumerate(self.chain)}
+    def _chain_positions(self) -> Positions:
+        return Positions(self.session, self.chain)
 
     def _count_left_behind(self) -> int:
         for position in range(len(self.chain) - 1, 0, -1) if self._breaks else ():

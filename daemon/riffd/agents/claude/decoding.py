@@ -55,6 +55,14 @@ SUSPECT: Final = ~(BOUNDARY - 1)
 """Every flag from BOUNDARY up: a record with one of them is worth a look by the rules."""
 
 
+OFFSET_SHIFT: Final = 32
+LINE_SHIFT: Final = 76
+ORDER_SHIFT: Final = 120
+_SIZE_MASK: Final = (1 << OFFSET_SHIFT) - 1
+_OFFSET_MASK: Final = (1 << LINE_SHIFT - OFFSET_SHIFT) - 1
+_LINE_MASK: Final = (1 << ORDER_SHIFT - LINE_SHIFT) - 1
+
+
 class BlockHeader(Struct, gc=False):
     type: str | None = None
     id: str | None = None
@@ -100,15 +108,29 @@ class Node(Struct, gc=False):
     uuid: str
     parent: str | None
     type: str | None
-    line: int
-    offset: int
-    size: int
-    order: int
-    """The offset of the first line with this uuid: a later line replaces the record but keeps its place."""
+    place: int
+    """Its `order`, `line`, `offset` and `size`, which as four numbers would be a quarter of a session's memory."""
     flags: int = 0
     response: str | None = None
     calls: tuple[str, ...] = ()
     results: tuple[str, ...] = ()
+
+    @property
+    def order(self) -> int:
+        """How many uuids the file has before its own: a later line replaces the record but keeps its place."""
+        return self.place >> ORDER_SHIFT
+
+    @property
+    def line(self) -> int:
+        return self.place >> LINE_SHIFT & _LINE_MASK
+
+    @property
+    def offset(self) -> int:
+        return self.place >> OFFSET_SHIFT & _OFFSET_MASK
+
+    @property
+    def size(self) -> int:
+        return self.place & _SIZE_MASK
 
     @property
     def is_message(self) -> bool:

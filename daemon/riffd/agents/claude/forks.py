@@ -7,6 +7,7 @@ from enum import Enum, auto
 from riffd.agents.claude import content
 from riffd.agents.claude.decoding import Node
 from riffd.agents.claude.graph import Graph
+from riffd.agents.claude.positions import ABSENT, Positions
 
 _RECORDS_TO_THE_ANSWER = 200
 
@@ -51,8 +52,7 @@ class _Finder:
         self._live = live
         self._graph = graph
         self._chain = chain
-        self._positions = {node.uuid: position for position, node in enumerate(chain)}
-        self._responses = {node.response for node in chain if node.response}
+        self._positions = Positions(graph.session, chain)
         self._walked: set[str] = set()
         """Each branch is judged once, so that two clients who take turns stay linear."""
         self._taken_until = -1
@@ -62,10 +62,12 @@ class _Finder:
         answer = prompt = None
         callers: dict[str, Node] = {}
         tip = None
-        for node in self._graph.thread if self._chain else ():
-            position = self._positions.get(node.uuid)
-            if position is None:
-                if node.is_from_model and node.response not in self._responses:
+        # A fork skips a response of which the chain has no part.
+        apart = {node.response for node in self._positions.missing_from(self._graph.thread) if node.is_from_model}
+        apart.difference_update(node.response for node in self._chain if node.response)
+        for node, position in self._positions.of_each(self._graph.thread if self._chain and apart else ()):
+            if position == ABSENT:
+                if node.is_from_model and node.response in apart:
                     answer = tip = node
                 elif node.type != "progress" and tip is not None and self._follows(node, tip):
                     tip = node

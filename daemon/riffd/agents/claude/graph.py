@@ -1,12 +1,17 @@
 """The parent graph of one thread, and the leaf that a resume picks in it."""
 
+from bisect import bisect_left
+from collections.abc import Callable
 from functools import cached_property
+from operator import attrgetter
 
 from riffd.agents.claude import content
 from riffd.agents.claude.decoding import BOUNDARY, SIDECHAIN, Node
 from riffd.agents.claude.session import Session
 from riffd.transcript.source import Source
 from riffd.transcript.values import string_at, value_at
+
+by_order: Callable[[Node], int] = attrgetter("place")
 
 
 class Graph:
@@ -40,24 +45,35 @@ class Graph:
         while leaf is not None:  # This is `parent`, less a call for each record.
             chain.append(leaf)
             leaf = None if leaf.flags & BOUNDARY else nodes.get(links.get(leaf.uuid, leaf.parent) or "")
-        return chain[::-1]
+        chain.reverse()
+        return chain
+
+    def children(self, node: Node) -> list[Node]:
+        """In the order of the file."""
+        children, index = self._distant_children.get(node.uuid, []), bisect_left(self.thread, node.place, key=by_order)
+        if index + 1 < len(self.thread) and self.thread[index] is node is self.parent(self.thread[index + 1]):
+            return sorted([*children, self.thread[index + 1]], key=by_order) if children else [self.thread[index + 1]]
+        return children
 
     @cached_property
-    def children(self) -> dict[str, list[Node]]:
+    def _distant_children(self) -> dict[str, list[Node]]:
+        """The few that do not directly follow their parent."""
         children: dict[str, list[Node]] = {}
+        previous = None
         for node in self.thread:
-            if (parent := self.parent(node)) is not None:
+            if (parent := self.parent(node)) is not None and parent is not previous:
                 children.setdefault(parent.uuid, []).append(node)
+            previous = node
         return children
 
     def relink(self, parents: dict[str, str]) -> None:
         self.links.update(parents)
-        vars(self).pop("children", None)
+        vars(self).pop("_distant_children", None)
 
     def descendants(self, node: Node) -> list[Node]:
         found, stack = [], [node]
         while stack:
-            below = [child for child in self.children.get(stack.pop().uuid, ()) if child is not node]
+            below = [child for child in self.children(stack.pop()) if child is not node]
             found += below
             stack += below
         return found
@@ -112,7 +128,3 @@ class Graph:
         if head is not None:
             kept[head] = None
         return string_at(segment, "anchorUuid"), list(reversed(kept))
-
-
-def by_order(node: Node) -> int:
-    return node.order

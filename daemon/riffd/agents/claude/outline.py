@@ -24,7 +24,8 @@ def order_of(session: Session, source: Source) -> Order:
 
 
 def _placed(session: Session) -> list[Node]:
-    return sorted((n for n in session.nodes.values() if n.is_message or n.flags & BOUNDARY), key=attrgetter("line"))
+    placed = [node for node in session.nodes.values() if node.is_message or node.flags & BOUNDARY]
+    return sorted(placed, key=attrgetter("line")) if session.replaced else placed
 
 
 def outline_of(conversation: Conversation) -> Outline:

@@ -1,10 +1,10 @@
 """Matches calls with results, round by round."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from riffd.agents.claude.decoding import Node
+from riffd.agents.claude.decoding import INVALID_ID, Node
 
 
 @dataclass(eq=False, slots=True)
@@ -41,14 +41,44 @@ class Pairing:
     calls: list[PairedCall]
     orphans: list[PairedResult]
     last_round: Round | None
+    ids: set[str]
+    """Any other is that of one call, which has one result in its round."""
 
 
-def pair(nodes: Iterable[Node]) -> Pairing:
+def pair(nodes: Sequence[Node], also: Iterable[str] = ()) -> Pairing:
+    """Only the ids that are in doubt, and `also` these, since nearly all of a long session's are not."""
+    ids, last_round = _in_doubt(nodes)
+    ids.update(also)
     calls: list[PairedCall] = []
     latest: dict[str, PairedCall] = {}
     waiting: dict[str, deque[PairedCall]] = {}
     """Calls of this round that share an id: their results are taken in turn."""
     orphans: list[PairedResult] = []
+    for node, current in _rounds(nodes if ids else ()):
+        if current is not last_round:
+            last_round = current
+            waiting.clear()
+        for ordinal, call_id in enumerate(node.calls):
+            if call_id in ids and current is not None:
+                calls.append(call := PairedCall(call_id, node, ordinal, current))
+                if (earlier := latest.get(call_id)) is not None:
+                    call.first = earlier.first or earlier
+                    if earlier.round is current and not earlier.results:
+                        waiting.setdefault(call_id, deque()).append(earlier)
+                latest[call_id] = call
+        for ordinal, call_id in enumerate(node.results):
+            if call_id in ids:
+                owner = waiting[call_id].popleft() if waiting.get(call_id) else latest.get(call_id)
+                (orphans if owner is None else owner.results).append(PairedResult(call_id, node, ordinal, current))
+    for result in orphans:
+        if (later := latest.get(result.id)) is not None:
+            later.results.append(result)
+    _follow_parents(call for call in calls if call.first is not None)
+    return Pairing(calls, [result for result in orphans if result.id not in latest], last_round, ids)
+
+
+def _rounds(nodes: Iterable[Node]) -> Iterator[tuple[Node, Round | None]]:
+    """Each record that starts a round, or has calls or results, with the round that it falls in."""
     current: Round | None = None
     response: str | None = None
     after_user = interrupted = False
@@ -56,29 +86,35 @@ def pair(nodes: Iterable[Node]) -> Pairing:
         if node.type == "assistant" and node.is_sent:
             if current is None or node.response != response or (response is None and after_user):
                 current, response = Round(position, position), node.response
-                waiting.clear()
             current.end, after_user, interrupted = position, False, False
-            for ordinal, call_id in enumerate(node.calls):
-                call = PairedCall(call_id, node, ordinal, current)
-                calls.append(call)
-                if (earlier := latest.get(call_id)) is not None:
-                    call.first = earlier.first or earlier
-                    if earlier.round is current and not earlier.results:
-                        waiting.setdefault(call_id, deque()).append(earlier)
-                latest[call_id] = call
+            if node.calls or current.start == position:
+                yield node, current
         elif node.type == "user":
             after_user = True
-            interrupted = interrupted or node.is_prompt
-            if node.results and current is not None and not interrupted:
+            if not node.results:
+                interrupted = interrupted or node.is_prompt
+                continue
+            if current is not None and not interrupted:
                 current.end = position
-            for ordinal, call_id in enumerate(node.results):
-                owner = waiting[call_id].popleft() if waiting.get(call_id) else latest.get(call_id)
-                (orphans if owner is None else owner.results).append(PairedResult(call_id, node, ordinal, current))
-    for result in orphans:
-        if (later := latest.get(result.id)) is not None:
-            later.results.append(result)
-    _follow_parents(call for call in calls if call.first is not None)
-    return Pairing(calls, [result for result in orphans if result.id not in latest], current)
+            yield node, current
+
+
+def _in_doubt(nodes: Iterable[Node]) -> tuple[set[str], Round | None]:
+    """All ids but those that are valid, belong to one call, and have one result in its round. And the last round."""
+    doubted, seen, unanswered, last_round = set[str](), set[str](), set[str](), None
+    for node, current in _rounds(nodes):
+        if current is not last_round:
+            last_round = current
+            doubted |= unanswered
+            unanswered.clear()
+        for call_id in node.calls:
+            if call_id in seen or node.flags & INVALID_ID:
+                doubted.add(call_id)
+            seen.add(call_id)
+            unanswered.add(call_id)
+        for call_id in node.results:
+            unanswered.remove(call_id) if call_id in unanswered else doubted.add(call_id)
+    return doubted | unanswered, last_round
 
 
 def _follow_parents(reusing: Iterable[PairedCall]) -> None:

@@ -1,14 +1,15 @@
 """What client 2.1.358 loads from a transcript as it stands, damage and all."""
 
-from bisect import bisect_right
-from collections.abc import Iterator
-from datetime import datetime, timedelta
+from array import array
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 from riffd.agents.claude import content
 from riffd.agents.claude.decoding import BOUNDARY, HAS_CONTENT, SALVAGED, Node
 from riffd.agents.claude.graph import Graph, by_order
-from riffd.agents.claude.pairing import pair
+from riffd.agents.claude.pairing import Pairing, pair
+from riffd.agents.claude.positions import Positions
 from riffd.agents.claude.session import Session
 from riffd.agents.claude.siblings import with_siblings
 from riffd.transcript.source import Source
@@ -16,13 +17,15 @@ from riffd.transcript.times import parse_time
 from riffd.transcript.values import value_at
 
 # The client joins a record whose parent is missing to one that is at most this much older.
-_CLIENT_BRIDGE = timedelta(seconds=5)
+_CLIENT_BRIDGE_MICROSECONDS = 5_000_000
+_EPOCH, _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC), -(1 << 63)
+_BLOCK = 256
 
 
 def loaded_messages(session: Session, source: Source) -> list[Node]:
     """The user and assistant records that a resume would send, in order."""
     readable = session.nodes
-    if session.bad_lines:
+    if any(bad.whole for bad in session.bad_lines):
         readable = {uuid: node for uuid, node in readable.items() if not node.flags & SALVAGED}
     graph = Graph(session, source, readable)
     chain = _Walker(graph).chain()
@@ -32,11 +35,13 @@ def loaded_messages(session: Session, source: Source) -> list[Node]:
 
 def _paired(graph: Graph, nodes: list[Node]) -> Iterator[Node]:
     """Leave out the calls and results that do not pair. Of a call's results, the first in the file is sent."""
-    pairing, present = pair(nodes), {node.uuid for node in nodes}
+    present = Positions(graph.session, nodes)
     on_other_branches: dict[str, Node] = {}
-    for node in reversed(graph.thread):
-        if node.results and node.uuid not in present and (parent := graph.parent(node)) is not None:
+    for node in reversed(present.missing_from(graph.thread)):
+        if node.results and (parent := graph.parent(node)) is not None:
             on_other_branches.update({call: node for call in node.results if call in parent.calls})
+    rivalled = (node for node in nodes if not on_other_branches.keys().isdisjoint(node.results))
+    pairing = pair(nodes, (call for node in rivalled for call in node.results) if on_other_branches else ())
     sent_for: dict[str, Node] = {}
     for call in (call for call in pairing.calls if call.first is None):
         if call.results or call.round is pairing.last_round:
@@ -48,8 +53,13 @@ def _paired(graph: Graph, nodes: list[Node]) -> Iterator[Node]:
     for node in nodes:
         if node.uuid in sent_for:
             yield sent_for[node.uuid]
-        elif not (node.calls or node.results) or content.text_of(_content(graph.source, node)):
+        elif _has_no_doubt(node, pairing) or content.text_of(_content(graph.source, node)):
             yield node
+
+
+def _has_no_doubt(node: Node, pairing: Pairing) -> bool:
+    """It has neither calls nor results, or one that plainly pairs."""
+    return not (ids := node.calls or node.results) or not pairing.ids.issuperset(ids)
 
 
 def is_sendable(node: Node) -> bool:
@@ -64,12 +74,13 @@ def _content(source: Source, node: Node) -> object:
 class _Walker:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._seen: set[str] = set()
+        self._seen = bytearray(len(graph.session.nodes))
+        """By order."""
 
     def chain(self) -> list[Node]:
         chain = self._walk(self._graph.leaf())
         if not any(node.is_message for node in chain):
-            self._seen.clear()
+            self._seen = bytearray(len(self._seen))
             chain = self._walk(next((node for node in reversed(self._graph.thread) if node.is_message), None))
         return chain
 
@@ -77,29 +88,39 @@ class _Walker:
         chain, child = [], node
         while node is not None and child is not None:
             chain.append(node)
-            self._seen.add(node.uuid)
+            self._seen[node.order] = True
             if node.type != "progress":  # The client takes progress records out before it walks.
                 child = node
             parent = self._graph.parent(node)
             is_root = node.flags & BOUNDARY or self._graph.links.get(node.uuid, node.parent) is None
-            node = parent if is_root or (parent and parent.uuid not in self._seen) else self._bridge(child)
-        return chain[::-1]
+            node = parent if is_root or (parent and not self._seen[parent.order]) else self._bridge(child)
+        chain.reverse()
+        return chain
 
     def _bridge(self, child: Node) -> Node | None:
-        if (time := self._time(child)) is None:
+        """The latest record that is near enough, and of several the first in the file."""
+        if (end := self._time(child)) == _NO_TIME:
             return None
-        for index in range(bisect_right(self._by_time, time, key=lambda entry: entry[0]) - 1, -1, -1):
-            earlier, node = self._by_time[index]
-            if time - earlier > _CLIENT_BRIDGE:
-                break
-            if node.uuid not in self._seen:
-                return node
-        return None
+        thread, start = self._graph.thread, end - _CLIENT_BRIDGE_MICROSECONDS
+        near = (
+            (time, -index)
+            for first, earliest, latest, times in self._times
+            if earliest <= end and start <= latest
+            for index, time in enumerate(times, first)
+            if start <= time <= end and not self._seen[thread[index].order]
+        )
+        return None if (best := max(near, default=None)) is None else thread[-best[1]]
 
     @cached_property
-    def _by_time(self) -> list[tuple[datetime, Node]]:
-        timed = ((self._time(node), node) for node in self._graph.thread if node.type != "progress")
-        return sorted(((time, node) for time, node in timed if time), key=lambda entry: (entry[0], -entry[1].order))
+    def _times(self) -> list[tuple[int, int, int, Sequence[int]]]:
+        """The thread in blocks, each with its first index, its earliest and latest time, and all its times."""
+        thread, blocks = self._graph.thread, list[tuple[int, int, int, Sequence[int]]]()
+        for first in range(0, len(thread), _BLOCK):
+            times = [_NO_TIME if n.type == "progress" else self._time(n) for n in thread[first : first + _BLOCK]]
+            if known := [time for time in times if time != _NO_TIME]:
+                blocks.append((first, min(known), max(known), array("q", times)))
+        return blocks
 
-    def _time(self, node: Node) -> datetime | None:
-        return parse_time(content.read(self._graph.source, node).get("timestamp"))
+    def _time(self, node: Node) -> int:
+        time = parse_time(content.read(self._graph.source, node).get("timestamp"))
+        return _NO_TIME if time is None else (time - _EPOCH) // timedelta(microseconds=1)

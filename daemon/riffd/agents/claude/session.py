@@ -9,7 +9,7 @@ from enum import StrEnum
 import msgspec
 
 from riffd.agents.claude import decoding
-from riffd.agents.claude.decoding import Header, Node, looks_like_record
+from riffd.agents.claude.decoding import LINE_SHIFT, OFFSET_SHIFT, ORDER_SHIFT, Header, Node, looks_like_record
 from riffd.agents.claude.fast_path import FastPath
 from riffd.agents.claude.joining import OpenRecord
 from riffd.transcript import linewise
@@ -181,7 +181,8 @@ class Session(LineReader):
             self.roots += 1
         if record.is_sidechain:
             flags |= decoding.SIDECHAIN
-        node = Node(record.uuid, parent, sys.intern(record.type), self.lines, offset, size, offset, flags)
+        place = len(self.nodes) << ORDER_SHIFT | self.lines << LINE_SHIFT | offset << OFFSET_SHIFT | size
+        node = Node(record.uuid, parent, sys.intern(record.type), place, flags)
         if is_message := record.type == "assistant" or record.type == "user":
             self._read_message(node, record)
         elif record.subtype == "compact_boundary":
@@ -216,7 +217,7 @@ class Session(LineReader):
         self.fast_path.disturb()
         if later.flags & decoding.SALVAGED:
             return  # No client sees it, so the earlier line stands.
-        later.order = earlier.order
+        later.place -= (later.order - earlier.order) << ORDER_SHIFT
         self.nodes[later.uuid] = later
         self.replaced.append((earlier, later))
         if earlier is self.boundary:

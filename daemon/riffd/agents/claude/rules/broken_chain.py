@@ -6,6 +6,7 @@ the same thread and compaction segment, or to the record that the tool ids or th
 clients leave no mark on a rewind to the first prompt, so where nothing tells that from a break, the fix is unsafe.
 """
 
+from array import array
 from collections.abc import Iterator
 from itertools import accumulate
 
@@ -27,7 +28,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     if not conversation.breaks:
         return
     left_behind = sum(node.is_message for node in conversation.chain[: conversation.left_behind])
-    messages_before = list(accumulate((node.is_message for node in conversation.nodes), initial=left_behind))
+    messages_before = array("i", accumulate((node.is_message for node in conversation.nodes), initial=left_behind))
     for gap in conversation.breaks:
         node, position = gap.node, conversation.positions[gap.node.uuid]
         before = messages_before[position]
