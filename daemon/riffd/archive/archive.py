@@ -303,7 +303,15 @@ class Archive(Generic[_M]):
     def patch_path(self, key: str, change_id: str) -> Path:
         return self.folder / key / f"patch-{change_id}.zst"
 
+    def checkpoint_path(self, key: str, name: str) -> Path:
+        return self.folder / key / f"checkpoint-{name}"
+
+    def erase_checkpoints(self, key: str) -> None:
+        for path in list((self.folder / key).glob("checkpoint-*")):
+            durable.remove(path)
+
     def drop_version(self, entry: _M, version: Version) -> None:
+        self.erase_checkpoints(entry.key)
         entry.versions = [other for other in entry.versions if other is not version]
         self.save(entry, sync=True)
         durable.remove(self.path_of(entry, version))

@@ -1,6 +1,5 @@
 """Counts one transcript's responses, and gives each duplicate in it a lasting identity."""
 
-from collections import Counter
 from collections.abc import Container, Iterable
 from datetime import datetime
 from hashlib import sha256
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 from riffd.duplicates.rates import Share, Tally, share_of
 from riffd.passages.findings import Finding, Kind, Method, Stage, advise
 from riffd.passages.records import RecordRepeats
+from riffd.saved import Saved
 from riffd.transcript.agent import Agent, records_in
 from riffd.transcript.records import NO_MODEL, Record
 from riffd.transcript.source import Source
@@ -74,7 +74,7 @@ class Duplicate(Struct, frozen=True, omit_defaults=True):
         }
 
 
-class Response(Struct, gc=False):
+class Response(Struct, gc=False, array_like=True):
     id: str
     at: datetime
     model: str
@@ -85,24 +85,37 @@ class Response(Struct, gc=False):
     """Those of its findings, and of findings in the results of its calls."""
 
 
-class DuplicateCounter:
+_Place = tuple[int, str | None, str | None]
+"""The line, the timestamp and the model of a record."""
+
+
+class DuplicateCounter(Saved):
     """Duplicates that a repair removed still count: the rates say what happened, not what is left.
 
     `seed` sets this transcript's event ids apart. `modified_at` dates records that carry no time.
     """
+
+    tally: Tally
+    _repeats: RecordRepeats
+    responses: dict[str, Response]
+    resolved: dict[str, Duplicate]
+    _occurrences: dict[str, int]
+    _flagged_types: set[tuple[str | None, int, Kind]]
+    _flagged_chunks: set[tuple[str | None, int]]
+    _last_text: _Place | None
 
     def __init__(self, seed: str, modified_at: float, resolved: Iterable[Duplicate] = ()) -> None:
         self.tally = Tally()
         self._seed = seed
         self._fallback_time = time_at(modified_at)
         self._repeats = RecordRepeats()
-        self._responses: dict[str, Response] = {}
+        self.responses = {}
         self._changed: dict[str, Response] = {}
-        self._occurrences: Counter[str] = Counter()
-        self._resolved: dict[str, Duplicate] = {}
-        self._flagged_types: set[tuple[str | None, int, Kind]] = set()
-        self._flagged_chunks: set[tuple[str | None, int]] = set()
-        self._last_text: tuple[int, Record] | None = None
+        self._occurrences = {}
+        self.resolved = {}
+        self._flagged_types = set()
+        self._flagged_chunks = set()
+        self._last_text = None
         for duplicate in resolved:
             self._count_resolved(duplicate)
         self._changed.clear()  # Those that the transcript still holds come again.
@@ -113,20 +126,22 @@ class DuplicateCounter:
             share_of(self.tally.types, kind).total += 1
         if record.role == "assistant" and not record.is_api_error and record.model != NO_MODEL:
             name = record.response or record.uuid
-            response = self._responses.get(name) or self._add_response(name, self._time_of(record), record.model)
+            response = self.responses.get(name) or self._add_response(
+                name, self._time_of(record.timestamp), record.model
+            )
             response.chunks += 1
             self._changed[name] = response
         duplicates = [self._place(finding, line, record) for finding in findings] if findings else []
         for duplicate in duplicates:
             self._count_finding(duplicate)
         if Kind.TEXT in kinds:
-            self._last_text = (line, record)
+            self._last_text = (line, record.timestamp, record.model)
         return duplicates
 
     def reopen(self, undone: Container[str]) -> None:
         """Stop counting what these repairs removed. An undo that only appends puts it back, and it is read next."""
-        for duplicate in [each for each in self._resolved.values() if (each.repair or "") in undone]:
-            del self._resolved[duplicate.event_id]
+        for duplicate in [each for each in self.resolved.values() if (each.repair or "") in undone]:
+            del self.resolved[duplicate.event_id]
             self.tally.resolved -= 1
             self.tally.findings -= 1
             place, is_gone = (duplicate.repair, duplicate.line), _took_its_record(duplicate)
@@ -136,29 +151,30 @@ class DuplicateCounter:
                 self.tally.types[duplicate.type].duplicated -= 1
             if place in self._flagged_chunks:
                 self._flagged_chunks.remove(place)
-                self._responses[duplicate.response or ""].chunks -= is_gone
-                self._responses[duplicate.response or ""].duplicate_chunks -= 1
+                self.responses[duplicate.response or ""].chunks -= is_gone
+                self.responses[duplicate.response or ""].duplicate_chunks -= 1
 
     def take_changed(self) -> list[Response]:
         """The responses whose counts have changed since the last call."""
         changed, self._changed = self._changed, {}
         return list(changed.values())
 
-    def _time_of(self, record: Record) -> datetime:
-        return parse_time(record.timestamp) or self._fallback_time
+    def _time_of(self, timestamp: str | None) -> datetime:
+        return parse_time(timestamp) or self._fallback_time
 
     def _place(self, finding: Finding, line: int, record: Record) -> Duplicate:
+        timestamp, model = record.timestamp, record.model
         # A short text counts only once the call after it repeats too.
         if finding.record_id != record.uuid and self._last_text is not None:
-            line, record = self._last_text
-        response = self._responses.get(finding.response_id or "")
+            line, timestamp, model = self._last_text
+        response = self.responses.get(finding.response_id or "")
         return Duplicate(
             event_id=self._new_event_id(finding),
             line=line,
             uuid=finding.record_id,
             response=finding.response_id,
-            at=self._time_of(record),
-            model=response.model if response else record.model,
+            at=self._time_of(timestamp),
+            model=response.model if response else model,
             type=finding.kind,
             method=finding.method,
             stage=finding.stage,
@@ -172,13 +188,13 @@ class DuplicateCounter:
         """A record that is stored again after its copy was removed is a new event."""
         subject = f"{self._seed} {finding.record_id} {finding.kind} {finding.method} {finding.stage}"
         while True:
-            self._occurrences[subject] += 1
+            self._occurrences[subject] = self._occurrences.get(subject, 0) + 1
             event_id = "d" + sha256(ascii((subject, self._occurrences[subject])).encode()).hexdigest()[:15]
-            if event_id not in self._resolved:
+            if event_id not in self.resolved:
                 return event_id
 
     def _add_response(self, name: str, at: datetime, model: str | None) -> Response:
-        response = self._responses[name] = Response(name, at, model or UNKNOWN_MODEL)
+        response = self.responses[name] = Response(name, at, model or UNKNOWN_MODEL)
         self.tally.responses += 1
         for share in self._shares_of(response):
             share.total += 1
@@ -190,14 +206,14 @@ class DuplicateCounter:
 
     def _count_resolved(self, duplicate: Duplicate) -> None:
         """Count again what the repair took out of the file."""
-        self._resolved[duplicate.event_id] = duplicate
+        self.resolved[duplicate.event_id] = duplicate
         self.tally.resolved += 1
         place, name = (duplicate.repair, duplicate.line), duplicate.response
         is_gone = _took_its_record(duplicate)
         if is_gone and (*place, duplicate.type) not in self._flagged_types:
             share_of(self.tally.types, duplicate.type).total += 1
         if name is not None and duplicate.model not in (None, NO_MODEL):
-            response = self._responses.get(name) or self._add_response(name, duplicate.at, duplicate.model)
+            response = self.responses.get(name) or self._add_response(name, duplicate.at, duplicate.model)
             response.chunks += is_gone and duplicate.type is not Kind.RESULT and place not in self._flagged_chunks
         self._count_finding(duplicate)
 
@@ -208,7 +224,7 @@ class DuplicateCounter:
         if (*place, duplicate.type) not in self._flagged_types:
             self._flagged_types.add((*place, duplicate.type))
             share_of(tally.types, duplicate.type).duplicated += 1
-        if (response := self._responses.get(duplicate.response or "")) is None:
+        if (response := self.responses.get(duplicate.response or "")) is None:
             return
         self._changed[response.id] = response
         if duplicate.type is not Kind.RESULT and place not in self._flagged_chunks:

@@ -8,6 +8,7 @@ from loguru import logger
 from riffd.duplicates.counting import Duplicate, DuplicateCounter, Response
 from riffd.duplicates.ledger import Ledger
 from riffd.repair.journal import Journal
+from riffd.saved import Saved
 from riffd.sessions.entry import Entry
 from riffd.transcript.records import Record
 
@@ -30,8 +31,10 @@ class Window:
             self.changed.set()
 
 
-class DuplicateDetector:
+class DuplicateDetector(Saved):
     """Any number may read one transcript: each duplicate is announced by whichever gets there first."""
+
+    counter: DuplicateCounter
 
     def __init__(self, ledger: Ledger, journal: Journal, window: Window, entry: Entry) -> None:
         self.resolved = ledger.resolved(entry.key, before_version=entry.versions[-1].number)
@@ -40,6 +43,12 @@ class DuplicateDetector:
         self._found: list[Duplicate] = []
         self._undos_seen = -1
         self._has_failed = False
+
+    def after_loading(self) -> None:
+        if self.counter.resolved != {duplicate.event_id: duplicate for duplicate in self.resolved}:
+            raise ValueError("a repair or an undo has changed what counts")
+        for response in self.counter.responses.values():
+            self._window.note(self._entry.key, response)
 
     def read(self, line: int, record: Record) -> list[Duplicate]:
         if self._undos_seen != len(self._undone):

@@ -44,7 +44,7 @@ class DuplicateRows:
 
 class _Reader:
     def __init__(self, key: str, detector: DuplicateDetector, *, has_responses: bool, has_text: bool) -> None:
-        self._key, self._session, self._detector = key, record_id("session", key), detector
+        self._key, self._session, self.detector = key, record_id("session", key), detector
         self._has_responses, self._has_text = has_responses, has_text
         self._may_be_stored: set[str] = set()
         self._is_first_of_batch = True
@@ -52,15 +52,17 @@ class _Reader:
     def read(self, offset: int, line: int, record: Record, batch: Batch) -> None:
         if self._is_first_of_batch:
             self._is_first_of_batch = False
+            if not self._may_be_stored:
+                self._may_be_stored.update(self.detector.counter.responses)  # Those of a checkpoint.
             # The record may have been stored as a last line without its end, and then comes again.
             self._may_be_stored.add(record.response or record.uuid)
-            while self._detector.resolved:
-                batch.run(_RESOLVE, self._duplicate_row(self._detector.resolved.pop()))
-        for duplicate in self._detector.read(line, record):
+            while self.detector.resolved:
+                batch.run(_RESOLVE, self._duplicate_row(self.detector.resolved.pop()))
+        for duplicate in self.detector.read(line, record):
             batch.replace(self._duplicate_row(duplicate))  # After an undo, its row is there as resolved.
 
     def flush(self, batch: Batch) -> None:
-        changed, tally, self._is_first_of_batch = self._detector.announce(), self._detector.counter.tally, True
+        changed, tally, self._is_first_of_batch = self.detector.announce(), self.detector.counter.tally, True
         for response in changed if self._has_responses else ():
             # Inserting in bulk is the cheaper, but leaves a row that is there as it is.
             if response.id in self._may_be_stored:

@@ -9,14 +9,26 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import msgspec
+from xxhash import xxh3_64_intdigest
+
 from riffd.passages.findings import PREVIEW_LENGTH, Finding, Kind, Method, Stage
 from riffd.passages.prose import MAX_PASSAGE, MIN_PASSAGE, are_similar, has_prose_passage, is_passage
 from riffd.passages.within import find_repeats
+from riffd.saved import Saved
 
 REMEMBERED_KEYS = 16_384
 """A record takes two or three keys, so a copy is recognised at least 5,000 records after its original."""
 REMEMBERED_TEXTS = 8
 """A long text is compared with this many earlier ones that answer the same prompt."""
+
+
+def _hash(value: Hashable) -> int:
+    """The same in every process, as `hash` is not, so that a saved state goes on."""
+    try:
+        return xxh3_64_intdigest(msgspec.msgpack.encode(value))
+    except UnicodeEncodeError:
+        return xxh3_64_intdigest(ascii(value).encode())
 
 
 class Request(NamedTuple):
@@ -26,18 +38,21 @@ class Request(NamedTuple):
     """In any serialisation that is the same for equal arguments."""
 
 
-class _Fingerprints:
+class _Fingerprints(Saved):
     """A map of recent keys that keeps only hashes, and forgets its older half when it fills."""
 
+    _recent: dict[int, int]
+    _older: dict[int, int]
+
     def __init__(self) -> None:
-        self._recent: dict[int, int] = {}
-        self._older: dict[int, int] = {}
+        self._recent = {}
+        self._older = {}
 
     def swap(self, key: Hashable, value: int) -> int | None:
         """Store `value`, and return what `key` held before."""
         if len(self._recent) >= REMEMBERED_KEYS:
             self._older, self._recent = self._recent, {}
-        hashed = hash(key)
+        hashed = _hash(key)
         before = self._recent.get(hashed)
         self._recent[hashed] = value
         return self._older.get(hashed) if before is None else before
@@ -58,27 +73,34 @@ class _Attempt:
         return self.interrupted or bool(self.unanswered)
 
 
-class Detector:
+class Detector(Saved):
     """The state of one session. It is not safe to share between threads.
 
     A record that comes again with the same id, parent and content is a copy. One that comes again
     with a new parent or content replaces the first, as an appended repair does, and is passed over.
     """
 
+    _seen: _Fingerprints
+    _long_texts: deque[tuple[str, str]]
+    _current: _Attempt | None
+    _previous: _Attempt | None
+    _suspect: Finding | None
+    _copied_calls: deque[str]
+
     def __init__(self) -> None:
         self._seen = _Fingerprints()
-        self._long_texts: deque[tuple[str, str]] = deque(maxlen=REMEMBERED_TEXTS)
-        self._current: _Attempt | None = None
-        self._previous: _Attempt | None = None  # The last response before the current one that made a call.
-        self._suspect: Finding | None = None  # A repeated short text, which counts only if its call repeats too.
-        self._copied_calls: deque[str] = deque(maxlen=64)
+        self._long_texts = deque(maxlen=REMEMBERED_TEXTS)
+        self._current = None
+        self._previous = None  # The last response before the current one that made a call.
+        self._suspect = None  # A repeated short text, which counts only if its call repeats too.
+        self._copied_calls = deque(maxlen=64)
 
     def prompt(self, record_id: str, text: str = "", *, parent_id: str | None = None) -> list[Finding]:
         """Take a prompt from the user, after which any answer may honestly come again.
 
         Messages that the runner makes up, such as a Stop hook's feedback, are not prompts.
         """
-        content = hash((parent_id, text))
+        content = _hash((parent_id, text))
         if (before := self._seen.swap(record_id, content)) is not None:
             return [_whole(Stage.HISTORY, Kind.PROMPT, record_id, None, text)] if before == content else []
         self._long_texts.clear()
@@ -99,7 +121,7 @@ class Detector:
         Give an error that the runner stored in place of a response with no texts and no calls.
         """
         text = "\n\n".join(texts)
-        content = hash((parent_id, text, *calls))
+        content = _hash((parent_id, text, *calls))
         if (before := self._seen.swap(record_id, content)) is not None:
             if before != content or not (text or calls):
                 return []
@@ -116,13 +138,13 @@ class Detector:
         self, record_id: str, call_id: str, text: str, *, is_error: bool = False, parent_id: str | None = None
     ) -> list[Finding]:
         """Take a tool's output. Request this once for each result in a record."""
-        content = hash((parent_id, text))
+        content = _hash((parent_id, output := _hash(text)))
         if (before := self._seen.swap((record_id, call_id), content)) is not None:
             return [_whole(Stage.HISTORY, Kind.RESULT, record_id, None, text)] if before == content else []
         if self._current and call_id in self._current.unanswered:
             self._current.unanswered.remove(call_id)
             self._current.interrupted |= is_error
-        if self._seen.swap((Kind.RESULT, call_id), hash(text)) != hash(text):
+        if self._seen.swap((Kind.RESULT, call_id), output) != output:
             return []
         stage = Stage.HISTORY if call_id in self._copied_calls else Stage.RUNNER
         return [_whole(stage, Kind.RESULT, record_id, None, text)]
@@ -151,7 +173,7 @@ class Detector:
 
         findings = self._check_long_text(record_id, response_id, text) if len(text) >= MIN_PASSAGE else []
         if attempt.text is None:
-            attempt.text = hash(text)
+            attempt.text = _hash(text)
             if not findings and self._previous and self._previous.was_cut_short and self._previous.text == attempt.text:
                 retry = _whole(Stage.RUNNER, Kind.TEXT, record_id, response_id, text)
                 self._suspect = replace(retry, method=Method.PATTERN)
@@ -193,7 +215,7 @@ class Detector:
 
     def _check_call(self, record_id: str, attempt: _Attempt, call: Request) -> list[Finding]:
         suspect, self._suspect = self._suspect, None
-        content = hash((call.name, call.arguments))
+        content = _hash((call.name, call.arguments))
         if self._seen.swap((Kind.CALL, attempt.response_id, call.id), content) == content:
             self._copied_calls.append(call.id)
             copy = _whole(Stage.HISTORY, Kind.CALL, record_id, attempt.response_id, _describe(call))

@@ -4,20 +4,27 @@ from dataclasses import replace
 
 from riffd.passages.detector import REMEMBERED_KEYS, Detector, Request
 from riffd.passages.findings import PREVIEW_LENGTH, Finding, Kind
+from riffd.saved import Saved
 from riffd.transcript.records import Call, Pairer, Record, Text
 
 Verdict = tuple[tuple[Kind, ...], list[Finding]]
 """The types of message in a record, and the duplicates that it completes."""
 
 
-class RecordRepeats:
+class RecordRepeats(Saved):
     """Takes one transcript's records in order."""
 
+    stop_hook: str | None
+    """The Stop hook that has blocked since the last prompt. Empty if its feedback does not name it."""
+    _main: Detector
+    _subagents: Detector
+    _callers: Pairer[str]
+
     def __init__(self) -> None:
-        self.stop_hook: str | None = None
-        """The Stop hook that has blocked since the last prompt. Empty if its feedback does not name it."""
+        self.stop_hook = None
         # Old clients keep a subagent's records in the main file, and the main thread may quote its answer.
-        self._detectors = {False: Detector(), True: Detector()}
+        self._main, self._subagents = Detector(), Detector()
+        self._detectors = {False: self._main, True: self._subagents}
         self._callers = Pairer[str](REMEMBERED_KEYS)
 
     def take(self, record: Record) -> Verdict:

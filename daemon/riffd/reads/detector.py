@@ -4,6 +4,7 @@ from typing import SupportsFloat
 
 from riffd.reads.finder import ReadFinder
 from riffd.reads.history import Repeat
+from riffd.saved import Saved
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
@@ -12,14 +13,20 @@ from riffd.sessions.scope import Scope
 from riffd.transcript.records import Record
 
 
-class ReadDetector:
+class ReadDetector(Saved):
     """Any number may read one transcript: each repeat is announced by whichever gets there first."""
+
+    _finder: ReadFinder | None
+    _wasted: int
 
     def __init__(self, catalog: Catalog, scope: Scope, bus: Bus, stale_seconds: SupportsFloat, entry: Entry) -> None:
         self._entry = catalog.entries.get(entry.key, entry)  # A reader may have only a snapshot.
         self._finder = None if scope.excludes(entry.path) else ReadFinder(entry.agent, stale_seconds)
         self._bus = bus
         self._wasted = 0
+
+    def after_loading(self) -> None:
+        self._entry.repeats_announced = max(self._entry.repeats_announced, self._wasted)
 
     def read(self, line: int, record: Record) -> list[Repeat]:
         for repeat in (repeats := self._finder.feed(record) if self._finder else []):

@@ -5,6 +5,7 @@ from typing import SupportsFloat
 
 from riffd.bounded import put
 from riffd.reads.history import Attempt, History, Repeat
+from riffd.saved import Saved
 from riffd.transcript.agent import Agent
 from riffd.transcript.records import Call, Pairer, Record, Result
 from riffd.transcript.times import parse_time
@@ -18,26 +19,38 @@ _LAST_TIME = 1e11
 """Later times do not survive the way back to a date."""
 
 
-class ReadFinder:
+class ReadFinder(Saved):
+    _history: History
+    _is_subagent: bool | None
+    _directory: str | None
+    """The last that a record gave. Some agents give it only in their header."""
+    _messages: int
+    _last_uuid: str | None
+    _newer: dict[str, int]
+    _older: dict[str, int]
+    """Both give the message number of recent records. A rewind to any other loses every output."""
+    _open: Pairer[Attempt | str | None]
+    """Calls without a result: a read, the path of an edit, or None for any other."""
+    _early: dict[str, Result]
+    """Results that were written before their call."""
+    _repeats: dict[str, Repeat]
+    """The last of each call, by signature."""
+    _signalled: dict[str | None, None]
+    """The ids of calls whose signal is not yet on their repeat. It is written before or after the result."""
+
     def __init__(self, agent: Agent, stale_seconds: SupportsFloat) -> None:
         self._agent = agent
         self._history = History(stale_seconds)
-        self._is_subagent: bool | None = None
-        self._directory: str | None = None
-        """The last that a record gave. Some agents give it only in their header."""
+        self._is_subagent = None
+        self._directory = None
         self._messages = 0
-        self._last_uuid: str | None = None
-        self._newer: dict[str, int] = {}
-        self._older: dict[str, int] = {}
-        """Both give the message number of recent records. A rewind to any other loses every output."""
+        self._last_uuid = None
+        self._newer = {}
+        self._older = {}
         self._open = Pairer[Attempt | str | None](_MAX_OPEN_CALLS)
-        """Calls without a result: a read, the path of an edit, or None for any other."""
-        self._early: dict[str, Result] = {}
-        """Results that were written before their call."""
-        self._repeats: dict[str, Repeat] = {}
-        """The last of each call, by signature."""
-        self._signalled: dict[str | None, None] = {}
-        """The ids of calls whose signal is not yet on their repeat. It is written before or after the result."""
+        self._early = {}
+        self._repeats = {}
+        self._signalled = {}
 
     def feed(self, record: Record) -> list[Repeat]:
         """The repeats that this record completes. One that was signalled comes a second time, to say so."""

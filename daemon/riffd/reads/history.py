@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple, SupportsFloat
 
 from riffd.paths import is_below
+from riffd.saved import Saved
 from riffd.transcript.lookups import Lookup, Outcome, Output
 
 _MAX_CALLS = 1024
@@ -72,13 +73,18 @@ class Repeat(NamedTuple):
         return abs(self.attempt.at - self.previous.at)
 
 
-class History:
+class History(Saved):
     """The outputs that one agent has been given. A verdict of None means a first call, or doubt."""
+
+    _earlier: dict[str, Earlier]
 
     def __init__(self, stale_seconds: SupportsFloat) -> None:
         self._stale_seconds = stale_seconds
-        self._earlier: dict[str, Earlier] = {}
+        self._earlier = {}
         self._unedited: dict[str, Earlier] = {}
+
+    def after_loading(self) -> None:
+        self._unedited = {signature: each for signature, each in self._earlier.items() if not each.is_edited}
 
     def earlier(self, call: Lookup) -> Earlier | None:
         return self._earlier.get(call.signature)

@@ -8,7 +8,6 @@ from riffd.reads.detector import ReadDetector
 from riffd.reads.history import Repeat
 from riffd.reads.waste import Waste, WasteReport, report
 from riffd.sessions.entry import Entry
-from riffd.store.analysis import Reader
 from riffd.store.batch import Batch, Row, present
 from riffd.store.database import Database
 from riffd.store.rows import MESSAGE_CHARACTERS, Rows
@@ -50,14 +49,17 @@ class RereadRows:
 
 
 @dataclass
-class _Reader(Reader):
+class _Reader:
     _rows: Rows
     _entry: Entry
-    _detector: ReadDetector
+    detector: ReadDetector
 
     def read(self, offset: int, line: int, record: Record, batch: Batch) -> None:
-        for repeat in self._detector.read(line, record):
+        for repeat in self.detector.read(line, record):
             batch.replace(_row(self._rows, self._entry, repeat, "transcript"))
+
+    def flush(self, batch: Batch) -> None:
+        """Nothing is held back."""
 
 
 async def store_live(database: Database, rows: Rows, found: Sequence[tuple[Entry, Repeat]]) -> set[str]:

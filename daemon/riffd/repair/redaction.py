@@ -132,6 +132,7 @@ def _hashes(source: Source, ends: list[int]) -> Iterator[str]:
 def carry_through(catalog: Catalog, journal: Journal, order: Order, step: Step) -> None:
     """Put what was staged in place. It may be cut short anywhere, and run again."""
     for key, staged in step.entries.items():
+        catalog.erase_checkpoints(key)
         for path in list((folder := catalog.folder / key).glob(f"*{_STAGED}")):
             os.replace(path, path.with_suffix(""))
         if (entry := catalog.entries.get(key)) is not None:

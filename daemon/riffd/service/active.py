@@ -23,6 +23,8 @@ class State:
     check_seconds: float = 0.0
     """When every rule last ran, and how long that took."""
     has_grown: bool = False
+    saved_size: int = 0
+    """Of the checkpoint that it started from."""
 
 
 class ActiveFiles:

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Generator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 from loguru import logger
 
 from riffd.logs import Problems
 from riffd.service.active import State
+from riffd.service.pauses import Pause, in_thread
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
@@ -19,16 +19,12 @@ from riffd.settings import Settings
 from riffd.transcript.issues import Issue, Report
 from riffd.watch.tailer import OpenFile
 
-Pause = Future[None] | None
-"""Other files get their turn. With a future, this one has nothing to do until that is done."""
-
 CHEAP_CHECK_SECONDS = 0.02
 LONG_FROM_LINES = 2000
 _LONG_FROM_BYTES = 16 << 20
 # The share of the time that checks may take, however fast a file grows: with news, and seemingly without.
 _CHECK_SHARE, _QUIET_CHECK_SHARE = 0.1, 0.002
 _MAX_ISSUES_LOGGED = 10
-_THREADS = ThreadPoolExecutor(4, "rules")
 
 
 @dataclass
@@ -72,24 +68,14 @@ class Checks:
                 self._due_at[path] = due_at
                 return None
         past = entry.past if entry.summary.messages else past_of(path, entry.past)
-        outcome: list[tuple[Report, float]] = []
 
-        def check() -> None:
+        def check() -> tuple[Report, float]:
             started = time.thread_time()
-            outcome.append((checker.check(file, live=live, past=past, quick=is_append), time.thread_time() - started))
+            return checker.check(file, live=live, past=past, quick=is_append), time.thread_time() - started
 
         self._due_at.pop(path, None)  # Whoever asks for a check while this one runs gets another.
         is_long = entry.summary.lines >= LONG_FROM_LINES or file.size >= _LONG_FROM_BYTES
-        if is_long and (entry.issues or not is_plain):
-            job = _THREADS.submit(check)
-            try:
-                yield job
-            finally:
-                wait([job])  # The file stays open for it.
-            job.result()
-        else:
-            check()
-        [(report, seconds)] = outcome
+        report, seconds = (yield from in_thread(check)) if is_long and (entry.issues or not is_plain) else check()
         if not is_append or report.issues:
             state.checked_at, state.check_seconds = time.monotonic(), seconds
         elif self._catalog.at(path) is entry:

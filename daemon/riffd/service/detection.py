@@ -4,33 +4,32 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol
 
 import anyio.lowlevel
 
 from riffd.archive.manifest import Version
 from riffd.bounded import put
+from riffd.duplicates.detector import DuplicateDetector
 from riffd.errors import RiffdError
+from riffd.reads.detector import ReadDetector
+from riffd.sessions import checkpoints
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
+from riffd.sessions.checkpoints import Checkpoints
 from riffd.sessions.entry import Entry
 from riffd.sessions.events import EntryChanged
 from riffd.sessions.pace import gathering_seconds
 from riffd.store.task import StoreTask
 from riffd.transcript.agent import reader_of
 from riffd.transcript.reading import RecordReader
-from riffd.transcript.records import Record
-from riffd.transcript.source import lines
+from riffd.transcript.source import Source, lines
 
 _MAX_READINGS = 64
 _RECORDS_PER_PAUSE = 200
 _OUTAGE_SECONDS = 5
 
 
-class Detector(Protocol):
-    def read(self, line: int, record: Record) -> object: ...
-
-    def announce(self) -> object: ...
+Detector = ReadDetector | DuplicateDetector
 
 
 @dataclass
@@ -49,6 +48,7 @@ class Detection:
     which spares a first sync a second reading of everything."""
 
     _catalog: Catalog
+    _checkpoints: Checkpoints
     _bus: Bus
     _store: StoreTask
     _detectors_for: Sequence[Callable[[Entry], Detector]]
@@ -84,11 +84,23 @@ class Detection:
                         await self._go_on(entry, version)
         return len(keys)
 
+    def _begin(self, entry: Entry, version: Version, stored: Source) -> _Reading:
+        """From the store writer's checkpoint, whose detectors have announced all that came before it."""
+
+        def fresh() -> list[Detector]:
+            return [make(entry) for make in self._detectors_for]
+
+        if version.size >= checkpoints.FROM_BYTES:
+            detectors = fresh()
+            if position := self._checkpoints.load_detectors(entry, version, stored, detectors, version.size):
+                return _Reading(version.number, reader_of(entry.agent), detectors, *position)
+        return _Reading(version.number, reader_of(entry.agent), fresh())
+
     async def _go_on(self, entry: Entry, version: Version) -> None:
         reading = self._readings.pop(entry.key, None)
-        if reading is None or reading.version != version.number:
-            reading = _Reading(version.number, reader_of(entry.agent), [make(entry) for make in self._detectors_for])
-        with self._catalog.open(entry, version, seek_point=reading.frame) as stored:
+        reading = reading if reading and reading.version == version.number else None
+        with self._catalog.open(entry, version, seek_point=reading.frame if reading else (0, 0)) as stored:
+            reading = reading or self._begin(entry, version, stored)
             for offset, line in lines(stored, reading.offset):
                 if line.endswith(b"\n"):
                     reading.offset, reading.line = reading.offset + len(line), reading.line + 1

@@ -19,12 +19,15 @@ from riffd.logs import Problems
 from riffd.repair.journal import Journal
 from riffd.service.active import IDLE_SECONDS, ActiveFiles, State
 from riffd.service.admission import Admission
-from riffd.service.checks import Checks, Pause
+from riffd.service.checks import Checks
+from riffd.service.cold_reads import ColdReads
 from riffd.service.latency import Latency
 from riffd.service.overwrites import drop_repeat
+from riffd.service.pauses import Pause
 from riffd.sessions.bases import built_on
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
+from riffd.sessions.checkpoints import Checkpoints
 from riffd.sessions.entry import Entry
 from riffd.sessions.events import EntryChanged
 from riffd.sessions.liveness import Clients
@@ -41,6 +44,7 @@ from riffd.watch.tailer import OpenFile, Stamp, open_file
 @dataclass
 class Follower:
     _catalog: Catalog
+    _checkpoints: Checkpoints
     _journal: Journal
     _rules: RuleBook
     _clients: Clients
@@ -52,6 +56,7 @@ class Follower:
 
     def __post_init__(self) -> None:
         self._active = ActiveFiles()
+        self._cold_reads = ColdReads(self._catalog, self._checkpoints, self._rules)
         self._checks = Checks(self._catalog, self._clients, self._bus, self._problems, self._settings)
         names = [rule.name for rule in all_rules() if rule.name not in self._rules.disabled]
         self._checker = sha256(ascii((__version__, names)).encode()).hexdigest()[:8]
@@ -100,7 +105,8 @@ class Follower:
         last_number = entry.last_number
         if state is None or not is_continued or (state.checker.is_finished and state.tail.offset < file.size):
             self._active.release(path)
-            state, is_continued = State(self._rules.inspector(path).checker()), False
+            del state  # A huge file has no room for two.
+            state, is_continued = (yield from self._cold_reads.state_for(entry, file)), False
         is_append = is_continued and state.tail.offset < file.size
         state.has_grown |= is_append
         entry.seen_active |= self._active.has_changed_since_start(file.stamp)
@@ -135,7 +141,10 @@ class Follower:
         self._save(entry, file.stamp, was_rewritten=0 < last_number < entry.last_number)
         if not last_number:
             self._doubt_its_namesakes(entry)
-        return None if last_number else self.on_first_read(entry, state.checker, file)
+            self.on_first_read(entry, state.checker, file)
+        if not is_continued:
+            yield from self._cold_reads.save(entry, state, file)
+        return None
 
     def _take_report(self, entry: Entry, checker: Checker, file: OpenFile, report: Report) -> None:
         if checker.is_finished:
@@ -244,6 +253,7 @@ class Follower:
         self._doubt_those_built_on(entry)
         self._doubt_its_namesakes(entry)
         self._checks.publish_issues(entry, ())
+        self._catalog.erase_checkpoints(entry.key)
         self._catalog.recover_unlisted(entry)
         if entry.last_number:
             self._catalog.save(entry, sync=True)
@@ -252,7 +262,7 @@ class Follower:
         self._bus.publish(EntryChanged(entry.key))
 
     def release(self, path: str) -> None:
-        """Free the file's state. Its next change is then read from the start."""
+        """Free the file's state. Its next change is then read from its checkpoint, or from the start."""
         self._active.release(path)
 
     def drop(self, path: str) -> None:

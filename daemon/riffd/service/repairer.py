@@ -154,6 +154,7 @@ class Repairer:
             )
             if change is None and entry.issues:
                 entry.checked_with = ""  # One that lay outside the file may have gone by itself.
+                self._editor.catalog.erase_checkpoints(entry.key)  # Or only a checkpoint has it.
         if change is not None:
             self._announce(change)
         return change

@@ -13,8 +13,8 @@ import anyio.lowlevel
 
 from riffd.errors import describe
 from riffd.logs import Problems, explain
-from riffd.service.checks import Pause
 from riffd.service.follower import Follower
+from riffd.service.pauses import Pause
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.scope import Scope
 from riffd.watch.tailer import Stamp
@@ -158,7 +158,7 @@ class Scheduler:
         while claimed := self.follower.admission.claimed:
             self.queue(claimed.pop())
 
-    def _unpark(self, path: str, job: asyncio.Future[None]) -> None:
+    def _unpark(self, path: str, job: asyncio.Future[object]) -> None:
         job.exception()  # The follower raises it.
         self._parked.discard(path)
         self._wake()

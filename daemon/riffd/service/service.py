@@ -45,6 +45,7 @@ from riffd.service.whereabouts import Whereabouts
 from riffd.service.worker import Worker
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
+from riffd.sessions.checkpoints import Checkpoints
 from riffd.sessions.copies import Copies
 from riffd.sessions.liveness import MAX_QUIET_WAIT_SECONDS, Clients
 from riffd.sessions.projects import Projects
@@ -71,9 +72,12 @@ class Service:
         self.clients = clients = Clients(settings.quiet_seconds, settings.watch)
         self.journal = journal = Journal(data.path / "journal.jsonl", data.damage, data.check_owner)
         self.catalog = catalog = Catalog(data.path, data.damage, is_watched=is_daemon)
+        self.checkpoints = checkpoints = Checkpoints(catalog, scope)
         self.ledger = ledger = Ledger(journal, bus)
 
-        self.follower = Follower(catalog, journal, rules, clients, scope, bus, problems, settings, data.check_owner)
+        self.follower = Follower(
+            catalog, checkpoints, journal, rules, clients, scope, bus, problems, settings, data.check_owner
+        )
         self.scheduler = scheduler = Scheduler(scope, catalog, self.follower, problems)
         editor = Editor(catalog, journal, data.path)
         self.repairer = repairer = Repairer(editor, scheduler, clients, rules, ledger, bus, problems)
@@ -100,11 +104,11 @@ class Service:
         self.database = database = Database(settings.database, data.path / "store", data.origin)
         self.rows = rows = Rows(settings.host_name, data.origin, settings.database.store_text)
         analyses = (RereadRows(rows, reads), DuplicateRows(rows, journal, ledger, duplicates))
-        projection = Projection(catalog, journal, rows, settings.database.message_days, analyses)
+        projection = Projection(catalog, checkpoints, journal, rows, settings.database.message_days, analyses)
         self.store = StoreTask(StoreWriter(database, projection, data.path, problems.report), bus, problems)
         self.follower.on_first_read = self.store.writer.note_first_read
         self.verdicts = HookVerdicts(settings.reads, catalog, scope, rows, database, self.staleness)
-        self.detection = Detection(catalog, bus, self.store, (reads, duplicates))
+        self.detection = Detection(catalog, checkpoints, bus, self.store, (reads, duplicates))
         self.backlog = Backlog(is_daemon, scheduler, self.worker, self.detection, self.store)
 
         self.search = SearchIndex(OwnStorage(data.path), catalog, journal, scope, bus, problems)
@@ -135,6 +139,7 @@ class Service:
         try:
             self.upkeep.heal_records(self.scope)
             self.follower.find_moved_folders()
+            self.checkpoints.erase_excluded()
             self.ledger.take_over_pages()
         except OSError as error:
             self.problems.report("healing", describe(error))

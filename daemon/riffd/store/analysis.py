@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from riffd.archive.manifest import Version
 from riffd.bounded import put
+from riffd.repair.journal import Journal
+from riffd.saved import Saved
+from riffd.sessions import checkpoints
+from riffd.sessions.checkpoints import Checkpoints
 from riffd.sessions.entry import Entry
 from riffd.store.batch import Batch
 from riffd.transcript.agent import reader_of
 from riffd.transcript.reading import Read, RecordReader
 from riffd.transcript.records import Record
+from riffd.transcript.source import Source
 
 _MAX_READINGS = 64
 
@@ -16,11 +22,14 @@ _MAX_READINGS = 64
 class Reader(Protocol):
     """Sees each record of one transcript that has a uuid, in order. The same records must give the same rows."""
 
+    @property
+    def detector(self) -> Saved:
+        """All of its state that a checkpoint has to hold."""
+
     def read(self, offset: int, line: int, record: Record, batch: Batch) -> None: ...
 
     def flush(self, batch: Batch) -> None:
         """The batch is about to commit, with the cursor behind the last record that was read."""
-        return
 
 
 class Analysis(Protocol):
@@ -38,9 +47,12 @@ class Analysis(Protocol):
 class Reading:
     """The readers of one archived version, and how far they have got."""
 
-    def __init__(self, records: RecordReader, readers: Sequence[Reader], identity: object) -> None:
+    def __init__(self, records: RecordReader, readers: Sequence[Reader], identity: object, redactions: int) -> None:
         self.identity = identity
-        self.offset = 0
+        self.redactions = redactions
+        """How many there had been when it began."""
+        self.detectors = [reader.detector for reader in readers]
+        self.offset = self.saved_offset = 0
         self.line = 0
         self._records = records
         self._readers = readers
@@ -67,18 +79,41 @@ class Reading:
 
 
 class Readings:
-    """Keeps the state of the sessions that were read last. Any other is read again from its start."""
+    """Keeps the state of the sessions that were read last. Any other is read again from its checkpoint."""
 
-    def __init__(self, analyses: Sequence[Analysis]) -> None:
+    def __init__(self, analyses: Sequence[Analysis], saved: Checkpoints, journal: Journal) -> None:
+        self._checkpoints, self._journal = saved, journal
         self.analyses = analyses
         self._kept: dict[str, Reading] = {}
 
-    def take(self, entry: Entry, key: str, identity: object, offset: int, *, is_recent: bool) -> Reading:
-        reading = self._kept.pop(key, None)
-        if reading is None or reading.identity != identity or reading.offset != offset:
+    def take(
+        self, entry: Entry, key: str, identity: object, stored: Source, offset: int, *, is_recent: bool
+    ) -> Reading:
+        """One that has got no further than `offset` in `stored`, which is the entry's newest version."""
+
+        def fresh() -> Reading:
             readers = [analysis.reader(entry, key, is_recent) for analysis in self.analyses]
-            return Reading(reader_of(entry.agent), readers, identity)
-        return reading
+            return Reading(reader_of(entry.agent), readers, identity, len(self._journal.redactions))
+
+        reading = self._kept.pop(key, None)
+        if reading is not None and reading.identity == identity and reading.offset == offset:
+            return reading
+        if offset >= checkpoints.FROM_BYTES:
+            reading = fresh()
+            if position := self._checkpoints.load_detectors(
+                entry, entry.versions[-1], stored, reading.detectors, offset
+            ):
+                reading.offset, reading.line = position
+                reading.saved_offset = reading.offset
+                return reading
+        return fresh()
+
+    def save(self, entry: Entry, reading: Reading, version: Version, stored: Source) -> None:
+        """After its flush. One that began before a redaction may still hold the secret."""
+        is_clean = reading.redactions == len(self._journal.redactions)
+        if reading.offset == version.size and is_clean and checkpoints.is_due(reading.offset, reading.saved_offset):
+            self._checkpoints.save_detectors(entry, version, stored, reading.line, reading.detectors)
+            reading.saved_offset = reading.offset
 
     def __contains__(self, key: str) -> bool:
         return key in self._kept

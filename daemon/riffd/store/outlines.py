@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from riffd.bounded import put
 from riffd.sessions.catalog import Catalog
+from riffd.sessions.checkpoints import Checkpoints
 from riffd.sessions.entry import Entry
 from riffd.store.batch import Batch, Row
 from riffd.store.projection import Progress
@@ -22,7 +23,7 @@ from riffd.store.rows import Rows
 from riffd.store.rpc import record_id
 from riffd.transcript.agent import Checker, Inspector, records_in
 from riffd.transcript.outline import Located, Order
-from riffd.transcript.source import BytesSource, Source
+from riffd.transcript.source import BytesSource, Source, chunks
 
 _SMALL_BYTES = 256 << 10
 """Up to this size an outline is too quick to be worth a thread, or a wait."""
@@ -33,7 +34,8 @@ _KEPT_READY = 5000
 
 
 class Outlines:
-    def __init__(self, catalog: Catalog, rows: Rows) -> None:
+    def __init__(self, catalog: Catalog, checkpoints: Checkpoints, rows: Rows) -> None:
+        self._checkpoints = checkpoints
         self._catalog = catalog
         self._rows = rows
         self._not_before: dict[str, float] = {}
@@ -80,9 +82,14 @@ class Outlines:
         return replace(progress, outlined=progress.offset)
 
     def _outline(self, entry: Entry) -> Row:
-        with self._catalog.open(entry, entry.versions[-1]) as stored:
+        version, inspector = entry.versions[-1], Inspector(entry.agent, ())
+        with self._catalog.open(entry, version) as stored:
             source = BytesSource(stored.read(0, stored.size)) if stored.size <= _IN_MEMORY_BYTES else stored
-            (checker := Inspector(entry.agent, ()).read(source)).finish()
+            loaded = self._checkpoints.load_checker(entry, inspector, lambda cursor: cursor.starts(version, source))
+            checker, offset = (loaded[0], loaded[1].size) if loaded else (inspector.checker(), 0)
+            for data in chunks(source, offset):
+                checker.feed(data)
+            checker.finish()
             return _facts(entry, checker.order(source), source.size)
 
     def _start(self, entry: Entry) -> Row:

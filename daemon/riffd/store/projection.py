@@ -18,6 +18,7 @@ from riffd.repair.editor import replay
 from riffd.repair.journal import Change, Journal
 from riffd.repair.writing import starts_with
 from riffd.sessions.catalog import Catalog
+from riffd.sessions.checkpoints import Checkpoints
 from riffd.sessions.entry import Entry
 from riffd.store.analysis import Analysis, Readings
 from riffd.store.batch import Batch, present, rows_of
@@ -84,16 +85,18 @@ class Projection:
     def __init__(
         self,
         catalog: Catalog,
+        checkpoints: Checkpoints,
         journal: Journal,
         rows: Rows,
         message_days: float | Literal["all"],
         analyses: Sequence[Analysis],
     ) -> None:
         self.catalog = catalog
+        self.checkpoints = checkpoints
         self.journal = journal
         self.rows = rows
         self._message_seconds = float("inf") if message_days == "all" else message_days * _DAY_SECONDS
-        self._readings = Readings(analyses)
+        self._readings = Readings(analyses, checkpoints, journal)
         self.tables = (*_OF_MESSAGES, "issue", "chunk", *(table for each in analyses for table in each.tables))
         """Those whose ids start with a session's key."""
 
@@ -177,10 +180,12 @@ class Projection:
         if progress.offset == version.size:
             return progress, True
         key, is_complete = self.rows.session_key(entry.key), True
-        reading = self._readings.take(entry, key, progress.basis, progress.offset, is_recent=progress.has_messages)
-        # Readers that lost their state go over what is stored already, and those rows are thrown away.
-        target, pause_at = Batch(), reading.offset + _PAUSE_BYTES
         with self.catalog.open(entry, version, seek_point=progress.frame) as stored:
+            reading = self._readings.take(
+                entry, key, progress.basis, stored, progress.offset, is_recent=progress.has_messages
+            )
+            # Readers that lost their state go over what is stored already, and those rows are thrown away.
+            target, pause_at = Batch(), reading.offset + _PAUSE_BYTES
             for offset, line in lines(stored, reading.offset):
                 if offset >= progress.offset and target is not batch:
                     reading.flush(target)
@@ -194,7 +199,8 @@ class Projection:
                 if offset > pause_at:
                     pause_at, target = offset + _PAUSE_BYTES, batch if target is batch else Batch()
                     yield
-        reading.flush(target)
+            reading.flush(target)
+            self._readings.save(entry, reading, version, stored)
         may_grow = time.time() - entry.modified_at < _ACTIVE_SECONDS
         if not is_complete or (may_grow and self.catalog.is_worth_keeping_state(version.size)):
             self._readings.keep(key, reading)

@@ -39,7 +39,7 @@ class StoreWriter:
         self._loaded_at_redactions = 0
         self._on_error = on_error
         self._remaker = Remaker(database, projection, folder)
-        self._outlines = Outlines(projection.catalog, projection.rows)
+        self._outlines = Outlines(projection.catalog, projection.checkpoints, projection.rows)
         self._strays: dict[str, str] = {}
         """The path of each stored session that the archive lacks, by its key."""
         self.behind: dict[str, None] = {}

@@ -88,6 +88,14 @@ class Checker(Protocol):
         """The writer has gone, so a partial last line is all there will be. A check that is not `live` does this."""
         return
 
+    def save(self) -> Iterable[bytes]:
+        """Its state, in parts without a newline. None if it cannot be saved, now or ever."""
+        return ()
+
+    def load(self, parts: Iterator[bytes]) -> None:
+        """In place of being fed the bytes that they were saved after. Raises a ValueError if they make no sense."""
+        raise ValueError("it has no checkpoints")
+
     def summarise(self, source: Source) -> Summary: ...
 
     def check(self, source: Source, *, live: bool = False, past: Past = NO_PAST, quick: bool = False) -> Report:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from msgspec import Struct
 
 from riffd.bounded import put
+from riffd.saved import Saved
 
 NO_MODEL = "<synthetic>"
 """Stands for the model of a response that the client wrote itself."""
@@ -104,12 +105,14 @@ class Record(Struct, frozen=True, gc=False):
 _Note = TypeVar("_Note")
 
 
-class Pairer(Generic[_Note]):
+class Pairer(Saved, Generic[_Note]):
     """Pairs results with what was noted of their calls, as records come. It forgets all but the latest calls."""
+
+    _calls: dict[str, _Note]
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._calls: dict[str, _Note] = {}
+        self._calls = {}
 
     def __contains__(self, result: Result) -> bool:
         return result.call_id in self._calls

@@ -113,6 +113,12 @@ class Tail:
         self._first = b""
         self._last = b""
 
+    @classmethod
+    def at(cls, file: OpenFile, offset: int) -> "Tail":
+        tail, edge = cls(), min(offset, _EDGE_BYTES)
+        tail.offset, tail._first, tail._last = offset, file.read(0, edge), file.read(offset - edge, edge)
+        return tail
+
     def continues_in(self, file: OpenFile) -> bool:
         """Whether the file has at most grown. One that changed and did not grow was rewritten."""
         if self._stamp is None or file.stamp.inode != self._stamp.inode:

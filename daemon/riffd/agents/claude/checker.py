@@ -1,7 +1,8 @@
 """Runs the rules over a session as it grows. `scan`, `fix` and the daemon all come through here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from riffd.agents.claude import saving
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import MADE_UP, SALVAGED
 from riffd.agents.claude.draft import splices_for
@@ -47,6 +48,13 @@ class ClaudeChecker(Checker):
 
     def finish(self) -> None:
         self.session.finish()
+
+    def save(self) -> Iterable[bytes]:
+        return saving.save(self.session)
+
+    def load(self, parts: Iterator[bytes]) -> None:
+        saving.load(self.session, parts)
+        self._report = Report()  # Not known to be healthy, so its first check is never quick.
 
     def summarise(self, source: Source) -> Summary:
         return summarise(self.session, source)

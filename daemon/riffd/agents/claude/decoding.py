@@ -102,7 +102,7 @@ class Header(Struct, gc=False, rename="camel"):
     riffd: Json | None = None
 
 
-class Node(Struct, gc=False):
+class Node(Struct, gc=False, array_like=True):
     """A record with a uuid. Its content stays in the file, and is read again when a rule needs it."""
 
     uuid: str

@@ -9,19 +9,29 @@ the follower has every rule run once the session goes quiet.
 from collections.abc import Iterable
 
 from riffd.agents.claude.decoding import SIDECHAIN, SUSPECT, Node
+from riffd.saved import Saved
 
 
-class FastPath:
+class FastPath(Saved):
+    disturbed: bool
+    was_ever_disturbed: bool
+    pending: set[str]
+    """Calls of the latest response that have no result yet."""
+    _round: set[str | None]
+    _response: str | None
+    _last_calls: tuple[str, ...]
+    _first: Node | None
+    _answered_since_disturbance: bool
+
     def __init__(self) -> None:
         self.disturbed = self.was_ever_disturbed = False
-        self.pending: set[str] = set()
-        """Calls of the latest response that have no result yet."""
-        self._calls: set[str] = set()
-        self._round: set[str | None] = set()
-        self._response: str | None = None
-        self._last_calls: tuple[str, ...] = ()
-        self._first: Node | None = None
+        self.pending, self._round = set(), set()
+        self._response, self._last_calls, self._first = None, (), None
         self._answered_since_disturbance = True
+        self._calls: set[str] = set()
+
+    def note_calls(self, nodes: Iterable[Node]) -> None:
+        self._calls.update(call for node in nodes for call in node.calls)
 
     def disturb(self) -> None:
         self.disturbed = self.was_ever_disturbed = True

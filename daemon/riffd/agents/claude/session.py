@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import chain
 
 import msgspec
 
@@ -12,6 +13,7 @@ from riffd.agents.claude import decoding
 from riffd.agents.claude.decoding import LINE_SHIFT, OFFSET_SHIFT, ORDER_SHIFT, Header, Node, looks_like_record
 from riffd.agents.claude.fast_path import FastPath
 from riffd.agents.claude.joining import OpenRecord
+from riffd.saved import Saved
 from riffd.transcript import linewise
 from riffd.transcript.linewise import LineReader
 from riffd.transcript.salvage import Piece, salvage
@@ -41,31 +43,48 @@ class BadLine:
         return self.flaw in (Flaw.TOO_LONG, Flaw.TOO_DEEP)
 
 
-class Session(LineReader):
+class Session(LineReader, Saved):
+    size: int
+    lines: int
+    replaced: list[tuple[Node, Node]]
+    """Each record that a later line with the same uuid replaced, and that later one."""
+    bad_lines: list[BadLine]
+    fragments: list[int]
+    """The offsets of the records in which a repair kept a torn line."""
+    roots: int
+    """How many records came without an earlier one for a parent."""
+    has_bom: bool
+    leaf_hint: str | None
+    boundary: Node | None
+    deferred_calls: set[str]
+    metadata: dict[str, tuple[int, int]]
+    """The offset and size of the last metadata record of each type."""
+    messages: int
+    sidechain_messages: int
+    latest_time: str
+    strays: int
+    """How many objects are of no kind that the client is known to write."""
+    fast_path: FastPath
+
     def __init__(self) -> None:
         super().__init__()
         self.nodes: dict[str, Node] = {}
-        self.replaced: list[tuple[Node, Node]] = []
-        """Each record that a later line with the same uuid replaced, and that later one."""
-        self.bad_lines: list[BadLine] = []
-        self.fragments: list[int] = []
-        """The offsets of the records in which a repair kept a torn line."""
-        self.roots = 0
-        """How many records came without an earlier one for a parent."""
-        self.has_bom = False
-        self.leaf_hint: str | None = None
-        self.boundary: Node | None = None
-        self.deferred_calls: set[str] = set()
-        self.metadata: dict[str, tuple[int, int]] = {}
-        """The offset and size of the last metadata record of each type."""
-        self.messages = 0
-        self.sidechain_messages = 0
-        self.latest_time = ""
-        self.strays = 0
-        """How many objects are of no kind that the client is known to write."""
-        self.fast_path = FastPath()
+        self.replaced, self.bad_lines, self.fragments = [], [], []
+        self.roots = self.messages = self.sidechain_messages = self.strays = 0
+        self.has_bom, self.leaf_hint, self.boundary, self.latest_time = False, None, None, ""
+        self.deferred_calls, self.metadata, self.fast_path = set(), {}, FastPath()
         self._open: OpenRecord | None = None
         self._decode: Callable[[bytes | memoryview], Header] = decoding.decode_header
+
+    def after_loading(self) -> None:
+        """`saving` has put the nodes back by now."""
+        self._line_start = self.size
+        self.boundary = self.boundary and self.nodes.get(self.boundary.uuid)
+        self.fast_path.note_calls(chain(self.nodes.values(), (earlier for earlier, _ in self.replaced)))
+
+    @property
+    def is_between_records(self) -> bool:
+        return not (self.has_partial_line or self.ended_mid_line or self._open)
 
     @property
     def is_subagent(self) -> bool:
