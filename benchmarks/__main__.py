@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 
-from benchmarks import agents, bulk, database, first_start, live, places, redacting
+from benchmarks import agents, bulk, database, first_start, live, long_sessions, places, redacting
 
 PARTS = {
     part.__name__: part
@@ -15,6 +15,7 @@ PARTS = {
         database.database,
         redacting.redact,
         *(live.latency, live.appends, live.resting, live.soak),
+        *(long_sessions.cold_append, long_sessions.open_issue),
         *(places.moved_home, places.restoring),
     )
 }

@@ -1,6 +1,7 @@
 """Saves an object's state as JSON, and puts it back into a fresh one. The code names the types, never the data."""
 
 from collections import deque
+from collections.abc import Callable
 from functools import cache
 from types import GenericAlias
 from typing import Any, get_args, get_origin, get_type_hints
@@ -44,4 +45,4 @@ def load(holder: Saved, data: bytes | Raw, arguments: tuple[Any, ...] = ()) -> N
     holder.after_loading()
 
 
-_types_of = cache(get_type_hints)
+_types_of: Callable[[type], dict[str, Any]] = cache(get_type_hints)
