@@ -6,8 +6,10 @@ CLIENTS := 2.0.35 2.1.50 2.1.358
 OTHER_CLIENTS := codex-0.177.3 pi-0.73.1 pi-1.10.0 gemini-0.72.0 node22 sdk
 SURREAL_BUILD ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/riffd-surreal
 SURREAL ?= $(or $(shell command -v surreal),$(SURREAL_BUILD)/debug/surreal)
+RELEASED := 021a846
+UML := .tools/uml/usr/bin/linux.uml
 
-.PHONY: run test test-clients test-server surreal clients lint benchmark generated setup
+.PHONY: run test test-clients test-server test-systemd surreal clients lint benchmark generated setup
 
 run: setup
 	$(BIN)/riffd run $(ARGS)
@@ -49,6 +51,21 @@ surreal: $(SURREAL)
 $(SURREAL_BUILD)/debug/surreal:
 	RUSTFLAGS='--cfg tokio_unstable' cargo build --locked --manifest-path tests/store/surreal/Cargo.toml \
 		--target-dir $(SURREAL_BUILD)
+
+# The unit under a real systemd, in a throwaway virtual machine. Needs root, and Debian on x86-64 with the packages
+# systemd, dbus and libpam-systemd.
+test-systemd: setup $(UML) .tools/wheels/$(RELEASED)
+	$(UV) build --quiet --wheel --out-dir .tools/wheels/new
+	tests/systemd/boot.sh $(UML) $(CURDIR) "$$($(BIN)/python -c 'import sys; print(sys.base_prefix)')" -- \
+		env RELEASED=$(RELEASED) $(BIN)/pytest -v --noconftest -p no:cacheprovider tests/systemd/inside.py $(ARGS)
+
+$(UML): | $(UV)
+	cd .tools && apt-get download user-mode-linux && dpkg -x user-mode-linux_*.deb uml && rm user-mode-linux_*.deb
+
+.tools/wheels/$(RELEASED): | $(UV)
+	git archive --prefix riffd/ --output .tools/released.tar.gz $(RELEASED)
+	cd .tools && tar xf released.tar.gz && bin/uv build --quiet --wheel --out-dir wheels/$(RELEASED) riffd
+	rm -r .tools/riffd .tools/released.tar.gz
 
 lint: setup
 	$(BIN)/ruff check .
