@@ -275,5 +275,5 @@ def test_misuse_is_refused():
 def test_the_library_imports_neither_the_daemon_nor_the_database_nor_adk():
     program = "import sys, riffd.stream.adk; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
-    assert {name.split(".")[1] for name in modules if name.startswith("riffd.")} == {"passages", "stream"}
+    assert {name.split(".")[1] for name in modules if name.startswith("riffd.")} == {"passages", "saved", "stream"}
     assert not {"surrealdb", "google.adk", "loguru", "anyio"} & set(modules)
