@@ -77,9 +77,10 @@ def test_a_client_is_found_though_its_process_is_named_after_its_file(home, agen
 
 
 @on_a_mac
-def test_a_process_whose_details_are_denied_is_passed_over(home, monkeypatch):
+@pytest.mark.parametrize("error", [psutil.AccessDenied(), OSError(0, "Undefined error"), SystemError()])
+def test_a_process_whose_details_cannot_be_read_is_passed_over(home, monkeypatch, error):
     def deny(process):
-        raise psutil.AccessDenied(process.pid)
+        raise error
 
     monkeypatch.setattr(psutil._psplatform.Process, "uids", deny)
     assert list(system.own_processes()) == []

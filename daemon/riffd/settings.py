@@ -85,7 +85,7 @@ class ArchiveSettings(Section):
 
 
 class ReadSettings(Section):
-    stale_seconds: Amount | Literal["auto"] = 120
+    stale_seconds: Amount | Literal["auto"] = 120.0
     block: bool = False
     signal_legitimate: bool = False
 

@@ -108,15 +108,23 @@ def own_processes() -> Iterator[tuple[int, str]]:
     if sys.platform != "linux":
         import psutil
 
-        for process in psutil.process_iter(["name", "uids"]):
-            if process.info["name"] and process.info["uids"] and process.info["uids"].real == os.getuid():
-                yield process.pid, process.info["name"]
+        for process in psutil.process_iter():
+            with unless_unreadable():
+                if process.uids().real == os.getuid():
+                    yield process.pid, process.name()
         return
     for pid in filter(str.isdecimal, os.listdir("/proc")):
         with suppress(OSError):
             if os.stat(f"/proc/{pid}").st_uid == os.getuid():
                 with open(f"/proc/{pid}/comm", "rb", buffering=0) as name:
                     yield int(pid), os.fsdecode(name.read(64)).removesuffix("\n")
+
+
+def unless_unreadable() -> suppress:
+    """For a look at a process. On macOS, psutil fails in these other ways too when it cannot read a command line."""
+    import psutil
+
+    return suppress(psutil.Error, OSError, SystemError)
 
 
 async def wait_for_exit(pid: int) -> None:

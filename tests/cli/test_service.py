@@ -72,6 +72,12 @@ def test_the_unit_keeps_the_settings_that_its_forecast_used(home, monkeypatch):
     assert Systemd().path.with_suffix(".service.bak").read_text().splitlines() == lines
 
 
+def test_the_unit_gets_the_agents_variables_and_not_a_scripts_own():
+    service("install", CODEX_SQLITE_HOME="/fast", RIFFD_TOKEN="private")
+    assert "Environment=CODEX_SQLITE_HOME=/fast\n" in Systemd().path.read_text()
+    assert "RIFFD_TOKEN" not in Systemd().path.read_text()
+
+
 def test_an_executable_that_systemd_cannot_name_is_run_through_env():
     Systemd().write(["/home/o'b/riffd", "run"], {})
     assert """ExecStart=/usr/bin/env "/home/o'b/riffd" run""" in Systemd().path.read_text()

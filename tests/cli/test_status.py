@@ -42,6 +42,12 @@ def titled(transcript, title):
     return bytes(transcript).replace(b"USER_1", title.encode())
 
 
+async def test_without_a_daemon_a_repair_that_is_due_needs_the_user(home, start_service, shown):
+    path, service = home.write(broken_chain()), await start_service()
+    await service.scheduler.follow_now(str(path))
+    assert lead(shown(await status(service)))["Needs you"] == "A start of riffd, to repair 1 session."
+
+
 async def test_it_leads_with_what_is_safe_what_was_repaired_and_what_needs_the_user(home, start_service, shown):
     home.write(titled(broken_chain(), "Round the totals"))
     stuck = home.write(titled(fixture_of("claude", "bad-thinking"), "Port the parser"))

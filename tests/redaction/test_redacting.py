@@ -211,6 +211,39 @@ async def test_codexs_databases_are_reached_where_its_settings_put_them(home, st
     assert holders(home.path) == []
 
 
+async def test_codexs_databases_are_reached_by_its_variable_when_its_home_is_a_link(home, start_service, monkeypatch):
+    (home.path / "dotfiles" / "sessions").mkdir(parents=True)
+    (home.path / ".codex").symlink_to("dotfiles")
+    (elsewhere := home.path / "fast disk").mkdir()
+    monkeypatch.setenv("CODEX_SQLITE_HOME", str(elsewhere))
+    with closing(sqlite3.connect(elsewhere / "state_5.sqlite")) as database:
+        database.execute(f"CREATE TABLE threads AS SELECT '{KEY}' AS title")
+    await redact(await start_service())
+    assert holders(home.path) == []
+
+
+def moved_away(path):
+    os.rename(path, path.replace("-home-dev-app", "-home-dev-moved"))
+    raise FileNotFoundError
+
+
+def disk_is_full(path):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+@pytest.mark.parametrize("mishap", [moved_away, disk_is_full])
+async def test_a_file_that_escapes_a_redaction_is_reached_afterwards(home, start_service, monkeypatch, mishap):
+    home.write(leaky())
+    (home.projects / "-home-dev-moved").mkdir()
+    service = await started(start_service)
+    with monkeypatch.context() as patch:
+        patch.setattr("riffd.repair.covering.cover", lambda _, path, *__: mishap(path))
+        done = await redact(service)
+    assert done["sessions"][0]["files"][0]["waiting"]
+    await started(start_service)
+    assert holders(home.path) == []
+
+
 async def test_an_agents_database_is_reached_through_sqlite(home, start_service):
     home.write(turns())
     with closing(sqlite3.connect(home.client / "state_5.sqlite", isolation_level=None)) as database:

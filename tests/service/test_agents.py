@@ -10,6 +10,7 @@ from riffd.errors import RiffdError
 from riffd.sessions.configured import load_settings
 from riffd.transcript.source import BytesSource
 from tests.acting import query, status
+from tests.agents.subject import PROJECT
 from tests.agents.subjects import SUBJECTS
 from tests.home import wait_for
 
@@ -83,6 +84,14 @@ async def test_an_agent_that_is_switched_off_is_neither_read_nor_edited(home, st
     await (service := await start_service(agents={"disabled": [subject.name.upper()]}, watch=watch)).catch_up()
     assert states(await status(service))[subject.name] == "off"
     assert service.catalog.entries == {}
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("subject", SUBJECTS.values(), ids=SUBJECTS)
+async def test_an_issue_from_before_its_project_was_excluded_is_not_repaired(home, start_service, subject):
+    before = (path := subject.place(home.path, with_issues(subject, minor=False))).read_bytes()
+    await (await start_service(mode="observe")).catch_up()
+    await (await start_service(exclude=[PROJECT])).catch_up()
     assert path.read_bytes() == before
 
 

@@ -142,6 +142,19 @@ async def test_a_disabled_rule_and_an_excluded_project_are_left_out(home, start_
     assert path.read_bytes() == bytes(turns())
 
 
+async def test_a_session_that_is_excluded_while_live_is_not_read_when_its_client_goes(home, start_service):
+    client = home.register_client(path := home.write(transcript := killed_in_a_call()))
+    await (await start_service()).catch_up()
+    archived = path.stat().st_size
+    append(path, line_of(transcript.user(result("t2"))))
+    client.kill()
+    client.wait()
+    (service := await start_service(exclude=[home.project.name])).repairer.look_again(str(path))
+    await service.catch_up()
+    assert service.catalog.at(str(path)).current.size == archived
+    assert not service.follower.awaiting_clients
+
+
 async def test_odd_files_and_ids_cause_no_hang_and_no_write_outside(home, start_service, tmp_path):
     outside = tmp_path / "outside.jsonl"
     outside.write_bytes(bytes(broken_chain()))

@@ -59,6 +59,36 @@ async def test_a_session_that_is_removed_during_its_check_is_not_archived_again(
     assert list(service.catalog.folder.iterdir()) == []
 
 
+async def test_a_folder_of_long_sessions_leaves_room_for_an_active_one(home, start_service, held_check):
+    service, (started, released), transcript = await start_service(), held_check, turns(1)
+    await service.scheduler.follow_now(str(active := home.write(transcript)))
+    async with anyio.create_task_group() as tasks:
+        for _ in range(20):
+            service.scheduler.hurry(str(home.write(turns(5))))
+        tasks.start_soon(service.scheduler.catch_up)
+        await to_thread.run_sync(started.wait, 20)
+        append(active, b"torn\n" + line_of(transcript.user("more")))
+        service.scheduler.hurry(str(active))
+        await anyio.wait_all_tasks_blocked()
+        found = rules_of(service, active)
+        released.set()
+    assert found == ["unreadable-line"]
+
+
+async def test_a_file_that_a_session_gains_while_it_is_forgotten_goes_too(home, start_service, held_check):
+    service, (started, released), path = await start_service(), held_check, home.write(turns(5))
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(service.scheduler.follow_now, str(path))
+        await to_thread.run_sync(started.wait, 20)
+        tasks.start_soon(service.upkeep.forget, str(path))
+        await anyio.wait_all_tasks_blocked()
+        await service.scheduler.follow_now(str(home.write(b"output", f"{path.stem}/tool-results/t1.txt")))
+        gained = len(service.catalog.entries) - 1
+        released.set()
+    assert gained == 1
+    assert list(service.catalog.folder.iterdir()) == []
+
+
 async def test_a_plain_append_puts_a_costly_check_off_and_damage_does_not(home, start_service, monkeypatch):
     monkeypatch.setattr(checks, "CHEAP_CHECK_SECONDS", 0)
     monkeypatch.setattr(checks, "_CHECK_SHARE", float("inf"))

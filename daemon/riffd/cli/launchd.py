@@ -14,7 +14,8 @@ from riffd.system import LAUNCHD_LABEL
 _PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 _STOP_SECONDS = 60
 _POLL_SECONDS = 0.1
-_NOT_LOADED = (3, 113)
+_NOT_LOADED = (3, 112, 113, 125)
+"""112 and 125 mean that nobody is logged in at the screen, so there is no domain to be loaded in."""
 _IN_PROGRESS = 36
 
 
@@ -38,7 +39,8 @@ class Launchd(Supervisor):
             "RunAtLoad": True,
             "KeepAlive": {"SuccessfulExit": False},
             "ExitTimeOut": _STOP_SECONDS,
-            # Not the ProcessType `Background`, which is throttled hard: an agent waits for the hook's answer.
+            # Every other type is throttled, and an agent waits for the hook's answer.
+            "ProcessType": "Interactive",
             "Nice": 10,
             "Umask": 0o077,
             # The usual limit is 256, and each client that is waited for takes one.

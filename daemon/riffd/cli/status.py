@@ -109,6 +109,8 @@ def _repaired(status: Status) -> Line:
 
 def _needs(status: Status, trouble: list[Line]) -> Line:
     needs = [counted(sessions, "damaged session")] if (sessions := status["sessions_by_fate"]["needs_you"]) else []
+    if not status["running"] and (waiting := status["sessions_by_fate"]["will_be_repaired"]):
+        needs.append(f"a start of riffd, to repair {counted(waiting, 'session')}")
     needs += ["what is listed first below" if sessions else "what is listed below"] * bool(trouble)
     if needs:
         text = ", and ".join(needs)

@@ -47,8 +47,8 @@ class Systemd(Supervisor):
 
     def forget(self) -> None:
         self.stop()
-        if self.path.exists():
-            _systemctl("disable", _UNIT, allowed=[1])  # systemd has never seen one that is outside its own folders.
+        # Its links may have outlived the file. It fails for one that systemd has never seen.
+        _systemctl("disable", _UNIT, allowed=[1])
         self.remove()
         _systemctl("daemon-reload")
 

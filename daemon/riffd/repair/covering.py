@@ -23,6 +23,8 @@ from riffd.transcript.source import BytesSource, chunks
 from riffd.watch.tailer import OpenFile, open_file
 
 _BUSY_SECONDS = 2
+_PRIMARY_CODE = 0xFF
+_PASSING_FAULTS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL)
 _STARTS = {".zst": zstandard.FRAME_HEADER, ".sqlite": b"SQLite format 3"}
 
 
@@ -53,7 +55,10 @@ def cover(secret: Secret, path: str, size: int, mtime_ns: int) -> None:
     if (packing := packing_of(path)) == ".sqlite":
         return _cover_in_database(secret, path)
     with open_file(path) as file:
-        writing.lock(file)
+        try:
+            writing.lock(file)
+        except RiffdError as error:
+            raise LiveError(str(error)) from None
         if packing == ".zst":
             covered = secret.covered(BytesSource(b"".join(unpacked(Path(path)))))
             durable.write_durably(path, compress_all(chunks(covered)), mtime=mtime_ns / 1e9)
@@ -93,7 +98,7 @@ def _database(secret: Secret, path: str) -> Iterator[tuple[sqlite3.Connection, l
         return secret.cover(value) if isinstance(value, bytes) else value
 
     try:
-        with closing(sqlite3.connect(f"{Path(path).as_uri()}?mode=rw", _BUSY_SECONDS, uri=True)) as database:
+        with closing(sqlite3.connect(f"{Path(path).as_uri()}?mode=rw", timeout=_BUSY_SECONDS, uri=True)) as database:
             database.create_function("covered", 1, covered, deterministic=True)
             columns = database.execute(
                 """SELECT printf('"%w"', t.name), printf('"%w"', c.name)
@@ -101,8 +106,8 @@ def _database(secret: Secret, path: str) -> Iterator[tuple[sqlite3.Connection, l
             )
             yield database, columns.fetchall()
     except sqlite3.Error as error:
-        is_busy = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_BUSY
-        raise (LiveError if is_busy else RiffdError)(f"SQLite says: {secret.cover_text(str(error))}") from None
+        may_pass = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE in _PASSING_FAULTS
+        raise (LiveError if may_pass else RiffdError)(f"SQLite says: {secret.cover_text(str(error))}") from None
 
 
 def _in_database(secret: Secret, path: str) -> list[object]:

@@ -37,6 +37,10 @@ class Admission:
         users = self._catalog.users_of(conversation_of(path))
         return bool(users) and all(self._scope.excludes(user.path) for user in users)
 
+    def keeps_out(self, path: str) -> bool:
+        """The same, for work that nobody asked for: only a user who names an excluded file gets it read."""
+        return self._scope.excludes(path) or self.bars(path)
+
     def admits(self, path: str) -> bool:
         """A file whose place tells no project waits for a session that it serves."""
         if not _is_served(path) or any(user.versions for user in self._catalog.users_of(conversation_of(path))):

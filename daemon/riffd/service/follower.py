@@ -11,9 +11,9 @@ from hashlib import sha256
 from loguru import logger
 from msgspec.structs import replace
 
-from riffd import __version__
 from riffd.agents import RuleBook, all_rules
 from riffd.archive.frames import DamagedArchiveError
+from riffd.build import BUILD
 from riffd.errors import RiffdError
 from riffd.logs import Problems
 from riffd.repair.journal import Journal
@@ -59,7 +59,7 @@ class Follower:
         self._cold_reads = ColdReads(self._catalog, self._checkpoints, self._rules)
         self._checks = Checks(self._catalog, self._clients, self._bus, self._problems, self._settings)
         names = [rule.name for rule in all_rules() if rule.name not in self._rules.disabled]
-        self._checker = sha256(ascii((__version__, names)).encode()).hexdigest()[:8]
+        self._checker = sha256(ascii((BUILD, names)).encode()).hexdigest()[:8]
         self.moves = Moves(self._catalog, self._scope)
         self.admission = Admission(self._catalog, self._journal, self._scope)
         self.awaiting_clients = self._checks.awaiting_clients
@@ -98,7 +98,7 @@ class Follower:
     def _follow(self, file: OpenFile) -> Iterator[Pause]:
         path, state = file.path, self._active.get(file.path)
         is_continued = state is not None and state.tail.continues_in(file)
-        is_waiting = self._checks.is_waiting(path)
+        is_waiting = self._checks.is_waiting(path) and not self.admission.bars(path)
         if not (self.unread_bytes(path, file.stamp) or is_waiting or (state and not is_continued)):
             return None
         entry = self._catalog.at(path) or self._find_or_add(file)
@@ -210,7 +210,9 @@ class Follower:
         self._bus.publish(EntryChanged(entry.key))
 
     def due(self) -> list[str]:
-        return self._checks.due()
+        for path in filter(self.admission.keeps_out, due := self._checks.due()):
+            self._checks.drop(path)
+        return list(filter(self._checks.is_waiting, due))
 
     def retire(self, idle_seconds: float = IDLE_SECONDS) -> list[str]:
         return self._active.retire(idle_seconds)

@@ -1,5 +1,6 @@
 """Carries out redactions: at once what it can, and a live session's part when its client has gone."""
 
+import errno
 import os
 import secrets
 import time
@@ -35,6 +36,7 @@ from riffd.transcript.summary import NO_SUMMARY
 
 _SUBJECT = "redaction"
 _LOOK_SECONDS, _RETRY_SECONDS = 2, 60
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _OBSERVING = "riffd is in observe mode, so it waits for `riffd redact` on this machine"
 
 
@@ -183,11 +185,14 @@ class Redactor:
             order.waiting = {}
             self._orders.save(order)
             for path, error in (await to_thread.run_sync(self._cover_files, order, step)).items():
-                if isinstance(error, LiveError):
-                    outcome.waiting[path] = str(error)
+                if isinstance(error, LiveError) or getattr(error, "errno", 0) in _DISK_FULL:
+                    outcome.waiting[path] = describe(error)
                     self._retry_at = time.monotonic() + _RETRY_SECONDS  # Only trying tells when it has cleared.
                 else:
                     next(trace for trace in ready if trace.path == path).refusal = describe(error)
+            for trace in ready:
+                if trace.on_disk and not os.path.lexists(trace.path):
+                    outcome.waiting[trace.path] = "it has just been moved or deleted, so riffd searches again"
             self._carry_through(order, step)
 
     async def _stage(self, order: Order, traces: list[Trace]) -> Step:

@@ -128,6 +128,8 @@ class Repairer:
                 knock_ons.extend(entry.agent.knock_ons(file.path, proposal.result))
             for other, _ in knock_ons:
                 try:
+                    if from_thread.run_sync(self.keeps_out, other):
+                        raise RiffdError("it is excluded or forgotten")
                     locks.enter_context(entry.agent.lock(other))
                     from_thread.run(self._check_changeable, other, force)
                 except RiffdError as error:
@@ -195,7 +197,11 @@ class Repairer:
         return change
 
     def look_again(self, path: str) -> None:
-        self._scheduler.hurry(path)
+        if not self.keeps_out(path):
+            self._scheduler.hurry(path)
+
+    def keeps_out(self, path: str) -> bool:
+        return self._scheduler.follower.admission.keeps_out(path)
 
     async def wait_until_quiet(self, path: str, summary: Summary) -> None:
         """Commands wait out a recent write, once."""

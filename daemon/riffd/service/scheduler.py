@@ -3,10 +3,10 @@
 import asyncio
 import os
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Generator, Iterator
+from collections.abc import AsyncIterator, Generator, Iterable, Iterator
 from contextlib import asynccontextmanager
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 
 import anyio
 import anyio.lowlevel
@@ -20,6 +20,7 @@ from riffd.sessions.scope import Scope
 from riffd.watch.tailer import Stamp
 
 _MAX_OPEN_FILES = 16
+_KEPT_FOR_ACTIVE_FILES = 4
 _MAX_OPEN_FROM_BACKLOG = 2
 _FILES_PER_PAUSE = 500
 
@@ -121,8 +122,9 @@ class Scheduler:
 
     async def catch_up(self) -> None:
         while True:
-            self._admit(self._urgent, _MAX_OPEN_FILES)
-            self._admit(self._backlog, _MAX_OPEN_FROM_BACKLOG)
+            self._admit(self._urgent, takewhile(self.follower.is_active, self._urgent), _MAX_OPEN_FILES)
+            self._admit(self._urgent, self._urgent, _MAX_OPEN_FILES - _KEPT_FOR_ACTIVE_FILES)
+            self._admit(self._backlog, self._backlog, _MAX_OPEN_FROM_BACKLOG)
             if not self._running:
                 return
             await self._take_turn(list(self._running))
@@ -136,8 +138,8 @@ class Scheduler:
                 self._step(path)
         return await anyio.lowlevel.checkpoint()
 
-    def _admit(self, queue: OrderedDict[str, int], limit: int) -> None:
-        free = (path for path in queue if path not in self._running and path not in self._paused)
+    def _admit(self, queue: OrderedDict[str, int], paths: Iterable[str], limit: int) -> None:
+        free = (path for path in paths if path not in self._running and path not in self._paused)
         for path in list(islice(free, max(0, limit - len(self._running)))):
             self._running[path] = (self.follower.follow(path), queue.pop(path))
 

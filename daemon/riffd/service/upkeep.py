@@ -3,6 +3,7 @@
 import os
 import time
 from collections import Counter
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 import anyio.lowlevel
@@ -109,10 +110,8 @@ class Upkeep:
         return entry.past
 
     async def forget(self, path: str) -> Forgotten:
-        async with self._lock:
-            entries = self._reached_by_forgetting(path)
-            for entry in entries:
-                await self._scheduler.follow_now(entry.path)  # Nothing may still be copying it.
+        async with self._lock, AsyncExitStack() as pauses:
+            entries = await self._pause_all_reached(path, pauses)
             paths = tuple(entry.path for entry in entries)
             lost = {
                 c.key for c in self._journal.changes.values() if reaches(path, c.path)
@@ -130,6 +129,18 @@ class Upkeep:
                 self._catalog.remove(key)
                 self._bus.publish(EntryChanged(key))
         return forgotten
+
+    async def _pause_all_reached(self, path: str, pauses: AsyncExitStack) -> list[Entry]:
+        """Nothing may still be copying them, and a session that is being written gains files meanwhile."""
+        paused = set[str]()
+        while True:
+            entries = self._reached_by_forgetting(path)
+            if not (others := [entry.path for entry in entries if entry.path not in paused]):
+                return entries
+            for other in others:
+                paused.add(other)
+                await pauses.enter_async_context(self._scheduler.paused(other))
+                await self._scheduler.follow_now(other)
 
     def _reached_by_forgetting(self, path: str) -> list[Entry]:
         """What sessions share goes with the last of them."""

@@ -158,6 +158,8 @@ class Worker:
             return "it is not in a watched folder; `riffd fix` repairs it"
         if self._journal.is_forgotten(entry.path):
             return "its session is forgotten"
+        if self._repairer.keeps_out(entry.path):
+            return "its project is excluded"
         if self._scope.kind_of(entry.path) is not Kind.TRANSCRIPT:  # An older archive may list it as a session.
             return "it is a sync tool's copy"
         if entry.is_subagent:

@@ -17,9 +17,10 @@ import msgspec
 import zstandard
 from msgspec import Struct
 
-from riffd import __version__, durable, saved
+from riffd import durable, saved
 from riffd.archive.frames import compress_all
 from riffd.archive.manifest import Version
+from riffd.build import BUILD
 from riffd.errors import RiffdError
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
@@ -98,14 +99,14 @@ class Checkpoints:
 
     def erase_excluded(self) -> None:
         for entry in list(self._catalog.entries.values()) if self._scope.has_exclusions else ():
-            if self._is_excluded(entry):
+            if self._scope.excludes_entry(entry):
                 self._catalog.erase_checkpoints(entry.key)
 
     def _save(self, entry: Entry, name: str, version: Version, source: Source, parts: Iterable[bytes]) -> None:
         """The state after all of `version`, which `source` holds. No part has a newline."""
         # A full disk, a session that is forgotten meanwhile, or a lone surrogate, which JSON cannot hold.
         with suppress(OSError, RiffdError, UnicodeEncodeError):
-            if self._is_excluded(entry) or (first := next(parts := iter(parts), None)) is None:
+            if self._scope.excludes_entry(entry) or (first := next(parts := iter(parts), None)) is None:
                 return
             edges = _edges(source, version.size)
             cursor = msgspec.json.encode(Cursor(_maker(entry), version.number, version.size, version.sha256, edges))
@@ -124,17 +125,10 @@ class Checkpoints:
             io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file)) as lines,
         ):
             cursor = msgspec.json.decode(lines.readline(), type=Cursor)
-            is_usable = cursor.made_by == _maker(entry) and not self._is_excluded(entry)
+            is_usable = cursor.made_by == _maker(entry) and not self._scope.excludes_entry(entry)
             if is_usable and (reader := restore(cursor, _parts(lines))) is not None:
                 return None if lines.read() else reader  # Its checksum comes last.
         return None
-
-    def _is_excluded(self, entry: Entry) -> bool:
-        scope, project = self._scope, entry.summary.project
-        if not scope.has_exclusions:
-            return False
-        is_in_project = project is not None and scope.excludes_project(entry.agent, project)
-        return is_in_project or any(map(scope.excludes, (entry.path, *entry.former_paths)))
 
     def _path(self, entry: Entry, name: str) -> Path:
         return self._catalog.checkpoint_path(entry.key, name)
@@ -149,7 +143,7 @@ def _parts(lines: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _maker(entry: Entry) -> str:
-    return f"{__version__} {entry.agent.name}"
+    return f"{BUILD} {entry.agent.name}"
 
 
 def _edges(source: Source, size: int) -> str:

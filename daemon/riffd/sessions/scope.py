@@ -11,6 +11,7 @@ from riffd import paths
 from riffd.agents import AGENTS, agent_of
 from riffd.durable import StrPath
 from riffd.paths import is_below, moved
+from riffd.sessions.entry import Entry
 from riffd.sessions.places import kind_of
 from riffd.text import unicode_forms
 from riffd.transcript.agent import Agent, Kind
@@ -113,6 +114,13 @@ class Scope:
         if any(pattern.match(f"{directory}/") for pattern in of_paths):
             return True
         return any(self.excludes(f"{root}/{folder}/") for root in self._roots.values())
+
+    def excludes_entry(self, entry: Entry) -> bool:
+        """By any path that it has had, or by its project, which not every agent's paths tell."""
+        if not self._exclusions:
+            return False
+        is_in_project = (project := entry.summary.project) is not None and self.excludes_project(entry.agent, project)
+        return is_in_project or any(map(self.excludes, (entry.path, *entry.former_paths)))
 
     def excluded_files(self) -> dict[str, list[str]]:
         """What each entry of `exclude` matches on the disk now."""

@@ -164,6 +164,7 @@ class State:
                     "locking_mode = EXCLUSIVE",
                     "journal_mode = WAL",
                     "synchronous = FULL",
+                    "fullfsync = 1",
                     "secure_delete = 1",
                 ):
                     connection.execute(f"PRAGMA {pragma}")

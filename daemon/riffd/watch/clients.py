@@ -4,7 +4,6 @@ import os
 import re
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 import psutil
 
@@ -54,7 +53,7 @@ class ClientProcesses:
         clients = []
         for pid, name in system.own_processes():
             if name in self._names or name in _SCRIPT_RUNNERS or _VERSION.match(name):
-                with suppress(psutil.Error):
+                with system.unless_unreadable():
                     if self._is_client(process := psutil.Process(pid), name):
                         clients.append(process)
         return clients

@@ -129,9 +129,9 @@ class Tail:
         first = source.read(0, len(self._first))
         return first == self._first and source.read(self.offset - len(self._last), len(self._last)) == self._last
 
-    def read(self, file: OpenFile, end: int | None = None) -> Iterator[bytes]:
+    def read(self, file: OpenFile) -> Iterator[bytes]:
         self._stamp = file.stamp
-        for data in chunks(file, self.offset, end):
+        for data in chunks(file, self.offset):
             if self.offset < _EDGE_BYTES:
                 self._first += data[: _EDGE_BYTES - self.offset]
             self._last = (self._last + data[-_EDGE_BYTES:])[-_EDGE_BYTES:]

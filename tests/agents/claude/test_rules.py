@@ -4,7 +4,6 @@ import os
 
 import pytest
 
-from riffd.agents.claude import decoding
 from riffd.agents.claude.edits import Relink
 from riffd.repair.plan import NoSoundRepairError, plan_repair
 from riffd.transcript.agent import Inspector
@@ -342,7 +341,7 @@ def test_a_field_of_an_unexpected_type_breaks_no_rule(key, value):
 
 class TestLimits:
     def test_the_stated_nesting_parses(self):
-        nested = b"[" * decoding.MAX_NESTING + b"]" * decoding.MAX_NESTING
+        nested = b"[" * 500 + b"]" * 500
         data = bytes(broken_chain()).replace(b'{"parentUuid"', b'{"deep":' + nested + b',"parentUuid"')
         assert rules_in(data) == ["broken-chain"]
         assert rules_in(fixed(data)) == []

@@ -184,6 +184,15 @@ async def test_an_excluded_project_is_not_archived(codex, start_service):
     assert service.catalog.sessions() == []
 
 
+async def test_a_repair_does_not_reach_into_a_fork_that_is_excluded(codex, start_service):
+    parent, codex.project = needing_room(codex), "/home/dev/private"
+    before = (fork := codex.fork(parent)).read_bytes()
+    await (await start_service(mode="observe")).catch_up()
+    await (await start_service(exclude=[codex.project])).catch_up()
+    assert fork.read_bytes() == before
+    assert inherited_by(fork, parent) == parent.read_bytes()
+
+
 @pytest.fixture
 async def machines(tmp_path):
     group = Group(tmp_path, await Engine().start())

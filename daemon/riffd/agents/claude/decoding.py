@@ -10,10 +10,6 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 from riffd.transcript.records import NO_MODEL
 from riffd.transcript.values import Json, parse
 
-# Node.js cannot hold a longer string, so no client reads a longer line either.
-# Every supported Python parses at least this deep. Whatever it fails to parse beyond is reported.
-MAX_NESTING: Final = 500
-
 RIFFD_KEY: Final = "riffd"
 """The key on a record that riffd made, or on an API error that it cured. Clients ignore unknown keys."""
 

@@ -1,5 +1,6 @@
 """Codex CLI: a rollout is a list of records, and other files hold byte offsets into it."""
 
+import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +18,7 @@ from riffd.agents.codex import (
     tools,
 )
 from riffd.agents.codex.checker import CodexChecker
-from riffd.agents.codex.configuration import database_folder
+from riffd.agents.codex.configuration import DATABASE_FOLDER, database_folder
 from riffd.agents.codex.header import header_at
 from riffd.agents.codex.home_checker import HomeChecker
 from riffd.paths import run_in
@@ -59,7 +60,8 @@ class Codex(Agent):
         return [layout.client_folder() / name for name in (layout.SESSIONS, layout.ARCHIVED)]
 
     def variables(self) -> dict[str, str]:
-        return {"CODEX_HOME": str(layout.client_folder())}
+        databases = {DATABASE_FOLDER: folder} if (folder := os.environ.get(DATABASE_FOLDER)) else {}
+        return {"CODEX_HOME": str(layout.client_folder()), **databases}
 
     def databases(self, home: str) -> list[str]:
         return [str(path) for path in Path(database_folder(home)).glob("*.sqlite")]

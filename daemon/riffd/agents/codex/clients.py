@@ -13,6 +13,8 @@ from riffd.transcript.summary import Summary
 
 _REASON = "Codex has the session open; its background server keeps it for about a minute after /quit"
 _COORDINATION_SECONDS = 1.0
+_GLANCE_SECONDS = 0.05
+"""The event loop waits this long at most, and then takes the session for live."""
 _held_here: set[str] = set()
 
 
@@ -32,10 +34,10 @@ def _take(descriptor: int, seconds: float = 0.0) -> None:
 
 
 @contextmanager
-def _coordinated(lock_file: str) -> Iterator[None]:
+def _coordinated(lock_file: str, seconds: float = _COORDINATION_SECONDS) -> Iterator[None]:
     """Clients take and delete lock files only under this one, so none of them meets a mere look of riffd's."""
     with durable.opened(f"{os.path.dirname(lock_file)}/.coordination.lock", os.O_RDONLY | os.O_CREAT) as descriptor:
-        _take(descriptor, _COORDINATION_SECONDS)
+        _take(descriptor, seconds)
         yield
 
 
@@ -43,8 +45,9 @@ def find_client(path: str, summary: Summary, *, force: bool, fresh: bool) -> Liv
     """The file outlives a killed client, so only the lock on it counts. It is no guess, and nothing overrules it."""
     if (lock_file := _lock_file_of(path)) is None or not os.path.exists(lock_file):
         return None
+    seconds = _COORDINATION_SECONDS if fresh else _GLANCE_SECONDS
     try:
-        with suppress(OSError), _coordinated(lock_file), durable.opened(lock_file, os.O_RDONLY) as descriptor:
+        with suppress(OSError), _coordinated(lock_file, seconds), durable.opened(lock_file, os.O_RDONLY) as descriptor:
             if lock_file not in _held_here:
                 _take(descriptor)
     except LiveError:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from riffd.agents.codex.layout import client_folder
 from riffd.watch.tailer import Stamp
 
+DATABASE_FOLDER = "CODEX_SQLITE_HOME"
 _BUILT_IN_PROVIDERS = ("openai", "ollama", "lmstudio", "amazon-bedrock")
 _MACHINE_WIDE = "/etc/codex"
 
@@ -39,8 +40,8 @@ def providers_of(home: str) -> Providers | None:
 
 def database_folder(home: str) -> str:
     named = (_read(f"{home}/config.toml") or {}).get("sqlite_home")
-    if not named and home == str(client_folder()):
-        named = os.environ.get("CODEX_SQLITE_HOME")
+    if not named and os.path.realpath(home) == os.path.realpath(client_folder()):
+        named = os.environ.get(DATABASE_FOLDER)
     return os.path.join(home, os.path.expanduser(str(named))) if named else home
 
 

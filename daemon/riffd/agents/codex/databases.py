@@ -43,7 +43,8 @@ def _connect(home: str, database: _Database, *, to_write: bool = False) -> Itera
         yield None
         return
     address = f"file:{quote(os.fsencode(path))}?mode={'rw' if to_write else 'ro'}"
-    with closing(sqlite3.connect(address, _WRITE_SECONDS if to_write else _READ_SECONDS, uri=True)) as connection:
+    seconds = _WRITE_SECONDS if to_write else _READ_SECONDS
+    with closing(sqlite3.connect(address, timeout=seconds, uri=True)) as connection:
         (migration,) = connection.execute("SELECT max(version) FROM _sqlx_migrations").fetchone()
         with connection:
             yield connection if migration is not None and migration <= database.last_known_migration else None

@@ -2,7 +2,6 @@
 
 import os
 import time
-from contextlib import suppress
 
 import psutil
 
@@ -37,7 +36,7 @@ class Clients:
 
 def _has_not_opened(pid: int, path: str) -> bool:
     """A client writes to a session as it opens it, so it has none that is unchanged since its start."""
-    with suppress(OSError, psutil.Error):
+    with system.unless_unreadable():
         process, status = psutil.Process(pid), os.stat(path)
         may_resume = any(argument.startswith(("--resume", "-r")) for argument in process.cmdline())
         is_starting = may_resume and time.time() - process.create_time() < _STARTING_SECONDS
