@@ -17,9 +17,9 @@ from riffd.sessions.places import kind_of, split_place
 from riffd.transcript.agent import Agent, Kind
 from riffd.transcript.issues import Issue, Severity
 from riffd.transcript.source import Excerpt, Patched, Source, Splice, chunks
+from riffd.transcript.times import DAY_SECONDS
 from riffd.watch.tailer import OpenFile, open_file
 
-_DAY_SECONDS = 86400
 _STEP_SECONDS = 0.01
 
 
@@ -95,7 +95,7 @@ class _Folder:
 def oldest_safe_mtime(agent: Agent, watched: str) -> float:
     """With an older one, the client's sweep might delete the file before the user has had time to resume it."""
     retention = agent.retention_seconds(watched)
-    return time.time() - retention + min(_DAY_SECONDS, retention / 4)
+    return time.time() - retention + min(DAY_SECONDS, retention / 4)
 
 
 class Mtimes:

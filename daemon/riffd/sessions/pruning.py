@@ -6,8 +6,7 @@ from collections.abc import Container
 from riffd.archive.manifest import Version
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
-
-_DAY_SECONDS = 86400
+from riffd.transcript.times import DAY_SECONDS
 
 
 def over_the_limits(
@@ -24,7 +23,7 @@ def over_the_limits(
         if (entry.key, version.number) not in undo_data and _may_go(entry, version, only_copies)
     ]
     excess = catalog.stored_bytes - max_bytes if max_bytes else 0
-    oldest_kept = time.time() - max_days * _DAY_SECONDS if max_days else 0
+    oldest_kept = time.time() - max_days * DAY_SECONDS if max_days else 0
     chosen = []
     for entry, version in sorted(candidates, key=lambda candidate: candidate[1].saved_at):
         if excess <= 0 and version.saved_at >= oldest_kept:

@@ -27,9 +27,9 @@ from riffd.store.rpc import record_id
 from riffd.transcript.agent import reader_of
 from riffd.transcript.reading import Read
 from riffd.transcript.source import chunks, lines
+from riffd.transcript.times import DAY_SECONDS
 
 MAX_CHUNKED_BYTES = 64 << 20
-_DAY_SECONDS = 86400
 _PAUSE_BYTES = 1 << 20
 _ACTIVE_SECONDS = 600
 _OF_MESSAGES = ("message", "long_message", "outline")
@@ -95,7 +95,7 @@ class Projection:
         self.checkpoints = checkpoints
         self.journal = journal
         self.rows = rows
-        self._message_seconds = float("inf") if message_days == "all" else message_days * _DAY_SECONDS
+        self._message_seconds = float("inf") if message_days == "all" else message_days * DAY_SECONDS
         self._readings = Readings(analyses, checkpoints, journal)
         self.tables = (*_OF_MESSAGES, "issue", "chunk", *(table for each in analyses for table in each.tables))
         """Those whose ids start with a session's key."""

@@ -23,8 +23,8 @@ from riffd.sync.relay import Relay
 from riffd.sync.sending import Sender
 from riffd.sync.state import State
 from riffd.sync.taking import Taker
+from riffd.transcript.times import DAY_SECONDS
 
-_DAY_SECONDS = 86400
 _LOOK_AROUND_SECONDS = 3.0
 _PROJECTS_PER_SECOND = 20
 
@@ -155,8 +155,8 @@ class Member:
     async def _expire(self) -> None:
         """By the server's clock alone. If that is wrong, pieces go early, and are sent again when asked for."""
         own, now = self.state.own, self.group.server_time
-        seconds = self.parts.settings.sync.keep_days * _DAY_SECONDS
-        if not 0 <= now - own.expired_at < min(_DAY_SECONDS, seconds):
+        seconds = self.parts.settings.sync.keep_days * DAY_SECONDS
+        if not 0 <= now - own.expired_at < min(DAY_SECONDS, seconds):
             await self.relay.erase_older_than(seconds)
             own.expired_at = now
 

@@ -22,8 +22,8 @@ from riffd.sync.places import Places, key_of
 from riffd.sync.sending import Sender, title_of
 from riffd.sync.state import File, Held, Redaction, State
 from riffd.transcript.secret import Secret
+from riffd.transcript.times import DAY_SECONDS
 
-_DAY_SECONDS = 86400
 _SUBJECT = "sync, redacting"
 _MISSED = (
     "a secret was redacted on the other machines while this one was away, and they no longer know it; "
@@ -117,7 +117,7 @@ class Redactions:
         self._state.has_traces = True
 
     def _let_secrets_go(self) -> None:
-        seconds = self._parts.settings.sync.keep_days * _DAY_SECONDS
+        seconds = self._parts.settings.sync.keep_days * DAY_SECONDS
         for order_id, known in self._known.items():
             if known.wrapped and known.is_done and (not self.awaited(order_id) or time.time() - known.since > seconds):
                 known.wrapped, self._state.has_traces, self._looked_at = b"", True, None

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+DAY_SECONDS = 86400
+
 
 def parse_time(text: object) -> datetime | None:
     try:

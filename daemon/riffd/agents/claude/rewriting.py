@@ -6,12 +6,13 @@ from uuid import uuid4
 
 from riffd.agents.claude.branches import other_branches
 from riffd.agents.claude.conversation import Conversation
-from riffd.agents.claude.decoding import SALVAGED, Node
+from riffd.agents.claude.decoding import SALVAGED
 from riffd.agents.claude.draft import repoint, splices_for
 from riffd.agents.claude.edits import DropRecord
 from riffd.agents.claude.session import Session
 from riffd.errors import RiffdError
 from riffd.transcript import jsontext
+from riffd.transcript.heirs import heirs_of
 from riffd.transcript.source import Patched, Source, Splice, lines
 from riffd.transcript.values import decode, encode, parse, serialise, string_at
 
@@ -55,16 +56,7 @@ def _with_session_id(source: Source, session_id: str) -> Iterator[bytes]:
 
 def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
     """Later records may hang from one that the repair made. They get its nearest ancestor that stays."""
-    original = repaired.base
-    kept, with_repair = Session.of(original).nodes, Session.of(repaired).nodes
-    heirs: dict[str, str | None] = {}
-    for uuid in with_repair.keys() - kept.keys():
-        node: Node | None = with_repair[uuid]
-        for _ in with_repair:
-            if node is None or node.uuid in kept:
-                break
-            node = with_repair.get(node.parent or "")
-        heirs[uuid] = node.uuid if node else None
+    heirs = heirs_of(Session.of(repaired).nodes, Session.of(repaired.base).nodes)
     splices = []
     for offset, line in lines(current, repaired.size) if heirs else ():
         try:

@@ -17,13 +17,12 @@ from riffd.agents.gemini.log import Log
 from riffd.errors import RiffdError
 from riffd.transcript.outside import OutsideEdit
 from riffd.transcript.source import Source, Splice
-from riffd.transcript.times import format_time, parse_time, time_at
+from riffd.transcript.times import DAY_SECONDS, format_time, parse_time, time_at
 from riffd.transcript.values import parse, value_at
 from riffd.watch.tailer import open_file
 
-_DAY_SECONDS = 86400
-_UNITS = {"h": 3600, "d": _DAY_SECONDS, "w": 7 * _DAY_SECONDS, "m": 30 * _DAY_SECONDS}
-_DEFAULT_SECONDS = 30 * _DAY_SECONDS
+_UNITS = {"h": 3600, "d": DAY_SECONDS, "w": 7 * DAY_SECONDS, "m": 30 * DAY_SECONDS}
+_DEFAULT_SECONDS = 30 * DAY_SECONDS
 _COMMENT = re.compile(rb'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _DATE = re.compile(rb'"lastUpdated"\s*:\s*"([^"]*)"')
 
@@ -48,7 +47,7 @@ def renew(source: Source, at: float, watched: str) -> list[Splice]:
     """The sweep goes by `lastUpdated`. A session that has a day left keeps its bytes."""
     conversation, retention = replayed(source), retention_seconds(watched)
     updated = parse_time(conversation.metadata.last_updated)
-    if updated is None or updated.timestamp() >= min(at, time.time() - retention + min(_DAY_SECONDS, retention / 4)):
+    if updated is None or updated.timestamp() >= min(at, time.time() - retention + min(DAY_SECONDS, retention / 4)):
         return []
     date = format_time(time_at(at))
     if conversation.log.splitter is None:

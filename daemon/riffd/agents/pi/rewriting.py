@@ -7,11 +7,12 @@ from uuid import uuid4
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import EndAt, splices_for
 from riffd.agents.pi.layout import path_beside, project_slug
-from riffd.agents.pi.nodes import HIDDEN, Node
+from riffd.agents.pi.nodes import HIDDEN
 from riffd.agents.pi.session import Session
 from riffd.errors import RiffdError
 from riffd.paths import moved
 from riffd.transcript import jsontext
+from riffd.transcript.heirs import heirs_of
 from riffd.transcript.source import Patched, Source, Splice, chunks, lines
 from riffd.transcript.values import Json, decode, encode, parse, string_at
 
@@ -74,15 +75,7 @@ def only_branch(source: Source, leaf: str) -> Source:
 
 def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
     """Later records hang from the one that closed the repair. They get its nearest ancestor that stays."""
-    kept, with_repair = Session.of(repaired.base).nodes, Session.of(repaired).nodes
-    heirs: dict[str, str | None] = {}
-    for made in with_repair.keys() - kept.keys():
-        node: Node | None = with_repair[made]
-        for _ in with_repair:
-            if node is None or node.id in kept:
-                break
-            node = with_repair.get(node.parent or "")
-        heirs[made] = node.id if node else None
+    heirs = heirs_of(Session.of(repaired).nodes, Session.of(repaired.base).nodes)
     children: dict[str, str | None] = {}
     splices = []
     for offset, line in lines(current, repaired.size) if heirs else ():
