@@ -6,16 +6,22 @@ CLIENTS := 2.0.35 2.1.50 2.1.358
 OTHER_CLIENTS := codex-0.177.3 pi-0.73.1 pi-1.10.0 gemini-0.72.0 node22 sdk
 SURREAL_BUILD ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/riffd-surreal
 SURREAL ?= $(or $(shell command -v surreal),$(SURREAL_BUILD)/debug/surreal)
+# One more than there are cores, since tests wait for real processes.
+WORKERS ?= $(shell expr $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 1)
 RELEASED := 021a846
 UML := .tools/uml/usr/bin/linux.uml
 
-.PHONY: run test test-clients test-server test-systemd surreal clients lint benchmark generated setup
+.PHONY: run test test-slow test-clients test-server test-systemd surreal clients lint benchmark generated setup
 
 run: setup
 	$(BIN)/riffd run $(ARGS)
 
 test: setup
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) -m 'not slow and not client' $(ARGS)
+
+# The browser tests need `chromium`.
+test-slow: setup
+	$(BIN)/pytest -n auto -m slow $(ARGS)
 
 # Real clients, in a network namespace that has only loopback. Needs Linux, Node.js, micromamba and iproute2.
 # SAMPLE=1 runs only what CI does.

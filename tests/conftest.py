@@ -22,6 +22,13 @@ settings.load_profile("seeded")
 _KEPT_VARIABLES = ("PATH", "RESUME_KIT_ISOLATED", "PYTEST_", "TEST_")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "browser" in item.fixturenames:
+            item.add_marker("slow")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("client"):
         if not (shutil.which("node") and all(client_path(version).exists() for version in VERSIONS)):

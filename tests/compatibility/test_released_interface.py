@@ -10,6 +10,7 @@ from tests.compatibility.scenes import SCENES
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("scene", SCENES)
+@pytest.mark.slow
 def test_all_that_was_released_still_holds(scene):
     facts, _ = record(scene)
     found = breaches(released(scene), facts, [each for each in CORRECTIONS if each.scene == scene])

@@ -61,6 +61,7 @@ def events():
 
 @examples
 @given(made=samples)
+@pytest.mark.slow
 async def test_each_duplicate_is_counted_logged_and_resolved_once(service, home, log, events, made):
     log.clear()
     path = home.write(made.transcript)

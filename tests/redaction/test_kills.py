@@ -12,6 +12,7 @@ from tests.redaction.searching import KEY, covered, holders, sha256, started, to
 
 
 @pytest.mark.timeout(1800)
+@pytest.mark.slow
 async def test_a_kill_at_any_step_is_finished_at_the_next_start(home, start_service, tmp_path):
     path = home.write(torn_in_a_leak(), f"{SESSION}.jsonl")
     home.write(KEY.encode(), f"{SESSION}/tool-results/t9.txt")

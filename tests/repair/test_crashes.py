@@ -90,6 +90,7 @@ async def test_a_kill_at_every_step_of_a_repair(home, start_service, command, da
 
 
 @pytest.mark.parametrize("victim", ["daemon", "store", "fix"])
+@pytest.mark.slow
 async def test_kills_at_random_moments(home, start_service, victim):
     rng, kills = random.Random(victim), 0
     for round_ in range(167 if FULL_SIZE else 2):

@@ -157,6 +157,7 @@ class Records(RuleBasedStateMachine):
 
 
 @pytest.mark.timeout(3600)
+@pytest.mark.slow
 def test_whatever_has_one_intact_source_is_exported_and_verify_names_the_damage(home):
     size = settings(max_examples=150 if FULL_SIZE else 8, stateful_step_count=20, phases=[Phase.generate])
     with start_blocking_portal() as portal:

@@ -190,6 +190,7 @@ async def test_the_folder_of_transcripts_is_no_project(home, start_service, old,
 
 
 @pytest.mark.timeout(1200)
+@pytest.mark.slow
 async def test_a_move_that_is_killed_at_any_step_is_finished(home, start_service, old, new):
     path = session_in(home, old, with_a_backup())
     put(path.with_suffix("") / "tool-results/b1.txt", b"OUTPUT")

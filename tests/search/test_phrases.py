@@ -1,3 +1,5 @@
+import pytest
+
 from tests.search.asking import found, opened
 from tests.search.phrases import draw, letters, needs_public, place_public
 
@@ -5,6 +7,7 @@ FIRST_PAGE = 50
 
 
 @needs_public
+@pytest.mark.slow
 async def test_200_random_phrases_are_on_the_first_page_and_open_marked(home, start_service):
     place_public(home)
     service = await start_service()

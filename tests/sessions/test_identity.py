@@ -170,6 +170,7 @@ def unpack_the_releases_data(home):
 
 
 @pytest.mark.timeout(1200)
+@pytest.mark.slow
 async def test_the_first_start_on_the_releases_data_survives_a_kill_at_any_step(home, start_service):
     path = unpack_the_releases_data(home)
     origin = json.loads((home.data / "format.json").read_text())["origin"]

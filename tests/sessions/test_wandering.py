@@ -186,6 +186,7 @@ STEPS = [
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_each_conversation_stays_itself(home, monkeypatch, seed):
     wandering = Wandering(home.path, seed, monkeypatch)
     try:

@@ -5,6 +5,8 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from riffd.sync.key import Key
 from tests.home import wait_for
 from tests.sync.homes import pair
@@ -15,6 +17,7 @@ def holds(path, marker):
     return path.exists() and f"SAY_{marker}.".encode() in path.read_bytes()
 
 
+@pytest.mark.slow
 def test_running_daemons_join_and_keep_in_step_through_an_outage_and_a_kill(host, server):
     alice, bob = host("alice"), host("bob", "code/app")
     bob.home.configure(bob.config + '[sync]\npaths = { "~/app" = "~/code/app" }\n')
