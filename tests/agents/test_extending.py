@@ -37,6 +37,7 @@ def add_rule(tree, change=lambda source: source):
     (tree / "tests/fixtures/rules/claude/shouted_prompt.jsonl").write_bytes(bytes(shouting()))
 
 
+@pytest.mark.slow
 def test_a_rule_that_is_dropped_in_is_listed_and_fires_in_scan_and_in_the_daemon(home, tree):
     add_rule(tree)
     assert "shouted-prompt" in home.riffd("rules").out
@@ -58,6 +59,7 @@ def test_a_rule_that_is_dropped_in_is_listed_and_fires_in_scan_and_in_the_daemon
     ],
     ids=["a sound fix", "a fix that loses content"],
 )
+@pytest.mark.slow
 def test_a_rule_that_is_dropped_in_is_held_to_the_promises(home, tree, change, verdict):
     add_rule(tree, change)
     command = [sys.executable, "-m", "pytest", "-q", "tests/agents/test_rule_fixtures.py", "-k", "shouted"]

@@ -42,6 +42,7 @@ def finish(home, command, limit=None):
         ("raise KeyError('private')", 1 << 30, "unexpected KeyError, at <string>:6"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_in_a_scan_ends_it_with_one_line(home, command, fault, parallel_from, cause):
     for _ in range(4):
         home.write(turns())
@@ -67,6 +68,7 @@ def test_a_scan_that_runs_out_of_memory_names_the_limit(home):
     ("limit", "cause"),
     [((resource.RLIMIT_AS, 400 << 20), "memory limit of 400 MiB"), ((resource.RLIMIT_FSIZE, 2000), "too large")],
 )
+@pytest.mark.slow
 def test_an_engine_that_meets_a_limit_is_not_called_corrupt(home, limit, cause):
     code, error = finish(home, [RIFFD, "query", "RETURN 1"], limit)
     assert code == 2

@@ -239,6 +239,7 @@ async def test_a_payload_that_makes_no_sense_gets_no_answer(connect):
     assert (await client.read("a.txt")).verdict == "waste"
 
 
+@pytest.mark.slow
 async def test_generated_sessions_get_few_false_signals_and_miss_few_wasteful_reads(home, start_service):
     send, counts = in_process(await start_service()), Counter()
     for seed in range(500):

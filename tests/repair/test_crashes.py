@@ -68,6 +68,7 @@ async def assert_recovers(home, start_service, originals, writer, *, with_databa
         if FULL_SIZE or (command, kind, with_writer) in (("fix", "rewrite", True), ("fix", "append", False))
     ],
 )
+@pytest.mark.slow
 async def test_a_kill_at_every_step_of_a_repair(home, start_service, command, damaged, with_writer):
     originals, pipes = {}, {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     runner = home.spawn([sys.executable, DYING], text=True, **pipes)

@@ -213,6 +213,7 @@ def test_an_edit_in_the_middle_that_an_append_hides_reaches_the_archive(home, st
 
 
 @pytest.mark.parametrize("part", ["", "archive", "lock", "control.sock"])
+@pytest.mark.slow
 def test_a_daemon_whose_data_folder_is_deleted_starts_again_with_sound_records(home, part):
     home.write(turns())
     daemon = home.daemon()

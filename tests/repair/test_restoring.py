@@ -169,6 +169,7 @@ def test_a_restore_that_makes_no_sense_is_a_usage_error(home, arguments):
 
 
 @pytest.mark.parametrize("lines_left", [0, 1])
+@pytest.mark.slow
 async def test_replacing_a_large_file_holds_little_of_it_in_memory(home, start_service, lines_left):
     transcript = turns(1)
     for _ in range(400):

@@ -47,6 +47,7 @@ def other_status(home):
 
 
 @pytest.mark.parametrize("way", ["same", "symlink", "parent"])
+@pytest.mark.slow
 def test_of_two_daemons_one_edits_and_the_other_takes_over_when_it_ends(home, way):
     home.project.mkdir(parents=True)
     (home.path / "link").symlink_to(home.project)
@@ -75,6 +76,7 @@ def test_a_daemon_edits_all_but_the_subfolder_that_another_watches(home):
     assert path.read_bytes() == fixed(broken_chain())
 
 
+@pytest.mark.slow
 def test_a_folder_that_appears_or_is_replaced_has_one_editor(home):
     daemon = home.daemon()
     home.daemon(**other_data(home))

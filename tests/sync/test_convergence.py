@@ -180,6 +180,7 @@ def seed(request, monkeypatch):
     return request.param
 
 
+@pytest.mark.slow
 async def test_three_machines_converge_and_each_has_every_line(seed, group, a, b, c):
     world = World(group, seed)
     await world.start_session(a)
@@ -219,6 +220,7 @@ async def taken_despite_a_kill(group, change, step):
 
 
 @pytest.mark.parametrize("change", ["a new session", "an append", "a repair", "a divergence"])
+@pytest.mark.slow
 async def test_a_kill_at_any_step_of_taking_adds_no_copy_and_loses_nothing(tmp_path, change):
     for step in count(0, 1 if FULL_SIZE else 11):
         async with aclosing(Group(tmp_path / str(step), await Engine().start())) as group:

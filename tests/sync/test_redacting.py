@@ -191,6 +191,7 @@ async def test_a_machine_that_only_observes_waits_for_its_user(a, b):
 
 @pytest.mark.parametrize("step", range(6, 100) if FULL_SIZE else [30, 70])
 @pytest.mark.parametrize("is_here", [True, False])
+@pytest.mark.slow
 async def test_a_kill_on_either_side_leaves_the_group_in_step(a, b, is_here, step):
     """The order is on the disk after six steps, and either side is through within a hundred."""
     a.talk(KEY)

@@ -105,6 +105,7 @@ async def test_markup_and_escapes_stay_text_on_every_page(home):
 
 
 @pytest.mark.parametrize("folder", [FIXTURES / "injected" / "2.1.328", PUBLIC / "spotter"], ids=["damaged", "public"])
+@pytest.mark.slow
 async def test_every_link_leads_to_a_page(home, folder):
     if not folder.is_dir():
         pytest.skip("the public transcripts are absent")
@@ -122,6 +123,7 @@ async def test_every_link_leads_to_a_page(home, folder):
 
 
 @pytest.mark.parametrize("name", sorted(SUBJECTS.keys() - {"claude"}))
+@pytest.mark.slow
 async def test_no_page_of_another_agents_damage_and_repairs_speaks_of_claude(home, name):
     subject, random = SUBJECTS[name], Random(0)
     for fault in subject.faults:

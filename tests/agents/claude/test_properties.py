@@ -81,6 +81,7 @@ def test_the_public_transcripts_raise_nothing():
 
 @needs_public
 @pytest.mark.parametrize("name", [*sorted(FAULTS), *sorted(REPORTED_FAULTS)])
+@pytest.mark.slow
 def test_faults_planted_in_public_transcripts_alone_and_in_threes_are_repaired(name):
     rng = random.Random(name)
     sessions = [p for p in sorted(PUBLIC.rglob("*.jsonl")) if "agent-" not in p.name and 20e3 < p.stat().st_size < 6e5]
