@@ -11,7 +11,7 @@ import msgspec
 from riffd import durable
 from riffd.agents import AGENTS
 from riffd.sessions.catalog import Catalog
-from riffd.sessions.copies import Copies
+from riffd.sessions.entry import Entry
 from riffd.sessions.scope import Scope
 from riffd.transcript.agent import Agent
 
@@ -31,8 +31,8 @@ class Standing(NamedTuple):
 class Roster:
     """Its file only tells news from what is known, so one that is lost or damaged costs nothing else."""
 
-    def __init__(self, path: Path, scope: Scope, catalog: Catalog, copies: Copies) -> None:
-        self._path, self._scope, self._copies = path, scope, copies
+    def __init__(self, path: Path, scope: Scope, catalog: Catalog) -> None:
+        self._path, self._scope = path, scope
         try:
             self._since = self._saved = msgspec.json.decode(path.read_bytes(), type=dict[str, float])
         except (OSError, msgspec.DecodeError):
@@ -47,8 +47,8 @@ class Roster:
                 durable.write_durably(self._path, [msgspec.json.encode(self._since)])
                 self._saved = self._since
 
-    def standings(self) -> list[Standing]:
-        sessions, now = Counter(entry.agent for entry in self._copies.listed() if not entry.is_subagent), time.time()
+    def standings(self, listed: list[Entry]) -> list[Standing]:
+        sessions, now = Counter(entry.agent for entry in listed if not entry.is_subagent), time.time()
         standings = []
         for agent in sorted(AGENTS, key=lambda agent: agent.name):
             state = self._state(agent)

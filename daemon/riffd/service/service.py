@@ -84,7 +84,7 @@ class Service:
         self.worker = Worker(repairer, catalog, journal, clients, scope, bus, problems, settings.mode == "observe")
         self.upkeep = Upkeep(catalog, journal, data.damage, scheduler, bus, problems, repairer.lock)
         self.copies = copies = Copies(catalog, scope)
-        self.roster = Roster(data.path / "agents.json", scope, catalog, copies)
+        self.roster = Roster(data.path / "agents.json", scope, catalog)
         self.projects = projects = Projects(data.path / "projects.json", scope.home)
         self.whereabouts = Whereabouts(catalog, journal, copies, projects, scheduler, bus, problems, repairer.lock)
         self.progress = Progress()

@@ -60,8 +60,10 @@ class Copies:
 
     def _is_replaced(self, entry: Entry) -> bool:
         """Whether a transcript of another name has taken over its session, and does not build on it."""
+        if not entry.is_main:
+            return False
         mains = [main for main in self._catalog.users_of(entry.conversation) if main.is_session]
-        if not entry.is_main or all(main.name == entry.name for main in mains) or any(m.summary.base for m in mains):
+        if all(main.name == entry.name for main in mains) or any(m.summary.base for m in mains):
             return False
         return entry.path not in entry.agent.latest_of([main.path for main in mains])
 

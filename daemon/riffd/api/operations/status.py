@@ -75,12 +75,10 @@ class _Health:
     def synced(self) -> SyncStatus | None:
         return report(self.sync) if self.sync.is_on else None
 
-    async def totals(self) -> Totals:
-        backlog, sessions, changes = (
-            await self.backlog.measure(),
-            self.copies.listed(),
-            self.journal.changes.values(),
-        )
+    async def totals(self) -> tuple[Totals, list[Entry]]:
+        """With the sessions that it counted, which are costly to list."""
+        backlog = await self.backlog.measure()
+        sessions, changes = self.copies.listed(), self.journal.changes.values()
         return {
             "running": self.backlog.is_daemon,
             "version": __version__,
@@ -90,7 +88,7 @@ class _Health:
             "repairs": sum(change.kind == "repair" for change in changes),
             "undos": len(self.journal.undone),
             "messages_back": sum(change.messages_back for change in changes if change.id not in self.journal.undone),
-        }
+        }, sessions
 
     def severities(self) -> dict[str, int]:
         found = Counter(issue.severity for entry in self.catalog.entries.values() for issue in entry.issues)
@@ -141,8 +139,8 @@ async def status(
 ) -> Status:
     catalog, journal, backlog, is_running = health.catalog, health.journal, health.backlog, health.backlog.is_daemon
     excluded = await to_thread.run_sync(known.scope.excluded_files) if settings.exclude else {}
-    totals, severities = await health.totals(), health.severities()
-    subagents = [entry for entry in health.copies.listed() if entry.is_subagent]
+    (totals, listed), severities = await health.totals(), health.severities()
+    subagents = [entry for entry in listed if entry.is_subagent]
     damaged = [(entry, _fate(entry, worker)) for entry in catalog.entries.values() if entry.issues]
     fates = Counter(fate for _, fate in damaged)
     waiting = [_waiting_view(entry, fate, worker, is_running) for entry, fate in _most_pressing(damaged)]
@@ -158,7 +156,7 @@ async def status(
         "mode": settings.mode,
         "agents": [
             {"name": agent.name, "title": agent.title, "state": state, "sessions": sessions, "new": is_new}
-            for agent, state, sessions, is_new in health.roster.standings()
+            for agent, state, sessions, is_new in health.roster.standings(listed)
         ],
         "folders": [{"path": path, "state": state} for path, state in backlog.folder_states.items()],
         "observing": [{"path": path, "reason": OBSERVING} for path in sorted(worker.ownership.observed)],
@@ -236,7 +234,7 @@ async def _missing_projects(known: Known) -> list[MissingProject]:
 
 async def metrics(health: _Health, database: Database) -> Metrics:
     """What only a daemon knows is null without one, and so is what only the database knows while it is down."""
-    totals, latency, repetition = await health.totals(), health.follower.latency, None
+    (totals, _), latency, repetition = await health.totals(), health.follower.latency, None
     with suppress(DatabaseError):
         await health.backlog.require_store()
         duplicates, waste = await duplicates_report(database, 1), await waste_report(database)
