@@ -242,3 +242,19 @@ async def test_every_agents_prompts_are_found_under_its_name(home, start_service
     for other in SUBJECTS.keys() - {subject.name}:
         assert await found(service, prompt, agent=other) == []
     assert await found(await start_service(exclude=["/home/dev/app"]), prompt) == []
+
+
+async def test_the_background_gives_way_to_a_session_that_is_written(home, start_service, monkeypatch):
+    for _ in range(3):
+        home.write(chat("hello"))
+    service, index_one = await caught_up(start_service), index.Slice.index
+
+    def index_while_written(work, entry):
+        service.search._hear(index.EntryChanged(entry.key))
+        return index_one(work, entry)
+
+    monkeypatch.setattr(index.Slice, "index", index_while_written)
+    await service.search._step(gives_way=True)
+    assert len(service.search.behind) == 2
+    await service.search.catch_up()
+    assert not service.search.behind

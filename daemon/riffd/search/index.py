@@ -29,6 +29,8 @@ from riffd.transcript.agent import Kind
 
 _SLICE_BYTES = 2 << 20
 _GATHER_SECONDS = 5
+_GIVE_WAY_SECONDS = 0.25
+"""Indexing competes with the event loop for the interpreter, and would delay what live sessions write."""
 _RETRY_SECONDS = 60
 _SUBJECT = "the search index"
 _Result = TypeVar("_Result")
@@ -81,8 +83,8 @@ class SearchIndex:
             await anyio.sleep(_GATHER_SECONDS)
             self._wake = anyio.Event()
             try:
-                while not (was_busy := is_busy()) and not await self._step():
-                    pass
+                while not (was_busy := is_busy()) and not await self._step(gives_way=True):
+                    await anyio.sleep(_GIVE_WAY_SECONDS if self._changed else 0)
             except IndexFailedError:
                 await anyio.sleep(_RETRY_SECONDS)
                 continue
@@ -171,18 +173,18 @@ class SearchIndex:
             self.behind.pop(key, None)
             self.behind[key] = None
 
-    async def _step(self) -> bool:
-        """True once nothing is left."""
+    async def _step(self, *, gives_way: bool = False) -> bool:
+        """True once nothing is left. One that `gives_way` ends early if a session is written meanwhile."""
         changed, self._changed = self._changed, set()
         try:
-            is_done = await self.use(lambda tables: self._work(tables, changed))
+            is_done = await self.use(lambda tables: self._work(tables, changed, gives_way))
         except BaseException:
             self._changed |= changed
             raise
         self._problems.clear(_SUBJECT)
         return is_done
 
-    def _work(self, tables: Tables, changed: set[str]) -> bool:
+    def _work(self, tables: Tables, changed: set[str], gives_way: bool) -> bool:
         self._look_at(tables, changed)
         if not self._storage.is_writable:
             return True
@@ -196,6 +198,8 @@ class SearchIndex:
             elif not work.index(entry):
                 break
             del self.behind[key]
+            if gives_way and self._changed:
+                break
         tables.commit()
         self.unreadable |= work.unreadable
         if not self.behind:
