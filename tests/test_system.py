@@ -148,6 +148,7 @@ async def wait_for_a_killed_process(home):
         await wait()
 
 
+@pytest.mark.skipif(not hasattr(os, "pidfd_open"), reason="this Python was built without pidfd_open")
 @pytest.mark.usefixtures("either")
 async def test_the_kernel_reports_an_exit_though_nobody_reaps_the_process(home, monkeypatch):
     monkeypatch.setattr(system, "_EXIT_POLL_SECONDS", 3600)
@@ -158,7 +159,12 @@ async def test_an_exit_is_polled_for_where_the_kernel_cannot_report_it(home, mon
     def refuse(pid):
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
 
-    monkeypatch.setattr(os, "pidfd_open", refuse)
+    monkeypatch.setattr(os, "pidfd_open", refuse, raising=False)
+    await wait_for_a_killed_process(home)
+
+
+async def test_an_exit_is_polled_for_by_a_python_that_lacks_the_call(home, monkeypatch):
+    monkeypatch.delattr(os, "pidfd_open", raising=False)
     await wait_for_a_killed_process(home)
 
 

@@ -132,10 +132,11 @@ async def wait_for_exit(pid: int) -> None:
     import anyio  # Every command imports this module, and only the daemon waits.
     import psutil
 
-    with suppress(OSError), _readable_on_exit(pid) as descriptor:
+    # A Python that was built for old kernels, as conda's is, has no `pidfd_open`.
+    with suppress(OSError, AttributeError), _readable_on_exit(pid) as descriptor:
         await anyio.wait_readable(descriptor)
         return
-    with suppress(psutil.NoSuchProcess):  # It has gone already, or the kernel is too old to report it.
+    with suppress(psutil.NoSuchProcess):  # It has gone already, or its end cannot be reported.
         known = psutil.Process(pid)
         while known.is_running() and known.status() != psutil.STATUS_ZOMBIE:
             await anyio.sleep(_EXIT_POLL_SECONDS)
