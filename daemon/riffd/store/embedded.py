@@ -22,6 +22,7 @@ from riffd.store.rpc import UnavailableError, decode_reply, encode_request
 _HEADER = struct.Struct("!?I")
 _LOCK_RETRIES = 20
 _CLOSE_SECONDS = 20
+_FRESH_BYTES = 48 << 20
 _GONE = (anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 _ENVIRONMENT = {
@@ -46,6 +47,15 @@ class Embedded:
     @classmethod
     async def start(cls, folder: Path) -> "Embedded":
         durable.make_private_folder(folder)
+        engine = await cls._open(folder)
+        # Now and then an opening merges the store's files, which takes as much memory as their rows, and keeps it.
+        if engine._memory_at_start > _FRESH_BYTES:
+            await engine.close()
+            engine = await cls._open(folder)
+        return engine
+
+    @classmethod
+    async def _open(cls, folder: Path) -> "Embedded":
         for retries_left in range(_LOCK_RETRIES, -1, -1):
             engine = await cls._spawn(folder)
             try:
