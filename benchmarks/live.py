@@ -77,7 +77,7 @@ def appends(full: bool) -> Iterator[str]:
             path = home.project / "session.jsonl"
             transcript, daemon = write_long_session(path, size), home.daemon()
             _caught_up(daemon)
-            time.sleep(4)  # The engine is started afresh after heavy work.
+            _until_still(daemon)
             for count in (10, 200):  # The first round warms up.
                 before = cpu_so_far(daemon.process.pid)
                 for _ in range(count):
