@@ -33,7 +33,8 @@ def redact_and_check(home):
 def test_claude_code_resumes_after_a_key_was_typed_thought_about_and_printed(tmp_path, version):
     replies = [
         Reply([thinking(f"I will use {KEY}"), tool_use("Bash", command=f"echo {KEY}")]),
-        Reply([thinking("It worked"), text(f"SAID {KEY}")]),
+        # Of two blocks written in one millisecond, older clients resume from the first.
+        Reply([thinking("It worked"), text(f"SAID {KEY}")], pause=0.2),
     ]
     with MockApi(script(replies)) as api:
         sandbox = Sandbox(client_path(version), tmp_path, api.url)
