@@ -9,7 +9,8 @@ import pytest
 
 from riffd.api.dispatch import perform
 from riffd.errors import RiffdError
-from riffd.repair.journal import Forgotten, now
+from riffd.repair.journal import now
+from riffd.repair.tombstones import Forgotten
 from tests.acting import about, append, exported, problems, query, repair_id, undo
 from tests.builder import broken_chain, line_of, turns
 from tests.home import Home, wait_for

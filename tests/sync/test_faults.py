@@ -9,8 +9,9 @@ import anyio
 import pytest
 
 from riffd.sync import key as keys
+from riffd.sync.address import Address
 from riffd.sync.history import Edition, History
-from riffd.sync.notes import Address, Written
+from riffd.sync.notes import Written
 from tests.sync.machines import SESSION, run
 
 OTHER = f"{SESSION[:-1]}2"

@@ -3,8 +3,9 @@
 import pytest
 
 from riffd.errors import RiffdError
+from riffd.sync.address import Address
 from riffd.sync.history import Edition, History
-from riffd.sync.notes import Address, Written
+from riffd.sync.notes import Written
 from tests.sync.machines import SESSION, run
 
 OTHER = f"{SESSION[:-1]}2"

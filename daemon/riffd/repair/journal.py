@@ -1,6 +1,5 @@
 """The audit trail: an append-only file of hash-chained entries. It holds no conversation text."""
 
-import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -16,7 +15,7 @@ from riffd.damage_log import DamageLog
 from riffd.errors import RiffdError
 from riffd.repair.chain import Chain, Line
 from riffd.repair.orders import Orders
-from riffd.sessions.places import conversation_of, is_main, is_same_file, is_shared, original_of, owner_of
+from riffd.repair.tombstones import Forgotten, Tombstones
 from riffd.transcript.issues import Issue
 from riffd.transcript.operation import Operation
 from riffd.transcript.outside import OutsideEdit
@@ -97,27 +96,6 @@ class Outcome(Struct, frozen=True, tag="outcome"):
     applied: bool
 
 
-class Forgotten(Struct, frozen=True, tag="forgotten"):
-    at: datetime
-    path: str
-    keys: tuple[str, ...]
-    paths: tuple[str, ...]
-
-    def covers(self, path: str) -> bool:
-        """Also a session without a unique id that has moved since, which only its name tells."""
-        owner = owner_of(path := original_of(path) or path) or path
-        has_moved = os.path.basename(owner) == os.path.basename(self.path) and not os.path.lexists(self.path)
-        is_own = path in self.paths and not is_shared(path)
-        return is_own or reaches(self.path, path) or (has_moved and is_main(self.path))
-
-
-def reaches(forgotten: str, path: str) -> bool:
-    """Forgetting a file means every copy of it, and forgetting a main transcript the whole conversation."""
-    if is_main(forgotten):
-        return conversation_of(forgotten) == conversation_of(path)
-    return is_same_file(forgotten, original_of(path) or path)
-
-
 class Lifted(Struct, frozen=True, tag="lifted"):
     """The session that was forgotten at this path may be archived again."""
 
@@ -171,8 +149,7 @@ class Journal:
         """Changes whose entry fails its hash. They are shown, and never acted on."""
         self.undone: dict[str, str] = {}
         """For each repair that was undone, the id of its undo."""
-        self.forgotten: list[Forgotten] = []
-        """Those that have not been lifted."""
+        self.forgotten = Tombstones()
         self.times_forgotten = 0
         self.erased_keys: set[str] = set()
         """The entries that a forget or a prune has ordered away. No other is ever deleted."""
@@ -183,7 +160,6 @@ class Journal:
         self._damage = damage
         self._check_owner = check_owner
         self._by_key: dict[str, list[Change]] = defaultdict(list)
-        self._forgotten_by: dict[object, list[Forgotten]] = {}
         self._notes: dict[tuple[str, str], list[Any]] = defaultdict(list)
         self._lock = threading.RLock()
         for line in self.chain.lines:
@@ -206,10 +182,7 @@ class Journal:
         return {issue.key for repair in undone for issue in repair.issues}
 
     def is_forgotten(self, path: str) -> bool:
-        if not self.forgotten:
-            return False
-        labels = _labels(original_of(path) or path)
-        return any(each.covers(path) for label in labels for each in self._forgotten_by.get(label, ()))
+        return self.forgotten.covers(path)
 
     def rewritten(self, key: str) -> set[int]:
         """The entry's versions that a change has ended."""
@@ -280,13 +253,8 @@ class Journal:
             self._apply(fact)
             self._apply(Outcome(fact.id, applied=True))
         elif isinstance(fact, Forgotten):
-            self._forget(fact)  # The session stays out, and nothing is deleted on a doubtful word.
+            self.forgotten.add(fact)  # The session stays out, and nothing is deleted on a doubtful word.
         return None
-
-    def _forget(self, forgotten: Forgotten) -> None:
-        self.forgotten.append(forgotten)
-        for label in {label for path in (forgotten.path, *forgotten.paths) for label in _labels(path)}:
-            self._forgotten_by.setdefault(label, []).append(forgotten)
 
     def _apply(self, fact: Fact) -> None:
         match fact:
@@ -299,7 +267,7 @@ class Journal:
                 if move.undoes is not None:
                     self.undone[move.undoes] = move.id
             case Forgotten():
-                self._forget(fact)
+                self.forgotten.add(fact)
                 self.times_forgotten += 1
                 self.erased_keys.update(fact.keys)
             case Redacted():
@@ -307,9 +275,7 @@ class Journal:
             case Noted():
                 self._notes[fact.key, fact.topic] += fact.items
             case Lifted():
-                kept, self.forgotten, self._forgotten_by = self.forgotten, [], {}
-                for each in (each for each in kept if each.path != fact.path):
-                    self._forget(each)
+                self.forgotten.lift(fact.path)
             case Pruned():
                 self.pruned.update(fact.versions)
                 self.erased_keys.update(fact.keys)
@@ -321,11 +287,6 @@ class Journal:
                 self._by_key[change.key].append(change)
                 if change.undoes is not None:
                     self.undone[change.undoes] = change.id
-
-
-def _labels(path: str) -> set[object]:
-    """One of these is the same for any two paths of which a forget of one can cover the other."""
-    return {path, conversation_of(path), os.path.basename(owner_of(path) or path)}
 
 
 _decode_fact = msgspec.json.Decoder(Fact).decode

@@ -23,7 +23,8 @@ from riffd.reads.learning import Staleness
 from riffd.reads.rows import RereadRows
 from riffd.reads.verdicts import HookVerdicts
 from riffd.repair.editor import Editor
-from riffd.repair.journal import Forgotten, Journal
+from riffd.repair.journal import Journal
+from riffd.repair.tombstones import Forgotten
 from riffd.search.index import SearchIndex
 from riffd.search.storage import OwnStorage
 from riffd.service import data_folder

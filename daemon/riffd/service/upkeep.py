@@ -14,7 +14,8 @@ from riffd.damage_log import DamageLog
 from riffd.errors import RiffdError
 from riffd.logs import Problems
 from riffd.repair.healing import Healer
-from riffd.repair.journal import Forgotten, Journal, Pruned, now, reaches
+from riffd.repair.journal import Journal, Pruned, now
+from riffd.repair.tombstones import Forgotten, Target
 from riffd.service.scheduler import Scheduler
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
@@ -111,17 +112,17 @@ class Upkeep:
 
     async def forget(self, path: str) -> Forgotten:
         async with self._lock, AsyncExitStack() as pauses:
-            entries = await self._pause_all_reached(path, pauses)
+            entries = await self._pause_all_reached(target := Target.at(self._catalog, path), pauses)
             paths = tuple(entry.path for entry in entries)
             lost = {
-                c.key for c in self._journal.changes.values() if reaches(path, c.path)
+                c.key for c in self._journal.changes.values() if target.reaches(c.path)
             } - self._catalog.entries.keys()
             keys = (
                 *(entry.key for entry in entries),
                 *self._catalog.copies_without_index([path, *paths]),
                 *sorted(lost),
             )
-            self._journal.record(forgotten := Forgotten(now(), path, keys, paths))
+            self._journal.record(forgotten := Forgotten(now(), path, keys, paths, target.conversation))
             for each in paths:
                 self._scheduler.follower.drop(each)
                 self._problems.clear(f"forgetting {each}")
@@ -130,26 +131,17 @@ class Upkeep:
                 self._bus.publish(EntryChanged(key))
         return forgotten
 
-    async def _pause_all_reached(self, path: str, pauses: AsyncExitStack) -> list[Entry]:
+    async def _pause_all_reached(self, target: Target, pauses: AsyncExitStack) -> list[Entry]:
         """Nothing may still be copying them, and a session that is being written gains files meanwhile."""
         paused = set[str]()
         while True:
-            entries = self._reached_by_forgetting(path)
+            entries = target.entries(self._catalog)
             if not (others := [entry.path for entry in entries if entry.path not in paused]):
                 return entries
             for other in others:
                 paused.add(other)
                 await pauses.enter_async_context(self._scheduler.paused(other))
                 await self._scheduler.follow_now(other)
-
-    def _reached_by_forgetting(self, path: str) -> list[Entry]:
-        """What sessions share goes with the last of them."""
-        catalog = self._catalog
-        own = {e.key: e for e in catalog.entries.values() if reaches(path, e.path) or reaches(path, e.owner)}
-        for shared in {shared for entry in own.values() for shared in (*entry.uses, *entry.once_used)}:
-            if all(user.key in own for user in catalog.users_of(shared)):
-                own |= {entry.key: entry for entry in catalog.in_conversation(shared)}
-        return list(own.values())
 
     async def prune(self, limits: ArchiveSettings) -> None:
         if not (limits.max_megabytes or limits.max_days):

@@ -13,10 +13,10 @@ from riffd.archive.frames import DamagedArchiveError
 from riffd.bounded import put
 from riffd.errors import RiffdError
 from riffd.sessions.catalog import Catalog
+from riffd.sync.files import File
 from riffd.sync.history import Edition
 from riffd.sync.places import Places
 from riffd.sync.relay import MissingError, Relay
-from riffd.sync.state import File
 from riffd.transcript.secret import Secret
 from riffd.transcript.source import BytesSource, Excerpt, Patched, Source, Splice, chunks
 

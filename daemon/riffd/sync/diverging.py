@@ -14,13 +14,14 @@ from riffd.agents import agent_of
 from riffd.sessions.places import is_main, is_shared
 from riffd.sync.contents import Contents
 from riffd.sync.events import SessionDiverged
+from riffd.sync.files import Copy, File
 from riffd.sync.history import History
 from riffd.sync.parts import Parts
 from riffd.sync.places import Places, Spot, beside, key_of
 from riffd.sync.placing import Placer
 from riffd.sync.sending import Sender
 from riffd.sync.shelving import Shelves
-from riffd.sync.state import Copy, File, State
+from riffd.sync.state import State
 from riffd.transcript.source import BytesSource, Source
 
 

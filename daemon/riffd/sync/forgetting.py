@@ -2,11 +2,12 @@
 
 from hashlib import sha256
 
-from riffd.repair.journal import Forgotten
+from riffd.repair.tombstones import Forgotten
 from riffd.sessions.places import is_main
+from riffd.sync.address import Address
 from riffd.sync.group import Group
 from riffd.sync.history import streams_of
-from riffd.sync.notes import Address, Forget, Note, Withdrawn, Written
+from riffd.sync.notes import Forget, Note, Withdrawn, Written
 from riffd.sync.parts import Parts
 from riffd.sync.places import Places, beside, key_of
 from riffd.sync.state import Held, State

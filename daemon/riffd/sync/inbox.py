@@ -13,8 +13,9 @@ from riffd.repair.taking import ChangedError
 from riffd.sessions.events import EntryChanged
 from riffd.sessions.places import is_main
 from riffd.store.rpc import DatabaseError
+from riffd.sync.address import Address
 from riffd.sync.group import Group
-from riffd.sync.notes import Address, Written
+from riffd.sync.notes import Written
 from riffd.sync.parts import Parts
 from riffd.sync.places import Places, Spot, key_of
 from riffd.sync.placing import WaitError

@@ -8,7 +8,8 @@ import anyio
 
 from riffd.logs import Problems
 from riffd.repair.editor import Propose
-from riffd.repair.journal import Forgotten, Journal
+from riffd.repair.journal import Journal
+from riffd.repair.tombstones import Forgotten
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry

@@ -4,14 +4,17 @@ import os
 from itertools import chain
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from riffd.agents import AGENTS, agent_of
 from riffd.errors import RiffdError
 from riffd.paths import rebased
+from riffd.repair.tombstones import Target
 from riffd.sessions.bases import built_on
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import conversation_of, is_main, is_shared, original_of, split_place
 from riffd.sessions.scope import place_in
-from riffd.sync.notes import Address
+from riffd.sync.address import Address
 from riffd.sync.parts import Parts
 from riffd.transcript.agent import Agent, Kind
 
@@ -112,6 +115,19 @@ class Places:
     def bare_address(self, path: str) -> Address:
         agent = agent_of(path)
         return Address(agent.name, agent.name_of(path), conversation_of(path), self._folder_name(path))
+
+    def address_for(self, target: Target) -> Address:
+        """How a forget names its target to the other machines. It does not reveal the project's path."""
+        return replace(self.bare_address(target.path), conversation=target.conversation)
+
+    def target_of(self, address: Address) -> Target:
+        """What another machine's forget names on this machine."""
+        path = self.path_of(address)
+        return Target.at(self._catalog, entry.path if (entry := self.entry_like(path)) else path)
+
+    def key_for(self, address: Address) -> str:
+        """The key that sync's state has, or would have, for another machine's file."""
+        return key_of(self.path_of(address))
 
     def _folder_name(self, path: str) -> str:
         return os.path.basename(agent_of(path).project_folder_of(self._scope.as_linked(path)) or "") or "-"

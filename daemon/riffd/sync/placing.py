@@ -23,12 +23,13 @@ from riffd.sessions.bases import bases_of
 from riffd.sessions.entry import Entry
 from riffd.sessions.events import EntryChanged
 from riffd.sessions.places import is_shared
+from riffd.sync.address import Address
 from riffd.sync.contents import Contents
+from riffd.sync.files import File
 from riffd.sync.history import History
-from riffd.sync.notes import Address
 from riffd.sync.parts import Parts
 from riffd.sync.places import SENT, Places, Spot, key_of, shelf_path
-from riffd.sync.state import File, State
+from riffd.sync.state import State
 from riffd.transcript.agent import Inspector, Kind
 from riffd.transcript.source import Patched, Source
 from riffd.watch.tailer import Stamp, is_packed

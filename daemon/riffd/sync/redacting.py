@@ -14,13 +14,14 @@ from riffd.repair.orders import Order, unwrap
 from riffd.repair.redaction import renamed_in
 from riffd.sessions.places import original_of
 from riffd.sync.contents import Contents
+from riffd.sync.files import File
 from riffd.sync.group import Group
 from riffd.sync.history import Edition, History, streams_of
 from riffd.sync.notes import Note, Redact, Withdrawn, Written
 from riffd.sync.parts import Parts
 from riffd.sync.places import Places, key_of
 from riffd.sync.sending import Sender, title_of
-from riffd.sync.state import File, Held, Redaction, State
+from riffd.sync.state import Held, Redaction, State
 from riffd.transcript.secret import Secret
 from riffd.transcript.times import DAY_SECONDS
 

@@ -14,8 +14,8 @@ from riffd.sync.task import Sync
 from riffd.transcript.times import format_time, time_at
 
 if TYPE_CHECKING:
+    from riffd.sync.address import Address
     from riffd.sync.member import Member
-    from riffd.sync.notes import Address
     from riffd.sync.state import Peer
 
 # A machine writes its card every minute, so one that is silent for longer may be off.

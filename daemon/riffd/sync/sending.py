@@ -15,14 +15,16 @@ from riffd.repair.journal import Change, Content
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import is_shared
 from riffd.store.rpc import DatabaseError
+from riffd.sync.address import Address
 from riffd.sync.contents import Contents
+from riffd.sync.files import File, Upload
 from riffd.sync.group import Group
 from riffd.sync.history import MAX_EDITIONS, Edition, History
-from riffd.sync.notes import Address, Written
+from riffd.sync.notes import Written
 from riffd.sync.parts import Parts
 from riffd.sync.places import Places, beside, key_of
 from riffd.sync.relay import PIECE_BYTES, Piece, Relay
-from riffd.sync.state import File, State, Upload
+from riffd.sync.state import State
 from riffd.transcript.agent import Inspector, Kind
 from riffd.transcript.source import lines
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from riffd.sync.contents import Contents
+from riffd.sync.files import File
 from riffd.sync.group import Group
 from riffd.sync.history import Edition, History
 from riffd.sync.places import Places, shelf_path
 from riffd.sync.placing import Placer
 from riffd.sync.relay import MissingError
-from riffd.sync.state import File
 from riffd.transcript.agent import Kind
 
 

@@ -5,18 +5,20 @@ import time
 
 from riffd.bounded import put
 from riffd.errors import RiffdError
+from riffd.sync.address import Address
 from riffd.sync.contents import Contents
 from riffd.sync.diverging import Divergences
 from riffd.sync.events import SessionTaken
+from riffd.sync.files import File
 from riffd.sync.group import Group
 from riffd.sync.history import Edition, History, supersedes
-from riffd.sync.notes import Address, Written
+from riffd.sync.notes import Written
 from riffd.sync.parts import Parts
 from riffd.sync.places import Places, Spot, is_of_a_project, key_of
 from riffd.sync.placing import Placer, WaitError
 from riffd.sync.sending import Sender
 from riffd.sync.shelving import Shelves
-from riffd.sync.state import File, State
+from riffd.sync.state import State
 from riffd.transcript.agent import Kind
 
 _EVENT_SECONDS = 60

@@ -1,7 +1,6 @@
 """Lists, exports and forgets what the archive holds."""
 
 import os
-from collections.abc import Iterable
 
 from anyio import to_thread
 
@@ -10,13 +9,13 @@ from riffd.agents import agent_of, is_of
 from riffd.api.results import Erased, Exported, Located, Sessions
 from riffd.api.views import Known
 from riffd.errors import RiffdError
-from riffd.repair.journal import Journal, Lifted, now, reaches
+from riffd.repair.journal import Journal, Lifted, now
 from riffd.repair.restore import check_intact
 from riffd.search.index import SearchIndex
 from riffd.service.backlog import Backlog
 from riffd.service.upkeep import Upkeep
-from riffd.sessions.ids import may_be_id_of
-from riffd.sessions.places import check_name, conversation_of, original_of, session_id_of
+from riffd.sessions.ids import path_named
+from riffd.sessions.places import check_name, original_of
 from riffd.sessions.projects import Projects
 from riffd.store import queries
 from riffd.store.database import Database
@@ -88,7 +87,7 @@ async def locate(known: Known, store: StoreTask, *, session: str, cwd: str) -> s
         return known.path_of(session, cwd)
     except RiffdError:
         await store.flush()
-        if (path := _named(store.writer.paths_without_source(), session, cwd)) is None:
+        if (path := path_named(store.writer.paths_without_source(), session, cwd)) is None:
             raise
         return path
 
@@ -122,20 +121,11 @@ async def forget(
 
 async def lift(journal: Journal, backlog: Backlog, *, session: str, cwd: str) -> Located:
     """What was erased stays erased. The transcript is archived anew, if it is still there."""
-    on_disk = os.path.realpath(os.path.join(cwd, session))
-    path = _named((each.path for each in journal.forgotten), session, cwd)
-    if (path := path or next((each.path for each in journal.forgotten if each.covers(on_disk)), None)) is None:
+    if not (paths := journal.forgotten.named(session, cwd)):
         raise RiffdError(f"{session!r} names no forgotten session")
-    for each in {each.path for each in journal.forgotten if reaches(each.path, path) and reaches(path, each.path)}:
+    path = paths[0]
+    for each in paths:
         journal.record(Lifted(now(), each))
     await backlog.read_everything()
     await backlog.wait_for_store()
     return {"path": path, "on_disk": os.path.exists(path)}
-
-
-def _named(paths: Iterable[str], wanted: str, cwd: str) -> str | None:
-    as_path = os.path.realpath(os.path.join(cwd, wanted))
-    found = {path for path in paths if path == as_path or (wanted and may_be_id_of(wanted, path))}
-    if len({(conversation_of(path), session_id_of(path)) for path in found}) > 1:
-        raise RiffdError(f"{wanted!r} matches {len(found)} sessions; give more of the id, or the path")
-    return found.pop() if found else None

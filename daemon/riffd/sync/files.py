@@ -1,0 +1,62 @@
+"""What sync remembers of each file: its history here, and what is still to be sent or shown."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from riffd.sync.address import Address
+from riffd.sync.history import Edition, History, Run
+
+
+class Copy(Struct):
+    """Another machine's way on from a file that went on here too."""
+
+    id: str
+    history: History
+    name: str = ""
+    """Of the file beside it that shows this, if it is of a kind that the user opens."""
+    shown: str = ""
+    """The hash of the edition that that file was last made from."""
+
+
+class Upload(NamedTuple):
+    edition: Edition
+    start: int
+    end: int
+
+
+class File(Struct, kw_only=True, omit_defaults=True):
+    subject: str
+    """Of its note."""
+    path: str
+    address: Address
+    own: History | None = None
+    """Of the file that has its name here."""
+    seen: list[str] = []
+    """The hashes of the archived versions that `own` accounts for."""
+    written: list[History] = []
+    own_end: Run | None = None
+    uploads: list[Upload] = []
+    taking: History | None = None
+    """On record before it is written, so that it is not taken for a local change after a crash."""
+    lacking: list[Edition] = []
+    """Earlier editions that could not be had yet."""
+    shelved: list[Edition] = []
+    """Those that the archive holds beside the file's own versions."""
+    copies: list[Copy] = []
+    copy_of: str = ""
+    """If it only shows a `Copy`, the name of the file that has it. The user's first change ends that."""
+    copy_hashes: tuple[str, ...] = ()
+    """What sync has put in it then, or is about to."""
+    is_unplaced: bool = False
+    """It came from elsewhere, and has never been on this disk."""
+
+    @property
+    def histories(self) -> list[History]:
+        return [*self.written, *(copy.history for copy in self.copies), *filter(None, [self.own])]
+
+    @property
+    def editions(self) -> list[Edition]:
+        """All that the archive should hold."""
+        known = (edition for history in self.histories for edition in history.editions)
+        return [edition for edition in dict.fromkeys([*known, *self.shelved]) if edition not in self.lacking]
