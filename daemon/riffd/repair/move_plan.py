@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from filecmp import cmp
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from riffd.agents import agent_of
@@ -14,7 +15,8 @@ from riffd.repair.journal import Journal, Move, Transfer
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.places import is_shared, original_of, owner_of, project_of, session_id_of, split_place
 from riffd.sessions.scope import Scope, place_in
-from riffd.transcript.agent import Inspector, Kind
+from riffd.text import unicode_forms
+from riffd.transcript.agent import Agent, Inspector, Kind
 from riffd.transcript.summary import NO_SUMMARY, Summary
 from riffd.watch.tailer import open_file
 
@@ -93,11 +95,10 @@ class MovePlanner:
                 by_folder.setdefault(folder, []).append(path)
         mains = (entry for entry in entries if entry.is_main and is_below(entry.summary.project or "", old))
         known = {main.agent.project_folder_of(main.path) for main in mains}
-        by_name = Scope([], [old])
         return [
             self._sort_files(folder, paths)
             for folder, paths in sorted(by_folder.items())
-            if folder in known or by_name.excludes(f"{self._scope.as_linked(folder)}/")
+            if folder in known or _may_be_named_after(old, agent_of(paths[0]), self._scope.as_linked(folder))
         ]
 
     def _sort_files(self, path: str, files: list[str]) -> _ProjectFolder:
@@ -186,6 +187,12 @@ class MovePlanner:
     def _is_taken(self, path: str, destination: str) -> bool:
         is_in_use = os.path.lexists(destination) or destination in self._taken
         return path != destination and is_in_use and os.path.lexists(path)
+
+
+def _may_be_named_after(directory: str, agent: Agent, project_folder: str) -> bool:
+    """Whether the folder's name fits the working directory or one below it. Only the records can confirm that."""
+    patterns = (pattern for form in unicode_forms(directory) for pattern in agent.project_patterns(form))
+    return any(fnmatchcase(f"{project_folder}/", pattern) for pattern in patterns)
 
 
 def _links(folder: _ProjectFolder) -> list[str]:
