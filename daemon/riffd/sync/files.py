@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from riffd.sync.address import Address
-from riffd.sync.history import Edition, History, Run
+from riffd.sync.history import Edition, History, Run, Stage
 
 
 class Copy(Struct):
@@ -36,6 +36,8 @@ class File(Struct, kw_only=True, omit_defaults=True):
     """The hashes of the archived versions that `own` accounts for."""
     written: list[History] = []
     own_end: Run | None = None
+    own_stage: Stage | None = None
+    """This machine's latest change. It counts only while `own_end` does, which a new machine id clears."""
     uploads: list[Upload] = []
     taking: History | None = None
     """On record before it is written, so that it is not taken for a local change after a crash."""

@@ -2,6 +2,9 @@
 
 A *stream* is bytes that one machine wrote in a row. They never change, so two editions that are made of the same
 streams hold the same bytes, and no clock is needed to order them.
+
+A history lists only its latest editions. Its *ancestry* is a version vector that stands for all earlier states, so it
+can prove that it continues a state from any number of rewrites ago.
 """
 
 import secrets
@@ -11,6 +14,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 MAX_EDITIONS = 256
+_MAX_WRITERS = 64
+_MAX_UNNUMBERED_EDITIONS = 16
 
 
 class Run(NamedTuple):
@@ -18,6 +23,13 @@ class Run(NamedTuple):
 
     stream: str
     end: int
+
+
+class Stage(NamedTuple):
+    """A state of a file, as the number of changes that one writer had made. Each of them continued the one before."""
+
+    writer: str
+    number: int
 
 
 class Edition(Struct, frozen=True, array_like=True):
@@ -80,6 +92,10 @@ class History(Struct, frozen=True, array_like=True):
     """A checksum. To rename a session is to go on in it."""
     undone: tuple[str, ...] = ()
     """The keys of its issues whose repair the user has undone, on whichever machine."""
+    ancestry: tuple[Stage, ...] = ()
+    """The latest stage of each writer that it continues, and its own last. Earlier releases leave it empty."""
+    said_at: Stage | None = None
+    """The stage that `said_until` belongs to."""
 
     @property
     def last(self) -> Edition:
@@ -90,16 +106,48 @@ class History(Struct, frozen=True, array_like=True):
         """An order on which all machines agree."""
         return len(self.editions), self.last.size, self.last.runs[-1]
 
+    @property
+    def stage(self) -> Stage:
+        """Without an ancestry, its last stream serves as the writer, since a stream only grows too."""
+        return self.ancestry[-1] if self.ancestry else Stage(*self.last.runs[-1])
+
+    @property
+    def last_said_stage(self) -> Stage:
+        return self.said_at or (Stage(*self.said_until) if self.said_until else self.stage)
+
+    def _has_passed(self, stage: Stage) -> bool:
+        return any(each.writer == stage.writer and each.number >= stage.number for each in self.ancestry)
+
     def descends_from(self, other: "History") -> bool:
-        return any(edition.extends(other.last) for edition in self.editions)
+        return self._has_passed(other.stage) or any(edition.extends(other.last) for edition in self.editions)
 
     @property
     def last_said(self) -> Run:
         return self.said_until or self.last.runs[-1]
 
     def has_all_said_in(self, other: "History") -> bool:
+        if self._has_passed(other.last_said_stage):
+            return True
         stream, end = other.last_said
         return any(run.stream == stream and run.end >= end for edition in self.editions for run in edition.runs)
+
+
+def ancestry_after(parents: Iterable[History], own_stage: Stage | None) -> tuple[Stage, ...]:
+    """The ancestry of a change to `parents`, made by the machine whose previous change was `own_stage`.
+
+    A machine that does not continue its previous change becomes a new writer. Only the most recent writers are kept:
+    to drop one can make a continuation look like a divergence, and never the reverse.
+    """
+    numbers: dict[str, int] = {}
+    for parent in parents:
+        ends = (*(edition.runs[-1] for edition in parent.editions[-_MAX_UNNUMBERED_EDITIONS:]), parent.last_said)
+        for writer, number in parent.ancestry or ends:
+            numbers[writer] = max(number, numbers.pop(writer, 0))
+    if own_stage is None or numbers.get(own_stage.writer) != own_stage.number:
+        own_stage = Stage(secrets.token_hex(8), 0)
+    numbers.pop(own_stage.writer, None)
+    numbers[own_stage.writer] = own_stage.number + 1
+    return tuple(Stage(*each) for each in numbers.items())[-_MAX_WRITERS:]
 
 
 StartsWith = Callable[[Edition, Edition], Awaitable[bool]]

@@ -19,7 +19,7 @@ from riffd.sync.address import Address
 from riffd.sync.contents import Contents
 from riffd.sync.files import File, Upload
 from riffd.sync.group import Group
-from riffd.sync.history import MAX_EDITIONS, Edition, History
+from riffd.sync.history import MAX_EDITIONS, Edition, History, ancestry_after
 from riffd.sync.notes import Written
 from riffd.sync.parts import Parts
 from riffd.sync.places import Places, beside, key_of
@@ -209,7 +209,9 @@ class Sender:
         sent: int = 0,
         *,
         is_idle: bool = False,
+        merged: History | None = None,
     ) -> None:
+        continued = file.own if file.own and any(each.extends(file.own.last) for each in editions) else None
         undone = self.undone_elsewhere(file, entry) | self._parts.journal.undone_issues([entry.key])
         file.own = own = History(
             editions[-MAX_EDITIONS:],
@@ -221,11 +223,13 @@ class Sender:
             file.own.last_said if is_idle and file.own else None,
             title_of(entry),
             tuple(issue.key for issue in entry.issues if issue.key in undone)[:_MAX_UNDONE],
+            ancestry_after(filter(None, (merged, continued)), file.own_stage if file.own_end else None),
+            file.own.last_said_stage if is_idle and file.own else None,
         )
         abandoned = [earlier for earlier in file.written if not own.descends_from(earlier)]
         surplus = [earlier for earlier in abandoned if own.has_all_said_in(earlier)][:-_IDLE_HISTORIES_KEPT]
         file.written = [*(earlier for earlier in abandoned if earlier not in surplus), own]
-        file.own_end = own.last.runs[-1]
+        file.own_end, file.own_stage = own.last.runs[-1], own.stage
         self._queue(file, [Upload(own.last, sent, own.last.size)])
 
     def undone_elsewhere(self, file: File, entry: Entry) -> set[str]:
@@ -256,7 +260,7 @@ class Sender:
         if file.own and not file.own.descends_from(copy.history) and (entry := self._places.entry_like(file.path)):
             again = Edition.new(file.own.last.size, file.own.last.sha256)
             theirs = (each for each in copy.history.editions if each not in file.own.editions)
-            self._write(file, entry, entry.versions[-1], (*file.own.editions, *theirs, again))
+            self._write(file, entry, entry.versions[-1], (*file.own.editions, *theirs, again), merged=copy.history)
             self._post(file)
 
     def send_again(self, streams: Collection[str] | None = None) -> None:
