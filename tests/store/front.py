@@ -15,14 +15,44 @@ from websockets.exceptions import ConnectionClosed
 
 USER, PASSWORD = "root", "s3cret-pass"
 TIMED_OUT_USER = "timed-out"
+PLAN_CONFLICTS = "RETURN 'plan conflicts'"
+"""After this query, the next `$times` requests that contain `$text` conflict. It returns how many were still due."""
+
+_CONFLICT = "Transaction conflict: Transaction write conflict. This transaction can be retried"
+
+
+class PlannedConflicts:
+    """Answers in the engine's place, in the forms that the engine gives to a real conflict."""
+
+    def __init__(self):
+        self._text, self._times = "", 0
+
+    def reply_to(self, method, params):
+        if method == "query" and params[0] == PLAN_CONFLICTS:
+            due, self._text, self._times = self._times, params[1]["text"], params[1]["times"]
+            return {"result": [{"status": "OK", "result": due}]}
+        if not self._times:
+            return None
+        described = params[0] if method == "query" else f"signin {params[0]['user']}" if method == "signin" else method
+        if self._text not in described:
+            return None
+        self._times -= 1
+        if method != "query":
+            return {"error": {"code": -32009, "details": {"kind": "TransactionConflict"}, "message": _CONFLICT}}
+        # SurrealDB 3.1 gives a failed commit no kind of its own.
+        failures = ("The query was not executed due to a failed transaction", f"Cannot COMMIT: {_CONFLICT}")
+        return {"result": [{"status": "ERR", "details": {"kind": "NotExecuted"}, "result": each} for each in failures]}
 
 
 async def main(folder, port_file):
     await AsyncEmbeddedDB(f"surrealkv://{folder}").close()  # Opened twice, as after any crash.
     engine = AsyncEmbeddedDB(f"surrealkv://{folder}")
     await engine.connect()
+    conflicts = PlannedConflicts()
 
     async def send(**request):
+        if reply := conflicts.reply_to(request["method"], request.get("params", [])):
+            return cbor2.dumps({"id": request["id"], **reply})
         if request["method"] == "signin" and request["params"][0]["user"] == TIMED_OUT_USER:
             error = {"message": "The query was not executed because it exceeded the timeout"}
             return cbor2.dumps({"id": request["id"], "error": error})

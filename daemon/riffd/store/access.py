@@ -4,7 +4,8 @@ import secrets
 from urllib.parse import unquote, urlsplit
 
 from riffd.settings import DatabaseSettings
-from riffd.store.rpc import DatabaseError, QueryError, Transport, UnavailableError, statement_results
+from riffd.store import retry
+from riffd.store.rpc import ConflictError, DatabaseError, QueryError, Transport, UnavailableError
 
 # The embedded engine listens to riffd alone, so its password guards nothing. This is the hash of `viewer` at the least
 # cost, since the usual one takes half the time of a command's query.
@@ -22,8 +23,10 @@ async def sign_in(transport: Transport, settings: DatabaseSettings) -> None:
     failure = "it refused the user name or password"
     for level in ({}, namespace, {**namespace, "db": settings.database}):
         try:
-            await transport.call("signin", {**level, "user": user, "pass": password})
+            await retry.call(transport, "signin", {**level, "user": user, "pass": password})
             return
+        except ConflictError:
+            raise
         except QueryError as error:
             if "problem with authentication" not in str(error):  # A busy server gives up with other words.
                 failure = f"the sign-in did not finish: {error}"
@@ -33,7 +36,9 @@ async def sign_in(transport: Transport, settings: DatabaseSettings) -> None:
 async def require_editor(transport: Transport) -> None:
     """A viewer's writes would succeed and store nothing. Setting an option is refused aloud."""
     try:
-        await _run(transport, "OPTION IMPORT")
+        await retry.query(transport, "OPTION IMPORT")
+    except ConflictError:
+        raise
     except QueryError as error:
         raise UnavailableError(f"riffd's user needs the EDITOR or OWNER role to store anything ({error})") from None
 
@@ -44,21 +49,19 @@ async def sign_in_viewer(transport: Transport, settings: DatabaseSettings, name:
     password = secrets.token_hex(24)
     password, proof = (password, f"PASSWORD '{password}'") if settings.url else _EMBEDDED_VIEWER
     try:
-        await _run(transport, f"DEFINE USER OVERWRITE {name} ON DATABASE {proof} ROLES VIEWER")
+        await retry.query(transport, f"DEFINE USER OVERWRITE {name} ON DATABASE {proof} ROLES VIEWER")
+    except ConflictError:
+        raise
     except QueryError as error:
         raise DatabaseError(f"`query` needs a user with the OWNER role, to make a read-only one: {error}") from None
     where = {"ns": settings.namespace, "db": settings.database}
     try:
-        await transport.call("signin", {**where, "user": name, "pass": password}, as_viewer=True)
-        await transport.call("use", *where.values(), as_viewer=True)
+        await retry.call(transport, "signin", {**where, "user": name, "pass": password}, as_viewer=True)
+        await retry.call(transport, "use", *where.values(), as_viewer=True)
     finally:
-        await _run(transport, f"REMOVE USER IF EXISTS {name} ON DATABASE")
+        await retry.query(transport, f"REMOVE USER IF EXISTS {name} ON DATABASE")
 
 
 async def forbid_new_tables(transport: Transport, settings: DatabaseSettings) -> None:
     """A viewer's write changes no row, but would leave an empty table if it named a new one."""
-    await _run(transport, f"DEFINE DATABASE OVERWRITE `{settings.database}` STRICT")
-
-
-async def _run(transport: Transport, statement: str) -> None:
-    statement_results(await transport.call("query", statement))
+    await retry.query(transport, f"DEFINE DATABASE OVERWRITE `{settings.database}` STRICT")

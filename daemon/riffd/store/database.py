@@ -14,7 +14,7 @@ from anyio import to_thread
 
 from riffd.errors import describe
 from riffd.settings import DatabaseSettings
-from riffd.store import access, limits, schema, surql
+from riffd.store import access, limits, retry, schema, surql
 from riffd.store.embedded import Embedded
 from riffd.store.rpc import (
     DatabaseError,
@@ -23,7 +23,7 @@ from riffd.store.rpc import (
     UnavailableError,
     last_result,
     plain,
-    statement_results,
+    reports_conflict,
 )
 
 _Result = TypeVar("_Result")
@@ -60,11 +60,14 @@ class Database:
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}" if parts.scheme else str(self._folder)
 
     async def execute(self, statements: str, **values: object) -> list[Any]:
-        """Run riffd's own SurrealQL, and return each statement's result as the engine gave it."""
+        """Run riffd's own SurrealQL, and return each statement's result as the engine gave it.
+
+        The statements are sent again after a conflict or a lost connection, so they must be idempotent.
+        """
 
         async def run() -> list[Any]:
             async with self._connection() as transport:
-                return statement_results(await transport.call("query", statements, values))
+                return await retry.query(transport, statements, values)
 
         return await self._reading(run)
 
@@ -86,7 +89,7 @@ class Database:
                 await access.require_editor(transport)
                 self._may_write = True
             try:
-                statement_results(await transport.call("query", statements, values))
+                await retry.query(transport, statements, values)
             except QueryError as error:
                 raise UnavailableError(f"a write failed: {str(error)[:200]}") from None
 
@@ -103,6 +106,15 @@ class Database:
         return await self._reading(partial(self._ask_as_viewer, method, *params))
 
     async def _ask_as_viewer(self, method: str, *params: object) -> bytes:
+        """A conflict that outlasts the retries is returned like any other reply, since a relay passes it on."""
+        for delay in retry.delays():
+            reply = await self._ask_as_viewer_once(method, *params)
+            if not await to_thread.run_sync(reports_conflict, reply):
+                return reply
+            await anyio.sleep(delay)
+        return await self._ask_as_viewer_once(method, *params)
+
+    async def _ask_as_viewer_once(self, method: str, *params: object) -> bytes:
         """The engine lets a viewer change nothing. It says nothing either, so a plain write is named first."""
         if method == "query" and (write := surql.write_in(str(params[0]))):
             raise QueryError(f"a query can only read, and this one has {write}")
@@ -197,8 +209,8 @@ class Database:
         try:
             if not self.is_embedded:
                 await access.sign_in(self._transport, self.settings)
-            _check_version(str(await self._transport.call("version")))
-            await self._transport.call("use", self.settings.namespace, self.settings.database)
+            _check_version(str(await retry.call(self._transport, "version")))
+            await retry.call(self._transport, "use", self.settings.namespace, self.settings.database)
             await schema.migrate(self._transport)
             if self.is_embedded:
                 await access.forbid_new_tables(self._transport, self.settings)

@@ -21,6 +21,7 @@ _ISO_DATETIME, _RECORD, _DATETIME, _DURATION = 0, 8, 12, 14
 # Only dates that every month has: one that the engine refused would fail its whole batch.
 _USUAL_TIME = re.compile(r"2\d{3}-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])T([01]\d|2[0-3])(:[0-5]\d){2}\.\d{3}Z", re.ASCII)
 _STORAGE_FAULT = re.compile(r"(There was|Cannot COMMIT)[^'`]*: IO error")
+_CONFLICT_KIND, _CONFLICT_ENDING = "TransactionConflict", "This transaction can be retried"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _request_ids = count(1)
@@ -36,6 +37,10 @@ class UnavailableError(DatabaseError):
 
 class QueryError(DatabaseError):
     """The database answered, and refused."""
+
+
+class ConflictError(QueryError):
+    """The transaction lost a conflict with another one and was rolled back. It can be retried."""
 
 
 class Transport(Protocol):
@@ -78,16 +83,41 @@ def decode_reply(data: bytes) -> Any:
 def result_of(reply: Mapping[str, Any]) -> Any:
     if error := reply.get("error"):
         message = str(error.get("message")).strip()
+        if _is_conflict(error, message):
+            raise ConflictError(message)
         raise UnavailableError(message) if "session has expired" in message else QueryError(message)
     return reply.get("result")
 
 
 def statement_results(replies: list[dict[str, Any]]) -> list[Any]:
     """A failed statement does not fail the request. In a transaction the cause follows the statements it undid."""
-    if errors := [str(reply["result"]) for reply in replies if reply["status"] != "OK"]:
+    if failed := [reply for reply in replies if reply["status"] != "OK"]:
+        errors = [str(reply["result"]) for reply in failed]
         cause = next((error for error in errors if "not executed" not in error), errors[0])
-        raise UnavailableError(cause[:200]) if _STORAGE_FAULT.match(cause) else QueryError(cause)
+        if _STORAGE_FAULT.match(cause):
+            raise UnavailableError(cause[:200])
+        conflict = next((error for reply, error in zip(failed, errors, strict=True) if _is_conflict(reply, error)), "")
+        raise ConflictError(conflict) if conflict else QueryError(cause)
     return [reply["result"] for reply in replies]
+
+
+def _is_conflict(error: Mapping[str, Any], message: str) -> bool:
+    """SurrealDB 3.1 gives a failed commit no kind of its own, so the wording counts too, unless a query threw it."""
+    if isinstance(details := error.get("details"), Mapping) and details.get("kind") == _CONFLICT_KIND:
+        return True
+    return error.get("kind") != "Thrown" and message.rstrip(". ").endswith(_CONFLICT_ENDING)
+
+
+def reports_conflict(reply: bytes) -> bool:
+    """Whether an encoded reply is a conflict. Most replies are ruled out without being decoded."""
+    if _CONFLICT_KIND.encode() not in reply and _CONFLICT_ENDING.encode() not in reply:
+        return False
+    try:
+        if isinstance(results := decode_reply(reply), list):
+            statement_results(results)
+    except DatabaseError as error:
+        return isinstance(error, ConflictError)
+    return False
 
 
 def last_result(reply: bytes) -> Any:

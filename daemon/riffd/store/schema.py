@@ -6,6 +6,7 @@ Machines that share a server are not upgraded at once. So `meta:schema` has two 
 
 from pathlib import Path
 
+from riffd.store import retry
 from riffd.store.rpc import Transport, UnavailableError, statement_results
 
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.surql"))
@@ -17,6 +18,11 @@ TYPED_TABLES = frozenset({"machine", "session", "issue", "repair", "move", "dupl
 
 
 async def migrate(transport: Transport) -> None:
+    """After a conflict it reads the revision again, because the other client has probably migrated the database."""
+    await retry.on_conflict(lambda: _migrate_once(transport))
+
+
+async def _migrate_once(transport: Transport) -> None:
     async def run(statements: str) -> object:
         return statement_results(await transport.call("query", statements))[-1]
 
