@@ -9,6 +9,7 @@ from riffd.sessions.entry import Entry
 from riffd.sessions.places import session_id_of
 from riffd.store import schema
 from riffd.store.batch import Row, present
+from riffd.store.quotes import without_quotes
 from riffd.store.rpc import record_id, time_value
 from riffd.transcript.issues import Issue
 from riffd.transcript.records import Record
@@ -105,6 +106,9 @@ class Rows:
         is_long = MESSAGE_CHARACTERS < len(text) <= LONG_MESSAGE_CHARACTERS
         return {"id": record_id("long_message", [key, offset]), "text": text} if is_long else None
 
+    def _issue_message(self, message: str) -> str:
+        return message if self.store_text else without_quotes(message)
+
     def issue(self, key: str, issue: Issue, repair: Change | None) -> Row:
         row = {
             "id": record_id("issue", [key, issue.key]),
@@ -112,7 +116,7 @@ class Rows:
             "rule": issue.rule,
             "severity": issue.severity.value,
             "line": issue.line,
-            "message": issue.message,
+            "message": self._issue_message(issue.message),
             "fix": issue.fix,
             "fix_summary": issue.fix_summary,
             "status": "repaired" if repair else "open",
@@ -134,7 +138,7 @@ class Rows:
             "at": change.at,
             "rules": change.rules,
             "issues": [record_id("issue", [key, issue.key]) for issue in change.issues],
-            "operations": change.operations,
+            "operations": [each | {"reason": self._issue_message(each["reason"])} for each in change.operations],
             "hash_before": change.before.sha256,
             "hash_after": change.after.sha256,
             "size_before": change.before.size,
