@@ -1,10 +1,12 @@
 """Reads an archived version at any offset."""
 
 import os
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,10 +15,12 @@ import zstandard
 from riffd.archive.manifest import Version
 from riffd.durable import StrPath
 from riffd.errors import RiffdError
-from riffd.transcript.source import CHUNK_BYTES, BytesSource, chunks
+from riffd.transcript.source import CHUNK_BYTES
 
 SEEK_POINT_BYTES = 4 << 20
-_PIECE_BYTES = 1 << 16
+_PIECE_BYTES = 256
+"""How much is given to a decompressor that has no output limit. It expands to 8 MiB at most."""
+_CHECKSUM_BYTES = 4
 
 
 class DamagedArchiveError(RiffdError):
@@ -100,14 +104,27 @@ def unpacked(path: Path) -> Iterator[bytes]:
                 done += len(data)
                 yield data
     except zstandard.ZstdError:
-        for rest in path.read_bytes().split(zstandard.FRAME_HEADER)[1:]:
-            frame, packed = zstandard.ZstdDecompressor().decompressobj(), zstandard.FRAME_HEADER + rest
-            with suppress(zstandard.ZstdError):
-                # The checksum comes by itself, since a piece that fails gives nothing.
-                for piece in (*chunks(BytesSource(packed[:-4])), packed[-4:]):
-                    data = frame.decompress(piece)
+        with path.open("rb") as file:
+            for start, end in pairwise([*_frame_starts(file), os.fstat(file.fileno()).st_size]):
+                for data in _salvage_frame(file, start, end):
                     yield data[done:]
                     done = max(0, done - len(data))
+
+
+def _frame_starts(file: BinaryIO) -> Iterator[int]:
+    for offset in range(0, os.fstat(file.fileno()).st_size, CHUNK_BYTES):
+        data = os.pread(file.fileno(), CHUNK_BYTES + len(zstandard.FRAME_HEADER) - 1, offset)
+        yield from (offset + match.start() for match in re.finditer(re.escape(zstandard.FRAME_HEADER), data))
+
+
+def _salvage_frame(file: BinaryIO, start: int, end: int) -> Iterator[bytes]:
+    """Yield a frame's content up to its damage. The checksum is fed separately, as a piece that fails gives nothing."""
+    frame, checksum = zstandard.ZstdDecompressor().decompressobj(), end - _CHECKSUM_BYTES
+    file.seek(start)
+    with suppress(zstandard.ZstdError):
+        for first, last in pairwise(chain(range(start, checksum, _PIECE_BYTES), [checksum, end])):
+            if data := frame.decompress(file.read(last - first)):
+                yield data
 
 
 def survey(path: Path, number: int) -> Version:
@@ -115,14 +132,14 @@ def survey(path: Path, number: int) -> Version:
     hasher, size, stored, seek_points, unused = sha256(), 0, 0, list[tuple[int, int]](), b""
     with path.open("rb") as file, suppress(zstandard.ZstdError):
         while True:
-            frame, parts = zstandard.ZstdDecompressor().decompressobj(), []
+            frame, with_frame, frame_size = zstandard.ZstdDecompressor().decompressobj(), hasher.copy(), 0
             while not frame.eof and (piece := unused or file.read(_PIECE_BYTES)):
-                parts.append(frame.decompress(piece))
+                with_frame.update(data := frame.decompress(piece))
+                frame_size += len(data)
                 unused = frame.unused_data
             if not frame.eof:
                 break
             if size - (seek_points[-1][0] if seek_points else 0) >= SEEK_POINT_BYTES:
                 seek_points.append((size, stored))
-            hasher.update(data := b"".join(parts))
-            size, stored = size + len(data), file.tell() - len(unused)
+            hasher, size, stored = with_frame, size + frame_size, file.tell() - len(unused)
     return Version(number, size, stored, hasher.hexdigest(), path.stat().st_mtime, seek_points=tuple(seek_points))

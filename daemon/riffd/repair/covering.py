@@ -15,11 +15,11 @@ import zstandard
 
 from riffd import durable, system
 from riffd.archive.frames import compress_all, unpacked
-from riffd.errors import RiffdError
+from riffd.errors import RiffdError, describe
 from riffd.repair import writing
 from riffd.repair.editor import LiveError
 from riffd.transcript.secret import Secret
-from riffd.transcript.source import BytesSource, chunks
+from riffd.transcript.source import chunks, overwritten
 from riffd.watch.tailer import OpenFile, open_file
 
 _BUSY_SECONDS = 2
@@ -50,8 +50,22 @@ def _in_bytes(secret: Secret, path: str) -> Iterator[object]:
         yield from secret.splices(chunks(file))
 
 
+def masked_content(secret: Secret, packed: Path) -> Iterator[bytes]:
+    """Stream what can be read of a compressed file, with the secret masked. A second reader searches ahead."""
+    return overwritten(unpacked(packed), secret.splices(unpacked(packed)))
+
+
 def cover(secret: Secret, path: str, size: int, mtime_ns: int) -> None:
     """The file gets that mtime back if it still has that size. It may be cut short, and run again."""
+    try:
+        _cover(secret, path, size, mtime_ns)
+    except (OSError, RiffdError):
+        raise
+    except Exception as error:  # A MemoryError, for example. It must not stop the other files.
+        raise RiffdError(f"it could not be redacted: {describe(error)}") from None
+
+
+def _cover(secret: Secret, path: str, size: int, mtime_ns: int) -> None:
     if (packing := packing_of(path)) == ".sqlite":
         return _cover_in_database(secret, path)
     with open_file(path) as file:
@@ -60,11 +74,10 @@ def cover(secret: Secret, path: str, size: int, mtime_ns: int) -> None:
         except RiffdError as error:
             raise LiveError(str(error)) from None
         if packing == ".zst":
-            covered = secret.covered(BytesSource(b"".join(unpacked(Path(path)))))
-            durable.write_durably(path, compress_all(chunks(covered)), mtime=mtime_ns / 1e9)
+            durable.write_durably(path, compress_all(masked_content(secret, Path(path))), mtime=mtime_ns / 1e9)
             return os.chmod(path, stat.S_IMODE(file.status.st_mode))
         with _writable(file) as descriptor:
-            for offset, _, mark in secret.covered(file).splices:
+            for offset, _, mark in secret.splices(chunks(file)):
                 os.lseek(descriptor, offset, os.SEEK_SET)
                 durable.write_all(descriptor, bytes(mark))
             if os.fstat(descriptor).st_size == size:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from riffd.agents import AGENTS
 from riffd.paths import is_below
@@ -20,6 +21,7 @@ _HISTORY = re.compile(
     re.DOTALL,
 )
 _NOT_HISTORY = "it is not part of a session, and may be a setting that is in use"
+_DISABLED = "its agent is in `agents.disabled`; take it out of that list and run `riffd redact` again"
 
 OnError = Callable[[OSError], None]
 
@@ -27,6 +29,13 @@ OnError = Callable[[OSError], None]
 def hiding_places(catalog: Catalog, scope: Scope, on_error: OnError) -> dict[str, str | None]:
     """Excluded and forgotten sessions too, and a sync tool's copies. Each has the reason to leave it alone."""
     files: dict[str, str | None] = {}
+    # riffd cannot tell whether a disabled agent's session is open, so its files are only named.
+    for agent in (each for each in AGENTS if each.name in scope.disabled):
+        for folder in agent.folders():
+            files |= {file.path: _DISABLED for file in walk(os.path.realpath(folder), on_error)}
+            if home := _home_of(agent, folder, scope):
+                files |= {path: _DISABLED for _, path in _files_in(home, scope, on_error)}
+                files |= {os.path.realpath(path): _DISABLED for path in agent.databases(home)}
     for agent, home in _agents_homes(scope):
         for name, path in _files_in(home, scope, on_error):
             files[path] = None if _HISTORY.fullmatch(name) else _NOT_HISTORY
@@ -43,15 +52,16 @@ def hiding_places(catalog: Catalog, scope: Scope, on_error: OnError) -> dict[str
 
 
 def _agents_homes(scope: Scope) -> set[tuple[Agent, str]]:
-    """Not the parent of a folder of sessions that the user has put among other things."""
-    homes = set()
-    for agent in AGENTS:
-        for folder in (each for each in agent.folders() if str(each) in scope.watched_folders()):
-            home = os.path.realpath(folder.parent)
-            is_usual = is_below(str(folder), scope.home) and "/." in str(folder.parent).removeprefix(scope.home)
-            if (is_usual or str(folder.parent) in agent.variables().values()) and not is_below(scope.home, home):
-                homes.add((agent, home))
-    return homes
+    watched = ((agent, each) for agent in AGENTS for each in agent.folders() if str(each) in scope.watched_folders())
+    return {(agent, home) for agent, folder in watched if (home := _home_of(agent, folder, scope))}
+
+
+def _home_of(agent: Agent, folder: Path, scope: Scope) -> str | None:
+    """Return the parent of a folder of sessions, unless the user has put that folder among other things."""
+    home = os.path.realpath(folder.parent)
+    is_usual = is_below(str(folder), scope.home) and "/." in str(folder.parent).removeprefix(scope.home)
+    is_own = is_usual or str(folder.parent) in agent.variables().values()
+    return home if is_own and not is_below(scope.home, home) else None
 
 
 def _files_in(home: str, scope: Scope, on_error: OnError) -> Iterator[tuple[str, str]]:

@@ -4,11 +4,13 @@ No byte moves, so every repair's splices still fit. Only hashes change, and each
 kept, since it would confirm a guess.
 """
 
+import errno
 import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +20,8 @@ from msgspec.structs import replace
 from riffd import durable
 from riffd.archive.frames import compress, compress_all, survey, unpacked
 from riffd.archive.manifest import Version
-from riffd.errors import RiffdError
+from riffd.errors import RiffdError, describe
+from riffd.repair.covering import masked_content
 from riffd.repair.editor import replay
 from riffd.repair.journal import Change, Journal, Redacted, now
 from riffd.repair.orders import Order, Staged, Step
@@ -27,10 +30,12 @@ from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.transcript.agent import Inspector, Kind
 from riffd.transcript.secret import Secret
-from riffd.transcript.source import BytesSource, Excerpt, Patched, Source, Splice, chunks, digest
+from riffd.transcript.source import BytesSource, Excerpt, Patched, Source, Splice, bounded_lines, chunks, digest
+from riffd.transcript.structure import MAX_PARSED_BYTES
 
 _STAGED = ".redacted"
 _PACKED = re.compile(r".*\.(zst|damaged-[0-9a-f]+)")
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _T = TypeVar("_T")
 
 
@@ -49,10 +54,29 @@ class Stager:
         self.renamed: dict[str, str] = {}
 
     def stage(self, key: str, sizes: Iterable[int]) -> Staged:
-        """`sizes` are further lengths at which a hash of the file is kept."""
+        """`sizes` are further lengths at which a hash of the file is kept.
+
+        An entry that cannot be staged raises a RiffdError, and leaves no staged file and no renamed hash. A full disk
+        stays an OSError, because it is no fault of this entry and a later attempt can succeed.
+        """
+        renamed_before = len(self.renamed)
+        try:
+            self._remove_staged(key)
+            return self._stage(key, sizes)
+        except Exception as error:
+            self.renamed = dict(islice(self.renamed.items(), renamed_before))
+            with suppress(OSError):
+                self._remove_staged(key)
+            if isinstance(error, OSError) and error.errno in _DISK_FULL:
+                raise
+            raise RiffdError(f"its archived copy could not be redacted: {describe(error)}") from None
+
+    def _remove_staged(self, key: str) -> None:
+        for path in (self._catalog.folder / key).glob(f"*{_STAGED}"):
+            durable.remove(path)
+
+    def _stage(self, key: str, sizes: Iterable[int]) -> Staged:
         folder, staged, sound = self._catalog.folder / key, Staged(), set[Path]()
-        for leftover in folder.glob(f"*{_STAGED}"):
-            durable.remove(leftover)
         if (entry := self._catalog.entries.get(key)) is not None:
             sizes = {*sizes, *(size for c in self._journal.of(key) for size in (c.before.size, c.after.size))}
             intact = [version for version in entry.versions if self._catalog.is_intact(entry, version)]
@@ -63,9 +87,9 @@ class Stager:
                 with suppress(RiffdError):
                     sound.add(self._stage_patch(entry, change))
         for path in set(packed_files(folder)) - sound:
-            covered = self._secret.covered(BytesSource(b"".join(unpacked(path))))
-            if covered.splices:  # What cannot be read of a damaged file may hold it too, and goes.
-                self._write(path, map(compress, chunks(covered)))
+            if any(self._secret.splices(unpacked(path))):
+                # The unreadable part of a damaged file may hold the secret too, so it is dropped.
+                self._write(path, map(compress, filter(None, masked_content(self._secret, path))))
         return staged
 
     def _write(self, path: Path, frames: Iterable[bytes]) -> Path:
@@ -86,6 +110,10 @@ class Stager:
 
     def _compare_findings(self, entry: Entry, old: Source, new: Source) -> str | None:
         """An issue's key may be a hash of a line, and its message may quote the API. Returns the new title."""
+        # The checker holds a whole line in memory, so it sees the overlong ones as empty.
+        overlong = (span for span, line in bounded_lines(old, MAX_PARSED_BYTES) if line is None)
+        if emptied := [Splice(span.start, len(span), b"\n") for span in overlong]:
+            old, new = Patched(old, emptied), Patched(new, emptied)
         inspector = Inspector(entry.agent, [rule for rule in entry.agent.rules if not rule.on_request])
         before = {(issue.rule, issue.line): issue for issue in inspector.read(old).check(old).issues}
         checker = inspector.read(new)

@@ -1,8 +1,9 @@
 """Finds a secret in the agents' folders and in the archive, and says what removing it would do."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -17,10 +18,10 @@ from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.sessions.scope import Scope
 from riffd.text import encodable
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import Agent, Kind
 from riffd.transcript.secret import SIGNATURE, Secret
-from riffd.transcript.source import Source, lines
-from riffd.transcript.structure import alters_structure
+from riffd.transcript.source import BytesSource, Patched, Source, Splice, bounded_lines, chunks
+from riffd.transcript.structure import MAX_PARSED_BYTES, alters_structure, may_alter_structure
 from riffd.watch.tailer import open_file
 
 _COMMON_OCCURRENCES, _COMMON_FILES = 200, 20
@@ -62,19 +63,31 @@ class Finder:
         for path, refusal in hiding_places(
             self._catalog, self._scope, lambda error: self._fail(error.filename, error)
         ).items():
-            try:
+            with self._naming_failure(path):
                 if count := self._count(covering.occurrences(self._secret, path)):
                     entry = self._catalog.at(path)
                     refusal = refusal if path == encodable(path) else "its name is not UTF-8"
                     self._note(Trace(path, entry.key if entry else None, count, refusal=refusal))
-            except (OSError, RiffdError) as error:
-                self._fail(path, error)
         for key in [*self._catalog.entries, *self._catalog.without_index]:
-            self._search_archive(key)
+            with self._naming_failure(str(self._catalog.folder / key)):
+                self._search_archive(key)
         for trace in self._traces.values():
-            with suppress(OSError, RiffdError):
-                self._inspect(trace)
+            try:
+                with suppress(OSError, RiffdError):
+                    self._inspect(trace)
+            except Exception as error:
+                trace.refusal = trace.refusal or f"it could not be checked: {describe(error)}"
         return sorted(self._traces.values(), key=lambda trace: trace.path)
+
+    @contextmanager
+    def _naming_failure(self, path: str) -> Iterator[None]:
+        """Whatever goes wrong with one file, even a MemoryError, the file is named and the search goes on."""
+        try:
+            yield
+        except CommonError:
+            raise
+        except Exception as error:
+            self._fail(path, error)
 
     def _fail(self, path: str, error: Exception) -> None:
         if os.path.lexists(path):
@@ -85,14 +98,16 @@ class Finder:
 
     def _note(self, trace: Trace) -> None:
         self._traces[trace.path] = trace
-        found = self._traces.values()
-        if self._limit and (len(found) > _COMMON_FILES or sum(each.occurrences for each in found) > self._limit):
+        if self._limit is None:
+            return
+        counts = [each.occurrences for each in self._traces.values() if each.occurrences]
+        if len(counts) > _COMMON_FILES or sum(counts) > self._limit:
             raise CommonError
 
     def _search_archive(self, key: str) -> None:
         counts = {}
         for path in packed_files(folder := self._catalog.folder / key):
-            with suppress(FileNotFoundError):
+            with self._naming_failure(str(path)):
                 if count := self._count(self._secret.splices(unpacked(path))):
                     counts[path.name] = count
         entry = self._catalog.entries.get(key)
@@ -117,17 +132,41 @@ class Finder:
     def _read_lines(self, trace: Trace, source: Source, entry: Entry | None) -> None:
         is_transcript = (entry.kind if entry else self._scope.kind_of(trace.path)) is Kind.TRANSCRIPT
         covered = self._secret.covered(source)
-        agent, is_document = agent_of(trace.path), is_transcript and trace.path.endswith(".json")
-        if is_document and alters_structure(agent, source.read(0, source.size), covered.read(0, covered.size)):
-            trace.refusal = trace.refusal or IS_STRUCTURE
-        trace.thinking_removed = sum(bytes(splice.data).startswith(b"{") for splice in covered.splices)
-        for number, ((_, old), (_, new)) in enumerate(zip(lines(source), lines(covered), strict=False), 1):
-            if old != new and len(trace.lines) < _LINES_NAMED:
+        splices, agent = covered.splices, agent_of(trace.path)
+        trace.thinking_removed = sum(map(_replaces_thinking, splices))
+        if is_transcript and trace.path.endswith(".json"):
+            document = source.read(0, source.size) if source.size <= MAX_PARSED_BYTES else None
+            if _alters_structure(agent, source, range(source.size), document, splices):
+                trace.refusal = trace.refusal or IS_STRUCTURE
+        for number, (span, line) in enumerate(bounded_lines(source, MAX_PARSED_BYTES), 1):
+            first, last = (bisect_left(splices, end, key=lambda each: each.offset) for end in (span.start, span.stop))
+            own = splices[first:last]
+            if own and len(trace.lines) < _LINES_NAMED:
                 trace.lines.append(number)
             if trace.lines and is_transcript:
-                trace.thinking_after += len(SIGNATURE.findall(new))
-            if old != new and is_transcript and alters_structure(agent, old, new):
+                parts = [_masked(line, span, own)] if line else chunks(covered, span.start, span.stop)
+                trace.thinking_after += sum(len(SIGNATURE.findall(part)) for part in parts)
+            if own and is_transcript and _alters_structure(agent, source, span, line, own):
                 trace.refusal = trace.refusal or IS_STRUCTURE
+
+
+def _replaces_thinking(splice: Splice) -> bool:
+    return bytes(splice.data).startswith(b"{")
+
+
+def _masked(data: bytes, span: range, splices: Sequence[Splice]) -> bytes:
+    """Apply splices, given in the file's offsets, to the bytes of one span of it."""
+    if not splices:
+        return data
+    shifted = [splice._replace(offset=splice.offset - span.start) for splice in splices]
+    return Patched(BytesSource(data), shifted).read(0, len(data))
+
+
+def _alters_structure(agent: Agent, source: Source, span: range, data: bytes | None, splices: Sequence[Splice]) -> bool:
+    """`data` is the content of the span, or None if it is too long to parse."""
+    if data is not None:
+        return alters_structure(agent, data, _masked(data, span, splices))
+    return any(may_alter_structure(source, splice) for splice in splices if not _replaces_thinking(splice))
 
 
 class CommonError(Exception):

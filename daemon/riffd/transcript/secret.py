@@ -1,30 +1,31 @@
-"""A secret, found however it is escaped, and covered by as many bytes, so that no offset in a file moves."""
+"""Finds a secret however it is written, and masks it with as many bytes, so that no offset in a file moves."""
 
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from string import punctuation
 
 from riffd.errors import RiffdError
 from riffd.text import unicode_forms
 from riffd.transcript.source import Patched, Source, Splice, chunks
+from riffd.transcript.spellings import (
+    ENCODINGS,
+    MARK,
+    MAX_BYTES_PER_CHARACTER,
+    EscapedText,
+    Spelling,
+    base64_spellings,
+)
 
 MIN_CHARACTERS, MAX_CHARACTERS = 8, 16_384
 _MIN_DISTINCT = 5
 _WORDS_UP_TO = 15
 _LINE_OF_A_KEY = re.compile(r"\S{24,}")
-_CUT_FROM, _CUT_UP_TO = 16, 256
-"""Clients cut long prompts short, and end them in an ellipsis."""
+_WINDOW_BYTES = 8 << 20
+"""How much of a stream is searched at a time."""
+_MAX_THINKING_BYTES = 4 << 20
+"""No model writes a longer thinking block. In one that is longer, only the secret itself is masked."""
 
-_MARK = b"[REDACTED]"
 _NO_THINKING = b'{"type":"text","text":"[REDACTED thinking]"}'
-_BACKSLASHES = rb"\\\\{0,7}"
-"""Each level of JSON inside a JSON string doubles them."""
-_SHORT_ESCAPES = dict(zip('"/\b\f\n\r\t', '"/bfnrt', strict=True))
-_ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos|#39|#x27"}
-"""Clients put a command's output between tags."""
-_AT_AN_ELLIPSIS = rb"(?=\xe2\x80\xa6|\.\.\.|\\+u2026)"
-_ESCAPED_LETTER = re.compile(rb"\\u00[3-7]")
 _FLAT_OBJECT = re.compile(rb'\{(?: ?"\w++": ?(?:"(?:[^"\\\n]++|\\.)*+"|true|false|null),?)++\}')
 _IS_THINKING = re.compile(rb'"type": ?"thinking"')
 SIGNATURE = re.compile(rb'"(?:signature|thinkingSignature|thoughtSignature|encrypted_content)": ?"[^"]')
@@ -39,10 +40,10 @@ class Secret:
         _check(text)
         long_lines = filter(_LINE_OF_A_KEY.fullmatch, map(str.strip, text.split("\n")))
         parts = sorted({*unicode_forms(text), *long_lines}, key=_longest_first)
-        self._pattern = re.compile(b"|".join(map(_spellings, parts)))
-        self._anchors = {max(re.findall(rb"[a-zA-Z0-9]*", part[:_CUT_FROM].encode()), key=len) for part in parts}
-        self._lines = text.count("\n") + 1
-        if self.is_in(_MARK + b"*" * len(text)) or self.is_in(_NO_THINKING):
+        self._spellings: list[Spelling] = [EscapedText(parts, encoding) for encoding in ENCODINGS]
+        self._spellings += base64_spellings(text)
+        self._longest_match = MAX_BYTES_PER_CHARACTER * (len(parts[0]) + 1)
+        if self.is_in(MARK.encode() + b"*" * len(text)) or self.is_in(_NO_THINKING):
             raise RiffdError("that is what riffd puts in a secret's place")
 
     @property
@@ -54,51 +55,58 @@ class Secret:
         return " " not in self.text and (is_dense or all((digits, capitals, small)))
 
     def is_in(self, data: bytes) -> bool:
-        return any(self._matches(data))
-
-    def _matches(self, data: bytes) -> Iterable[re.Match[bytes]]:
-        may_match = any(anchor in data for anchor in self._anchors) or _ESCAPED_LETTER.search(data)
-        return self._pattern.finditer(data) if may_match else ()
+        return any(self._splices_in(data, 0, len(data)))
 
     def splices(self, pieces: Iterable[bytes]) -> Iterator[Splice]:
-        """What covers it, in order. Any split of the same bytes gives the same."""
-        start, held = 0, bytearray()
-        for piece in chain(pieces, [None]):
-            held += piece or b""
-            if piece is not None and b"\n" not in piece:
-                continue
-            end = len(held) if piece is None else _before_last_lines(held, self._lines)
-            for splice in self._covers(bytes(held), end):
-                yield splice._replace(offset=start + splice.offset)
-                end = max(end, splice.offset + splice.size)
-            start += end
-            del held[:end]
+        """Yield the splices that mask it, in order. Any split of the same bytes gives the same splices.
 
-    def _covers(self, data: bytes, before: int) -> Iterator[Splice]:
-        covered, line_end, thinking = 0, 0, list[range]()
-        for match in self._matches(data):
-            start, end = match.span()
-            if start >= before:
-                return
-            if start >= line_end:
-                line_end = data.find(b"\n", start) + 1 or len(data)
-                thinking = _signed_thinking(data, data.rfind(b"\n", 0, start) + 1, line_end)
-            if start < covered:
-                continue
-            # Its signature would no longer fit, and holds the same text in encrypted form.
-            if block := next((each for each in thinking if start in each), None):
-                covered = block.stop
-                yield Splice(block.start, len(block), _NO_THINKING.ljust(len(block)))
-            else:
-                start += _ends_an_escape(data, start)
-                yield Splice(start, end - start, (_MARK * (end - start >= len(_MARK))).ljust(end - start, b"*"))
+        Memory is bounded whatever a line's length: the search goes a window at a time, with enough context on each
+        side for the longest match and for a thinking block around it.
+        """
+        context = max(self._longest_match, _MAX_THINKING_BYTES)
+        held, held_offset, held_size, start = list[bytes](), 0, 0, 0
+        for piece in chain(pieces, [None]):
+            if piece is not None:
+                held.append(piece)
+                held_size += len(piece)
+                if held_size < start + _WINDOW_BYTES + context:
+                    continue
+            held = [b"".join(held)]
+            end = held_size if piece is None else held_size - context
+            for splice in self._splices_in(held[0], start, end):
+                yield splice._replace(offset=held_offset + splice.offset)
+                end = max(end, splice.offset + splice.size)
+            dropped = max(0, end - context)
+            held = [held[0][dropped:]]
+            held_offset, held_size, start = held_offset + dropped, held_size - dropped, end - dropped
+
+    def _splices_in(self, data: bytes, start: int, end: int) -> Iterator[Splice]:
+        """Mask the occurrences that begin in this range. The rest of the data is their context."""
+        limit, line_end, thinking = end + self._longest_match, 0, list[range]()
+        spellings = (each for each in self._spellings if each.may_occur(data, start, limit))
+        upcoming = {each: found for each in spellings if (found := each.find(data, start, limit))}
+        masked_to = 0
+        while upcoming and (splice := min(upcoming.values(), key=lambda each: each.offset)).offset < end:
+            if splice.offset >= line_end:
+                line_end = data.find(b"\n", splice.offset) + 1 or len(data)
+                thinking = _signed_thinking(data, data.rfind(b"\n", 0, splice.offset) + 1, line_end)
+            # The block's signature would no longer fit, and holds the same text in encrypted form.
+            if block := next((each for each in thinking if splice.offset in each and each.start >= masked_to), None):
+                splice = Splice(block.start, len(block), _NO_THINKING.ljust(len(block)))
+            yield splice
+            masked_to = splice.offset + splice.size
+            upcoming = {
+                spelling: following
+                for spelling, found in upcoming.items()
+                if (following := found if found.offset >= masked_to else spelling.find(data, masked_to, limit))
+            }
 
     def covered(self, source: Source) -> Patched:
         return Patched(source, list(self.splices(chunks(source))))
 
     def cover(self, data: bytes) -> bytes:
         result = bytearray(data)
-        for offset, size, mark in self._covers(data, len(data)):
+        for offset, size, mark in self._splices_in(data, 0, len(data)):
             result[offset : offset + size] = bytes(mark)
         return bytes(result)
 
@@ -126,46 +134,9 @@ def _longest_first(part: str) -> tuple[int, str]:
     return -len(part), part
 
 
-def _spellings(text: str) -> bytes:
-    units = list(map(_spellings_of_one, re.findall(r"\\+|.", text, re.DOTALL)))
-    needed = max(_CUT_FROM, min(len(units) // 2, 2 * _CUT_FROM))  # Less may be a placeholder, as in `Bearer ...`.
-    may_be_cut = [*units[needed:_CUT_UP_TO], b"".join(units[_CUT_UP_TO:])]
-    return b"".join([*units[:needed], *(b"(?:%b|%b)" % (unit, _AT_AN_ELLIPSIS) for unit in may_be_cut if unit)])
-
-
-def _spellings_of_one(character: str) -> bytes:
-    """Or of a run of backslashes."""
-    if character[0] == "\\":
-        return rb"(?:\\(?:u005[cC])?|%%5[cC]){%d,%d}" % (len(character), 8 * len(character))
-    codes = character.encode("utf-16-be").hex(" ", 2).encode().split()
-    forms = [re.escape(character.encode()), b"".join(_BACKSLASHES + b"u(?i:%b)" % code for code in codes)]
-    if character in _SHORT_ESCAPES:
-        forms.append(_BACKSLASHES + _SHORT_ESCAPES[character].encode())
-    elif character in f"{punctuation} ":
-        forms.append(_BACKSLASHES + re.escape(character.encode()))  # As for a shell, or in a pattern.
-    if character in _ENTITIES:
-        forms.insert(0, b"&(?:%b);" % _ENTITIES[character].encode())
-    if not (character.isascii() and character.isalnum()):
-        forms.insert(0, b"".join(b"%%(?i:%02x)" % byte for byte in character.encode()))  # As in a URL.
-    return (rb"(?:\r|%br)?" % _BACKSLASHES if character == "\n" else b"") + b"(?:%b)" % b"|".join(forms)
-
-
-def _before_last_lines(data: bytearray, count: int) -> int:
-    """The start of the lines in which a match could begin, and go on in bytes that are yet to come."""
-    end = len(data)
-    for _ in range(count):
-        end = max(0, data.rfind(b"\n", 0, end))
-    return end + 1 if end else 0
-
-
 def _signed_thinking(data: bytes, start: int, end: int) -> list[range]:
     if not _IS_THINKING.search(data, start, end):
         return []
-    objects = (each for each in _FLAT_OBJECT.finditer(data, start, end) if len(each[0]) >= len(_NO_THINKING))
+    sizes = range(len(_NO_THINKING), _MAX_THINKING_BYTES + 1)
+    objects = (each for each in _FLAT_OBJECT.finditer(data, start, end) if each.end() - each.start() in sizes)
     return [range(*each.span()) for each in objects if _IS_THINKING.search(each[0]) and SIGNATURE.search(each[0])]
-
-
-def _ends_an_escape(data: bytes, position: int) -> bool:
-    """Such as the `n` of a newline, which must stay for the JSON to be valid."""
-    before = data[max(0, position - 64) : position]
-    return data[position] in b"bfnrt/" and (len(before) - len(before.rstrip(b"\\"))) % 2 == 1

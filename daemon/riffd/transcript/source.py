@@ -58,6 +58,24 @@ def lines(source: Source, start: int = 0) -> Iterator[tuple[int, bytes]]:
         yield start, b"".join(held)
 
 
+def bounded_lines(source: Source, limit: int) -> Iterator[tuple[range, bytes | None]]:
+    """Yield each line's span and bytes. A line that is longer than `limit` is never held, and comes as None."""
+    start, end, held = 0, 0, list[bytes]()
+    for data in chunks(source):
+        position = 0
+        while position < len(data):
+            stop = data.find(b"\n", position) + 1 or len(data)
+            held.append(data[position:stop])
+            end, position = end + stop - position, stop
+            if end - start > limit:
+                held.clear()
+            if data.endswith(b"\n", 0, stop):
+                yield range(start, end), b"".join(held) or None
+                start, held = end, []
+    if start < end:
+        yield range(start, end), b"".join(held) or None
+
+
 class Excerpt:
     """Bytes of a source that are read only when they are wanted, since they may be a whole transcript."""
 
@@ -128,6 +146,22 @@ class Patched:
     @property
     def only_appends(self) -> bool:
         return is_append(self.base.size, self.size, (splice.offset for splice in self.splices))
+
+
+def overwritten(pieces: Iterable[bytes], splices: Iterable[Splice]) -> Iterator[bytes]:
+    """Apply splices to a stream that cannot seek. They must be in order, and must not change any length."""
+    remaining, start = iter(splices), 0
+    splice = next(remaining, None)
+    for piece in pieces:
+        result, end = bytearray(piece), start + len(piece)
+        while splice is not None and splice.offset < end:
+            first, last = max(start, splice.offset), min(end, splice.offset + splice.size)
+            result[first - start : last - start] = bytes(splice.data[first - splice.offset : last - splice.offset])
+            if splice.offset + splice.size > end:
+                break
+            splice = next(remaining, None)
+        yield bytes(result)
+        start = end
 
 
 def is_append(size_before: int, size_after: int, offsets: Iterable[int]) -> bool:

@@ -3,7 +3,11 @@
 import re
 
 from riffd.transcript.agent import Agent
+from riffd.transcript.source import Source, Splice
 from riffd.transcript.values import parse
+
+MAX_PARSED_BYTES = 16 << 20
+"""Parsing takes several times a line's size in memory, so a redaction parses no longer line or document."""
 
 _DEPTH = 4
 """Below it are a tool's own fields."""
@@ -11,6 +15,12 @@ _SAYS_WHAT_IT_IS = re.compile(r"type|role|cwd|model|timestamp|version|uuid|.*(Uu
 _HOLDS_RECORDS = ("payload", "messages")
 _FIELD_NAME = re.compile(r"[$a-zA-Z_]+\d?[a-zA-Z_]*")
 """Clients also use text as a key, such as a question for its answer."""
+
+_CONTEXT_BYTES = 256
+_IN_STRUCTURAL_VALUE = re.compile(
+    rb'[{,\s]"(?:type|role|cwd|model|timestamp|version|uuid|id|\w+(?:Uuid|UUID|Id|_id))": ?"[^"\\]*\Z'
+)
+_UNESCAPED_QUOTE = re.compile(rb'(?<!\\)(?:\\\\)*"')
 
 
 def alters_structure(agent: Agent, old: bytes, new: bytes) -> bool:
@@ -23,6 +33,20 @@ def alters_structure(agent: Agent, old: bytes, new: bytes) -> bool:
         return _differs(before, parse(new), _DEPTH, is_record=True) or _links(agent, old) != _links(agent, new)
     except ValueError:
         return True
+
+
+def may_alter_structure(source: Source, splice: Splice) -> bool:
+    """Judge one splice by the bytes around it, for a line that is too long to parse.
+
+    It cannot see how deep a field is nested, so it also takes a tool's own `id` or `type` for structure.
+    """
+    start = max(0, splice.offset - _CONTEXT_BYTES)
+    data = source.read(start, splice.offset - start + splice.size + _CONTEXT_BYTES)
+    first, last = splice.offset - start, splice.offset - start + splice.size
+    if _IN_STRUCTURAL_VALUE.search(data, 0, first) or _UNESCAPED_QUOTE.search(data, first, last):
+        return True
+    opening, closing = data.rfind(b'"', 0, first), data.find(b'":', last)
+    return opening >= 0 and closing >= 0 and bool(_FIELD_NAME.fullmatch(data[opening + 1 : closing].decode("latin-1")))
 
 
 def _differs(old: object, new: object, depth: int, *, is_record: bool) -> bool:
