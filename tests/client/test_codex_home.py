@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 import zstandard
@@ -270,3 +272,14 @@ async def test_a_fork_and_a_later_revert_go_to_a_machine_with_longer_paths(tmp_p
             assert a.problems | b.problems == {}
     finally:
         await group.aclose()
+
+
+async def test_a_stale_row_is_corrected_after_a_later_codex_has_migrated_the_database(user, service):
+    path, session = user.record()
+    with closing(sqlite3.connect(user.client.config / "state_5.sqlite")) as state, state:
+        state.execute("ALTER TABLE threads ADD COLUMN colour TEXT")
+        state.execute("INSERT INTO _sqlx_migrations VALUES (1000, 'colour', CURRENT_TIMESTAMP, 1, x'00', 0)")
+        state.execute("UPDATE threads SET rollout_path = ?", (f"/old/home/{path.name}",))
+    assert user.say(3, session) != [1, 2, 3]
+    assert [repair["rules"] for repair in (await fix(service, path))["repairs"]] == [["codex-stale-database"]]
+    assert user.say(3, session) == [1, 2, 3]

@@ -80,14 +80,6 @@ async def test_a_stale_row_is_corrected_and_the_undo_puts_it_back(codex, service
     assert codex.row(path) == right | {column: wrong}
 
 
-async def test_a_later_schema_is_neither_judged_nor_written(codex, service):
-    codex.open_once(path := damage(codex.session()), history_mode="legacy")
-    with codex.database() as state:
-        state.execute("INSERT INTO _sqlx_migrations VALUES (1000)")
-    assert (await fix(service, path))["repairs"][0]["rules"] == ["codex-invalid-item-id"]
-    assert codex.row(path)["history_mode"] == "legacy"
-
-
 def test_a_database_that_is_none_raises_no_issue(codex):
     (codex.folder / "state_5.sqlite").write_bytes(b"no database" * 100)
     assert rules_found(codex.session()) == []

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from riffd.agents.codex import databases
 from riffd.agents.codex.checker import CodexChecker
+from riffd.agents.codex.home_rules import stale_database
 from riffd.agents.codex.outside import Outside
 from riffd.agents.codex.rows import surroundings_of
 from riffd.transcript.issues import HEALTHY, Report, Rule, run_rules
@@ -24,6 +26,10 @@ class HomeChecker(CodexChecker):
             return own
         around = surroundings_of(self._outside, source)
         home = run_rules(self._home_rules, around) if around else HEALTHY
+        if self._outside.home and stale_database.RULE in self._home_rules:
+            # The rollout itself may be healthy, so this is reported as a check that failed and not as an issue.
+            unusable = databases.incompatibilities(self._outside.home)
+            home = replace(home, failures=(*home.failures, *unusable)) if unusable else home
         self._was_in_order = home is HEALTHY
         if self._was_in_order:
             return own

@@ -78,8 +78,10 @@ def outside_edits(path: str, result: Patched, fixed: Sequence[Issue]) -> list[Ou
     if (home := (outside := Outside(path)).home) is None:
         return []
     edits = list(corrections(around)) if fixed and (around := surroundings_of(outside, result)) else []
-    if SCREEN not in edits and _upsets_screen(result) and databases.screen_cursor(home, layout.part_id_of(path)):
-        edits.append(SCREEN)
+    if SCREEN not in edits and _upsets_screen(result):
+        databases.check_compatible(home, databases.HISTORY)
+        if databases.screen_cursor(home, layout.part_id_of(path)):
+            edits.append(SCREEN)
     return edits
 
 
@@ -95,7 +97,9 @@ def _upsets_screen(result: Patched) -> bool:
 
 
 def relocate_outside(path: str, old: str, new: str) -> list[OutsideEdit]:
-    row = Outside(path).row
+    if (outside := Outside(path)).home is not None:
+        databases.check_compatible(outside.home, databases.STATE)
+    row = outside.row
     is_its_row = row is not None and layout.name_of(row.rollout_path) == layout.name_of(path)
     return [OutsideEdit("cwd", row.cwd, cwd)] if row and is_its_row and (cwd := moved(row.cwd, old, new)) else []
 

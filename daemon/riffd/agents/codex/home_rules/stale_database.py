@@ -2,8 +2,9 @@
 
 Its row names a place where the file no longer is, a file that a revert has taken over from, the wrong history mode, or
 a provider that is gone. A correct file then does not resume. Or its cache of the screen is ahead of the file, and
-freezes. The fix changes only those values, and clears that cache, which Codex fills again. A schema that riffd does not
-know is neither judged nor written.
+freezes. The fix changes only those values, and clears that cache, which Codex fills again. If a later Codex has
+removed a table or column that riffd uses, riffd names it, and repairs no rollout until you upgrade riffd or turn this
+rule off.
 """
 
 from collections.abc import Iterator
