@@ -6,6 +6,7 @@ import os
 import select
 import signal
 import socket
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -118,6 +119,18 @@ def own_processes() -> Iterator[tuple[int, str]]:
             if os.stat(f"/proc/{pid}").st_uid == os.getuid():
                 with open(f"/proc/{pid}/comm", "rb", buffering=0) as name:
                     yield int(pid), os.fsdecode(name.read(64)).removesuffix("\n")
+
+
+def reads_from_a_program(pid: int) -> bool:
+    """Whether the process's standard input is a pipe or a socket. macOS only tells whether it has no terminal."""
+    import psutil
+
+    with unless_unreadable():
+        if sys.platform != "linux":
+            return psutil.Process(pid).terminal() is None
+        mode = os.stat(f"/proc/{pid}/fd/0").st_mode
+        return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+    return False
 
 
 def unless_unreadable() -> suppress:

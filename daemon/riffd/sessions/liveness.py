@@ -11,6 +11,7 @@ from riffd.bounded import put
 from riffd.sessions.places import owner_of
 from riffd.transcript.agent import Evidence, Liveness
 from riffd.transcript.summary import Summary
+from riffd.watch.clients import ClientElsewhere, is_running
 from riffd.watch.tailer import Stamp
 
 MAX_QUIET_WAIT_SECONDS = 30
@@ -25,11 +26,17 @@ class Clients:
         """Since when, by the monotonic clock, each file that is dated in the future has been as it is."""
         self._left_at: dict[str, int] = {}
         """The mtime of each transcript as its client exited."""
+        self._project_clients: dict[str, int] = {}
+        """The pid of the client that was last seen working in each transcript's project."""
+        self._explained: dict[str, int] = {}
+        """The mtime of each transcript as that client exited, which explains every write until then."""
 
     def note_exit(self, path: str) -> None:
         """Its client has ended, so what is written so far needs no quiet period. Any later write does."""
         with suppress(OSError):
-            put(self._left_at, path, os.stat(path).st_mtime_ns, _MAX_EXITS)
+            put(self._left_at, path, mtime := os.stat(path).st_mtime_ns, _MAX_EXITS)
+            if (pid := self._project_clients.pop(path, None)) is not None and not is_running(pid):
+                put(self._explained, path, mtime, _MAX_EXITS)
 
     def why_live(self, path: str, summary: Summary, *, force: bool = False, fresh: bool = False) -> Liveness | None:
         """The first evidence. A subagent is live with its session. Ask with `fresh` just before writing."""
@@ -39,7 +46,18 @@ class Clients:
 
     def client_of(self, path: str, summary: Summary, *, force: bool = False, fresh: bool = False) -> Liveness | None:
         """The same, from processes alone. `force` overrules the evidence that is only a guess."""
-        return self._finders[agent_of(path).name](owner_of(path, summary) or path, summary, force=force, fresh=fresh)
+        main = owner_of(path, summary) or path
+        live = self._finders[agent_of(path).name](main, summary, force=force, fresh=fresh)
+        if isinstance(live, ClientElsewhere):
+            return None if live.rests_on_last_write and self._is_last_write_explained(main) else live
+        if live is not None and live.pid is not None:
+            put(self._project_clients, main, live.pid, _MAX_EXITS)
+        return live
+
+    def _is_last_write_explained(self, path: str) -> bool:
+        with suppress(OSError):
+            return self._explained.get(path) == os.stat(path).st_mtime_ns
+        return False
 
     def seconds_until_quiet(self, path: str, summary: Summary) -> float:
         """What a command waits out. Zero if it is quiet, live for another reason, or too long to wait for."""

@@ -4,16 +4,25 @@ import os
 import re
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import psutil
 
-from riffd import system
+from riffd import paths, system
 from riffd.transcript.agent import Evidence, Liveness
 
 _PROCESS_LIST_SECONDS = 1.0
 # Newer versions of Node.js name their main thread, and Linux shows that as the process's name.
 _SCRIPT_RUNNERS = frozenset({"node", "nodejs", "MainThread", "node-MainThread", "bun"})
 _VERSION = re.compile(r"\d+\.\d+\.\d")
+
+
+@dataclass(frozen=True, slots=True)
+class ClientElsewhere(Liveness):
+    """Evidence from a process that works in another folder than the session's project."""
+
+    rests_on_last_write: bool = False
+    """The process counts only because it may have made the transcript's last write."""
 
 
 class ClientProcesses:
@@ -49,6 +58,19 @@ class ClientProcesses:
         reason = f"{who} may be working in its project; `riffd fix --force` overrules this"
         return Liveness(Evidence.UNREGISTERED_PROCESS, reason, pid=pid)
 
+    def working_elsewhere(
+        self, may_have_opened: Callable[[int], bool], *, rests_on_last_write: bool
+    ) -> ClientElsewhere | None:
+        """Find one that may have the session open from any folder. Call `working_in` first, which lists them."""
+        for process in self._processes:
+            if process.is_running() and is_running(process.pid) and may_have_opened(process.pid):
+                who = f"a {self._program} process (pid {process.pid})"
+                reason = f"{who} may have opened it from another folder; `riffd fix --force` overrules this"
+                return ClientElsewhere(
+                    Evidence.UNREGISTERED_PROCESS, reason, pid=process.pid, rests_on_last_write=rests_on_last_write
+                )
+        return None
+
     def _list(self) -> list[psutil.Process]:
         clients = []
         for pid, name in system.own_processes():
@@ -82,6 +104,20 @@ def is_running(pid: int) -> bool:
 def is_same_folder(directory: str, project: str | None) -> bool:
     """A process's working directory has its symlinks resolved, and the one that a client recorded may not."""
     return project is not None and "\0" not in project and directory in (project, os.path.realpath(project))
+
+
+def may_use_files_at(pid: int, path: str, *variables: str) -> bool:
+    """Whether the process has riffd's home folder, or the file is below its own or a folder that a variable names.
+
+    Only `HOME` and these variables are looked up in its environment. An unreadable environment counts as a match.
+    """
+    with system.unless_unreadable():
+        environment = psutil.Process(pid).environ()
+        if not (home := environment.get("HOME")) or os.path.realpath(home) == os.path.realpath(paths.home()):
+            return True
+        folders = filter(None, (home, *map(environment.get, variables)))
+        return any(paths.is_below(path, os.path.realpath(folder)) for folder in folders)
+    return True
 
 
 def _may_work_in(process: psutil.Process, is_project: Callable[[str], bool]) -> bool:

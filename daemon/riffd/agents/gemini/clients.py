@@ -1,6 +1,7 @@
 """Whether a client may have a session open. The client keeps no registry, and holds no file open."""
 
 import os
+import re
 import time
 
 import psutil
@@ -9,10 +10,11 @@ from riffd import system
 from riffd.agents.gemini import layout
 from riffd.transcript.agent import Liveness
 from riffd.transcript.summary import Summary
-from riffd.watch.clients import ClientProcesses, is_same_folder
+from riffd.watch.clients import ClientProcesses, is_same_folder, may_use_files_at
 
 # One that resumes takes a while to write its first line.
 _STARTING_SECONDS = 60
+_ACP_OPTION = re.compile(r"--(acp|experimental-acp|experimentalAcp)(=true)?")
 
 
 def _is_script(argument: str) -> bool:
@@ -27,11 +29,22 @@ class Clients:
         if force:
             return None
         projects = list(filter(None, (layout.project_at(path), summary.project)))
-        return self._processes.working_in(
+        in_project = self._processes.working_in(
             lambda directory: not projects or any(is_same_folder(directory, each) for each in projects),
             fresh=fresh,
             is_accounted_for=lambda pid: _has_not_opened(pid, path),
         )
+        return in_project or self._processes.working_elsewhere(
+            lambda pid: _may_serve(pid, path), rests_on_last_write=True
+        )
+
+
+def _may_serve(pid: int, path: str) -> bool:
+    """Under the Agent Client Protocol, an editor names each session's project, and the process never goes there."""
+    with system.unless_unreadable():
+        is_server = any(map(_ACP_OPTION.fullmatch, psutil.Process(pid).cmdline()))
+        return is_server and not _has_not_opened(pid, path) and may_use_files_at(pid, path, "GEMINI_CLI_HOME")
+    return False
 
 
 def _has_not_opened(pid: int, path: str) -> bool:
