@@ -20,6 +20,12 @@ class Checkpointing(Sandbox):
         return [env, empty, "CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING=1", *rest]
 
 
+class WithANamedFolder(Sandbox):
+    def command(self, *arguments):
+        env, empty, *rest = super().command(*arguments)
+        return [env, empty, "CLAUDE_CODE_PROJECT_DIR_NAME=work", *rest]
+
+
 def sent_on_continuing(sandbox, api):
     sandbox.run("-p", "--continue", "GO_ON")
     return json.dumps([each.body for each in api.exchanges if is_conversation(each.body)][-1])
@@ -42,6 +48,24 @@ def test_continue_sends_the_whole_conversation_only_after_a_move(home, version, 
             assert Home(sandbox.home).riffd("move", old, sandbox.project).code == 0
         sent = sent_on_continuing(sandbox, api)
     assert [marker in sent for marker in ("USER_1", "SAY_1", "USER_2", "SAY_2")] == [moved] * 4
+
+
+@pytest.mark.parametrize("how", ["move", "restore"])
+def test_continue_finds_a_session_in_the_folder_that_a_variable_names(home, how):
+    """riffd itself runs without the variable."""
+    with MockApi() as api:
+        sandbox = WithANamedFolder(client_path(CURRENT), home.path, api.url)
+        riffd = Home(sandbox.home).riffd
+        sandbox.run("-p", "USER_1")
+        (transcript,) = sandbox.config.glob("projects/work/*.jsonl")
+        riffd("run", "--once")
+        old = rename_project(sandbox)
+        if how == "move":
+            assert riffd("move", old, sandbox.project).code == 0
+        else:
+            transcript.unlink()
+            assert riffd("restore", transcript.stem, "--to", sandbox.project).code == 0
+        assert "USER_1" in sent_on_continuing(sandbox, api)
 
 
 @pytest.mark.parametrize("how", ["move", "purge and restore", "purge and restore elsewhere"])

@@ -17,6 +17,7 @@ from riffd.sessions.places import is_shared, original_of, owner_of, project_of, 
 from riffd.sessions.scope import Scope, place_in
 from riffd.text import unicode_forms
 from riffd.transcript.agent import Agent, Inspector, Kind
+from riffd.transcript.relocation import is_named_folder
 from riffd.transcript.summary import NO_SUMMARY, Summary
 from riffd.watch.tailer import open_file
 
@@ -131,7 +132,8 @@ class MovePlanner:
                 yield path, path
                 continue
             watched, name = split_place(path, self._scope.as_linked)
-            name = _folder_before(undoing, path, project, self._scope) or agent.project_folder_for(project) or name
+            if not is_named_folder(agent, os.path.join(watched, name)):
+                name = _folder_before(undoing, path, project, self._scope) or agent.project_folder_for(project) or name
             yield path, place_in(agent, agent.name_of(path), watched, name)
 
     def _add_session(

@@ -48,7 +48,10 @@ def _copy(source: str, destination: str) -> None:
             raise RiffdError("it changed during the move")
 
 
-def propose_relocation(old: str, new: str, current: OpenFile, splices: list[Splice]) -> Proposal | None:
+def propose_relocation(
+    old: str, new: str, current: OpenFile, splices: list[Splice], undoes: str | None = None
+) -> Proposal | None:
+    """`undoes` is the id of the edit that this one takes back, or of the move if that made none in this file."""
     outside = agent_of(current.path).relocate_outside(current.path, old, new)
     if not (splices or outside):
         return None
@@ -58,7 +61,7 @@ def propose_relocation(old: str, new: str, current: OpenFile, splices: list[Spli
         "The project has moved, and the client still has its old folder on record.",
         "name the new folder",
     )
-    return Proposal(Patched(current, splices), [reason], moved=(old, new), outside=outside)
+    return Proposal(Patched(current, splices), [reason], undoes=undoes, moved=(old, new), outside=outside)
 
 
 def propose_knock_on(splices: list[Splice], current: Source) -> Proposal:

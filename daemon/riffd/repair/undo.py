@@ -1,5 +1,6 @@
 """Works out how to take a repair back."""
 
+import shlex
 from functools import partial
 from itertools import takewhile
 
@@ -7,6 +8,7 @@ from riffd.agents import agent_of
 from riffd.errors import RiffdError
 from riffd.repair.editor import Proposal, replay, taken_back
 from riffd.repair.journal import Change, Journal, Move
+from riffd.repair.move_edits import move_edits
 from riffd.repair.writing import starts_with
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
@@ -18,6 +20,7 @@ class CannotUndoError(RiffdError):
 
 
 def check_undoable(journal: Journal, repair: Change) -> None:
+    _check_is_no_part_of_a_move(journal, repair)
     if repair.kind == "undo":
         raise CannotUndoError(f"{repair.id} is an undo; `riffd fix` repairs the transcript again")
     if repair.id in journal.damaged:
@@ -26,6 +29,22 @@ def check_undoable(journal: Journal, repair: Change) -> None:
         )
     if repair.id in journal.undone:
         raise CannotUndoError(f"repair {repair.id} is already undone")
+
+
+def _check_is_no_part_of_a_move(journal: Journal, change: Change) -> None:
+    """Undone alone, such an edit would leave records that name one project in a session that belongs to another."""
+    edits = move_edits(journal)
+    if change.id in edits.undoes:
+        raise CannotUndoError(f"{change.id} is part of the undo {edits.move[change.id]}; `riffd move` moves it again")
+    if change.id in edits.undone_by:
+        raise CannotUndoError(f"{change.id} is already undone, with the move {edits.move[change.id]}")
+    if change.undoes is not None or change.id in journal.undone:
+        return
+    if (move := edits.move.get(change.id)) is not None:
+        raise CannotUndoError(f"{change.id} is part of the move {move}; `riffd undo {move}` takes that back")
+    if change.moved is not None:  # A restore made it.
+        command = shlex.join(["riffd", "move", *reversed(change.moved)])
+        raise CannotUndoError(f"{change.id} names the session's project; `{command}` moves that project back")
 
 
 def propose_undo(
@@ -38,8 +57,9 @@ def propose_undo(
         return propose(Patched(current))
     if starts_with(current, repair.after):
         return propose(Patched(current, _inverse(catalog, journal, repair, current)))
-    since = takewhile(lambda change: change is not repair, reversed(journal.standing(holder or repair.key)))
-    moves, agent, result = [(c, *c.moved) for c in since if c.moved], agent_of(repair.path), Patched(current)
+    since = takewhile(lambda change: change is not repair, reversed(journal.of(holder or repair.key)))
+    since_in_file = (change for change in since if not _is_undone_alone(journal, change))
+    moves, agent, result = [(c, *c.moved) for c in since_in_file if c.moved], agent_of(repair.path), Patched(current)
     for change, old, new in moves:
         is_as_left = starts_with(result, change.after)
         result = result.then(
@@ -51,11 +71,23 @@ def propose_undo(
     return propose(result)
 
 
+def _is_undone_alone(journal: Journal, change: Change) -> bool:
+    """Released versions let the edit of a move be undone by itself, and the undo has no `moved`."""
+    undo = journal.changes.get(journal.undone.get(change.id, ""))
+    return undo is not None and undo.moved is None
+
+
+def edit_made_by(journal: Journal, main: Entry, move: Move) -> Change | None:
+    """The move's edit of this transcript, if it made one and that is not undone."""
+    undone = move_edits(journal).undone_by
+    edits = (change for change in reversed(journal.standing(main.key)) if change.moved == (move.old, move.new))
+    return next((change for change in edits if change.at >= move.at and change.id not in undone), None)
+
+
 def splices_to_move_back(catalog: Catalog, journal: Journal, main: Entry, move: Move, current: Source) -> list[Splice]:
     """What named the new folder even before the move, as a worktree's session may name its checkout, stays so."""
-    edits = (change for change in reversed(journal.standing(main.key)) if change.moved == (move.old, move.new))
     mapped = main.agent.relocate(current, move.new, move.old)
-    if (edit := next((change for change in edits if change.at >= move.at), None)) is None:
+    if (edit := edit_made_by(journal, main, move)) is None:
         size = next((transfer.size for transfer in move.transfers if transfer.session == main.session_id), 0)
         return [splice for splice in mapped if splice.offset >= size]
     if not starts_with(current, edit.after):

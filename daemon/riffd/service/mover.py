@@ -11,12 +11,14 @@ from loguru import logger
 from msgspec.structs import replace
 
 from riffd.agents import agent_of
+from riffd.archive.manifest import Version
 from riffd.errors import RiffdError, describe
 from riffd.repair.editor import Proposal, change_id
 from riffd.repair.journal import Journal, Move, Outcome, Transfer, now
+from riffd.repair.move_edits import moves_since
 from riffd.repair.move_plan import Left, MovePlan, MovePlanner
 from riffd.repair.moving import move_file, propose_relocation
-from riffd.repair.undo import splices_to_move_back
+from riffd.repair.undo import edit_made_by, splices_to_move_back
 from riffd.service.progress import Progress
 from riffd.service.repairer import Repairer
 from riffd.service.scheduler import Scheduler
@@ -113,7 +115,8 @@ class Mover:
                 was_there = os.path.lexists(source)
                 await to_thread.run_sync(move_file, source, destination, scope.folders)
                 entry = self._catalog.at(source)
-                if entry is not None and (was_there or entry.on_disk or self._catalog.at(destination) is None):
+                is_free = source == destination or self._catalog.at(destination) is None
+                if entry is not None and (was_there or entry.on_disk or is_free):
                     self.put(entry, destination, transfer.new_project)
         for _, destination in transfer.files:
             if self._catalog.at(destination) is not None:
@@ -126,6 +129,10 @@ class Mover:
             entry.summary = replace(entry.summary, project=project)
         self._scheduler.follower.note_moved(entry, path, sync=sync)
 
+    def missed_by(self, main: Entry, version: Version, project: str | None) -> list[Move]:
+        """The moves that this archived version knows nothing of, since it was saved before them. Oldest first."""
+        return moves_since(self._journal, main.session_id, project, version.saved_at)
+
     async def tell_client(
         self, main: Entry, old: str, new: str, undone: Move | None = None, *, force: bool = False
     ) -> None:
@@ -134,9 +141,8 @@ class Mover:
         def propose(file: OpenFile) -> Proposal | None:
             if undone is None:
                 return propose_relocation(old, new, file, main.agent.relocate(file, old, new))
-            return propose_relocation(
-                old, new, file, splices_to_move_back(self._catalog, self._journal, main, undone, file)
-            )
+            splices = splices_to_move_back(self._catalog, self._journal, main, undone, file)
+            return propose_relocation(old, new, file, splices, (edit_made_by(self._journal, main, undone) or undone).id)
 
         def is_needed() -> bool:
             with open_file(main.path) as file:

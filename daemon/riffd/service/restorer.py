@@ -28,6 +28,7 @@ from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import is_shared, original_of, split_place
 from riffd.sessions.scope import Scope, place_in
+from riffd.transcript.relocation import is_named_folder
 from riffd.transcript.source import digest
 from riffd.watch.tailer import PACKED, is_packed, open_file
 
@@ -75,22 +76,23 @@ class Restorer:
     def plan(self, main: Entry, version: Version, project: str | None, *, force: bool) -> Restoration:
         agent = main.agent
         watched, folder = split_place(main.path, self.scope.as_linked)
+        is_named = is_named_folder(agent, os.path.join(watched, folder))
         if not (is_in_place := self.is_in_place(main)):
             watched = self.scope.watched_for(agent)
-        if is_relocated := project is not None and project != main.summary.project:
+        if (is_relocated := project is not None and project != main.summary.project) and not is_named:
             folder = agent.project_folder_for(project or "") or folder
         given = next((each for each in self.scope.watched_folders() if os.path.realpath(each) == watched), watched)
-        is_flat = not agent.has_project_folder(main.path)
+        keeps_folder = is_named or not agent.has_project_folder(main.path)
 
         def place(entry: Entry) -> str:
-            if not ((is_flat or not is_relocated) and is_in_place and self.is_in_place(entry)):
+            if not ((keeps_folder or not is_relocated) and is_in_place and self.is_in_place(entry)):
                 return place_in(agent, agent.name_of(entry.path), given, folder)
             is_unpacked = is_packed(entry.path) and not os.path.lexists(entry.path)  # The archive has the plain bytes.
             return entry.path.removesuffix(PACKED) if is_unpacked else entry.path
 
         if (path := place(main)) != main.path and os.path.lexists(path):
             raise RiffdError(f"{path} exists, and riffd overwrites nothing")
-        leaves_its_place = path != main.path or (is_flat and is_relocated)
+        leaves_its_place = path != main.path or (keeps_folder and is_relocated)
         if leaves_its_place and is_in_place and os.path.lexists(main.path):
             raise RiffdError(f"{main.path} exists; `riffd move` takes a project's sessions to another folder")
         if leaves_its_place and (self.scope.excludes(path) or self.scope.excludes_project(agent, project or "")):
@@ -160,8 +162,13 @@ class Restorer:
         if plan.files and main.on_disk and await to_thread.run_sync(needs_introduction, main.path):
             await self.repairer.wait_until_quiet(main.path, main.summary)
             await self.repairer.change(main.path, lambda _: propose_introduction, "cli")
+        is_written = any(entry is main for entry, _ in plan.files)
+        # No client can have opened a file that did not exist a moment ago, so a guess that one may have is overruled.
+        force = is_written and not plan.replaces
+        for move in self.mover.missed_by(main, plan.version, old_project) if is_written else ():
+            await self.mover.tell_client(main, move.old, move.new, force=force)
         if is_relocated and old_project and plan.project:
-            await self.mover.tell_client(main, old_project, plan.project)
+            await self.mover.tell_client(main, old_project, plan.project, force=force)
 
     async def _copy(self, entry: Entry, version: Version, path: str) -> None:
         async with self.scheduler.paused(path):

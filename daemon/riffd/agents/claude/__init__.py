@@ -30,6 +30,7 @@ class Claude(Agent):
     path_of = staticmethod(layout.path_of)
     project_folder_of = staticmethod(layout.project_folder_of)
     project_folder_for = staticmethod(layout.project_slug)
+    is_named_folder = staticmethod(layout.is_named_folder)
     home_of = staticmethod(layout.home_of)
     main_checkout_of = staticmethod(layout.main_checkout_of)
     relocate = staticmethod(moving.relocate)

@@ -28,6 +28,8 @@ _MEMORY = re.compile(r"(.*/(?:-|[A-Za-z]--)[^/]*|(?!.*\.jsonl$).*?)/memory/(?!(?
 _BESIDE_PROJECTS = ("file-history", "tasks", "todos", "plans")
 _OF_A_SESSION = re.compile(rf"/(?:(?:file-history|tasks)/({UUID})/[^/]+(?<!\.jsonl)|todos/({UUID})-[^/]+\.json)$")
 _PLAN = re.compile(r"/plans/([^/]+?)(?:-agent-[^/]+)?\.md$")
+# Every name that is made from a working directory starts with a dash, or on Windows with a drive letter and two.
+_CHOSEN_NAME = re.compile(r"(?!-|[A-Za-z]--)[A-Za-z0-9_-]{1,64}")
 _CONFIG, _PROJECT = "config/", "project/"
 
 
@@ -145,6 +147,17 @@ def project_slug(directory: str) -> str:
         code, digit = divmod(code, 36)
         digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
     return f"{slug[:_MAX_SLUG]}-{digits}"
+
+
+def is_named_folder(project_folder: str) -> bool:
+    """Whether `CLAUDE_CODE_PROJECT_DIR_NAME` named the folder, in which case the client uses it from any directory.
+
+    The variable is often set only for the client, so the form of the name decides wherever it can.
+    """
+    watched, name = os.path.split(project_folder)
+    if not (_CHOSEN_NAME.fullmatch(name) or name == os.environ.get("CLAUDE_CODE_PROJECT_DIR_NAME")):
+        return False
+    return os.path.basename(watched) == "projects" or watched == os.path.realpath(client_folder() / "projects")
 
 
 def may_be_project_of(name: str, directory: str) -> bool:

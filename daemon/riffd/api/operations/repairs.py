@@ -7,11 +7,12 @@ from anyio import to_thread
 
 from riffd.agents import agent_of
 from riffd.api.browsing.paging import page_of
-from riffd.api.browsing.trail import trail_card, trail_of, undo_of
+from riffd.api.browsing.trail import trail_card, trail_of, undo_of, with_move_links
 from riffd.api.results import Page, Refusal, Repairs, Undone
 from riffd.api.views import Known, change_view, linked, moved_view
 from riffd.errors import RiffdError, describe
 from riffd.repair.journal import Journal, Move, Transfer
+from riffd.repair.move_edits import still_in_effect
 from riffd.repair.move_plan import Left
 from riffd.repair.undo import check_undoable, propose_undo
 from riffd.service.backlog import Backlog
@@ -34,11 +35,13 @@ async def repairs(
     """Newest first. A limit of zero is none."""
     journal, changes = known.journal, trail_of(known.journal, agent)
     if repair_id is not None:
-        return {"repairs": [await to_thread.run_sync(known.with_diff, journal.find(repair_id))], "total": 1}
+        view = await to_thread.run_sync(known.with_diff, journal.find(repair_id))
+        return {"repairs": [with_move_links(view, journal)], "total": 1}
     if session is not None:
         keys = {entry.key for entry in known.catalog.copies_at(known.path_of(session, cwd))}
         changes = [change for change in changes if not isinstance(change, Move) and change.key in keys]
-    return {"repairs": [change_view(c, journal) for c in changes[: limit or None]], "total": len(changes)}
+    views = [with_move_links(change_view(change, journal), journal) for change in changes[: limit or None]]
+    return {"repairs": views, "total": len(changes)}
 
 
 async def undo(known: Known, restorer: Restorer, backlog: Backlog, *, repair_id: str, force: bool = False) -> Undone:
@@ -86,7 +89,7 @@ async def _undo_move(journal: Journal, mover: Mover, backlog: Backlog, move: Mov
         }
     async with mover.lock:
         await backlog.read_everything()
-        plan, repairs = await mover.plan(move.new, move.old, move, force=force), []
+        plan, repairs = await mover.plan(move.new, move.old, still_in_effect(journal, move), force=force), []
         if plan.transfers:
             record, plan = await mover.move(move.new, move.old, plan, move.id, force=force)
             repairs.append(change_view(record, journal))
