@@ -16,5 +16,5 @@ def issue_view(path: str, issue: Issue) -> IssueView:
         "message": issue.message,
         "fix_summary": issue.fix_summary,
         "risk": issue.risk,
-        "risk_summary": issue.risk.summary if issue.risk else None,
+        "risk_summary": issue.why_unsafe,
     }

@@ -52,9 +52,14 @@ def scan(paths: tuple[str, ...], agent: str | None, as_json: bool) -> int:
 
 
 def _show_scan(result: View) -> None:
+    from riffd.transcript.issues import Risk
+
     issues = result["issues"]
     for issue in issues:
         output.show_issue(issue, f"{short_path(issue['path'])}:{issue['line']}")
+    hazards = (Risk.UNKNOWN_FORMAT, Risk.OTHER_SESSION)
+    for path, reason in {issue["path"]: issue["risk_summary"] for issue in issues if issue["risk"] in hazards}.items():
+        say(f"{short_path(path)}: No fix is safe, because {reason}.")
     output.say_skipped(result["skipped"])
     if not issues:
         if result["files"] or not result["skipped"]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from riffd.errors import RiffdError
 from riffd.transcript.agent import Inspector
-from riffd.transcript.issues import Issue, Risk, Rule
+from riffd.transcript.issues import Hazard, Issue, Risk, Rule
 from riffd.transcript.source import Patched, Source, Splice
 
 Choice = Callable[[Issue], bool]
@@ -50,6 +50,7 @@ class _Pass:
     chosen: list[Issue]
     splices: list[Splice]
     loaded: int
+    hazard: Hazard | None
 
 
 def plan_repair(source: Source, inspector: Inspector, choose: Choice = safe_fixes) -> Plan:
@@ -69,6 +70,9 @@ def plan_repair(source: Source, inspector: Inspector, choose: Choice = safe_fixe
         latest = _look(result, inspector, choose, is_first=False)
         if latest.unreadable_lines > first.unreadable_lines:  # The next pass would remove what this one wrote.
             raise NoSoundRepairError("a fix would write an unreadable line, so it was left as it is")
+        # Damage can hide the evidence until it is mended, as a torn header does.
+        if (hazard := latest.hazard) and not all(choose(issue.under(hazard)) for issue in fixed.values()):
+            raise NoSoundRepairError(f"{hazard.reason}; `riffd fix --unsafe` repairs it all the same")
     else:
         raise NoSoundRepairError("its fixes keep making work for each other, so it was left as it is")
     _refuse_if_worse(first, latest, list(fixed.values()), inspector.rules)
@@ -87,7 +91,7 @@ def extend_plan(plan: Plan, source: Source, inspector: Inspector) -> Plan | None
         if not plan.result.splices or plan.result.splices[-1].offset == plan.result.base.size:
             return None  # What it adds has to stay last.
         report = inspector.read(result).check(result)
-        if report.failures or report.foreign or report.issues != plan.remaining:
+        if report.failures or report.foreign or report.hazard or report.issues != plan.remaining:
             return None
     return Plan(result, plan.fixed, plan.remaining, plan.foreign, plan.messages_back)
 
@@ -106,7 +110,7 @@ def _look(source: Source, inspector: Inspector, choose: Choice, *, is_first: boo
     splices = checker.splices(source, (edit for fix in fixes for edit in fix.edits))
     is_counted = is_first == bool(splices) or (rule is not None and rule.on_request)
     loaded = checker.count_loaded(source) if is_counted else 0
-    return _Pass(report.issues, report.foreign, report.unreadable_lines, chosen, splices, loaded)
+    return _Pass(report.issues, report.foreign, report.unreadable_lines, chosen, splices, loaded, report.hazard)
 
 
 def _refuse_if_worse(before: _Pass, after: _Pass, fixed: list[Issue], rules: Sequence[Rule]) -> None:

@@ -33,10 +33,12 @@ from riffd.sessions.events import EntryChanged
 from riffd.sessions.liveness import Clients
 from riffd.sessions.moves import Moves
 from riffd.sessions.places import check_name
+from riffd.sessions.recognising import is_saved_session
 from riffd.sessions.scope import Scope
 from riffd.settings import Settings
 from riffd.transcript.agent import Checker, Inspector, Kind
 from riffd.transcript.issues import Report
+from riffd.transcript.skimming import skim
 from riffd.transcript.summary import Summary
 from riffd.watch.tailer import OpenFile, Stamp, open_file
 
@@ -110,6 +112,7 @@ class Follower:
         is_append = is_continued and state.tail.offset < file.size
         state.has_grown |= is_append
         entry.seen_active |= self._active.has_changed_since_start(file.stamp)
+        is_unchecked_session = False
         if entry.kind is Kind.TRANSCRIPT:
             for data in state.tail.read(file):
                 state.checker.feed(data)
@@ -129,11 +132,11 @@ class Follower:
             if self._catalog.at(path) is not entry:
                 return None  # It was moved or forgotten meanwhile.
             if report is not None:
-                self._take_report(entry, state.checker, file, report)
+                is_unchecked_session = self._take_report(entry, state.checker, file, report)
             if is_append:
                 self.latency.observe(time.time() - file.stamp.ctime_ns / 1e9)
         is_blank = entry.agent.writes_before_a_prompt and entry.is_main and not (entry.summary.messages or entry.issues)
-        if (entry.foreign is None and not is_blank) or entry.versions:
+        if (entry.foreign is None and not is_blank) or entry.versions or is_unchecked_session:
             yield from self._archive(entry, state, file)
         if entry.kind is Kind.TRANSCRIPT and self._catalog.is_worth_keeping_state(file.size):
             self._active.keep(path, state, file.stamp, awaits_client=entry.awaits_client)
@@ -146,12 +149,35 @@ class Follower:
             yield from self._cold_reads.save(entry, state, file)
         return None
 
-    def _take_report(self, entry: Entry, checker: Checker, file: OpenFile, report: Report) -> None:
+    def _take_report(self, entry: Entry, checker: Checker, file: OpenFile, report: Report) -> bool:
+        """Returns whether the file is a session to archive although its checker cannot read it."""
         if checker.is_finished:
             self._summarise(entry, checker, file)
-        if report.foreign is not None:
+        is_unreadable = report.foreign is not None or (report.hazard is not None and not entry.summary.messages)
+        summary = self._unchecked_summary(entry, file) if is_unreadable else None
+        if summary is not None:
+            entry.summary = entry.placed(summary)
+        elif report.foreign is not None:
             entry.summary = self._named(entry, Summary())
         self._checks.publish(entry, report)
+        return summary is not None and not self._may_be_excluded(entry)
+
+    def _unchecked_summary(self, entry: Entry, file: OpenFile) -> Summary | None:
+        """What can be read of a session in an old or a future format. None for any other file."""
+        if not is_saved_session(entry.path, skimmed := skim(file)):
+            return None
+        known, guessed = entry.summary, skimmed.summary
+        return replace(
+            known,
+            title=known.title or guessed.title,
+            project=known.project or guessed.project,
+            started_at=known.started_at or guessed.started_at,
+        )
+
+    def _may_be_excluded(self, entry: Entry) -> bool:
+        """A session may name its project only with its first prompt, so one that has neither waits."""
+        is_undecided = self._scope.has_exclusions and not (entry.summary.project or entry.summary.title)
+        return self._scope.excludes_entry(entry) or (is_undecided and not entry.agent.has_project_folder(entry.path))
 
     def _summarise(self, entry: Entry, checker: Checker, file: OpenFile) -> None:
         project, entry.summary = entry.summary.project, entry.placed(self._named(entry, checker.summarise(file)))

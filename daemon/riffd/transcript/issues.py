@@ -3,16 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from hashlib import sha256
 from importlib import import_module
 from inspect import getdoc, getmodule
 from pkgutil import iter_modules
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType, structs
 
 from riffd.transcript.operation import Operation
 
@@ -34,6 +34,8 @@ class Risk(StrEnum):
     MAY_BE_REWIND = "may_be_rewind"
     OTHER_PROVIDER = "other_provider"
     OTHER_TURNS = "other_turns"
+    UNKNOWN_FORMAT = "unknown_format"
+    OTHER_SESSION = "other_session"
 
     @property
     def summary(self) -> str:
@@ -47,7 +49,17 @@ _RISK_SUMMARIES = {
     Risk.MAY_BE_REWIND: "the user may have gone back on purpose, and it would bring back what they withdrew",
     Risk.OTHER_PROVIDER: "the conversation would go to another provider",
     Risk.OTHER_TURNS: "its parent may have gone on differently since, and it would inherit turns that it never had",
+    Risk.UNKNOWN_FORMAT: "riffd does not fully know the file's format, so it may be healthy as it is",
+    Risk.OTHER_SESSION: "the file holds more than one session, and a fix may merge them",
 }
+
+
+class Hazard(NamedTuple):
+    """Evidence about a whole file that makes every fix of it unsafe."""
+
+    risk: Risk
+    reason: str
+    """The risk's summary with the evidence for it. It holds no text of the conversation."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -83,6 +95,21 @@ class Issue(Struct, frozen=True):
     fix: Safety | None = None
     fix_summary: str | None = None
     risk: Risk | None = None
+    hazard: str | UnsetType = UNSET
+    """The reason of its file's `Hazard`. It is left out of the stored form of any other issue."""
+
+    @property
+    def why_unsafe(self) -> str | None:
+        own = self.risk.summary if self.risk else None
+        if self.hazard is UNSET:
+            return own
+        return self.hazard if own is None or self.hazard.startswith(own) else f"{self.hazard}, and {own}"
+
+    def under(self, hazard: Hazard) -> "Issue":
+        """The same issue in a file with this hazard. A fix that was unsafe already keeps its own risk."""
+        if self.fix is None:
+            return self
+        return structs.replace(self, fix="unsafe", risk=self.risk or hazard.risk, hazard=hazard.reason)
 
     def operation(self, prefix: str = "") -> Operation:
         return {"rule": self.rule, "line": self.line, "reason": self.message, "action": f"{prefix}{self.fix_summary}"}
@@ -143,6 +170,15 @@ class Report:
     foreign: str | None = None
     """Why the file is no transcript."""
     unreadable_lines: int = 0
+    hazard: Hazard | None = None
+    """With one, no issue has a safe fix, however the report was put together."""
+
+    def __post_init__(self) -> None:
+        if self.hazard is not None:
+            object.__setattr__(self, "issues", tuple(issue.under(self.hazard) for issue in self.issues))
+
+    def under(self, hazard: Hazard | None) -> "Report":
+        return self if hazard is None else replace(self, hazard=hazard)
 
 
 HEALTHY = Report()

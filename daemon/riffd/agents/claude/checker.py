@@ -8,13 +8,14 @@ from riffd.agents.claude.decoding import MADE_UP, SALVAGED
 from riffd.agents.claude.draft import splices_for
 from riffd.agents.claude.edits import Edit
 from riffd.agents.claude.foreign import why_foreign
+from riffd.agents.claude.hazards import hazard_in
 from riffd.agents.claude.outline import order_of, outline_of
 from riffd.agents.claude.refusals import account_for
 from riffd.agents.claude.resume import loaded_messages
 from riffd.agents.claude.session import Session
 from riffd.agents.claude.summary import summarise
 from riffd.transcript.agent import Checker
-from riffd.transcript.issues import HEALTHY, Report, Rule, run_rules
+from riffd.transcript.issues import HEALTHY, Hazard, Report, Rule, run_rules
 from riffd.transcript.outline import Order, Outline
 from riffd.transcript.source import Source, Splice
 from riffd.transcript.summary import NO_PAST, Past, Summary
@@ -25,6 +26,7 @@ class ClaudeChecker(Checker):
         self.session = Session()
         self._rules = rules
         self._report = HEALTHY
+        self._hazard: Hazard | None = None
 
     @property
     def is_open_ended(self) -> bool:
@@ -69,9 +71,9 @@ class ClaudeChecker(Checker):
             return Report(lost.issues, foreign=foreign)
         if not (quick and self.goes_on_plainly(live=live) and not past.lost_messages and self._report is HEALTHY):
             conversation = Conversation(session, source, live=live, past=past)
-            self._report = self._run_rules(conversation)
+            self._report, self._hazard = self._run_rules(conversation), hazard_in(conversation)
             session.fast_path.note_check(conversation.leaf, (call.id for call in conversation.running_calls))
-        return self._report
+        return self._report.under(self._hazard)
 
     def _run_rules(self, conversation: Conversation) -> Report:
         is_blind = self.session.has_line_past_limits

@@ -64,12 +64,14 @@ class Session(LineReader, Saved):
     latest_time: str
     strays: int
     """How many objects are of no kind that the client is known to write."""
+    unknown_records: list[tuple[int, int, int]]
+    """The line, offset and size of each that is neither a node nor known metadata."""
     fast_path: FastPath
 
     def __init__(self) -> None:
         super().__init__()
         self.nodes: dict[str, Node] = {}
-        self.replaced, self.bad_lines, self.fragments = [], [], []
+        self.replaced, self.bad_lines, self.fragments, self.unknown_records = [], [], [], []
         self.roots = self.messages = self.sidechain_messages = self.strays = 0
         self.has_bom, self.leaf_hint, self.boundary, self.latest_time = False, None, None, ""
         self.deferred_calls, self.metadata, self.fast_path = set(), {}, FastPath()
@@ -253,6 +255,7 @@ class Session(LineReader, Saved):
             self.fragments.append(offset)
         else:
             self.strays += 1
+            self.unknown_records.append((self.lines, offset, size))
 
 
 def _refuse(_: bytes | memoryview) -> Header:

@@ -3,10 +3,12 @@
 import os
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from riffd.agents.codex import (
     clients,
+    first_format,
     forks,
     home_rules,
     layout,
@@ -21,10 +23,12 @@ from riffd.agents.codex.checker import CodexChecker
 from riffd.agents.codex.configuration import DATABASE_FOLDER, database_folder
 from riffd.agents.codex.header import header_at
 from riffd.agents.codex.home_checker import HomeChecker
+from riffd.errors import RiffdError
 from riffd.paths import run_in
 from riffd.transcript import rules as common_rules
 from riffd.transcript.agent import Agent, Checker, FindClient
 from riffd.transcript.issues import Rule, rules_in
+from riffd.watch.tailer import open_file
 
 
 class Codex(Agent):
@@ -70,7 +74,11 @@ class Codex(Agent):
         return False
 
     def project_at(self, path: str) -> str | None:
-        return header.cwd if (header := header_at(path)) else None
+        if (header := header_at(path)) and header.cwd:
+            return header.cwd
+        with suppress(OSError, RiffdError), open_file(path) as file:
+            return first_format.project_in(file)
+        return None
 
     def client_finder(self, watched: Sequence[Path]) -> FindClient:
         return clients.find_client

@@ -7,8 +7,10 @@ from typing import Any
 
 from msgspec import structs
 
+from riffd.agents.codex import first_format
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.edits import Append, Edit, splices_for
+from riffd.agents.codex.hazards import hazard_in
 from riffd.agents.codex.outline import count_loaded, outline_of
 from riffd.agents.codex.refusals import CURED, Refusal
 from riffd.agents.codex.rollout import Rollout
@@ -27,7 +29,6 @@ _NO_ROLLOUT = {
     re.compile(rb'\s*(\{\s*\n\s*"|\[\s*\{)'): (
         "it is pretty-printed JSON or a JSON array; a transcript has one record a line (try `jq -c`)"
     ),
-    re.compile(rb'\{"id":"[\w-]{36}","timestamp":'): "it is in the format of Codex's first versions",
 }
 
 
@@ -41,6 +42,8 @@ class CodexChecker(LineChecker):
         self._healthy_with: object = None
 
     def summarise(self, source: Source) -> Summary:
+        if self.rollout.is_first_format:
+            return first_format.summarise(self.rollout, source)
         conversation = Conversation(self.rollout, source)
         self._first_prompt = self._first_prompt or first_prompt_of(conversation)
         return summarise(conversation, self._first_prompt)
@@ -49,7 +52,13 @@ class CodexChecker(LineChecker):
         rollout = self.rollout
         if not live:
             rollout.finish()
-        state = (rollout.doubts, len(rollout.bad_encodings), len(rollout.lines_past_limits), past)
+        state = (
+            rollout.doubts,
+            len(rollout.bad_encodings),
+            len(rollout.lines_past_limits),
+            len(rollout.unknown_types),
+            past,
+        )
         if quick and rollout.message_ids and state == self._healthy_with:
             return HEALTHY
         conversation = Conversation(rollout, source, past, self._outside)
@@ -62,10 +71,13 @@ class CodexChecker(LineChecker):
         report = run_rules((rule for rule in self._rules if not (is_blind and rule.needs_every_line)), conversation)
         if report.issues and (refusal := conversation.refusal) is not None and not refusal.is_cured:
             report = _account_for(refusal, report, self._rules)
+        report = report.under(hazard_in(conversation))
         self._healthy_with = state if report is HEALTHY else None
         return report
 
     def outline(self, source: Source) -> Outline:
+        if self.rollout.is_first_format:
+            return first_format.outline_of(source)
         return outline_of(Conversation(self.rollout, source))
 
     def count_loaded(self, source: Source) -> int:
@@ -83,6 +95,8 @@ class CodexChecker(LineChecker):
 def _why_foreign(conversation: Conversation) -> str | None:
     """The reason to leave the file alone, or None for a rollout. An empty file is one."""
     rollout = conversation.rollout
+    if rollout.is_first_format:
+        return "it is in the format of Codex's first versions"
     others = sum(not bad.records for bad in rollout.bad_lines)
     starts_as_one = rollout.first == conversation.header_entry and isinstance(conversation.header.get("id"), str)
     if (starts_as_one and rollout.records >= others) or (rollout.message_ids and rollout.records > max(2 * others, 2)):

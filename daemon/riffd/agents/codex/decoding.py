@@ -220,8 +220,9 @@ def _piece(start: int, size: int, value: Json) -> Piece:
         return Piece(start, size, _AnyLine(timestamp=value["timestamp"], ordinal=ordinal, type=value["type"]))
 
 
-def is_unknown(record: Line) -> bool:
-    return type(record) is _AnyLine
+def unknown_type_of(record: Line) -> str | None:
+    """The type of a record that riffd does not decode."""
+    return record.type if type(record) is _AnyLine else None
 
 
 def corrections(record: Json, timestamp: str) -> list[tuple[JsonPath, object]]:

@@ -18,6 +18,8 @@ SESSIONS, ARCHIVED = "sessions", "archived_sessions"
 _START = r"rollout-(?P<day>\d{4}-\d\d-\d\d)T\d\d-\d\d-\d\d-"
 _CLAIMED = re.compile(_START)
 _NAME = re.compile(rf"(?P<start>{_START})(?P<thread>{UUID})(?:_(?P<revert>{UUID}))?\.jsonl(?:\.zst)?")
+_UNTIMED_NAME = re.compile(rf"rollout-\d{{4}}-\d\d-\d\d-(?P<thread>{UUID})\.jsonl?")
+"""The earliest clients put no time in the name, and some of them wrote one JSON document."""
 _DATED = re.compile(r"/\d{4}/\d\d/\d\d$")
 _FINDS_KEPT = 10_000
 _found: dict[tuple[str, str], str] = {}
@@ -29,7 +31,8 @@ def client_folder() -> Path:
 
 def claims(path: str) -> bool:
     """Also a sync tool's copy of a rollout, whose name ends differently."""
-    return _CLAIMED.match(path, path.rfind("/") + 1) is not None
+    start = path.rfind("/") + 1
+    return bool(_CLAIMED.match(path, start) or _UNTIMED_NAME.match(path, start))
 
 
 def _parts_of(path: str) -> re.Match[str] | None:
@@ -37,7 +40,7 @@ def _parts_of(path: str) -> re.Match[str] | None:
 
 
 def kind_of(path: str) -> Kind | None:
-    return Kind.TRANSCRIPT if name_of(path).endswith(".jsonl") else None
+    return Kind.TRANSCRIPT if (name := name_of(path)).endswith(".jsonl") or _UNTIMED_NAME.fullmatch(name) else None
 
 
 def name_of(path: str) -> str:
@@ -49,7 +52,8 @@ def thread_id_of(path: str) -> str | None:
 
 
 def session_id_of(path: str) -> str:
-    return thread_id_of(path) or name_of(path).removesuffix(".jsonl")
+    name = _parts_of(path) or _UNTIMED_NAME.fullmatch(name_of(path))
+    return name["thread"] if name else name_of(path).removesuffix(".jsonl")
 
 
 def part_id_of(path: str) -> str:

@@ -28,7 +28,8 @@ _FAILED = re.compile(
 
 class _Line(Struct, gc=False):
     type: str
-    payload: Raw
+    payload: Raw = Raw()
+    """Absent in the first format, where the line is the item itself."""
     timestamp: Any = None
     metadata: Any = None
     riffd: Any = None
@@ -54,6 +55,10 @@ def read_record(line: bytes) -> Record | None:
 
 def _record(line: bytes) -> Record | None:
     raw = _decode(line)
+    if not raw.payload:
+        if raw.type not in SPOKEN:
+            return None
+        raw.type, raw.payload = "response_item", Raw(line)
     if raw.type not in ("response_item", "compacted", "session_meta"):
         return None
     time, is_made = raw.timestamp if isinstance(raw.timestamp, str) else None, raw.riffd is not None

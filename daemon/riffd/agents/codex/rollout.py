@@ -3,6 +3,7 @@
 It judges nothing: it counts its doubts, and only for those does a check read the loaded part again.
 """
 
+import re
 from array import array
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import msgspec
 from riffd.agents.codex.decoding import (
     OUTPUT_OF,
     OUTPUTS,
+    SET_ASIDE,
     CompactedLine,
     ContextLine,
     EventLine,
@@ -21,14 +23,25 @@ from riffd.agents.codex.decoding import (
     decode_line,
     flaws_of,
     is_sealed,
-    is_unknown,
     pieces_of,
+    unknown_type_of,
 )
+from riffd.transcript.formats import object_in
 from riffd.transcript.linewise import LineReader
+from riffd.transcript.values import string_at
 
 SPOKEN = frozenset({"message", "reasoning", "agent_message", "web_search_call", *OUTPUT_OF, *OUTPUTS})
 """The items that riffd counts as messages, unless they are instructions."""
 INSTRUCTING = ("developer", "system")
+_KNOWN_ITEMS = SPOKEN | {
+    *("additional_tools", "configuration_update", "tool_search_call", "tool_search_output", "image_generation_call"),
+    *("compaction", "compaction_trigger", "context_compaction", "ghost_snapshot", "other"),
+}
+_KNOWN_RECORDS = frozenset(
+    {"session_meta", "response_item", "event_msg", "compacted", "turn_context", "world_state", "token_usage_record"}
+    | {"inter_agent_communication_metadata", SET_ASIDE}
+)
+_BARE_HEADER = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"id"\s*:\s*"[\w-]{36}"\s*,\s*"timestamp"\s*:')
 _TURN_EVENTS = frozenset({"task_started", "user_message", "item_completed"})
 _NOTABLE_EVENTS = frozenset({"task_complete", "error", "thread_rolled_back", "thread_name_updated"})
 
@@ -64,6 +77,12 @@ class Rollout(LineReader):
         self.last: Line | None = None
         self.last_line = 0
         self.headers: list[Span] = []
+        self.leading_headers = 0
+        """How many of the headers come before the first message."""
+        self.is_first_format = False
+        """Its header and its items have no envelope, as Codex's first versions wrote them."""
+        self.unknown_types: dict[str, int] = {}
+        """The first line of each type of record or item that no tested client writes."""
         self.compactions: list[Span] = []
         self.context: Span | None = None
         self.renaming: Span | None = None
@@ -137,10 +156,13 @@ class Rollout(LineReader):
             self._take_compaction(record, Span(self.lines, offset, size))
         elif type(record) is HeaderLine:
             self.headers.append(Span(self.lines, offset, size))
+            self.leading_headers += not self.message_ids
             self.doubts += len(self.headers) > 1
 
     def _take_item(self, item: Payload) -> int:
         kind, key = item.type, hash(item.id or "")
+        if kind not in _KNOWN_ITEMS:
+            self.unknown_types.setdefault(kind, self.lines)
         if flaws_of(item) or key in self._ids:
             self.doubts += 1
         if key:
@@ -184,8 +206,19 @@ class Rollout(LineReader):
             self.first_step_back = self.first_step_back or span
         self.highest_ordinal = max(self.highest_ordinal, ordinal)
 
+    def _take_bare_item(self, raw: bytes) -> None:
+        item = object_in(raw)
+        if string_at(item, "type") in SPOKEN and item.get("role") not in INSTRUCTING:
+            self.message_ids.append(key := hash(raw.strip()))
+            self.message_times.append(key)
+
     def _take_odd_line(self, raw: bytes, offset: int) -> None:
         if not raw.strip():
+            return
+        if self.lines == 1 and _BARE_HEADER.match(raw):
+            self.is_first_format = "payload" not in object_in(raw)
+        if self.is_first_format:
+            self._take_bare_item(raw)
             return
         try:
             pieces, is_torn = pieces_of(raw)
@@ -196,7 +229,10 @@ class Rollout(LineReader):
         for piece, span in zip(pieces, spans, strict=True):
             last = self.last, self.last_line
             self._take(piece.record, span.offset, span.size)
-            if is_unknown(piece.record):  # The client skips it, also when it looks for the last ordinal.
+            if (kind := unknown_type_of(piece.record)) is not None:
+                if kind not in _KNOWN_RECORDS:
+                    self.unknown_types.setdefault(kind, self.lines)
+                # The client skips it, also when it looks for the last ordinal.
                 self.records -= 1
                 self.last, self.last_line = last if last[0] else (self.last, self.last_line)
         misshapen = [span for piece, span in zip(pieces, spans, strict=True) if piece.is_misshapen]

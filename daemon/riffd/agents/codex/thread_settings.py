@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from riffd.agents.codex.hazards import is_unknown_format
 from riffd.agents.codex.header import header_of
 from riffd.paths import moved
 from riffd.transcript import jsontext
@@ -15,8 +16,12 @@ _FOLDERS = ("cwd", "runtime_workspace_roots")
 
 
 def relocate(source: Source, old: str, new: str) -> list[Splice]:
-    """What the model was told stays, so that the client tells it of the new folder."""
-    return change_settings(source, _FOLDERS, lambda folder: moved(folder, old, new))
+    """What the model was told stays, so that the client tells it of the new folder.
+
+    A rollout in an unknown format is moved and synced byte for byte.
+    """
+    splices = change_settings(source, _FOLDERS, lambda folder: moved(folder, old, new))
+    return [] if splices and is_unknown_format(source) else splices
 
 
 def localise(source: Source, project: str) -> list[Splice]:

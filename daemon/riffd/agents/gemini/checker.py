@@ -6,9 +6,10 @@ from riffd.agents.gemini import layout
 from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.decoding import PROMPT, SENT
 from riffd.agents.gemini.edits import Edit, splices_for
+from riffd.agents.gemini.hazards import hazard_in
 from riffd.agents.gemini.log import Log
 from riffd.agents.gemini.outline import outline_of, summarise
-from riffd.transcript.issues import HEALTHY, Report, Rule, run_rules
+from riffd.transcript.issues import HEALTHY, Hazard, Report, Rule, run_rules
 from riffd.transcript.linewise import LineChecker
 from riffd.transcript.outline import Outline
 from riffd.transcript.source import Source, Splice
@@ -23,6 +24,7 @@ class GeminiChecker(LineChecker):
         self._path = path
         self._healthy_at: tuple[int, int] | None = None
         """The log's upsets and its last resume, when a check last found nothing."""
+        self._hazard: Hazard | None = None
 
     @property
     def is_open_ended(self) -> bool:
@@ -41,16 +43,18 @@ class GeminiChecker(LineChecker):
         if not live:
             log.finish()
         if quick and self._healthy_at == (log.upsets, log.resumed_at) and not past.lost_messages:
-            return HEALTHY
+            return HEALTHY.under(self._hazard)
         conversation = Conversation(log, source, self._path, live, past)
         if (foreign := _why_foreign(conversation)) is not None:
-            lost = run_rules(self._rules if past.held_messages else (), Conversation(Log(), source, past=past))
+            is_emptied = past.held_messages and not conversation.messages
+            lost = run_rules(self._rules if is_emptied else (), Conversation(Log(), source, past=past))
             return Report(lost.issues, foreign=foreign)
         rules = (rule for rule in self._rules if conversation.is_understood or not rule.needs_every_line)
         report = run_rules(rules, conversation)
         is_settled = report is HEALTHY and conversation.is_readable and conversation.messages
         self._healthy_at = (log.upsets, log.resumed_at) if is_settled else None
-        return report
+        self._hazard = hazard_in(conversation)
+        return report.under(self._hazard)
 
     def outline(self, source: Source) -> Outline:
         return outline_of(Conversation(self.log, source))

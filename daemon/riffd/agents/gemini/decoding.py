@@ -74,6 +74,7 @@ decode_line = Decoder(Line).decode
 decode_message = Decoder(Message).decode
 _decode_header = Decoder(Metadata).decode
 decode_patching = Decoder(_Patching).decode
+decode_fields = Decoder(dict[str, Raw]).decode
 
 
 def mended(raw: bytes) -> bytes:

@@ -14,6 +14,8 @@ from riffd.transcript.linewise import LineReader
 from riffd.transcript.values import parse
 
 _METADATA = ("session_id", "project_hash", "start_time", "last_updated", "kind", "summary")
+_MESSAGE_TYPES = frozenset({"user", "gemini", "info", "error", "warning"})
+_PATCH_KEYS = frozenset({"id", "content", "toolCalls", "updates", "removeIds", "orderIds"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,12 @@ class Log(LineReader):
         self.past_limits: list[tuple[int, str]] = []
         self.has_odd_record = False
         """One whose fields have types that no client writes, so its effect is unknown."""
+        self.headers: list[tuple[int, int, int]] = []
+        """The line, offset and size of each record that has a session id."""
+        self.unknown_records: list[tuple[int, int, int]] = []
+        """The same for each message of an unknown type, and each unknown operation."""
+        self.session_ids: dict[str, int] = {}
+        """The line that first gives each."""
         self.resumed_at = 0
         """The line at which a client last resumed it."""
         self.is_compressing = False
@@ -82,6 +90,8 @@ class Log(LineReader):
                 self._set(metadata, bytes(raw), offset)
         elif record.session_id is not None:
             self._take_header(bytes(raw), offset)
+        else:
+            self.unknown_records.append((self.lines, offset, len(raw)))
 
     def skip_line(self, offset: int, size: int) -> None:
         self.past_limits.append((self.lines, "too long"))
@@ -108,6 +118,8 @@ class Log(LineReader):
 
     def _put(self, message: Message, line: int, offset: int, size: int) -> None:
         node = decoding.node_of(message, line, offset, size)
+        if message.type not in _MESSAGE_TYPES:
+            self.unknown_records.append((line, offset, size))
         if (earlier := self.seen.get(node.id)) is not None:
             node.line = earlier.line
         if node.flags >= ACKNOWLEDGES:
@@ -125,6 +137,7 @@ class Log(LineReader):
             pass
 
     def _take_header(self, raw: bytes, offset: int) -> None:
+        self.headers.append((self.lines, offset, len(raw)))
         if (header := decoding.decode_header(raw)).project_hash is not None:
             self._note(header)
             self._restarted_at = self.lines if self.current else -1
@@ -132,6 +145,8 @@ class Log(LineReader):
                 self._take_inner(inner, start, self.lines)
 
     def _note(self, metadata: Metadata) -> None:
+        if metadata.session_id is not None:
+            self.session_ids.setdefault(metadata.session_id, self.lines)
         for name in _METADATA:
             if (value := getattr(metadata, name)) is not None:
                 setattr(self.metadata, name, value)
@@ -164,6 +179,8 @@ class Log(LineReader):
     def _patch(self, patch: Patch, raw: bytes, offset: int) -> None:
         self.is_compressing = False
         self.upsets += 1
+        if not _PATCH_KEYS.issuperset(leniently(decoding.decode_fields, bytes(decoding.decode_patching(raw).patch))):
+            self.unknown_records.append((self.lines, offset, len(raw)))
         own = [] if patch.id is None else _spans([decoding.decode_patching(raw).patch], raw, offset)
         for inner, start in (*own, *_spans(patch.updates, raw, offset)):
             try:

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import Edit, splices_for
+from riffd.agents.pi.hazards import hazard_in
 from riffd.agents.pi.nodes import METADATA
 from riffd.agents.pi.outline import loaded_messages, outline_of, summarise
 from riffd.agents.pi.session import NEWEST_VERSION, Session
 from riffd.transcript import rules as common_rules
-from riffd.transcript.issues import HEALTHY, Report, Rule, rules_in, run_rules
+from riffd.transcript.issues import HEALTHY, Hazard, Report, Rule, rules_in, run_rules
 from riffd.transcript.linewise import LineChecker
 from riffd.transcript.outline import Outline
 from riffd.transcript.source import Source, Splice
@@ -27,6 +28,7 @@ class PiChecker(LineChecker):
         self._header_hints = header_hints
         self._healthy_with: int | None = None
         """The session's surprises when a check last found nothing."""
+        self._hazard: Hazard | None = None
 
     def summarise(self, source: Source) -> Summary:
         return summarise(self.session, source)
@@ -37,7 +39,7 @@ class PiChecker(LineChecker):
             session.finish()
         goes_on = self._healthy_with == session.surprises and not (session.ended_mid_line or past.lost_messages)
         if quick and goes_on and session.messages:
-            return HEALTHY
+            return HEALTHY.under(self._hazard)
         is_unproven = session.header is None and not session.messages
         if is_unproven or session.version > NEWEST_VERSION:
             rules = [rule for rule in rules if rule in _COMMON_RULES]
@@ -47,6 +49,8 @@ class PiChecker(LineChecker):
         if is_unproven and (session.surprises or session.nodes):
             return Report(report.issues, foreign="it has neither pi's header nor any of its messages")
         self._healthy_with = session.surprises if report is HEALTHY else None
+        self._hazard = hazard_in(session, source)
+        report = report.under(self._hazard)
         return replace(report, unreadable_lines=session.unreadable_lines) if session.unreadable_lines else report
 
     def outline(self, source: Source) -> Outline:

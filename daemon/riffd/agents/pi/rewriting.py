@@ -6,6 +6,7 @@ from uuid import uuid4
 
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import EndAt, splices_for
+from riffd.agents.pi.hazards import is_unknown_format
 from riffd.agents.pi.layout import path_beside, project_slug
 from riffd.agents.pi.nodes import HIDDEN
 from riffd.agents.pi.session import Session
@@ -28,11 +29,17 @@ def relocate(source: Source, old: str, new: str) -> list[Splice]:
         parent = fork_of and fork_of.replace(f"/{project_slug(before)}/", f"/{project_slug(after)}/")
         return {"cwd": after, "parentSession": parent}
 
-    return _edit_header(source, changes)
+    return _edit_known_header(source, changes)
 
 
 def localise(source: Source, project: str) -> list[Splice]:
-    return _edit_header(source, lambda _: {"cwd": project})
+    return _edit_known_header(source, lambda _: {"cwd": project})
+
+
+def _edit_known_header(source: Source, changes: Callable[[Json], Json]) -> list[Splice]:
+    """A session in an unknown format is moved and synced byte for byte."""
+    splices = _edit_header(source, changes)
+    return [] if splices and is_unknown_format(source) else splices
 
 
 def as_new_session(path: str, source: Source, session_id: str | None = None) -> tuple[str, Iterator[bytes]]:

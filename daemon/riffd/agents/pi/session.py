@@ -11,6 +11,10 @@ from riffd.transcript.values import Json, parse, string_at
 
 NEWEST_VERSION = 3
 
+_KNOWN_TYPES = frozenset(
+    {"message", "model_change", "thinking_level_change", "compaction", "branch_summary", "session_info", "label"}
+    | {"custom", "custom_message", "usage", "context_edit"}
+)
 _LINK = re.compile(rb'"id":\s*"([\w-]+)",\s*"parentId":\s*"([\w-]+)"')
 
 
@@ -53,6 +57,10 @@ class Session(LineReader):
         """Of each type of metadata."""
         self.lines_past_limits: list[tuple[int, str]] = []
         self.unreadable_lines = 0
+        self.unknown_records: list[Span] = []
+        """The objects of no type that pi is known to write."""
+        self.other_header_line: int | None = None
+        """Of the first header that has another session's id."""
         self.surprises = 0
         """Counts the lines that did not plainly go on from the one before."""
 
@@ -99,10 +107,14 @@ class Session(LineReader):
 
     def _take_value(self, value: object, raw: bytes, offset: int, flags: int) -> None:
         record = value if isinstance(value, dict) else {}
+        if record and string_at(record, "type") not in _KNOWN_TYPES and not _is_header(record):
+            self.unknown_records.append(Span(self.lines, offset, len(raw)))
         if record.get("type") == "session":
-            if self.header is None and string_at(record, "id") is not None:
+            if self.header is None and _is_header(record):
                 self.header = Header(record, self.lines, offset, len(raw), bool(flags))
                 self.version = version if type(version := record.get("version")) is int and version > 1 else 1
+            elif self.header is not None and _is_header(record) and record["id"] != self.header.fields["id"]:
+                self.other_header_line = self.other_header_line or self.lines
             return
         node = node_of(record, self.lines, offset, len(raw))
         node.flags |= flags
@@ -144,3 +156,7 @@ class Session(LineReader):
             if node.flags & HIDDEN:
                 return
         self.leaf, self.stray_end = node, None
+
+
+def _is_header(record: Json) -> bool:
+    return record.get("type") == "session" and string_at(record, "id") is not None

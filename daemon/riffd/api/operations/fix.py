@@ -134,8 +134,8 @@ def _leave(report: Fixed, path: str, issues: Sequence[Issue]) -> None:
 
 def _leave_unfixable(report: Fixed, path: str, issues: Sequence[Issue]) -> None:
     _leave(report, path, issues)
-    if risk := next((issue.risk for issue in issues if issue.risk), None):
-        _skip(report, path, f"its fix is unsafe, because {risk.summary}; `--unsafe` applies it")
+    if reason := next((issue.why_unsafe for issue in issues if issue.risk), None):
+        _skip(report, path, f"its fix is unsafe, because {reason}; `--unsafe` applies it")
     elif issues:
         _skip(report, path, "riffd has no fix for it; `riffd explain` says what you can do")
 
