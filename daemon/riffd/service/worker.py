@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import anyio.lowlevel
@@ -13,6 +13,7 @@ from riffd.logs import Problems, explain
 from riffd.repair.editor import LiveError
 from riffd.repair.journal import Journal
 from riffd.repair.plan import Choice, NoSoundRepairError
+from riffd.service.breaker import Breaker, cohort_of
 from riffd.service.exits import ExitWatch
 from riffd.service.repairer import Repairer
 from riffd.sessions.bus import Bus, Subscription
@@ -63,6 +64,9 @@ class Worker:
         self.why_not_here: Callable[[Entry], str | None] = lambda _: None
         """Set by sync: why the repair is another machine's to make."""
         self._is_running = False
+        self.breaker = Breaker(self._catalog, self._journal, self._problems)
+        self._scheduler = self._repairer._scheduler
+        self._has_read_backlog = False
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
@@ -103,6 +107,8 @@ class Worker:
     async def _work(self, only_changed: bool) -> None:
         changed = dict.fromkeys(self._events.take_keys(self._catalog.entries))
         self.candidates.update(changed)
+        self._has_read_backlog = self._has_read_backlog or not self._scheduler.backlog_bytes
+        self._update_breaker(changed)
         for key in list(changed if only_changed else self.candidates):
             entry = self._catalog.entries.get(key)
             if entry is None or not entry.issues:
@@ -113,11 +119,29 @@ class Worker:
                 self.candidates.pop(key, None)
                 self._note_observation(entry)
             elif self._why_not_now(entry) is None and self.ownership.may_edit(entry.path):
-                await self._repair(entry)
+                if not self._is_stopped_by_recount(entry):
+                    await self._repair(entry)
             elif not only_changed and self._is_resting_with_its_client(entry):
                 await self._repairer.prepare(entry, self._choice(entry))
             else:
                 await anyio.lowlevel.checkpoint()
+
+    def _update_breaker(self, changed_keys: Iterable[str] | None) -> None:
+        if self.breaker.update(changed_keys):
+            self.candidates.update((key, None) for key, entry in self._catalog.entries.items() if entry.issues)
+        self.breaker.report()
+
+    def _is_stopped_by_recount(self, entry: Entry) -> bool:
+        """Other sessions may have been read since this pass took its events."""
+        if cohort_of(entry) is not None:
+            self._update_breaker(None)
+        return self.breaker.why_stopped(entry) is not None
+
+    def _is_count_incomplete(self) -> bool:
+        """Whether sessions are still to be read. After the first backlog, one file is just a live session's turn."""
+        if not self._has_read_backlog:
+            return bool(self._scheduler.backlog_bytes)
+        return self._scheduler.has_queue or self._scheduler.backlog_files > 1
 
     def _is_resting_with_its_client(self, entry: Entry) -> bool:
         """Between turns, which is when a user quits."""
@@ -151,6 +175,8 @@ class Worker:
 
     def _why_not_wanted(self, entry: Entry) -> str | None:
         safe = [issue for issue in entry.issues if issue.fix == "safe"]
+        if hazard := next((issue.hazard for issue in entry.issues if issue.hazard), None):
+            return f"its fix is unsafe, because {hazard}; see `riffd explain`"
         if not safe:
             has_fix = any(issue.fix for issue in entry.issues)
             return "its fix is unsafe; see `riffd explain`" if has_fix else "it has no fix; see `riffd explain`"
@@ -164,6 +190,8 @@ class Worker:
             return "it is a sync tool's copy"
         if entry.is_subagent:
             return "it is a subagent's transcript; `riffd fix` repairs it"
+        if (stopped := self.breaker.why_stopped(entry)) is not None:
+            return stopped
         if (elsewhere := self.why_not_here(entry)) is not None:
             return elsewhere
         undone, recurring = self._barred(entry)
@@ -182,6 +210,8 @@ class Worker:
             return OBSERVING
         if (live := self._clients.why_live(entry.path, entry.summary)) is not None:
             return live.reason
+        if self._is_running and (cohort := cohort_of(entry)) is not None and self._is_count_incomplete():
+            return f"{cohort} may be newer than riffd knows, so its other sessions are checked first"
         failure = self._failures.get(entry.key)
         is_backing_off = failure is not None and failure.stamp == entry.stamp and time.monotonic() < failure.retry_at
         return failure.reason if failure and is_backing_off else None

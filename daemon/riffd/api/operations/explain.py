@@ -12,6 +12,7 @@ from riffd.api.views import Known
 from riffd.errors import RiffdError
 from riffd.repair.plan import Choice, NoSoundRepairError, all_fixes, plan_repair, safe_fixes
 from riffd.service.upkeep import Upkeep
+from riffd.service.worker import Worker
 from riffd.sessions.liveness import Clients
 from riffd.sessions.places import session_id_of
 from riffd.sessions.scanning import past_of
@@ -31,10 +32,13 @@ class FullExplanation(Explanation):
 
 
 async def explain(
-    known: Known, upkeep: Upkeep, rules: RuleBook, clients: Clients, *, session: str, cwd: str
+    known: Known, upkeep: Upkeep, rules: RuleBook, clients: Clients, worker: Worker, *, session: str, cwd: str
 ) -> FullExplanation:
     path = known.path_of(session, cwd)
-    return await to_thread.run_sync(explanation_of, known, rules, clients, path, await upkeep.known_past(path))
+    result = await to_thread.run_sync(explanation_of, known, rules, clients, path, await upkeep.known_past(path))
+    if result["issues"] and (entry := known.catalog.at(path)) and (reason := worker.breaker.why_stopped(entry)):
+        result["notes"].append(f"The daemon leaves it alone: {reason}.")
+    return result
 
 
 def explanation_of(known: Known, rules: RuleBook, clients: Clients, path: str, past: Past) -> FullExplanation:
@@ -49,9 +53,12 @@ def explanation_of(known: Known, rules: RuleBook, clients: Clients, path: str, p
             checker.check(source, live=client is not None, past=past_of(path, past)),
             known.placed(path, checker.summarise(source)),
         )
+        if report.foreign is not None and entry is not None and entry.versions and not report.issues:
+            raise RiffdError(f"{path} is archived and searchable, but riffd cannot check it: {report.foreign}")
         if report.foreign is not None:
             raise RiffdError(f"{path} is no {inspector.agent.title} transcript: {report.foreign}")
         outline, fixes = checker.outline(source), {issue.fix for issue in report.issues}
+        hazards = [f"No fix of it is safe, because {report.hazard.reason}."] if report.hazard else []
         return {
             "session": session_id_of(path, summary),
             "agent": inspector.agent.name,
@@ -76,7 +83,7 @@ def explanation_of(known: Known, rules: RuleBook, clients: Clients, path: str, p
             "after_unsafe_fix": _prospect(source, inspector, all_fixes) if "unsafe" in fixes else None,
             "branches": [_branch(path, number, branch) for number, branch in enumerate(outline.branches, 1)],
             "last_accepted_line": outline.last_accepted.line if outline.last_accepted else None,
-            "notes": list(outline.notes),
+            "notes": [*hazards, *outline.notes],
             "move": known.move_command(summary.project),
             "resume": inspector.agent.resume_command(path, summary.project),
         }
@@ -95,7 +102,7 @@ def _prospect(source: Source, inspector: Inspector, choose: Choice) -> Prospect:
         plan = plan_repair(source, inspector, choose)
     except NoSoundRepairError as error:
         return {"error": str(error)}
-    costs = list(dict.fromkeys(issue.risk.summary for issue in plan.fixed if issue.risk))
+    costs = list(dict.fromkeys(issue.why_unsafe for issue in plan.fixed if issue.why_unsafe))
     return {"messages_back": plan.messages_back, "issues_left": len(plan.remaining), "costs": costs}
 
 
