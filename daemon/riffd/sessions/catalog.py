@@ -4,15 +4,19 @@ import os
 import time
 from collections import Counter
 from collections.abc import Container, Hashable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from riffd.agents import agent_of
 from riffd.archive.archive import Archive
 from riffd.archive.manifest import Version
 from riffd.damage_log import DamageLog
+from riffd.errors import RiffdError
 from riffd.sessions.entry import Entry
-from riffd.sessions.places import conversation_of, portable_name
+from riffd.sessions.places import conversation_of, has_short_id, is_unique, original_of, portable_name, whole_id_of
 from riffd.transcript.agent import Inspector, Kind
+from riffd.transcript.labels import BRANCHES, WHOLE_IDS
 
 _FORMER_PATHS_KEPT = 8
 _HUGE_BYTES = 64 << 20
@@ -31,7 +35,15 @@ class _Index:
 
     def note(self, entry: Entry) -> None:
         summary = entry.summary
-        basis = (entry.path, entry.kind, summary.is_subagent, summary.session_id, summary.plan, not summary.messages)
+        basis = (
+            entry.path,
+            entry.kind,
+            entry.whole_id,
+            summary.is_subagent,
+            summary.session_id,
+            summary.plan,
+            not summary.messages,
+        )
         if basis == self._bases.get(entry.key):
             return
         self.drop(entry.key)
@@ -39,7 +51,8 @@ class _Index:
         # The records of a subagent may tell its session where its place does not.
         copies = {(conversation, name), (conversation_of(entry.path) if summary.is_subagent else conversation, name)}
         self._bases[entry.key] = basis
-        self._labels[entry.key] = (conversation, *copies, *(f"user of {each}" for each in entry.uses))
+        short = [_short_id_label(entry.path)] if entry.agent.has_short_id(entry.path) else []
+        self._labels[entry.key] = (conversation, *copies, *short, *(f"user of {each}" for each in entry.uses))
         for label in self._labels[entry.key]:
             self._groups.setdefault(label, {})[entry.key] = entry
 
@@ -53,6 +66,17 @@ class _Index:
             del self._groups[label][key]
             if not self._groups[label]:
                 del self._groups[label]
+
+
+def _short_id_label(path: str) -> str:
+    return f"short id {agent_of(path).name}:{agent_of(path).session_id_of(path)}"
+
+
+def _creation_time(path: str) -> float:
+    try:
+        return os.lstat(path).st_ctime
+    except (OSError, ValueError):
+        return time.time()
 
 
 def _stem(path: str) -> str:
@@ -70,6 +94,19 @@ class Catalog(Archive[Entry]):
             if not entry.home and not entry.is_named:  # Archive format 1 has neither, and its paths tell.
                 entry.home = entry.agent.home_of(entry.path) or ""
                 entry.is_named = not entry.home
+            if not entry.whole_id and entry.agent.shortens_ids and has_short_id(entry.path):
+                entry.whole_id = self._archived_id(entry) or ""
+                entry.publish_labels()
+
+    def _archived_id(self, entry: Entry) -> str | None:
+        """Earlier releases did not store `whole_id`."""
+        if is_unique(f":{entry.summary.session_id}"):
+            return entry.summary.session_id
+        for version in reversed(entry.versions):
+            with suppress(OSError, RiffdError), self.open(entry, version) as stored:
+                if found := entry.agent.whole_id_in(stored):
+                    return found
+        return None
 
     @cached_property
     def _index(self) -> _Index:
@@ -103,6 +140,22 @@ class Catalog(Archive[Entry]):
             return [entry]
         return self._index.copies_of(entry)
 
+    def with_short_id_of(self, path: str) -> list[Entry]:
+        """The files whose names hold the same start of an id as this one, whichever their conversation."""
+        return self._index.find(_short_id_label(path))
+
+    def reserve(self, path: str, whole_id: str) -> None:
+        """Note the session of a file with a short id that is not there yet, or has no header."""
+        WHOLE_IDS[path] = whole_id
+        if (entry := self.at(path)) is not None and not entry.whole_id:
+            entry.whole_id = whole_id
+            self._index.note(entry)
+
+    def set_branch(self, entry: Entry, branch: str) -> None:
+        entry.branch = branch
+        entry.publish_labels()
+        self.save(entry, sync=True)
+
     def users_of(self, conversation: str) -> list[Entry]:
         """The main transcripts of the sessions that a file of this `conversation` serves."""
         owners = (entry for entry in self.in_conversation(conversation) if entry.is_main)
@@ -125,12 +178,19 @@ class Catalog(Archive[Entry]):
 
     def add(self, path: str, kind: Kind, retired_keys: Container[str] = (), key: str | None = None) -> Entry:
         entry = Entry(key=key or self.new_key(path, retired_keys), path=path, kind=kind, verified_at=time.time())
+        entry.first_seen_at = _creation_time(path)
+        entry.branch = BRANCHES.get(path) or BRANCHES.get(original_of(path) or path, "")
+        entry.whole_id = (whole_id_of(path) or "") if has_short_id(path) else ""
+        entry.publish_labels()
         self.without_index.discard(entry.key)
         self.entries[entry.key] = self._by_path[path] = entry
         self._index.note(entry)
         return entry
 
     def save(self, entry: Entry, *, sync: bool = False) -> None:
+        if entry.agent.shortens_ids and (entry.on_disk or not entry.whole_id) and has_short_id(entry.path):
+            entry.whole_id = whole_id_of(entry.path) or entry.whole_id
+            entry.publish_labels()
         self._index.note(entry)
         super().save(entry, sync=sync)
 
@@ -141,9 +201,11 @@ class Catalog(Archive[Entry]):
         del self._by_path[entry.path]
         if (displaced := self.at(path)) is not None:
             displaced.path, self._by_path[entry.path] = entry.path, displaced
+            displaced.publish_labels()
             self.save(displaced, sync=True)
         entry.former_paths = (*(each for each in entry.former_paths if each != path), entry.path)[-_FORMER_PATHS_KEPT:]
         entry.path, self._by_path[path] = path, entry
+        entry.publish_labels()
         self._index.note(entry)
 
     def remove(self, key: str) -> None:

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from riffd.agents import RECOGNISED, agent_named, agent_of
 from riffd.archive.manifest import Manifest, Version
 from riffd.errors import RiffdError
-from riffd.sessions.places import conversation_of, owner_of, project_of, session_id_of, shared_id
+from riffd.sessions.places import conversation_of, original_of, owner_of, project_of, session_id_of, shared_id
 from riffd.transcript.agent import Agent, Kind
 from riffd.transcript.issues import Issue, Severity
+from riffd.transcript.labels import BRANCHES, WHOLE_IDS
 from riffd.transcript.summary import NO_PAST, Past, Summary
 from riffd.watch.tailer import Stamp
 
@@ -56,12 +57,30 @@ class Entry(Manifest, omit_defaults=True, kw_only=True):
     """The mtime that a restore gave it, in nanoseconds, and when it had really last changed."""
     recognised_as: str | None = None
     """Its agent, if only its content told that."""
+    whole_id: str = ""
+    """Its session's id, if its name holds only the start of that."""
+    branch: str = ""
+    """The label under which it is synced, if it has diverged from another copy on this machine."""
+    first_seen_at: float = 0.0
+    """A time at which the file is known to have been on this machine. Earlier releases did not record it."""
+    is_received: bool = False
+    """Sync has put it on the disk."""
 
     def __post_init__(self) -> None:
+        if self.whole_id or self.branch:
+            self.publish_labels()
         if self.recognised_as is not None:
             RECOGNISED[self.path] = agent_named(self.recognised_as)
         elif self.path in RECOGNISED:
             self.recognised_as = RECOGNISED[self.path].name
+
+    def publish_labels(self) -> None:
+        """Make what the entry knows available to code that has only its path."""
+        for table, value in ((WHOLE_IDS, self.whole_id), (BRANCHES, self.branch)):
+            if value:
+                table[self.path] = value
+            else:
+                table.pop(self.path, None)
 
     @property
     def agent(self) -> Agent:
@@ -73,7 +92,7 @@ class Entry(Manifest, omit_defaults=True, kw_only=True):
 
     @property
     def session_id(self) -> str:
-        return session_id_of(self.path, self.summary)
+        return self.whole_id.rpartition("/")[2] or session_id_of(self.path, self.summary)
 
     @property
     def is_subagent(self) -> bool:
@@ -91,6 +110,8 @@ class Entry(Manifest, omit_defaults=True, kw_only=True):
 
     @property
     def conversation(self) -> str:
+        if self.whole_id:
+            return f"{agent_of(original_of(self.path) or self.path).name}:{self.whole_id}"
         return conversation_of(self.path, self.summary)
 
     @property

@@ -41,6 +41,8 @@ class Moves:
         return next((e for e in candidates if e.kind is kind and e.versions and self._has_become(e, file)), None)
 
     def _has_become(self, entry: Entry, file: OpenFile) -> bool:
+        if entry.whole_id and entry.agent.whole_id_at(file.path) not in (None, entry.whole_id):
+            return False
         if not os.path.lexists(entry.path):
             # Inodes are used again, and many small side files are alike.
             may_be = entry.kind is Kind.TRANSCRIPT or (

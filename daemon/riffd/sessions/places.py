@@ -8,11 +8,13 @@ from riffd.agents import agent_of
 from riffd.errors import RiffdError
 from riffd.text import UUID
 from riffd.transcript.agent import Kind, Shared
+from riffd.transcript.labels import WHOLE_IDS
 from riffd.transcript.summary import NO_SUMMARY, Summary
 from riffd.watch.copies import trace
 
 _UNIQUE = re.compile(UUID)
 _SHORTEST_ID = 8
+_START_OF_A_UUID = re.compile("[0-9a-f]{8}")
 
 
 def kind_of(path: str, root: str = "") -> Kind | None:
@@ -42,13 +44,52 @@ def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
 
 def session_id_of(path: str, summary: Summary = NO_SUMMARY) -> str:
     """A file's name may hold only the start of it."""
-    named, recorded = agent_of(path).session_id_of(path), summary.session_id or ""
-    return recorded if len(named) >= _SHORTEST_ID and recorded.startswith(named) else named
+    named, recorded = (agent := agent_of(path)).session_id_of(path), summary.session_id or ""
+    if len(named) >= _SHORTEST_ID and recorded.startswith(named):
+        return recorded
+    return whole.rpartition("/")[2] if agent.has_short_id(path) and (whole := whole_id_of(path)) else named
+
+
+def has_short_id(path: str) -> bool:
+    """Whether the path alone does not tell the file's conversation."""
+    return agent_of(path := original_of(path) or path).has_short_id(path)
+
+
+def has_random_id(path: str) -> bool:
+    """Whether a short id is the start of a UUID. Unlike a name that the user chose, two sessions rarely share that."""
+    return _START_OF_A_UUID.fullmatch(agent_of(path).session_id_of(path)) is not None
+
+
+def whole_id_of(path: str) -> str | None:
+    """For a file with a short id: the id in the file on the disk, or else the one that it is known to have had."""
+    agent = agent_of(original := original_of(path) or path)
+    if found := agent.whole_id_at(path) or WHOLE_IDS.get(path):
+        return found
+    source = original if original != path else agent.owner_of(path)
+    return whole_id_of(source) if source else None
+
+
+def provisional_conversation(path: str) -> str:
+    """Stands for the conversation of a file with a short id while its whole id is unknown."""
+    agent = agent_of(path := original_of(path) or path)
+    folder = "" if has_random_id(path) else os.path.basename(agent.project_folder_of(path) or "")
+    stem = agent.plain_name(os.path.basename(path)).partition(".")[0]
+    return f"{agent.name}:{folder}?{stem}/{agent.session_id_of(path)}"
+
+
+def is_unique(conversation: str) -> bool:
+    """Whether it names one session wherever that is. Any other holds only within a folder, or is provisional."""
+    session = conversation.partition(":")[2]
+    return session.startswith("@") or _UNIQUE.search(session, session.rfind("/") + 1) is not None
 
 
 def conversation_of(path: str, summary: Summary = NO_SUMMARY) -> str:
     """The same for all the files of a session, and of each copy of it. Shared files have one of their own."""
-    agent = agent_of(path := original_of(path) or path)
+    agent = agent_of(original := original_of(path) or path)
+    if agent.has_short_id(original):
+        return f"{agent.name}:{whole}" if (whole := whole_id_of(path)) else provisional_conversation(path)
+    if (parent := agent.parent_id_of(path := original)) is not None:
+        return f"{agent.name}:{parent}"
     if isinstance(served := agent.session_served_by(path), Shared):
         return shared_id(agent.name, served)
     owner = agent.owner_of(path, summary) or path
@@ -72,7 +113,7 @@ def is_shared(path: str) -> bool:
 
 def portable_name(path: str) -> tuple[str, str]:
     """What stays the same when a file moves. Only its content tells whether two files with one name are copies."""
-    return (agent := agent_of(path)).name, agent.name_of(path)
+    return (agent := agent_of(path)).name, agent.plain_name(agent.name_of(path))
 
 
 def is_same_file(one: str, other: str) -> bool:

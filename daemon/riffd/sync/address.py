@@ -18,4 +18,10 @@ class Address(Struct, frozen=True, omit_defaults=True):
     is_gone: bool = False
     """The sender had it only in its archive."""
     session: str = ""
-    """For a file that sessions share, the conversation of one. It tells the project after either side has moved it."""
+    """For a project's memory, the conversation of one of its sessions. It helps to find a project that has moved."""
+    former_projects: tuple[str, ...] = ()
+    """For a project's memory, the paths that the project had on the sender before `riffd move` renamed it."""
+    branch: str = ""
+    """Tells apart the copies of one file that have diverged on one machine."""
+    other_folders: tuple[str, ...] = ()
+    """In a forget, which has no `project`: what the sender's `sync.paths` makes of `folder` on other machines."""

@@ -11,13 +11,13 @@ from loguru import logger
 from msgspec.structs import replace
 
 from riffd.agents import agent_of
-from riffd.sessions.places import is_main, is_shared
+from riffd.sessions.places import has_short_id, is_main, is_shared
 from riffd.sync.contents import Contents
 from riffd.sync.events import SessionDiverged
 from riffd.sync.files import Copy, File
 from riffd.sync.history import History
 from riffd.sync.parts import Parts
-from riffd.sync.places import Places, Spot, beside, key_of
+from riffd.sync.places import Places, Spot, beside, identify_copies, key_of
 from riffd.sync.placing import Placer
 from riffd.sync.sending import Sender
 from riffd.sync.shelving import Shelves
@@ -69,6 +69,7 @@ class Divergences:
         copy.history = history
         if copy not in file.copies:
             file.copies.append(copy)
+            identify_copies(file)
         await self.show(file, spot, copy)
 
     async def show(self, file: File, spot: Spot, copy: Copy) -> None:
@@ -87,12 +88,16 @@ class Divergences:
         self._placer.check_writable(self._places.entry_like(path))
         if (shown := _file_showing(self._state, file, copy)) is None:
             named = self._places.bare_address(path)
-            shown = self._sender.file_at(path, replace(file.address, name=named.name, conversation=named.conversation))
+            shown = self._sender.file_at(
+                path, replace(file.address, name=named.name, conversation=named.conversation, branch="")
+            )
             shown.copy_of, shown.is_unplaced = os.path.basename(file.path), True
         if (own := self._places.entry_like(file.path)) is not None and own.on_disk:
             spot = Spot(path, own.summary.project, True)
         else:
             spot = spot._replace(path=beside(spot.path, copy.name) if spot.may_place else shown.path)
+            if has_short_id(spot.path):
+                self._parts.catalog.reserve(spot.path, copy.id)
             shown.address = replace(shown.address, is_gone=spot.project is not None and not spot.may_place)
         async with AsyncExitStack() as stack:
             source = await stack.enter_async_context(self._contents.open(file, copy.history.last))

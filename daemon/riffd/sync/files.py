@@ -30,6 +30,8 @@ class File(Struct, kw_only=True, omit_defaults=True):
     """Of its note."""
     path: str
     address: Address
+    first_entry: str = ""
+    """The key of the copy here that it followed first. That copy keeps the history if the copies diverge."""
     own: History | None = None
     """Of the file that has its name here."""
     seen: list[str] = []

@@ -1,6 +1,7 @@
 """From a file here to an address that holds anywhere, and from an address back to a path here."""
 
 import os
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,12 +12,27 @@ from riffd.errors import RiffdError
 from riffd.paths import rebased
 from riffd.repair.tombstones import Target
 from riffd.sessions.bases import built_on
+from riffd.sessions.copies import Copies
 from riffd.sessions.entry import Entry
-from riffd.sessions.places import conversation_of, is_main, is_shared, original_of, split_place
+from riffd.sessions.places import (
+    conversation_of,
+    has_short_id,
+    is_main,
+    is_shared,
+    is_unique,
+    original_of,
+    portable_name,
+    split_place,
+)
 from riffd.sessions.scope import place_in
 from riffd.sync.address import Address
+from riffd.sync.files import File
+from riffd.sync.folders import ProjectFolders, respelled
 from riffd.sync.parts import Parts
+from riffd.sync.renames import Renames, was_restored_elsewhere
+from riffd.sync.routing import route
 from riffd.transcript.agent import Agent, Kind
+from riffd.transcript.labels import BRANCHES, WHOLE_IDS
 
 SENT = "sent"
 _SHELF = ".sync-conflict-riffd-"
@@ -30,9 +46,17 @@ class Spot(NamedTuple):
     """Whether a file that has never been here belongs on the disk."""
 
 
-def key_of(path: str) -> str:
-    """The same for every copy of a file on this machine."""
-    return f"{conversation_of(path)} {agent_of(path).name_of(path)}"
+def key_of(path: str, conversation: str | None = None) -> str:
+    """The same for every copy of a file on this machine, until the copies diverge."""
+    key = f"{conversation or conversation_of(path)} {portable_name(path)[1]}"
+    return f"{key} #{BRANCHES[path]}" if path in BRANCHES else key
+
+
+def identify_copies(file: File) -> None:
+    """The session that shows a diverged copy is looked up by a path beside the file, where it need not be."""
+    for copy in file.copies:
+        if copy.name and has_short_id(path := beside(file.path, copy.name)):
+            WHOLE_IDS[path] = copy.id
 
 
 def beside(path: str, name: str) -> str:
@@ -50,6 +74,10 @@ def is_of_a_project(path: str) -> bool:
     return is_shared(path) and agent_of(path).project_folder_of(path) is not None
 
 
+def _are_beside(one: str, other: str) -> bool:
+    return agent_of(one).project_folder_of(one) == agent_of(other).project_folder_of(other)
+
+
 def _is_plain(part: str) -> bool:
     return part not in ("", ".", "..") and "\0" not in part and "/" not in part
 
@@ -57,6 +85,9 @@ def _is_plain(part: str) -> bool:
 class Places:
     def __init__(self, parts: Parts) -> None:
         self._catalog, self._scope = parts.catalog, parts.scope
+        self.copies = Copies(parts.catalog, parts.scope)
+        self._folders = ProjectFolders(parts.scope)
+        self._renames = Renames(parts.catalog, parts.journal)
         mapped = (
             (os.path.normpath(there), os.path.normpath(here)) for there, here in parts.settings.sync.paths.items()
         )
@@ -68,69 +99,122 @@ class Places:
     def is_synced(self, entry: Entry) -> bool:
         return bool(entry.versions) and self._scope.covers(entry.path) and original_of(entry.path) is None
 
+    def copies_in_branch(self, path: str) -> list[Entry]:
+        """The copies of a file that sync takes for one."""
+        branch = BRANCHES.get(path, "")
+        return [copy for copy in self._catalog.copies_at(path) if copy.branch == branch and self.is_synced(copy)]
+
     def entry_like(self, path: str) -> Entry | None:
-        """Of the copies of a file, the one that sync follows: on the disk, and changed last."""
-        synced = filter(self.is_synced, self._catalog.copies_at(path))
-        return max(synced, key=lambda e: (e.on_disk, e.stamp.ctime_ns if e.stamp else 0), default=None)
+        """Of the copies of a file, the one that sync follows: on the disk, not an older version, and changed last."""
+        if len(copies := self.copies_in_branch(path)) < 2:
+            return next(iter(copies), None)
+        copies, is_behind = [copy for copy in copies if copy.on_disk] or copies, self.copies.is_behind
+        ahead = [one for one in copies if not any(is_behind(one, e) and not is_behind(e, one) for e in copies)]
+        latest = max(ahead or copies, key=lambda copy: copy.stamp.ctime_ns if copy.stamp else 0)
+        identical = (copy for copy in copies if copy.versions[-1].sha256 == latest.versions[-1].sha256)
+        return min(identical, key=lambda copy: (copy.first_seen_at, copy is not latest))
 
     def holders_of(self, path: str) -> list[Entry]:
         """Every entry that may hold an edition of the file."""
-        name = agent_of(path).name_of(path)
+        name = portable_name(path)
         related = self._catalog.in_conversation(conversation_of(path))
-        shelves = (e for e in related if _SHELF in e.path and e.agent.name_of(original_of(e.path) or e.path) == name)
+        shelves = (e for e in related if _SHELF in e.path and portable_name(original_of(e.path) or e.path) == name)
         return [*self._catalog.copies_at(path), *shelves]
+
+    def existing_shelf(self, path: str, label: str) -> str | None:
+        name, branch = os.path.basename(shelf_path(path, label)), BRANCHES.get(path, "")
+        return next((each.path for each in self.holders_of(path) if (each.name, each.branch) == (name, branch)), None)
 
     def sent_shelf(self, path: str) -> str | None:
         """Where the archive has the bytes that came, if the file here had to differ from them."""
-        name = os.path.basename(shelf_path(path, SENT))
-        return next((entry.path for entry in self.holders_of(path) if entry.name == name), None)
+        return self.existing_shelf(path, SENT)
 
     def sessions_of(self, conversation: str) -> list[Entry]:
         """The main transcripts that a file serves, those on the disk first."""
         users = filter(self.is_synced, self._catalog.users_of(conversation))
         return sorted(users, key=lambda main: (not main.on_disk, not main.summary.project, -main.modified_at))
 
+    def _sessions_around(self, path: str, conversation: str, branch: str) -> list[Entry]:
+        """The same, but first the copy that a side file at this path lies beside, and then those of its branch."""
+        mains = self.sessions_of(conversation)
+        if not any(main.branch for main in mains):
+            return mains
+        return sorted(mains, key=lambda main: (not _are_beside(main.path, path), main.branch != branch))
+
     def address_of(self, entry: Entry) -> Address | None:
         """None while no session claims a side file, since its project might be an excluded one."""
         itself = entry if entry.kind is Kind.TRANSCRIPT else None
-        if (main := itself if entry.is_main else next(iter(self.sessions_of(entry.conversation)), itself)) is None:
+        mains = [entry] if entry.is_main else self._sessions_around(entry.path, entry.conversation, entry.branch)
+        if (main := next(iter(mains), itself)) is None:
             return None
         # One that names no working directory has that of the sessions beside it.
         beside_it = (other for shared in main.uses for other in self.sessions_of(shared))
         guide = main if main.summary.project else next((other for other in beside_it if other.summary.project), main)
-        project = guide.summary.project or ""
+        project, member = guide.summary.project or "", None
+        if is_of_a_project(entry.path):
+            guide = next(filter(self._folders.is_in_its_folder, mains), guide)
+            project = self._folders.project_of_folder(guide, is_strict=self._folders.has_a_folder_elsewhere(guide))
+            members = (each for each in mains if each.summary.project == project and not was_restored_elsewhere(each))
+            member = next(members, None)
+        elif guide is main and (main.branch or len(self._catalog.copies_of(main)) > 1):
+            project = self._folders.project_of_folder(main, is_strict=bool(main.branch))
         aliases = (rebased(project, os.path.realpath(self._expanded(here)), there) for there, here in self._mapped)
         return Address(
             agent=entry.agent.name,
-            name=entry.agent.name_of(entry.path),
+            name=portable_name(entry.path)[1],
             conversation=entry.conversation,
-            folder=self._folder_name(main.path),
+            folder=self._folders.name_of(main.path),
             project=project,
             home=guide.home or self._scope.home,
             aliases=tuple(filter(None, aliases)),
             is_gone=not entry.on_disk or not (main.on_disk or is_shared(entry.path)),
-            session=main.conversation if is_of_a_project(entry.path) else "",
+            session=member.conversation if member else "",
+            former_projects=self._renames.former_names(member) if member else (),
+            branch=entry.branch,
         )
 
     def bare_address(self, path: str) -> Address:
-        agent = agent_of(path)
-        return Address(agent.name, agent.name_of(path), conversation_of(path), self._folder_name(path))
+        return Address(*portable_name(path), conversation_of(path), self._folders.name_of(path))
 
     def address_for(self, target: Target) -> Address:
-        """How a forget names its target to the other machines. It does not reveal the project's path."""
-        return replace(self.bare_address(target.path), conversation=target.conversation)
+        """How a forget names its target to the other machines. It reveals no more of the project than its folder."""
+        address = replace(self.bare_address(target.path), conversation=target.conversation)
+        if is_unique(target.conversation):
+            return address
+        pairs = ((os.path.realpath(self._expanded(here)), self._expanded(there)) for there, here in self._mapped)
+        folders = (respelled(agent_of(target.path), address.folder, here, there) for here, there in pairs)
+        return replace(address, home=self._scope.home, other_folders=tuple(filter(None, folders)))
 
     def target_of(self, address: Address) -> Target:
         """What another machine's forget names on this machine."""
         path = self.path_of(address)
-        return Target.at(self._catalog, entry.path if (entry := self.entry_like(path)) else path)
+        if not (is_unique(address.conversation) or address.project):
+            path = next(self._paths_by_folder(address), path)
+        copies = [*filter(None, [self.entry_like(path)]), *self._catalog.copies_at(path)]
+        return Target.at(self._catalog, copies[0].path if copies else path)
+
+    def _paths_by_folder(self, address: Address) -> Iterator[str]:
+        """The files here for an address that only its folder's name identifies, which differs between machines."""
+        agent = agent_of(self.path_of(address))
+        mapped = ((self._expanded(there, address.home), self._expanded(here)) for there, here in self._mapped)
+        folders = (
+            *(respelled(agent, address.folder, there, here) for there, here in mapped),
+            *address.other_folders,
+            *(
+                respelled(agent, each, address.home, self._scope.home)
+                for each in (*address.other_folders, address.folder)
+            ),
+            address.folder,
+        )
+        for folder in filter(_is_plain, filter(None, folders)):
+            path = self._checked(agent, address.name, self._scope.watched_for(agent), folder)
+            if os.path.lexists(path) or self._catalog.at(path) is not None:
+                yield path
+            yield from (entry.path for entry in list(self._catalog.entries.values()) if path in entry.former_paths)
 
     def key_for(self, address: Address) -> str:
         """The key that sync's state has, or would have, for another machine's file."""
         return key_of(self.path_of(address))
-
-    def _folder_name(self, path: str) -> str:
-        return os.path.basename(agent_of(path).project_folder_of(self._scope.as_linked(path)) or "") or "-"
 
     def _candidates(self, address: Address) -> list[str]:
         project = address.project
@@ -146,9 +230,31 @@ class Places:
         return [each for each in found if each and each.startswith("/") and "\0" not in each]
 
     def project_for(self, address: Address) -> str | None:
-        placed = (main.summary.project for main in self.sessions_of(address.session) if main.on_disk)
-        candidates = chain(self._candidates(address), filter(None, placed))
+        candidates: Iterable[str] = self._candidates(address)
+        if address.session:
+            candidates = self._projects_for_memory(address)
         return next((os.path.realpath(each) for each in candidates if os.path.isdir(each)), None)
+
+    def _projects_for_memory(self, address: Address) -> Iterator[str]:
+        """Besides the project's own paths, those that either side has renamed it from or to. The surest come first."""
+        present = self._candidates(address)
+        former = (replace(address, project=project, aliases=()) for project in address.former_projects)
+        paths = [*present, *chain.from_iterable(map(self._candidates, former))]
+        known = {*paths, *map(os.path.realpath, paths)}
+
+        def projects_of(mains: Iterable[Entry]) -> Iterator[str]:
+            for main in filter(self._folders.is_in_its_folder, mains):
+                if not known.isdisjoint((project := main.summary.project or "", *self._renames.former_names(main))):
+                    yield project
+
+        guides = [main for main in self.sessions_of(address.session) if main.on_disk]
+        # If the session is in the project that the path names, or in several, no rename has to be looked for.
+        if not {main.summary.project for main in guides} & {*map(os.path.realpath, present)}:
+            yield from projects_of(guides)
+        yield from present
+        yield from projects_of(self._renames.moved_sessions(address.agent))
+        yield from paths
+        yield from (main.summary.project or "" for main in guides if self._renames.is_stand_in(main))
 
     def path_of(self, address: Address) -> str:
         """Raises unless it is a session's file in the agent's folder."""
@@ -158,7 +264,8 @@ class Places:
             raise RiffdError("its name could lead outside the agent's folder, so it is refused")
         project = self.project_for(address)
         folder = (agent.project_folder_for(project) if project else None) or address.folder
-        return self._checked(agent, address.name, self._scope.watched_for(agent), folder)
+        path = self._checked(agent, address.name, self._scope.watched_for(agent), folder)
+        return route(self._catalog, path, address)
 
     def excludes(self, address: Address) -> bool:
         """Under any of the paths that its project may have here."""
@@ -172,10 +279,18 @@ class Places:
         if self.excludes(address):
             return None
         may_place = project is not None
-        if not (is_main(path) or is_shared(path)) and (mains := self.sessions_of(conversation_of(path))):
-            may_place = mains[0].on_disk
-            if agent.project_folder_of(path) is not None:
-                path = self._checked(agent, address.name, *split_place(mains[0].path, self._scope.as_linked))
+        if not (is_main(path) or is_shared(path)) and (
+            mains := self._sessions_around(path, conversation_of(path), address.branch)
+        ):
+            if address.branch and mains[0].branch != address.branch and not _are_beside(mains[0].path, path):
+                may_place = False  # Its copy of the session has not arrived yet.
+            else:
+                may_place = mains[0].on_disk
+                if agent.project_folder_of(path) is not None:
+                    path = self._checked(agent, address.name, *split_place(mains[0].path, self._scope.as_linked))
+                    path = route(self._catalog, path, address)
+        elif project is not None and address.branch and agent.has_project_folder(path):
+            may_place = agent.project_folder_for(project) in (None, self._folders.name_of(path))
         may_place = (may_place and not address.is_gone) or bool(built_on(self._catalog, path))
         return None if self._scope.excludes(path) else Spot(path, project, may_place)
 

@@ -28,7 +28,7 @@ from riffd.sync.contents import Contents
 from riffd.sync.files import File
 from riffd.sync.history import History
 from riffd.sync.parts import Parts
-from riffd.sync.places import SENT, Places, Spot, key_of, shelf_path
+from riffd.sync.places import SENT, Places, Spot, identify_copies, key_of, shelf_path
 from riffd.sync.state import State
 from riffd.transcript.agent import Inspector, Kind
 from riffd.transcript.source import Patched, Source
@@ -67,6 +67,7 @@ class Placer:
                 await self._create(file, spot, source, history)
             self._files.drop(key_of(file.path))
             file.path, file.is_unplaced, is_created = spot.path, False, True
+            identify_copies(file)
         else:
             entry = await self.archive(file.path, source, history)
             if file.is_unplaced:
@@ -125,6 +126,9 @@ class Placer:
         spot, entry = self._places.locate(file.address), self._places.entry_like(file.path)
         if spot is None or not spot.may_place or entry is None or entry.on_disk or entry.current is None:
             return
+        occupant = self._catalog.at(spot.path)
+        if occupant is not None and occupant.branch != entry.branch:
+            return  # Another copy of the file has that place.
         if self._parts.settings.mode != "observe" and not os.path.lexists(spot.path):
             history = History((), "", "", entry.modified_at, entry.mode)
             with self._catalog.open(entry, entry.current) as stored:
@@ -206,6 +210,7 @@ class Placer:
             if (waiting := self._places.entry_like(file.path)) is not None:
                 self._catalog.move(waiting, spot.path)
             entry = self._entry_for(spot.path)
+            entry.is_received = True
             try:
                 self._note_project(entry, spot.project, file.address)
                 if entry.versions:

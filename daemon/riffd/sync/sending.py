@@ -13,16 +13,18 @@ from riffd.errors import RiffdError
 from riffd.logs import explain
 from riffd.repair.journal import Change, Content
 from riffd.sessions.entry import Entry
-from riffd.sessions.places import is_shared
+from riffd.sessions.places import has_short_id, is_shared, provisional_conversation
 from riffd.store.rpc import DatabaseError
 from riffd.sync.address import Address
+from riffd.sync.branches import Branches
 from riffd.sync.contents import Contents
 from riffd.sync.files import File, Upload
 from riffd.sync.group import Group
 from riffd.sync.history import MAX_EDITIONS, Edition, History, ancestry_after
+from riffd.sync.migrations import migrate_keys
 from riffd.sync.notes import Written
 from riffd.sync.parts import Parts
-from riffd.sync.places import Places, beside, key_of
+from riffd.sync.places import Places, beside, identify_copies, key_of
 from riffd.sync.relay import PIECE_BYTES, Piece, Relay
 from riffd.sync.state import State
 from riffd.transcript.agent import Inspector, Kind
@@ -42,6 +44,8 @@ class Sender:
     def __init__(self, parts: Parts, state: State, group: Group, places: Places, contents: Contents) -> None:
         self._parts, self._catalog, self._state, self._files = parts, parts.catalog, state, state.files
         self._group, self._places, self._contents = group, places, contents
+        migrate_keys(state)
+        self._branches = Branches(parts, state, places, lambda key: key in self.held_back)
         self.uploading = dict.fromkeys(key for key, file in state.files.items() if file.uploads)
         self.held_back: set[str] = set()
         """The keys of the files that wait for a redaction."""
@@ -50,13 +54,16 @@ class Sender:
         key = key_of(path)
         file = self._files.get(key) or File(subject=secrets.token_hex(8), path=path, address=address)
         file.path = path
+        identify_copies(file)
         return self._files.put(key, file)
 
     def is_behind(self, entry: Entry) -> bool:
         """Whether `record` has anything to do for it."""
-        if not self._places.is_synced(entry) or self._places.entry_like(entry.path) is not entry:
+        if not self._places.is_synced(entry) or key_of(entry.path) in self.held_back:
             return False
-        if key_of(entry.path) in self.held_back:
+        if self._branches.is_due(entry):
+            return True
+        if self._places.entry_like(entry.path) is not entry:
             return False
         if (file := self._files.get(key_of(entry.path))) is None:
             return self._places.address_of(entry) is not None
@@ -73,7 +80,9 @@ class Sender:
         """A transcript that was emptied no longer tells its project."""
         address = self._places.address_of(entry)
         if address is not None and not address.project and file is not None:
-            return replace(file.address, is_gone=address.is_gone)
+            return replace(
+                file.address, is_gone=address.is_gone, conversation=address.conversation, branch=address.branch
+            )
         return address
 
     async def record_now(self, path: str, address: Address) -> File | None:
@@ -83,10 +92,14 @@ class Sender:
             if os.path.lexists(each) or (known is not None and known.on_disk):
                 async with self._parts.lock:
                     await self._parts.follow(each)
+        if known is not None:
+            self._branches.separate(known)
         return await self.record(entry, address) if (entry := self._places.entry_like(path)) else None
 
     async def record(self, entry: Entry, address: Address | None = None) -> File | None:
         """Bring the file's history up to the archive's. `address` is for a file that has none of its own."""
+        self._branches.separate(entry)
+        entry = self._places.entry_like(entry.path) or entry
         self._follow_rename(entry)
         known = self._files.get(key_of(entry.path))
         if (address := self._address_of(entry, known) or address or (known.address if known else None)) is None:
@@ -94,6 +107,11 @@ class Sender:
         file, versions = self.file_at(entry.path, address), list(entry.versions)
         file.is_unplaced &= not entry.on_disk
         unseen = self._unseen(file, versions)
+        if file.first_entry not in self._catalog.entries:
+            file.first_entry = entry.key
+        if len(self._catalog.copies_of(entry)) > 1:  # What it held earlier may have been sent from another copy.
+            sent = {edition.sha256 for edition in file.editions}
+            unseen = [version for version in unseen if version is versions[-1] or version.sha256 not in sent]
         if file.copy_of and all(version.sha256 in file.copy_hashes for version in unseen):
             file.seen = [version.sha256 for version in versions]
             if not (entry.on_disk or file.is_unplaced) and is_shared(entry.path):
@@ -115,14 +133,19 @@ class Sender:
         self._group.post(file.subject, Written(file.address, tuple(file.written)))
 
     def _follow_rename(self, entry: Entry) -> None:
-        """A file that goes by its project's folder has another key once the project has moved."""
-        if (key := key_of(entry.path)) not in self._files:
-            for former in reversed(entry.former_paths):
-                if (old := key_of(former)) in self._files and self._places.entry_like(former) is None:
-                    self._files.put(key, self._files[old])
-                    self._files.drop(old)
-                    self.uploading[key] = None
-                    return
+        """A file's key changes when its whole id becomes known, or when a folder that is part of the key has moved."""
+        if (key := key_of(entry.path)) in self._files:
+            if self._files[key].uploads:
+                self.uploading[key] = None
+            return
+        keys = [key_of(former) for former in reversed(entry.former_paths) if self._places.entry_like(former) is None]
+        if has_short_id(entry.path):
+            provisional = self._files.get(old := key_of(entry.path, provisional_conversation(entry.path)))
+            keys += [old] if provisional and provisional.path in (entry.path, *entry.former_paths) else []
+        if (found := next((each for each in keys if each in self._files), None)) is not None:
+            self._files.put(key, self._files[found])
+            self._files.drop(found)
+            self.uploading[key] = None
 
     @staticmethod
     def _unseen(file: File, versions: list[Version]) -> list[Version]:
@@ -155,7 +178,19 @@ class Sender:
             self._write(file, entry, version, (*own.editions, new), is_idle=is_idle and own.title == title_of(entry))
         elif (is_whole := await self._keeps_all(file, entry, own.last, version)) is not None:
             is_idle = is_whole and own.title == title_of(entry) and await self._is_only_localised(file, entry, version)
+            is_whole = is_whole or await self._goes_on_in_a_branch(own, entry)
             self._write(file, entry, version, (*own.editions, new) if is_whole else (new,), is_idle=is_idle)
+
+    async def _goes_on_in_a_branch(self, own: History, entry: Entry) -> bool:
+        """Whether what was sent last came from another copy here, which is now synced as a file of its own.
+
+        The other machines then lose nothing by replacing it. That is left to them if they added any of its turns.
+        """
+        if own.machine == self._state.own.machine and len(own.last.runs) == 1:
+            for copy in filter(self._places.is_synced, self._catalog.copies_of(entry)):
+                if copy.branch != entry.branch and await self._starts_with(copy, copy.versions[-1], own.last):
+                    return True
+        return False
 
     async def _is_only_localised(self, file: File, entry: Entry, version: Version) -> bool:
         """It never started with the bytes that came, since it names this machine's folder, and has no more messages."""

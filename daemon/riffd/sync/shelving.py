@@ -1,6 +1,5 @@
 """Sees that the archive holds the editions of a file that were never on this disk."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -25,8 +24,8 @@ class Shelves:
 
     def path_of(self, file: File, copy_id: str = "") -> str:
         """A copy may grow, and has a shelf to itself. Each stays where it was made, though the file moves."""
-        name = os.path.basename(path := shelf_path(file.path, copy_id[:8] or "earlier"))
-        return next((entry.path for entry in self._places.holders_of(file.path) if entry.name == name), path)
+        label = copy_id[:8] or "earlier"
+        return self._places.existing_shelf(file.path, label) or shelf_path(file.path, label)
 
     async def keep_all(self, file: File, history: History) -> None:
         for edition in _new_to(file, history.editions):

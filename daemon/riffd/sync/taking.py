@@ -3,8 +3,13 @@
 import os
 import time
 
+from anyio import to_thread
+from msgspec.structs import replace
+
+from riffd.agents import agent_of
 from riffd.bounded import put
 from riffd.errors import RiffdError
+from riffd.sessions.places import conversation_of, has_short_id, is_unique
 from riffd.sync.address import Address
 from riffd.sync.contents import Contents
 from riffd.sync.diverging import Divergences
@@ -47,6 +52,9 @@ class Taker:
     async def take(self, written: Written, spot: Spot) -> None:
         """It may be cut short anywhere, and run again."""
         self._check_place(written, spot)
+        if (identified := await self._identify(written, spot)) is None:
+            return
+        written, spot = identified
         file = await self._file_at(spot.path, written.address)
         if file.is_unplaced:
             file.address = written.address
@@ -57,6 +65,28 @@ class Taker:
             await self.placer.place(file)
         for history in written.histories:  # While this fails the note stays due, though the file is up to date.
             await self._shelves.keep_lacking(file, history)
+
+    async def _identify(self, written: Written, spot: Spot) -> tuple[Written, Spot] | None:
+        """Read the whole id from the bytes if the note lacks it, as those of earlier releases do.
+
+        Returns None if the session turns out to be forgotten or excluded here.
+        """
+        if is_unique(written.address.conversation) or not has_short_id(spot.path):
+            return written, spot
+        file = self._state.files.get(key_of(spot.path)) or File(subject="", path=spot.path, address=written.address)
+        last, agent = written.histories[-1].last, agent_of(spot.path)
+        if is_unique(conversation_of(spot.path)) and any(map(last.shared_with, file.editions)):
+            conversation = conversation_of(spot.path)
+        else:
+            async with self._contents.open(file, last) as source:
+                if (whole_id := await to_thread.run_sync(agent.whole_id_in, source)) is None:
+                    return written, spot
+            conversation = f"{agent.name}:{whole_id}"
+        written = replace(written, address=replace(written.address, conversation=conversation))
+        if (found := self._places.locate(written.address)) is None or self._parts.journal.is_forgotten(found.path):
+            return None
+        self._check_place(written, found)
+        return written, found
 
     def check(self, written: Written, spot: Spot) -> None:
         """Raises what is known to hold it up."""
@@ -70,6 +100,9 @@ class Taker:
 
     async def archive(self, written: Written, spot: Spot) -> None:
         """Nothing is put on the disk."""
+        if (identified := await self._identify(written, spot)) is None:
+            return
+        written, spot = identified
         file = await self._file_at(spot.path, written.address)
         for history in written.histories:
             await self._shelves.keep_all(file, history)

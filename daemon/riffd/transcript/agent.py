@@ -154,6 +154,10 @@ class Agent(Protocol):
     hooks: Hooks | None = None
     writes_before_a_prompt: bool = False
     """Its client makes a file at every start, which is no session until it has a message."""
+    shortens_ids: bool = False
+    """Whether `has_short_id` is true of any of its files."""
+    spells_project_in_folder: bool = True
+    """Whether `project_folder_for` depends on nothing but the path, and spells all of it."""
 
     def folders(self) -> list[Path]:
         """Where its transcripts are."""
@@ -173,6 +177,33 @@ class Agent(Protocol):
 
     def session_id_of(self, path: str) -> str:
         return path.rpartition("/")[2].removesuffix(".jsonl")
+
+    def has_short_id(self, path: str) -> bool:
+        """Whether the file's name holds only the start of its session's id, so that its content must tell the rest."""
+        return False
+
+    def whole_id_in(self, source: Source) -> str | None:
+        """For a file with a short id. An id that the user chose has the form `@ORIGIN/ID`, which makes it unique."""
+        return None
+
+    def whole_id_at(self, path: str) -> str | None:
+        """The same, for the file that is on the disk now. It is asked often, so it should be cached."""
+        return None
+
+    def began_in_its_project(self, path: str) -> bool:
+        """For a file with a short id: whether its content proves that it was not moved here from another project."""
+        return False
+
+    def parent_id_of(self, path: str) -> str | None:
+        """The whole id of the session that a file belongs to, if its path tells that and its owner's name does not."""
+        return None
+
+    def distinct_path(self, path: str, whole_id: str) -> str:
+        """Where to put a file with a short id if another session has its path. `plain_name` is the way back."""
+        return path
+
+    def plain_name(self, name: str) -> str:
+        return name
 
     def part_id_of(self, path: str) -> str:
         """What another transcript calls this one in its `Summary.base`."""

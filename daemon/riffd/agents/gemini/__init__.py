@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from riffd.agents.gemini import identity, layout, reading, rules, sweep, tools
+from riffd.agents.gemini import header, identity, layout, reading, rules, sweep, tools
 from riffd.agents.gemini.checker import GeminiChecker
 from riffd.agents.gemini.clients import Clients
 from riffd.agents.gemini.rules import doomed_twin
@@ -22,11 +22,20 @@ class Gemini(Agent):
     name, title = "gemini", "Gemini CLI"
     rules = rules_in(rules, common_rules)
     writes_before_a_prompt = True
+    shortens_ids = True
+    spells_project_in_folder = False
 
     claims = staticmethod(layout.claims)
     kind_of = staticmethod(layout.kind_of)
     owner_of = staticmethod(layout.owner_of)
     session_id_of = staticmethod(layout.session_id_of)
+    has_short_id = staticmethod(layout.has_short_id)
+    whole_id_in = staticmethod(header.whole_id_in)
+    whole_id_at = staticmethod(header.whole_id_at)
+    began_in_its_project = staticmethod(layout.began_in_its_project)
+    parent_id_of = staticmethod(layout.whole_parent_id_of)
+    distinct_path = staticmethod(layout.distinct_path)
+    plain_name = staticmethod(layout.plain_name)
     latest_of = staticmethod(identity.latest_of)
     name_of = staticmethod(layout.name_of)
     project_folder_of = staticmethod(layout.project_folder_of)

@@ -4,6 +4,7 @@ import os
 import re
 import time
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -13,8 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from riffd import durable
+from riffd.agents.gemini.header import header_at
 from riffd.text import UUID
 from riffd.transcript.agent import Kind
+from riffd.transcript.labels import WHOLE_IDS
 from riffd.transcript.summary import NO_SUMMARY, Summary
 from riffd.transcript.values import parse, string_at, value_at
 
@@ -23,6 +26,10 @@ _MARKER = ".project_root"
 _NAME = r"session-\d{4}-\d\d-\d\dT\d\d-\d\d-(?:\d+-)?(?P<id>[\w-]{1,8})\.jsonl?"
 _MAIN = re.compile(rf"(?:^|/)(?:{_NAME}|(?<=/chats/)session-[^/]*?(?P<other>\w{{1,8}})\.jsonl?)\Z")
 _SWEPT = re.compile(r"session-.*-(?P<id>[a-zA-Z0-9]{8})\.jsonl?")
+# The client numbers the files of one minute from 1, so a number with a leading zero is riffd's.
+_NUMBER = re.compile(
+    r"(?<![^/])session-(?:\d{4}-\d\d-\d\dT\d\d-\d\d-)?(?P<riffds>0\d{9}-?)?(?=(?P<own>\d+-[\w-]{8}\.)?[^/]*\Z)"
+)
 _SUBAGENT = re.compile(rf"/chats/(?P<id>{UUID})/[^/]+\.jsonl?\Z")
 _SET_ASIDE = re.compile(r"/chats/session-[^/]*-(?P<id>\w{8})\.jsonl?(?:(?:\.\d+)?\.bak|\.unreadable-\d+)\Z")
 _SIDE_FILE = re.compile(rf"/(?:tool-outputs/session-|(?=[^/]+/(?:plans|tasks|tracker)/))(?P<id>{UUID})/")
@@ -66,6 +73,27 @@ def session_id_of(path: str) -> str:
     return match["id"] or match["other"] if match else os.path.splitext(os.path.basename(path))[0]
 
 
+def has_short_id(path: str) -> bool:
+    return "session-" in path and bool(_MAIN.search(path) or _SET_ASIDE.search(path))
+
+
+def distinct_path(path: str, whole_id: str) -> str:
+    """Two machines may give one name to different sessions. The client finds a session under any such name."""
+    if (match := _NUMBER.search(path := plain_name(path))) is None:
+        return path
+    number = f"0{zlib.crc32(whole_id.encode()) % 10**9:09}{'' if match['own'] else '-'}"
+    return path[: match.end()] + number + path[match.end() :]
+
+
+def plain_name(name: str) -> str:
+    match = _NUMBER.search(name)
+    return name[: match.start("riffds")] + name[match.end() :] if match and match["riffds"] else name
+
+
+def _recorded_id(path: str) -> str | None:
+    return header.session_id if (header := header_at(path)) else None
+
+
 def _below_a_session(path: str) -> re.Match[str] | None:
     return None if _MAIN.search(path) else _SUBAGENT.search(path) or _SIDE_FILE.search(path) or _SET_ASIDE.search(path)
 
@@ -74,12 +102,18 @@ def parent_id_of(path: str) -> str | None:
     return match["id"] if (match := _below_a_session(path)) else None
 
 
+def whole_parent_id_of(path: str) -> str | None:
+    return parent if (parent := parent_id_of(path)) and len(parent) > SHORT_ID else None
+
+
 def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
     """Only the disk knows the minute in its name, so one that is gone has a name without."""
     if (match := _below_a_session(path)) is None:
         return None
     nameless = f"{path[: match.start()]}/chats/session--{match['id'][:SHORT_ID]}.jsonl"
-    return max(namesakes_of(nameless), key=_size, default=nameless)
+    wanted, ids = whole_parent_id_of(path) or _recorded_id(path), {p: _recorded_id(p) for p in namesakes_of(nameless)}
+    own = [each for each, found in ids.items() if wanted in (found, None)]
+    return max(own or [each for each, found in ids.items() if found is None], key=_size, default=nameless)
 
 
 def namesakes_of(path: str) -> list[str]:
@@ -156,6 +190,11 @@ def project_at(path: str) -> str | None:
     return next((key for key, slug in _registered(watched).items() if name in (slug, project_hash(key))), None)
 
 
+def began_in_its_project(path: str) -> bool:
+    header, project = header_at(path), project_at(path)
+    return header is not None and project is not None and header.project_hash == project_hash(project)
+
+
 def project_folder_for(directory: str) -> str:
     """The one that the client has for it, or else a free one."""
     registered = _registered(watched := projects_folder())
@@ -193,8 +232,29 @@ def project_patterns(directory: str) -> Iterator[str]:
 
 
 def id_for_lost_header(path: str) -> str:
-    """The prompt log names the sessions that were typed in a terminal. Any other gets one that fits its name."""
-    entries, start = read_json(f"{project_folder_of(path)}/logs.json"), session_id_of(path)
-    logged = (string_at(entry, "sessionId") or "" for entry in entries) if isinstance(entries, list) else ()
-    made_up = start + str(uuid.uuid5(uuid.NAMESPACE_URL, ascii(start)))[len(start) :]
-    return next((each for each in logged if each.startswith(start) and each.isascii()), made_up)
+    """The archive, the prompt log or a side folder may name the session. Any other gets an id that fits its name."""
+    if known := WHOLE_IDS.get(path):
+        return known.rpartition("/")[2]
+    start, folder = session_id_of(path), project_folder_of(path)
+    entries = read_json(f"{folder}/logs.json")
+    logged = [string_at(entry, "sessionId") or "" for entry in entries] if isinstance(entries, list) else []
+    sides = (
+        name.removeprefix("session-") for each in ("chats", "tool-outputs") for name in _listed(f"{folder}/{each}")
+    )
+    named = [*logged, *(name for name in sides if re.fullmatch(UUID, name))]
+    fitting = list(dict.fromkeys(each for each in named if each[:SHORT_ID] == start and each.isascii()))
+    is_random = re.fullmatch("[0-9a-f]{8}", start) is not None
+    if len(fitting) > 1 or not is_random:
+        chats = os.path.dirname(path)
+        taken = {_recorded_id(f"{chats}/{name}") for name in _listed(chats) if start in name}
+        fitting = [each for each in fitting if each not in taken]
+    # Many sessions may share the start of a name that the user chose, and each needs an id of its own.
+    made_up = str(uuid.uuid5(uuid.NAMESPACE_URL, ascii(start if is_random else path)))
+    return fitting[0] if fitting else start + made_up[len(start) :]
+
+
+def _listed(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
