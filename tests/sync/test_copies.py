@@ -1,8 +1,12 @@
 """One session id in two places: every turn of both copies reaches the other machine."""
 
+import os
+import time
+
 import pytest
 
 from tests.agents.subjects import SUBJECTS
+from tests.redaction.searching import KEY, redact
 from tests.sync.agents import Chat, files_of, project
 from tests.sync.machines import SESSION, run
 from tests.sync.test_whole_ids import restart
@@ -157,3 +161,28 @@ async def test_a_copy_whose_place_is_taken_arrives_as_a_new_session(a, b):
     await run(a, b, a, b)
     assert sorted(map(words_in, b.sessions)) == [["SHARED", "APP_1"], ["SHARED", "BLOG_1"]]
     assert SESSION not in b.copies[0].name
+
+
+@pytest.mark.parametrize("first", ["app", "blog"])
+async def test_a_side_file_that_arrives_before_its_copy_of_the_session_is_placed_beside_it(a, b, first):
+    project(b, "blog")
+    diverge(copies := Copies("claude", a))
+    paths = {"app": (copies.app_path, copies.in_app(b)), "blog": (copies.blog_path, copies.in_blog(b))}
+    early, (late, arrived) = paths.pop(first)[0], *paths.values()
+    a.write(late.with_suffix("") / "tool-results/out.txt", "OUTPUT")
+    os.utime(early, (time.time() + 1,) * 2)  # The newest file is taken first.
+    await run(await a.start(quiet_seconds=0), b)
+    assert (arrived.with_suffix("") / "tool-results/out.txt").read_text() == "OUTPUT"
+
+
+async def test_a_redaction_reaches_both_copies_which_then_keep_up(a, b, copies):
+    diverge(copies)
+    for say in (copies.say_in_app, copies.say_in_blog):
+        say(KEY)
+    await run(a, b)
+    await redact(a.service, KEY)
+    await run(a, b, a, b)
+    copies.say_in_blog("BLOG_2")
+    await run(a, b, a)
+    assert KEY.encode() not in a.archived() + b.archived()
+    assert_mirrored(copies, a, b)

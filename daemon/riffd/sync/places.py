@@ -282,11 +282,11 @@ class Places:
         if not (is_main(path) or is_shared(path)) and (
             mains := self._sessions_around(path, conversation_of(path), address.branch)
         ):
-            if address.branch and mains[0].branch != address.branch and not _are_beside(mains[0].path, path):
-                may_place = False  # Its copy of the session has not arrived yet.
-            else:
+            is_in_a_project = agent.project_folder_of(path) is not None
+            # If its own copy of the session has not arrived yet, it goes where that will.
+            if not is_in_a_project or mains[0].branch == address.branch or _are_beside(mains[0].path, path):
                 may_place = mains[0].on_disk
-                if agent.project_folder_of(path) is not None:
+                if is_in_a_project:
                     path = self._checked(agent, address.name, *split_place(mains[0].path, self._scope.as_linked))
                     path = route(self._catalog, path, address)
         elif project is not None and address.branch and agent.has_project_folder(path):

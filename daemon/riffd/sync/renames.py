@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from riffd.repair.journal import Journal
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
+from riffd.transcript.times import parse_time
 
 _MAX_FORMER_NAMES = 8
 
@@ -25,7 +26,15 @@ class _Step:
     """Of its files, before and after."""
 
     def was_merged_with(self, entry: Entry) -> bool:
-        return entry.first_seen_at < self.at and self.paths.isdisjoint((entry.path, *entry.former_paths))
+        return _known_since(entry) < self.at and self.paths.isdisjoint((entry.path, *entry.former_paths))
+
+
+def _known_since(entry: Entry) -> float:
+    """An entry of an earlier release has no `first_seen_at`."""
+    if entry.first_seen_at:
+        return entry.first_seen_at
+    started_at = parse_time(entry.summary.started_at)
+    return started_at.timestamp() if started_at else min((version.saved_at for version in entry.versions), default=0.0)
 
 
 def was_restored_elsewhere(main: Entry) -> bool:
