@@ -36,7 +36,6 @@ def held_from_elsewhere(name, client, project, path, monkeypatch):
         pytest.param(subject.name, version, marks=[pytest.mark.exhaustive] * (version != subject.versions[-1]))
         for subject in SUBJECTS.values()
         for version in subject.versions
-        if subject.name != "pi"
     ],
 )
 async def test_an_open_session_is_neither_repaired_nor_moved(home, start_service, monkeypatch, name, version):

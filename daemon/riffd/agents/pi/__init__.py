@@ -8,12 +8,11 @@ from pathlib import Path
 
 from riffd.agents.pi import layout, reading, rewriting, rules, tools
 from riffd.agents.pi.checker import PiChecker
+from riffd.agents.pi.clients import Clients
 from riffd.paths import run_in
 from riffd.transcript import rules as common_rules
-from riffd.transcript.agent import Agent, Checker, FindClient, Liveness
+from riffd.transcript.agent import Agent, Checker, FindClient
 from riffd.transcript.issues import Rule, rules_in
-from riffd.transcript.summary import Summary
-from riffd.watch.clients import ClientProcesses, is_same_folder
 
 
 class Pi(Agent):
@@ -48,19 +47,7 @@ class Pi(Agent):
         return {layout.AGENT_FOLDER: str(layout.client_folder()), **({layout.FLAT_FOLDER: str(flat)} if flat else {})}
 
     def client_finder(self, watched: Sequence[Path]) -> FindClient:
-        """pi keeps no registry and overwrites its command line, so any pi in the project may have the session."""
-        processes = ClientProcesses("pi", "pi-rpc")
-
-        def find(path: str, summary: Summary, *, force: bool, fresh: bool) -> Liveness | None:
-            def is_project(directory: str) -> bool:
-                if layout.project_slug(directory) == os.path.basename(os.path.dirname(path)):
-                    return True
-                is_unknown = summary.project is None and not layout.has_project_folder(path)
-                return is_unknown or is_same_folder(directory, summary.project)
-
-            return None if force else processes.working_in(is_project, fresh=fresh)
-
-        return find
+        return Clients()
 
     def checker(self, rules: Sequence[Rule]) -> Checker:
         return PiChecker(rules)
