@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.builder import broken_chain, killed_in_a_call, turns
 from tests.home import FIXTURES, Home
+from tests.redaction.searching import KEY
 
 FOLDER = FIXTURES / "data"
 EXAMPLE_HOME = Path("/tmp/riffd-example")
@@ -15,12 +16,13 @@ EXAMPLE_HOME = Path("/tmp/riffd-example")
 def _fill(home):
     repaired, undone = home.write(broken_chain(), "repaired.jsonl"), home.write(killed_in_a_call(), "undone.jsonl")
     deleted, forgotten = home.write(turns(2), "deleted.jsonl"), home.write(broken_chain(), "forgotten.jsonl")
-    home.write(b"OUTPUT", "deleted/tool-results/b1.txt")
+    home.write(f"OUTPUT {KEY}".encode(), "deleted/tool-results/b1.txt")
     home.riffd("run", "--once")
     home.riffd("forget", forgotten)
     home.riffd("undo", home.riffd("fix", "--json", undone).json["repairs"][0]["id"])
     deleted.unlink()
     home.riffd("run", "--once")
+    assert home.riffd("redact", "--yes", stdin=KEY.encode()).code == 0
     assert repaired.read_bytes() == bytes(turns())
     assert home.riffd("verify").code == 0
 

@@ -5,14 +5,22 @@ import shlex
 from pathlib import Path
 
 import platformdirs
+from platformdirs.unix import Unix
 
 
 def data_folder() -> Path:
     return platformdirs.user_data_path("riffd")
 
 
+def config_files() -> list[Path]:
+    """Where settings may be, the one that takes precedence first. Only macOS has two such places."""
+    folders = (platformdirs.user_config_path("riffd"), Unix("riffd").user_config_path)
+    return [folder / "config.toml" for folder in dict.fromkeys(folders)]
+
+
 def config_file() -> Path:
-    return platformdirs.user_config_path("riffd") / "config.toml"
+    """The file to edit."""
+    return next(filter(Path.exists, files := config_files()), files[0])
 
 
 def shipped_file(folder: str, name: str) -> Path:

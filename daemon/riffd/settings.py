@@ -5,7 +5,7 @@ import os
 import shlex
 import socket
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -61,7 +61,8 @@ class DatabaseSettings(Section):
     password: SecretStr = SecretStr("")
     namespace: str = Field(default="riffd", pattern=r"^\w+$")
     database: str = Field(default="riffd", pattern=r"^\w+$")
-    store_text: bool = True
+    store_text: bool = Field(default_factory=lambda known: not known.get("url"))
+    """By default, conversation text goes only to the embedded database."""
     message_days: Amount | Literal["all"] = 30.0
     query_seconds: Annotated[Amount, Field(gt=0)] = 10
 
@@ -142,6 +143,7 @@ class Settings(BaseSettings):
     duplicates: DuplicateSettings = DuplicateSettings()
     sync: SyncSettings = SyncSettings()
     _flags: dict[str, Any] = {}
+    _files: list[Path] = []
 
     @field_validator("watch")
     @classmethod
@@ -163,6 +165,11 @@ class Settings(BaseSettings):
         return []
 
     @property
+    def files(self) -> list[Path]:
+        """The config files that were read."""
+        return self._files
+
+    @property
     def host_name(self) -> str:
         return self.host or socket.gethostname()
 
@@ -178,11 +185,11 @@ def _by_name(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, object
 
 
 def read_settings(model: type[Settings], flags: dict[str, Any]) -> Settings:
-    path = paths.config_file()
+    files = {path: _read_config(path) for path in paths.config_files() if os.path.lexists(path)}
     try:
         variables = EnvSettingsSource(model)()
-        settings = model(**_merge(_merge(_read_config(path), variables), flags))
-        settings._flags = flags
+        settings = model(**_merge(_merge(_combine(files.values()), variables), flags))
+        settings._flags, settings._files = flags, list(files)
         return settings
     except SettingsError as error:
         raise LastingError(f"bad setting: {error}") from None
@@ -191,6 +198,7 @@ def read_settings(model: type[Settings], flags: dict[str, Any]) -> Settings:
         problem = error.errors()[0]
         keys = [str(key) for key in problem["loc"][:2] if isinstance(key, str) and key.isidentifier()]
         variable = "RIFFD_" + "__".join(keys).upper()
+        path = next((path for path, values in files.items() if problem["loc"][0] in values), paths.config_file())
         where = "a flag" if keys and keys[0] in flags else variable if variable in os.environ else path
         message = "riffd has no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
         name = ".".join(keys or map(str, problem["loc"]))
@@ -206,14 +214,23 @@ def unknown_variables() -> list[str]:
 def _read_config(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_bytes().decode("utf-8-sig"))
-    except FileNotFoundError:
-        return {}
     except OSError as error:
         raise RiffdError(f"cannot read the config file: {describe(error)}") from None
     except UnicodeDecodeError:
         raise LastingError(f"{path} is not UTF-8 (UTF-16 or a Windows code page?); save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise LastingError(f"{path} is not valid TOML: {error}") from None
+
+
+def _combine(configs: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """The first file's values win, but a project that any file excludes stays excluded."""
+    combined: dict[str, Any] = {}
+    for config in configs:
+        excluded = [each.get("exclude") for each in (combined, config)]
+        combined = _merge(config, combined)
+        if all(isinstance(each, list) for each in excluded):
+            combined["exclude"] = [entry for each in excluded for entry in each or ()]
+    return combined
 
 
 def _merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

@@ -69,7 +69,9 @@ async def test_forget_leaves_no_trace(home, start_service):
 
 async def test_a_forget_that_was_killed_half_way_is_finished_at_the_next_start(home, start_service, monkeypatch):
     service, path = await with_a_secret(home, start_service)
-    await service.upkeep.forget(str(path))
+    monkeypatch.setattr(service.search, "erase", lambda keys: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        await perform(service, "forget", {"session": str(path), "cwd": "/"})
     with monkeypatch.context() as patch:
         patch.setattr(Tables, "close_into", lambda tables, path: 1 / 0)
         await service.search.keep_up()

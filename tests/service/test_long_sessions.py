@@ -8,7 +8,7 @@ from anyio import to_thread
 
 from riffd.agents.claude.checker import ClaudeChecker
 from riffd.service import checks
-from tests.acting import append
+from tests.acting import about, append
 from tests.builder import broken_chain, line_of, turns
 
 
@@ -80,7 +80,7 @@ async def test_a_file_that_a_session_gains_while_it_is_forgotten_goes_too(home, 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(service.scheduler.follow_now, str(path))
         await to_thread.run_sync(started.wait, 20)
-        tasks.start_soon(service.upkeep.forget, str(path))
+        tasks.start_soon(about, service, "forget", path)
         await anyio.wait_all_tasks_blocked()
         await service.scheduler.follow_now(str(home.write(b"output", f"{path.stem}/tool-results/t1.txt")))
         gained = len(service.catalog.entries) - 1

@@ -138,7 +138,13 @@ def test_status_shows_what_each_exclusion_matches_and_warns_of_an_idle_one(home)
     home.write(turns())
     home.configure('exclude = ["/home/dev/app", "/home/dev/typo"]')
     matching, idle = home.riffd("status", "--json").json["exclude"]
-    assert matching == {"entry": "/home/dev/app", "files": 1, "folders": [str(home.project)], "warning": None}
+    assert matching == {
+        "entry": "/home/dev/app",
+        "files": 1,
+        "folders": [str(home.project)],
+        "archived_sessions": 0,
+        "warning": None,
+    }
     assert "matches nothing" in idle["warning"]
     shown = home.riffd("status").out
     assert "/home/dev/app: 1 file in -home-dev-app" in shown

@@ -2,6 +2,8 @@
 
 import shutil
 import subprocess
+from pathlib import Path
+from random import Random
 
 import psutil
 import pytest
@@ -9,7 +11,7 @@ import pytest
 from riffd import system
 from riffd.sessions.liveness import Clients
 from riffd.transcript.summary import NO_SUMMARY
-from tests.acting import fix
+from tests.acting import about, append, fix
 from tests.agents.gemini.builder import turns as gemini_turns
 from tests.agents.pi.builder import turns as pi_turns
 from tests.agents.subject import PROJECT
@@ -21,6 +23,7 @@ SERVERS = {
     "gemini --acp": ("gemini", ["--acp"], subprocess.PIPE),
     "gemini --acp=true": ("gemini", ["--acp=true"], subprocess.PIPE),
     "gemini --experimental-acp": ("gemini", ["--experimental-acp"], subprocess.PIPE),
+    "pi --mode rpc": ("pi", [], subprocess.PIPE),
 }
 
 
@@ -80,6 +83,36 @@ def test_a_gemini_server_does_not_hold_a_session_that_is_older_than_it(home, mon
     assert holder_of(path) is None
 
 
+def test_a_pi_in_a_terminal_holds_another_projects_session_once_that_is_written(home):
+    process, path = start(home, "pi"), damaged_session(home, "pi")
+    assert holder_of(path) is None
+    append(path, b"\n")
+    assert holder_of(path) == process.pid
+
+
+def test_a_pi_in_a_terminal_does_not_hold_a_session_that_riffd_has_placed(home):
+    start(home, "pi")
+    (path := damaged_session(home, "pi")).touch()
+    shutil.copy2(path, copy := path.with_stem(path.stem[:-1] + "x"))
+    wait_for(lambda: copy.chmod(0o600) or copy.stat().st_ctime_ns > copy.stat().st_mtime_ns)
+    assert holder_of(copy) is None
+
+
+def test_what_a_pi_in_the_project_wrote_before_it_exited_is_not_put_down_to_another(home):
+    (project := home.path / "app").mkdir()
+    clients, path = Clients(0, []), damaged_session(home, "pi", project)
+    other, own = start(home, "pi"), start(home, "pi", cwd=project)
+    append(path, b"\n")
+    assert holder_of(path, clients) == own.pid
+    own.kill()
+    own.wait()
+    clients.note_exit(str(path))
+    assert holder_of(path, clients) is None
+    left_at = path.stat().st_mtime_ns
+    wait_for(lambda: append(path, b"\n") or path.stat().st_mtime_ns > left_at)
+    assert holder_of(path, clients) == other.pid
+
+
 def test_the_exit_of_one_server_does_not_free_a_session_from_another(home):
     servers = {each.pid: each for each in (start(home, *SERVERS["gemini --acp"]) for _ in range(2))}
     clients, path = Clients(0, []), damaged_session(home, "gemini")
@@ -87,3 +120,11 @@ def test_the_exit_of_one_server_does_not_free_a_session_from_another(home):
     first.wait()
     clients.note_exit(str(path))
     assert holder_of(path, clients) in servers
+
+
+async def test_a_server_does_not_keep_a_restored_session_from_getting_its_new_folder(home, start_service):
+    path = SUBJECTS["pi"].place(home.path, SUBJECTS["pi"].healthy(Random(1)))
+    await (service := await start_service()).catch_up()
+    path.unlink()
+    start(home, *SERVERS["pi --mode rpc"])
+    assert b"/srv/shop" in Path((await about(service, "restore", path, to="/srv/shop"))["path"]).read_bytes()

@@ -83,5 +83,5 @@ def database(request):
     if request.param == "embedded":
         return {}
     if url := os.environ.get("TEST_SURREALDB_URL"):
-        return {"url": url, "namespace": "riffd_test", "database": f"t{uuid.uuid4().hex}"}
-    return request.getfixturevalue("server").settings
+        return {"url": url, "namespace": "riffd_test", "database": f"t{uuid.uuid4().hex}", "store_text": True}
+    return {**request.getfixturevalue("server").settings, "store_text": True}

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.sync.homes import Host
-from tests.sync.machines import Engine, Group
+from tests.sync.machines import Engine, Group, TableServer
 
 
 @pytest.fixture
@@ -23,6 +23,15 @@ async def b(group, a):
 @pytest.fixture
 async def c(group, b):
     return await group.add("c")
+
+
+@pytest.fixture
+async def tables(monkeypatch):
+    """A machine writes to it with `database=tables.SETTINGS`."""
+    server = TableServer(await Engine().start())
+    monkeypatch.setattr("riffd.store.server.Server", lambda address: server)
+    yield server
+    await server.engine.close()
 
 
 @pytest.fixture

@@ -4,7 +4,9 @@ import json
 import os
 import shutil
 import uuid
+from collections import defaultdict
 from contextlib import AsyncExitStack
+from types import MappingProxyType
 from unittest import mock
 
 import cbor2
@@ -12,6 +14,7 @@ from surrealdb_embedded import AsyncEmbeddedDB
 
 from riffd.agents.claude.layout import project_slug
 from riffd.api.dispatch import perform
+from riffd.archive.frames import decompress
 from riffd.service.service import open_service
 from riffd.sessions.configured import load_settings
 from riffd.store.rpc import UnavailableError, statement_results
@@ -77,6 +80,43 @@ class Link:
 
     async def close(self):
         pass
+
+
+class TableServer:
+    """The real engine in the place of a server's WebSocket, for the queryable tables of several machines."""
+
+    SETTINGS = MappingProxyType({"url": "ws://tables", "namespace": "n", "database": "d"})
+    _TABLES = ("machine", "session", "message", "long_message", "chunk", "issue", "repair", "outline", "duplicate")
+
+    def __init__(self, engine):
+        self.engine = engine
+
+    async def call(self, method, *params, as_viewer=False):
+        return await self.engine._call(method, *params)
+
+    def memory_growth(self):
+        return 0
+
+    async def close(self):
+        pass
+
+    async def snapshot(self):
+        return {table: await self.engine.rows(table) for table in self._TABLES}
+
+    async def go_back_to(self, snapshot):
+        for table, rows in snapshot.items():
+            await self.engine.run(f"OPTION IMPORT; DELETE {table}; INSERT INTO {table} $rows", rows=rows)
+
+    async def text_by_host(self):
+        """All that each machine's rows hold, with the repaired transcripts unpacked."""
+        tables, texts = await self.snapshot(), defaultdict(str)
+        hosts = {row["id"].value[1]: row.get("host") for row in tables["session"]}
+        for name, rows in tables.items():
+            for row in rows:
+                key = row["id"].value[1]
+                host = row.get("host") or hosts.get(key if isinstance(key, str) else key[0])
+                texts[host] += decompress(row["data"]).decode() if name == "chunk" else repr(row)
+        return texts
 
 
 class Desk:
@@ -152,7 +192,28 @@ class Machine(Desk):
             return await perform(self.service, operation, arguments)
 
     async def run_once(self):
-        await self.service.catch_up()
+        with mock.patch.dict(os.environ, self.home.environment):
+            await self.service.catch_up()
+            if "database" in self.settings:
+                await self.service.store.flush()
+
+    async def lose_sync_state(self):
+        await self._stack.aclose()
+        for path in (self.home.data / "sync").glob("state.sqlite*"):
+            path.unlink()
+        return await self.start()
+
+    async def back_up(self, folder):
+        await self._stack.aclose()
+        shutil.copytree(self.home.path, folder)
+        await self.start()
+        return folder
+
+    async def restore_backup(self, folder):
+        await self._stack.aclose()
+        shutil.rmtree(self.home.path)
+        shutil.copytree(folder, self.home.path)
+        return await self.start()
 
     @property
     def status(self):

@@ -49,7 +49,7 @@ def test_init_prints_the_key_alone_and_says_what_the_tables_hold(host):
     with_text, without = host("alice").riffd("sync", "init"), host("bob", store_text=False).riffd("sync", "init")
     assert Key.parse(with_text.out).text == with_text.out.strip()
     assert "the start of every message" in with_text.err
-    assert "no conversation text, but still session ids, paths" in without.err
+    assert "no conversation text, unless you set `store_text = true`, but they do hold session ids" in without.err
 
 
 def test_a_wrong_key_is_named_and_changes_nothing(host):

@@ -12,8 +12,7 @@ OTHER = f"{SESSION[:-1]}2"
 
 
 async def forget(machine, session=SESSION):
-    """As the operation does, without the tables."""
-    await machine.service.upkeep.forget(str(machine.path(session)))
+    await machine.ask("forget", session=str(machine.path(session)), cwd="/")
 
 
 async def test_forget_reaches_the_server_and_every_archive_and_spares_the_rest(group, a, b, c):

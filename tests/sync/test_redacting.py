@@ -16,15 +16,14 @@ async def on_the_server(machine):
     """Everything there, as a holder of the key reads it."""
     key, opened = machine.service.sync.key(), []
     for table, rows in (await machine.link._engine.snapshot()).items():
-        for row in rows:
+        for row in (row for row in rows if row["id"].value[1][0] == key.group):
             name = " ".join(map(str, [table.removeprefix("sync_"), *row["id"].value[1][1:]]))
             opened.append(key.unseal(row["data"], name))
     return b"".join(opened)
 
 
 def still_kept(*machines):
-    known = (each for machine in machines for each in machine.service.sync.member.state.own.redactions.values())
-    return [each.wrapped for each in known if each.wrapped]
+    return [order.wrapped for machine in machines for order in machine.service.journal.orders]
 
 
 async def check_clean(*machines):

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from riffd.sessions.results import ErasureView, ExclusionView, Remaining
 from riffd.sync.results import SyncStatus
 from riffd.transcript.operation import Operation
 
@@ -185,6 +186,7 @@ class Erased(Located):
     database_updated: bool
     synced: bool | None
     """Whether the order for the other machines has reached the server. None while sync is off."""
+    remaining: list[Remaining]
 
 
 class Prospect(TypedDict, total=False):
@@ -275,13 +277,6 @@ class StageView(TypedDict):
     seconds_left: float | None
 
 
-class Exclusion(TypedDict):
-    entry: str
-    files: int
-    folders: list[str]
-    warning: str | None
-
-
 class AgentView(TypedDict):
     name: str
     title: str
@@ -298,6 +293,8 @@ class DatabaseView(TypedDict):
     error: str | None
     bytes: int | None
     """None on a server."""
+    store_text: bool
+    warnings: list[str]
 
 
 class Totals(TypedDict):
@@ -324,7 +321,10 @@ class Status(Totals):
     agents: list[AgentView]
     folders: list[dict[str, str]]
     observing: list[Refusal]
-    exclude: list[Exclusion]
+    exclude: list[ExclusionView]
+    erasures: list[ErasureView]
+    config_files: list[str]
+    """The files that the settings were read from."""
     missing_projects: list[MissingProject]
     bytes_read: int
     database: DatabaseView

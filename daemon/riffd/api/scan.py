@@ -35,7 +35,7 @@ def places_named(typed: Sequence[str], settings: Settings) -> list[str]:
     from riffd.sessions.scope import Scope
 
     catalog = Catalog(folder := paths.data_folder(), DamageLog(folder))
-    copies = Copies(catalog, scope := Scope(settings.watch, settings.exclude, settings.agents.disabled))
+    copies = Copies(catalog, scope := Scope(settings.watch, settings.exclude, settings.agents.disabled, catalog))
     places = []
     for each in typed:
         if os.path.exists(each):

@@ -20,14 +20,14 @@ class Sight:
         if self.project and not is_in_project(session, self.project):
             return False
         is_forgotten = self.searcher.known.journal.is_forgotten(file.path)  # Its erasure may have been cut short.
-        return bool(file.versions) and not (is_forgotten or self.searcher.index.excludes(file))
+        return bool(file.versions) and not (is_forgotten or self.searcher.known.scope.excludes(file.path))
 
     def named(self, wanted: str) -> Entry:
         """By a key, an id or the start of one, and never by a path. What is out of sight is simply unknown."""
         known, start = self.searcher.known, wanted.strip()
         if (file := known.catalog.entries.get(start)) is not None and self(file):
             return file
-        found = [e for e in known.copies.listed() if start and e.session_id.lower().startswith(start.lower())]
+        found = [e for e in known.listed() if start and e.session_id.lower().startswith(start.lower())]
         found = list(filter(self, found))
         found = [entry for entry in found if entry.session_id == start] or found
         if not found:

@@ -3,16 +3,18 @@
 import os
 import shlex
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 
 from riffd.api.results import ChangeView, MissingProject, Moved, Page, SessionCard, SessionView
 from riffd.errors import RiffdError, describe
 from riffd.repair.diff import unified_diff
 from riffd.repair.editor import replay
 from riffd.repair.journal import Change, Journal, Move
+from riffd.repair.move_edits import move_edits
 from riffd.repair.move_plan import MovePlan
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.copies import Copies
@@ -76,10 +78,20 @@ def _move_view(move: Move, journal: Journal) -> ChangeView:
     }
 
 
+def _with_move_links(view: ChangeView, journal: Journal) -> ChangeView:
+    """Show the edits of an undone move as undone, and those of its undo as undos, whatever the journal calls them."""
+    edits, change_id = move_edits(journal), view["id"] or ""
+    if change_id in edits.undoes:
+        return {**view, "kind": "undo", "undoes": view["undoes"] or edits.undoes[change_id]}
+    if change_id in edits.undone_by:
+        return {**view, "undone_by": edits.undone_by[change_id]}
+    return view
+
+
 def change_view(change: Change | Move, journal: Journal) -> ChangeView:
     if isinstance(change, Move):
         return _move_view(change, journal)
-    return {
+    view: ChangeView = {
         "id": change.id,
         "kind": change.kind,
         "path": change.path,
@@ -93,6 +105,7 @@ def change_view(change: Change | Move, journal: Journal) -> ChangeView:
         "hash_after": change.after.sha256,
         "operations": change.operations,
     }
+    return _with_move_links(view, journal)
 
 
 @dataclass
@@ -107,15 +120,57 @@ class Known:
     sync: Sync
 
     def path_of(self, wanted: str, cwd: str) -> str:
+        self.refuse_excluded(path := self.path_even_if_excluded(wanted, cwd))
+        return path
+
+    def path_even_if_excluded(self, wanted: str, cwd: str) -> str:
+        """For `export`, `restore` and `forget`, which reach what was archived before its project was excluded."""
         return find_path(self.catalog, self.scope, self.copies, wanted, cwd)
+
+    def refuse_excluded(self, path: str) -> None:
+        if self.scope.has_exclusions and (rule := next(self.scope.exclusion.rules_for(path), None)):
+            raise RiffdError(
+                f"{path} is in an excluded project, by the entry {rule.entry!r} of `exclude`. "
+                "Only `riffd export`, `restore`, `forget` and `redact` reach it"
+            )
+
+    def listed(self) -> list[Entry]:
+        """Every session once, without the excluded ones."""
+        return self.scope.included(self.copies.listed())
+
+    def damaged(self) -> list[Entry]:
+        return self.scope.included(entry for entry in list(self.catalog.entries.values()) if entry.issues)
+
+    def entry(self, key: str) -> Entry | None:
+        """None for an excluded entry too."""
+        entry = self.catalog.entries.get(key)
+        return None if entry is None or self.scope.excludes(entry.path) else entry
+
+    def trail(self) -> Iterator[Change | Move]:
+        """The audit trail, newest first, without what concerns only excluded sessions."""
+        changes = reversed(list(self.journal.trail.values()))
+        return filterfalse(self._is_hidden, changes) if self.scope.has_exclusions else changes
+
+    def change_named(self, wanted: str) -> Change | Move:
+        if isinstance(change := self.journal.find(wanted), Change):
+            self.refuse_excluded(self._path_now(change))
+        return change
+
+    def _path_now(self, change: Change) -> str:
+        return entry.path if (entry := self.catalog.entries.get(change.key)) else change.path
+
+    def _is_hidden(self, change: Change | Move) -> bool:
+        if isinstance(change, Move):
+            return all(self.scope.excludes(each.files[0][1], each.new_project) for each in change.transfers)
+        return self.scope.excludes(self._path_now(change))
 
     def named(self, wanted: str) -> list[Entry]:
         """The sessions with this key, this id or an id that starts so. One's copies and parts count once."""
-        if (entry := self.catalog.entries.get(wanted)) is not None:
+        if (entry := self.entry(wanted)) is not None:
             return [entry] if entry.is_session else []
         start = wanted.strip().lower().removesuffix(".jsonl")
         alike = [entry for entry in self.catalog.sessions() if start and entry.session_id.lower().startswith(start)]
-        alike = [entry for entry in alike if entry.session_id.lower() == start] or alike
+        alike = self.scope.included([entry for entry in alike if entry.session_id.lower() == start] or alike)
         folded = {copy.key for entry in alike for copy in self.copies.folded_into(entry)}
         alike = [entry for entry in alike if entry.key not in folded]
         if len({(entry.agent, entry.session_id) for entry in alike}) != 1:

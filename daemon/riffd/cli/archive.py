@@ -146,6 +146,7 @@ def _show_forgotten(result: Erased) -> None:
     if (synced := result.get("synced")) is not None:
         when = "" if synced else ", once this one reaches the server"
         say(f"Your other machines erase it from their archives too{when}. Their transcripts stay.")
+    output.say_remaining_machines(result.get("remaining", ()))
 
 
 def _show_lifted(result: Located) -> None:

@@ -17,7 +17,7 @@ def sessions(context: click.Context, parameter: click.Parameter, start: str) -> 
 
     ids: set[str] = set()
     with suppress(RiffdError, OSError):
-        scope = Scope(load_settings().watch)
+        scope = Scope((settings := load_settings()).watch, settings.exclude)
         paths = (file.path for file in scope.files() if scope.kind_of(file.path) is Kind.TRANSCRIPT)
         ids.update(session_id_of(path) for path in paths if not owner_of(path))
         ids.update(session["id"] for session in ask_daemon("sessions", archived=True)["sessions"])

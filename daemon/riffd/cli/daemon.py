@@ -53,9 +53,9 @@ def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> 
     if service is None:
         say("It was stopped before it had caught up. `riffd repairs` lists any repairs that it made.", stderr=True)
         return 130
-    sessions = service.copies.listed()
+    sessions = service.scope.included(service.copies.listed())
     repairs = sum(change.at.timestamp() >= service.backlog.started_at for change in service.journal.changes.values())
-    issues = sum(len(entry.issues) for entry in service.catalog.entries.values())
+    issues = sum(len(entry.issues) for entry in service.scope.included(service.catalog.entries.values()))
     known = sessions_and_subagents(len(sessions), sum(entry.is_subagent for entry in sessions))
     summary = f"{known}, {counted(repairs, 'repair')}, {counted(issues, 'open issue')}."
     output.show({"sessions": len(sessions), "repairs": repairs, "issues_open": issues}, as_json, lambda _: say(summary))

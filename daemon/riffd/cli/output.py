@@ -15,6 +15,7 @@ import click
 from riffd.api.results import IssueView
 from riffd.cli import completion
 from riffd.errors import RiffdError
+from riffd.sessions.results import Remaining
 from riffd.text import UUID, printable, short_id
 
 if TYPE_CHECKING:
@@ -226,3 +227,9 @@ def section(title: str, lines: list[list[Part]]) -> None:
         say((title, "bold"))
     for parts in lines:
         say("  ", *parts)
+
+
+def say_remaining_machines(remaining: Iterable[Remaining]) -> None:
+    """After a `forget` or a `redact`: the other machines that have not confirmed it."""
+    if machines := [place["reason"] for place in remaining if place["host"]]:
+        section("Not erased everywhere yet; `riffd status` follows it", [[reason] for reason in machines])

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _MAX_INPUT_BYTES = 1 << 17
 _BEYOND_REACH = (
     "Revoke it anyway. Beyond riffd's reach are: what the model's provider has received; backups, exports and "
-    "snapshots; freed blocks on the disk; your shell's history; and copies in another encoding, such as base64."
+    "snapshots; freed blocks on the disk; your shell's history; images; and encrypted or compressed copies."
 )
 
 
@@ -28,7 +28,7 @@ _BEYOND_REACH = (
 def redact(context: click.Context, dry_run: bool, yes: bool, as_json: bool) -> int:
     """Remove a secret from every transcript and copy, for good.
 
-    The secret is read from stdin, or asked for. Exits with 1 if a session still holds it, as a live one does.
+    The secret is read from stdin, or asked for. Exits with 1 if a session or the database still holds it.
     """
     if context.args:  # Click's own message would repeat it.
         raise click.UsageError(
@@ -48,6 +48,7 @@ def redact(context: click.Context, dry_run: bool, yes: bool, as_json: bool) -> i
     result = output.ask("redact", secret=secret)
     output.show(result, as_json, _show if yes else _show_outcome)
     is_left = any(file["left"] for session in result["sessions"] for file in session["files"])
+    is_left |= not result["database_updated"]
     return int(is_left or any(file["waiting"] for file in _files(result)))
 
 
@@ -101,17 +102,9 @@ def _show_outcome(result: "Redaction") -> None:
         say("It was in no transcript, side file or archived version on this machine.")
     if not result["database_updated"]:
         say(("The database is unavailable. Its rows go as soon as riffd reaches it.", "yellow"))
-    for path in result["rows_left"]:
-        say(
-            (
-                f"Only the database has {short_path(path)}, and was not searched; `riffd forget` erases it.",
-                "yellow",
-            )
-        )
     if result["synced"] is False:
         say(("The sync server was not reached. It and your other machines follow when it is.", "yellow"))
-    if machines := result["awaited_machines"]:
-        say(f"Still to remove it, when riffd next runs there: {', '.join(machines)}.")
+    output.say_remaining_machines(result["remaining"])
     _show_caveats(result)
 
 

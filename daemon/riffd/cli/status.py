@@ -5,10 +5,11 @@ import os
 
 import click
 
-from riffd.api.results import AgentView, Exclusion, LatestRepair, MissingProject, StageView, Status, Waiting
+from riffd.api.results import AgentView, LatestRepair, MissingProject, StageView, Status, Waiting
 from riffd.cli import output, sync
 from riffd.cli.outdated import outdated
 from riffd.cli.output import Part, ago, json_option, say, short_path, short_session
+from riffd.sessions.results import ExclusionView
 from riffd.text import counted, gist, short_id, size_in_words
 
 Line = list[Part]
@@ -42,6 +43,7 @@ def _show_status(status: Status) -> None:
     if (stage := status["stage"]) is not None:
         _show_labelled([("Working", _progress(stage))])
     output.section("Needs you", [*trouble, *_damaged_lines(status, "needs_you")])
+    output.section("Not erased everywhere yet", sync.erasure_lines(status.get("erasures", ())))
     output.section("To be repaired", _damaged_lines(status, "will_be_repaired"))
     output.section("Latest repairs", list(map(_repair_line, status["latest_repairs"])))
     output.section("Newly watched", _news([agent for agent in status["agents"] if agent["new"]]))
@@ -137,6 +139,7 @@ def _warning_lines(status: Status) -> list[Line]:
     warnings = [
         *(f"{short_path(each['path'])}: {each['reason']}" for each in status["observing"]),
         *(each["warning"] for each in status["exclude"] if each["warning"]),
+        *status["database"].get("warnings", ()),
         *(alert["message"] for alert in status["warnings"]),
     ]
     return [[(warning, "yellow")] for warning in warnings]
@@ -199,6 +202,10 @@ def _details(status: Status) -> list[tuple[str, Line]]:
         ("Agents", _agents_line(status["agents"])),
         *(("Folder", parts) for parts in folders),
         *(("Excluded", _exclusion_line(each)) for each in status["exclude"]),
+        (
+            "Settings",
+            [", ".join(map(short_path, status.get("config_files", ()))) or "the defaults; there is no config file"],
+        ),
         ("Archive", [f"{archive}; deleted sessions are kept until `riffd forget`"]),
         ("Database", _database_line(status)),
         ("Search", [f"{size_in_words(size)} of index"] if (size := status["search_index"]["bytes"]) else []),
@@ -233,9 +240,15 @@ def _first_few(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
 
 
-def _exclusion_line(exclusion: Exclusion) -> Line:
+def _exclusion_line(exclusion: ExclusionView) -> Line:
     where = _first_few([os.path.basename(folder) for folder in exclusion["folders"]])
-    return [f"{exclusion['entry']}: ", f"{counted(exclusion['files'], 'file')} in {where}" if where else "nothing"]
+    line: Line = [
+        f"{exclusion['entry']}: ",
+        f"{counted(exclusion['files'], 'file')} in {where}" if where else "no file",
+    ]
+    if archived := exclusion.get("archived_sessions"):
+        line.append(f"; {counted(archived, 'session')} archived earlier, hidden and kept until `riffd forget`")
+    return line
 
 
 def _gone_line(projects: list[MissingProject]) -> Line:

@@ -1,11 +1,13 @@
 """Commands for sync: init, join, status, key, rekey, leave."""
 
 import sys
+from collections.abc import Iterable
 
 import click
 
 from riffd.cli import output
 from riffd.cli.output import Part, first_lines, json_option, say, section, short_path, short_session
+from riffd.sessions.results import ErasureView
 from riffd.sync.results import Joined, Left, MachineView, NewKey, SyncStatus
 from riffd.text import counted, short_id
 
@@ -41,7 +43,10 @@ def _say_what_the_server_holds(result: Joined) -> None:
         say((f"They hold {text}, as well as {tables}.", "yellow"), stderr=True)
         say("`store_text = false` under [database], on every machine, keeps the text out of them.", stderr=True)
     else:
-        say(f"With `store_text = false` they hold no conversation text, but still {tables}.", stderr=True)
+        say(
+            f"They hold no conversation text, unless you set `store_text = true`, but they do hold {tables}.",
+            stderr=True,
+        )
     if not result["running"]:
         say("No daemon is running: `riffd run` keeps in sync, and `riffd run --once` does so once.", stderr=True)
 
@@ -130,6 +135,7 @@ def _show_status(status: SyncStatus) -> None:
     section("Warnings", first_lines([[(warning, "yellow")] for warning in status["warnings"]]))
     waiting: list[list[Part]] = [[w["name"], f" from {w['machine']}: {w['reason']}"] for w in status["waiting"]]
     section("Not taken yet", first_lines(waiting))
+    section("Not erased everywhere yet", erasure_lines(status.get("erasures", ())))
     projects: list[list[Part]] = [
         [
             f"{each['project'] or '(no project)'} on {each['machine']}: ",
@@ -151,6 +157,16 @@ def _show_status(status: SyncStatus) -> None:
         for d in status["diverged"]
     ]
     return section("Diverged", first_lines(diverged))
+
+
+def erasure_lines(jobs: Iterable[ErasureView]) -> list[list[Part]]:
+    return first_lines(
+        [
+            [(f"{job['kind']}, {output.ago(job['at'])}: ", "dim"), place["reason"]]
+            for job in jobs
+            for place in job["remaining"]
+        ]
+    )
 
 
 def _machine_row(machine: MachineView) -> list[Part]:

@@ -21,7 +21,7 @@ class ReadDetector(Saved):
 
     def __init__(self, catalog: Catalog, scope: Scope, bus: Bus, stale_seconds: SupportsFloat, entry: Entry) -> None:
         self._entry = catalog.entries.get(entry.key, entry)  # A reader may have only a snapshot.
-        self._finder = None if scope.excludes_entry(entry) else ReadFinder(entry.agent, stale_seconds)
+        self._finder = None if scope.excludes(entry.path) else ReadFinder(entry.agent, stale_seconds)
         self._bus = bus
         self._wasted = 0
 

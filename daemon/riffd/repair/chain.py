@@ -13,7 +13,7 @@ from riffd import durable, system
 from riffd.errors import RiffdError
 from riffd.watch.tailer import Stamp
 
-FORMAT = 2
+FORMAT = 3
 _REDACTED = b'{"type":"redacted"'
 
 

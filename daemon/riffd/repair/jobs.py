@@ -2,9 +2,12 @@
 
 import secrets
 from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Literal
 
 from msgspec import Struct, field
+
+UNKNOWN_HOST = "another machine"
 
 
 class Machine(Struct, frozen=True):
@@ -14,6 +17,13 @@ class Machine(Struct, frozen=True):
     host: str
     origin: str = ""
     """The id of its data folder, which stays the same when the machine takes a new `id`."""
+
+    @property
+    def place(self) -> str:
+        return f"machine {self.id}"
+
+    def is_same(self, other: "Machine") -> bool:
+        return self.id == other.id or (bool(self.origin) and self.origin == other.origin)
 
 
 class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="job"):
@@ -28,4 +38,37 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="job"):
     is_shared: bool = False
     """Whether the other machines of the sync group must apply it too."""
     machines: tuple[Machine, ...] = ()
-    """The other machines that this one knew of when it recorded the job."""
+    """The other machines that have to confirm it. The job is recorded again when one is added."""
+    hint: str = ""
+    """For a redaction, `secret_hint` of its secret."""
+
+
+class Place(StrEnum):
+    """Where a job erases data on this machine, in the order of its visits. Each other machine is a place too."""
+
+    FILES = "files"
+    """The archive and, for a redaction, the agents' folders."""
+    SEARCH = "search"
+    PROJECTS = "projects"
+    EVENTS = "events"
+    TABLES = "tables"
+    RELAY = "relay"
+
+
+class Visited(Struct, frozen=True, omit_defaults=True, tag="visited"):
+    """What a job did in some places. A later record about a place replaces an earlier one."""
+
+    job: str
+    places: tuple[str, ...]
+    is_done: bool = True
+    note: str = ""
+    """What was left there, and why."""
+
+
+class Deferred(Struct, frozen=True, tag="deferred"):
+    """Another machine's job that needs the user here. Its files are neither synced nor stored until then."""
+
+    job: Job
+    keys: tuple[str, ...]
+    paths: tuple[str, ...]
+    reason: str

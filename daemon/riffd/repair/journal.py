@@ -13,7 +13,9 @@ from msgspec import Struct
 
 from riffd.damage_log import DamageLog
 from riffd.errors import RiffdError
-from riffd.repair.chain import Chain, Line
+from riffd.repair.chain import FORMAT, Chain, Line
+from riffd.repair.job_ledger import JobLedger
+from riffd.repair.jobs import Deferred, Job, Visited
 from riffd.repair.orders import Orders
 from riffd.repair.tombstones import Forgotten, Tombstones
 from riffd.transcript.issues import Issue
@@ -103,11 +105,13 @@ class Lifted(Struct, frozen=True, tag="lifted"):
     path: str
 
 
-class Pruned(Struct, frozen=True, tag="pruned"):
+class Pruned(Struct, frozen=True, omit_defaults=True, tag="pruned"):
     at: datetime
     versions: tuple[tuple[str, int], ...]
     keys: tuple[str, ...]
     """The entries of which nothing is left."""
+    job: Job | None = None
+    """None if it only dropped bytes that the archive holds twice."""
 
 
 class Noted(Struct, frozen=True, tag="noted"):
@@ -119,7 +123,7 @@ class Noted(Struct, frozen=True, tag="noted"):
 
 
 class Redacted(Struct, frozen=True, tag="redacted"):
-    """A secret was taken out of these entries. Neither its length nor its places are kept."""
+    """A secret was taken out of these entries. The secret itself is not kept."""
 
     id: str
     at: datetime
@@ -127,7 +131,16 @@ class Redacted(Struct, frozen=True, tag="redacted"):
     occurrences: int
 
 
-Fact = Change | Move | Outcome | Forgotten | Lifted | Pruned | Noted | Redacted
+class Covered(Struct, frozen=True, tag="covered"):
+    """The entries in which a redaction job found its secret, each with the first line that held it."""
+
+    job: str
+    step: str
+    """The id of the `Redacted` entry."""
+    lines: dict[str, int]
+
+
+Fact = Change | Move | Outcome | Forgotten | Lifted | Pruned | Noted | Redacted | Job | Covered | Visited | Deferred
 
 
 class Journal:
@@ -150,11 +163,13 @@ class Journal:
         self.undone: dict[str, str] = {}
         """For each repair that was undone, the id of its undo."""
         self.forgotten = Tombstones()
-        self.times_forgotten = 0
+        self.times_forgotten = self.times_lifted = 0
         self.erased_keys: set[str] = set()
         """The entries that a forget or a prune has ordered away. No other is ever deleted."""
         self.pruned: set[tuple[str, int]] = set()
         self.redactions: dict[str, Redacted] = {}
+        self.jobs = JobLedger()
+        self.job_of_redaction: dict[str, str] = {}
         self.orders = Orders(path.parent)
         self.chain = Chain(path)
         self._damage = damage
@@ -197,7 +212,7 @@ class Journal:
             self._check_owner()
             if not self.chain.is_as_left:
                 self.heal()
-            self.chain.append(msgspec.json.encode(fact), 1 if isinstance(fact, Change | Outcome | Forgotten) else 2)
+            self.chain.append(msgspec.json.encode(fact), 1 if isinstance(fact, Change | Outcome) else FORMAT)
             self._apply(fact)
 
     def record_redaction(self, fact: Redacted, redacted: Callable[[Change], Change]) -> None:
@@ -268,15 +283,28 @@ class Journal:
                     self.undone[move.undoes] = move.id
             case Forgotten():
                 self.forgotten.add(fact)
+                self.jobs.add_forget(fact)
                 self.times_forgotten += 1
                 self.erased_keys.update(fact.keys)
             case Redacted():
                 self.redactions[fact.id] = fact
+            case Job():
+                self.jobs.open(fact)
+            case Covered() if (state := self.jobs.get(fact.job)) is not None:
+                self.job_of_redaction[fact.step], state.was_searched = fact.job, True
+                self.jobs.cover(state, fact.lines)
+            case Visited():
+                self.jobs.visit(fact)
+            case Deferred():
+                self.jobs.defer(fact)
             case Noted():
                 self._notes[fact.key, fact.topic] += fact.items
             case Lifted():
                 self.forgotten.lift(fact.path)
+                self.times_lifted += 1
             case Pruned():
+                if fact.job is not None:
+                    self.jobs.cover(self.jobs.open(fact.job), {key: 0 for key, _ in fact.versions})
                 self.pruned.update(fact.versions)
                 self.erased_keys.update(fact.keys)
             case Outcome(applied=False):

@@ -146,7 +146,7 @@ class MovePlanner:
         transfer = Transfer(session, project, to, steps, os.path.getsize(main) if os.path.isfile(main) else 0)
         if (taken := next((step for step in steps if self._is_taken(*step)), None)) is not None:
             reason = f"{taken[1]} exists, and riffd overwrites nothing"
-        elif self._is_exposed(*steps[0]):
+        elif self._is_exposed(main, to):
             reason = _EXCLUDED.format(to)
         elif steps[0][1] == main and not agent_of(main).has_project_folder(main) and not self._catalog.at(main):
             reason = "only a change of its records moves it, and riffd changes nothing that it does not archive"
@@ -168,7 +168,7 @@ class MovePlanner:
         for path, destination in self._destinations(sorted(folder.memory), to, undoing):
             if path == destination or (undoing and not _folder_before(undoing, path, to, self._scope)):
                 continue
-            if self._is_exposed(path, destination):
+            if self._is_exposed(path, to):
                 plan.left.append(Left(None, path, _EXCLUDED.format(to)))
             elif not os.path.lexists(path):
                 if not (sharers or os.path.lexists(destination) or self._catalog.at(destination)):
@@ -183,8 +183,8 @@ class MovePlanner:
             self._taken.update(destination for _, destination in steps)
             plan.transfers.append(Transfer(None, project, to, tuple(steps)))
 
-    def _is_exposed(self, path: str, destination: str) -> bool:
-        return self._scope.excludes(path) and not self._scope.excludes(destination)
+    def _is_exposed(self, path: str, project: str) -> bool:
+        return self._scope.excludes(path) and not self._scope.excludes_project(agent_of(path), project)
 
     def _is_taken(self, path: str, destination: str) -> bool:
         is_in_use = os.path.lexists(destination) or destination in self._taken

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from functools import lru_cache
+from hashlib import blake2b
 from pathlib import Path
 
 import msgspec
@@ -28,6 +29,14 @@ def unwrap(wrapped: bytes) -> Secret:
     from nacl.secret import SecretBox
 
     return Secret(SecretBox(wrapped[:_KEY_BYTES]).decrypt(wrapped[_KEY_BYTES:]).decode())
+
+
+def secret_hint(secret: Secret, job_id: str) -> str:
+    """Tells a machine that missed a redaction which one its user is repeating.
+
+    It is the secret's length, which the redacted files show anyway, and eight bits of a hash, which confirm no guess.
+    """
+    return f"{len(secret.text)}-{blake2b(secret.text.encode(), key=job_id.encode()[:64], digest_size=1).hexdigest()}"
 
 
 class Staged(Struct):
@@ -60,6 +69,10 @@ class Order(Struct, kw_only=True):
     """Each hash, issue key or message that came from bytes with the secret, and what it is without."""
     waiting: dict[str, str] = {}
     """Why, by path. While this is empty, the secret may be anywhere."""
+    is_applied: bool = False
+    """This machine is done, and keeps the secret only for the machines that have not confirmed the job."""
+    named_paths: list[str] = []
+    """For another machine's job, the copies here of the files in which that machine found the secret."""
 
     @property
     def secret(self) -> Secret:
@@ -91,12 +104,15 @@ class Orders:
     def __iter__(self) -> Iterator[Order]:
         return iter(list(self._orders.values()))
 
-    def __contains__(self, order_id: str) -> bool:
-        return order_id in self._orders
+    def __len__(self) -> int:
+        return len(self._orders)
+
+    def get(self, order_id: str) -> Order | None:
+        return self._orders.get(order_id)
 
     def give(self, secret: Secret) -> Order:
         """To give the same secret again is to hurry its order."""
-        order = next((each for each in self if each.secret.text == secret.text), None)
+        order = next((each for each in self if not each.is_applied and each.secret.text == secret.text), None)
         order = order or Order(id=secrets.token_hex(8), wrapped=wrap(secret), is_own=True)
         order.is_own, order.waiting = True, {}
         self.save(order)

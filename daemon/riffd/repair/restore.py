@@ -11,6 +11,7 @@ from riffd.agents import agent_of
 from riffd.archive.frames import DamagedArchiveError
 from riffd.archive.manifest import Version
 from riffd.repair.editor import Proposal, Propose, own_reason
+from riffd.repair.format_guard import is_unknown_format
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import kind_of, split_place
@@ -32,7 +33,8 @@ def check_intact(catalog: Catalog, entry: Entry, version: Version) -> None:
 
 def renewed(path: str, source: Source, mtime: float) -> Patched:
     """A transcript as it has to be for the client's next sweep to spare it."""
-    return Patched(source, agent_of(path).renew(source, mtime, split_place(path)[0]))
+    splices = (agent := agent_of(path)).renew(source, mtime, split_place(path)[0])
+    return Patched(source, () if splices and is_unknown_format(agent, source) else splices)
 
 
 def propose_introduction(file: OpenFile) -> Proposal:

@@ -98,10 +98,7 @@ class Finder:
 
     def _note(self, trace: Trace) -> None:
         self._traces[trace.path] = trace
-        if self._limit is None:
-            return
-        counts = [each.occurrences for each in self._traces.values() if each.occurrences]
-        if len(counts) > _COMMON_FILES or sum(counts) > self._limit:
+        if self._limit is not None and is_too_common(self._secret, self._traces.values()):
             raise CommonError
 
     def _search_archive(self, key: str) -> None:
@@ -167,6 +164,11 @@ def _alters_structure(agent: Agent, source: Source, span: range, data: bytes | N
     if data is not None:
         return alters_structure(agent, data, _masked(data, span, splices))
     return any(may_alter_structure(source, splice) for splice in splices if not _replaces_thinking(splice))
+
+
+def is_too_common(secret: Secret, traces: Iterable[Trace]) -> bool:
+    counts = [trace.occurrences for trace in traces if trace.occurrences]
+    return not secret.looks_random and (len(counts) > _COMMON_FILES or sum(counts) > _COMMON_OCCURRENCES)
 
 
 class CommonError(Exception):

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,7 +11,6 @@ import anyio
 from anyio import to_thread
 from loguru import logger
 
-from riffd.agents import agent_named
 from riffd.errors import RiffdError
 from riffd.logs import Problems, explain
 from riffd.repair.journal import Journal
@@ -22,10 +20,8 @@ from riffd.search.tables import Tables, is_damage
 from riffd.search.texts import Reading
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
-from riffd.sessions.entry import Entry
 from riffd.sessions.events import EntryChanged, Event
 from riffd.sessions.scope import Scope
-from riffd.transcript.agent import Kind
 
 _SLICE_BYTES = 2 << 20
 _GATHER_SECONDS = 5
@@ -53,7 +49,6 @@ class SearchIndex:
         self.excluded: set[str] = set()
         self.folder, self._storage = storage.folder, storage
         self._catalog, self._journal, self._scope, self._problems = catalog, journal, scope, problems
-        self._excludes_project = cache(lambda agent, project: scope.excludes_project(agent_named(agent), project))
         self._tables: Tables | None = None
         self._readings: dict[tuple[str, int], Reading] = {}
         self._changed: set[str] = set()
@@ -65,17 +60,6 @@ class SearchIndex:
         if isinstance(event, EntryChanged):
             self._changed.add(event.key)
             self._wake.set()
-
-    def excludes(self, entry: Entry) -> bool:
-        """What was archived before its project was excluded stays in the archive, and is not searched."""
-        if not self._scope.has_exclusions:
-            return False
-        if any(map(self._scope.excludes, (entry.path, *entry.former_paths))):
-            return True
-        if entry.summary.project and self._excludes_project(entry.agent.name, entry.summary.project):
-            return True
-        users = self._catalog.users_of(entry.conversation) if entry.kind is Kind.SIDE_FILE else []
-        return bool(users) and all(map(self.excludes, users))
 
     async def run(self, is_busy: Callable[[], object]) -> None:
         """It gives way for as long as anything that protects the user `is_busy`."""
@@ -162,7 +146,7 @@ class SearchIndex:
         for key in filter(self._storage.covers, keys):
             self.unreadable.pop(key, None)
             self.excluded.discard(key)
-            if (entry := self._catalog.entries.get(key)) is not None and self.excludes(entry):
+            if (entry := self._catalog.entries.get(key)) is not None and self._scope.excludes(entry.path):
                 self.excluded.add(key)
             if entry is not None and entry.versions and key not in self.excluded:
                 if not is_current(tables.files.get(key), entry):

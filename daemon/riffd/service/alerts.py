@@ -21,6 +21,7 @@ from riffd.sessions.entry import Entry
 from riffd.sessions.events import Event, IssueOpened, IssueResolved, RepairApplied
 from riffd.sessions.liveness import Clients
 from riffd.sessions.places import session_id_of
+from riffd.sessions.scope import Scope
 from riffd.settings import DuplicateSettings
 from riffd.text import counted
 from riffd.transcript.agent import Evidence
@@ -110,9 +111,10 @@ class RepairNotices:
 class LiveDamageWatch:
     """Warns of damage in a session that is still open. If it falls behind the bus, it goes through every entry."""
 
-    def __init__(self, alerts: Alerts, catalog: Catalog, clients: Clients, bus: Bus) -> None:
+    def __init__(self, alerts: Alerts, catalog: Catalog, scope: Scope, clients: Clients, bus: Bus) -> None:
         self._alerts = alerts
         self._catalog = catalog
+        self._scope = scope
         self._clients = clients
         self._events: Subscription[Event] = bus.subscribe(IssueOpened, IssueResolved)
 
@@ -130,7 +132,7 @@ class LiveDamageWatch:
         entry = self._catalog.entries.get(key)
         is_harmful = entry is not None and entry.health in (Severity.BLOCKS_RESUME, Severity.LOSES_HISTORY)
         live = self._clients.why_live(entry.path, entry.summary) if entry and is_harmful else None
-        if entry is None or live is None:
+        if entry is None or live is None or self._scope.excludes(entry.path):
             self._alerts.standing.pop(key, None)
             return True
         grace = _GRACE_WITHOUT_CLIENT_SECONDS if live.evidence is Evidence.RECENT_WRITE else _GRACE_SECONDS

@@ -17,6 +17,7 @@ from riffd.sessions.liveness import Clients
 from riffd.sessions.scanning import past_of
 from riffd.settings import Settings
 from riffd.transcript.issues import Issue, Report
+from riffd.transcript.quotes import without_quotes
 from riffd.watch.tailer import OpenFile
 
 CHEAP_CHECK_SECONDS = 0.02
@@ -110,6 +111,8 @@ class Checks:
         entry.foreign = report.foreign
         if report.failures:
             self._problems.report(f"checking {entry.path}", "; ".join(report.failures))
+        else:
+            self._problems.clear(f"checking {entry.path}")
         self.publish_issues(entry, report.issues)
 
     def publish_issues(self, entry: Entry, issues: tuple[Issue, ...]) -> None:
@@ -122,7 +125,8 @@ class Checks:
         for event in (*(IssueResolved(entry.key, i) for i in resolved), *(IssueOpened(entry.key, i) for i in opened)):
             self._bus.publish(event)
         for issue in opened[:_MAX_ISSUES_LOGGED]:
-            logger.info("{}:{}: {} ({}): {}", entry.path, issue.line, issue.rule, issue.severity, issue.message)
+            message = without_quotes(issue.message)  # `redact` cannot reach the system's log.
+            logger.info("{}:{}: {} ({}): {}", entry.path, issue.line, issue.rule, issue.severity, message)
         if len(opened) > _MAX_ISSUES_LOGGED:
             logger.info("{}: and {} more issues", entry.path, len(opened) - _MAX_ISSUES_LOGGED)
         if resolved:

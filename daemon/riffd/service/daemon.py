@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
 import anyio
+from anyio import to_thread
 from anyio.abc import TaskStatus
 from loguru import logger
 
@@ -18,6 +19,7 @@ from riffd.logs import explain
 from riffd.service.alerts import LiveDamageWatch
 from riffd.service.data_folder import FolderLostError
 from riffd.service.service import Service, open_service
+from riffd.sessions.exclusion_report import exclusion_report
 from riffd.settings import Settings
 from riffd.watch.watcher import Watcher
 
@@ -66,6 +68,7 @@ async def _run(
             if not once:
                 await tasks.start(_Keeper(service).run)  # It is ready sooner with the loop to itself.
             tasks.start_soon(service.store.run, service.backlog.is_protecting)
+            await tasks.start(_warn_of_idle_exclusions, service, once)
             if on_progress is not None:
                 tasks.start_soon(_report_progress, service, on_progress)
             if once:
@@ -79,8 +82,10 @@ async def _run(
                 tasks.start_soon(service.scheduler.run)
                 tasks.start_soon(service.worker.run)
                 tasks.start_soon(service.sync.run)
-                tasks.start_soon(service.redactor.run, service.bus.pace)
-                tasks.start_soon(LiveDamageWatch(service.alerts, service.catalog, service.clients, service.bus).run)
+                tasks.start_soon(service.eraser.run, service.bus.pace)
+                tasks.start_soon(
+                    LiveDamageWatch(service.alerts, service.catalog, service.scope, service.clients, service.bus).run
+                )
                 tasks.start_soon(service.whereabouts.run)
                 tasks.start_soon(service.verdicts.run)
                 tasks.start_soon(service.staleness.run, service.database, service.data.origin, service.bus)
@@ -94,13 +99,24 @@ async def _run(
     return finished
 
 
+async def _warn_of_idle_exclusions(service: Service, once: bool, *, task_status: TaskStatus[None]) -> None:
+    """A single run waits for the warnings, and a daemon does not."""
+    if not once:
+        task_status.started()
+    for entry in await to_thread.run_sync(exclusion_report, service.scope, service.catalog):
+        if entry["warning"]:
+            logger.warning("{}", entry["warning"])
+    if once:
+        task_status.started()
+
+
 async def _look_after_the_archive(service: Service) -> None:
     while True:
         for turn in range(_READ_BACK_SECONDS // _HOUSEKEEPING_SECONDS):
             try:
                 if not turn:
                     await service.upkeep.check_what_is_due()
-                await service.upkeep.prune(service.settings.archive)
+                await service.eraser.prune()
                 service.problems.clear("the archive")
             except Exception as error:
                 service.problems.report("the archive", explain(error))

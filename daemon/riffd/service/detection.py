@@ -19,6 +19,7 @@ from riffd.sessions.checkpoints import Checkpoints
 from riffd.sessions.entry import Entry
 from riffd.sessions.events import EntryChanged
 from riffd.sessions.pace import gathering_seconds
+from riffd.sessions.scope import Scope
 from riffd.store.task import StoreTask
 from riffd.transcript.agent import reader_of
 from riffd.transcript.reading import RecordReader
@@ -48,6 +49,7 @@ class Detection:
     which spares a first sync a second reading of everything."""
 
     _catalog: Catalog
+    _scope: Scope
     _checkpoints: Checkpoints
     _bus: Bus
     _store: StoreTask
@@ -78,7 +80,9 @@ class Detection:
             keys = [entry.key for entry in changed if entry.modified_at >= self._started_at - 1]
             for key in [*keys, *(self._store.keys_behind() if self._store.problem else ())]:
                 entry = self._catalog.entries.get(key)
-                if entry and entry.is_session and self._read.get(key) != (version := entry.versions[-1]).sha256:
+                if not (entry and entry.is_session) or self._scope.excludes(entry.path):
+                    continue
+                if self._read.get(key) != (version := entry.versions[-1]).sha256:
                     self._read[key] = version.sha256
                     with suppress(RiffdError, OSError):  # The archive's upkeep reports a copy that cannot be read.
                         await self._go_on(entry, version)

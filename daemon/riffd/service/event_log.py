@@ -15,6 +15,7 @@ from riffd.repair.journal import Journal
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.event_file import EventFile, Line
 from riffd.sessions.events import EntryChanged, Event
+from riffd.sessions.scope import Scope
 
 _CHANGES_APART_SECONDS = 60
 _REMEMBERED_CHANGES = 4096
@@ -27,34 +28,28 @@ def _name_of(kind: str) -> str:
 
 
 class EventLog:
-    def __init__(self, folder: Path, catalog: Catalog, journal: Journal, problems: Problems) -> None:
+    def __init__(self, folder: Path, catalog: Catalog, journal: Journal, scope: Scope, problems: Problems) -> None:
         self._file = EventFile(folder)
         self._catalog = catalog
         self._journal = journal
+        self._scope = scope
         self._problems = problems
         self._changed_at: dict[str, float] = {}
-        self._times_forgotten = 0
 
     def write(self, event: Event) -> None:
         try:
-            if self._times_forgotten != self._journal.times_forgotten:
-                self._file.erase(self._is_forgotten)
-                self._times_forgotten = self._journal.times_forgotten
             if self._is_news(event):
                 self._file.append(self._line(event))
                 self._problems.clear(_SUBJECT)
         except OSError as error:
             self._problems.report(_SUBJECT, describe(error))
 
-    def _is_forgotten(self, line: Line) -> bool:
-        return line.get("key") in self._journal.erased_keys or self._journal.is_forgotten(line.get("path") or "")
-
     def _is_news(self, event: Event) -> bool:
         """A live session changes with every line, which would crowd out all else."""
         if not isinstance(event, EntryChanged):
             return event.key not in self._journal.erased_keys
         entry, now = self._catalog.entries.get(event.key), time.monotonic()
-        if entry is None or not entry.is_session:
+        if entry is None or not entry.is_session or self._scope.excludes(entry.path):
             return False
         if is_news := now - self._changed_at.get(event.key, float("-inf")) >= _CHANGES_APART_SECONDS:
             put(self._changed_at, event.key, now, _REMEMBERED_CHANGES)

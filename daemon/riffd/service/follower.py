@@ -177,7 +177,7 @@ class Follower:
     def _may_be_excluded(self, entry: Entry) -> bool:
         """A session may name its project only with its first prompt, so one that has neither waits."""
         is_undecided = self._scope.has_exclusions and not (entry.summary.project or entry.summary.title)
-        return self._scope.excludes_entry(entry) or (is_undecided and not entry.agent.has_project_folder(entry.path))
+        return self._scope.excludes(entry.path) or (is_undecided and not entry.agent.has_project_folder(entry.path))
 
     def _summarise(self, entry: Entry, checker: Checker, file: OpenFile) -> None:
         project, entry.summary = entry.summary.project, entry.placed(self._named(entry, checker.summarise(file)))
@@ -236,7 +236,7 @@ class Follower:
         self._bus.publish(EntryChanged(entry.key))
 
     def due(self) -> list[str]:
-        for path in filter(self.admission.keeps_out, due := self._checks.due()):
+        for path in filter(self.admission.bars, due := self._checks.due()):
             self._checks.drop(path)
         return list(filter(self._checks.is_waiting, due))
 

@@ -14,6 +14,7 @@ from riffd.agents import agent_of
 from riffd.archive.manifest import Version
 from riffd.errors import RiffdError, describe
 from riffd.repair.editor import Proposal, change_id
+from riffd.repair.format_guard import is_unknown_format
 from riffd.repair.journal import Journal, Move, Outcome, Transfer, now
 from riffd.repair.move_edits import moves_since
 from riffd.repair.move_plan import Left, MovePlan, MovePlanner
@@ -140,7 +141,9 @@ class Mover:
 
         def propose(file: OpenFile) -> Proposal | None:
             if undone is None:
-                return propose_relocation(old, new, file, main.agent.relocate(file, old, new))
+                if (splices := main.agent.relocate(file, old, new)) and is_unknown_format(main.agent, file):
+                    raise RiffdError("its records still name the old folder, because riffd does not know their format")
+                return propose_relocation(old, new, file, splices)
             splices = splices_to_move_back(self._catalog, self._journal, main, undone, file)
             return propose_relocation(old, new, file, splices, (edit_made_by(self._journal, main, undone) or undone).id)
 

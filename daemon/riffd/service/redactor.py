@@ -1,4 +1,4 @@
-"""Carries out redactions: at once what it can, and a live session's part when its client has gone."""
+"""Removes a secret from the agents' folders and the archive. A live session's files wait for its client to exit."""
 
 import errno
 import os
@@ -14,28 +14,27 @@ from loguru import logger
 
 from riffd.agents import agent_of
 from riffd.errors import RiffdError, describe
-from riffd.logs import explain
 from riffd.repair import covering
 from riffd.repair.editor import LiveError
-from riffd.repair.orders import Order, Step
+from riffd.repair.jobs import Place, Visited
+from riffd.repair.journal import Covered
+from riffd.repair.orders import Order, Step, secret_hint
 from riffd.repair.redaction import Stager, carry_through
-from riffd.repair.traces import IS_STRUCTURE, CommonError, Finder, Trace
-from riffd.search.index import SearchIndex
+from riffd.repair.traces import IS_STRUCTURE, CommonError, Finder, Trace, is_too_common
 from riffd.service.scheduler import Scheduler
 from riffd.service.upkeep import Upkeep
 from riffd.sessions.event_file import EventFile
 from riffd.sessions.events import EntryChanged
 from riffd.sessions.liveness import MAX_QUIET_WAIT_SECONDS
-from riffd.sessions.pace import Pace
-from riffd.sessions.places import conversation_of, is_shared
-from riffd.store.task import StoreTask
+from riffd.sessions.places import conversation_of, is_shared, original_of
 from riffd.sync.task import Sync
+from riffd.text import counted
 from riffd.transcript.agent import Kind, Liveness
 from riffd.transcript.secret import Secret
 from riffd.transcript.summary import NO_SUMMARY
 
 _SUBJECT = "redaction"
-_LOOK_SECONDS, _RETRY_SECONDS = 2, 60
+_RETRY_SECONDS = 60
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _OBSERVING = "riffd is in observe mode, so it waits for `riffd redact` on this machine"
 
@@ -45,40 +44,59 @@ class Outcome:
     traces: list[Trace]
     waiting: dict[str, str] = field(default_factory=dict)
     """Why, by path."""
-    order: str = ""
+    declined: list[str] = field(default_factory=list)
+    note: str = ""
+    """What another machine's job has left here, and why."""
+
+
+class RefusedError(RiffdError):
+    """Removing the text everywhere would do harm."""
 
 
 class Redactor:
-    def __init__(self, scheduler: Scheduler, upkeep: Upkeep, store: StoreTask, sync: Sync, index: SearchIndex) -> None:
+    def __init__(self, scheduler: Scheduler, upkeep: Upkeep, sync: Sync) -> None:
         parts = sync.parts
-        self._parts, self._scheduler, self._upkeep, self._store, self._sync = parts, scheduler, upkeep, store, sync
-        self._catalog, self._index = parts.catalog, index
+        self._parts, self._scheduler, self._upkeep, self._sync = parts, scheduler, upkeep, sync
+        self._catalog = parts.catalog
         self._journal, self._orders, self._problems = parts.journal, parts.journal.orders, parts.problems
         self._retry_at = 0.0
-        sync.redact = self._work
 
     async def look(self, secret: Secret) -> Outcome:
         """Changes nothing. Raises if removing it would do harm."""
         try:
             traces = await self._find(secret, refuses_common=True)
         except CommonError:
-            raise RiffdError("that is too common to be a secret, and removing it would shred transcripts") from None
+            raise RefusedError("that is too common to be a secret, and removing it would shred transcripts") from None
         for trace in traces:
             if trace.refusal == IS_STRUCTURE:
-                raise RiffdError(f"it cannot be removed from {secret.cover_text(trace.path)}: {IS_STRUCTURE}")
+                raise RefusedError(f"it cannot be removed from {secret.cover_text(trace.path)}: {IS_STRUCTURE}")
         waiting = {trace.path: why for trace in traces if not trace.refusal and (why := self._why_wait(trace.path))}
         return Outcome(traces, waiting)
 
-    async def redact(self, secret: Secret) -> Outcome:
-        looked = await self.look(secret)
+    async def wait_for_recent_writes(self, looked: Outcome) -> None:
         waits = [live.seconds_left for live in map(self._liveness, looked.waiting) if live]
         await anyio.sleep(max((seconds + 0.02 for seconds in waits if seconds < MAX_QUIET_WAIT_SECONDS), default=0))
-        async with self._sync.lock:
-            return await self._carry_out(self._orders.give(secret))
 
     async def _find(self, secret: Secret, *, refuses_common: bool = False) -> list[Trace]:
         finder = Finder(self._catalog, self._parts.scope, secret, refuses_common=refuses_common)
         return await to_thread.run_sync(finder.find)
+
+    async def _targets(self, order: Order) -> Outcome:
+        """If this machine would refuse the request, the job reaches only copies of the files that it named."""
+        if order.is_own:  # `look` has accepted it.
+            return Outcome(await self._find(order.secret))
+        try:
+            return Outcome((await self.look(order.secret)).traces)
+        except RefusedError:
+            traces = await self._find(order.secret)
+            paths = set(order.named_paths)
+            named = [trace for trace in traces if {trace.path, original_of(trace.path)} & paths]
+            if is_too_common(order.secret, named) or any(trace.refusal == IS_STRUCTURE for trace in named):
+                named = []
+            left = counted(sum(t.occurrences for t in traces) - sum(t.occurrences for t in named), "occurrence")
+            why = "it is too common there to be a secret" if is_too_common(order.secret, traces) else IS_STRUCTURE
+            declined = [trace.path for trace in traces if trace not in named]
+            return Outcome(named, declined=declined, note=f"{left} of the text stayed, because {why}")
 
     def _liveness(self, path: str, *, fresh: bool = False) -> Liveness | None:
         """A side file is live with its session. What belongs to none, such as a prompt history, never is."""
@@ -97,7 +115,9 @@ class Redactor:
             return "a repair of it is not finished"
         return live.reason if (live := self._liveness(path)) else None
 
-    def _is_due(self, order: Order) -> bool:
+    def is_due(self, order: Order) -> bool:
+        if order.is_applied:
+            return False
         is_held = order.waiting and all(self._why_wait(path, is_own=order.is_own) for path in order.waiting)
         return not is_held and (not order.waiting or time.monotonic() > self._retry_at)
 
@@ -111,61 +131,46 @@ class Redactor:
                 except OSError as error:
                     self._problems.report(_SUBJECT, describe(error))
 
-    async def catch_up(self) -> bool:
-        """Do what can be done by now. False if that failed."""
-        try:
-            if any(map(self._is_due, self._orders)):
-                async with self._sync.lock:
-                    await self._work()
-        except Exception as error:
-            self._problems.report(_SUBJECT, explain(error))
-            return False
-        self._report_waiting()
-        return True
-
-    async def _work(self) -> None:
-        """The caller keeps sync still."""
-        for order in filter(self._is_due, self._orders):
-            await self._carry_out(order)
-
-    async def run(self, pace: Pace) -> None:
-        while True:
-            if not any(order.waiting for order in self._orders):
-                await pace.doze()
-            await anyio.sleep(_LOOK_SECONDS if await self.catch_up() else _RETRY_SECONDS)
-
-    def _report_waiting(self) -> None:
+    def report_waiting(self) -> None:
         if waiting := sorted({each for order in self._orders for each in order.waiting.items()}):
             more = f", and for {len(waiting) - 1:,} more" if waiting[1:] else ""
             self._problems.report(_SUBJECT, f"it waits for {waiting[0][0]} ({waiting[0][1]}){more}")
         else:
             self._problems.clear(_SUBJECT)
 
-    async def _carry_out(self, order: Order) -> Outcome:
+    async def apply(self, order: Order) -> Outcome:
         """Everything is searched again each time, since a live client can write the secret anywhere."""
         self.finish_steps()
         if order.step is not None:
             raise RiffdError(f"an earlier redaction cannot be finished: {self._problems.current.get(_SUBJECT)}")
-        outcome = Outcome(await self._find(order.secret), order=order.id)
+        outcome = await self._targets(order)
         wanted = [trace for trace in outcome.traces if not trace.refusal]
         for entry in filter(None, (self._catalog.entries.get(trace.key or "") for trace in wanted)):
             await self._upkeep.check(entry)  # Damage is healed while the old hashes still can.
         with anyio.CancelScope(shield=True):
             await self._take_step(order, wanted, outcome)
-        await self._index.erase(order.keys)
-        await self._store.flush()
         order.waiting = outcome.waiting
         try:
-            await self._sync.note_redaction(order)
+            await self._sync.note_redaction(order, [*outcome.declined, *(t.path for t in outcome.traces if t.refusal)])
         except BaseException:
             order.waiting = {}  # So it stays due, and sync sends no old hash.
             raise
-        self._orders.save(order) if order.waiting else self._orders.remove(order)
-        self._report_waiting()
-        for trace in outcome.traces:
-            if trace.refusal and not order.is_own:
-                logger.warning("a redaction left {}: {}", order.secret.cover_text(trace.path), trace.refusal)
+        if not order.waiting:
+            self._finish(order, outcome)
+        self._orders.save(order)
         return outcome
+
+    def _finish(self, order: Order, outcome: Outcome) -> None:
+        left = [f"{trace.path} ({trace.refusal})" for trace in outcome.traces if trace.refusal and not order.is_own]
+        more = f" and {counted(len(left) - 1, 'more file')}" if left[1:] else ""
+        note = outcome.note or (order.secret.cover_text(f"the secret may remain in {left[0]}{more}") if left else "")
+        if note:
+            logger.warning("another machine asked for a redaction, and {}", note)
+        self._journal.record(Visited(order.id, (Place.FILES,), note=note))
+        for missed in (each.job for each in self._journal.jobs.deferred if each.job.kind == "redact"):
+            if missed.hint == secret_hint(order.secret, missed.id) or (order.is_own and not missed.hint):
+                self._journal.record(Visited(missed.id, (Place.FILES,)))
+        order.is_applied, order.keys, order.renamed = True, set(), {}
 
     async def _take_step(self, order: Order, traces: list[Trace], outcome: Outcome) -> None:
         async with self._parts.lock, AsyncExitStack() as paused:
@@ -182,6 +187,10 @@ class Redactor:
             if not ready and (order.keys or order.waiting):
                 return
             step = order.step = await self._stage(order, ready)
+            ready = [trace for trace in ready if not trace.refusal]
+            lines = {trace.key: min(trace.lines, default=0) for trace in ready}
+            covered = {key: lines.get(key, 0) for key in step.entries}
+            self._journal.record(Covered(order.id, step.id if step.entries else order.id, covered))
             order.waiting = {}
             self._orders.save(order)
             for path, error in (await to_thread.run_sync(self._cover_files, order, step)).items():
@@ -205,9 +214,13 @@ class Redactor:
             entry = self._catalog.at(trace.path)
             # The journal still has the hashes of a session that was forgotten.
             earlier = keys_by_path[trace.path] - self._catalog.entries.keys()
-            for key in filter(None, {entry.key if entry else trace.key, *earlier}):
-                sizes = self._sync.sizes_of_editions(trace.path)
-                step.entries[key] = await to_thread.run_sync(stager.stage, key, sizes)
+            try:
+                for key in filter(None, {entry.key if entry else trace.key, *earlier}):
+                    sizes = self._sync.sizes_of_editions(trace.path)
+                    step.entries[key] = await to_thread.run_sync(stager.stage, key, sizes)
+            except RiffdError as error:
+                trace.refusal = f"its archived copy could not be rewritten: {describe(error)}"
+                continue
             with suppress(FileNotFoundError):
                 if trace.on_disk:
                     status = os.lstat(trace.path)

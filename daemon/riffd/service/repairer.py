@@ -201,7 +201,7 @@ class Repairer:
             self._scheduler.hurry(path)
 
     def keeps_out(self, path: str) -> bool:
-        return self._scheduler.follower.admission.keeps_out(path)
+        return self._scheduler.follower.admission.bars(path)
 
     async def wait_until_quiet(self, path: str, summary: Summary) -> None:
         """Commands wait out a recent write, once."""

@@ -95,7 +95,7 @@ class Restorer:
         leaves_its_place = path != main.path or (keeps_folder and is_relocated)
         if leaves_its_place and is_in_place and os.path.lexists(main.path):
             raise RiffdError(f"{main.path} exists; `riffd move` takes a project's sessions to another folder")
-        if leaves_its_place and (self.scope.excludes(path) or self.scope.excludes_project(agent, project or "")):
+        if leaves_its_place and self.scope.excludes(path, project) and not self.scope.excludes(main.path):
             raise RiffdError(f"{path} is in a project that `exclude` names")
         is_whole = main.stamp and main.stamp.size and main.current and main.current.sha256 == version.sha256
         if (replaces := os.path.lexists(path) and not is_whole) and not force:

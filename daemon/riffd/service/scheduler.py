@@ -61,6 +61,7 @@ class Scheduler:
     def on_event(self, path: str) -> None:
         if self.scope.kind_of(path) is not None and self.scope.covers(path):
             self.hurry(path)
+        self.scope.exclusion.save()
 
     def hurry(self, path: str) -> None:
         """Look at this file soon. An active session goes ahead of everything."""
@@ -98,6 +99,7 @@ class Scheduler:
                 if entry.on_disk and entry.path not in seen and not os.path.isfile(entry.path):
                     self.follower.moves.note(entry, is_missing=True)
                     self.queue(entry.path)
+            self.scope.exclusion.save()
         finally:
             self._sweeps -= 1
 

@@ -24,7 +24,6 @@ from riffd.reads.rows import RereadRows
 from riffd.reads.verdicts import HookVerdicts
 from riffd.repair.editor import Editor
 from riffd.repair.journal import Journal
-from riffd.repair.tombstones import Forgotten
 from riffd.search.index import SearchIndex
 from riffd.search.storage import OwnStorage
 from riffd.service import data_folder
@@ -32,11 +31,13 @@ from riffd.service.alerts import Alerts, DuplicateRateWatch, RepairNotices
 from riffd.service.backlog import Backlog
 from riffd.service.data_folder import DataFolder
 from riffd.service.detection import Detection
+from riffd.service.eraser import Eraser
 from riffd.service.event_log import EventLog
 from riffd.service.follower import Follower
 from riffd.service.mover import Mover
 from riffd.service.progress import Progress
 from riffd.service.redactor import Redactor
+from riffd.service.removal import Removal
 from riffd.service.repairer import Repairer
 from riffd.service.restorer import Restorer
 from riffd.service.roster import Roster
@@ -69,10 +70,10 @@ class Service:
         self.bus = bus = Bus()
         self.problems = problems = Problems()
         self.rules = rules = RuleBook(settings.rules.disabled)
-        self.scope = scope = Scope(settings.watch, settings.exclude, settings.agents.disabled)
         self.clients = clients = Clients(settings.quiet_seconds, settings.watch)
         self.journal = journal = Journal(data.path / "journal.jsonl", data.damage, data.check_owner)
         self.catalog = catalog = Catalog(data.path, data.damage, is_watched=is_daemon)
+        self.scope = scope = Scope(settings.watch, settings.exclude, settings.agents.disabled, catalog)
         self.checkpoints = checkpoints = Checkpoints(catalog, scope)
         self.ledger = ledger = Ledger(journal, bus)
 
@@ -82,7 +83,9 @@ class Service:
         self.scheduler = scheduler = Scheduler(scope, catalog, self.follower, problems)
         editor = Editor(catalog, journal, data.path)
         self.repairer = repairer = Repairer(editor, scheduler, clients, rules, ledger, bus, problems)
-        self.worker = Worker(repairer, catalog, journal, clients, scope, bus, problems, settings.mode == "observe")
+        self.worker = Worker(
+            repairer, scheduler, catalog, journal, clients, scope, bus, problems, settings.mode == "observe"
+        )
         self.upkeep = Upkeep(catalog, journal, data.damage, scheduler, bus, problems, repairer.lock)
         self.copies = copies = Copies(catalog, scope)
         self.roster = Roster(data.path / "agents.json", scope, catalog)
@@ -93,7 +96,7 @@ class Service:
         self.restorer = Restorer(catalog, scope, scheduler, self.upkeep, repairer, self.mover)
 
         self.alerts = Alerts(settings.notify_command, problems)
-        bus.listen(EventLog(data.path, catalog, journal, problems).write)
+        bus.listen(EventLog(data.path, catalog, journal, scope, problems).write)
         if settings.notify_repairs:
             bus.listen(RepairNotices(self.alerts, journal).announce)
         window = Window(settings.duplicates.alert_window_seconds)
@@ -105,11 +108,11 @@ class Service:
         self.database = database = Database(settings.database, data.path / "store", data.origin)
         self.rows = rows = Rows(settings.host_name, data.origin, settings.database.store_text)
         analyses = (RereadRows(rows, reads), DuplicateRows(rows, journal, ledger, duplicates))
-        projection = Projection(catalog, checkpoints, journal, rows, settings.database.message_days, analyses)
+        projection = Projection(catalog, checkpoints, journal, scope, rows, settings.database, analyses)
         self.store = StoreTask(StoreWriter(database, projection, data.path, problems.report), bus, problems)
         self.follower.on_first_read = self.store.writer.note_first_read
         self.verdicts = HookVerdicts(settings.reads, catalog, scope, rows, database, self.staleness)
-        self.detection = Detection(catalog, checkpoints, bus, self.store, (reads, duplicates))
+        self.detection = Detection(catalog, scope, checkpoints, bus, self.store, (reads, duplicates))
         self.backlog = Backlog(is_daemon, scheduler, self.worker, self.detection, self.store)
 
         self.search = SearchIndex(OwnStorage(data.path), catalog, journal, scope, bus, problems)
@@ -119,18 +122,18 @@ class Service:
             follow=scheduler.follow_now,
             paused=scheduler.paused,
             change=repairer.change,
-            forget=self._forget_for_sync,
+            forget=lambda target, job: self.eraser.forget_remotely(target, job),
+            erase=lambda: self.eraser.advance(tables=False),
             notify=self.alerts.notify,
             check_owner=data.check_owner,
         )
         self.sync = Sync(parts, data.path, data.origin)
-        self.redactor = Redactor(scheduler, self.upkeep, self.store, self.sync, self.search)
+        self.redactor = Redactor(scheduler, self.upkeep, self.sync)
+        removal = Removal(catalog, journal, scheduler, self.upkeep, bus, repairer.lock)
+        self.eraser: Eraser = Eraser(
+            settings, catalog, journal, removal, self.redactor, self.search, projects, self.store, self.sync, problems
+        )
         self.worker.why_not_here = self.sync.why_not_here
-
-    async def _forget_for_sync(self, path: str) -> Forgotten:
-        forgotten = await self.upkeep.forget(path)
-        self.store.writer.doubt()
-        return forgotten
 
     async def recover(self) -> None:
         """Pick up after a crash, an upgrade, or damage to riffd's own records."""
@@ -151,7 +154,7 @@ class Service:
             self.problems.report(fault, "see `riffd verify`")
         await self.repairer.recover()
         await self.mover.recover()
-        await self.redactor.catch_up()
+        await self.eraser.catch_up(tables=not self.backlog.is_daemon)
 
     async def catch_up(self) -> None:
         """Read and repair all that can be, waiting once for recent writes to go quiet."""
@@ -171,10 +174,10 @@ class Service:
             if is_quiet or time.monotonic() > deadline:
                 break
             await anyio.sleep(0.1)
-        await self.redactor.catch_up()
+        await self.eraser.catch_up()
         await self.sync.catch_up(again=True)  # The repairs travel too.
         await self.detection.catch_up()
-        await self.upkeep.prune(self.settings.archive)
+        await self.eraser.prune()
         await self.search.keep_up()
 
 

@@ -1,30 +1,24 @@
-"""Looks after the archive: reads it back, heals it, and is the only code that takes anything out of it."""
+"""Looks after the archive: reads it back, and heals it."""
 
 import os
 import time
-from collections import Counter
-from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 import anyio.lowlevel
 from anyio import to_thread
 
-from riffd.archive.manifest import Version
 from riffd.damage_log import DamageLog
 from riffd.errors import RiffdError
 from riffd.logs import Problems
 from riffd.repair.healing import Healer
-from riffd.repair.journal import Journal, Pruned, now
-from riffd.repair.tombstones import Forgotten, Target
+from riffd.repair.journal import Journal
 from riffd.service.scheduler import Scheduler
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
 from riffd.sessions.events import EntryChanged
 from riffd.sessions.places import original_of
-from riffd.sessions.pruning import over_the_limits
 from riffd.sessions.scope import Scope
-from riffd.settings import ArchiveSettings
 from riffd.transcript.agent import Kind
 from riffd.transcript.summary import NO_PAST, Past
 
@@ -110,57 +104,7 @@ class Upkeep:
             await self._scheduler.follow_now(path)
         return entry.past
 
-    async def forget(self, path: str) -> Forgotten:
-        async with self._lock, AsyncExitStack() as pauses:
-            entries = await self._pause_all_reached(target := Target.at(self._catalog, path), pauses)
-            paths = tuple(entry.path for entry in entries)
-            lost = {
-                c.key for c in self._journal.changes.values() if target.reaches(c.path)
-            } - self._catalog.entries.keys()
-            keys = (
-                *(entry.key for entry in entries),
-                *self._catalog.copies_without_index([path, *paths]),
-                *sorted(lost),
-            )
-            self._journal.record(forgotten := Forgotten(now(), path, keys, paths, target.conversation))
-            for each in paths:
-                self._scheduler.follower.drop(each)
-                self._problems.clear(f"forgetting {each}")
-            for key in keys:
-                self._catalog.remove(key)
-                self._bus.publish(EntryChanged(key))
-        return forgotten
-
-    async def _pause_all_reached(self, target: Target, pauses: AsyncExitStack) -> list[Entry]:
-        """Nothing may still be copying them, and a session that is being written gains files meanwhile."""
-        paused = set[str]()
-        while True:
-            entries = target.entries(self._catalog)
-            if not (others := [entry.path for entry in entries if entry.path not in paused]):
-                return entries
-            for other in others:
-                paused.add(other)
-                await pauses.enter_async_context(self._scheduler.paused(other))
-                await self._scheduler.follow_now(other)
-
-    async def prune(self, limits: ArchiveSettings) -> None:
-        if not (limits.max_megabytes or limits.max_days):
-            return
-        for entry in {entry.key: entry for entry, _ in self._over(limits)}.values():
-            await self.check(entry)  # What makes a version redundant must itself be whole.
-        async with self._lock:
-            if not (chosen := self._over(limits)):
-                return
-            dropped = Counter(entry.key for entry, _ in chosen)
-            emptied = {e.key for e, _ in chosen if dropped[e.key] == len(e.versions) and not e.on_disk}
-            self._journal.record(Pruned(now(), tuple((e.key, v.number) for e, v in chosen), tuple(sorted(emptied))))
-            for entry, version in chosen:
-                self._catalog.remove(entry.key) if entry.key in emptied else self._catalog.drop_version(entry, version)
-                self._bus.publish(EntryChanged(entry.key))
-
-    def _over(self, limits: ArchiveSettings) -> list[tuple[Entry, Version]]:
+    def needed_versions(self) -> set[tuple[str, int]]:
+        """The versions that an undo needs, or that may yet heal a damaged one."""
         changes = [*self._journal.changes.values(), *self._journal.unfinished.values()]
-        needed = {(change.key, change.version) for change in changes} | self._healer.in_doubt
-        return over_the_limits(
-            self._catalog, needed, limits.max_megabytes * 1e6, limits.max_days, limits.prune_only_copies
-        )
+        return {(change.key, change.version) for change in changes} | self._healer.in_doubt

@@ -46,7 +46,7 @@ class Whereabouts:
 
     async def look_at(self, keys: Iterable[str]) -> None:
         entries = list(filter(None, map(self._catalog.entries.get, keys)))
-        if due := self._projects.due(entries):
+        if due := self._projects.due(self._scheduler.scope.included(entries)):
             await to_thread.run_sync(self._projects.remember, due, abandon_on_cancel=True)
         for entry in entries:
             if self._catalog.entries.get(entry.key) is entry and len(copies := self._catalog.copies_of(entry)) > 1:

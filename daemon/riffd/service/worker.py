@@ -16,6 +16,7 @@ from riffd.repair.plan import Choice, NoSoundRepairError
 from riffd.service.breaker import Breaker, cohort_of
 from riffd.service.exits import ExitWatch
 from riffd.service.repairer import Repairer
+from riffd.service.scheduler import Scheduler
 from riffd.sessions.bus import Bus, Subscription
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
@@ -46,6 +47,7 @@ class Worker:
     """If it falls behind the bus, it goes through every entry."""
 
     _repairer: Repairer
+    _scheduler: Scheduler
     _catalog: Catalog
     _journal: Journal
     _clients: Clients
@@ -65,7 +67,6 @@ class Worker:
         """Set by sync: why the repair is another machine's to make."""
         self._is_running = False
         self.breaker = Breaker(self._catalog, self._journal, self._problems)
-        self._scheduler = self._repairer._scheduler
         self._has_read_backlog = False
 
     async def run(self) -> None:

@@ -99,14 +99,14 @@ class Checkpoints:
 
     def erase_excluded(self) -> None:
         for entry in list(self._catalog.entries.values()) if self._scope.has_exclusions else ():
-            if self._scope.excludes_entry(entry):
+            if self._scope.excludes(entry.path):
                 self._catalog.erase_checkpoints(entry.key)
 
     def _save(self, entry: Entry, name: str, version: Version, source: Source, parts: Iterable[bytes]) -> None:
         """The state after all of `version`, which `source` holds. No part has a newline."""
         # A full disk, a session that is forgotten meanwhile, or a lone surrogate, which JSON cannot hold.
         with suppress(OSError, RiffdError, UnicodeEncodeError):
-            if self._scope.excludes_entry(entry) or (first := next(parts := iter(parts), None)) is None:
+            if self._scope.excludes(entry.path) or (first := next(parts := iter(parts), None)) is None:
                 return
             edges = _edges(source, version.size)
             cursor = msgspec.json.encode(Cursor(_maker(entry), version.number, version.size, version.sha256, edges))
@@ -125,7 +125,7 @@ class Checkpoints:
             io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file)) as lines,
         ):
             cursor = msgspec.json.decode(lines.readline(), type=Cursor)
-            is_usable = cursor.made_by == _maker(entry) and not self._scope.excludes_entry(entry)
+            is_usable = cursor.made_by == _maker(entry) and not self._scope.excludes(entry.path)
             if is_usable and (reader := restore(cursor, _parts(lines))) is not None:
                 return None if lines.read() else reader  # Its checksum comes last.
         return None

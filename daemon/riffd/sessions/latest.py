@@ -11,6 +11,7 @@ from riffd.sessions.places import is_main, project_of
 from riffd.sessions.projects import is_gone
 from riffd.sessions.scope import Scope
 from riffd.transcript.agent import Inspector, Kind
+from riffd.transcript.relocation import is_named_folder
 from riffd.watch.tailer import Stamp, open_file
 
 
@@ -42,6 +43,8 @@ class Latest:
         agent, entry = agent_of(path), self._catalog.at(path)
         folder = os.path.basename(agent.project_folder_of(self._scope.as_linked(path)) or "")
         named = agent.project_folder_for(project) if agent.has_project_folder(path) else None
+        if is_named_folder(agent, agent.project_folder_of(self._scope.as_linked(path)) or ""):
+            named = None
         if named not in (folder, None):
             return False
         summary = entry.summary if entry else None

@@ -1,35 +1,22 @@
 """The watched folders and what is linked into them, less the excluded projects."""
 
-import glob
 import os
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from fnmatch import translate
+from typing import TYPE_CHECKING
 
 from riffd import paths
 from riffd.agents import AGENTS, agent_of
 from riffd.durable import StrPath
 from riffd.paths import is_below, moved
 from riffd.sessions.entry import Entry
+from riffd.sessions.exclusion import Exclusion
 from riffd.sessions.places import kind_of
-from riffd.text import unicode_forms
 from riffd.transcript.agent import Agent, Kind
 from riffd.watch.tailer import walk
 
-
-def _exclusion(entry: str) -> re.Pattern[str]:
-    """An entry is read as a pattern and as a plain name, through its symlinks, and in each Unicode form."""
-    names = unicode_forms(os.path.expanduser(entry).rstrip("/"))
-    for name in [name for name in names if name.startswith("/")]:
-        names.update(*(unicode_forms(os.path.realpath(each)) for each in (name, *glob.glob(name))))
-    patterns = set()
-    for name in names:
-        for pattern in (name, name.replace("[", "[[]")):
-            patterns |= {pattern, f"{pattern}/*", f"*/{pattern}/*"}
-        if name.startswith("/"):  # It may be a working directory.
-            patterns.update(*(agent.project_patterns(name) for agent in AGENTS))
-    return re.compile("|".join(map(translate, sorted(patterns))))
+if TYPE_CHECKING:
+    from riffd.sessions.catalog import Catalog
 
 
 def _links_in(folder: str) -> Iterator[tuple[str, str]]:
@@ -45,13 +32,19 @@ def _is_in(path: str, folders: Iterable[str]) -> bool:
 class Scope:
     """Every path that it takes or gives has its symlinks resolved."""
 
-    def __init__(self, folders: Iterable[StrPath], exclude: Iterable[str] = (), disabled: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        folders: Iterable[StrPath],
+        exclude: Iterable[str] = (),
+        disabled: Collection[str] = (),
+        catalog: "Catalog | None" = None,
+    ) -> None:
         self.disabled = disabled
         """The agents whose files are not in it, whatever folder they lie in."""
         self._given = [os.path.abspath(folder) for folder in folders]
         self._own = {agent.name: list(map(os.fspath, agent.folders())) for agent in AGENTS}
         self._usual = [folder for folders in self._own.values() for folder in folders]
-        self._exclusions = {entry: _exclusion(entry) for entry in exclude}
+        self.exclusion = Exclusion(exclude, self._spellings, catalog)
         self.home = paths.home()
         self.folders: list[str] = []
         """The watched folders, then the project folders that are linked into them. It changes in place."""
@@ -96,39 +89,35 @@ class Scope:
 
     @property
     def has_exclusions(self) -> bool:
-        return bool(self._exclusions)
+        return bool(self.exclusion.rules)
 
-    def excludes(self, path: str) -> bool:
-        return any(self._matches(pattern, path) for pattern in self._exclusions.values())
+    def excludes(self, path: str, project: str | None = None) -> bool:
+        return self.exclusion.excludes(path, project)
 
-    def _matches(self, pattern: re.Pattern[str], path: str) -> bool:
-        spellings = {path, linked := self.as_linked(path)}
-        spellings.update(filter(None, (moved(linked, root, given) for given, root in self._roots.items())))
-        return any(map(pattern.match, spellings))
+    def _spellings(self, path: str) -> set[str]:
+        linked = self.as_linked(path)
+        return {path, linked, *filter(None, (moved(linked, root, given) for given, root in self._roots.items()))}
 
     def excludes_project(self, agent: Agent, directory: str) -> bool:
-        if (folder := agent.project_folder_for(directory)) is None:
-            return self.excludes(f"{directory}/")
-        # A folder's name need not follow from the path, and may have been chosen since the settings were read.
-        of_paths = (pattern for entry, pattern in self._exclusions.items() if entry.startswith(("/", "~")))
-        if any(pattern.match(f"{directory}/") for pattern in of_paths):
-            return True
-        return any(self.excludes(f"{root}/{folder}/") for root in self._roots.values())
-
-    def excludes_entry(self, entry: Entry) -> bool:
-        """By any path that it has had, or by its project, which not every agent's paths tell."""
-        if not self._exclusions:
+        """By its working directory, or by an entry that names its project folder."""
+        if not self.has_exclusions:
             return False
-        is_in_project = (project := entry.summary.project) is not None and self.excludes_project(entry.agent, project)
-        return is_in_project or any(map(self.excludes, (entry.path, *entry.former_paths)))
+        folder = agent.project_folder_for(directory)
+        paths = [each for root in self._roots.values() if folder for each in self._spellings(f"{root}/{folder}/")]
+        is_named = any(rule.matches_path(path) for rule in self.exclusion.rules for path in paths)
+        return is_named or self.exclusion.excludes_directory(directory)
+
+    def included(self, entries: Iterable[Entry]) -> list[Entry]:
+        """Leaves out what was archived before its project was excluded."""
+        return [entry for entry in entries if not self.excludes(entry.path)] if self.has_exclusions else list(entries)
 
     def excluded_files(self) -> dict[str, list[str]]:
         """What each entry of `exclude` matches on the disk now."""
-        files = [file.path for file in Scope(self._given).files()] if self._exclusions else []
-        return {
-            entry: sorted(path for path in files if self._matches(pattern, path))
-            for entry, pattern in self._exclusions.items()
-        }
+        matched: dict[str, list[str]] = {rule.entry: [] for rule in self.exclusion.rules}
+        for path in sorted(file.path for file in Scope(self._given).files()) if matched else ():
+            for rule in set(self.exclusion.rules_for(path)):
+                matched[rule.entry].append(path)
+        return matched
 
     def contains(self, path: str) -> bool:
         return (_is_in(path, self.folders) or _is_in(path, self.side_folders)) and not self._is_disabled(path)
@@ -169,7 +158,7 @@ class Scope:
         for folder in [*self.folders, *self.side_folders * side_files]:
             if not any(is_below(folder, other) and other != folder for other in self.folders):
                 found = walk(folder, on_error)
-                if self._exclusions or self.disabled:
+                if self.has_exclusions or self.disabled:
                     found = (each for each in found if not (self.excludes(each.path) or self._is_disabled(each.path)))
                 yield from found
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import Container, Generator, Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
-from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -20,6 +19,8 @@ from riffd.repair.writing import starts_with
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.checkpoints import Checkpoints
 from riffd.sessions.entry import Entry
+from riffd.sessions.scope import Scope
+from riffd.settings import DatabaseSettings
 from riffd.store.analysis import Analysis, Readings
 from riffd.store.batch import Batch, present, rows_of
 from riffd.store.rows import Rows
@@ -42,6 +43,8 @@ class Progress(Struct, frozen=True):
     has_messages: bool = False
     has_text: bool = False
     has_whole_text: bool = False
+    has_old_text: bool = False
+    """Some rows have text from when `store_text` was on, and newer rows have none."""
     offset: int = 0
     frame: tuple[int, int] = (0, 0)
     """Where the archived version ended, which is where reading can start next time."""
@@ -55,9 +58,13 @@ class Progress(Struct, frozen=True):
     """A hash of everything that the rows depend on. Empty until they are complete."""
 
     @property
-    def basis(self) -> tuple[int, bool, bool, bool]:
+    def basis(self) -> tuple[int, bool, bool, bool, bool]:
         """Rows made on another basis have to be made again."""
-        return self.version, self.has_messages, self.has_text, self.has_whole_text
+        return self.version, self.has_messages, self.has_text, self.has_whole_text, self.has_old_text
+
+    @property
+    def holds_text(self) -> bool:
+        return self.has_text or self.has_old_text
 
     @property
     def lacks_outline(self) -> bool:
@@ -87,15 +94,22 @@ class Projection:
         catalog: Catalog,
         checkpoints: Checkpoints,
         journal: Journal,
+        scope: Scope,
         rows: Rows,
-        message_days: float | Literal["all"],
+        settings: DatabaseSettings,
         analyses: Sequence[Analysis],
     ) -> None:
         self.catalog = catalog
         self.checkpoints = checkpoints
         self.journal = journal
         self.rows = rows
-        self._message_seconds = float("inf") if message_days == "all" else message_days * DAY_SECONDS
+        self.scope = scope
+        self.withheld: set[str] = set()
+        """The keys of the entries that a job has erased from the server, and that this data folder has not seen."""
+        self.spares_old_text = not rows.store_text and "store_text" not in settings.model_fields_set
+        """Text that is stored already is deleted only if the user turned `store_text` off, and not by its default."""
+        days = settings.message_days
+        self._message_seconds = float("inf") if days == "all" else days * DAY_SECONDS
         self._readings = Readings(analyses, checkpoints, journal)
         self.tables = (*_OF_MESSAGES, "issue", "chunk", *(table for each in analyses for table in each.tables))
         """Those whose ids start with a session's key."""
@@ -104,6 +118,15 @@ class Projection:
         self._readings.drop(key)
         batch.clear(tuple(table for table in self.tables if table not in keeping), key)
         batch.delete(record_id("session", key))
+
+    def is_excluded(self, entry_key: str) -> bool:
+        return (entry := self.catalog.entries.get(entry_key)) is not None and self.scope.excludes(entry.path)
+
+    def is_left_out(self, entry_key: str) -> bool:
+        """Whether nothing of the entry may be written to the database."""
+        entry = self.catalog.entries.get(entry_key)
+        is_withheld = entry is not None and (entry_key in self.withheld or self.journal.jobs.is_withheld(entry))
+        return is_withheld or self.is_excluded(entry_key)
 
     def is_ahead(self, entry: Entry, done: Progress) -> bool:
         """Whether the rows hold what neither the archive nor the disk still does."""
@@ -125,13 +148,17 @@ class Projection:
     def state(self, entry: Entry) -> str:
         changes = len(self.journal.of(entry.key))
         facts = (entry.path, entry.on_disk, entry.stamp, entry.current, entry.summary, entry.issues)
-        return _hash([facts, changes, self.is_recent(entry), self.rows.store_text, self.rows.host])
+        text = None if self.spares_old_text else self.rows.store_text
+        return _hash([facts, changes, self.is_recent(entry), text, self.rows.host])
 
     def session(self, entry: Entry, done: Progress | None, batch: Batch) -> Iterator[Progress | None]:
         """Add the entry's next rows to the batch, pausing now and then. The last value is the new progress."""
         key, version, state = self.rows.session_key(entry.key), entry.versions[-1], self.state(entry)
         is_whole = self.rows.store_text and bool(self.journal.of(entry.key))
         progress = Progress(version.number, self.is_recent(entry), self.rows.store_text, is_whole)
+        if is_spared := done is not None and done.holds_text and self.spares_old_text:
+            progress = replace(progress, has_old_text=True)
+            done = done and replace(done, has_text=False, has_whole_text=False, has_old_text=True)
         if done is not None and done.basis == progress.basis and (yield from self._continues(entry, version, done)):
             progress = done
         elif done is not None:
@@ -139,7 +166,7 @@ class Projection:
                 raise DamagedArchiveError(self.catalog.path_of(entry, version), "does not match its checksum")
             self._readings.drop(key)
             progress = replace(progress, issues=done.issues)
-            batch.clear(_OF_MESSAGES if progress.has_text else (*_OF_MESSAGES, "chunk"), key)
+            batch.clear(_OF_MESSAGES if progress.has_text or is_spared else (*_OF_MESSAGES, "chunk"), key)
             for analysis in self._readings.analyses:
                 analysis.start_over(key, batch)
         progress, is_complete = yield from self._read(entry, version, progress, batch)
@@ -157,6 +184,8 @@ class Projection:
         row = self.rows.session(entry, repairs, present(msgspec.to_builtins(progress)))
         if is_new:
             batch.insert("session", row)
+        elif progress.has_old_text:
+            batch.run("UPSERT $each.id CONTENT $each + { title: $each.id.title } RETURN NONE", row)
         else:
             batch.replace(row)
 

@@ -1,6 +1,7 @@
 """What riffd itself asks of the tables."""
 
 from hashlib import sha256
+from typing import Any
 
 from anyio import to_thread
 
@@ -11,6 +12,7 @@ from riffd.store.batch import rows_of
 from riffd.store.database import Database
 from riffd.store.projection import MAX_CHUNKED_BYTES, Projection, as_progress
 from riffd.store.rpc import plain, record_id
+from riffd.transcript.quotes import without_quotes
 
 
 async def fixed_transcript(database: Database, repair_id: str) -> bytes:
@@ -57,6 +59,9 @@ async def _own_rows(database: Database, projection: Projection, table: str) -> d
 async def _repair_mismatches(database: Database, projection: Projection) -> list[Damage]:
     stored, problems = await _own_rows(database, projection, "repair"), []
     for change in list(projection.journal.changes.values()):
+        if projection.is_left_out(change.key):
+            stored.pop(change.id, None)
+            continue
         # A data folder that was copied has its earlier repairs in common with the original.
         is_shared = change.id not in stored and await database.select(
             "record::exists($id)", id=record_id("repair", change.id)
@@ -84,6 +89,8 @@ async def _session_mismatches(database: Database, projection: Projection) -> lis
     for entry in projection.catalog.sessions():
         key, state = projection.rows.session_key(entry.key), projection.state(entry)
         row = stored.pop(key, {})
+        if projection.is_left_out(entry.key):
+            continue
         repairs = len(projection.journal.repairs(entry.key))
         expected = {
             name: value for name, value in projection.rows.session(entry, repairs, {}).items() if name != "sync"
@@ -108,5 +115,11 @@ async def _session_mismatches(database: Database, projection: Projection) -> lis
 
 
 def _agrees(stored: dict[str, object], expected: dict[str, object]) -> bool:
-    """A host may be renamed, and its audit rows never change."""
-    return all(stored.get(name) == plain(value) for name, value in expected.items() if name != "host")
+    """A host may be renamed and `store_text` changed, while audit rows stay as they were written."""
+    fields = expected.keys() - {"host"}
+    return all(_unquoted(stored.get(name), name) == _unquoted(plain(expected[name]), name) for name in fields)
+
+
+def _unquoted(value: Any, field: str) -> Any:
+    is_quoting = field == "operations" and isinstance(value, list)
+    return [each | {"reason": without_quotes(each.get("reason", ""))} for each in value] if is_quoting else value

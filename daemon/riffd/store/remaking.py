@@ -87,7 +87,7 @@ class Remaker:
             self._projection.remove_session(key, batch, keeping=_LASTING)
             batch.replace(self._to_be_remade(key))
         await batch.commit(self._database)
-        await self._remove_repairs(self._projection.journal.changes)
+        await self.remove_repairs(self._projection.journal.changes)
 
     async def remove_all_of(self, entry_keys: Collection[str]) -> None:
         """Even the rows that otherwise last: chunks hold text, and issues and repairs hashes of it."""
@@ -95,9 +95,9 @@ class Remaker:
         for key in entry_keys:
             projection.remove_session(projection.rows.session_key(key), batch)
         await batch.commit(self._database)
-        await self._remove_repairs(change.id for key in entry_keys for change in projection.journal.of(key))
+        await self.remove_repairs(change.id for key in entry_keys for change in projection.journal.of(key))
 
-    async def _remove_repairs(self, ids: Iterable[str]) -> None:
+    async def remove_repairs(self, ids: Iterable[str]) -> None:
         # Importing skips the event that makes the table append-only.
         await self._database.write(
             "OPTION IMPORT; DELETE $repairs WHERE origin = $origin",

@@ -9,9 +9,9 @@ from riffd.sessions.entry import Entry
 from riffd.sessions.places import session_id_of
 from riffd.store import schema
 from riffd.store.batch import Row, present
-from riffd.store.quotes import without_quotes
 from riffd.store.rpc import record_id, time_value
 from riffd.transcript.issues import Issue
+from riffd.transcript.quotes import without_quotes
 from riffd.transcript.records import Record
 from riffd.transcript.times import parse_time, time_at
 

@@ -13,15 +13,21 @@ import anyio.lowlevel
 from msgspec.structs import replace
 
 from riffd import durable
+from riffd.agents import agent_of
 from riffd.errors import describe
 from riffd.repair.journal import Move, Redacted
 from riffd.sessions.entry import Entry
+from riffd.sessions.places import is_main
 from riffd.store.batch import Batch
 from riffd.store.database import Database
+from riffd.store.erasure_marks import ErasureMarks, Mark
+from riffd.store.orphaned_rows import OrphanedRows
 from riffd.store.outlines import Outlines
 from riffd.store.projection import Progress, Projection, as_progress
+from riffd.store.quotes import remove_stored_quotes
 from riffd.store.remaking import Remaker
 from riffd.store.rpc import DatabaseError, plain
+from riffd.store.warnings import missed_job_warnings, old_text_warnings
 from riffd.transcript.agent import Checker, Kind
 from riffd.transcript.source import Source
 
@@ -42,6 +48,7 @@ class StoreWriter:
         self._outlines = Outlines(projection.catalog, projection.checkpoints, projection.rows)
         self._strays: dict[str, str] = {}
         """The path of each stored session that the archive lacks, by its key."""
+        self._missed: dict[Mark, set[str]] = {}
         self.behind: dict[str, None] = {}
         self.urgent: dict[str, None] = {}
         """Those of them that go first."""
@@ -127,6 +134,9 @@ class StoreWriter:
             if entry is None or not entry.is_session:
                 if key in self.projection.journal.erased_keys:
                     self._remove_session(self.projection.rows.session_key(key), batch)
+            elif self.projection.is_left_out(key):
+                if self.projection.is_excluded(key):
+                    self._remove_session(self.projection.rows.session_key(key), batch)
             elif (done := await self._add_session(entry, batch)) is not None:
                 progress[self.projection.rows.session_key(key)] = done
                 if not done.state:
@@ -148,13 +158,16 @@ class StoreWriter:
         for change in list(self.projection.journal.changes.values()):
             if change.id not in self._stored_changes and not batch.is_full:
                 added.append(change.id)
+                if self.projection.is_left_out(change.key):
+                    continue
                 self.note_behind([change.key])
                 self._outlines.hurry(change.key)
                 for _ in self.projection.change(change, batch):
                     await anyio.lowlevel.checkpoint()
         for move in self._moves_behind():
             added.append(move.id)
-            batch.insert("move", self.projection.rows.move(move))
+            if not any(self.projection.scope.exclusion.excludes_directory(each) for each in (move.old, move.new)):
+                batch.insert("move", self.projection.rows.move(move))
         return added
 
     def _moves_behind(self) -> list[Move]:
@@ -192,7 +205,8 @@ class StoreWriter:
         if self._remaker.was_interrupted and self.database.is_embedded:
             await self._empty()
         redactions = dict(self.projection.journal.redactions)
-        if await self._remove_redacted(redactions) or count != erased:
+        marks = await ErasureMarks.read(self.database, self.projection)
+        if await self._remove_redacted(redactions, marks) or count != erased:
             # The embedded engine would keep the deleted rows on the disk.
             await (self._empty() if self.database.is_embedded else self.database.erase_embedded())
             durable.write_durably(self._erased_note, [count])
@@ -200,26 +214,75 @@ class StoreWriter:
                 durable.write_durably(self._redacted_note, [" ".join(redactions).encode()])
         losses = self.database.losses
         await self._read_progress()
+        if not self.database.is_embedded:
+            await self._reconcile(marks)
+        await self._remove_excluded_repairs()
+        if not (self.projection.rows.store_text or self.projection.spares_old_text):
+            await remove_stored_quotes(self.database, self.projection.rows.origin)
         self.note_behind(
             entry.key for entry in sorted(self.projection.catalog.sessions(), key=lambda e: -e.modified_at)
         )
         batch = Batch()
         for key in self._ordered_away():
             self._remove_session(key, batch)
-        machine = self.projection.rows.machine()
+        machine = self.projection.rows.machine() | marks.as_field()
         if await self.database.select("RETURN $id.*", id=machine["id"]) != plain(machine):
             batch.replace(machine)
         if batch:
             await batch.commit(self.database)
         self._loaded_at_losses, self._loaded_at_redactions = losses, len(redactions)
 
-    async def _remove_redacted(self, redactions: dict[str, Redacted]) -> bool:
+    async def _remove_redacted(self, redactions: dict[str, Redacted], marks: ErasureMarks) -> bool:
         """Whether there was a redaction that the rows had not been through."""
         done = self._redacted_note.read_text(errors="replace").split() if self._redacted_note.exists() else []
+        if not self.database.is_embedded:  # The server may have been restored from a backup.
+            done = [each for each in done if each in marks.own]
         if due := [fact for fact in redactions.values() if fact.id not in done]:
             await self._read_progress()
+            for order in self.projection.journal.orders if self._strays else ():
+                await OrphanedRows.of_sessions(self.database, self._strays).erase_secret(order.secret)
             await self._remaker.remove_all_of({key for fact in due for key in fact.keys})
         return bool(due)
+
+    async def _reconcile(self, marks: ErasureMarks) -> None:
+        """Clears the rows of machines that have not confirmed a job, and holds back what a missed job erased."""
+        journal = self.projection.journal
+        marks.accept_repeated_redactions()
+        marks.add_the_journals()
+        self._note_missed(marks)
+        for state in (state for state in journal.jobs if not state.job.host):
+            if machines := [m for m in state.pending_machines if m.id not in marks.cleared_machines(state.job.id)]:
+                others = OrphanedRows.of_machines(self.database, self.projection.rows.origin, machines)
+                for each in (forgotten for forgotten in state.forgets if is_main(forgotten.path)):
+                    await others.erase_session(agent_of(each.path).name, each.session_id, self.projection.tables)
+                if (order := journal.orders.get(state.job.id)) is not None:
+                    await others.erase_secret(order.secret)
+                marks.note_cleared(state.job.id, tuple(machine.id for machine in machines))
+
+    def _note_missed(self, marks: ErasureMarks) -> None:
+        self._missed = marks.missed
+        self.projection.withheld = set().union(*marks.missed.values())
+
+    async def _remove_excluded_repairs(self) -> None:
+        changes = list(self.projection.journal.changes.values()) if self.projection.scope.has_exclusions else ()
+        if ids := [c.id for c in changes if c.id in self._stored_changes and self.projection.is_excluded(c.key)]:
+            await self._remaker.remove_repairs(ids)
+
+    async def look(self) -> None:
+        """Reads what `warnings` needs, and changes no row."""
+        if self.database.is_embedded:
+            await self.database.execute("RETURN 1")
+            return
+        async with self._lock:
+            await self._read_progress()
+            self._note_missed(await ErasureMarks.read(self.database, self.projection))
+
+    def warnings(self) -> list[str]:
+        entries = self.projection.catalog.entries
+        missed = {entries[key].path: mark for mark, keys in self._missed.items() for key in keys if key in entries}
+        with_text = {key for key, done in self._progress.items() if done.holds_text and self.projection.spares_old_text}
+        strays = [path for key, path in self._strays.items() if key in with_text]
+        return [*old_text_warnings(len(with_text) - len(strays), strays), *missed_job_warnings(missed)]
 
     async def _read_progress(self) -> None:
         rows = self.projection.rows
@@ -257,3 +320,5 @@ class StoreWriter:
         async with self._lock:
             self.doubt()
             await self._empty()
+            if not self.projection.rows.store_text:
+                await remove_stored_quotes(self.database, self.projection.rows.origin)

@@ -1,79 +1,102 @@
-"""Carries a `forget` to the server and to the other machines, and theirs to this one."""
+"""Sync's part of a forget job: it withdraws the session from the relay, and applies other machines' forgets here."""
 
-from hashlib import sha256
+from dataclasses import dataclass
 
-from riffd.repair.tombstones import Forgotten
+from msgspec.structs import replace
+
+from riffd.repair.job_ledger import JobState
+from riffd.repair.jobs import Place, Visited
+from riffd.repair.tombstones import Forgotten, Target
 from riffd.sessions.places import is_main
 from riffd.sync.address import Address
 from riffd.sync.group import Group
 from riffd.sync.history import streams_of
+from riffd.sync.job_notes import JobNotes
 from riffd.sync.notes import Forget, Note, Withdrawn, Written
 from riffd.sync.parts import Parts
 from riffd.sync.places import Places, beside, key_of
 from riffd.sync.state import Held, State
 
 
-def id_of(forgotten: Forgotten) -> str:
-    return sha256(ascii((forgotten.at.isoformat(), forgotten.path)).encode()).hexdigest()[:16]
-
-
+@dataclass
 class Forgetter:
-    def __init__(self, parts: Parts, state: State, group: Group, places: Places) -> None:
-        self._parts, self._state, self._group, self._places = parts, state, group, places
-        self._times_forgotten = -1
+    _parts: Parts
+    _state: State
+    _group: Group
+    _places: Places
+    _notes: JobNotes
 
-    async def send_orders(self) -> None:
-        journal, done = self._parts.journal, self._state.own.forgets
-        if self._times_forgotten == (times := journal.times_forgotten):
+    async def receive(self, notes: list[Forget]) -> None:
+        """It reaches an excluded project too, which may have been archived before it was excluded."""
+        journal, note = self._parts.journal, max(notes, key=lambda each: each.job is not None)
+        if journal.jobs.get(note.id) is not None:
             return
-        for forgotten in [each for each in journal.forgotten if id_of(each) not in done]:
-            if self._parts.scope.contains(forgotten.path) or key_of(forgotten.path) in self._state.files:
-                file = self._state.files.get(key_of(forgotten.path))
-                address = file.address if file else self._places.bare_address(forgotten.path)
-                await self._carry_out(Forget(id_of(forgotten), address), forgotten.path, forgotten)
-            done.add(id_of(forgotten))
-        self._times_forgotten = times
+        job, target = self._notes.adopt(note), self._places.target_of(note.address)
+        if note.job is None:  # It has no time, and may be a forget that was applied and lifted here.
+            earlier = (each.at for state in journal.jobs for each in state.forgets if each.target.reaches(target.path))
+            job = replace(job, at=min(earlier, default=job.at))
+        if any(each.is_lifted for each in notes) and not target.entries(self._parts.catalog):
+            journal.record(job)
+            journal.record(Visited(job.id, tuple(Place)))
+        else:
+            await self._parts.forget(target, job)
 
-    async def obey(self, order: Forget) -> None:
-        """Even in an excluded project, which may have been archived before it was excluded."""
-        if order.id not in self._state.own.forgets:
-            path = self._places.path_of(order.address)
-            path = entry.path if (entry := self._places.entry_like(path)) else path
-            await self._carry_out(order, path, None)
+    async def announce(self, state: JobState) -> None:
+        """Each machine passes the job on, so that it outlives the machine that was asked."""
+        notes = [self._notes.posted(state.job), *self._notes.received(state.job.id).values()]
+        addresses = [note.address for note in notes if isinstance(note, Forget)]
+        forgotten = next(iter(state.forgets), None)
+        if forgotten is not None:
+            addresses.append(self._places.address_for(forgotten.target))
+        if not addresses:
+            return
+        is_lifted = state.is_applied and not any(each is forgotten for each in self._parts.journal.forgotten)
+        is_withdrawn = notes[0] is not None and notes[0].is_done
+        if forgotten is not None and not (is_withdrawn or (is_lifted and state.is_done(Place.RELAY))):
+            if not is_lifted:
+                await self._forget_diverged_copies(state, forgotten)
+            self._withdraw(state, addresses[0], forgotten.path)
+        self._notes.post(state, Forget(id=state.job.id, address=addresses[0], is_lifted=is_lifted))
 
-    async def _carry_out(self, order: Forget, path: str, forgotten: Forgotten | None) -> None:
-        """Each machine passes the order on, so that it outlives the one that gave it."""
-        files, journal = self._state.files, self._parts.journal
-        paths = set(forgotten.paths if forgotten else ())
-        copies = (copy.name for copy in files[key_of(path)].copies if copy.name) if key_of(path) in files else ()
-        shown = (files.get(key_of(beside(path, name))) for name in copies)
-        for each in (path, *(file.path for file in shown if file and file.copy_of)):
-            if not journal.is_forgotten(each):
-                also = await self._parts.forget(each)
-                self._state.own.forgets.add(id_of(also))
-                paths.update(also.paths)
-        streams = set[str]()
-        erased = [key for key, file in files.items() if file.path in paths or journal.is_forgotten(file.path)]
-        subjects = {files[key].subject for key in erased}
-        names = {(files[key].address.conversation, files[key].address.name) for key in erased}
-        for table in (self._state.posted, self._state.received):
-            for key, held in list(table.items()):
-                if isinstance(body := held.note.body, Written) and (
-                    held.note.subject in subjects
-                    or (body.address.conversation, body.address.name) in names
-                    or self._is_reached(order.address, path, body.address)
-                ):
-                    streams |= body.streams
-                    if table is self._state.posted:
-                        self._group.post(key, Withdrawn())
-                    else:
-                        table.put(key, Held(Note(held.note.subject, held.note.number, Withdrawn()), is_done=True))
-        self._state.own.to_erase += streams | streams_of(edition for key in erased for edition in files[key].editions)
+    async def _forget_diverged_copies(self, state: JobState, forgotten: Forgotten) -> None:
+        """A copy in which the user has continued is a session of its own, and stays."""
+        files = self._state.files
+        originals = [file for file in files.values() if file.copies and forgotten.covers(file.path)]
+        paths = [beside(file.path, copy.name) for file in originals for copy in file.copies if copy.name]
+        for shown in filter(None, (files.get(key_of(path)) for path in paths)):
+            if shown.copy_of and not self._parts.journal.is_forgotten(shown.path):
+                await self._parts.forget(Target.at(self._parts.catalog, shown.path), state.job)
+
+    def _withdraw(self, state: JobState, address: Address, path: str) -> None:
+        """What a machine has posted since it confirmed the job is from after a lift, and is spared."""
+        files, paths = self._state.files, {each for forgotten in state.forgets for each in forgotten.paths}
+        erased = {k: f for k, f in files.items() if f.path in paths or any(e.covers(f.path) for e in state.forgets)}
+        subjects = {file.subject for file in erased.values()}
+        names = {(file.address.conversation, file.address.name) for file in erased.values()}
+        streams = streams_of(edition for file in erased.values() for edition in file.editions)
+
+        def is_covered(note: Note) -> bool:
+            if not isinstance(body := note.body, Written):
+                return False
+            is_named = body.address.conversation == address.conversation and (
+                is_main(path) or body.address.name == address.name
+            )
+            if (
+                is_found := is_named
+                or note.subject in subjects
+                or (body.address.conversation, body.address.name) in names
+            ):
+                streams.update(body.streams)
+            return is_found
+
+        for subject in [subject for subject, held in self._state.posted.items() if is_covered(held.note)]:
+            self._group.post(subject, Withdrawn())
+        done = self._notes.done_by(state.job.id)
+        for key, held in list(self._state.received.items()):
+            if key.partition(" ")[0] not in done and is_covered(held.note):
+                self._state.received.put(key, Held(replace(held.note, body=Withdrawn()), is_done=True))
         for key in erased:
             files.drop(key)
-        self._group.post(f"forget {order.id}", order)
-        self._state.own.forgets.add(order.id)
-
-    @staticmethod
-    def _is_reached(order: Address, path: str, address: Address) -> bool:
-        return address.conversation == order.conversation and (is_main(path) or address.name == order.name)
+        self._state.own.to_erase += streams
+        self._state.has_traces = True
+        self._notes.add_streams(state.job.id, streams)

@@ -7,6 +7,7 @@ from loguru import logger
 from msgspec.structs import replace
 
 from riffd.errors import RiffdError
+from riffd.repair.jobs import Machine
 from riffd.sync.key import NewerFormatError, UnsealError
 from riffd.sync.notes import Body, Card, Note, Wanted, Written
 from riffd.sync.parts import Parts
@@ -28,6 +29,9 @@ class Group:
         self.arrived = dict.fromkeys(key for key, held in state.received.items() if not held.is_done)
         """The notes that nothing has looked at yet."""
         self.server_was_empty = False
+        self.rollbacks = 0
+        self.doubted: set[str] = set()
+        """The machines whose notes, as received, do not add up to what their card says."""
         self.clock_warning: str | None = None
         self._unsent = {subject for subject, held in state.posted.items() if not held.is_done}
         self._signs: object = None
@@ -43,6 +47,20 @@ class Group:
     @property
     def unsent(self) -> int:
         return len(self._unsent)
+
+    def machines(self) -> tuple[Machine, ...]:
+        """Every other machine that may hold copies, also if it has left or was shut out, each under its latest id."""
+        peers = sorted(self._state.peers.items(), key=lambda each: -each[1].card.since)
+        current = (Machine(machine, peer.card.host, peer.card.origin) for machine, peer in peers)
+        return self.others([*current, *self._own.former, *(each for _, peer in peers for each in peer.card.former)])
+
+    def others(self, machines: Iterable[Machine]) -> tuple[Machine, ...]:
+        """Without this machine, and without repeats."""
+        found = [Machine(self._own.machine, "", self._own.origin)]
+        for machine in machines:
+            if not any(map(machine.is_same, found)):
+                found.append(machine)
+        return tuple(found[1:])
 
     def files_posted_after(self, number: int) -> int:
         notes = (held.note for held in self._state.posted.values()) if number < self._own.last_note else ()
@@ -63,7 +81,7 @@ class Group:
 
     def take_a_new_id(self) -> None:
         """Two machines must never add to one stream."""
-        self._own.machine, self._own.confirmed = Own().machine, 0
+        self._own.machine, self._own.since, self._own.confirmed = Own().machine, time.time(), 0
         for key, file in self._state.files.items():
             file.own_end = None
             self._state.files.touch(key)
@@ -96,14 +114,15 @@ class Group:
         own, posted = self._own, self._state.posted
         if Wanted(own.asks) != (posted["wanted"].note.body if "wanted" in posted else Wanted({})):
             self.post("wanted", Wanted(dict(own.asks)))
-        card = replace(card, has_read={machine: peer.has_read for machine, peer in self._state.peers.items()})
+        has_read = {machine: peer.has_read for machine, peer in self._state.peers.items()}
+        card = replace(card, origin=own.origin, since=own.since, former=tuple(own.former), has_read=has_read)
         if card == self._card and not self._unsent and time.monotonic() - self._card_at < _HEARTBEAT_SECONDS:
             return
         own.count += 1
         self._state.commit()
         notes, total = [posted[subject].note for subject in self._unsent], sum(h.note.number for h in posted.values())
         numbered = replace(card, count=own.count, last_note=own.last_note, notes_sum=total)
-        await self._relay.publish(own.machine, numbered, notes, own.replaced)
+        await self._relay.publish(own.machine, numbered, notes, own.replaced, are_all=len(notes) == len(posted))
         own.confirmed, own.replaced, self._card, self._card_at = own.count, [], card, time.monotonic()
         for subject in self._unsent:
             posted[subject].is_done = True
@@ -149,6 +168,7 @@ class Group:
         elif count < self._own.confirmed:
             self._parts.problems.report("sync's rows", "the server has lost or rolled back some; they are sent again")
             self._own.confirmed, self.server_was_empty = 0, shown is None
+            self.rollbacks += 1
             self.post_all_again()
         elif count:
             self._parts.problems.clear("sync's rows")
@@ -174,10 +194,12 @@ class Group:
             self._state.peers.put(machine, Peer(card, shown.at, card.last_note, peer.served if peer else 0))
         if sum(h.note.number for key, h in self._state.received.items() if key.startswith(machine)) == card.notes_sum:
             self.stop_asking([machine])
+            self.doubted.discard(machine)
             return None
         if (await self._relay.cards())[0].get(machine) != shown:
             return None  # It replaced a note between the two looks.
         self.ask_for([machine])
+        self.doubted.add(machine)
         return f"one of its notes on the server {cause}; it is asked to send them again"
 
     @staticmethod

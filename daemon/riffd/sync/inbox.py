@@ -1,6 +1,8 @@
 """What the other machines have written, until it is taken: in which order, and when what waits is tried again."""
 
 import time
+from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass
 
 import anyio.lowlevel
@@ -60,6 +62,7 @@ class Inbox:
 
     def drop_finished(self) -> None:
         self.due = {key: due for key, due in self.due.items() if not self._state.received[key].is_done}
+        self.excluded = {key for key in self.excluded if not self._state.received[key].is_done}
 
     @property
     def awaited_projects(self) -> int | None:
@@ -123,6 +126,15 @@ class Inbox:
                 break
             await anyio.lowlevel.checkpoint()
         return bool(ready)
+
+    async def take_only(self, file_keys: Container[str]) -> bool:
+        """Returns whether any of these files was taken."""
+        before = len(self.due)
+        for key, due in list(self.due.items()):
+            with suppress(RiffdError):
+                if self._places.key_for(due.written.address) in file_keys:
+                    await self._take_one(key, due)
+        return len(self.due) < before
 
     async def _take_one(self, key: str, due: Due) -> None:
         address, started = due.written.address, time.monotonic()

@@ -2,23 +2,20 @@
 
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Iterable
 from pathlib import Path
 
-from riffd.logs import explain
 from riffd.sessions.entry import Entry
 from riffd.store.database import Database
-from riffd.store.rpc import DatabaseError
 from riffd.sync.contents import Contents
-from riffd.sync.forgetting import Forgetter, id_of
+from riffd.sync.erasures import Erasures
 from riffd.sync.group import Group
 from riffd.sync.inbox import Inbox
 from riffd.sync.key import Key
-from riffd.sync.notes import Card, Forget, Redact, Wanted, Written
+from riffd.sync.notes import Card, JobNote, Wanted, Written
 from riffd.sync.outbox import Outbox
 from riffd.sync.parts import Parts
 from riffd.sync.places import Places, key_of
-from riffd.sync.redacting import Redactions
 from riffd.sync.relay import Relay
 from riffd.sync.sending import Sender
 from riffd.sync.state import State
@@ -30,16 +27,7 @@ _PROJECTS_PER_SECOND = 20
 
 
 class Member:
-    def __init__(
-        self,
-        parts: Parts,
-        state: State,
-        database: Database,
-        key: Key,
-        folder: Path,
-        origin: str,
-        redact: Callable[[], Awaitable[None]],
-    ) -> None:
+    def __init__(self, parts: Parts, state: State, database: Database, key: Key, folder: Path, origin: str) -> None:
         self.parts, self.state = parts, state
         self.relay = Relay(database, key)
         self.group = Group(parts, state, self.relay)
@@ -49,9 +37,8 @@ class Member:
         taker = Taker(parts, state, self.group, self.places, contents, self._sender)
         self.inbox = Inbox(parts, state, self.group, self.places, taker)
         self.outbox = Outbox(parts, state, self.group, self.relay, self._sender)
-        self._forgetter = Forgetter(parts, state, self.group, self.places)
-        self.redactions = Redactions(parts, state, self.group, self.places, contents, self._sender, redact)
-        self._forgotten = len(parts.journal.forgotten)
+        self.erasures = Erasures(parts, state, self.group, self.places, contents, self._sender, self.relay)
+        self._lifts = parts.journal.times_lifted
         self._look_around_at = 0.0
         self._enter(key, origin)
         self._sort_arrivals()
@@ -61,8 +48,7 @@ class Member:
         if own.origin not in ("", origin):
             self.group.take_a_new_id()
         if own.group != key.group:
-            if not own.group:  # What was forgotten before sync was on is no order to anyone.
-                own.forgets.update(map(id_of, self.parts.journal.forgotten))
+            own.former = list(self.group.machines())
             for machine in list(self.state.peers):
                 self.state.peers.drop(machine)
             own.confirmed = 0
@@ -96,15 +82,14 @@ class Member:
         for key in list(self.group.arrived):
             body = self.state.received[key].note.body
             self.inbox.drop(key)
-            if isinstance(body, Forget):
-                continue
             if isinstance(body, Written):
                 self.inbox.add(key, body)
             else:
                 if isinstance(body, Wanted):
-                    self._sender.send_again(self.group.new_asks(key.partition(" ")[0], body))
-                elif isinstance(body, Redact):
-                    self.redactions.heard.add(key)
+                    self._sender.send_again(asked := self.group.new_asks(key.partition(" ")[0], body))
+                    self.erasures.distrust_relay(asked)
+                elif isinstance(body, JobNote):
+                    self.erasures.notes.add(key, body)
                 self.state.finish(key)
             del self.group.arrived[key]
 
@@ -112,9 +97,7 @@ class Member:
         """A thorough one tries again whatever was waiting or had failed. A hurried one lets no file rest."""
         self.parts.check_owner()
         await self.hear()
-        if await self.redactions.obey():
-            self.inbox.drop_finished()
-        await self._forget()
+        await self._process_jobs()
         if is_thorough or self.inbox.awaited_projects is None or time.monotonic() > self._look_around_at:
             self.outbox.retry_failed()
             await self.inbox.look_for_projects()
@@ -123,6 +106,7 @@ class Member:
         self.inbox.wake(is_thorough=is_thorough, is_hurried=is_hurried)
         await self.outbox.record()
         await self.outbox.send(self.to_take)
+        self.erasures.record_relay_visits()
         if takes and await self.inbox.take():
             await self.outbox.send(self.to_take)
         if not self.inbox.due:
@@ -130,27 +114,20 @@ class Member:
         await self._expire()
         self.state.commit()
 
-    async def _forget(self) -> None:
-        await self._forgetter.send_orders()
-        if len(self.parts.journal.forgotten) < self._forgotten:  # One was lifted.
+    async def _process_jobs(self) -> None:
+        if await self.erasures.process():
+            self.inbox.drop_finished()
+        if self._lifts != self.parts.journal.times_lifted:
+            self._lifts = self.parts.journal.times_lifted
             self.group.arrived.update(dict.fromkeys(self.inbox.excluded))
             self._sort_arrivals()
-        self._forgotten = len(self.parts.journal.forgotten)
-        for key in list(self.group.arrived):
-            if isinstance(order := self.state.received[key].note.body, Forget):
-                try:
-                    await self._forgetter.obey(order)
-                    self.state.finish(key)
-                except (OSError, DatabaseError):
-                    raise
-                except Exception as error:
-                    self.parts.problems.report(f"sync, forgetting {order.address.name}", explain(error))
-                del self.group.arrived[key]
-        if streams := self.state.own.to_erase:
-            self.inbox.drop_finished()
-            self.group.stop_asking(streams)
-            await self.relay.erase_streams(streams)
-            streams.clear()
+
+    async def pull(self, paths: Iterable[str]) -> bool:
+        """Takes what is due of these files and sends nothing. Returns whether there was anything."""
+        await self.hear()
+        await self._process_jobs()
+        keys = set(map(self.erasures.histories.key_of, paths))
+        return await self.inbox.take_only(keys)
 
     async def _expire(self) -> None:
         """By the server's clock alone. If that is wrong, pieces go early, and are sent again when asked for."""

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from riffd.repair.jobs import Job, Machine
 from riffd.sync.address import Address
 from riffd.sync.history import History, streams_of
 
@@ -18,20 +19,37 @@ class Written(Struct, frozen=True, tag="written"):
         return streams_of(edition for history in self.histories for edition in history.editions)
 
 
-class Forget(Struct, frozen=True, tag="forget"):
+class JobNote(Struct, frozen=True, kw_only=True):
+    """Every machine posts one for each shared erasure job. It passes the job on, and says how far that machine is."""
+
     id: str
+    job: Job | None = None
+    """With the machines that the sender still waits for. The first release with sync did not send it."""
+    is_done: bool = True
+    note: str = ""
+    """What the sender has left, and why."""
+    streams: tuple[str, ...] = ()
+    """Those that held what the job erases."""
+
+
+class Forget(JobNote, frozen=True, kw_only=True, tag="forget"):
     address: Address
+    is_lifted: bool = False
 
 
-class Redact(Struct, frozen=True, tag="redact"):
-    """Each machine has one for each redaction, and it stays."""
+class RedactedFile(Struct, frozen=True):
+    key: str
+    """Of the sender's entry, by which a backup of that machine recognises the file."""
+    address: Address | None
+    """None if the file is not synced."""
+    line: int
+    """The first that held the secret, or zero."""
 
-    id: str
+
+class Redact(JobNote, frozen=True, kw_only=True, tag="redact"):
     wrapped: bytes
-    """The secret: only from the machine that was given it, and only until all are done."""
-    is_done: bool
-    streams: tuple[str, ...]
-    """Those that the sender has erased, and sent again without it."""
+    """The secret, until every machine has confirmed the job."""
+    files: tuple[RedactedFile, ...] = ()
 
 
 class Wanted(Struct, frozen=True, tag="wanted"):
@@ -59,6 +77,11 @@ class Card(Struct, frozen=True, kw_only=True):
     """A machine's one row about itself, written with each batch of notes."""
 
     host: str
+    origin: str = ""
+    since: float = 0.0
+    """When it took its id. Of several ids with one origin, only the latest is in use."""
+    former: tuple[Machine, ...] = ()
+    """The members of earlier groups that it knows of."""
     count: int = 0
     """Rises with every write, so an older card is noticed."""
     last_note: int = 0

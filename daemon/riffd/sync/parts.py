@@ -8,8 +8,9 @@ import anyio
 
 from riffd.logs import Problems
 from riffd.repair.editor import Propose
+from riffd.repair.jobs import Job
 from riffd.repair.journal import Journal
-from riffd.repair.tombstones import Forgotten
+from riffd.repair.tombstones import Target
 from riffd.sessions.bus import Bus
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
@@ -34,6 +35,8 @@ class Parts:
     paused: Callable[[str], AbstractAsyncContextManager[None]]
     change: Callable[[str, Callable[[Entry], Propose], str], Awaitable[object]]
     """Rewrites a transcript on record, for an actor."""
-    forget: Callable[[str], Awaitable[Forgotten]]
+    forget: Callable[[Target, Job], Awaitable[None]]
+    erase: Callable[[], Awaitable[None]]
+    """Takes the erasure jobs in the journal as far as they can go."""
     notify: Callable[[dict[str, object]], None]
     check_owner: Callable[[], None]

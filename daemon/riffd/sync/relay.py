@@ -1,6 +1,6 @@
 """The group's rows on the server: cards, notes and pieces of streams. Nothing that comes back is trusted."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -15,6 +15,7 @@ from riffd.transcript.source import CHUNK_BYTES
 PIECE_BYTES = CHUNK_BYTES
 _PAGE_BYTES = 8 * PIECE_BYTES
 _NOTES_PER_PAGE = 500
+_SHORT_ID = 8
 _T = TypeVar("_T")
 
 _TABLES = ("sync_card", "sync_note", "sync_piece")
@@ -49,6 +50,8 @@ class Relay:
     def __init__(self, database: Database, key: Key) -> None:
         self.key = key
         self.bytes_sent = self.bytes_taken = 0
+        self.redactions: Sequence[str] = ()
+        """The ids of the redactions that every piece sent from now on has been through."""
         self._database = database
         self._has_tables = False
 
@@ -120,26 +123,35 @@ class Relay:
             reached = max((number for number, _ in rows if isinstance(number, int)), default=0)
             after = reached if len(rows) == _NOTES_PER_PAGE and reached > after else last
 
-    async def publish(self, machine: str, card: Card, notes: Sequence[Note], replaced: Sequence[int]) -> None:
-        def row(note: Note) -> dict[str, object]:
-            sealed = self._seal(msgspec.msgpack.encode(note), "note", machine, note.number)
-            return {"id": record_id("sync_note", [self.key.group, machine, note.number]), "data": sealed}
-
+    async def publish(
+        self, machine: str, card: Card, notes: Sequence[Note], replaced: Sequence[int], *, are_all: bool = False
+    ) -> None:
+        """If the notes `are_all`, any earlier ones are deleted, since a restored server has brought some back."""
         insert = "INSERT INTO sync_note $rows ON DUPLICATE KEY UPDATE data = $input.data RETURN NONE;"
-        rows = list(map(row, notes))
+        rows = [self._note_row(machine, note) for note in notes]
         while len(rows) > _NOTES_PER_PAGE:  # No reader looks beyond the card's last note.
             await self._change(insert, rows=rows[-_NOTES_PER_PAGE:])
             del rows[-_NOTES_PER_PAGE:]
         sealed = self._seal(msgspec.msgpack.encode(card), "card", machine)
         await self._change(
             f"BEGIN; {insert} DELETE $replaced;"
+            " IF $first { DELETE sync_note:[$group, $machine, 0]..[$group, $machine, $first] };"
             f" UPSERT sync_card:[$group, $machine] SET data = $data, tag = $tag, at = {_NOW} RETURN NONE; COMMIT",
             rows=rows,
             replaced=[record_id("sync_note", [self.key.group, machine, number]) for number in replaced],
+            first=min((note.number for note in notes), default=0) if are_all else 0,
             machine=machine,
             data=sealed,
             tag=sealed[-8:],
         )
+
+    def _note_row(self, machine: str, note: Note) -> dict[str, object]:
+        sealed = self._seal(msgspec.msgpack.encode(note), "note", machine, note.number)
+        return {"id": record_id("sync_note", [self.key.group, machine, note.number]), "data": sealed}
+
+    async def overwrite(self, machine: str, note: Note) -> None:
+        """Changes another machine's note, unless that machine has replaced it."""
+        await self._change("UPDATE $row.id SET data = $row.data RETURN NONE", row=self._note_row(machine, note))
 
     async def put(self, pieces: Iterable[Piece]) -> None:
         rows = [
@@ -150,7 +162,10 @@ class Relay:
             for stream, start, data in pieces
         ]
         await self._change(
-            f"FOR $row IN $rows {{ UPSERT $row.id SET data = $row.data, at = {_NOW} RETURN NONE }}", rows=rows
+            f"FOR $row IN $rows {{ UPSERT $row.id SET data = $row.data, at = {_NOW}, jobs = $jobs ?: NONE"
+            " RETURN NONE }",
+            rows=rows,
+            jobs=[job_id[:_SHORT_ID] for job_id in self.redactions],
         )
 
     async def read(self, stream: str, start: int, end: int) -> AsyncIterator[bytes]:
@@ -181,6 +196,18 @@ class Relay:
             "FOR $stream IN $streams { DELETE sync_piece:[$group, $stream, NONE]..[$group, $stream, ..] }",
             streams=list(streams),
         )
+
+    async def erase_from_before(self, streams_by_job: Mapping[str, Iterable[str]]) -> set[str]:
+        """Erases the pieces that have not been through their job. Returns the streams that had such pieces."""
+        pairs = [[job_id[:_SHORT_ID], stream] for job_id, streams in streams_by_job.items() for stream in streams]
+        found = await self._ask(
+            "LET $ids = $pairs.map(|$pair| SELECT VALUE id"
+            " FROM sync_piece:[$group, $pair[1], NONE]..[$group, $pair[1], ..]"
+            " WHERE $pair[0] NOT IN (jobs ?? [])).flatten(); DELETE $ids; $ids.map(|$id| $id.id()[1])",
+            list[str],
+            pairs=pairs,
+        )
+        return set(found)
 
     async def erase_older_than(self, seconds: float) -> None:
         await self._change(

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from riffd.errors import RiffdError, describe
+from riffd.repair.job_report import unfinished_jobs
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import is_main, is_shared, session_id_of
 from riffd.sync.places import beside, key_of
@@ -34,6 +35,7 @@ def report(sync: Sync) -> SyncStatus:
         "waiting": [],
         "waiting_for_project": [],
         "diverged": [],
+        "erasures": unfinished_jobs(sync.parts.journal.jobs),
         "bytes_sent": 0,
         "bytes_taken": 0,
     }

@@ -2,6 +2,8 @@
 
 from typing import TypedDict
 
+from riffd.sessions.results import ErasureView
+
 
 class MachineView(TypedDict):
     id: str
@@ -51,6 +53,7 @@ class SyncStatus(TypedDict):
     waiting: list[WaitingView]
     waiting_for_project: list[ProjectView]
     diverged: list[DivergedView]
+    erasures: list[ErasureView]
     bytes_sent: int
     bytes_taken: int
 

@@ -5,6 +5,7 @@ Losing it loses nothing else: the machine then joins again under a new id, and f
 
 import secrets
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from msgspec import Struct
 
 from riffd import durable
 from riffd.errors import RiffdError
+from riffd.repair.jobs import Machine
 from riffd.sync.files import File
 from riffd.sync.notes import Card, Note
 from riffd.sync.places import key_of
@@ -43,12 +45,11 @@ class Peer(Struct):
 
 
 class Redaction(Struct):
+    """How a redaction was kept before the journal had jobs."""
+
     wrapped: bytes
-    """The secret, kept until every machine is done, so that nothing with it is taken meanwhile."""
-    had_secret: bool = False
     is_own: bool = False
     is_done: bool = False
-    since: int = 0
     streams: set[str] = set()
 
 
@@ -56,6 +57,7 @@ class Own(Struct, kw_only=True):
     origin: str = ""
     group: str = ""
     machine: str = msgspec.field(default_factory=lambda: secrets.token_hex(6))
+    since: float = msgspec.field(default_factory=time.time)
     count: int = 0
     confirmed: int = 0
     """The count of the last card that the server is known to have stored."""
@@ -64,8 +66,15 @@ class Own(Struct, kw_only=True):
     """Notes that are still to be deleted from the server."""
     asks: dict[str, int] = {}
     last_ask: int = 0
+    former: list[Machine] = []
+    """The members of earlier groups, which may still hold copies."""
+    job_streams: dict[str, set[str]] = {}
+    """By job, the streams that held what it erases."""
+    notes_with_secrets: set[str] = set()
+    """The keys of the received notes whose row on the server holds a secret."""
+    has_jobs: bool = False
+    """Whether `forgets` and `redactions`, which are of earlier releases, have been moved to the journal."""
     forgets: set[str] = set()
-    """The orders that were carried out, and the journal's entries that need none sent."""
     redactions: dict[str, Redaction] = {}
     to_erase: list[str] = []
     expired_at: int = 0
@@ -127,7 +136,7 @@ class State:
             connection.close()
             raise
         self.own = self._own.setdefault("", Own())
-        self.has_traces = bool(self.own.redactions)
+        self.has_traces = bool(self.own.job_streams)
         """Whether SQLite's log may hold what a redaction has taken out of the rows."""
 
     @contextmanager

@@ -1,7 +1,7 @@
 """Sync as the daemon sees it: off, at no cost, until the data folder has a key."""
 
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ from loguru import logger
 from riffd import durable
 from riffd.errors import RiffdError
 from riffd.logs import explain
+from riffd.repair.jobs import Machine
 from riffd.repair.orders import Order
 from riffd.sessions.bus import Subscription
 from riffd.sessions.entry import Entry
@@ -38,8 +39,6 @@ class Sync:
         self._folder, self._origin = data_folder / "sync", origin
         self._key_path = self._folder / "key"
         self.is_on = self._key_path.exists()
-        self.redact: Callable[[], Awaitable[None]] = anyio.lowlevel.checkpoint
-        """Carries out the redactions that are due. The service sets it."""
         self._member: Member | None = None
         self._events: Subscription[EntryChanged] | None = None
         self._switched = anyio.Event()
@@ -101,7 +100,7 @@ class Sync:
             self._remove_state()
             state = State(path)
         try:
-            return Member(self.parts, state, self.database, key, self._folder, self._origin, self.redact)
+            return Member(self.parts, state, self.database, key, self._folder, self._origin)
         except BaseException:
             state.close()
             raise
@@ -195,12 +194,12 @@ class Sync:
             await member.round(is_hurried=True)
 
     def sizes_of_editions(self, path: str) -> set[int]:
-        return self._opened.redactions.sizes_of_editions(path) if self.is_on else set()
+        return self._opened.erasures.histories.sizes_of_editions(path) if self.is_on else set()
 
-    async def note_redaction(self, order: Order) -> None:
+    async def note_redaction(self, order: Order, left: list[str]) -> None:
         """The caller holds the lock."""
         if self.is_on:
-            await self._opened.redactions.note(order)
+            await self._opened.erasures.histories.update(order, left)
         elif order.keys:  # What is left from when sync was on has the old hashes.
             self._remove_state()
 
@@ -208,8 +207,19 @@ class Sync:
         for name in ("state.sqlite-wal", "state.sqlite"):
             durable.remove(self._folder / name)
 
-    def awaited_for(self, order_id: str) -> list[str]:
-        return self._opened.redactions.awaited(order_id) if self.is_on else []
+    def machines(self) -> tuple[Machine, ...]:
+        """The other machines that may hold copies of this one's sessions."""
+        with suppress(RiffdError, OSError):  # A job learns of them in its first round.
+            return self._opened.group.machines() if self.is_on else ()
+        return ()
+
+    async def pull(self, paths: Iterable[str] = ()) -> bool:
+        """Before a job: applies the others' jobs, and takes what is due of these files. True if anything was."""
+        if self.is_on and self.problem is None:
+            async with self.lock:
+                with self._reporting():
+                    return await self.member.pull(paths)
+        return False
 
     async def hear(self) -> None:
         """For a command without a daemon: the news, with nothing taken."""

@@ -48,8 +48,7 @@ class Searcher:
         entry = catalog.entries.get(wanted) or catalog.at(self.known.path_of(wanted, "/"))
         if entry is None or not entry.versions:
             raise RiffdError(f"the archive holds nothing of {wanted}")
-        if self.index.excludes(entry):
-            raise RiffdError(f"{wanted} is in an excluded project")
+        self.known.refuse_excluded(entry.path)
         return entry
 
 

@@ -1,36 +1,26 @@
 """The audit trail as pages show it, and whether an undo can be offered."""
 
 from riffd.agents import agent_of, is_of
-from riffd.api.results import ChangeView, Page
+from riffd.api.results import Page
 from riffd.api.views import Known, change_view, linked
 from riffd.errors import RiffdError, describe
-from riffd.repair.journal import Change, Journal, Move
-from riffd.repair.move_edits import is_undo, is_undone, move_edits
+from riffd.repair.journal import Change, Move
+from riffd.repair.move_edits import is_undo, is_undone
 from riffd.repair.undo import check_undoable, propose_undo
 from riffd.sessions.entry import Entry
 
 
-def trail_of(journal: Journal, agent: str | None) -> list[Change | Move]:
+def trail_of(known: Known, agent: str | None) -> list[Change | Move]:
     """Newest first."""
-    return [change for change in reversed(journal.trail.values()) if any(is_of(agent, p) for p in _files_of(change))]
+    return [change for change in known.trail() if any(is_of(agent, path) for path in _files_of(change))]
 
 
 def _files_of(change: Change | Move) -> list[str]:
     return [each.files[0][1] for each in change.transfers] if isinstance(change, Move) else [change.path]
 
 
-def with_move_links(view: ChangeView, journal: Journal) -> ChangeView:
-    """Show the edits of an undone move as undone, and those of its undo as undos, whatever the journal calls them."""
-    edits, change_id = move_edits(journal), view["id"] or ""
-    if change_id in edits.undoes:
-        return {**view, "kind": "undo", "undoes": view["undoes"] or edits.undoes[change_id]}
-    if change_id in edits.undone_by:
-        return {**view, "undone_by": edits.undone_by[change_id]}
-    return view
-
-
 def trail_card(known: Known, change: Change | Move) -> Page:
-    view = with_move_links(change_view(change, known.journal), known.journal)
+    view = change_view(change, known.journal)
     card = {**view, "agents": sorted({agent_of(p).name for p in _files_of(change)})}
     if isinstance(change, Move):
         sessions = sum(each.session is not None for each in change.transfers)

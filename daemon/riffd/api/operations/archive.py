@@ -9,14 +9,16 @@ from riffd.agents import agent_of, is_of
 from riffd.api.results import Erased, Exported, Located, Sessions
 from riffd.api.views import Known
 from riffd.errors import RiffdError
-from riffd.repair.journal import Journal, Lifted, now
+from riffd.repair.job_report import remaining
+from riffd.repair.jobs import Place
+from riffd.repair.journal import Journal
 from riffd.repair.restore import check_intact
-from riffd.search.index import SearchIndex
+from riffd.repair.tombstones import Target
 from riffd.service.backlog import Backlog
+from riffd.service.eraser import Eraser
 from riffd.service.upkeep import Upkeep
 from riffd.sessions.ids import path_named
 from riffd.sessions.places import check_name, original_of
-from riffd.sessions.projects import Projects
 from riffd.store import queries
 from riffd.store.database import Database
 from riffd.store.task import StoreTask
@@ -36,7 +38,7 @@ async def sessions(
     limit: int = 0,
 ) -> Sessions:
     """Most recently changed first. A limit of zero is none."""
-    entries = [entry for entry in known.copies.listed() if subagents or not entry.is_subagent]
+    entries = [entry for entry in known.listed() if subagents or not entry.is_subagent]
     entries = [entry for entry in entries if not archived or known.catalog.is_archive_only(entry)]
     entries = [entry for entry in entries if is_of(agent, entry.path)]
     entries.sort(key=lambda entry: -entry.modified_at)
@@ -74,7 +76,7 @@ async def export(
         repair, path = await queries.latest_repair(database, wanted)
         await to_thread.run_sync(write, path, BytesSource(await queries.fixed_transcript(database, repair)))
         return {"path": output, "version": None}
-    entry = await upkeep.current_entry(known.path_of(session, cwd))
+    entry = await upkeep.current_entry(known.path_even_if_excluded(session, cwd))
     await to_thread.run_sync(check_intact, known.catalog, entry, chosen := entry.chosen_version(version))
     with known.catalog.open(entry, chosen) as stored:
         await to_thread.run_sync(write, entry.path, stored)
@@ -84,7 +86,7 @@ async def export(
 async def locate(known: Known, store: StoreTask, *, session: str, cwd: str) -> str:
     """A session that the archive has lost may still have rows."""
     try:
-        return known.path_of(session, cwd)
+        return known.path_even_if_excluded(session, cwd)
     except RiffdError:
         await store.flush()
         if (path := path_named(store.writer.paths_without_source(), session, cwd)) is None:
@@ -92,40 +94,31 @@ async def locate(known: Known, store: StoreTask, *, session: str, cwd: str) -> s
         return path
 
 
-async def forget(
-    known: Known,
-    upkeep: Upkeep,
-    store: StoreTask,
-    projects: Projects,
-    sync: Sync,
-    index: SearchIndex,
-    *,
-    session: str,
-    cwd: str,
-) -> Erased:
+async def forget(known: Known, eraser: Eraser, store: StoreTask, sync: Sync, *, session: str, cwd: str) -> Erased:
     if os.path.isdir(path := await locate(known, store, session=session, cwd=cwd)):
         raise RiffdError(f"{path} is a folder; name one session, or use the setting `exclude` for a project")
     check_name(path := original_of(path) or path)
-    forgotten = await upkeep.forget(path)
-    await index.erase(forgotten.keys)
-    projects.keep_only(known.catalog.sessions())
-    store.writer.doubt()
+    forgotten, job = await eraser.forget(Target.at(known.catalog, path))
     return {
         "path": path,
         "files": list(forgotten.paths),
         "on_disk": os.path.exists(path),
-        "database_updated": await store.flush(),
+        "database_updated": job.is_done(Place.TABLES),
         "synced": await sync.send_last_changes(),
+        "remaining": remaining(job),
     }
 
 
-async def lift(journal: Journal, backlog: Backlog, *, session: str, cwd: str) -> Located:
+async def lift(journal: Journal, eraser: Eraser, backlog: Backlog, *, session: str, cwd: str) -> Located:
     """What was erased stays erased. The transcript is archived anew, if it is still there."""
-    if not (paths := journal.forgotten.named(session, cwd)):
+    deferred = {each.paths[0]: each for each in journal.jobs.deferred if each.job.kind == "forget"}
+    if (path := path_named(deferred, session, cwd)) is not None:
+        eraser.decline(deferred[path])
+    elif paths := journal.forgotten.named(session, cwd):
+        path = paths[0]
+        eraser.lift(paths)
+    else:
         raise RiffdError(f"{session!r} names no forgotten session")
-    path = paths[0]
-    for each in paths:
-        journal.record(Lifted(now(), each))
     await backlog.read_everything()
     await backlog.wait_for_store()
     return {"path": path, "on_disk": os.path.exists(path)}

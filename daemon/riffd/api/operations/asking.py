@@ -61,7 +61,7 @@ async def list_project(
     until: str = "",
 ) -> Page:
     sight, filters, known = Sight(searcher, project), Filters(agent=agent, since=since, until=until), searcher.known
-    chosen = [e for e in known.copies.listed() if e.is_main and filters.admit(e) and filters.admit_time(e.modified_at)]
+    chosen = [e for e in known.listed() if e.is_main and filters.admit(e) and filters.admit_time(e.modified_at)]
     entries = sorted(filter(sight, chosen), key=lambda entry: (-entry.modified_at, entry.key))
     cards = list(map(known.card, entries[offset:][:limit]))
     return {"sessions": cards, "total": len(entries), "notes": await searcher.backlog.notes()}

@@ -59,6 +59,7 @@ async def session_page(
     )
     parent, others = catalog.at(entry.owner), outline.branches[1:]
     subagents = [e for e in catalog.sessions() if e is not entry and e.is_subagent and e.owner == entry.path]
+    subagents, bases = known.scope.included(subagents), known.scope.included(bases_of(catalog, entry))
     symptoms = {rule.name for rule in entry.agent.rules if rule.is_symptom}
     return {
         "session": {
@@ -94,7 +95,7 @@ async def session_page(
         ],
         "branches_total": len(others),
         "notes": list(outline.notes),
-        "base": next(map(known.card, bases_of(catalog, entry)), None),
+        "base": next(map(known.card, bases), None),
         "parent": known.card(parent) if parent and parent is not entry and parent.is_session else None,
         "subagents": list(map(known.card, subagents[:_LISTED])),
     }

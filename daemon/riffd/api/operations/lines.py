@@ -75,7 +75,7 @@ async def lines_page(
 ) -> Page | None:
     """The part at this place, marked, between its neighbours. None if the archive has no such version."""
     catalog, place = searcher.known.catalog, Position(max(line, 1), start)
-    file = catalog.entries.get(key)
+    file = searcher.known.entry(key)
     if file is None or (chosen := file.version(version) if version else file.best_version) is None:
         return None
     session, marking = searcher.session_of(file), Query(query) if query.strip() else None

@@ -3,10 +3,14 @@
 from typing import TypedDict
 
 from riffd.agents import agent_of
+from riffd.repair.job_report import remaining
+from riffd.repair.jobs import Place
 from riffd.repair.traces import Trace
+from riffd.service.eraser import Eraser
 from riffd.service.redactor import Outcome, Redactor
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.places import conversation_of, is_shared, original_of, owner_of, session_id_of
+from riffd.sessions.results import Remaining
 from riffd.sessions.scope import Scope
 from riffd.store.task import StoreTask
 from riffd.sync.task import Sync
@@ -42,14 +46,16 @@ class Redaction(TypedDict):
     other_files: list[FileWithSecret]
     """Those of no one session."""
     rows_left: list[str]
-    """The sessions that only the database still has, whose rows cannot be made again."""
+    """The sessions that only the database still has, whose rows are changed in place."""
     database_updated: bool | None
     synced: bool | None
     awaited_machines: list[str]
+    remaining: list[Remaining]
 
 
 async def redact(
     redactor: Redactor,
+    eraser: Eraser,
     catalog: Catalog,
     scope: Scope,
     store: StoreTask,
@@ -60,7 +66,7 @@ async def redact(
 ) -> Redaction:
     """Its result holds no conversation text, not even a title."""
     wanted = Secret(secret)
-    outcome = await (redactor.look(wanted) if dry_run else redactor.redact(wanted))
+    outcome, job = (await redactor.look(wanted), None) if dry_run else await eraser.redact(wanted)
     sessions, others = dict[str, SessionWithSecret](), list[FileWithSecret]()
     for trace in outcome.traces:
         file = _file(trace, outcome, wanted)
@@ -78,10 +84,11 @@ async def redact(
         "occurrences": sum(trace.occurrences for trace in outcome.traces),
         "sessions": list(sessions.values()),
         "other_files": others,
-        "database_updated": None if dry_run else await store.flush(),
+        "database_updated": job.is_done(Place.TABLES) if job else None,
         "rows_left": store.writer.paths_without_source(),
         "synced": None if dry_run else await sync.send_last_changes(),
-        "awaited_machines": sync.awaited_for(outcome.order),
+        "awaited_machines": sorted(each.host for each in (job.pending_machines if job else sync.machines())),
+        "remaining": remaining(job) if job else [],
     }
 
 

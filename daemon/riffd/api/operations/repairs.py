@@ -7,7 +7,7 @@ from anyio import to_thread
 
 from riffd.agents import agent_of
 from riffd.api.browsing.paging import page_of
-from riffd.api.browsing.trail import trail_card, trail_of, undo_of, with_move_links
+from riffd.api.browsing.trail import trail_card, trail_of, undo_of
 from riffd.api.results import Page, Refusal, Repairs, Undone
 from riffd.api.views import Known, change_view, linked, moved_view
 from riffd.errors import RiffdError, describe
@@ -33,20 +33,20 @@ async def repairs(
     limit: int = 0,
 ) -> Repairs:
     """Newest first. A limit of zero is none."""
-    journal, changes = known.journal, trail_of(known.journal, agent)
+    journal, changes = known.journal, trail_of(known, agent)
     if repair_id is not None:
-        view = await to_thread.run_sync(known.with_diff, journal.find(repair_id))
-        return {"repairs": [with_move_links(view, journal)], "total": 1}
+        view = await to_thread.run_sync(known.with_diff, known.change_named(repair_id))
+        return {"repairs": [view], "total": 1}
     if session is not None:
         keys = {entry.key for entry in known.catalog.copies_at(known.path_of(session, cwd))}
         changes = [change for change in changes if not isinstance(change, Move) and change.key in keys]
-    views = [with_move_links(change_view(change, journal), journal) for change in changes[: limit or None]]
+    views = [change_view(change, journal) for change in changes[: limit or None]]
     return {"repairs": views, "total": len(changes)}
 
 
 async def undo(known: Known, restorer: Restorer, backlog: Backlog, *, repair_id: str, force: bool = False) -> Undone:
     catalog, journal, repairer = known.catalog, known.journal, restorer.repairer
-    if isinstance(repair := journal.find(repair_id), Move):
+    if isinstance(repair := known.change_named(repair_id), Move):
         return await _undo_move(journal, restorer.mover, backlog, repair, force)
     try:
         check_undoable(journal, repair)
@@ -109,7 +109,7 @@ async def _undo_move(journal: Journal, mover: Mover, backlog: Backlog, move: Mov
 
 
 async def repairs_page(known: Known, *, page: int = 1, agent: str | None = None) -> Page:
-    shown, paging = page_of(trail_of(known.journal, agent), page, _REPAIRS_PER_PAGE)
+    shown, paging = page_of(trail_of(known, agent), page, _REPAIRS_PER_PAGE)
     cards = ({**trail_card(known, change), **undo_of(known, change)} for change in shown)
     return {"repairs": await to_thread.run_sync(list, cards), "paging": paging}
 
@@ -117,7 +117,7 @@ async def repairs_page(known: Known, *, page: int = 1, agent: str | None = None)
 async def repair_page(known: Known, *, repair_id: str) -> Page:
     """`repair_id` may be the start of one. Unless just one has it, the result is the `choices`."""
     start = repair_id.strip().lower().removeprefix("repair:")
-    found = [change for change in reversed(known.journal.trail.values()) if start and change.id.startswith(start)]
+    found = [change for change in known.trail() if start and change.id.startswith(start)]
     if len(found) != 1:
         return {"choices": [trail_card(known, change) for change in found[:_REPAIRS_PER_PAGE]], "total": len(found)}
     [change] = found
@@ -137,4 +137,7 @@ async def repair_page(known: Known, *, repair_id: str) -> Page:
 
 def _transfer(known: Known, transfer: Transfer) -> Page:
     old, new = transfer.files[0]
-    return linked({"session": transfer.session, "old": old, "new": new}, known.catalog.at(new) or known.catalog.at(old))
+    return linked(
+        {"session": transfer.session, "old": old, "new": new},
+        next(iter(known.scope.included(filter(None, map(known.catalog.at, (new, old))))), None),
+    )

@@ -29,7 +29,7 @@ async def restore(
     to: str | None = None,
     dry_run: bool = False,
 ) -> Restored:
-    entry = await restorer.upkeep.current_entry(known.path_of(session, cwd))
+    entry = await restorer.upkeep.current_entry(known.path_even_if_excluded(session, cwd))
     project = restorer.project_here(entry) if to is None else new_folder(to, cwd)
     restored = await _restore(known, restorer, Mtimes(known.catalog), entry, project, version, force, dry_run)
     await backlog.wait_for_store()
@@ -53,7 +53,9 @@ async def restore_many(
     """With no `sessions`, all that are missing here. With `project` and `to`, subfolders keep their place."""
     olds = folder_spellings(project, cwd) if project is not None else []
     new = new_folder(to, cwd) if to is not None else None
-    paths = [known.path_of(session, cwd) for session in sessions] or await _missing(known, restorer, backlog, force)
+    paths = [known.path_even_if_excluded(session, cwd) for session in sessions] or await _missing(
+        known, restorer, backlog, force
+    )
     wanted = []
     for path in dict.fromkeys(path for path in paths if is_of(agent, path)):
         entry = known.catalog.at(path)
@@ -83,14 +85,14 @@ async def _missing(known: Known, restorer: Restorer, backlog: Backlog, force: bo
 
     def is_missing(entry: Entry) -> bool:
         if not (restorer.is_in_place(entry) and os.path.lexists(entry.path)):
-            return not known.scope.excludes(entry.path) and entry.agent.name not in known.scope.disabled
+            return entry.agent.name not in known.scope.disabled
         return force and known.catalog.is_archive_only(entry)
 
     def is_wanted(entry: Entry) -> bool:
         has_session = entry.is_main or not known.catalog.users_of(entry.conversation)
         return has_session and all(map(is_missing, known.catalog.copies_of(entry)))
 
-    return [entry.path for entry in known.copies.listed() if is_wanted(entry)]
+    return [entry.path for entry in known.listed() if is_wanted(entry)]
 
 
 async def _restore(

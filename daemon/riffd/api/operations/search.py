@@ -71,7 +71,7 @@ async def sessions_page(
     if state not in _STATES:
         raise RiffdError(f"there is no state {state!r}; the states are {', '.join(_STATES)}")
     known, filters = searcher.known, Filters(agent=agent, role=role, since=since, until=until)
-    listed, is_wanted = known.copies.listed(), _within(searcher, session)
+    listed, is_wanted = known.listed(), _within(searcher, session)
 
     def admits(entry: Entry) -> bool:
         return project in ("", entry.summary.project) and filters.admit(entry) and is_wanted(entry)
@@ -103,7 +103,7 @@ async def sessions_page(
 def _by_state(known: Known, listed: list[Entry], admits: Callable[[Entry], bool]) -> dict[str, list[Entry]]:
     """A subagent's transcript is no session, and is listed only for an issue or a repair."""
     main = [entry for entry in listed if entry.is_main]
-    among = {"all": main, "issues": known.catalog.sessions(), "repaired": listed, "archived": main}
+    among = {"all": main, "issues": known.damaged(), "repaired": listed, "archived": main}
     return {name: [e for e in among[name] if holds(known, e) and admits(e)] for name, holds in _STATES.items()}
 
 

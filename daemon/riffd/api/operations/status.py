@@ -14,7 +14,6 @@ from anyio import to_thread
 from riffd import __version__, paths
 from riffd.api.results import (
     DatabaseView,
-    Exclusion,
     Fate,
     LatestRepair,
     Metrics,
@@ -31,6 +30,7 @@ from riffd.duplicates.report import duplicates_report
 from riffd.errors import RiffdError
 from riffd.logs import Problems
 from riffd.reads.rows import waste_report
+from riffd.repair.job_report import unfinished_jobs
 from riffd.repair.journal import Change, Journal, Move
 from riffd.search.index import SearchIndex
 from riffd.service.alerts import Alerts
@@ -41,9 +41,8 @@ from riffd.service.latency import BUCKET_SECONDS
 from riffd.service.roster import Roster
 from riffd.service.worker import Worker
 from riffd.sessions.catalog import Catalog
-from riffd.sessions.copies import Copies
 from riffd.sessions.entry import Entry
-from riffd.sessions.places import owner_of
+from riffd.sessions.exclusion_report import exclusion_report
 from riffd.settings import Settings
 from riffd.store.database import Database
 from riffd.store.rpc import DatabaseError
@@ -63,7 +62,7 @@ _PROJECTS_SECONDS = 3
 @dataclass
 class _Health:
     catalog: Catalog
-    copies: Copies
+    known: Known
     journal: Journal
     backlog: Backlog
     problems: Problems
@@ -78,7 +77,7 @@ class _Health:
     async def totals(self) -> tuple[Totals, list[Entry]]:
         """With the sessions that it counted, which are costly to list."""
         backlog = await self.backlog.measure()
-        sessions, changes = self.copies.listed(), self.journal.changes.values()
+        sessions, changes = self.known.listed(), self.journal.changes.values()
         return {
             "running": self.backlog.is_daemon,
             "version": __version__,
@@ -91,7 +90,7 @@ class _Health:
         }, sessions
 
     def severities(self) -> dict[str, int]:
-        found = Counter(issue.severity for entry in self.catalog.entries.values() for issue in entry.issues)
+        found = Counter(issue.severity for entry in self.known.damaged() for issue in entry.issues)
         return {severity.value: found[severity] for severity in Severity}
 
     async def database(self) -> DatabaseView:
@@ -100,7 +99,7 @@ class _Health:
         if not self.backlog.is_daemon:
             with anyio.move_on_after(10):
                 try:
-                    await database.execute("RETURN 1")
+                    await self.store.writer.look()
                 except DatabaseError as error:
                     problem = str(error)
         return {
@@ -109,6 +108,8 @@ class _Health:
             "healthy": not problem,
             "error": problem,
             "bytes": _bytes_in(database.address) if database.is_embedded else None,
+            "store_text": database.settings.store_text,
+            "warnings": self.store.writer.warnings(),
         }
 
     def stage(self) -> StageView | None:
@@ -123,7 +124,7 @@ class _Health:
         }
 
     def latest(self, change: Change | Move) -> LatestRepair:
-        entry = self.catalog.entries.get(change.key) if isinstance(change, Change) else None
+        entry = self.known.entry(change.key) if isinstance(change, Change) else None
         session, title = (entry.session_id, entry.summary.title) if entry else (None, None)
         return {**change_view(change, self.journal), "session": session, "title": title}
 
@@ -138,10 +139,10 @@ async def status(
     search: SearchIndex,
 ) -> Status:
     catalog, journal, backlog, is_running = health.catalog, health.journal, health.backlog, health.backlog.is_daemon
-    excluded = await to_thread.run_sync(known.scope.excluded_files) if settings.exclude else {}
+    excluded = await to_thread.run_sync(exclusion_report, known.scope, catalog) if settings.exclude else []
     (totals, listed), severities = await health.totals(), health.severities()
     subagents = [entry for entry in listed if entry.is_subagent]
-    damaged = [(entry, _fate(entry, worker)) for entry in catalog.entries.values() if entry.issues]
+    damaged = [(entry, _fate(entry, worker)) for entry in known.damaged()]
     fates = Counter(fate for _, fate in damaged)
     waiting = [_waiting_view(entry, fate, worker, is_running) for entry, fate in _most_pressing(damaged)]
     return {
@@ -160,7 +161,9 @@ async def status(
         ],
         "folders": [{"path": path, "state": state} for path, state in backlog.folder_states.items()],
         "observing": [{"path": path, "reason": OBSERVING} for path in sorted(worker.ownership.observed)],
-        "exclude": [_exclusion_view(entry, files) for entry, files in excluded.items()],
+        "exclude": excluded,
+        "erasures": unfinished_jobs(journal.jobs, settings.sync.keep_days),
+        "config_files": list(map(str, settings.files)),
         "missing_projects": await _missing_projects(known),
         "bytes_read": health.follower.bytes_read,
         "database": await health.database(),
@@ -172,7 +175,7 @@ async def status(
         "sessions_with_issues": len(damaged),
         "sessions_by_fate": {fate: fates[fate] for fate in get_args(Fate)},
         "waiting": waiting,
-        "latest_repairs": list(map(health.latest, islice(reversed(journal.trail.values()), _LATEST_REPAIRS))),
+        "latest_repairs": list(map(health.latest, islice(known.trail(), _LATEST_REPAIRS))),
         "warnings": list(alerts.standing.values()),
         "errors": [{"subject": s, "message": m} for s, m in islice(health.problems.current.items(), _LISTED)],
         "sync": health.synced(),
@@ -214,7 +217,8 @@ def _outdated_settings(settings: Settings) -> list[Outdated]:
         changed = settings.changed_since()
     except RiffdError as error:
         return [{"what": "settings", "message": f"The daemon would not start again: {error}."}]
-    message = f"The daemon still runs with the earlier {', '.join(changed)}: {paths.config_file()} has changed."
+    files = " or ".join(map(str, settings.files or paths.config_files()))
+    message = f"The daemon still runs with the earlier {', '.join(changed)}: {files} has changed."
     return [{"what": "settings", "message": message}] if changed else []
 
 
@@ -259,13 +263,4 @@ async def metrics(health: _Health, database: Database) -> Metrics:
         "database_healthy": repetition is not None,
         "repetition": repetition,
         "sync": health.synced(),
-    }
-
-
-def _exclusion_view(entry: str, files: list[str]) -> Exclusion:
-    return {
-        "entry": entry,
-        "files": len(files),
-        "folders": sorted({os.path.dirname(owner_of(path) or path) for path in files}),
-        "warning": None if files else f"the entry {entry!r} of `exclude` matches nothing in the watched folders",
     }

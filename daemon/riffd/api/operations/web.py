@@ -42,9 +42,9 @@ async def agents_in_use(catalog: Catalog) -> list[str]:
 
 
 async def overview_page(known: Known, worker: Worker, backlog: Backlog, *, agent: str | None = None) -> Page:
-    catalog, journal, trail = known.catalog, known.journal, trail_of(known.journal, agent)
-    listed = [entry for entry in known.copies.listed() if is_of(agent, entry.path)]
-    damaged = [entry for entry in catalog.entries.values() if entry.issues and is_of(agent, entry.path)]
+    catalog, journal, trail = known.catalog, known.journal, trail_of(known, agent)
+    listed = [entry for entry in known.listed() if is_of(agent, entry.path)]
+    damaged = [entry for entry in known.damaged() if is_of(agent, entry.path)]
     damaged.sort(key=lambda entry: ([*Severity].index(Severity(entry.health)), -entry.modified_at))
     changes = [journal.changes[each.id] for each in trail if each.id in journal.changes]
     repairs = [change for change in changes if change.kind == "repair"]
@@ -87,7 +87,7 @@ async def duplicates_page(catalog: Catalog, database: Database, backlog: Backlog
 async def waste_page(known: Known, database: Database, backlog: Backlog, *, agent: str | None = None) -> Page:
     await backlog.require_store()
     report: Page = dict(await waste_report(database, agent))
-    entries = {entry.session_id: entry for entry in known.copies.listed()}
+    entries = {entry.session_id: entry for entry in known.listed()}
     worst = {name: report[name][:_RANKED] for name in ("by_session", "by_project", "by_file", "by_tool")}
     worst["by_session"] = [linked(row, entries.get(row["name"])) for row in worst["by_session"]]
     subagents = sum(row["name"] in entries and entries[row["name"]].is_subagent for row in report["by_session"])
