@@ -45,6 +45,19 @@ def is_open_for_writing(descriptor: int) -> bool | None:
     return False
 
 
+def is_open_in_another_process(*paths: str) -> bool:
+    """For systems without leases. macOS does not tell how a file was opened, so there a reader counts too."""
+    import psutil
+
+    wanted = set(map(os.path.realpath, paths))
+    for pid in psutil.pids():
+        with unless_unreadable():
+            files = psutil.Process(pid).open_files() if pid != os.getpid() else []
+            if any(file.path in wanted and getattr(file, "mode", None) != "r" for file in files):
+                return True
+    return False
+
+
 def flush(descriptor: int) -> None:
     """Put it on the disk. The `fsync` of macOS leaves it in the drive's cache, but is all that a file server has."""
     if sys.platform == "darwin":

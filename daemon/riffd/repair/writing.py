@@ -150,7 +150,7 @@ def _carry_over(old: OpenFile, change: Change, again: bool) -> None:
     time.sleep(_STRAGGLER_SECONDS_WITHOUT_LEASES if system.is_open_for_writing(old.descriptor) is None else 0)
     carried, quiet_looks = change.before.size, 0
     while quiet_looks < 2:
-        closed = _wait_for_writers(old, _WRITER_WAIT_SECONDS)
+        closed = _wait_for_writers(old, _WRITER_WAIT_SECONDS, change.path)
         now = old.now()
         if late := now.read(carried, now.size - carried):
             carried, quiet_looks = now.size, 0
@@ -190,9 +190,15 @@ def _not_yet_carried(change: Change, late: bytes, again: bool) -> bytes:
     return b"".join(missing)
 
 
-def _wait_for_writers(file: OpenFile, seconds: float) -> bool:
+def _has_writer(file: OpenFile, *former_paths: str) -> bool:
+    """A process's list of open files may show a replaced file under the name by which it was opened."""
+    is_open = system.is_open_for_writing(file.descriptor)
+    return system.is_open_in_another_process(file.path, *former_paths) if is_open is None else is_open
+
+
+def _wait_for_writers(file: OpenFile, seconds: float, *former_paths: str) -> bool:
     deadline = time.monotonic() + seconds
-    while system.is_open_for_writing(file.descriptor):
+    while _has_writer(file, *former_paths):
         if time.monotonic() > deadline:
             return False
         time.sleep(0.001)
