@@ -68,7 +68,7 @@ def test_the_unit_keeps_the_settings_that_its_forecast_used(home, monkeypatch):
     service("install", RIFFD_MODE="observe", RIFFD_WATCH="relative")
     lines = (home.path / "config/systemd/user/riffd.service").read_text().splitlines()
     assert {"Environment=RIFFD_MODE=observe", f"Environment=RIFFD_WATCH={home.path}/relative"} < set(lines)
-    assert "replaces a different unit" in service("install")
+    assert "replaces a different unit" in service("install", "--reset")
     assert Systemd().path.with_suffix(".service.bak").read_text().splitlines() == lines
 
 
@@ -191,3 +191,37 @@ def test_a_failure_of_launchctl_is_passed_on(agent, monkeypatch):
     monkeypatch.setattr(launchd.Launchd, "describe", lambda *_: b"no plist")
     with pytest.raises(RiffdError, match=r"`launchctl bootstrap .*` failed: Bootstrap failed: 5"):
         service("install", "--start")
+
+
+@pytest.mark.parametrize("on_a_mac", [False, True])
+def test_a_reinstall_keeps_the_settings_that_the_shell_does_not_override(home, monkeypatch, on_a_mac):
+    if on_a_mac:
+        mac.pretend(monkeypatch)
+    home.write(broken_chain())
+    excluded = '/work/100%% "a\\nb"\n\'s'
+    service("install", RIFFD_MODE="observe", RIFFD_EXCLUDE=excluded, RIFFD_HOST="old")
+    result = reported("install", RIFFD_HOST="new")
+    assert result["mode"] == "observe"
+    assert result["would_repair"] == 0
+    assert result["kept"] == ["RIFFD_EXCLUDE", "RIFFD_MODE"]
+    assert commands._supervisor().installed_variables()["RIFFD_EXCLUDE"] == excluded
+    assert commands._supervisor().installed_variables()["RIFFD_HOST"] == "new"
+    assert "It keeps RIFFD_EXCLUDE, RIFFD_HOST, RIFFD_MODE from" in service("install")
+    assert reported("install", "--reset")["mode"] == "auto"
+
+
+def test_a_reinstall_keeps_settings_that_were_added_to_the_unit_by_hand():
+    service("install")
+    Systemd().path.write_text(
+        "[Service]\n#Environment=RIFFD_HOST=a\nEnvironment = 'RIFFD_EXCLUDE=/a b' RIFFD_MODE=observe\n"
+    )
+    assert reported("install")["kept"] == ["RIFFD_EXCLUDE", "RIFFD_MODE"]
+    assert 'Environment="RIFFD_EXCLUDE=/a b"\n' in Systemd().path.read_text()
+
+
+def test_an_agent_that_cannot_be_read_is_replaced_only_on_request(agent):
+    service("install")
+    agent.write_text("<plist><dict>")
+    with pytest.raises(RiffdError, match="riffd service install --reset"):
+        service("install")
+    assert reported("install", "--reset")["backup"]

@@ -5,6 +5,7 @@ import plistlib
 import shlex
 import time
 from pathlib import Path
+from xml.parsers.expat import ExpatError
 
 from riffd import durable
 from riffd.cli.supervisor import Supervisor, control
@@ -51,6 +52,13 @@ class Launchd(Supervisor):
             return plistlib.dumps(agent)
         except ValueError:
             raise RiffdError("a folder or a RIFFD_ variable has a character that launchd's files cannot hold") from None
+
+    def variables_in(self, description: bytes) -> dict[str, str]:
+        try:
+            variables = plistlib.loads(description).get("EnvironmentVariables", {})
+            return {name: str(value) for name, value in variables.items()}
+        except (ExpatError, AttributeError) as error:
+            raise ValueError(error) from None
 
     def write(self, command: list[str], variables: dict[str, str]) -> Path | None:
         durable.make_private_folder(self._log.parent)

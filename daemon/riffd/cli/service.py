@@ -28,15 +28,18 @@ def service() -> None:
 
 @service.command()
 @click.option("--start", is_flag=True, help="Also enable and start it, or restart it if it is running.")
+@click.option("--reset", is_flag=True, help="Drop the RIFFD_* variables of the installed service.")
 @json_option
-def install(start: bool, as_json: bool) -> None:
+def install(start: bool, reset: bool, as_json: bool) -> None:
     """Write the systemd user unit, or on macOS the launchd agent."""
     from riffd.api.scan import scan_places
-    from riffd.cli.supervisor import environment
+    from riffd.cli.supervisor import environment, keeping_settings
     from riffd.sessions.configured import load_settings
 
-    settings, supervisor = load_settings(), _supervisor()
-    variables = environment(settings)
+    supervisor = _supervisor()
+    with keeping_settings({} if reset else supervisor.installed_variables()) as kept:
+        settings = load_settings()
+        variables = environment(settings)
     with output.progress("Scanning", None) as advance:
         scanned = scan_places([str(folder) for folder in settings.folders if folder.exists()], settings, advance)
     would_repair = [
@@ -53,6 +56,7 @@ def install(start: bool, as_json: bool) -> None:
         "backup": backup and str(backup),
         "mode": settings.mode,
         "variables": list(variables),
+        "kept": kept,
         "config": str(paths.config_file()),
         "example_config": str(paths.shipped_file("config", "riffd.example.toml")),
         "files": len(scanned),
@@ -66,8 +70,10 @@ def install(start: bool, as_json: bool) -> None:
 
 def _show_installed(supervisor: "Supervisor", result: View) -> None:
     say(f"Wrote {short_path(result['unit'])}, for {result['mode']} mode. It sets {', '.join(result['variables'])}.")
+    if kept := ", ".join(result["kept"]):
+        say(f"It keeps {kept} from the installed service. `riffd service install --reset` drops what it kept.")
     if result["backup"]:
-        say((f"It replaces a different unit, whose settings no longer apply: {short_path(result['backup'])}", "yellow"))
+        say((f"It replaces a different unit, which is saved as {short_path(result['backup'])}", "yellow"))
     advice = " `riffd scan` lists the issues, and every repair can be undone." if result["would_repair"] else ""
     forecast = "This start will repair" if result["started"] else "A first start would repair"
     say(f"{forecast} {result['would_repair']:,} of {counted(result['files'], 'transcript')}.{advice}")

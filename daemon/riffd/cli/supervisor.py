@@ -4,7 +4,8 @@ import os
 import shlex
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from riffd import durable
@@ -30,6 +31,10 @@ class Supervisor(ABC):
     def describe(self, command: list[str], variables: dict[str, str]) -> bytes: ...
 
     @abstractmethod
+    def variables_in(self, description: bytes) -> dict[str, str]:
+        """The inverse of `describe`. Raises ValueError for a file that cannot be parsed."""
+
+    @abstractmethod
     def start(self) -> None:
         """Now, and at every login."""
 
@@ -40,6 +45,16 @@ class Supervisor(ABC):
     @abstractmethod
     def forget(self) -> None:
         """Stop it, remove the file, and leave nothing loaded."""
+
+    def installed_variables(self) -> dict[str, str]:
+        try:
+            return self.variables_in(self.path.read_bytes())
+        except FileNotFoundError:
+            return {}
+        except ValueError:
+            raise RiffdError(
+                f"cannot read the settings in {self.path}; `riffd service install --reset` replaces it"
+            ) from None
 
     def write(self, command: list[str], variables: dict[str, str]) -> Path | None:
         """Returns where the file that it replaces was put, if that one differed."""
@@ -60,6 +75,19 @@ def control(*command: str, allowed: Container[int] = ()) -> bool:
     if ran.returncode and ran.returncode not in allowed:
         raise RiffdError(f"`{shlex.join(command)}` failed: {ran.stderr.strip() or f'code {ran.returncode}'}")
     return not ran.returncode
+
+
+@contextmanager
+def keeping_settings(installed: dict[str, str]) -> Iterator[list[str]]:
+    """Add to the environment each `RIFFD_*` variable of the installed service that the shell lacks, and name them."""
+    in_shell = {name.upper() for name in os.environ}
+    kept = sorted(name for name in installed if name.upper().startswith("RIFFD_") and name.upper() not in in_shell)
+    os.environ.update({name: installed[name] for name in kept})
+    try:
+        yield [name for name in kept if name not in unknown_variables()]
+    finally:
+        for name in kept:
+            del os.environ[name]
 
 
 def environment(settings: Settings) -> dict[str, str]:

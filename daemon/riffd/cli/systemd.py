@@ -1,6 +1,7 @@
 """The systemd user unit."""
 
 import os
+import re
 from collections.abc import Container
 
 from riffd import durable, paths
@@ -9,6 +10,9 @@ from riffd.errors import RiffdError
 
 _UNIT = "riffd.service"
 _TEMPLATE_COMMAND = "ExecStart=%h/.local/bin/riffd run"
+_ENVIRONMENT = re.compile(r"^[ \t]*Environment[ \t]*=(.*)", re.MULTILINE)
+_QUOTED = re.compile(r"""(["'])((?:\\.|(?!\1)[^\\])*)\1""")
+_WORD = re.compile(rf"(?:{_QUOTED.pattern}|\S)+")
 _NOT_LOADED = 5
 _NO_USER_MANAGER = (
     "no systemd runs for this user. After `su` or `sudo`, log in as the user instead; in WSL, turn systemd on in "
@@ -36,6 +40,11 @@ class Systemd(Supervisor):
         lines = [f"ExecStart={' '.join(words)}", *(f"Environment={_quote(f'{k}={v}')}" for k, v in variables.items())]
         template = paths.shipped_file("systemd", _UNIT).read_text()
         return os.fsencode(template.replace(_TEMPLATE_COMMAND, "\n".join(lines)))
+
+    def variables_in(self, description: bytes) -> dict[str, str]:
+        lines = _ENVIRONMENT.findall(os.fsdecode(description).replace("\\\n", " "))
+        assignments = (_unquote(word[0]).partition("=") for line in lines for word in _WORD.finditer(line))
+        return {name: value for name, _, value in assignments}
 
     def start(self) -> None:
         # By its path, since systemd may not share this shell's XDG_CONFIG_HOME. It also reloads.
@@ -67,3 +76,8 @@ def _systemctl(*arguments: str, allowed: Container[int] = ()) -> None:
 def _quote(word: str) -> str:
     escaped = word.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("%", "%%")
     return escaped if escaped == word and not set(word) & set(" \t';") else f'"{escaped}"'
+
+
+def _unquote(word: str) -> str:
+    special = {"\\n": "\n", "%%": "%", "%h": os.path.expanduser("~")}
+    return re.sub(r"\\.|%[%h]", lambda found: special.get(found[0], found[0][1]), _QUOTED.sub(r"\2", word))
