@@ -248,7 +248,7 @@ class World:
         """Once the user has done what `riffd status` asks for."""
         for secret, _ in self.redacted:
             for machine in self.machines:
-                if secret in self.unshared or machine.service.journal.jobs.deferred:
+                if secret in self.unshared or machine.name in await self.named_hosts([machine], "redact"):
                     await machine.ask("redact", secret=secret)
         await self.come_to_rest(self.machines)
         kept = set().union(*(markers for session, markers in self.markers.items() if session not in self.forgotten))

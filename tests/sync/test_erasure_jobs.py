@@ -271,6 +271,21 @@ async def test_a_backup_from_before_the_secret_needs_nothing(a, b, tmp_path):
     assert b.problems == {}
 
 
+async def test_a_restored_machine_is_told_that_unarchived_files_may_hold_the_secret(a, b, tmp_path):
+    b.write(b.home.client / "history.jsonl", KEY)
+    await run(a, b, a)
+    backup = await b.back_up(tmp_path / "backup")
+    await a.ask("redact", secret=KEY)
+    await run(b, a, b)
+
+    await run(await b.restore_backup(backup))
+    assert ["prompt histories" in place["reason"] for place in await remaining(b)] == [True]
+
+    await b.ask("redact", secret=KEY)
+    await run(b, a, b)
+    assert await remaining(a) == await remaining(b) == []
+
+
 async def test_redacting_another_secret_does_not_release_a_backup(a, b, tmp_path):
     a.talk(f"{KEY} pw-4Hx9-made-up")
     await run(a, b)

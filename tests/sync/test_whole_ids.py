@@ -221,3 +221,22 @@ class TestAChosenNameInTwoProjects:
         await forget(here, path)
         await run(here, there)
         assert archived_words(there) == {"CART"}
+
+
+@pytest.mark.parametrize("ids", IDS)
+async def test_a_later_session_may_have_the_path_of_an_archived_one(a, b, ids):
+    for each, word in zip(IDS[ids], ("LOGIN", "CART"), strict=True):
+        Chat("gemini", each).say(word).save(a, a.project)
+        await run(a, b)
+    assert await listed(a) == await listed(b) == sorted(IDS[ids])
+    await forget(a, IDS[ids][0])
+    await run(a, b)
+    assert archived_words(a) == archived_words(b) == {"CART"}
+
+
+async def test_an_empty_file_of_another_session_is_set_aside_if_it_dooms_a_healthy_one(a):
+    path = Chat("gemini", IDS["uuids"][0]).say("LOGIN").save(a, a.project)
+    await run(a)
+    Chat("gemini", IDS["uuids"][1]).save(a, a.project, 5)
+    await run(a, a)
+    assert files_of(a, "gemini") == [path]

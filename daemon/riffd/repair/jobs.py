@@ -8,6 +8,10 @@ from typing import Literal
 from msgspec import Struct, field
 
 UNKNOWN_HOST = "another machine"
+NOT_SEARCHED = (
+    "the secret was discarded before this data folder could search for it. Files that riffd does not archive, such as "
+    "prompt histories, may hold it until you run `riffd redact` with it there"
+)
 
 
 class Machine(Struct, frozen=True):

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from riffd.logs import Problems, explain
 from riffd.repair.job_ledger import JobState
-from riffd.repair.jobs import UNKNOWN_HOST, Deferred, Job, Place, Visited
+from riffd.repair.jobs import NOT_SEARCHED, UNKNOWN_HOST, Deferred, Job, Place, Visited
 from riffd.repair.journal import Journal, Lifted, now
 from riffd.repair.orders import Order, secret_hint
 from riffd.repair.tombstones import Forgotten, Target
@@ -139,7 +139,8 @@ class Eraser:
             await self._visit(state, tables)
         for deferred in self._journal.jobs.deferred:
             if deferred.keys and self._journal.erased_keys.issuperset(deferred.keys):
-                self._journal.record(Visited(deferred.job.id, (Place.FILES,)))
+                note = NOT_SEARCHED if deferred.job.kind == "redact" else ""
+                self._journal.record(Visited(deferred.job.id, (Place.FILES,), note=note))
         self._release_secrets()
 
     def _places_due(self, state: JobState, tables: bool) -> list[Place]:

@@ -98,6 +98,7 @@ class Follower:
             self.note_gone(path)
 
     def _follow(self, file: OpenFile) -> Iterator[Pause]:
+        self._make_room(file.path)
         path, state = file.path, self._active.get(file.path)
         is_continued = state is not None and state.tail.continues_in(file)
         is_waiting = self._checks.is_waiting(path) and not self.admission.bars(path)
@@ -148,6 +149,15 @@ class Follower:
         if not is_continued:
             yield from self._cold_reads.save(entry, state, file)
         return None
+
+    def _make_room(self, path: str) -> None:
+        """If another session has taken the path, the archived one keeps its entry under a name of its own."""
+        if (entry := self._catalog.at(path)) is None or not (entry.whole_id and entry.versions):
+            return
+        has_another_id = entry.agent.whole_id_at(path) not in (None, entry.whole_id)
+        if has_another_id and (aside := entry.agent.distinct_path(path, entry.whole_id)) != path:
+            self.note_moved(entry, aside, sync=True)
+            self.note_gone(aside)
 
     def _take_report(self, entry: Entry, checker: Checker, file: OpenFile, report: Report) -> bool:
         """Returns whether the file is a session to archive although its checker cannot read it."""
@@ -267,7 +277,7 @@ class Follower:
 
     def _doubt_its_namesakes(self, entry: Entry) -> None:
         """A client may delete all of a session's transcripts in a folder for the sake of one."""
-        for other in self._catalog.users_of(entry.conversation) if entry.is_main else ():
+        for other in self._catalog.with_short_id_of(entry.path) if entry.is_main else ():
             if other is not entry and other.on_disk and os.path.dirname(other.path) == os.path.dirname(entry.path):
                 self._checks.ask_for(other.path)
 

@@ -167,9 +167,10 @@ class Redactor:
         if note:
             logger.warning("another machine asked for a redaction, and {}", note)
         self._journal.record(Visited(order.id, (Place.FILES,), note=note))
-        for missed in (each.job for each in self._journal.jobs.deferred if each.job.kind == "redact"):
-            if missed.hint == secret_hint(order.secret, missed.id) or (order.is_own and not missed.hint):
-                self._journal.record(Visited(missed.id, (Place.FILES,)))
+        for missed in (each for each in self._journal.jobs if each.job.kind == "redact" and not each.was_searched):
+            is_same = missed.job.hint == secret_hint(order.secret, missed.job.id)
+            if is_same or (missed.deferred and order.is_own and not missed.job.hint):
+                self._journal.record(Visited(missed.job.id, (Place.FILES,)))
         order.is_applied, order.keys, order.renamed = True, set(), {}
 
     async def _take_step(self, order: Order, traces: list[Trace], outcome: Outcome) -> None:

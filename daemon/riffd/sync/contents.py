@@ -14,7 +14,7 @@ from riffd.bounded import put
 from riffd.errors import RiffdError
 from riffd.sessions.catalog import Catalog
 from riffd.sync.files import File
-from riffd.sync.history import Edition
+from riffd.sync.history import Edition, streams_of
 from riffd.sync.places import Places
 from riffd.sync.relay import MissingError, Relay
 from riffd.transcript.secret import Secret
@@ -100,7 +100,7 @@ class Contents:
                     if (start := await self._held(stack, file, base, shared)) is not None:
                         source = await self._fetch(stack, edition, start, base.sha256 if shared == base.size else "")
             if (source := source or await self._fetch(stack, edition, BytesSource(b""), "")) is None:
-                raise RiffdError("what the server holds of it does not match its checksum, so it is refused")
+                raise MissingError(streams_of([edition]), "does not match the file's checksum, so it is refused")
             yield source
 
     async def _fetch(self, stack: ExitStack, edition: Edition, start: Source, start_hash: str) -> Source | None:

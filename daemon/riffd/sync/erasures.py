@@ -66,13 +66,15 @@ class Erasures:
         self._record_confirmations()
         await self._parts.erase()
         self._record_confirmations()
+        withdrawn = set[str]()
         for state in self._shared:
             if state.job.kind == "forget":
                 await self._forgetter.announce(state)
             else:
-                self._redactions.announce(state)
+                withdrawn |= self._redactions.announce(state)
         await self._parts.erase()
         self._hold_back()
+        self._sender.post_taken_histories(withdrawn)
         self._state.commit()
         await self._clear_relay()
         self._seen = self._news()

@@ -1,13 +1,16 @@
 """Sync's part of a forget job: it withdraws the session from the relay, and applies other machines' forgets here."""
 
+from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from riffd.errors import RiffdError
 from riffd.repair.job_ledger import JobState
 from riffd.repair.jobs import Place, Visited
 from riffd.repair.tombstones import Forgotten, Target
-from riffd.sessions.places import is_main
+from riffd.sessions.places import is_main, is_unique
 from riffd.sync.address import Address
 from riffd.sync.group import Group
 from riffd.sync.history import streams_of
@@ -72,19 +75,16 @@ class Forgetter:
         files, paths = self._state.files, {each for forgotten in state.forgets for each in forgotten.paths}
         erased = {k: f for k, f in files.items() if f.path in paths or any(e.covers(f.path) for e in state.forgets)}
         subjects = {file.subject for file in erased.values()}
-        names = {(file.address.conversation, file.address.name) for file in erased.values()}
         streams = streams_of(edition for file in erased.values() for edition in file.editions)
+        names = {address.name, *(file.address.name for file in erased.values())}
 
         def is_covered(note: Note) -> bool:
             if not isinstance(body := note.body, Written):
                 return False
-            is_named = body.address.conversation == address.conversation and (
-                is_main(path) or body.address.name == address.name
-            )
             if (
-                is_found := is_named
-                or note.subject in subjects
-                or (body.address.conversation, body.address.name) in names
+                is_found := note.subject in subjects
+                or self._reaches(address, path, body.address)
+                or (body.address.name in names and self._is_erased_here(state, body.address, erased))
             ):
                 streams.update(body.streams)
             return is_found
@@ -100,3 +100,15 @@ class Forgetter:
         self._state.own.to_erase += streams
         self._state.has_traces = True
         self._notes.add_streams(state.job.id, streams)
+
+    @staticmethod
+    def _reaches(forgotten: Address, path: str, address: Address) -> bool:
+        """Only a unique id means the same conversation on every machine."""
+        is_same = is_unique(forgotten.conversation) and address.conversation == forgotten.conversation
+        return is_same and (is_main(path) or address.name == forgotten.name)
+
+    def _is_erased_here(self, state: JobState, address: Address, erased: Container[str]) -> bool:
+        with suppress(RiffdError):
+            path = self._places.path_of(address)
+            return key_of(path) in erased or any(forgotten.covers(path) for forgotten in state.forgets)
+        return False

@@ -72,7 +72,10 @@ class Member:
         return self.outbox.has_changes or any(due.retry_at <= now for due in self.inbox.due.values())
 
     async def hear(self) -> None:
+        rollbacks = self.group.rollbacks
         await self.group.listen()
+        if self.group.rollbacks != rollbacks:
+            self._sender.post_taken_histories(self.state.files)
         if self.group.server_was_empty:
             self._sender.send_again()
             self.group.server_was_empty = False

@@ -33,6 +33,7 @@ from riffd.sync.renames import Renames, was_restored_elsewhere
 from riffd.sync.routing import route
 from riffd.transcript.agent import Agent, Kind
 from riffd.transcript.labels import BRANCHES, WHOLE_IDS
+from riffd.transcript.relocation import is_named_folder
 
 SENT = "sent"
 _SHELF = ".sync-conflict-riffd-"
@@ -264,6 +265,8 @@ class Places:
             raise RiffdError("its name could lead outside the agent's folder, so it is refused")
         project = self.project_for(address)
         folder = (agent.project_folder_for(project) if project else None) or address.folder
+        if is_named_folder(agent, f"{self._scope.watched_for(agent)}/{address.folder}"):
+            folder = address.folder
         path = self._checked(agent, address.name, self._scope.watched_for(agent), folder)
         return route(self._catalog, path, address)
 
@@ -292,7 +295,7 @@ class Places:
         elif project is not None and address.branch and agent.has_project_folder(path):
             may_place = agent.project_folder_for(project) in (None, self._folders.name_of(path))
         may_place = (may_place and not address.is_gone) or bool(built_on(self._catalog, path))
-        return None if self._scope.excludes(path) else Spot(path, project, may_place)
+        return None if self._scope.excludes(path, project or address.project) else Spot(path, project, may_place)
 
     def _checked(self, agent: Agent, name: str, watched: str, folder: str) -> str:
         """With its symlinks resolved, it must be a file that riffd would archive, under the very name that came."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from riffd.errors import RiffdError
 from riffd.repair.job_ledger import JobState
-from riffd.repair.jobs import Deferred, Place, Visited
+from riffd.repair.jobs import NOT_SEARCHED, Deferred, Place, Visited
 from riffd.repair.orders import Order
 from riffd.sessions.entry import Entry
 from riffd.sessions.places import original_of
@@ -50,7 +50,7 @@ class RedactionJobs:
         journal, job = self._parts.journal, self._notes.adopt(note)
         if not (suspects := await self._suspects(note.id)):
             journal.record(job)
-            journal.record(Visited(job.id, tuple(Place)))
+            journal.record(Visited(job.id, tuple(Place), note=NOT_SEARCHED if self._was_a_member(note) else ""))
             return
         length = f" of {job.hint.partition('-')[0]} characters" if job.hint else ""
         reason = (
@@ -59,6 +59,12 @@ class RedactionJobs:
             "with it here. Until then those files are neither synced nor stored in the database"
         )
         journal.record(Deferred(job, tuple(e.key for e in suspects), tuple(e.path for e in suspects), reason))
+
+    def _was_a_member(self, note: Redact) -> bool:
+        """Whether this data folder applied the job before it was restored, or was away until the secret expired."""
+        peers = filter(None, map(self._state.peers.get, self._notes.received(note.id)))
+        awaited = note.job.machines if note.job else ()
+        return self._state.own.origin in {*(peer.card.origin for peer in peers), *(each.origin for each in awaited)}
 
     def _files(self, job_id: str) -> list[RedactedFile]:
         return [
@@ -109,13 +115,15 @@ class RedactionJobs:
                 synced = self._places.entry_like(original_of(entry.path) or entry.path)
                 yield RedactedFile(key, self._places.address_of(synced) if synced else None, line)
 
-    def announce(self, state: JobState) -> None:
+    def announce(self, state: JobState) -> set[str]:
+        """Returns the keys of the files of which it has set another machine's note aside."""
         order, own = self._parts.journal.orders.get(state.job.id), tuple(self._own_files(state))
-        self._withdraw_stale_notes(state.job.id, [*own, *self._files(state.job.id)])
+        withdrawn = set(self._withdraw_stale_notes(state.job.id, [*own, *self._files(state.job.id)]))
         wrapped = order.wrapped if order and state.pending_machines else b""
         self._notes.post(state, Redact(id=state.job.id, wrapped=wrapped, files=own))
+        return withdrawn
 
-    def _withdraw_stale_notes(self, job_id: str, files: list[RedactedFile]) -> None:
+    def _withdraw_stale_notes(self, job_id: str, files: list[RedactedFile]) -> Iterator[str]:
         """A machine posts all its notes again when it has applied the job."""
         done = self._notes.done_by(job_id)
         if done.issuperset(key.partition(" ")[0] for key in self._state.received):
@@ -127,6 +135,7 @@ class RedactionJobs:
             if machine not in done and (is_named or streams & written.streams):
                 self._notes.add_streams(job_id, written.streams)
                 self._rewrite(key, Withdrawn())
+                yield self._key_for(written.address)
 
     def _key_for(self, address: Address) -> str:
         with suppress(RiffdError):

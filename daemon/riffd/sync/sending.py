@@ -298,6 +298,17 @@ class Sender:
             self._write(file, entry, entry.versions[-1], (*file.own.editions, *theirs, again), merged=copy.history)
             self._post(file)
 
+    def post_taken_histories(self, keys: Iterable[str]) -> None:
+        """Posts what other machines wrote of these files, since their own notes are gone and may never come back."""
+        for key in (key for key in keys if key not in self.held_back):
+            if (file := self._files.get(key)) is not None and file.own and not file.copy_of:
+                earlier = (*(copy.history for copy in file.copies), *file.written)
+                written = [*dict.fromkeys(each for each in earlier if not file.own.descends_from(each)), file.own]
+                if written != file.written:
+                    file.written = written
+                    self._files.touch(key)
+                    self._post(file)
+
     def send_again(self, streams: Collection[str] | None = None) -> None:
         """These streams, or else all that this machine's notes name."""
         if streams is None:

@@ -96,7 +96,7 @@ class Taker:
     def _check_place(self, written: Written, spot: Spot) -> None:
         _require_project(written.address, spot)
         if key_of(spot.path) in self._sender.held_back:
-            raise WaitError("a secret is still to be redacted from it here")
+            raise WaitError("an erasure job is not finished with it here; see `riffd status`")
 
     async def archive(self, written: Written, spot: Spot) -> None:
         """Nothing is put on the disk."""
