@@ -22,6 +22,10 @@ _HISTORY = re.compile(
 )
 _NOT_HISTORY = "it is not part of a session, and may be a setting that is in use"
 _DISABLED = "its agent is in `agents.disabled`; take it out of that list and run `riffd redact` again"
+_GIT_CHECKPOINTS = (
+    "it holds Gemini CLI's git checkpoints of a project, which riffd cannot search; "
+    "if the secret was ever in that project's files, delete this folder"
+)
 
 OnError = Callable[[OSError], None]
 
@@ -49,6 +53,14 @@ def hiding_places(catalog: Catalog, scope: Scope, on_error: OnError) -> dict[str
     for entry in list(catalog.entries.values()):
         files[entry.path] = _NOT_HISTORY if entry.foreign and entry.is_named and not entry.versions else None
     return {path: why for path, why in files.items() if not path.endswith((".sqlite-wal", ".sqlite-shm"))}
+
+
+def unsearchable_folders(scope: Scope) -> dict[str, str]:
+    """Gemini CLI's checkpoints are git repositories of a project's files. The values are the reasons."""
+    disabled = ((agent, folder) for agent in AGENTS if agent.name in scope.disabled for folder in agent.folders())
+    homes = {*_agents_homes(scope), *((agent, _home_of(agent, folder, scope)) for agent, folder in disabled)}
+    gemini_homes = (Path(home) for agent, home in homes if home and agent.name == "gemini")
+    return {str(found.parent): _GIT_CHECKPOINTS for home in gemini_homes for found in home.glob("history/*/.git")}
 
 
 def _agents_homes(scope: Scope) -> set[tuple[Agent, str]]:

@@ -12,7 +12,7 @@ from riffd.archive.archive import INDEX_NAMES
 from riffd.archive.frames import unpacked
 from riffd.errors import RiffdError, describe
 from riffd.repair import covering
-from riffd.repair.hiding_places import hiding_places
+from riffd.repair.hiding_places import hiding_places, unsearchable_folders
 from riffd.repair.redaction import packed_files
 from riffd.sessions.catalog import Catalog
 from riffd.sessions.entry import Entry
@@ -77,6 +77,7 @@ class Finder:
                     self._inspect(trace)
             except Exception as error:
                 trace.refusal = trace.refusal or f"it could not be checked: {describe(error)}"
+        self._traces |= {path: Trace(path, refusal=why) for path, why in unsearchable_folders(self._scope).items()}
         return sorted(self._traces.values(), key=lambda trace: trace.path)
 
     @contextmanager
