@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from riffd.text import printable, printable_lines
 from riffd.transcript.records import Block, Call, Record, Result, Thinking
@@ -20,6 +20,36 @@ def as_markdown(records: Iterable[Record]) -> Iterator[str]:
             role, time = record.role, f" · {printable(record.timestamp)}" if record.timestamp else ""
             yield f"## {role.capitalize()}{time}\n\n"
         yield from (f"{printable_lines(text)}\n\n" for text in map(_block, record.blocks) if text.strip())
+
+
+def parents_first(read: Callable[[], Iterable[Record]]) -> Iterator[Record]:
+    """The records in the order written, except that one which was written after its child comes just before it.
+
+    A repair may append a lost record. The transcript is read several times, so that only such records stay in memory.
+    """
+    parents: dict[str, str | None] = {}
+    for record in read():
+        parents.setdefault(record.uuid, record.parent)
+    placed, ahead_of = set[str](), dict[str, list[str]]()
+    for uuid, parent in parents.items():
+        placed.add(uuid)
+        while parent and parent in parents and parent not in placed:
+            ahead_of.setdefault(uuid, []).append(parent)
+            placed.add(parent)
+            parent = parents[parent]
+    late = {uuid for ancestors in ahead_of.values() for uuid in ancestors}
+    held: dict[str, Record] = {}
+    for record in read() if late else ():
+        if record.uuid in late:
+            held.setdefault(record.uuid, record)
+    for record in read():
+        yield from (held[uuid] for uuid in reversed(ahead_of.pop(record.uuid, [])))
+        if record.uuid not in late:
+            yield record
+
+
+def inherited_turns_note(base: str) -> str:
+    return f"> This session continues `{printable(base)}`. The earlier turns are in that transcript's export.\n\n"
 
 
 def _block(block: Block) -> str:

@@ -1,6 +1,7 @@
 """Lists, exports and forgets what the archive holds."""
 
 import os
+from collections.abc import Iterator
 
 from anyio import to_thread
 
@@ -24,7 +25,7 @@ from riffd.store.database import Database
 from riffd.store.task import StoreTask
 from riffd.sync.task import Sync
 from riffd.transcript.agent import records_in
-from riffd.transcript.markdown import as_markdown
+from riffd.transcript.markdown import as_markdown, inherited_turns_note, parents_first
 from riffd.transcript.source import BytesSource, Source, chunks
 
 
@@ -64,9 +65,16 @@ async def export(
 ) -> Exported:
     """Writes a new file, since a transcript can be too large for a reply."""
 
+    def readable(path: str, source: Source) -> Iterator[str]:
+        agent, entry = agent_of(path), known.catalog.at(path)
+        if base := entry and entry.summary.base:
+            parts = (each.path for each in known.catalog.sessions() if agent.part_id_of(each.path) == base)
+            yield inherited_turns_note(next(parts, base))
+        yield from as_markdown(parents_first(lambda: (record for _, record in records_in(agent, source))))
+
     def write(path: str, source: Source) -> None:
-        text = as_markdown(record for _, record in records_in(agent_of(path), source))
-        durable.write_durably(output, map(str.encode, text) if markdown else chunks(source), replace=False, sync=False)
+        content = map(str.encode, readable(path, source)) if markdown else chunks(source)
+        durable.write_durably(output, content, replace=False, sync=False)
 
     if os.path.lexists(output):
         raise RiffdError(f"{output} exists, and riffd overwrites nothing")
