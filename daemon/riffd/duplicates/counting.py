@@ -5,6 +5,7 @@ from datetime import datetime
 from hashlib import sha256
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -103,6 +104,8 @@ class DuplicateCounter(Saved):
     _flagged_types: set[tuple[str | None, int, Kind]]
     _flagged_chunks: set[tuple[str | None, int]]
     _last_text: _Place | None
+    _turn_model: str | None
+    """Codex names the model once for each turn, in a record that is no message."""
 
     def __init__(self, seed: str, modified_at: float, resolved: Iterable[Duplicate] = ()) -> None:
         self.tally = Tally()
@@ -116,11 +119,17 @@ class DuplicateCounter(Saved):
         self._flagged_types = set()
         self._flagged_chunks = set()
         self._last_text = None
+        self._turn_model = None
         for duplicate in resolved:
             self._count_resolved(duplicate)
         self._changed.clear()  # Those that the transcript still holds come again.
 
     def read(self, line: int, record: Record) -> list[Duplicate]:
+        if record.model is None:
+            if self._turn_model and record.role == "assistant":
+                record = msgspec.structs.replace(record, model=self._turn_model)
+        elif not record.is_message:
+            self._turn_model = record.model
         kinds, findings = self._repeats.take(record)
         for kind in kinds:
             share_of(self.tally.types, kind).total += 1

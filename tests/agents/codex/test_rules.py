@@ -217,3 +217,14 @@ def test_a_subagent_does_not_get_its_parents_header():
 def test_a_file_that_is_no_rollout_is_left_alone(data, reason):
     assert reason in checked(data).foreign
     assert fixed(data, all_fixes) == data
+
+
+def test_torn_reasoning_is_reported_as_minor_and_has_no_fix():
+    (rollout := Rollout()).prompt("first")
+    rollout.think("pondering")
+    rollout.say("done")
+    rollout.end()
+    [issue] = issues_in(without(rollout, "pondering", 130))
+    assert issue.rule == "codex-lost-item"
+    assert issue.severity == "minor"
+    assert "reasoning" in issue.message

@@ -59,7 +59,7 @@ def _record(line: bytes) -> Record | None:
         if raw.type not in SPOKEN:
             return None
         raw.type, raw.payload = "response_item", Raw(line)
-    if raw.type not in ("response_item", "compacted", "session_meta"):
+    if raw.type not in ("response_item", "compacted", "session_meta", "turn_context"):
         return None
     time, is_made = raw.timestamp if isinstance(raw.timestamp, str) else None, raw.riffd is not None
     if raw.type == "compacted":
@@ -70,6 +70,8 @@ def _record(line: bytes) -> Record | None:
     uuid = string_at(item, "id") or _digest(line)
     if raw.type == "session_meta":
         return Record(uuid, "", raw.type, (), time, directory=string_at(item, "cwd"))
+    if raw.type == "turn_context":
+        return Record(uuid, "", raw.type, (), time, model=string_at(item, "model"), made_by_riffd=is_made)
     if (kind := string_at(item, "type")) not in SPOKEN or item.get("role") in INSTRUCTING:
         return None
     if kind in OUTPUTS:

@@ -52,8 +52,8 @@ class Losses:
             yield from self._messages(self._entries[start:end], self._entries[start : end + 1])
         for span, kind in self._fragments.items():
             # A torn last line is what a kill leaves, and the client takes it in its stride.
-            if (kind == "message" or kind in OUTPUTS) and span < self._entries[-1].span:
-                yield Loss("message" if kind == "message" else "output", span.line, span.offset, None, span)
+            if kind and (kind in ("message", "reasoning") or kind in OUTPUTS) and span < self._entries[-1].span:
+                yield Loss("output" if kind in OUTPUTS else kind, span.line, span.offset, None, span)
 
     def _torn(self) -> Iterator[tuple[Span, str | None]]:
         conversation = self._conversation

@@ -3,7 +3,7 @@
 The model no longer gets it. The client sends "aborted" for a missing output, and drops an output that has no call.
 The fix makes the item again from the screen's event. It goes in the torn line if there is room. If not, a paginated
 file gets a compaction that gives the whole history again, so that no byte moves. A torn item that no event repeats is
-only reported. A call that a kill left without output is no issue.
+only reported, and torn reasoning is a minor issue. A call that a kill left without output is no issue.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,10 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     fix = _fix(conversation, [loss for loss in losses if loss.item])
     for loss in losses:
         line = loss.fragment.line if loss.fragment else loss.line
-        if loss.item is None:
+        if loss.what == "reasoning":
+            message = "A torn line held reasoning, whose encrypted form cannot be made again."
+            yield Finding("torn", line, message, severity=Severity.MINOR)
+        elif loss.item is None:
             yield Finding("torn", line, f"A torn line held a {loss.what}, and nothing else in the file repeats it.")
         else:
             yield Finding(loss.what, line, f"The {loss.what} is {'torn' if loss.fragment else 'missing'}.", fix)
@@ -63,4 +66,4 @@ def _can_give_again(conversation: Conversation) -> bool:
     )
 
 
-RULE = Rule("codex-lost-item", 260, find, (Severity.LOSES_HISTORY,), "Make it again")
+RULE = Rule("codex-lost-item", 260, find, (Severity.LOSES_HISTORY, Severity.MINOR), "Make it again")
