@@ -16,6 +16,7 @@ from riffd.settings import Settings
 from riffd.store.batch import Row
 from riffd.store.database import Database
 from riffd.store.rpc import plain, record_id
+from riffd.store.synced_copies import IS_COUNTED, redundant_copies
 from riffd.watch.tailer import open_file
 
 _decode_counts = msgspec.json.Decoder(tuple[str, Tally]).decode
@@ -50,8 +51,8 @@ class DuplicatesReport(Rates):
 _TALLIES = "SELECT VALUE counts FROM response_tally"
 _AGENTS_TALLIES = f"{_TALLIES} WHERE type::record('session', record::id(id)[0]).agent = $agent"
 # Sorting ids alone, and following links only for the rows that are shown, keeps this quick.
-_DETAILS = """
-    LET $newest = (SELECT id, at, line FROM duplicate WHERE !$agent OR session.agent = $agent
+_DETAILS = f"""
+    LET $newest = (SELECT id, at, line FROM duplicate WHERE (!$agent OR session.agent = $agent) AND {IS_COUNTED}
         ORDER BY at DESC, line DESC LIMIT $limit).id;
     RETURN [
         (SELECT *, session.session_id AS session_id, session.path AS path FROM $newest),
@@ -62,10 +63,15 @@ _DETAILS = """
 async def duplicates_report(database: Database, limit: int = 100, agent: str | None = None) -> DuplicatesReport:
     """`limit` bounds `duplicates` and `by_session`; 0 lists all. docs/duplicated-responses.md has the fields."""
     [stored] = await database.execute(_TALLIES if agent is None else _AGENTS_TALLIES, agent=agent)
-    tallies = dict(map(_decode_counts, stored))
+    copies = await redundant_copies(database)
+    tallies = {key: tally for key, tally in map(_decode_counts, stored) if key not in copies}
     report, worst = rates_view(tallies.values()), worst_sessions(tallies, limit)
     findings, sessions = await database.select(
-        _DETAILS, agent=agent, limit=limit or report["findings"], sessions=[record_id("session", key) for key in worst]
+        _DETAILS,
+        agent=agent,
+        copies=copies,
+        limit=limit or report["findings"],
+        sessions=[record_id("session", key) for key in worst],
     )
     by_session = [session_rate(row["session_id"], row["path"], tallies[row["key"]]) for row in sessions]
     return {**report, "by_session": by_session, "duplicates": list(map(_found, findings)), "skipped": []}

@@ -12,17 +12,19 @@ from riffd.store.batch import Batch, Row, present
 from riffd.store.database import Database
 from riffd.store.rows import MESSAGE_CHARACTERS, Rows
 from riffd.store.rpc import plain, record_id
+from riffd.store.synced_copies import IS_COUNTED, redundant_copies
 from riffd.transcript.records import Record
 
 _TABLE = "reread"
 
-_TOTALS = """
+_TOTALS = f"""
     SELECT day, agent, session_id, project, file_path, tool, count() AS calls, math::sum(tokens) AS tokens FROM (
-        SELECT IF at { time::format(at, "%Y-%m-%d") } AS day, session.session_id AS session_id,
+        SELECT IF at {{ time::format(at, "%Y-%m-%d") }} AS day, session.session_id AS session_id,
             session.agent AS agent, project, file_path, tool, tokens
-        FROM reread WHERE wasted AND (!$agent OR session.agent = $agent)
+        FROM reread WHERE wasted AND (!$agent OR session.agent = $agent) AND {IS_COUNTED}
     ) GROUP BY day, agent, session_id, project, file_path, tool;
-    SELECT reason, count() AS calls FROM reread WHERE !wasted AND (!$agent OR session.agent = $agent) GROUP BY reason"""
+    SELECT reason, count() AS calls FROM reread
+        WHERE !wasted AND (!$agent OR session.agent = $agent) AND {IS_COUNTED} GROUP BY reason"""
 
 # The transcript's row wins, so that a rebuild gives the same totals. A session may be forgotten at any moment.
 _STORE_LIVE = """
@@ -98,7 +100,7 @@ def _row(rows: Rows, entry: Entry, repeat: Repeat, source: str) -> Row:
 
 async def waste_report(database: Database, agent: str | None = None) -> WasteReport:
     """Days are in UTC, oldest first. Every other list has the worst first."""
-    wasted, legitimate = plain(await database.execute(_TOTALS, agent=agent))
+    wasted, legitimate = plain(await database.execute(_TOTALS, agent=agent, copies=await redundant_copies(database)))
     fields = ("day", "agent", "session_id", "project", "file_path", "tool", "calls", "tokens")
     return report(
         (Waste._make(map(group.get, fields)) for group in wasted),
