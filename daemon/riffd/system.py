@@ -229,6 +229,11 @@ def socket_address(path: Path) -> Iterator[str]:
             yield f"{private}/folder/{path.name}"
 
 
+def has_seatbelt() -> bool:
+    """Whether a client can run in the macOS sandbox, `sandbox-exec`."""
+    return sys.platform == "darwin"
+
+
 def has_launchd() -> bool:
     return sys.platform == "darwin"
 

@@ -53,7 +53,7 @@ class Gemini(Agent):
     as_new_session = staticmethod(identity.as_new_session)
 
     def folders(self) -> list[Path]:
-        return [Path(layout.projects_folder())]
+        return list(map(Path, layout.projects_folders()))
 
     def variables(self) -> dict[str, str]:
         return {"GEMINI_CLI_HOME": layout.home()}

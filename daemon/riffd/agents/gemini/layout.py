@@ -13,7 +13,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from riffd import durable
+from riffd import durable, system
 from riffd.agents.gemini.header import header_at
 from riffd.text import UUID
 from riffd.transcript.agent import Kind
@@ -41,6 +41,19 @@ def home() -> str:
 
 def projects_folder() -> str:
     return os.path.join(home(), ".gemini", "tmp")
+
+
+def projects_folders() -> list[str]:
+    """In its macOS sandbox the client keeps its sessions below `~/.cache`, and its settings where they always are."""
+    sandboxed = [os.path.join(home(), ".cache", ".gemini", "tmp")] if system.has_seatbelt() else []
+    return [projects_folder(), *sandboxed]
+
+
+def settings_files(watched: str) -> list[str]:
+    """The user's, and then that of each project which the folder knows."""
+    own = re.sub(r"/\.cache(?=/\.gemini\Z)", "", os.path.dirname(watched))
+    projects = {*_registered(watched), *(owner for _, owner in _owners(watched))}
+    return [f"{own}/settings.json", *(f"{project}/.gemini/settings.json" for project in sorted(projects))]
 
 
 @lru_cache(8)
@@ -156,7 +169,7 @@ def name_of(path: str) -> str:
 
 def home_of(path: str) -> str | None:
     above, found, _ = path.rpartition("/.gemini/tmp/")
-    return above if found else None
+    return above.removesuffix("/.cache") if found else None
 
 
 def read_json(path: str) -> Any:
@@ -225,10 +238,10 @@ def note_project(path: str, project: str) -> None:
 
 def project_patterns(directory: str) -> Iterator[str]:
     """Of the projects at or below it that the client knows now."""
-    watched = projects_folder()
-    for name, owner in (*_owners(watched), *((slug, key) for key, slug in _registered(watched).items())):
-        if any(fnmatchcase(owner, pattern) for pattern in (directory, f"{directory}/*")):
-            yield from (f"{watched}/{folder}/*" for folder in (name, project_hash(owner)))
+    for watched in projects_folders():
+        for name, owner in (*_owners(watched), *((slug, key) for key, slug in _registered(watched).items())):
+            if any(fnmatchcase(owner, pattern) for pattern in (directory, f"{directory}/*")):
+                yield from (f"{watched}/{folder}/*" for folder in (name, project_hash(owner)))
 
 
 def id_for_lost_header(path: str) -> str:

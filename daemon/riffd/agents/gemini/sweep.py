@@ -18,11 +18,13 @@ from riffd.errors import RiffdError
 from riffd.transcript.outside import OutsideEdit
 from riffd.transcript.source import Source, Splice
 from riffd.transcript.times import DAY_SECONDS, format_time, parse_time, time_at
-from riffd.transcript.values import parse, value_at
+from riffd.transcript.values import Json, parse, value_at
 from riffd.watch.tailer import open_file
 
 _UNITS = {"h": 3600, "d": DAY_SECONDS, "w": 7 * DAY_SECONDS, "m": 30 * DAY_SECONDS}
 _DEFAULT_SECONDS = 30 * DAY_SECONDS
+_WRITE_DELAY_SECONDS = 60
+"""How far a file's mtime may be behind or ahead of its `lastUpdated` in ordinary use."""
 _COMMENT = re.compile(rb'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _DATE = re.compile(rb'"lastUpdated"\s*:\s*"([^"]*)"')
 
@@ -32,22 +34,42 @@ def replayed(source: Source) -> Conversation:
 
 
 def retention_seconds(watched: str) -> float:
+    return min(map(_seconds_of, _retentions(watched)))
+
+
+def _retentions(watched: str) -> list[Json]:
+    """Any of them may apply, since a session can be moved, and the client ignores an untrusted project's settings."""
+    users, *projects = map(_retention_in, layout.settings_files(watched))
+    return [users | own for own in ({}, *projects)]
+
+
+def _retention_in(path: str) -> Json:
     try:
-        settings = parse(_COMMENT.sub(rb"\1", Path(watched).with_name("settings.json").read_bytes()))
+        settings = parse(_COMMENT.sub(rb"\1", Path(path).read_bytes()))
     except (OSError, ValueError, RecursionError):
-        return _DEFAULT_SECONDS
-    retention = value_at(settings, "general", "sessionRetention")
-    if value_at(retention, "enabled") is False:
+        return {}
+    return retention if isinstance(retention := value_at(settings, "general", "sessionRetention"), dict) else {}
+
+
+def _seconds_of(retention: Json) -> float:
+    if retention.get("enabled") is False:
         return float("inf")
     age = re.fullmatch(r"([1-9]\d{0,5})([hdwm])", str(value_at(retention, "maxAge")))
     return int(age[1]) * _UNITS[age[2]] if age else _DEFAULT_SECONDS
 
 
 def renew(source: Source, at: float, watched: str) -> list[Splice]:
-    """The sweep goes by `lastUpdated`. A session that has a day left keeps its bytes."""
-    conversation, retention = replayed(source), retention_seconds(watched)
+    """The sweep goes by `lastUpdated`. A session that has a day left keeps its bytes.
+
+    Under `maxCount` it deletes all but the newest, so the session must also rank where `at` puts it.
+    """
+    conversation, retentions = replayed(source), _retentions(watched)
+    retention = min(map(_seconds_of, retentions))
+    oldest_safe = min(at, time.time() - retention + min(DAY_SECONDS, retention / 4))
+    if any(each.get("maxCount") and each.get("enabled") is not False for each in retentions):
+        oldest_safe = max(oldest_safe, at - _WRITE_DELAY_SECONDS)
     updated = parse_time(conversation.metadata.last_updated)
-    if updated is None or updated.timestamp() >= min(at, time.time() - retention + min(DAY_SECONDS, retention / 4)):
+    if updated is None or updated.timestamp() >= oldest_safe:
         return []
     date = format_time(time_at(at))
     if conversation.log.splitter is None:
