@@ -1,13 +1,15 @@
-"""Results that the release got wrong, each with its reason. The recording itself is never edited."""
+"""Results that changed on purpose since a release, each with its reason. A recording itself is never edited."""
 
 import json
 from pathlib import Path
 
 from tests.compatibility.promise import Correction
 
+RECORDINGS = Path(__file__).parent / "released"
 
-def released(scene):
-    return json.loads((Path(__file__).parent / "released" / f"{scene}.json").read_bytes())
+
+def released(scene, release="021a846"):
+    return json.loads((RECORDINGS / release / f"{scene}.json").read_bytes())
 
 
 _TOO_LONG = "the session has carried on without that history, and it may no longer fit in the context"
@@ -100,4 +102,12 @@ _SEARCHES = [
     Correction("released_data", "riffd search USER_1 --json*/matches/0/1", 4, 6, "It marked only USER of USER_1."),
 ]
 
-CORRECTIONS = [*_SEARCHES, *_RULES, *_FRAGMENTS]
+_NO_TEXT_ON_A_SERVER = [
+    Correction(
+        "sync_group", f"*riffd sync {command} *json/store_text", True, False, "It is off by default for a server."
+    )
+    for command in ("init", "join", "rekey")
+]
+
+CORRECTIONS = {"021a846": [*_SEARCHES, *_RULES, *_FRAGMENTS], "041d2cb": _NO_TEXT_ON_A_SERVER}
+"""By release."""

@@ -13,11 +13,15 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|\+00:00)?")
 _VARYING_FIELDS = (
     *("pid", "uptime_seconds", "bytes_read", "example_config", "key", "session/sync"),
     *("time_ago_seconds", "time_ago_human", "signature"),  # The hook's. A signature derives from the path.
+    *("seconds_since_seen", "bytes_sent", "bytes_taken", "session_taken [^/]*/size"),  # A size includes paths.
+    *("search_index/bytes", "database/bytes", "build"),
+    *("read/session", "next/session"),  # Keys, in the answers of MCP tools.
     *("archive/bytes", "archive_bytes", "riffd_archive_bytes", "chunk/data"),  # Compressed.
     *("detection_latency/counts", "detection_latency/total_seconds", "riffd_detection_latency_seconds_[^/]*"),
 )
 _VARYING = re.compile(f".*/({'|'.join(_VARYING_FIELDS)})")
 _VARYING_TEXT = {
+    r"`<origin>`": "<origin>",  # SurrealDB quotes an id that starts with a digit.
     r"riffd-demo-\w+": "riffd-demo",
     r"settings\.json\.[\w.-]*\w": "settings.json.<backup>",
     r"\S*/(python[\d.]*|hook\.py)\b": r"<installed>/\1",
@@ -54,6 +58,10 @@ def _names_of_ids(facts):
         identifier = str(each.get("id"))
         if "origin" in each:
             names[each["origin"]] = "<origin>"
+        if "is_this" in each:
+            names[identifier] = f"<machine {each['host']}>"
+        if "moved" in each and each.get("id"):
+            names[identifier] = f"<move of {PurePath(each['old']).name}>"
         if "from" in each and "branch" in each:
             names[each["session"]] = "<copy>"
         if "event_id" in each and "line" in each:
@@ -72,9 +80,11 @@ def _names_of_ids(facts):
 
 
 class Placeholders:
-    def __init__(self, facts, home, version, began, *, has_fixed_input):
+    def __init__(self, facts, home, version, began, *, has_fixed_input, names):
         """The demo dates its own sessions from today, so that all their times and hashes vary."""
-        self._names = {str(home): "<home>", **_names_of_ids(facts)}
+        # Claude Code and pi each name a folder after the project's path.
+        slugs = {re.sub(pattern, "-", str(home)): "<home as a name>" for pattern in ("[^A-Za-z0-9]", "/")}
+        self._names = {str(home): "<home>", **slugs, **names, **_names_of_ids(facts)}
         self._version = re.compile(rf"(?<![\d.]){re.escape(version)}(?![\d.])")
         self._has_fixed_input = has_fixed_input
         self._run = (began - 60, time.time())  # Some times are given to the minute.

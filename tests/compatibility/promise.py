@@ -8,7 +8,7 @@ _PRIVATE = (*(f"tables*/tables/{name}" for name in ("meta", "prompt", "title")),
 # Where these hold several words they are for people, and any sentence will do.
 _SENTENCES = {
     *("message", "reason", "action", "fix_summary", "risk_summary", "live_reason", "error", "notes"),
-    *("advice", "documentation", "unsafe_when", "diff_error"),
+    *("advice", "documentation", "unsafe_when", "diff_error", "description", "notice"),
 }
 _OTHER_SENTENCES = ("riffd rules*/json/rules/*/title", "riffd rules*/json/rules/*/fix")
 # Lists of what riffd offers. Every other list is a result, and keeps its length and order.
@@ -29,7 +29,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class Correction:
-    """A result that the release got wrong. `place` may hold `*`."""
+    """A result that has changed on purpose since the release. `place` may hold `*`."""
 
     scene: str
     place: str

@@ -1,7 +1,7 @@
 """Records what a riffd shows its users: `python -m tests.compatibility.record [--riffd PATH] OUT`.
 
 Each scene gives a .json file of what programs rely on, and a .txt file of what people read. Two recordings of one
-build are identical, so `diff -r` shows all that a change did. `released/` holds a release's, made with --as-tested.
+build are identical, so `diff -r` shows all that a change did. `released/` holds each release's, made with --as-tested.
 """
 
 import argparse
@@ -10,10 +10,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.compatibility import scenes, scenes_041d2cb
 from tests.compatibility.placeholders import Placeholders
 from tests.compatibility.scene import Scene
-from tests.compatibility.scenes import SCENES
 from tests.home import RIFFD, Home
+
+SCENES = {**scenes.SCENES, **scenes_041d2cb.SCENES}
 
 
 def record(name, riffd=RIFFD, *, is_full=False):
@@ -24,8 +26,11 @@ def record(name, riffd=RIFFD, *, is_full=False):
             version = scene.execute([riffd, "--version"]).out.split()[-1]
             SCENES[name](scene)
         finally:
-            scene.home.stop_everything()
-    replace = Placeholders(scene.facts, scene.home.path, version, began, has_fixed_input=name != "demo")
+            for each in (*scene.machines, scene):
+                each.home.stop_everything()
+    replace = Placeholders(
+        scene.facts, scene.home.path, version, began, has_fixed_input=name != "demo", names=scene.names
+    )
     wording = "".join(f"=== {step}\n{text}\n" for step, text in scene.wording.items() if text)
     return replace.facts(scene.facts), replace.wording(wording)
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.home import Ran, wait_for
+from tests.home import Home, Ran, wait_for
 
 PATIENCE_SECONDS = 120
 # `riffd query` would be stopped on a busy machine, and a month from now the message table would be empty.
@@ -41,10 +41,24 @@ class Scene:
         self.is_full = is_full
         self.facts = {}
         self.wording = {}
+        self.names = {}
+        """Placeholders for the values that only the scene knows to vary."""
+        self.machines = []
+        self._prefix = ""
         self._variables = {**_VARIABLES, "TMPDIR": home.path}
         self._has_daemon = False
 
+    def add_machine(self, host):
+        """A scene in a home of its own, whose steps are noted here under its name."""
+        machine = Scene(self.riffd, Home(self.home.path / host), is_full=self.is_full)
+        machine.home.path.mkdir()
+        machine.facts, machine.wording, machine._prefix = self.facts, self.wording, f"{host}: "
+        machine._variables["RIFFD_HOST"] = host
+        self.machines.append(machine)
+        return machine
+
     def note(self, name, facts, wording=""):
+        name = self._prefix + name
         name = f"{name} (with a daemon)" if self._has_daemon else name
         while name in self.facts:
             name += " again"
@@ -112,11 +126,13 @@ class Scene:
         self.note(f"riffd {' '.join(arguments)}, stopped", {"exit": process.wait(PATIENCE_SECONDS)})
 
     @contextmanager
-    def daemon(self):
-        with self._serving("run"):
+    def daemon(self, *arguments, is_at_rest=True):
+        """Without `is_at_rest`, it does not wait for repairs, which a daemon in observe mode never makes."""
+        with self._serving("run", *arguments):
             # Any earlier, `status` would take the data folder and do the daemon's work.
             wait_for((self.home.data / "control.sock").exists, PATIENCE_SECONDS)
-            self.wait_until()
+            if is_at_rest:
+                self.wait_until()
             self._has_daemon = True
             yield
             self._has_daemon = False

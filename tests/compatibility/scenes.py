@@ -15,10 +15,10 @@ _HERE = Path(__file__).parent
 # The demo's sessions as the first release wrote them, by the start of their ids.
 BROKEN, KILLED, REWOUND, TORN = "8283bdf3", "96a35407", "b5bc8a73", "2da35ed0"
 SAID_TWICE, DELETED, HEALTHY = "8c317f49", "d6e9a9fa", "0b278550"
-_PAGES = ["/", "/sessions", "/repairs", "/duplicates", "/waste", "/metrics", "/pulse"]
+PAGES = ["/", "/sessions", "/repairs", "/duplicates", "/waste", "/metrics", "/pulse"]
 
 
-def _place(scene, *sessions, dropped_lines=0):
+def place(scene, *sessions, dropped_lines=0):
     """Each arrives whole, and last changed at the time of its last record."""
     for session in sessions:
         [sample] = _HERE.glob(f"samples/*/{session}*")
@@ -30,7 +30,7 @@ def _place(scene, *sessions, dropped_lines=0):
         draft.rename(scene.home.projects / sample.parent.name / sample.name)
 
 
-def _path(scene, session):
+def path_of(scene, session):
     [path] = scene.home.projects.glob(f"*/{session}*.jsonl")
     return path
 
@@ -60,10 +60,10 @@ def interface(scene):
     scene.both("rules")
     scene.both("rules", "broken-chain")
     scene.run("rules", "nonsense")
-    _place(scene, BROKEN, KILLED, REWOUND, TORN, SAID_TWICE, DELETED, HEALTHY)
+    place(scene, BROKEN, KILLED, REWOUND, TORN, SAID_TWICE, DELETED, HEALTHY)
     (scene.home.path / "other.jsonl").write_text('{"level": "info"}\n')
     scene.both("scan")
-    scene.both("scan", _path(scene, HEALTHY))
+    scene.both("scan", path_of(scene, HEALTHY))
     scene.both("scan", "other.jsonl")
     scene.json("scan", RIFFD_RULES__DISABLED='["broken-chain"]', RIFFD_EXCLUDE="*billing*")
     scene.both("waste", scene.home.projects)
@@ -81,14 +81,14 @@ def demo(scene):
 
 
 def without_a_daemon(scene):
-    _place(scene, BROKEN, KILLED, SAID_TWICE, DELETED, HEALTHY)
+    place(scene, BROKEN, KILLED, SAID_TWICE, DELETED, HEALTHY)
     scene.json("run", "--once", "--mode", "observe")
     scene.both("explain", BROKEN)
     scene.both("fix", "--dry-run", BROKEN)
     [repair] = scene.json("fix", BROKEN)["repairs"]
     scene.json("undo", repair["id"])
-    _path(scene, DELETED).unlink()
-    _place(scene, TORN)
+    path_of(scene, DELETED).unlink()
+    place(scene, TORN)
     scene.json("run", "--once")
     scene.both("status")
     scene.both("repairs")
@@ -98,7 +98,7 @@ def without_a_daemon(scene):
     scene.both("duplicates")
     scene.metrics()
     scene.tables()
-    scene.dashboard([*_PAGES, f"/sessions/{_path(scene, TORN).stem}", f"/repairs/{repair['id']}"])
+    scene.dashboard([*PAGES, f"/sessions/{path_of(scene, TORN).stem}", f"/repairs/{repair['id']}"])
     scene.export(DELETED)
     scene.json("restore", DELETED)
     scene.json("forget", HEALTHY)
@@ -108,17 +108,17 @@ def without_a_daemon(scene):
 
 
 def with_a_daemon(scene):
-    _place(scene, KILLED, REWOUND, DELETED, HEALTHY)
+    place(scene, KILLED, REWOUND, DELETED, HEALTHY)
     # Whole, its duplicates would tie with another session's, and a page would list the two in either order.
-    _place(scene, SAID_TWICE, dropped_lines=1)
+    place(scene, SAID_TWICE, dropped_lines=1)
     # A duplicate keeps its preview only if it was stored before its repair, which a daemon does not wait for.
     scene.ask("run", "--once", "--mode", "observe")
     with scene.daemon():
         scene.wait_until(sessions=5, repairs=1)
         for number, session in enumerate((BROKEN, TORN), 2):
-            _place(scene, session)
+            place(scene, session)
             scene.wait_until(sessions=4 + number, repairs=number)
-        _path(scene, DELETED).unlink()
+        path_of(scene, DELETED).unlink()
         scene.wait_until(sessions_archive_only=1)
         _look_around(scene)
         _change_things(scene)
@@ -141,7 +141,7 @@ def _look_around(scene):
     scene.both("search", "xylophone")
     scene.both("waste")
     scene.both("duplicates")
-    scene.json("duplicates", _path(scene, SAID_TWICE))
+    scene.json("duplicates", path_of(scene, SAID_TWICE))
     scene.both("query", "SELECT rule, count() FROM issue GROUP BY rule")
     scene.json("query", "-", stdin="RETURN 1; RETURN 2")
     scene.run("query", "SELECT * FROM")
@@ -151,9 +151,9 @@ def _look_around(scene):
     scene.metrics()
     scene.dashboard(
         [
-            *_PAGES,
+            *PAGES,
             *(f"/sessions?{query}" for query in ("q=index", "q=pytest&all=1", "state=repaired", "state=x", "page=x")),
-            *(f"/sessions/{_path(scene, session).stem}" for session in (TORN, REWOUND, SAID_TWICE)),
+            *(f"/sessions/{path_of(scene, session).stem}" for session in (TORN, REWOUND, SAID_TWICE)),
             *(f"/repairs/{repair}", "/static/logo.svg", "/sessions/nonsense", "/repairs/nonsense", "/nonsense"),
         ]
     )
@@ -225,7 +225,7 @@ def released_data(scene):
         scene.export("deleted")
         scene.run("export", "forgotten")
         scene.metrics()
-        scene.dashboard([*_PAGES, "/sessions/repaired", f"/repairs/{repairs[0]}"])
+        scene.dashboard([*PAGES, "/sessions/repaired", f"/repairs/{repairs[0]}"])
         scene.json("forget", "--yes", "deleted")
         scene.json("rebuild")
         scene.json("verify")

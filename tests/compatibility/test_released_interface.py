@@ -1,11 +1,10 @@
-"""What the release showed to programs, this checkout still shows. `record.py` says how the recording is made."""
+"""What each release showed to programs, this checkout still shows. `record.py` says how a recording is made."""
 
 import pytest
 
-from tests.compatibility.corrections import CORRECTIONS, released
+from tests.compatibility.corrections import CORRECTIONS, RECORDINGS, released
 from tests.compatibility.promise import Correction, breaches
-from tests.compatibility.record import record
-from tests.compatibility.scenes import SCENES
+from tests.compatibility.record import SCENES, record
 
 
 @pytest.mark.timeout(900)
@@ -13,7 +12,12 @@ from tests.compatibility.scenes import SCENES
 @pytest.mark.slow
 def test_all_that_was_released_still_holds(scene):
     facts, _ = record(scene)
-    found = breaches(released(scene), facts, [each for each in CORRECTIONS if each.scene == scene])
+    releases = [path.parent.name for path in sorted(RECORDINGS.glob(f"*/{scene}.json"))]
+    assert releases, "no release has a recording of this scene"
+    found = []
+    for release in releases:
+        corrections = [each for each in CORRECTIONS[release] if each.scene == scene]
+        found += (f"{release}: {each}" for each in breaches(released(scene, release), facts, corrections))
     assert not found, "\n".join(found)
 
 
