@@ -344,10 +344,10 @@ async def test_a_compressed_file_is_packed_again_and_an_odd_name_holds_nothing_u
     packed = home.write(zstandard.compress(bytes(leaky())), "old.jsonl.zst")
     home.write(KEY.encode(), "plain.sqlite")
     odd = home.write(leaky(), os.fsdecode(b"\xff.jsonl"))
-    done = await redact(await start_service())
+    await redact(await start_service())
     assert contents(packed) == covered(leaky())
-    assert holders(home.path) == [str(odd.relative_to(home.path))]
-    assert "not UTF-8" in json.dumps(done)
+    assert holders(home.path) == []
+    assert odd.read_bytes() == covered(leaky())
     assert not list(home.data.glob("redaction-*"))
 
 

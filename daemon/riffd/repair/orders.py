@@ -1,16 +1,19 @@
 """The redactions that are not finished. Each is a private file, and the only place on the disk that has its secret."""
 
+import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from hashlib import blake2b
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from riffd import durable
 from riffd.archive.manifest import Version
+from riffd.text import encodable
 from riffd.transcript.secret import Secret
 
 _KEY_BYTES = 32
@@ -79,6 +82,20 @@ class Order(Struct, kw_only=True):
         return unwrap(self.wrapped)
 
 
+def _with_paths(order: Order, convert: Callable[[str], str]) -> Order:
+    step = order.step and replace(order.step, files={convert(path): each for path, each in order.step.files.items()})
+    return replace(order, step=step, waiting={convert(path): encodable(why) for path, why in order.waiting.items()})
+
+
+def _escaped(path: str) -> str:
+    """JSON cannot hold a name that is not UTF-8, so that is saved in hexadecimal. A real path starts with a slash."""
+    return path if path == encodable(path) else f"hex:{os.fsencode(path).hex()}"
+
+
+def _unescaped(saved: str) -> str:
+    return os.fsdecode(bytes.fromhex(saved.removeprefix("hex:"))) if saved.startswith("hex:") else saved
+
+
 class Orders:
     """Opening them only reads."""
 
@@ -88,8 +105,8 @@ class Orders:
         self._damaged: list[Path] = []
         for path in sorted(data_folder.glob("redaction-*.json")):
             try:
-                order = msgspec.json.decode(data := path.read_bytes(), type=Order)
-            except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+                order = _with_paths(msgspec.json.decode(data := path.read_bytes(), type=Order), _unescaped)
+            except (FileNotFoundError, msgspec.DecodeError, ValueError):
                 order = None
             if order is None or durable.fails_checksum(data):
                 self._damaged.append(path)
@@ -119,7 +136,9 @@ class Orders:
         return order
 
     def save(self, order: Order) -> None:
-        durable.write_durably(self._path(order), [durable.with_checksum(msgspec.json.encode(order))])
+        durable.write_durably(
+            self._path(order), [durable.with_checksum(msgspec.json.encode(_with_paths(order, _escaped)))]
+        )
         self._orders[order.id] = order
 
     def remove(self, order: Order) -> None:

@@ -66,7 +66,6 @@ class Finder:
             with self._naming_failure(path):
                 if count := self._count(covering.occurrences(self._secret, path)):
                     entry = self._catalog.at(path)
-                    refusal = refusal if path == encodable(path) else "its name is not UTF-8"
                     self._note(Trace(path, entry.key if entry else None, count, refusal=refusal))
         for key in [*self._catalog.entries, *self._catalog.without_index]:
             with self._naming_failure(str(self._catalog.folder / key)):

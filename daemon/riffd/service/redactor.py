@@ -28,7 +28,7 @@ from riffd.sessions.events import EntryChanged
 from riffd.sessions.liveness import MAX_QUIET_WAIT_SECONDS
 from riffd.sessions.places import conversation_of, is_shared, original_of
 from riffd.sync.task import Sync
-from riffd.text import counted
+from riffd.text import counted, encodable
 from riffd.transcript.agent import Kind, Liveness
 from riffd.transcript.secret import Secret
 from riffd.transcript.summary import NO_SUMMARY
@@ -166,7 +166,7 @@ class Redactor:
         note = outcome.note or (order.secret.cover_text(f"the secret may remain in {left[0]}{more}") if left else "")
         if note:
             logger.warning("another machine asked for a redaction, and {}", note)
-        self._journal.record(Visited(order.id, (Place.FILES,), note=note))
+        self._journal.record(Visited(order.id, (Place.FILES,), note=encodable(note)))
         for missed in (each for each in self._journal.jobs if each.job.kind == "redact" and not each.was_searched):
             is_same = missed.job.hint == secret_hint(order.secret, missed.job.id)
             if is_same or (missed.deferred and order.is_own and not missed.job.hint):
