@@ -21,10 +21,11 @@ async def filled(home, start_service, database):
 
 
 async def test_an_empty_data_folder_has_a_new_origin_and_leaves_the_old_rows(home, start_service, server):
-    path, origin = await filled(home, start_service, server.settings)
+    with_text = {**server.settings, "store_text": True}
+    path, origin = await filled(home, start_service, with_text)
     shutil.rmtree(home.data)
     path.unlink()
-    service = await start_service(database=server.settings)
+    service = await start_service(database=with_text)
     assert await exported(service, path.stem, from_database=True) == bytes(turns())
     await perform(service, "rebuild", {})
     assert await query(service, ROWS) == [1, 15, 1]

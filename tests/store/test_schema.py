@@ -157,6 +157,6 @@ async def test_a_machine_that_is_not_upgraded_loses_nothing(home, tmp_path, star
     assert await query(service, "SELECT VALUE host FROM machine WHERE !schema") == ["old"]
     with pytest.raises(RiffdError, match=r"the riffd on old .* upgrade it"):
         await query(service, "fn::conversation('after')")
-    old.riffd("run", "--once", RIFFD_HOST="old", **variables_of(server.settings))
+    old.riffd("run", "--once", RIFFD_HOST="old", **variables_of({**server.settings, "store_text": "true"}))
     assert await query(service, "fn::conversation('after').last().text") == "long " * 400
     old.stop_everything()
