@@ -109,5 +109,25 @@ _NO_TEXT_ON_A_SERVER = [
     for command in ("init", "join", "rekey")
 ]
 
-CORRECTIONS = {"021a846": [*_SEARCHES, *_RULES, *_FRAGMENTS], "041d2cb": _NO_TEXT_ON_A_SERVER}
+_NO_MODEL = "Codex's responses were counted under no model."
+_TALLY = released("four_agents", "041d2cb")["tables (with a daemon)"]["tables"]["response_tally"][4]["counts"]
+_CODEX = [
+    Correction(
+        "interface",
+        "riffd rules --json/json/rules/codex-lost-item/severities",
+        ["loses_history"],
+        ["loses_history", "minor"],
+        "Torn reasoning was not reported.",
+    ),
+    Correction("four_agents", "tables (with a daemon)/tables/response/1[78]/model", "unknown", "gpt-5.5", _NO_MODEL),
+    Correction(
+        "four_agents",
+        "tables (with a daemon)/tables/response_tally/4/counts",
+        _TALLY,
+        _TALLY.replace("unknown", "gpt-5.5"),
+        _NO_MODEL,
+    ),
+]
+
+CORRECTIONS = {"021a846": [*_SEARCHES, *_RULES, *_FRAGMENTS], "041d2cb": [*_NO_TEXT_ON_A_SERVER, *_CODEX]}
 """By release."""
