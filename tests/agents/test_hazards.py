@@ -131,3 +131,12 @@ async def test_another_threads_header_is_not_moved_up_to_replace_a_lost_one(home
     path.write_bytes(data := jsonl(*own.records[1:], other))
     await (await start_service()).catch_up()
     assert path.read_bytes() == data
+
+
+@pytest.mark.parametrize(("kind", "version"), [("call-started", "2.1.359"), ("other-metadata", "2.1.358")])
+def test_metadata_that_names_two_messages_is_not_a_new_format(kind, version):
+    records = written_by(version, "claude", damaged("claude"))
+    first, second, *_ = (record["uuid"] for record in records if "uuid" in record)
+    report = report_of("claude", jsonl(*records, {"type": kind, "promptUuid": first, "lastRowUuid": second}))
+    assert report.hazard is None
+    assert [issue.fix for issue in report.issues] == ["safe"]

@@ -19,7 +19,8 @@ FRAGMENT_TYPE: Final = "riffd-fragment"
 METADATA_TYPES: Final = frozenset(
     "summary custom-title ai-title last-prompt queue-operation file-history-snapshot mode permission-mode "  # noqa: SIM905
     "cost-state tools-used atis-latch api-request api-request-shape api-request-blob agent-name tag pr-link "
-    "relocated file-history-delta api-request-route".split()
+    "relocated file-history-delta api-request-route call-started attribution-snapshot agent-setting agent-color "
+    "worktree-state bridge-session".split()
 )
 SENT_FIELDS: Final = ("message", "attachment", "rendered")
 """The fields of a record whose text can reach the API."""

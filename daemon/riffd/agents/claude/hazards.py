@@ -38,12 +38,13 @@ def _format_evidence(conversation: Conversation) -> Iterator[str]:
     if not session.unknown_records:
         return
     is_later_series = version is not None and version.is_later_series_than(_TESTED)
+    is_untested = version is None or version > _TESTED
     loose_ends = {gap.node.parent or gap.node.uuid for gap in conversation.breaks}
     for line, offset, size in session.unknown_records:
         record = object_in(escaped(source.read(offset, size)))
         kind = string_at(record, "type")
-        # A patch release often adds metadata that names one message. A link names two, or the end of a break.
-        if references_in(record, loose_ends) or len(references_in(record, session.nodes)) > 1:
+        # Metadata often names a message, and a tested client's may name two. A link names the end of a break.
+        if references_in(record, loose_ends) or (is_untested and len(references_in(record, session.nodes)) > 1):
             yield f"line {line} is an unknown kind of record that links others"
         elif kind is not None and is_later_series:
             yield f"client {version} wrote the unknown record type {quoted(kind)} on line {line}"
