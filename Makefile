@@ -49,13 +49,13 @@ PACKAGES = @anthropic-ai/claude-code@$*
 
 # The store's tests on a real server: the `surreal` on PATH, or else one that is built outside this folder.
 test-server: setup surreal
-	TEST_SURREAL=$(SURREAL) $(BIN)/pytest $(or $(ARGS),tests/store tests/sync/test_commands.py)
+	TEST_SURREAL=$(SURREAL) $(BIN)/pytest $(or $(ARGS),tests/surreal tests/features/tables tests/features/sync/test_commands.py)
 
 surreal: $(SURREAL)
 
 # Needs Rust and a C compiler. Cargo.lock holds the crate's siblings to its version, and it builds with no other.
 $(SURREAL_BUILD)/debug/surreal:
-	RUSTFLAGS='--cfg tokio_unstable' cargo build --locked --manifest-path tests/store/surreal/Cargo.toml \
+	RUSTFLAGS='--cfg tokio_unstable' cargo build --locked --manifest-path tests/surreal/server_build/Cargo.toml \
 		--target-dir $(SURREAL_BUILD)
 
 # The unit under a real systemd, in a throwaway virtual machine. Needs root, and Debian on x86-64 with the packages

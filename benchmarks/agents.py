@@ -24,7 +24,7 @@ def write_session(home: Home, subject: Subject, random: Random, size: int) -> Pa
 def _floor(subject: Subject) -> float:
     """In this process, so without the start of Python that `scan` pays for."""
     started = time.process_time()
-    floor.main(str(subject.agent.folders()[0]), subject.ids)
+    floor.main(str(subject.agent.layout.folders()[0]), subject.ids)
     return time.process_time() - started
 
 
@@ -41,4 +41,4 @@ def agents(full: bool) -> Iterator[str]:
             scan_peak, sync_peak = (
                 run(home, [RIFFD, *words]).peak_mib for words in (["scan", path], ["run", "--once"])
             )
-            yield f"one {size / 1e9:g} GB session of it: scan {scan_peak:.0f} MiB, first sync {sync_peak:.0f} MiB"
+            yield f"one {size / 1e9:g} GB session of it: scan {scan_peak:.0f} MiB, initial load {sync_peak:.0f} MiB"

@@ -9,7 +9,7 @@ from benchmarks import floor
 from benchmarks.corpus import COPIES, write_corpus, write_long_session
 from benchmarks.measuring import cheapest, fresh_home, run
 from riffd.agents.claude.checker import ClaudeChecker
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
 from tests.acting import append
 from tests.builder import Transcript, call, line_of, result, turns
 from tests.home import RIFFD

@@ -14,9 +14,9 @@ from benchmarks.corpus import write_corpus, write_long_session
 from benchmarks.measuring import fresh_home
 from tests.acting import append
 from tests.builder import broken_chain
+from tests.features.tables.test_serve import ask as ask_endpoint
 from tests.home import RIFFD, wait_for
-from tests.store.test_serve import ask as ask_endpoint
-from tests.store.test_viewer import ENDLESS
+from tests.surreal.test_viewer import ENDLESS
 
 _BUSY_SECONDS = 25
 

@@ -30,9 +30,9 @@ def first_start(full: bool) -> Iterator[str]:
         yield f"first start until checked and archived: {checked / base:.1f}x the floor ({checked:.1f} s CPU)"
         syncs = [forget_everything(home) or run(home, [RIFFD, "run", "--once"]) for _ in range(2)]
         sync = min(syncs, key=lambda cost: cost.cpu)
-        yield f"first sync: {sync.cpu / base:.1f}x the floor ({sync.cpu:.1f} s CPU), peak {sync.peak_mib:.0f} MiB"
+        yield f"initial load: {sync.cpu / base:.1f}x the floor ({sync.cpu:.1f} s CPU), peak {sync.peak_mib:.0f} MiB"
     if full:
         with fresh_home() as home:
             write_corpus(home.projects, 10 * COPIES, COPIES)
             large = run(home, [RIFFD, "run", "--once"])
-            yield f"first sync of 5 GB: {large.cpu / sync.cpu:.1f}x that of 500 MB, peak {large.peak_mib:.0f} MiB"
+            yield f"initial load of 5 GB: {large.cpu / sync.cpu:.1f}x that of 500 MB, peak {large.peak_mib:.0f} MiB"

@@ -13,12 +13,12 @@ import anyio
 
 from benchmarks.measuring import fresh_home, percentile
 from riffd.agents.claude.reading import read_record
-from riffd.reads.finder import ReadFinder
+from riffd.features.reads.finder import ReadFinder
 from tests import builder
+from tests.features.reads.hooked_client import HookedClient
+from tests.features.reads.read_sequences import run_sequence
 from tests.home import PUBLIC, Daemon, Home, wait_for
 from tests.judging import CLAUDE
-from tests.reads.hooked_client import HookedClient
-from tests.reads.read_sequences import run_sequence
 
 _MAX_P99_MILLISECONDS = 50
 _MAX_MEDIAN_RATIO = 1.5

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.agents import write_session
 from benchmarks.corpus import COPIES, write_corpus, write_long_session
 from benchmarks.measuring import cpu_so_far, fresh_home, memory_mib, percentile, run
-from riffd.sessions.pace import STILL_SECONDS
+from riffd.storage.bus import STILL_SECONDS
 from tests.acting import append
 from tests.agents.subjects import SUBJECTS
 from tests.builder import Transcript, line_of, turns
@@ -62,7 +62,7 @@ def _latencies(home: Home, seconds: float) -> list[float]:
 
 
 def latency(full: bool) -> Iterator[str]:
-    for name, copies in (("", 0), (" during a first sync", COPIES)):
+    for name, copies in (("", 0), (" during an initial load", COPIES)):
         with fresh_home() as home:
             write_corpus(home.projects, copies, copies)
             took = _latencies(home, 10)

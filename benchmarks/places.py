@@ -13,7 +13,7 @@ SESSIONS = 5000
 
 
 def _archived_home(path: os.PathLike[str], sessions: int) -> tuple[Home, float]:
-    """With the CPU of its first sync. One session in five has side files, and one in ten is recent."""
+    """With the CPU of its initial load. One session in five has side files, and one in ten is recent."""
     home = Home(path)
     for number in range(sessions):
         path = session_in(home, home.path / f"project{number % 40}", age=(90 if number % 10 else 2) * 86400 + number)
@@ -27,7 +27,7 @@ def moved_home(full: bool) -> Iterator[str]:
     with fresh_home() as outer:
         old, first_sync = _archived_home(outer.path / "old", SESSIONS)
         moved = run(Home(old.path.rename(outer.path / "new")), [RIFFD, "run", "--once"]).cpu
-        yield f"after a home of {SESSIONS:,} moved: {moved:.1f} s CPU, {moved / first_sync:.2f}x its first sync"
+        yield f"after a home of {SESSIONS:,} moved: {moved:.1f} s CPU, {moved / first_sync:.2f}x its initial load"
 
 
 def restoring(full: bool) -> Iterator[str]:

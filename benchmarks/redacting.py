@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from benchmarks.corpus import COPIES, write_corpus
 from benchmarks.measuring import fresh_home, run
 from tests.builder import Transcript
+from tests.features.erase.searching import KEY, leaky
 from tests.home import RIFFD
-from tests.redaction.searching import KEY, leaky
 
 
 def redact(full: bool) -> Iterator[str]:
@@ -15,7 +15,7 @@ def redact(full: bool) -> Iterator[str]:
         for number in range(10):
             home.write(leaky(Transcript(f"leak{number}")))
         (key := home.path / "key").write_text(KEY)
-        yield f"first sync: {run(home, [RIFFD, 'run', '--once']).cpu:.1f} s CPU"
+        yield f"initial load: {run(home, [RIFFD, 'run', '--once']).cpu:.1f} s CPU"
         for option in ("--dry-run", "--yes"):
             cost = run(home, ["/bin/sh", "-c", 'exec "$0" redact "$1" < "$2"', RIFFD, option, key])
             yield f"redact {option}: {cost.cpu:.1f} s CPU, {cost.wall:.1f} s wall, peak {cost.peak_mib:.0f} MiB"

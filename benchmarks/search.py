@@ -19,12 +19,11 @@ import psutil
 from benchmarks import pages
 from benchmarks.corpus import write_corpus
 from benchmarks.measuring import cpu_so_far, fresh_home, run
-from riffd.search.storage import OwnStorage
-from riffd.search.tables import Among
-from riffd.search.texts import Part, Role
-from riffd.search.words import phrase
-from riffd.settings import DatabaseSettings
-from riffd.store.database import Database
+from riffd.base.settings import DatabaseSettings
+from riffd.features.search.storage import OwnStorage
+from riffd.features.search.tables import PassageFilter, TextPart, TextRole
+from riffd.features.search.words import phrase
+from riffd.surreal.database import Database
 from tests.home import RIFFD, Home
 
 BUDGET_MS, BUDGET_WITHOUT_MS = 300, 1000
@@ -56,11 +55,11 @@ async def compare(folder: Path, texts: list[str]) -> None:
     async def fill_fts5() -> None:
         for batch in batches:
             for text in batch:
-                tables.add(tables.file("sample"), 1, 1, 0, Part(Role.REPLY, text))
+                tables.add(tables.file("sample"), 1, 1, 0, TextPart(TextRole.REPLY, text))
             tables.commit()
 
     async def ask_fts5() -> int:
-        return len(tables.matching(phrase(word), Among()))
+        return len(tables.matching(phrase(word), PassageFilter()))
 
     async def fill_engine() -> None:
         for batch in batches:
@@ -85,7 +84,7 @@ def engines(home: Home, arguments: argparse.Namespace) -> bool:
     run(home, [RIFFD, "run", "--once", "--mode", "observe"])
     run(home, [RIFFD, "search", "file"], (0, 1))
     tables = OwnStorage(home.data).open()
-    texts = [text for file in tables.files.values() for _, text in tables.texts(file, Among())]
+    texts = [text for file in tables.files.values() for _, text in tables.texts(file, PassageFilter())]
     anyio.run(compare, home.path, random.Random(0).sample(texts, min(SAMPLE, len(texts))))
     return True
 
@@ -97,7 +96,9 @@ def build(home: Home, arguments: argparse.Namespace) -> bool:
     first, again = (run(home, [RIFFD, "search", "file"], (0, 1)) for _ in range(2))
     size, index, archive = map(megabytes, (home.projects, home.data / "search", home.data / "archive"))
     print(f"The index of {size:.0f} MB: {first.cpu - again.cpu:.1f} s of CPU, {first.peak_mib:.0f} MiB, {index:.0f} MB")
-    print(f"  The first sync, with no message rows: {first_sync.cpu:.1f} s of CPU, and an archive of {archive:.0f} MB")
+    print(
+        f"  The initial load, with no message rows: {first_sync.cpu:.1f} s of CPU, and an archive of {archive:.0f} MB"
+    )
     forgetting = run(home, [RIFFD, "forget", "--yes", max(home.projects.rglob("*.jsonl"))])
     print(f"  `riffd forget`, which writes it again: {forgetting.cpu:.1f} s of CPU")
     daemon = home.daemon("--mode", "observe")

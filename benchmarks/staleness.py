@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from statistics import mean, stdev
 
-from riffd.reads.finder import ReadFinder
-from riffd.reads.history import Repeat
-from riffd.reads.staleness import NEWEST_REPEATS, STEPS, USUAL_SECONDS, Observation, bands_of, learned_seconds
+from riffd.features.reads.finder import ReadFinder
+from riffd.features.reads.history import RepeatedRead
+from riffd.features.reads.staleness import NEWEST_REPEATS, STEPS, USUAL_SECONDS, Observation, bands_of, learned_seconds
 from riffd.transcript.lookups import DENIAL
 from riffd.transcript.records import Block, Call, Record, Result
 from tests.judging import CLAUDE
@@ -57,7 +57,7 @@ def generate(seed: int) -> User:
 
 class Session:
     def __init__(self, user: User, number: int, stale_seconds: float) -> None:
-        self.repeats: list[Repeat] = []
+        self.repeats: list[RepeatedRead] = []
         self.counts = Counter[str]()
         self._user, self._stale_seconds, self._name = user, stale_seconds, f"{user.seed}-{number}"
         self._finder = ReadFinder(CLAUDE, stale_seconds)
@@ -115,7 +115,7 @@ def live_with(user: User, fixed: float | None) -> tuple[Counter[str], float]:
     return counts, seconds
 
 
-def _observations(repeats: list[Repeat]) -> Iterator[Observation]:
+def _observations(repeats: list[RepeatedRead]) -> Iterator[Observation]:
     for r in repeats:
         if r.has_changed is not None or r.insists_on:
             yield Observation(r.attempt.id, r.seconds, r.has_changed, r.is_blocked or r.is_signalled, r.insists_on)

@@ -12,8 +12,8 @@ from typing import Literal
 from benchmarks.measuring import percentile
 from riffd.stream import MIN_PASSAGE, ResponseTracker
 from tests.home import PUBLIC
-from tests.passages.texts import split
-from tests.passages.transcripts import assistant_texts, detector_steps, findings_in
+from tests.transcript.passages.texts import split
+from tests.transcript.passages.transcripts import assistant_texts, detector_steps, findings_in
 
 
 def measure(label: str, cases: Iterable[tuple[list[str], str]], mode: Literal["delta", "cumulative"] = "delta") -> None:

@@ -15,9 +15,10 @@ from benchmarks.measuring import cpu_so_far, forget_everything, fresh_home, perc
 from riffd.api import client
 from tests.acting import append
 from tests.builder import line_of
+from tests.facade import request
+from tests.features.sync.homes import Host, pair
 from tests.home import RIFFD, wait_for
-from tests.store.serving import SURREAL, Front, Surreal
-from tests.sync.homes import Host, pair
+from tests.surreal.serving import SURREAL, Front, Surreal
 
 _EXITS = 100
 _ID_START = re.compile(r"[0-9a-f]{3}(?=[0-9a-f]{5}-[0-9a-f]{4}-)")
@@ -60,7 +61,7 @@ def _two_machines(*, is_metered: bool = False) -> Iterator[tuple[Host, Host, Met
 
 def _is_at_rest(host: Host) -> bool:
     os.environ["XDG_DATA_HOME"] = host.home.environment["XDG_DATA_HOME"]
-    status = client.ask_daemon("status")
+    status = client.ask_daemon(request("status"))
     time.sleep(0.2)
     return not (status["backlog_bytes"] or status["sync"]["to_send"] or status["sync"]["to_take"])
 
@@ -131,7 +132,7 @@ def _files(host: Host) -> list[int]:
 
 
 def corpus() -> Iterator[str]:
-    """The server's CPU is not in a machine's, so a first sync is given both with it and with the embedded engine."""
+    """The server's CPU is not in a machine's, so an initial load is given both with it and with the embedded engine."""
     with _two_machines() as (a, b, _):
         write_corpus(a.home.projects, COPIES, COPIES)
         _make_distinct(a, b)
@@ -141,7 +142,7 @@ def corpus() -> Iterator[str]:
         forget_everything(a.home)
         a.home.configure(a.config)
         first = run(a.home, once)
-        yield f"first sync: {embedded.cpu:.1f} s CPU with the embedded engine, {first.cpu:.1f} s with the server"
+        yield f"initial load: {embedded.cpu:.1f} s CPU with the embedded engine, {first.cpu:.1f} s with the server"
         pair(a, b)
         sending, taking = run(a.home, once), run(b.home, once)
         yield f"sending {sum(_files(a)) / 1e6:.0f} MB: {sending.cpu:.1f} s CPU, peak {sending.peak_mib:.0f} MiB"

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from riffd.api.dispatch import perform
+from tests.facade import perform
 from tests.home import FULL_SIZE as FULL_SIZE
 
 

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 from loguru import logger
 
-from riffd.service.service import open_service
-from riffd.sessions.configured import load_settings
+from riffd.storage.configured import load_settings
+from tests.facade import open_service
 from tests.home import Home
 from tests.resume_kit.isolate import is_isolated
 from tests.resume_kit.resume import VERSIONS, client_path
 
-pytest_plugins = ["tests.store.serving"]
+pytest_plugins = ["tests.surreal.serving"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

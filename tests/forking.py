@@ -41,10 +41,11 @@ def _start():
 
 
 def _import_what_commands_use():
-    from riffd.api import operations
+    from riffd.daemon.dispatch import request_types
 
-    names = [f"api.operations.{each.name}" for each in pkgutil.iter_modules(operations.__path__)]
-    for name in ("cli.main", "api.standalone", "api.scan", "service.daemon", *names):
+    for kind in request_types().values():
+        pkgutil.resolve_name(kind.handler)
+    for name in ("cli.main", "daemon.standalone", "daemon.lifecycle", "daemon.readonly"):
         importlib.import_module(f"riffd.{name}")
     for name in ("anyio._backends._asyncio", "rich.console", "rich.progress", "rich.table"):
         importlib.import_module(name)

@@ -10,9 +10,10 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from riffd import system
 from riffd.api import client
+from riffd.base import system
 from tests import forking
+from tests.facade import request
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -54,7 +55,7 @@ class Daemon:
 
     def ask(self, operation, **arguments):
         """Quicker than a command, for polling."""
-        return client.ask_daemon(operation, **arguments)
+        return client.ask_daemon(request(operation, **arguments))
 
     def status(self):
         return self.ask("status")

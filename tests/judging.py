@@ -9,9 +9,9 @@ from riffd.agents import RuleBook
 from riffd.agents.claude import content
 from riffd.agents.claude.resume import loaded_messages
 from riffd.agents.claude.summary import summarise
-from riffd.repair.plan import all_fixes, plan_repair, safe_fixes
-from riffd.text import encodable
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
+from riffd.base.text import encodable
+from riffd.editing.plan import all_fixes, plan_repair, safe_fixes
 from riffd.transcript.values import string_at, value_at
 from tests.home import FIXTURES, PUBLIC
 from tests.resume_kit.api_rules import blocks_of, violations

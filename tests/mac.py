@@ -1,4 +1,4 @@
-"""Sends `riffd.system` down its macOS branches. psutil, `ps` and the processes stay real."""
+"""Sends `riffd.base.system` down its macOS branches. psutil, `ps` and the processes stay real."""
 
 import errno
 import os
@@ -6,7 +6,7 @@ import select
 from collections import namedtuple
 from types import SimpleNamespace
 
-from riffd import system
+from riffd.base import system
 
 F_FULLFSYNC = 51
 _Event = namedtuple("_Event", "ident filter flags fflags")

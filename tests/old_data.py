@@ -6,8 +6,8 @@ import tarfile
 from pathlib import Path
 
 from tests.builder import broken_chain, killed_in_a_call, turns
+from tests.features.erase.searching import KEY
 from tests.home import FIXTURES, Home
-from tests.redaction.searching import KEY
 
 FOLDER = FIXTURES / "data"
 EXAMPLE_HOME = Path("/tmp/riffd-example")

@@ -6,8 +6,8 @@ import time
 import uuid
 
 from riffd.agents.claude.layout import project_slug
-from riffd.api.dispatch import perform
 from tests.builder import turns
+from tests.facade import perform
 
 
 def folder_of(home, project):

@@ -4,15 +4,18 @@ import gzip
 import re
 
 from riffd.agents import AGENTS, all_rules
-from riffd.repair.diff import unified_diff
-from riffd.repair.plan import all_fixes, plan_repair
+from riffd.base.source import BytesSource
+from riffd.editing.diff import unified_diff
+from riffd.editing.plan import all_fixes, plan_repair
 from riffd.transcript.agent import Inspector
-from riffd.transcript.source import BytesSource
-from riffd.transcript.summary import NO_PAST, Past
+from riffd.transcript.summary import NO_HISTORY, ArchivedHistory
 from tests.home import FIXTURES, ROOT
 
 CASES = {
-    f"{agent.name}/{rule.name}": (agent, rule) for agent in AGENTS for rule in agent.rules if not rule.looks_outside
+    f"{agent.name}/{rule.name}": (agent, rule)
+    for agent in AGENTS
+    for rule in agent.format.rules
+    if not rule.looks_outside
 }
 RULES_PAGE = ROOT / "docs" / "rules.md"
 
@@ -27,15 +30,15 @@ def fixture_of(agent, rule):
 
 
 def inspector_for(agent, rule):
-    return Inspector(agent, [each for each in agent.rules if each is rule or not each.on_request])
+    return Inspector(agent, [each for each in agent.format.rules if each is rule or not each.on_request])
 
 
 def issues_of(agent, rule, data):
     """A fixture may have an `.archived.jsonl` beside it: what the archive holds of it."""
-    inspector, source, past = inspector_for(agent, rule), BytesSource(data), NO_PAST
+    inspector, source, past = inspector_for(agent, rule), BytesSource(data), NO_HISTORY
     checker = inspector.read(source)
     if (archived := path_of(agent.name, rule.name, ".archived.jsonl")).exists():
-        past = Past(True, checker.count_lost(inspector.read(BytesSource(archived.read_bytes()))), 1)
+        past = ArchivedHistory(True, checker.count_lost(inspector.read(BytesSource(archived.read_bytes()))), 1)
     report = checker.check(source, past=past)
     assert not report.failures
     return report.issues

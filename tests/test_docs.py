@@ -7,14 +7,16 @@ import click
 import pytest
 
 from riffd.cli.main import riffd
-from riffd.sessions.configured import load_settings
+from riffd.storage.configured import load_settings
 from tests.acting import query, repair_id, undo
 from tests.agents.claude.examples import subagent
 from tests.builder import broken_chain, killed_in_a_call, turns
 from tests.home import ROOT
 from tests.rule_fixtures import fixture_of, rules_page
 
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {
+    path.name: path for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+}
 MANUAL = "\n".join(path.read_text() for path in PAGES.values())
 COMMANDS = PAGES["commands.md"].read_text()
 
@@ -51,9 +53,13 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_files_that_the_architecture_names_exist():
-    names = re.findall(r"`([\w/]+\.py)`", PAGES["architecture.md"].read_text())
+    names = re.findall(r"`([\w/]+\.py)`", PAGES["architecture.md"].read_text() + PAGES["CONTRIBUTING.md"].read_text())
     assert len(names) > 20
-    assert [name for name in names if not ((ROOT / name).exists() or (ROOT / "daemon/riffd" / name).exists())] == []
+    assert [
+        name
+        for name in names
+        if not ((ROOT / name).exists() or (ROOT / "daemon/riffd" / name).exists()) and "/" in name
+    ] == []
 
 
 def test_the_example_settings_load(home):

@@ -5,10 +5,11 @@ import sys
 
 import pytest
 
-from riffd import hook, paths
-from riffd.cli.reads import hook_command
+from riffd import hook
+from riffd.base import paths
+from riffd.features.reads.commands import hook_command
+from tests.features.reads.hooked_client import HookedClient
 from tests.home import RIFFD, wait_for
-from tests.reads.hooked_client import HookedClient
 
 
 def run_installed(data):
@@ -72,11 +73,11 @@ def test_it_gives_up_on_input_that_never_ends(home):
 def test_it_looks_where_the_daemon_listens(monkeypatch, value):
     monkeypatch.setenv("XDG_DATA_HOME", value)
     assert hook.data_folder() == str(paths.data_folder())
-    assert hook.SOCKET_NAME == hook.SOCKET_NAME
+    assert hook.SOCKET_NAME == paths.SOCKET_NAME
 
 
 def test_the_plain_command_imports_nothing_slow():
     done = subprocess.run([sys.executable, "-X", "importtime", RIFFD, "hook"], input=b"{}", capture_output=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert "riffd.hook" in imported
-    assert not imported & {"click", "json", "socket", "pathlib", "riffd.paths"}
+    assert not imported & {"click", "json", "socket", "pathlib", "riffd.base.paths"}

@@ -3,10 +3,6 @@
 import os
 import sys
 
-TYPE_CHECKING = False  # Not from `typing`, which the hook has no time to import.
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
 _NOT_ON_WINDOWS = (
     "riffd: Windows is not supported, since a safe repair needs Unix file locks and renames. "
     "Run riffd and your agent together inside WSL: https://learn.microsoft.com/windows/wsl/install"
@@ -25,13 +21,7 @@ def main() -> None:
     else:
         from riffd.cli.main import run
 
-        run(_serve_dashboard)
-
-
-def _serve_dashboard(port: int | None, on_ready: "Callable[[str], None]") -> None:
-    from riffd.web.server import serve
-
-    serve(port, on_ready)
+        run()
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ _REPLY_START, _REPLY_END = b'{"result": "', b'"}\n'
 
 
 def data_folder() -> str:
-    """As `riffd.paths` has it, which is too slow to import."""
+    """As `riffd.base.paths` has it, which is too slow to import."""
     import os
 
     base = os.environ.get("XDG_DATA_HOME", "")

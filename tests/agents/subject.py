@@ -59,7 +59,7 @@ class Subject(ABC):
 
     @property
     def inspector(self):
-        return Inspector(self.agent, [rule for rule in self.agent.rules if not rule.on_request])
+        return Inspector(self.agent, [rule for rule in self.agent.format.rules if not rule.on_request])
 
     @abstractmethod
     def healthy(self, random):

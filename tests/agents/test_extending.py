@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from riffd.api import client
+from riffd.base.build import checksum_of_source
 from tests.acting import append
 from tests.builder import line_of, turns
 from tests.home import ROOT, wait_for
@@ -68,10 +70,11 @@ def test_a_rule_that_is_dropped_in_is_held_to_the_promises(home, tree, change, v
     assert ("failed" in output) == (verdict == "lost content")
 
 
-def test_an_agent_that_is_dropped_in_is_watched_archived_searched_and_repaired(home, tree):
+def test_an_agent_that_is_dropped_in_is_watched_archived_searched_and_repaired(home, tree, monkeypatch):
     shutil.copytree(DROPPED_IN / "toy", tree / "daemon/riffd/agents/toy")
     listed = tree / "daemon/riffd/agents/__init__.py"
     listed.write_text(listed.read_text().replace("AGENTS: list[Agent] = [", "from .toy import Toy; AGENTS = [Toy(), "))
+    monkeypatch.setattr(client, "BUILD", checksum_of_source(str(tree / "daemon/riffd")))
     (path := home.path / ".toy" / "chat1.chat").parent.mkdir()
     home.write(turns())
     daemon = home.daemon()

@@ -2,8 +2,8 @@
 
 import pytest
 
-from riffd.repair.plan import NoSoundRepairError, plan_repair
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
+from riffd.editing.plan import NoSoundRepairError, plan_repair
 from tests.acting import about, fix, status
 from tests.agents.codex.builder import Rollout, rollouts
 from tests.agents.formats import NEW_FORMATS, SESSION, damaged, jsonl, records_of, with_new_id, written_by
@@ -73,7 +73,11 @@ async def test_a_fix_outside_the_file_is_unsafe_too(home, start_service):
     [("codex", NEW_FORMATS["codex-history mode"]), ("pi", [damaged("pi")[0] | {"version": 4}, *damaged("pi")[1:]])],
 )
 def test_a_move_or_a_sync_changes_no_byte_of_a_new_format(agent, records):
-    writer, known, unknown = SUBJECTS[agent].agent, BytesSource(jsonl(*damaged(agent))), BytesSource(jsonl(*records))
+    writer, known, unknown = (
+        SUBJECTS[agent].agent.relocation,
+        BytesSource(jsonl(*damaged(agent))),
+        BytesSource(jsonl(*records)),
+    )
     assert writer.relocate(known, PROJECT, "/new")
     assert writer.relocate(unknown, PROJECT, "/new") == []
     assert writer.localise(unknown, "/new") == []

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from riffd.repair.plan import all_fixes, plan_repair, safe_fixes
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
+from riffd.editing.plan import all_fixes, plan_repair, safe_fixes
 from tests.acting import FULL_SIZE, fix, undo
 from tests.agents.subjects import SUBJECTS
 
@@ -44,7 +44,7 @@ def test_a_healthy_conversation_is_neither_flagged_nor_changed(subject, random):
 @settings(max_examples=50 * SCALE)
 @given(random=seeds)
 def test_a_healthy_conversation_raises_nothing_at_any_moment_while_it_is_written(subject, random):
-    data, checker, size = subject.healthy(random), subject.agent.checker(subject.inspector.rules), 0
+    data, checker, size = subject.healthy(random), subject.agent.format.checker(subject.inspector.rules), 0
     for line in data.splitlines(keepends=True):
         for piece in (line[: (cut := random.randrange(len(line)))], line[cut:]):
             checker.feed(piece)
@@ -55,7 +55,7 @@ def test_a_healthy_conversation_raises_nothing_at_any_moment_while_it_is_written
 @settings(max_examples=100 * SCALE)
 @given(random=seeds)
 def test_any_split_of_the_bytes_gives_the_issues_of_a_full_check(subject, random):
-    data, checker, size = damaged(subject, random).data, subject.agent.checker(subject.inspector.rules), 0
+    data, checker, size = damaged(subject, random).data, subject.agent.format.checker(subject.inspector.rules), 0
     while size < len(data):
         checker.feed(piece := data[size : size + random.choice([1, 7, 300, 2000])])
         size += len(piece)

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from riffd.transcript.agent import records_in
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
+from riffd.transcript.reading import records_in
 from tests.acting import fix, undo
 from tests.agents.subjects import SUBJECTS
 from tests.judging import unreadable_after
@@ -38,7 +38,7 @@ def test_it_finds_just_its_issue_and_quotes_no_conversation(agent, rule):
     assert issue.severity in rule.severities
     assert issue.risk in (None, *rule.risks)
     assert (issue.fix is None) == (rule.fix is None)
-    said = " ".join(record.text for _, record in records_in(agent, BytesSource(data)))
+    said = " ".join(record.text for _, record in records_in(agent.records, BytesSource(data)))
     assert [
         marker for marker in re.findall(r"[A-Z]+_\w+", said) if marker in f"{issue.message}{issue.fix_summary}"
     ] == []
@@ -57,7 +57,7 @@ def test_its_fix_leaves_no_issue_keeps_the_content_and_is_final(agent, rule):
 
 @each_rule(with_a_past=False)
 def test_any_split_of_the_bytes_gives_the_same_issue(agent, rule):
-    data, checker = fixture_of(agent.name, rule.name), agent.checker(inspector_for(agent, rule).rules)
+    data, checker = fixture_of(agent.name, rule.name), agent.format.checker(inspector_for(agent, rule).rules)
     for start in range(0, len(data), step := len(data) // 97 + 1):
         checker.feed(data[start : start + step])
     assert checker.check(BytesSource(data)).issues == issues_of(agent, rule, data)
@@ -69,7 +69,7 @@ async def test_undo_gives_back_every_byte(home, start_service, agent, rule):
     if agent.name in SUBJECTS:
         path = SUBJECTS[agent.name].place(home.path, data)
     else:
-        (path := agent.folders()[0] / "project" / "session.jsonl").parent.mkdir(parents=True)
+        (path := agent.layout.folders()[0] / "project" / "session.jsonl").parent.mkdir(parents=True)
         path.write_bytes(data)
     (repair,) = (await fix(service := await start_service(), path, unsafe=True, duplicates=rule.on_request))["repairs"]
     assert path.read_bytes() == fixed(agent, rule, data)

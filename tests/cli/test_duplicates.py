@@ -1,9 +1,9 @@
 import json
 
-from tests.duplicates.test_detector import burst
+from tests.features.duplicates.test_detector import burst
+from tests.features.reads.sessions import by_a_retry, sample
 from tests.home import wait_for
-from tests.passages.texts import prose
-from tests.reads.sessions import by_a_retry, sample
+from tests.transcript.passages.texts import prose
 
 
 def test_a_daemon_alerts_once_clears_once_and_logs_a_fix(home):

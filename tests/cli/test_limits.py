@@ -10,7 +10,7 @@ from functools import partial
 import psutil
 import pytest
 
-from riffd.errors import RiffdError
+from riffd.base.errors import RiffdError
 from tests.builder import turns
 from tests.home import RIFFD
 
@@ -18,7 +18,7 @@ from tests.home import RIFFD
 FAULTY = """
 import os, sys
 from riffd.cli.main import run
-from riffd.sessions import scanning
+from riffd.ingest import scanning
 def detect(*_):
     {fault}
 scanning.past_of, scanning._PARALLEL_FROM_BYTES, os.sched_getaffinity = detect, {parallel_from}, lambda _: (0, 1)
@@ -79,7 +79,7 @@ def test_an_engine_that_meets_a_limit_is_not_called_corrupt(home, limit, cause):
 async def test_an_engine_that_is_killed_is_not_called_corrupt(start_service):
     database = (await start_service()).database
     await database.select("RETURN 1")
-    (engine,) = (child for child in psutil.Process().children() if "riffd.store.engine" in child.cmdline())
+    (engine,) = (child for child in psutil.Process().children() if "riffd.surreal.engine" in child.cmdline())
     engine.send_signal(signal.SIGKILL)
     with pytest.raises(RiffdError, match="was killed") as raised:
         await database.write("RETURN 1")

@@ -12,11 +12,11 @@ import pytest
 from click.testing import CliRunner
 
 from riffd.api.client import _PATIENCE_SECONDS
+from riffd.base.errors import RiffdError
 from riffd.cli import launchd
 from riffd.cli import service as commands
 from riffd.cli.systemd import Systemd
-from riffd.errors import RiffdError
-from riffd.service import data_folder
+from riffd.storage import data_folder
 from tests import mac
 from tests.builder import broken_chain, killed_in_a_call, turns
 from tests.home import RIFFD, ROOT

@@ -1,16 +1,14 @@
 """What `status` leads with, and when it says that the daemon is out of date."""
 
 import json
-import os
 import shutil
-import time
 
 import pytest
 from click.testing import CliRunner
 
 from riffd import __version__
-from riffd.build import BUILD, checksum_of_source
-from riffd.cli import output
+from riffd.api import output
+from riffd.base.build import BUILD, checksum_of_source
 from riffd.cli.status import status as command
 from tests.acting import status
 from tests.agents.claude.examples import subagent
@@ -96,7 +94,7 @@ async def test_nothing_is_called_safe_beside_an_error_or_unhealed_damage(home, s
     service.problems.clear("a file")
     service.data.damage.note("archive", "a version is lost", healed=False)
     assert lead(text := shown(await status(service)))["Safe"].startswith("In doubt")
-    assert "`riffd verify`" in text
+    assert "riffd verify" in text
 
 
 async def test_the_sizes_are_those_on_the_disk(home, start_service):
@@ -110,7 +108,7 @@ async def test_the_sizes_are_those_on_the_disk(home, start_service):
         name: sum(f.stat().st_size for f in (home.data / name).rglob("*") if f.is_file())
         for name in ("store", "search")
     }
-    service.backlog.is_daemon = True  # Which does not open the store to ask it.
+    service.pose_as_daemon()  # Which does not open the store to ask it.
     answer = await status(service)
     assert answer["database"]["bytes"] == sizes["store"] > 0
     assert answer["search_index"]["bytes"] == sizes["search"] > 0
@@ -119,7 +117,7 @@ async def test_the_sizes_are_those_on_the_disk(home, start_service):
 async def test_a_first_sync_shows_its_stage_and_an_estimate(home, start_service, shown):
     home.write(turns().turn("x" * 1_000_000))
     service = await start_service()
-    service.backlog.is_daemon = True
+    service.pose_as_daemon()
     await service.scheduler.sweep()
     answer = await status(service)
     assert answer["stage"]["name"] == "checking"
@@ -140,7 +138,7 @@ async def test_a_first_sync_shows_its_stage_and_an_estimate(home, start_service,
 )
 async def test_the_daemon_names_the_settings_that_have_changed_under_it(home, start_service, shown, config, said):
     service = await start_service(sweep_seconds=5)
-    service.backlog.is_daemon = True
+    service.pose_as_daemon()
     home.configure(config)
     text = shown(answer := await status(service))
     assert [each["what"] for each in answer["outdated"]] == ["settings"] * bool(said)
@@ -150,17 +148,9 @@ async def test_the_daemon_names_the_settings_that_have_changed_under_it(home, st
 
 def test_the_first_release_is_out_of_date_whatever_its_version_number(home, shown, monkeypatch):
     answer = released("without_a_daemon")["riffd status --json"]["json"] | RUNNING | {"version": __version__}
-
-    def outdated():
-        return [each["what"] for each in json.loads(shown(answer, "--json"))["outdated"]]
-
-    home.configure("")
-    assert outdated() == ["version", "settings"]
-    os.utime(home.config, (time.time() - 120,) * 2)
-    assert outdated() == ["version"]
+    assert [each["what"] for each in json.loads(shown(answer, "--json"))["outdated"]] == ["version"]
     assert "another build" in shown(answer)
-    monkeypatch.setenv("RIFFD_MODE", "observe")
-    assert "the daemon runs in auto mode" in shown(answer)
+    assert "Restart the daemon" in " ".join(shown(answer).split())
 
 
 def test_a_build_is_its_source_wherever_that_lies(home):

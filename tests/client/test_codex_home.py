@@ -9,14 +9,14 @@ import pytest
 import zstandard
 
 from riffd.agents.codex import Codex
-from riffd.api.dispatch import perform
 from tests.acting import about, fix, undo
 from tests.agents.codex.homes import rules_found
 from tests.agents.codex.subject import SUBJECT
 from tests.agents.subject import LATEST
+from tests.facade import perform
+from tests.features.sync.machines import Engine, Group, run
 from tests.resume_kit.codex.client import CodexClient
 from tests.resume_kit.codex.mock_api import Reply, message
-from tests.sync.machines import Engine, Group, run
 
 pytestmark = [pytest.mark.client, pytest.mark.timeout(600)]
 exhaustive = pytest.mark.exhaustive
@@ -60,7 +60,7 @@ class User:
 
 
 def id_of(path):
-    return Codex().session_id_of(str(path))
+    return Codex().layout.session_id_of(str(path))
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ async def service(user, start_service):
 
 def test_the_lock_keeps_the_client_out_and_then_lets_it_in(user):
     path, session = user.record()
-    with Codex().lock(str(path)):
+    with Codex().client.lock(str(path)):
         assert not user.client.say(user.project, "TURN_9", session).accepted
     assert user.say(3, session) == [1, 2, 3]
 

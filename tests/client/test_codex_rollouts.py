@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from riffd.repair.plan import all_fixes
+from riffd.editing.plan import all_fixes
 from tests.acting import fix
 from tests.agents.codex import faults
 from tests.agents.codex.builder import rollouts, without_events

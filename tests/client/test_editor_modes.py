@@ -24,7 +24,7 @@ def held_from_elsewhere(name, client, project, path, monkeypatch):
     popen = subprocess.Popen
     with monkeypatch.context() as patch:
         patch.setattr(subprocess, "Popen", lambda *a, **options: popen(*a, **options | {"cwd": client.home}))
-        session = str(path) if name == "pi" else SUBJECTS[name].agent.session_id_of(str(path))
+        session = str(path) if name == "pi" else SUBJECTS[name].agent.layout.session_id_of(str(path))
         with client.hold(project, session) as say:
             patch.undo()
             yield say

@@ -7,8 +7,8 @@ import pytest
 
 from tests.agents.subject import LATEST
 from tests.agents.subjects import SUBJECTS
+from tests.features.sync.homes import Host, pair
 from tests.home import wait_for
-from tests.sync.homes import Host, pair
 
 pytestmark = [
     pytest.mark.client,
@@ -52,7 +52,7 @@ def wait_until_archived(daemon, path):
 def test_a_session_is_whole_after_damage_after_deletion_and_after_a_move(home, subject, version):
     daemon, project = home.daemon(), home.path / "app"  # The agent is installed after this.
     with subject.client(home.path, version) as client:
-        session = subject.agent.session_id_of(str(path := record(client, project)))
+        session = subject.agent.layout.session_id_of(str(path := record(client, project)))
         wait_until_archived(daemon, path)
         assert daemon.status()["issues_open"] == 0
         assert daemon.status()["repairs"] == 0
@@ -86,7 +86,7 @@ def test_a_session_goes_to_a_second_home_and_back(tmp_path, server, request, sub
         wait_for(lambda: any(marker in path.read_bytes() for path in client.transcripts()), PATIENCE)
 
     with subject.client(one.home.path, version) as here, subject.client(other.home.path, version) as there:
-        session = subject.agent.session_id_of(str(record(here, one.project)))
+        session = subject.agent.layout.session_id_of(str(record(here, one.project)))
         wait_for_arrival(there, b"TURN_2")
         wait_for(lambda: len({c.transcripts()[0].read_bytes().count(b"\n") for c in (here, there)}) == 1, PATIENCE)
         assert prompts_in(there.say(other.project, "TURN_3", LATEST)) == [1, 2, 3]
@@ -99,7 +99,7 @@ def test_a_session_goes_to_a_second_home_and_back(tmp_path, server, request, sub
 def test_a_client_that_writes_while_a_repair_is_wanted_loses_no_line(home, subject, version):
     project = home.path / "app"
     with subject.client(home.path, version) as client:
-        session = subject.agent.session_id_of(str(path := record(client, project)))
+        session = subject.agent.layout.session_id_of(str(path := record(client, project)))
         with client.hold(project, session) as say:
             assert prompts_in(say("TURN_3")) == [1, 2, 3]
             with path.open("r+b") as file:  # In place, since the client may hold it open.

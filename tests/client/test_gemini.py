@@ -6,17 +6,17 @@ import time
 
 import pytest
 
-from riffd.api.dispatch import perform
 from tests.acting import about, fix
 from tests.agents.gemini.builder import Session, turns
 from tests.agents.gemini.sessions import BEYOND_REPAIR, DAMAGED, HEALTHY, SESSIONS, dated
 from tests.agents.gemini.subject import MARKER, SUBJECT
 from tests.agents.subject import LATEST
+from tests.facade import perform
+from tests.features.search.asking import caught_up
+from tests.features.sync.homes import Host, pair
 from tests.resume_kit.gemini.client import GeminiClient
 from tests.resume_kit.gemini.mock_api import call
 from tests.rule_fixtures import fixture_of
-from tests.search.asking import caught_up
-from tests.sync.homes import Host, pair
 
 pytestmark = [pytest.mark.client, pytest.mark.timeout(900)]
 exhaustive = pytest.mark.exhaustive

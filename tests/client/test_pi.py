@@ -49,7 +49,7 @@ def project(home):
 def resume(client, project, path, name):
     """A line without an end hurts only the second resume, and a byte order mark only `pi -c`."""
     for _ in range(1 + (name in UNENDED)):
-        session = LATEST if name == "bom" else SUBJECT.agent.session_id_of(str(path))
+        session = LATEST if name == "bom" else SUBJECT.agent.layout.session_id_of(str(path))
         turn = client.say(
             project, "continue", session, timeout=20 if name == "cycle" and found(path.read_bytes()) else 120
         )
@@ -100,7 +100,7 @@ def test_what_pi_writes_of_tools_failures_a_name_and_a_compaction_is_silent_at_e
         settings.write_text(json.dumps({**json.loads(settings.read_text()), **tuned}))
         assert client.say(project, "USER_1").accepted
         (path,) = client.transcripts()
-        with client.hold(project, SUBJECT.agent.session_id_of(str(path))) as say:
+        with client.hold(project, SUBJECT.agent.layout.session_id_of(str(path))) as say:
             say("USER_2")
             say.ask({"type": "bash", "command": "echo SHELL_1"})
             say.ask({"type": "set_session_name", "name": "a name"})
@@ -132,7 +132,7 @@ def test_a_session_of_a_flat_folder_is_resumed_by_riffds_command_after_a_move(ho
         assert client.say(project, "USER_1").accepted
     assert home.riffd("move", project, moved := project.rename(home.path / "shop"), **flat).code == 0
     (path,) = (home.path / "flat").iterdir()
-    _, _, session, *options = shlex.split(SUBJECT.agent.resume_command(str(path), None))
+    _, _, session, *options = shlex.split(SUBJECT.agent.layout.resume_command(str(path), None))
     with PiClient(home.path, version) as client:
         assert markers(client.say(moved, "USER_2", session, *options).sent) == ["USER_1", "USER_2"]
 

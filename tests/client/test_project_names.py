@@ -1,7 +1,7 @@
 import pytest
 
 from riffd.agents.claude.layout import project_slug
-from riffd.sessions.scope import Scope
+from riffd.storage.scope import Scope
 from tests.resume_kit.mock_api import MockApi, Reply, script, text
 from tests.resume_kit.resume import CURRENT, client_path
 from tests.resume_kit.sandbox import Sandbox

@@ -4,12 +4,12 @@ import pytest
 
 from tests.agents.subject import LATEST
 from tests.agents.subjects import SUBJECTS
+from tests.features.erase.searching import COVERED, KEY, holders
+from tests.features.sync.machines import SESSION
 from tests.home import Home
-from tests.redaction.searching import COVERED, KEY, holders
 from tests.resume_kit.mock_api import MockApi, Reply, is_conversation, script, text, thinking, tool_use
 from tests.resume_kit.resume import CURRENT, VERSIONS, client_path
 from tests.resume_kit.sandbox import Sandbox
-from tests.sync.machines import SESSION
 
 pytestmark = [pytest.mark.client, pytest.mark.timeout(900)]
 

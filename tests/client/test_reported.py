@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from riffd.repair.copy import plan_copy
-from riffd.repair.plan import safe_fixes
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
+from riffd.editing.copy import plan_copy
+from riffd.editing.plan import safe_fixes
 from tests.agents.claude import stuck
 from tests.judging import INSPECTOR, fixed, loaded, records_in, rules_in, texts_in
 from tests.resume_kit.api_rules import Violation

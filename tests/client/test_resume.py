@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from riffd.repair.copy import plan_copy
-from riffd.repair.plan import safe_fixes
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
+from riffd.editing.copy import plan_copy
+from riffd.editing.plan import safe_fixes
 from tests.agents.claude.examples import PROVEN_BY_AN_ERROR
 from tests.builder import result, turns
 from tests.damage import FAULTS, healthy_conversation, plant

@@ -6,12 +6,12 @@ import re
 import pytest
 
 from tests.acting import FULL_SIZE
+from tests.features.sync.homes import Host, pair
+from tests.features.sync.machines import SESSION
 from tests.home import wait_for
 from tests.resume_kit.mock_api import MockApi, is_conversation
 from tests.resume_kit.resume import CURRENT, VERSIONS, client_path
 from tests.resume_kit.sandbox import Sandbox
-from tests.sync.homes import Host, pair
-from tests.sync.machines import SESSION
 
 pytestmark = pytest.mark.client
 

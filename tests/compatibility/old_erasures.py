@@ -14,8 +14,8 @@ from pathlib import Path
 import anyio
 import cbor2
 
+from tests.features.sync.machines import Engine, Group, run
 from tests.old_data import EXAMPLE_HOME, anonymous
-from tests.sync.machines import Engine, Group, run
 
 ROOT = EXAMPLE_HOME / "erasures"
 SECRET = "sk-made-up-4Fh8Kd2Ws6Yb0Gn3Tq7Vc1Mx5"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.compatibility.scene import PATIENCE_SECONDS
 from tests.compatibility.scenes import BROKEN, DELETED, HEALTHY, PAGES, path_of, place
-from tests.store.serving import Front
+from tests.surreal.serving import Front
 
 _HERE = Path(__file__).parent
 _CODEX, _GEMINI, _PI = "c0de0000", "9e310000", "31410000"

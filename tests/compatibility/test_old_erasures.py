@@ -7,9 +7,9 @@ import cbor2
 import pytest
 
 from tests.compatibility.old_erasures import LIFTED_ON, REDACTED, ROOT, SECRET, UNSENT, archived_sessions, remove_root
+from tests.features.erase.searching import holders
+from tests.features.sync.machines import Engine, Group, run
 from tests.home import FIXTURES
-from tests.redaction.searching import holders
-from tests.sync.machines import Engine, Group, run
 
 PACKED = FIXTURES / "releases" / "041d2cb" / "erasures.tar.gz"
 # With the default, a pending redaction would expire as the fixture grows older.

@@ -5,9 +5,9 @@ import sys
 import anyio
 import pytest
 
+from riffd.features.search import storage
+from riffd.features.search.tables import IndexTables
 from riffd.mcp import server
-from riffd.search import storage
-from riffd.search.tables import Tables
 from tests.acting import append
 from tests.builder import broken_chain, line_of
 from tests.home import wait_for
@@ -57,7 +57,7 @@ async def test_before_any_run_it_says_what_to_do_and_makes_no_folder(home):
 async def test_a_daemon_starts_and_opens_the_index_in_the_middle_of_a_search(home, start_service, monkeypatch):
     said(home, "kettle")
     await archive(start_service, indexed=True)
-    matching, totals = Tables.matching, []
+    matching, totals = IndexTables.matching, []
 
     def start_a_daemon(*arguments):
         if not totals:
@@ -65,7 +65,7 @@ async def test_a_daemon_starts_and_opens_the_index_in_the_middle_of_a_search(hom
         return matching(*arguments)
 
     monkeypatch.setattr(storage, "_COPIED_BYTES", 0)
-    monkeypatch.setattr(Tables, "matching", start_a_daemon)
+    monkeypatch.setattr(IndexTables, "matching", start_a_daemon)
     async with asking() as ask:
         assert (await ask("search", query="kettle"))["total"] == 1
     assert totals == [1]

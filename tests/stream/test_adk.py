@@ -15,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from riffd.stream.adk import AdkTracker
-from tests.passages.texts import distinct_passages, examples, prose, splitters
 from tests.stream.test_manual import read_examples
+from tests.transcript.passages.texts import distinct_passages, examples, prose, splitters
 
 A = prose(1)
 STREAMING = RunConfig(streaming_mode=StreamingMode.SSE)

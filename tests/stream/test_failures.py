@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from riffd.passages.scanner import RepeatScanner
 from riffd.stream import ResponseTracker
-from tests.passages.texts import examples, passages, prose, splitters
+from riffd.transcript.passages.scanner import RepeatScanner
+from tests.transcript.passages.texts import examples, passages, prose, splitters
 
 A = prose(1)
 
@@ -35,8 +35,8 @@ def test_text_goes_through_whole_and_in_order_wherever_detection_fails(text, spl
 @pytest.mark.parametrize(
     "target",
     [
-        "riffd.passages.scanner.RepeatScanner.finish",
-        "riffd.passages.detector.Detector.response",
+        "riffd.transcript.passages.scanner.RepeatScanner.finish",
+        "riffd.transcript.passages.detector.Detector.response",
         "riffd.stream._received.Received.add",
         "riffd.stream._tracker.advise",
         "riffd.stream._reports.Metrics.__add__",

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from riffd.stream import ResponseTracker
-from tests.passages.texts import split
-from tests.passages.transcripts import PUBLIC, assistant_texts
+from tests.transcript.passages.texts import split
+from tests.transcript.passages.transcripts import PUBLIC, assistant_texts
 
 pytestmark = pytest.mark.skipif(not PUBLIC.is_dir(), reason="../shared/transcripts/public is absent")
 

@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from riffd.passages.prose import MAX_PASSAGE
 from riffd.stream import ResponseTracker
-from tests.passages.texts import HONEST, distinct_passages, examples, passages, prose, reworded, splitters
+from riffd.transcript.passages.prose import MAX_PASSAGE
+from tests.transcript.passages.texts import HONEST, distinct_passages, examples, passages, prose, reworded, splitters
 
 A, B = prose(1), prose(2)
 
@@ -275,5 +275,5 @@ def test_misuse_is_refused():
 def test_the_library_imports_neither_the_daemon_nor_the_database_nor_adk():
     program = "import sys, riffd.stream.adk; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
-    assert {name.split(".")[1] for name in modules if name.startswith("riffd.")} == {"passages", "saved", "stream"}
+    assert {name.split(".")[1] for name in modules if name.startswith("riffd.")} == {"base", "stream", "transcript"}
     assert not {"surrealdb", "google.adk", "loguru", "anyio"} & set(modules)

@@ -1,7 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from riffd.transcript.source import BytesSource, Patched, Splice, lines
+from riffd.base.source import BytesSource, lines
+from riffd.transcript.splices import Patched, Splice
 
 
 def draw_splices(data, size):

@@ -4,7 +4,7 @@ import tempfile
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from riffd.api import standalone
+from riffd.daemon import standalone
 from tests.web.serving import serving
 
 _WITHOUT_A_GPU = ["--disable-gpu", "--disable-software-rasterizer"]  # Emulating one is slow.

@@ -10,10 +10,10 @@ import anyio
 import httpx
 import uvicorn
 
-from riffd.api import client as commands
-from riffd.service.service import open_service
-from riffd.sessions.configured import load_settings
+from riffd.storage.configured import load_settings
 from riffd.web.app import create_app
+from tests import facade
+from tests.facade import open_service
 from tests.home import RIFFD
 
 TOKEN = "sesame"
@@ -58,7 +58,7 @@ class Site:
 
     def ask(self, operation, **arguments):
         """As a command does."""
-        return self._threads.submit(commands.ask, operation, **arguments).result()
+        return self._threads.submit(facade.ask, operation, **arguments).result()
 
 
 @contextmanager

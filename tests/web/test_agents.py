@@ -4,7 +4,7 @@ from random import Random
 
 from playwright.sync_api import expect
 
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
 from tests.agents.codex.homes import CodexHome
 from tests.agents.subjects import SUBJECTS
 from tests.web.test_app import repetitive

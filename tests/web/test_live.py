@@ -7,9 +7,11 @@ from contextlib import ExitStack, suppress
 import pytest
 from playwright.sync_api import expect
 
-from riffd import hook, system
+from riffd import hook
 from riffd.api import client
+from riffd.base import system
 from tests.builder import broken_chain, turns
+from tests.facade import request
 from tests.web.serving import serving
 from tests.web.test_app import PAGES
 
@@ -51,7 +53,7 @@ def test_a_hung_daemon_is_named_on_an_open_page_and_on_a_new_one_which_then_reco
     assert page.goto(site.url(f"/sessions/{path.stem}")).status == 503
     expect(warning(page)).to_contain_text("The daemon does not answer")
     with pytest.raises(client.HungDaemonError):
-        client.ask_daemon("repairs_page")  # It hung after the page's pulse was taken.
+        client.ask_daemon(request("repairs_page"))  # It hung after the page's pulse was taken.
 
     daemon.process.send_signal(signal.SIGCONT)
 
@@ -71,7 +73,7 @@ def test_a_daemon_whose_queue_is_full_counts_as_hung(home):
                 waiting.connect(address)
 
         with pytest.raises(client.HungDaemonError):
-            client.ask_daemon("pulse")
+            client.ask_daemon(request("pulse"))
 
 
 def test_a_dashboard_that_has_ended_is_named_instead(page):

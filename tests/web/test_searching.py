@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.builder import SESSION, broken_chain, result
-from tests.search.asking import chat
-from tests.search.phrases import draw, letters, needs_public, place_public
+from tests.features.search.asking import chat
+from tests.features.search.phrases import draw, letters, needs_public, place_public
 
 PHRASES = int(os.environ.get("TEST_PHRASES", "6"))
 # In the window, and under nothing else.

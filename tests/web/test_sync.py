@@ -2,9 +2,9 @@
 
 from playwright.sync_api import expect
 
-from tests.sync.conftest import host  # noqa: F401
-from tests.sync.homes import pair
-from tests.sync.machines import SESSION
+from tests.features.sync.conftest import host  # noqa: F401
+from tests.features.sync.homes import pair
+from tests.features.sync.machines import SESSION
 from tests.web.serving import start_dashboard
 
 HOST = "<img src=x>"

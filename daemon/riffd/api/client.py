@@ -1,21 +1,22 @@
-"""How a command reaches an operation: through the daemon, or else by doing it under the lock.
+"""The client of the daemon's socket. It imports none of the daemon, which keeps commands quick."""
 
-Asking the daemon imports none of the service, which keeps `riffd status` quick.
-"""
-
-import atexit
-import gc
 import json
 import select
 import socket
-from typing import Any
+from typing import cast
 
-from riffd import hook, paths, system
-from riffd.errors import RiffdError
+import msgspec
+
+from riffd.api.request import Request, Result
+from riffd.api.requests import PulseRequest
+from riffd.base import paths, system
+from riffd.base.build import BUILD
+from riffd.base.errors import RiffdError
 
 # Any other operation may take as long as its transcript is large.
 _PATIENCE_SECONDS = {"status": 10, "pulse": 10, "metrics": 30}
 _SECONDS_BETWEEN_PULSES = 5
+_ANSWERED_BY_ANY_BUILD = ("status", "pulse")
 
 
 class NoDaemonError(RiffdError):
@@ -27,21 +28,20 @@ class HungDaemonError(RiffdError):
         super().__init__("the daemon is running but does not answer; try restarting it")
 
 
-def ask(operation: str, **arguments: object) -> Any:
-    try:
-        return ask_daemon(operation, **arguments)
-    except NoDaemonError:
-        gc.set_threshold(100_000)  # The imports and the catalog are many objects, and no garbage.
-        atexit.register(gc.freeze)  # Nor need they be looked through on the way out.
-        from riffd.api.standalone import ask_once
-    return ask_once(operation, arguments)
+class OutdatedDaemonError(RiffdError):
+    def __init__(self) -> None:
+        super().__init__("the running daemon is another build of riffd than this command; restart the daemon")
 
 
-def ask_daemon(operation: str, **arguments: object) -> Any:
+def ask_daemon(request: Request[Result]) -> Result:
+    """A daemon of another build answers only the requests that report on it."""
+    operation, arguments = request.name(), msgspec.to_builtins(request)
+    if operation not in _ANSWERED_BY_ANY_BUILD:
+        arguments["build"] = BUILD  # An earlier release refuses the argument, and so does nothing.
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(_PATIENCE_SECONDS.get(operation))
         try:
-            with system.socket_address(paths.data_folder() / hook.SOCKET_NAME) as address:
+            with system.socket_address(paths.data_folder() / paths.SOCKET_NAME) as address:
                 connection.connect(address)
         except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
             raise NoDaemonError("the daemon is not running") from None
@@ -50,7 +50,7 @@ def ask_daemon(operation: str, **arguments: object) -> Any:
         try:
             connection.sendall(json.dumps({"operation": operation, "arguments": arguments}).encode() + b"\n")
             while operation.endswith("_page") and not select.select([connection], [], [], _SECONDS_BETWEEN_PULSES)[0]:
-                ask_daemon("pulse")  # A page may take long, but only while the daemon shows signs of life.
+                ask_daemon(PulseRequest())  # A page may take long, but only while the daemon shows signs of life.
             with connection.makefile("rb") as replies:
                 if "bytes" in (reply := json.loads(replies.readline())):
                     reply["result"] = replies.read(reply["bytes"])
@@ -61,5 +61,6 @@ def ask_daemon(operation: str, **arguments: object) -> Any:
         except (ConnectionError, ValueError):
             raise RiffdError("the daemon stopped before it answered; `riffd repairs` shows what was done") from None
     if "error" in reply:
-        raise RiffdError(reply["error"])
-    return reply["result"]
+        is_outdated = operation not in _ANSWERED_BY_ANY_BUILD and not reply.get("is_current")
+        raise OutdatedDaemonError if is_outdated else RiffdError(reply["error"])
+    return cast(Result, reply["result"])

@@ -1,10 +1,9 @@
 """What operations return, which is what `--json` prints. These fields are public: add to them, and never change one."""
 
-from typing import Any, Literal, NotRequired, TypedDict
+from collections.abc import Sequence
+from typing import Any, Literal, NotRequired, TypedDict, TypeVar
 
-from riffd.sessions.results import ErasureView, ExclusionView, Remaining
-from riffd.sync.results import SyncStatus
-from riffd.transcript.operation import Operation
+from riffd.api.feature import HealthFinding
 
 
 class IssueView(TypedDict):
@@ -20,17 +19,22 @@ class IssueView(TypedDict):
     risk_summary: str | None
 
 
+class OperationView(TypedDict):
+    """One fix, as `transcript.issues.Operation` has it. Importing that would slow every command."""
+
+    rule: str
+    line: int
+    reason: str
+    action: str
+
+
 class Described(TypedDict):
     kind: str
     path: str
     rules: list[str]
-    operations: list[Operation]
+    operations: list[OperationView]
     messages_back: int
     diff: NotRequired[str | None]
-
-
-class Preview(Described):
-    id: None
 
 
 class ChangeView(Described):
@@ -44,41 +48,16 @@ class ChangeView(Described):
     diff_error: NotRequired[str]
 
 
-class Repairs(TypedDict):
-    repairs: list[ChangeView]
-    total: int
-
-
-class Refusal(TypedDict):
+class RefusalView(TypedDict):
     path: str
     reason: str
 
 
 class Undone(TypedDict):
     repairs: list[ChangeView]
-    skipped: list[Refusal]
+    skipped: list[RefusalView]
     exact: NotRequired[bool]
     moved: NotRequired[list["MovedSession"]]
-
-
-class Unfixed(Refusal):
-    error: bool
-    live: bool
-
-
-Copy = TypedDict(
-    "Copy",
-    {"from": str, "path": str | None, "session": str | None, "branch": int, "rules": list[str], "resume": str | None},
-)
-
-
-class Fixed(TypedDict):
-    dry_run: bool
-    files: int
-    repairs: list[Preview | ChangeView]
-    skipped: list[Unfixed]
-    remaining: list[IssueView]
-    copies: NotRequired[list[Copy]]
 
 
 class VersionView(TypedDict):
@@ -127,41 +106,7 @@ class SessionCard(SessionView):
     snippets: list[Snippet]
 
 
-class Restored(TypedDict):
-    session: str
-    path: str
-    version: int
-    fuller_version: int | None
-    restored: list[str]
-    resume: str
-    project: str | None
-    notes: list[str]
-    dry_run: bool
-
-
-class RestoredMany(TypedDict):
-    dry_run: bool
-    sessions: list[Restored]
-    skipped: list[Refusal]
-
-
-MovedFile = TypedDict("MovedFile", {"from": str, "to": str})
 MovedSession = TypedDict("MovedSession", {"session": str, "from": str, "to": str, "files": int})
-
-
-class Unmoved(Refusal):
-    session: str | None
-
-
-class Moved(TypedDict):
-    id: str | None
-    old: str
-    new: str
-    dry_run: bool
-    moved: list[MovedSession]
-    memory: list[MovedFile]
-    skipped: list[Unmoved]
-    notes: list[str]
 
 
 class MissingProject(TypedDict):
@@ -171,84 +116,11 @@ class MissingProject(TypedDict):
     command: str | None
 
 
-class Exported(TypedDict):
-    path: str
-    version: int | None
-
-
-class Located(TypedDict):
-    path: str
-    on_disk: bool
-
-
-class Erased(Located):
-    files: list[str]
-    database_updated: bool
-    synced: bool | None
-    """Whether the order for the other machines has reached the server. None while sync is off."""
-    remaining: list[Remaining]
-
-
-class Prospect(TypedDict, total=False):
-    error: str
-    messages_back: int
-    issues_left: int
-    costs: list[str]
-
-
-class BranchView(TypedDict):
-    branch: int
-    active: bool
-    forks_at_line: int | None
-    first_line: int
-    last_line: int
-    messages: int
-    concurrent: bool
-    preview: str
-    copy: str
-
-
-class Explanation(Located):
-    session: str
-    agent: str
-    title: str | None
-    project: str | None
-    client_version: str | None
-    is_subagent: bool
-    fuller_version: int | None
-    live: bool
-    live_reason: str | None
-    messages_total: int
-    messages_loaded: int
-    messages_lost: int
-    messages_compacted: int
-    messages_on_other_branches: int
-    lost_lines: list[int]
-    loaded: list[dict[str, int | str]]
-    issues: list[IssueView]
-    after_fix: Prospect | None
-    after_unsafe_fix: Prospect | None
-    branches: list[BranchView]
-    move: NotRequired[str | None]
-    resume: str
-
-
-class Rebuilt(TypedDict):
-    sessions: int
-    repairs: int
-
-
-class Verified(Rebuilt):
-    ok: bool
-    problems: list[dict[str, Any]]
-    files: int
-
-
 Fate = Literal["needs_you", "will_be_repaired", "left_alone"]
 """What is left alone keeps no session from resuming whole: its issues are minor, or it is a subagent's."""
 
 
-class Waiting(Refusal):
+class Waiting(RefusalView):
     session: str
     agent: str
     title: str | None
@@ -286,6 +158,31 @@ class AgentView(TypedDict):
     """It has been watched for less than a week, and not from the start."""
 
 
+class ExclusionView(TypedDict):
+    entry: str
+    files: int
+    folders: list[str]
+    archived_sessions: int
+    """The sessions that were archived before they were excluded."""
+    warning: str | None
+
+
+class Remaining(TypedDict):
+    """A place that an erasure job has not cleared."""
+
+    place: str
+    host: str | None
+    """The other machine, if the place is one."""
+    reason: str
+
+
+class ErasureView(TypedDict):
+    id: str
+    kind: str
+    at: str
+    remaining: list[Remaining]
+
+
 class DatabaseView(TypedDict):
     address: str
     embedded: bool
@@ -320,8 +217,9 @@ class Status(Totals):
     mode: str
     agents: list[AgentView]
     folders: list[dict[str, str]]
-    observing: list[Refusal]
+    observing: list[RefusalView]
     exclude: list[ExclusionView]
+    findings: list[HealthFinding]
     erasures: list[ErasureView]
     config_files: list[str]
     """The files that the settings were read from."""
@@ -340,7 +238,7 @@ class Status(Totals):
     latest_repairs: list[LatestRepair]
     warnings: list[dict[str, Any]]
     errors: list[dict[str, str]]
-    sync: SyncStatus | None
+    sync: dict[str, Any] | None
     """None while it is off."""
 
 
@@ -352,8 +250,28 @@ class Metrics(Totals):
     detection_latency: dict[str, Any] | None
     database_healthy: bool
     repetition: dict[str, Any] | None
-    sync: SyncStatus | None
+    sync: dict[str, Any] | None
 
 
 Page = dict[str, Any]
 """The values of one of the dashboard's templates. They are not public."""
+
+
+class LocatedSession(TypedDict):
+    path: str
+    on_disk: bool
+
+
+Item = TypeVar("Item")
+
+
+def page_of(items: Sequence[Item], number: int, size: int) -> tuple[Sequence[Item], Page]:
+    """A page past the end is the last one, since a list may shrink while it is open."""
+    pages = max(1, -(-len(items) // size))
+    number = min(max(number, 1), pages)
+    start = (number - 1) * size
+    shown = items[start : start + size]
+    return shown, {"page": number, "pages": pages, "first": start + 1, "last": start + len(shown), "total": len(items)}
+
+
+TOP_ROWS = 10

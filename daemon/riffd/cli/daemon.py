@@ -6,10 +6,10 @@ import sys
 
 import click
 
-from riffd.cli import output
-from riffd.cli.output import say
+from riffd.api import output
+from riffd.api.output import say
+from riffd.base.text import counted
 from riffd.cli.status import sessions_and_subagents
-from riffd.text import counted
 
 
 @click.command()
@@ -24,11 +24,17 @@ def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> 
 
     import anyio
 
-    from riffd import logs
-    from riffd.api.server import serve
-    from riffd.service import daemon
-    from riffd.sessions.configured import load_settings
-    from riffd.settings import unknown_variables
+    from riffd.api.feature import Feature
+    from riffd.base import logs
+    from riffd.base.settings import unknown_variables
+    from riffd.daemon import lifecycle
+    from riffd.ingest.backlog import Backlog
+    from riffd.ingest.scheduler import Scheduler
+    from riffd.storage.catalog import Catalog
+    from riffd.storage.configured import load_settings
+    from riffd.storage.copies import Copies
+    from riffd.storage.journal import Journal
+    from riffd.storage.scope import Scope
 
     if as_json and not once:
         raise click.UsageError("--json goes with --once")
@@ -37,7 +43,7 @@ def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> 
     for name in unknown_variables():
         say(f"riffd: {name} is no setting, and is ignored", stderr=True)
     if not once:
-        anyio.run(daemon.run, settings, serve)
+        anyio.run(lifecycle.run, settings)
         return 0
     most = 0
     with output.progress("Catching up", None) as advance:
@@ -47,23 +53,29 @@ def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> 
             most = max(most, backlog)
             advance(most - backlog, most)
 
-        service = anyio.run(
-            partial(daemon.run, settings, serve, once=True, on_progress=on_progress if sys.stderr.isatty() else None)
+        app = anyio.run(
+            partial(lifecycle.run, settings, once=True, on_progress=on_progress if sys.stderr.isatty() else None)
         )
-    if service is None:
+    if app is None:
         say("It was stopped before it had caught up. `riffd repairs` lists any repairs that it made.", stderr=True)
         return 130
-    sessions = service.scope.included(service.copies.listed())
-    repairs = sum(change.at.timestamp() >= service.backlog.started_at for change in service.journal.changes.values())
-    issues = sum(len(entry.issues) for entry in service.scope.included(service.catalog.entries.values()))
+    sessions = app.get(Scope).included(app.get(Copies).listed())
+    repairs = sum(change.at.timestamp() >= app.get(Backlog).started_at for change in app.get(Journal).changes.values())
+    issues = sum(len(entry.issues) for entry in app.get(Scope).included(app.get(Catalog).entries.values()))
     known = sessions_and_subagents(len(sessions), sum(entry.is_subagent for entry in sessions))
     summary = f"{known}, {counted(repairs, 'repair')}, {counted(issues, 'open issue')}."
     output.show({"sessions": len(sessions), "repairs": repairs, "issues_open": issues}, as_json, lambda _: say(summary))
     missing = [
         folder
-        for folder in (settings.folders if watch else service.scope.expected_folders)
+        for folder in (settings.folders if watch else app.get(Scope).expected_folders)
         if not os.path.exists(folder)
     ]
     for folder in missing:
         say(f"{folder} does not exist.", stderr=True)
-    return 2 if service.scheduler.failed or service.store.problem or service.sync.problem or (watch and missing) else 0
+    return (
+        2
+        if app.get(Scheduler).failed
+        or any(each.has_failed() for each in app.extensions(Feature))
+        or (watch and missing)
+        else 0
+    )

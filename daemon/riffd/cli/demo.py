@@ -4,10 +4,10 @@ import os
 
 import click
 
-from riffd.cli import output
-from riffd.cli.output import View, json_option, say
+from riffd.api import output
+from riffd.api.output import View, json_option, say
+from riffd.base.text import counted
 from riffd.cli.viewing import no_open_option, port_option, serve_dashboard, stop_like_ctrl_c
-from riffd.text import counted
 
 
 @click.command()

@@ -5,9 +5,9 @@ from datetime import datetime
 
 import click
 
-from riffd.cli import output
-from riffd.errors import RiffdError
-from riffd.transcript.moments import parse_moment
+from riffd.api import output
+from riffd.base.errors import RiffdError
+from riffd.transcript.times import parse_moment
 
 
 def _moment(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
@@ -31,7 +31,7 @@ def events(follow: bool, since: datetime | None, agent: str | None) -> None:
 
     A time without a zone is local. A reader that falls too far behind gets the event "missed", with their count.
     """
-    from riffd.api import events as log
+    from riffd.cli import event_stream as log
 
     for event in log.events(since=since, follow=follow):
         if agent is None or event.get("agent") in (agent, None):

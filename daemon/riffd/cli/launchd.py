@@ -7,10 +7,10 @@ import time
 from pathlib import Path
 from xml.parsers.expat import ExpatError
 
-from riffd import durable
+from riffd.base import durable
+from riffd.base.errors import RiffdError
+from riffd.base.system import LAUNCHD_LABEL
 from riffd.cli.supervisor import Supervisor, control
-from riffd.errors import RiffdError
-from riffd.system import LAUNCHD_LABEL
 
 _PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 _STOP_SECONDS = 60

@@ -1,59 +1,76 @@
 """The `riffd` command, and how every command ends."""
 
+import atexit
+import gc
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
+from typing import cast
 
 import click
 
-from riffd import __version__, system
-from riffd.cli import (
-    archive,
-    checking,
-    daemon,
-    database,
-    demo,
-    duplicates,
-    events,
-    mcp,
-    placing,
-    reads,
-    redacting,
-    repairing,
-    resuming,
-    search,
-    service,
-    status,
-    sync,
-    viewing,
+from riffd import __version__
+from riffd.api.feature import Command, Section
+from riffd.api.request import Request, Requester, Result
+from riffd.base import system
+from riffd.base.errors import LastingError, RiffdError, describe
+from riffd.base.text import printable_lines
+from riffd.features import feature_classes
+
+_OWN_COMMANDS = (
+    Command("demo", "riffd.cli.demo", Section.START, 1),
+    Command("service", "riffd.cli.service", Section.START, 3),
+    Command("run", "riffd.cli.daemon", Section.START, 4),
+    Command("status", "riffd.cli.status", Section.START, 5),
+    Command("dashboard", "riffd.cli.viewing", Section.REVIEW, 3),
+    Command("events", "riffd.cli.events", Section.REVIEW, 4),
+    Command("sessions", "riffd.cli.sessions", Section.FIND, 2),
+    Command("mcp", "riffd.cli.mcp", Section.FIND, 4),
+    Command("metrics", "riffd.cli.viewing", Section.MAINTAIN, 3),
 )
-from riffd.errors import LastingError, RiffdError, describe
-from riffd.text import printable_lines
-
-_SECTIONS: dict[str, list[click.Command]] = {
-    "Get started": [demo.demo, checking.scan, service.service, daemon.run, status.status],
-    "Get a stuck session going again": [resuming.resume, checking.explain, repairing.fix, checking.rules],
-    "See what riffd did, or take it back": [repairing.repairs, repairing.undo, viewing.dashboard, events.events],
-    "Find past work": [search.search, archive.sessions, archive.export, mcp.mcp],
-    "Bring sessions back, or take them elsewhere": [placing.restore, placing.move, sync.sync],
-    "Remove what must not be kept": [archive.forget, redacting.redact],
-    "Find and stop repetition": [reads.waste, reads.hook, duplicates.duplicates],
-    "Ask the database": [database.query, database.serve],
-    "Look after riffd itself": [database.verify, database.rebuild, viewing.metrics],
-}
+_COMMANDS = {each.name: each for each in (*_OWN_COMMANDS, *(c for f in feature_classes() for c in f.commands))}
 
 
-class _Sectioned(click.Group):
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _COMMANDS:
+            return _load(_COMMANDS[cmd_name])
+        self.commands = {name: _load(each) for name, each in _COMMANDS.items()}  # Click suggests a similar name.
+        return None
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, self.commands))
-        for title, commands in _SECTIONS.items():
-            with formatter.section(title):
-                formatter.write_dl([(f"{c.name:<{width}}", c.get_short_help_str(68)) for c in commands])
+        width = max(map(len, _COMMANDS))
+        for section in Section:
+            if commands := sorted((c for c in _COMMANDS.values() if c.section is section), key=lambda c: c.position):
+                with formatter.section(section.value):
+                    formatter.write_dl([(f"{c.name:<{width}}", _load(c).get_short_help_str(68)) for c in commands])
+
+
+def _load(command: Command) -> click.Command:
+    return cast(click.Command, getattr(import_module(command.module), command.name))
+
+
+class _Backend:
+    def ask_once(self, request: Request[Result], on_progress: Callable[[int, int], None] | None = None) -> Result:
+        gc.set_threshold(100_000)  # The imports and the catalog are many objects, and no garbage.
+        atexit.register(gc.freeze)  # Nor do they have to be looked through on the way out.
+        from riffd.daemon.standalone import ask_once
+
+        return ask_once(request, on_progress)
+
+    def requester(self) -> Requester:
+        from riffd.daemon.standalone import Standalone
+
+        return Standalone()
 
 
 @click.group(
-    cls=_Sectioned,
-    commands=[command for commands in _SECTIONS.values() for command in commands],
+    cls=_LazyGroup,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="SESSION is a session id, the start of one, or a transcript's path.",
 )
@@ -73,12 +90,12 @@ def _place_of_fault(error: BaseException) -> str:
     return f", at {os.path.basename(step.tb_frame.f_code.co_filename)}:{step.tb_lineno}"
 
 
-def run(serve_dashboard: object = None) -> None:
+def run() -> None:
     if "_RIFFD_COMPLETE" in os.environ:
         riffd.main(prog_name="riffd")
     try:
         # Not `riffd.main`, which ends a closed pipe with 1, the code for "issues found".
-        with riffd.make_context("riffd", sys.argv[1:], obj=serve_dashboard) as context:
+        with riffd.make_context("riffd", sys.argv[1:], obj=_Backend()) as context:
             code = riffd.invoke(context)
         sys.stdout.flush()
     except click.exceptions.Exit as ending:

@@ -6,9 +6,9 @@ from importlib.util import find_spec
 
 import click
 
-from riffd import paths
-from riffd.cli import output
-from riffd.errors import RiffdError
+from riffd.api import output
+from riffd.base import paths
+from riffd.base.errors import RiffdError
 
 
 @click.command()

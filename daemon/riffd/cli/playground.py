@@ -10,12 +10,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from riffd import system
 from riffd.agents import AGENTS
 from riffd.api import client
+from riffd.api.output import View
+from riffd.api.requests import StatusRequest
 from riffd.api.results import Status
-from riffd.cli.output import View
-from riffd.errors import RiffdError
+from riffd.base import system
+from riffd.base.errors import RiffdError
+from riffd.features.duplicates.requests import DuplicatesPageRequest
+from riffd.features.reads.requests import WastePageRequest
+from riffd.features.repair.requests import RepairsRequest
+from riffd.features.search.requests import SessionsPageRequest
 
 _KEPT_VARIABLES = ("PATH", "PYTHON", "LD_", "DYLD_", "LANG", "LC_", "TZ", "TERM", "COLORTERM", "NO_COLOR", "COLUMNS")
 _PATIENCE_SECONDS = 30
@@ -25,7 +30,7 @@ _PATIENCE_SECONDS = 30
 def playground() -> Iterator[View]:
     """Yields what the daemon did. Until the end, all of riffd in this process sees only the temporary home."""
     with tempfile.TemporaryDirectory(prefix="riffd-demo-") as folder, _living_in(Path(folder).resolve()):
-        samples = {path: is_deleted for agent in AGENTS for path, is_deleted in agent.write_samples().items()}
+        samples = {path: is_deleted for agent in AGENTS for path, is_deleted in agent.client.write_samples().items()}
         with _daemon(Path(folder) / "daemon.log") as wait_until:
             wait_until(lambda status: status["sessions"] == len(samples) and _is_at_rest(status))
             deleted = list(filter(samples.get, samples))
@@ -40,16 +45,16 @@ def _is_at_rest(status: Status) -> bool:
 
 
 def _report() -> View:
-    status, ask = client.ask_daemon("status"), client.ask_daemon
-    sessions = ask("sessions_page")["sessions"]
-    repairs = ask("repairs")["repairs"]
+    status, ask = client.ask_daemon(StatusRequest()), client.ask_daemon
+    sessions = ask(SessionsPageRequest())["sessions"]
+    repairs = ask(RepairsRequest())["repairs"]
     return {
         "sessions": sessions,
         "repairs": repairs,
         "waiting": status["waiting"],
         "messages_back": status["messages_back"],
-        "duplicated_responses": ask("duplicates_page")["duplicated"],
-        **{name: value for name, value in ask("waste_page").items() if name.startswith("wasted_")},
+        "duplicated_responses": ask(DuplicatesPageRequest())["duplicated"],
+        **{name: value for name, value in ask(WastePageRequest()).items() if name.startswith("wasted_")},
     }
 
 
@@ -85,7 +90,7 @@ def _daemon(log_path: Path) -> Iterator[Callable[[Callable[[Status], bool]], Non
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while process.poll() is None and time.monotonic() < deadline:
             with suppress(client.NoDaemonError):
-                if condition(client.ask_daemon("status")):
+                if condition(client.ask_daemon(StatusRequest())):
                     return
             time.sleep(0.05)
         last_words = log_path.read_text(errors="replace").strip().rpartition("\n")[2]

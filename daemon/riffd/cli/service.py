@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from riffd import paths, system
-from riffd.cli import output
-from riffd.cli.output import View, json_option, say, short_path
-from riffd.errors import RiffdError, describe
-from riffd.text import counted
+from riffd.api import output
+from riffd.api.output import View, json_option, say, short_path
+from riffd.api.requests import StatusRequest
+from riffd.base import paths, system
+from riffd.base.errors import RiffdError, describe
+from riffd.base.text import counted
 
 if TYPE_CHECKING:
     from riffd.cli.supervisor import Supervisor
@@ -32,9 +33,9 @@ def service() -> None:
 @json_option
 def install(start: bool, reset: bool, as_json: bool) -> None:
     """Write the systemd user unit, or on macOS the launchd agent."""
-    from riffd.api.scan import scan_places
     from riffd.cli.supervisor import environment, keeping_settings
-    from riffd.sessions.configured import load_settings
+    from riffd.features.repair.scan import scan_places
+    from riffd.storage.configured import load_settings
 
     supervisor = _supervisor()
     with keeping_settings({} if reset else supervisor.installed_variables()) as kept:
@@ -137,12 +138,12 @@ def _running_daemon() -> View | None:
     from riffd.api import client
 
     try:
-        status = client.ask_daemon("status")
+        status = client.ask_daemon(StatusRequest())
     except client.NoDaemonError:
         return None
     except RiffdError:
-        status = {}
-    return {"pid": status.get("pid"), "mode": status.get("mode")}
+        return {"pid": None, "mode": None}
+    return {"pid": status["pid"], "mode": status["mode"]}
 
 
 def _still_running(daemon: View) -> str:

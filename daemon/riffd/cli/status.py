@@ -5,15 +5,19 @@ import os
 
 import click
 
-from riffd.api.results import AgentView, LatestRepair, MissingProject, StageView, Status, Waiting
-from riffd.cli import output, sync
-from riffd.cli.outdated import outdated
-from riffd.cli.output import Part, ago, json_option, say, short_path, short_session
-from riffd.sessions.results import ExclusionView
-from riffd.text import counted, gist, short_id, size_in_words
+from riffd import __version__
+from riffd.api import output
+from riffd.api.feature import Line
+from riffd.api.output import ago, json_option, say, short_path, short_session
+from riffd.api.requests import StatusRequest
+from riffd.api.results import AgentView, ExclusionView, LatestRepair, StageView, Status, Waiting
+from riffd.base.build import BUILD
+from riffd.base.text import counted, first_few, gist, short_id, size_in_words
+from riffd.features import feature_classes
 
-Line = list[Part]
+_STYLES = {"error": "red", "warning": "yellow", "notice": "dim"}
 
+_RESTART = "Restart the daemon to bring it up to date."
 _LISTED = 5
 _TITLE_LENGTH = 60
 _STAGES = {
@@ -30,35 +34,40 @@ def status(as_json: bool) -> int:
 
     Exits 3 if no daemon runs.
     """
-    result = output.ask("status")
-    result["outdated"] = outdated(result)
-    output.show(result, as_json, _show_status if "build" in result else _show_first_release)
+    result = output.ask(StatusRequest())
+    if result["running"] and result.get("build") != BUILD:
+        return _report_other_build(result, as_json)
+    if result["running"] and (mode := os.environ.get("RIFFD_MODE", result["mode"])) != result["mode"]:
+        message = f"RIFFD_MODE is {mode} here, but the daemon runs in {result['mode']} mode."
+        result["outdated"].append({"what": "settings", "message": message})
+        result["findings"].append(
+            {"kind": "outdated", "severity": "warning", "message": f"{message} {_RESTART}", "command": None}
+        )
+    output.show(result, as_json, _show_status)
     return 0 if result["running"] else 3
 
 
+def _report_other_build(status: Status, as_json: bool) -> int:
+    which = f"another build of {__version__}" if status["version"] == __version__ else status["version"]
+    message = f"This command is riffd {__version__}, but the daemon runs {which}."
+    status["outdated"] = [{"what": "version", "message": message}]
+    output.show(status, as_json, lambda _: say((f"{message} {_RESTART}", "yellow")))
+    return 0
+
+
 def _show_status(status: Status) -> None:
-    trouble = [*_outdated_lines(status), *_fault_lines(status), *_warning_lines(status), *_move_lines(status)]
+    trouble = _finding_lines(status, "error", "warning")
     _show_state(status)
     _show_labelled([("Safe", _safety(status)), ("Repaired", _repaired(status)), ("Needs you", _needs(status, trouble))])
     if (stage := status["stage"]) is not None:
         _show_labelled([("Working", _progress(stage))])
     output.section("Needs you", [*trouble, *_damaged_lines(status, "needs_you")])
-    output.section("Not erased everywhere yet", sync.erasure_lines(status.get("erasures", ())))
+    output.section("Also note", output.first_lines(_finding_lines(status, "notice")))
     output.section("To be repaired", _damaged_lines(status, "will_be_repaired"))
     output.section("Latest repairs", list(map(_repair_line, status["latest_repairs"])))
     output.section("Newly watched", _news([agent for agent in status["agents"] if agent["new"]]))
     say()
     _show_labelled(_details(status))
-
-
-def _show_first_release(status: Status) -> None:
-    """Its daemon tells less, and is best restarted."""
-    _show_state(status)
-    issues = f"{status['issues_open']:,} open" + "; `riffd scan` lists them" * bool(status["issues_open"])
-    archived = counted(status["sessions"], "transcript")
-    _show_labelled([("Archived", [archived]), ("Repaired", _repaired(status)), ("Issues", [issues])])
-    alerts: list[Line] = [[(alert["message"], "yellow")] for alert in status["warnings"]]
-    output.section("Needs you", [*_outdated_lines(status), *_fault_lines(status), *alerts])
 
 
 def _show_state(status: Status) -> None:
@@ -121,35 +130,16 @@ def _needs(status: Status, trouble: list[Line]) -> Line:
     return ["Nothing so far."] if is_early else [("Nothing.", "green")]
 
 
-def _outdated_lines(status: Status) -> list[Line]:
-    lines: list[Line] = [[(each["message"], "yellow")] for each in status["outdated"]]
-    return [*lines, ["Restart the daemon to bring it up to date."]] if lines else []
-
-
-def _fault_lines(status: Status) -> list[Line]:
-    faults = [f"{short_path(error['subject'])}: {error['message']}" for error in status["errors"]]
-    if (error := status["database"]["error"]) and not any(error in fault for fault in faults):
-        faults.append(error)
-    if status.get("unhealed_damage"):
-        faults.append("riffd has found damage in its own records that it could not heal; see `riffd verify`.")
-    return [[(fault, "red")] for fault in faults]
-
-
-def _warning_lines(status: Status) -> list[Line]:
-    warnings = [
-        *(f"{short_path(each['path'])}: {each['reason']}" for each in status["observing"]),
-        *(each["warning"] for each in status["exclude"] if each["warning"]),
-        *status["database"].get("warnings", ()),
-        *(alert["message"] for alert in status["warnings"]),
-    ]
-    return [[(warning, "yellow")] for warning in warnings]
-
-
-def _move_lines(status: Status) -> list[Line]:
+def _finding_lines(status: Status, *severities: str) -> list[Line]:
+    """Damaged sessions have a list of their own."""
+    home = os.path.join(os.path.expanduser("~"), "")
     return [
-        [f"{short_path(each['project'])} has moved without its {counted(each['sessions'], 'session')}: ", (run, "cyan")]
-        for each in status["missing_projects"]
-        if (run := each["command"])
+        [
+            (finding["message"].replace(home, "~/", finding["message"].startswith(home)), _STYLES[finding["severity"]]),
+            *([": ", (finding["command"], "cyan")] if finding["command"] else ()),
+        ]
+        for finding in status["findings"]
+        if finding["severity"] in severities and finding["kind"] != "damaged_sessions"
     ]
 
 
@@ -204,22 +194,13 @@ def _details(status: Status) -> list[tuple[str, Line]]:
         *(("Excluded", _exclusion_line(each)) for each in status["exclude"]),
         (
             "Settings",
-            [", ".join(map(short_path, status.get("config_files", ()))) or "the defaults; there is no config file"],
+            [", ".join(map(short_path, status["config_files"])) or "the defaults; there is no config file"],
         ),
         ("Archive", [f"{archive}; deleted sessions are kept until `riffd forget`"]),
-        ("Database", _database_line(status)),
-        ("Search", [f"{size_in_words(size)} of index"] if (size := status["search_index"]["bytes"]) else []),
-        ("Sync", sync.summary(status["sync"]) if status["sync"] else []),
+        *(line for feature in feature_classes() for line in feature.status_lines(status)),
         ("Left alone", [left_alone] if others else []),
-        ("Gone", _gone_line([each for each in status["missing_projects"] if not each["command"]])),
     ]
     return [(label, parts) for label, parts in lines if parts]
-
-
-def _database_line(status: Status) -> Line:
-    database = status["database"]
-    where = database["address"] if database["bytes"] is None else f"{size_in_words(database['bytes'])}, embedded"
-    return [("healthy", "green") if database["healthy"] else ("unavailable", "red"), f" ({where})"]
 
 
 def sessions_and_subagents(transcripts: int, subagents: int) -> str:
@@ -236,21 +217,12 @@ def _agents_line(agents: list[AgentView]) -> Line:
     return [", ".join(map(described, known)) or "none is installed"]
 
 
-def _first_few(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-
-
 def _exclusion_line(exclusion: ExclusionView) -> Line:
-    where = _first_few([os.path.basename(folder) for folder in exclusion["folders"]])
+    where = first_few([os.path.basename(folder) for folder in exclusion["folders"]])
     line: Line = [
         f"{exclusion['entry']}: ",
         f"{counted(exclusion['files'], 'file')} in {where}" if where else "no file",
     ]
-    if archived := exclusion.get("archived_sessions"):
+    if archived := exclusion["archived_sessions"]:
         line.append(f"; {counted(archived, 'session')} archived earlier, hidden and kept until `riffd forget`")
     return line
-
-
-def _gone_line(projects: list[MissingProject]) -> Line:
-    where = _first_few([os.path.basename(each["project"]) for each in projects])
-    return [f"the project folder of {where}; if it has moved, see `riffd move`"] if projects else []

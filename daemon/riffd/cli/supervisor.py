@@ -8,10 +8,10 @@ from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from riffd import durable
 from riffd.agents import AGENTS
-from riffd.errors import RiffdError
-from riffd.settings import Settings, unknown_variables
+from riffd.base import durable
+from riffd.base.errors import RiffdError
+from riffd.base.settings import Settings, unknown_variables
 
 _PASSED_ON = ("XDG_CONFIG_HOME", "XDG_DATA_HOME")
 
@@ -92,7 +92,7 @@ def keeping_settings(installed: dict[str, str]) -> Iterator[list[str]]:
 
 def environment(settings: Settings) -> dict[str, str]:
     """A service does not inherit the shell's environment, so what riffd needs of it is written in."""
-    variables = {name: value for agent in AGENTS for name, value in agent.variables().items()}
+    variables = {name: value for agent in AGENTS for name, value in agent.layout.variables().items()}
     variables |= {name: os.path.abspath(os.environ[name]) for name in _PASSED_ON if os.environ.get(name)}
     for name in sorted({name for name in os.environ if name.upper().startswith("RIFFD_")} - set(unknown_variables())):
         value = os.environ[name]

@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Container
 
-from riffd import durable, paths
+from riffd.base import durable, paths
+from riffd.base.errors import RiffdError
 from riffd.cli.supervisor import Supervisor, control
-from riffd.errors import RiffdError
 
 _UNIT = "riffd.service"
 _TEMPLATE_COMMAND = "ExecStart=%h/.local/bin/riffd run"

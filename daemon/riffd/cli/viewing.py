@@ -8,8 +8,9 @@ from contextlib import suppress
 
 import click
 
-from riffd.cli import output
-from riffd.cli.output import json_option, say
+from riffd.api import output
+from riffd.api.output import json_option, say
+from riffd.api.requests import MetricsRequest
 
 no_open_option = click.option("--no-open", is_flag=True, help="Print the URL, and open no browser.")
 port_option = click.option(
@@ -22,7 +23,7 @@ port_option = click.option(
 @port_option
 def dashboard(no_open: bool, port: int | None) -> None:
     """Browse sessions and repairs in a local web page."""
-    from riffd.sessions.configured import load_settings
+    from riffd.storage.configured import load_settings
 
     load_settings()  # A bad setting is reported here, and not on every page.
     stop_like_ctrl_c()
@@ -39,7 +40,8 @@ def stop_like_ctrl_c() -> None:
 def serve_dashboard(port: int | None, browser_environment: Mapping[str, str] | None) -> None:
     import subprocess
 
-    from riffd import logs
+    from riffd.base import logs
+    from riffd.web.server import serve
 
     def on_ready(url: str) -> None:
         print(url, flush=True)
@@ -51,7 +53,7 @@ def serve_dashboard(port: int | None, browser_environment: Mapping[str, str] | N
 
     logs.configure("warning")
     with suppress(KeyboardInterrupt):
-        click.get_current_context().obj(port, on_ready)  # The entry point joins the two front ends.
+        serve(port, on_ready)
 
 
 @click.command()
@@ -61,11 +63,11 @@ def serve_dashboard(port: int | None, browser_environment: Mapping[str, str] | N
 @json_option
 def metrics(destination: str | None, as_json: bool) -> None:
     """Print Prometheus metrics."""
-    from riffd.api.prometheus import exposition, write_textfile
+    from riffd.daemon.prometheus import exposition, write_textfile
 
     if destination is not None and as_json:
         raise click.UsageError("--output writes Prometheus text, so it does not go with --json")
-    figures = output.ask("metrics")
+    figures = output.ask(MetricsRequest())
     if destination is None:
         return output.show(figures, as_json, lambda figures: click.echo(exposition(figures), nl=False))
     return write_textfile(figures, destination)

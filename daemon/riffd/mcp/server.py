@@ -1,7 +1,6 @@
 """The tools. Their docstrings and descriptions are what the model reads."""
 
 import inspect
-from functools import partial
 from typing import Annotated, Any
 
 import anyio
@@ -11,12 +10,16 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from riffd import __version__, logs
+from riffd import __version__
 from riffd.api import client
-from riffd.errors import RiffdError, describe
+from riffd.api.request import Request, Result
+from riffd.base import logs
+from riffd.base.errors import RiffdError, describe
+from riffd.base.text import printable
+from riffd.features.repair.requests import ExplainInProjectRequest
+from riffd.features.search.requests import ListProjectRequest, ReadInProjectRequest, SearchProjectRequest
 from riffd.mcp import answers
 from riffd.mcp.answers import View
-from riffd.text import printable
 
 _PATIENCE_SECONDS = 50
 """Clients give up after a minute, and then say nothing of the cause."""
@@ -56,9 +59,12 @@ class Tools:
         Use it to recall an earlier decision, error or command. The best sessions come first, and the present one may
         be among them. Pass a hit's `read` to read_session for what surrounds it. `notes` says what was not searched.
         """
-        filters = {"session": session, "role": role, "agent": agent, "since": since, "until": until}
-        paging = {"offset": 0 if session else offset, "limit": _FOUND_SESSIONS}
-        found = await self._ask("search_project", query=query, **paging, **filters)
+        filters: dict[str, Any] = {"session": session, "role": role, "agent": agent, "since": since, "until": until}
+        start = 0 if session else offset
+        request = SearchProjectRequest(
+            project=self._project, query=query, offset=start, limit=_FOUND_SESSIONS, **filters
+        )
+        found = await self._ask(request)
         head, cards = {**self._head(found), "sessions_searched": found["searched"]}, found["sessions"]
         if session:
             hits = [answers.hit_view(snippet) for card in cards for snippet in card["snippets"]]
@@ -77,7 +83,11 @@ class Tools:
 
     async def list_sessions(self, agent: Agent = "", since: Time = "", until: Time = "", offset: Offset = 0) -> str:
         """List past coding-agent sessions with their titles and health, the most recently changed first."""
-        listed = await self._ask("list_project", offset=offset, limit=_LISTED, agent=agent, since=since, until=until)
+        listed = await self._ask(
+            ListProjectRequest(
+                project=self._project, offset=offset, limit=_LISTED, agent=agent, since=since, until=until
+            )
+        )
         sessions = list(map(answers.session_view, listed["sessions"]))
         return answers.page(self._head(listed), "sessions", sessions, offset, listed["total"])
 
@@ -91,8 +101,8 @@ class Tools:
     ) -> str:
         """Read part of a past session, in the order of its transcript. Pass `next` as the arguments to go on."""
         while True:
-            place = {"session": session, "version": version, "line": line, "start": start}
-            lines = await self._ask("read_in_project", **place, characters=characters)
+            place: dict[str, Any] = {"session": session, "version": version, "line": line, "start": start}
+            lines = await self._ask(ReadInProjectRequest(project=self._project, **place, characters=characters))
             if answers.fits(text := answers.written(answers.lines_view(lines))) or characters == 1:
                 return text
             given = sum(len(part["text"]) for part in lines["parts"])
@@ -103,31 +113,31 @@ class Tools:
 
         It repairs nothing. `messages_loaded` of `messages_total` reach the model on a resume.
         """
-        explained = await self._ask("explain_in_project", session=session)
+        explained = await self._ask(ExplainInProjectRequest(project=self._project, session=session))
         issues = list(map(answers.issue_view, explained["issues"][offset:][:_LISTED]))
         return answers.page(answers.explanation_view(explained), "issues", issues, offset, len(explained["issues"]))
 
     def _head(self, result: View) -> View:
         return {"scope": self._project or "all projects", **answers.notes_of(result)}
 
-    async def _ask(self, operation: str, **arguments: object) -> Any:
+    async def _ask(self, request: Request[Result]) -> Result:
         try:
             if self._refusal is not None:
                 raise RiffdError(self._refusal)
             with anyio.move_on_after(_PATIENCE_SECONDS):
-                return await self._perform(operation, arguments)
+                return await self._perform(request)
             raise RiffdError(f"riffd gave no answer in {_PATIENCE_SECONDS} s; `riffd status` shows what it is doing")
         except (RiffdError, OSError) as error:
             raise ToolError(printable(describe(error))[:_ERROR_CHARACTERS]) from None
 
-    async def _perform(self, operation: str, arguments: dict[str, object]) -> Any:
+    async def _perform(self, request: Request[Result]) -> Result:
         try:
-            ask = partial(client.ask_daemon, operation, project=self._project, **arguments)
-            return await to_thread.run_sync(ask, abandon_on_cancel=True)
+            return await to_thread.run_sync(client.ask_daemon, request, abandon_on_cancel=True)
         except client.NoDaemonError:
-            from riffd.api.onlooker import look  # One of these servers runs for each open session, so it stays small.
-        async with self._looking:
-            return await look(operation, self._project, arguments)
+            from riffd.daemon.readonly import ask_readonly
+
+            async with self._looking:
+                return await ask_readonly(request)
 
 
 def create_server(project: str, refusal: str | None = None) -> MCPServer:

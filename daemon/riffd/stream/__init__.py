@@ -5,10 +5,10 @@ The names exported here, and `riffd.stream.adk.AdkTracker`, are the public inter
 
 import logging
 
-from riffd.passages.findings import Method, Stage
-from riffd.passages.prose import MIN_PASSAGE
 from riffd.stream._reports import DuplicationEvent, Metrics, ResponseMetadata
 from riffd.stream._tracker import ResponseTracker
+from riffd.transcript.passages.findings import Method, Stage
+from riffd.transcript.passages.prose import MIN_PASSAGE
 
 __all__ = ["MIN_PASSAGE", "DuplicationEvent", "Method", "Metrics", "ResponseMetadata", "ResponseTracker", "Stage"]
 

@@ -2,7 +2,7 @@
 
 from xxhash import xxh3_128
 
-from riffd.passages.prose import MAX_PASSAGE
+from riffd.transcript.passages.prose import MAX_PASSAGE
 
 
 class Received:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
-from riffd.passages.findings import Method, Stage
+from riffd.transcript.passages.findings import Method, Stage
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from riffd.passages.findings import PREVIEW_LENGTH, Method, Stage
-from riffd.passages.prose import MAX_PASSAGE, are_similar, is_varied
-from riffd.passages.scanner import RepeatScanner, Span
 from riffd.stream._received import Received
+from riffd.transcript.passages.findings import PREVIEW_LENGTH, Method, Stage
+from riffd.transcript.passages.prose import MAX_PASSAGE, are_similar, is_varied
+from riffd.transcript.passages.scanner import RepeatScanner, Span
 
 _GROWING_CHUNKS = 3
 """So many chunks in a row that each extend the last one give a cumulative stream away."""

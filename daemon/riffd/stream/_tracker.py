@@ -9,12 +9,12 @@ from threading import RLock
 from typing import Literal
 from uuid import uuid4
 
-from riffd.passages.detector import REMEMBERED_TEXTS, Detector
-from riffd.passages.findings import advise
-from riffd.passages.prose import MAX_PASSAGE, is_passage
 from riffd.stream._relay import relay, relay_async
 from riffd.stream._reports import DuplicationEvent, Metrics, ResponseMetadata
 from riffd.stream._response import Duplicate, Response
+from riffd.transcript.passages.detector import REMEMBERED_TEXTS, Detector
+from riffd.transcript.passages.findings import advise
+from riffd.transcript.passages.prose import MAX_PASSAGE, is_passage
 
 KEPT_EVENTS = 1_000
 

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-from riffd.text import shown
+from riffd.base.text import shown
 from riffd.transcript.issues import Hazard, Risk
 from riffd.transcript.values import Json, parse
 

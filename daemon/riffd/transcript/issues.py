@@ -10,13 +10,20 @@ from importlib import import_module
 from inspect import getdoc, getmodule
 from pkgutil import iter_modules
 from types import ModuleType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
-from riffd.transcript.operation import Operation
-
 Safety = Literal["safe", "unsafe"]
+
+
+class Operation(TypedDict):
+    """A fix, as the audit trail shows it. These fields are public."""
+
+    rule: str
+    line: int
+    reason: str
+    action: str
 
 
 class Severity(StrEnum):
@@ -160,7 +167,7 @@ def rules_in(*packages: ModuleType) -> tuple[Rule, ...]:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class CheckReport:
     issues: tuple[Issue, ...] = ()
     """By line."""
     fixes: dict[str, Fix] = field(default_factory=dict)
@@ -177,14 +184,14 @@ class Report:
         if self.hazard is not None:
             object.__setattr__(self, "issues", tuple(issue.under(self.hazard) for issue in self.issues))
 
-    def under(self, hazard: Hazard | None) -> "Report":
+    def under(self, hazard: Hazard | None) -> "CheckReport":
         return self if hazard is None else replace(self, hazard=hazard)
 
 
-HEALTHY = Report()
+HEALTHY = CheckReport()
 
 
-def run_rules(rules: Iterable[Rule], conversation: object) -> Report:
+def run_rules(rules: Iterable[Rule], conversation: object) -> CheckReport:
     issues, fixes, failures = [], {}, []
     repeats: Counter[tuple[str, str]] = Counter()
     for rule in rules:
@@ -202,7 +209,7 @@ def run_rules(rules: Iterable[Rule], conversation: object) -> Report:
                 fixes[issues[-1].key] = finding.fix
     if not issues and not failures:
         return HEALTHY
-    return Report(tuple(sorted(issues, key=lambda issue: issue.line)), fixes, tuple(failures))
+    return CheckReport(tuple(sorted(issues, key=lambda issue: issue.line)), fixes, tuple(failures))
 
 
 def _issue(rule: Rule, finding: Finding, occurrence: int) -> Issue:

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Final, Self
 
-from riffd.transcript.agent import Checker
-from riffd.transcript.source import Source, chunks
+from riffd.base.source import Source, chunks
+from riffd.transcript.checker import Checker
 
 MAX_LINE_BYTES: Final = 512 << 20
 

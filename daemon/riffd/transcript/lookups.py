@@ -3,6 +3,8 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
+from riffd.transcript.records import Call, Result
+
 DENIAL = "riffd blocked this call: you already have its output. Make the same call again if you do need it."
 REUSE = "REUSE_PREVIOUS_OUTPUT"
 """What the signal suggests for a wasted call."""
@@ -20,7 +22,7 @@ class Lookup(NamedTuple):
     """Equal for calls that ask for the same thing."""
 
 
-class Outcome(Enum):
+class LookupOutcome(Enum):
     DELIVERED = auto()
     FAILED = auto()
     STUBBED = auto()
@@ -29,7 +31,7 @@ class Outcome(Enum):
 
 
 class Output(NamedTuple):
-    outcome: Outcome
+    outcome: LookupOutcome
     tokens: int = 0
     digest: str = ""
 
@@ -38,7 +40,7 @@ def tokens_in(text: str) -> int:
     return max(1, round(len(text) / _CHARACTERS_PER_TOKEN))
 
 
-class Moment(Enum):
+class HookMoment(Enum):
     BEFORE_CALL = auto()
     AFTER_CALL = auto()
     CONTEXT_LOST = auto()
@@ -50,7 +52,7 @@ class Moment(Enum):
 
 
 class HookEvent(NamedTuple):
-    moment: Moment | None
+    moment: HookMoment | None
     session: str
     main_transcript: str
     transcript: str
@@ -64,3 +66,18 @@ class HookEvent(NamedTuple):
     edited: str | None
     in_background: str | None
     """The subagent that was started and is not waited for."""
+
+
+class Tools:
+    """Recognises an agent's calls that read or edit files."""
+
+    def lookup_of(self, call: Call, directory: str | None) -> Lookup | None:
+        return None
+
+    def output_of(self, lookup: Lookup, result: Result) -> Output:
+        return Output(
+            LookupOutcome.FAILED if result.failed else LookupOutcome.DELIVERED, tokens_in(result.text), result.text
+        )
+
+    def edited_by(self, call: Call, directory: str | None) -> str | None:
+        return None

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from riffd.text import printable, printable_lines
+from riffd.base.text import printable, printable_lines
 from riffd.transcript.records import Block, Call, Record, Result, Thinking
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 
 
-class Standing(StrEnum):
+class LoadStatus(StrEnum):
     LOADED = "loaded"
     LOST = "lost"
     COMPACTED = "compacted"
@@ -16,7 +16,7 @@ class Standing(StrEnum):
     """The client never sends it: an API error, an empty message, or a subagent's record."""
 
 
-class Place(Struct, frozen=True, gc=False):
+class MessagePosition(Struct, frozen=True, gc=False):
     """A message or a compaction."""
 
     uuid: str
@@ -24,10 +24,10 @@ class Place(Struct, frozen=True, gc=False):
     line: int
     offset: int
     size: int
-    standing: Standing
+    standing: LoadStatus
 
 
-class Located(Protocol):
+class HasPosition(Protocol):
     @property
     def uuid(self) -> str: ...
 
@@ -38,18 +38,18 @@ class Located(Protocol):
     def offset(self) -> int: ...
 
 
-class Order(NamedTuple):
+class LoadOrder(NamedTuple):
     """The part of an outline that the tables need."""
 
-    places: Sequence[Located]
+    places: Sequence[HasPosition]
     """Every message and compaction, by line."""
-    loaded: Sequence[Located]
-    compactions: Sequence[Located]
+    loaded: Sequence[HasPosition]
+    compactions: Sequence[HasPosition]
 
 
 class Branch(Struct, frozen=True):
     leaf: str
-    messages: list[Place]
+    messages: list[MessagePosition]
     first_prompt: str
     last_prompt: str
     """How each starts. A branch without a prompt has its first and its last message there."""
@@ -58,16 +58,16 @@ class Branch(Struct, frozen=True):
 
 
 class Outline(Struct, frozen=True):
-    places: list[Place]
+    places: list[MessagePosition]
     """By line."""
-    loaded: list[Place]
+    loaded: list[MessagePosition]
     """In the order in which a resume sends them."""
     branches: Sequence[Branch] = ()
     """The first is the one that a resume loads."""
-    last_accepted: Place | None = None
+    last_accepted: MessagePosition | None = None
     """Where a copy can end to get past the API's refusal, if the conversation ends in one."""
     notes: Sequence[str] = ()
     """What is no damage, yet may puzzle the user."""
 
-    def count(self, standing: Standing) -> int:
+    def count(self, standing: LoadStatus) -> int:
         return sum(place.standing is standing and place.role in ("user", "assistant") for place in self.places)

@@ -1,8 +1,10 @@
-"""Reads a transcript's lines in order, for the agents whose lines are not one record each."""
+"""Reads a transcript's lines as records. For some agents, a line is not exactly one record."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
+from riffd.base.source import Source, lines
 from riffd.transcript.records import Record
 
 
@@ -22,13 +24,41 @@ class Read(NamedTuple):
 
 
 class RecordReader(Protocol):
-    def __call__(self, line: bytes, offset: int, number: int, /) -> Sequence[Read]:
-        """Takes every line from the first on. One without its end may come again."""
+    def __call__(self, line: bytes, offset: int, number: int, value: object = None, /) -> Sequence[Read]:
+        """Takes every line from the first on. One without its end may come again. `value` is its JSON, if parsed."""
 
 
-def one_a_line(read_record: Callable[[bytes], Record | None]) -> RecordReader:
-    def read(line: bytes, offset: int, number: int) -> Sequence[Read]:
-        record = read_record(line)
+class Records(ABC):
+    """Turns an agent's lines into the records that the rest of riffd knows."""
+
+    @abstractmethod
+    def read_record(self, line: bytes, value: object = None) -> Record | None:
+        """Returns None for metadata, and for a line that clients cannot read.
+
+        `value` is the line's JSON if the caller has already parsed it, so that it need not be parsed again.
+        """
+
+    def reader(self) -> RecordReader | None:
+        """For an agent that writes a message several times, or several in one line."""
+        return None
+
+
+def one_a_line(read_record: Callable[[bytes, object], Record | None]) -> RecordReader:
+    def read(line: bytes, offset: int, number: int, value: object = None) -> Sequence[Read]:
+        record = read_record(line, value)
         return () if record is None else (Read(offset, number, record, record),)
 
     return read
+
+
+def records_in(records: Records, source: Source) -> Iterator[tuple[int, Record]]:
+    """Each once, as it was last written, with the number of its first line."""
+    read = reader_of(records)
+    reads: Iterable[Read] = (each for n, (at, line) in enumerate(lines(source), 1) for each in read(line, at, n))
+    if records.reader() is not None:
+        reads = {each.key: each for each in reads}.values()
+    return ((each.line, each.record) for each in reads)
+
+
+def reader_of(records: Records) -> RecordReader:
+    return records.reader() or one_a_line(records.read_record)

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from riffd.bounded import put
-from riffd.saved import Saved
+from riffd.base.bounded import put
+from riffd.base.saved import Saved
 
 NO_MODEL = "<synthetic>"
 """Stands for the model of a response that the client wrote itself."""

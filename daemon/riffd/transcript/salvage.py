@@ -21,7 +21,7 @@ _MAX_FAILURES = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Piece:
+class SalvagedRecord:
     """A whole record, and where its bytes are in the line."""
 
     start: int
@@ -29,13 +29,13 @@ class Piece:
     value: Json
 
 
-def salvage(line: bytes, looks_like_record: Callable[[Json], bool]) -> tuple[list[Piece], bool]:
+def salvage(line: bytes, looks_like_record: Callable[[Json], bool]) -> tuple[list[SalvagedRecord], bool]:
     """Return the line's whole records, and whether a torn fragment lies beside them.
 
     Raises RecursionError if too many objects are left open to look through them all.
     """
     text = line.decode(errors="surrogateescape")
-    pieces: list[Piece] = []
+    pieces: list[SalvagedRecord] = []
     torn = False
     position = kept_until = kept_bytes = failures = 0
     while match := _OBJECT_START.search(text, position):
@@ -52,7 +52,7 @@ def salvage(line: bytes, looks_like_record: Callable[[Json], bool]) -> tuple[lis
         if not follows_fragment or (_RECORD_END.match(text, position) and looks_like_record(value)):
             torn = torn or follows_fragment
             kept_bytes += _byte_length(text[kept_until:start])
-            pieces.append(Piece(kept_bytes, _byte_length(text[start:position]), value))
+            pieces.append(SalvagedRecord(kept_bytes, _byte_length(text[start:position]), value))
             kept_until, kept_bytes = position, kept_bytes + pieces[-1].size
     return pieces, torn or not _only_padding(text, kept_until, len(text))
 

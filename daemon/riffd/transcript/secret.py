@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from riffd.errors import RiffdError
-from riffd.text import unicode_forms
-from riffd.transcript.source import Patched, Source, Splice, chunks
+from riffd.base.errors import RiffdError
+from riffd.base.source import Source, chunks
+from riffd.base.text import unicode_forms
 from riffd.transcript.spellings import (
     ENCODINGS,
     MARK,
@@ -15,6 +15,7 @@ from riffd.transcript.spellings import (
     Spelling,
     base64_spellings,
 )
+from riffd.transcript.splices import Patched, Splice
 
 MIN_CHARACTERS, MAX_CHARACTERS = 8, 16_384
 _MIN_DISTINCT = 5
@@ -101,17 +102,17 @@ class Secret:
                 if (following := found if found.offset >= masked_to else spelling.find(data, masked_to, limit))
             }
 
-    def covered(self, source: Source) -> Patched:
+    def masked(self, source: Source) -> Patched:
         return Patched(source, list(self.splices(chunks(source))))
 
-    def cover(self, data: bytes) -> bytes:
+    def mask(self, data: bytes) -> bytes:
         result = bytearray(data)
         for offset, size, mark in self._splices_in(data, 0, len(data)):
             result[offset : offset + size] = bytes(mark)
         return bytes(result)
 
-    def cover_text(self, text: str) -> str:
-        return self.cover(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
+    def mask_text(self, text: str) -> str:
+        return self.mask(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
 
 
 def _check(text: str) -> None:

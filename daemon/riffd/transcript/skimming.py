@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from riffd.text import encodable, gist
+from riffd.base.source import Source
+from riffd.base.text import encodable, gist
 from riffd.transcript.formats import object_in
-from riffd.transcript.source import Source
 from riffd.transcript.summary import Summary
 from riffd.transcript.times import parse_time
 from riffd.transcript.values import Json

@@ -7,7 +7,7 @@ from functools import cached_property
 from string import punctuation
 from typing import Protocol
 
-from riffd.transcript.source import Splice
+from riffd.transcript.splices import Splice
 
 MARK = "[REDACTED]"
 ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")

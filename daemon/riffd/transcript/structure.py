@@ -2,8 +2,9 @@
 
 import re
 
+from riffd.base.source import Source
 from riffd.transcript.agent import Agent
-from riffd.transcript.source import Source, Splice
+from riffd.transcript.splices import Splice
 from riffd.transcript.values import parse
 
 MAX_PARSED_BYTES = 16 << 20
@@ -65,7 +66,7 @@ def _differs(old: object, new: object, depth: int, *, is_record: bool) -> bool:
 
 
 def _links(agent: Agent, line: bytes) -> object:
-    if (record := agent.read_record(line)) is None:
+    if (record := agent.records.read_record(line)) is None:
         return None
     calls = [*((call.id, call.name) for call in record.calls), *(result.call_id for result in record.results)]
     return record.parent, record.role, record.model, record.directory, calls

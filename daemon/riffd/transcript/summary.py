@@ -24,11 +24,11 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     """Offsets of the records that a later line replaced."""
 
 
-class Past(Struct, frozen=True, omit_defaults=True):
+class ArchivedHistory(Struct, frozen=True, omit_defaults=True):
     held_messages: bool = False
     lost_messages: int = 0
     """How many of the messages in an archived version it no longer has."""
     version: int = 0
 
 
-NO_SUMMARY, NO_PAST = Summary(), Past()
+NO_SUMMARY, NO_HISTORY = Summary(), ArchivedHistory()

@@ -1,6 +1,9 @@
 """Times as transcripts and riffd's JSON have them."""
 
-from datetime import UTC, datetime
+import re
+from datetime import UTC, date, datetime, time, timedelta
+
+from riffd.base.errors import RiffdError
 
 DAY_SECONDS = 86400
 
@@ -20,3 +23,25 @@ def time_at(seconds: float) -> datetime:
 
 def format_time(time: datetime) -> str:
     return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+_UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+
+
+def parse_moment(text: str, *, as_end: bool = False) -> datetime:
+    """One without a zone is local. `as_end` takes a bare day to its end."""
+    given = text.strip().lower()
+    try:
+        if (ago := re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]+)(?: ago)?", given)) and ago[2] in _UNITS:
+            return datetime.now(UTC) - timedelta(seconds=float(ago[1]) * _UNITS[ago[2]])
+        if re.match(r"\d\d:", given):
+            return datetime.combine(date.today(), time.fromisoformat(given.upper())).astimezone()
+        if given in _DAYS_AGO:
+            given = str(date.today() - timedelta(days=_DAYS_AGO[given]))
+        is_day = re.fullmatch(r"\d{4}-?\d\d-?\d\d", given) is not None
+        return (datetime.fromisoformat(given.upper()) + timedelta(days=as_end and is_day)).astimezone()
+    except (ValueError, OverflowError):
+        raise RiffdError(f"{text!r} is no time; try 10m, 2h, 3d, 14:30, 2026-01-31 or 2026-01-31T14:30") from None

@@ -2,11 +2,12 @@
 
 import json
 import math
+import re
 from typing import Any, Final
 
 import msgspec
 
-from riffd.text import SURROGATE, encodable
+from riffd.base.text import SURROGATE, encodable
 
 Json = dict[str, Any]
 JsonPath = tuple[str | int, ...]
@@ -73,3 +74,9 @@ def decode(raw: bytes) -> str:
 
 def encode(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
+
+
+def leading_string(raw: bytes, key: str) -> str | None:
+    """Reads a short string without parsing the line. It is None unless only flat fields come before it."""
+    match = re.match(rb'\{(?:"\w+":(?:"[^"\\]*"|null),)*?"%s":"([ !#-Z]*)"' % key.encode(), raw)
+    return match[1].decode() if match else None

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from riffd.text import shared_ends
+from riffd.base.text import shared_ends
 
 _HEADER = re.compile(r"@@ -(\d+),\d+ \+(\d+),\d+ @@")
 # So that a changed id is pointed out whole, though its ends may happen to agree.

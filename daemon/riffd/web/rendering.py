@@ -6,15 +6,17 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import partial
 from itertools import groupby
+from pathlib import Path
 from urllib.parse import quote, urlencode
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from riffd import __version__
 from riffd.agents import AGENTS
 from riffd.api.results import Page
-from riffd.text import counted, printable_lines, short_id, size_in_words
+from riffd.base.text import counted, printable_lines, short_id, size_in_words
+from riffd.features import FEATURES
 from riffd.transcript.times import parse_time
 from riffd.web import charts, diffs
 
@@ -28,9 +30,11 @@ def url(token: str, /, *path: str, **query: object) -> str:
     return f"/{'/'.join(quote(part, safe='') for part in path)}?{urlencode(given)}"
 
 
-def environment(token: str) -> Environment:
+def environment(token: str, tabs: Sequence[str]) -> Environment:
+    package = Path(__file__).parents[1]
+    folders = [package / "web", *(package / "features" / name for name in FEATURES)]
     templates = Environment(
-        loader=PackageLoader("riffd.web"),
+        loader=FileSystemLoader([folder / "templates" for folder in folders]),
         autoescape=True,
         finalize=_visible,
         undefined=StrictUndefined,
@@ -40,7 +44,7 @@ def environment(token: str) -> Environment:
     )
     titles = {agent.name: agent.title for agent in AGENTS}
     templates.globals.update(
-        url=partial(url, token), token=token, version=__version__, daily=charts.daily, agents=titles
+        url=partial(url, token), token=token, version=__version__, daily=charts.daily, agents=titles, tabs=tabs
     )
     templates.filters.update(
         ago=_ago,

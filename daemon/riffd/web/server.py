@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import uvicorn
 
-from riffd.errors import RiffdError
+from riffd.base.errors import RiffdError
 from riffd.web.app import create_app
 
 HOST = "127.0.0.1"

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from riffd import hook
-from riffd.cli.reads import hook_command
-from riffd.errors import RiffdError
+from riffd.base.errors import RiffdError
+from riffd.features.reads.commands import hook_command
 from tests.judging import CLAUDE
 
 THEIRS = {"type": "command", "command": "lint && riffd hook"}
@@ -15,7 +15,7 @@ SETTINGS = {"model": "é", "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks":
 
 
 def set_command(command):
-    done = CLAUDE.hooks.set_command(command)
+    done = CLAUDE.client.hooks.set_command(command)
     return SimpleNamespace(
         changed=done["changed"], settings=Path(done["settings"]), backup=done["backup"] and Path(done["backup"])
     )

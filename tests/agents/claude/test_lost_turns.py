@@ -2,8 +2,8 @@
 
 import pytest
 
-from riffd.transcript.outline import Standing
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
+from riffd.transcript.outline import LoadStatus
 from tests.agents.claude import stuck
 from tests.builder import Transcript, call, line_of, result, turns
 from tests.judging import INSPECTOR, api_faults, fixed, loaded, report, rules_in, texts_in
@@ -45,8 +45,8 @@ def test_a_safe_fix_brings_back_everything(transcript):
 
 @pytest.mark.parametrize("transcript", LOSING.values(), ids=LOSING)
 def test_what_is_left_out_is_called_lost_and_no_rewind(transcript):
-    assert outline(transcript).count(Standing.LOST) > 0
-    assert outline(transcript).count(Standing.COMPACTED) == 0
+    assert outline(transcript).count(LoadStatus.LOST) > 0
+    assert outline(transcript).count(LoadStatus.COMPACTED) == 0
     assert len(outline(transcript).branches) == 1
 
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from riffd.agents.claude.checker import ClaudeChecker
 from riffd.agents.claude.conversation import Conversation
+from riffd.base.source import BytesSource
 from riffd.transcript.issues import run_rules
-from riffd.transcript.source import BytesSource
 from tests.damage import FAULTS, REPORTED_FAULTS, healthy_conversation, plant
 from tests.home import PUBLIC
 from tests.judging import INSPECTOR, api_faults, fixed, loaded, needs_public, report, rules_in, texts_in

@@ -3,7 +3,7 @@
 import pytest
 
 from riffd.agents.claude.checker import ClaudeChecker
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
 from tests.builder import call, line_of, turns
 from tests.home import FIXTURES
 from tests.judging import (

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from riffd.errors import RiffdError
-from riffd.repair.copy import plan_copy
-from riffd.repair.plan import safe_fixes
-from riffd.transcript.source import BytesSource
+from riffd.base.errors import RiffdError
+from riffd.base.source import BytesSource
+from riffd.editing.copy import plan_copy
+from riffd.editing.plan import safe_fixes
 from tests.acting import exported, fix
 from tests.agents.claude import stuck
 from tests.agents.claude.examples import answered_by

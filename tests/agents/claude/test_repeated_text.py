@@ -3,15 +3,15 @@ from hypothesis import given
 
 from riffd.agents import RuleBook
 from riffd.agents.claude.reading import read_record
-from riffd.duplicates.counting import DuplicateCounter, read_whole
-from riffd.repair.plan import all_fixes, plan_repair
+from riffd.base.source import BytesSource
+from riffd.editing.plan import all_fixes, plan_repair
+from riffd.features.duplicates.counting import DuplicateCounter, read_whole
 from riffd.transcript.records import Text
-from riffd.transcript.source import BytesSource
 from tests.builder import Transcript, call, line_of, result, text
+from tests.features.reads.sessions import after_a_stop_hook, as_the_same_line, by_a_retry, once, sample, samples
 from tests.home import FIXTURES, PUBLIC
 from tests.judging import CLAUDE, INSPECTOR, records_in
-from tests.passages.texts import HONEST, examples, prose, reworded
-from tests.reads.sessions import after_a_stop_hook, as_the_same_line, by_a_retry, once, sample, samples
+from tests.transcript.passages.texts import HONEST, examples, prose, reworded
 
 A, B, C = prose(1), prose(2), prose(3)
 

@@ -5,10 +5,10 @@ import os
 import pytest
 
 from riffd.agents.claude.edits import Relink
-from riffd.repair.plan import NoSoundRepairError, plan_repair
+from riffd.base.source import BytesSource
+from riffd.editing.plan import NoSoundRepairError, plan_repair
 from riffd.transcript.agent import Inspector
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
-from riffd.transcript.source import BytesSource
 from tests.agents.claude.examples import PROVEN_BY_AN_ERROR, answered_by, image
 from tests.builder import broken_chain, call, killed_in_a_call, line_of, result, text, thinking, turns
 from tests.home import FIXTURES

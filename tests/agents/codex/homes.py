@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from random import Random
 
 from riffd.agents import RuleBook
-from riffd.sessions.scanning import scan_file
+from riffd.ingest.scanning import scan_file
 from tests.agents.codex.builder import Rollout
 from tests.agents.subject import PROJECT
 from tests.resume_kit.codex.client import path_for

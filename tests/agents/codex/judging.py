@@ -1,7 +1,7 @@
 """Codex's rules on bare bytes, and what is known of each recorded and injected rollout."""
 
-from riffd.repair.plan import plan_repair, safe_fixes
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
+from riffd.editing.plan import plan_repair, safe_fixes
 from tests.agents.codex.builder import rollouts
 from tests.agents.codex.subject import SUBJECT
 

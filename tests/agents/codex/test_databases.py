@@ -6,7 +6,7 @@ import pytest
 import zstandard
 
 from riffd.agents.codex import Codex
-from riffd.repair import writing
+from riffd.editing import writing
 from tests.acting import about, exported, fix, undo
 from tests.agents.codex.homes import header_of, rules_found
 from tests.agents.codex.subject import SUBJECT
@@ -54,7 +54,7 @@ def test_the_lock_is_found_when_the_sessions_are_linked_in_from_elsewhere(codex,
     shutil.move(sessions := codex.folder / "sessions", tmp_path / "big disk")
     sessions.symlink_to(tmp_path / "big disk")
     with codex.held(path):
-        assert Codex().client_finder([])(str(path.resolve()), None, force=False, fresh=True) is not None
+        assert Codex().client.client_finder([])(str(path.resolve()), None, force=False, fresh=True) is not None
 
 
 async def test_a_padded_repair_leaves_both_databases_alone(codex, service):

@@ -6,14 +6,14 @@ from copy import deepcopy
 
 import pytest
 
-from riffd.api.dispatch import perform
-from riffd.errors import RiffdError
-from riffd.repair import taking
+from riffd.base.errors import RiffdError
+from riffd.editing import incoming
 from tests.acting import about, append, fix, undo
 from tests.agents.codex.builder import line_of
 from tests.agents.codex.homes import CodexHome, header_of, inherited_by, rules_found
 from tests.agents.subject import PROJECT
-from tests.sync.machines import Engine, Group, run
+from tests.facade import perform
+from tests.features.sync.machines import Engine, Group, run
 
 LONG = "/home/dev/" + "long" * 50
 
@@ -54,7 +54,7 @@ async def test_a_fork_keeps_its_share_through_a_repair_of_its_parent_and_the_und
 
 async def test_a_fork_is_corrected_at_the_next_start_after_a_crash(codex, service, start_service, monkeypatch):
     fork = codex.fork(parent := needing_room(codex))
-    monkeypatch.setattr("riffd.service.repairer.propose_knock_on", lambda *_: 1 / 0)
+    monkeypatch.setattr("riffd.editing.changes.propose_knock_on", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         await fix(service, parent)
     assert inherited_by(fork, parent) != parent.read_bytes()
@@ -281,7 +281,7 @@ async def test_a_session_that_was_only_opened_on_one_machine_has_not_diverged(ma
 @pytest.mark.parametrize("step", ["create", "append"])
 async def test_a_crash_just_after_a_localised_write_makes_no_second_session(machines, monkeypatch, step):
     a, b = machines
-    path, write = CodexHome(a.home.path, a.project).session(), getattr(taking, step)
+    path, write = CodexHome(a.home.path, a.project).session(), getattr(incoming, step)
     await run(a, *([b] if step == "append" else []))
     go_on(path)
     await run(a)
@@ -291,7 +291,7 @@ async def test_a_crash_just_after_a_localised_write_makes_no_second_session(mach
         raise Killed
 
     with monkeypatch.context() as patch, suppress(Killed):
-        patch.setattr(taking, step, write_and_die)
+        patch.setattr(incoming, step, write_and_die)
         await run(b)
     line = go_on(path)
     await run(a, await b.start(), a)

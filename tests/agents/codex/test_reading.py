@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from riffd.passages.records import RecordRepeats
-from riffd.reads.finder import ReadFinder
-from riffd.repair.copy import plan_copy
-from riffd.repair.plan import safe_fixes
-from riffd.transcript.agent import records_in
-from riffd.transcript.outline import Standing
+from riffd.base.source import BytesSource
+from riffd.editing.copy import plan_copy
+from riffd.editing.plan import safe_fixes
+from riffd.features.reads.finder import ReadFinder
+from riffd.transcript.outline import LoadStatus
+from riffd.transcript.passages.records import RecordRepeats
+from riffd.transcript.reading import records_in
 from riffd.transcript.records import Call
-from riffd.transcript.source import BytesSource
 from tests.acting import fix, undo
 from tests.agents.codex.builder import Rollout, line_of, rollouts, turns
 from tests.agents.codex.judging import DAMAGED, fixed, issues_in
@@ -35,7 +35,7 @@ def outline_of(data):
 
 
 def messages_in(data):
-    return [record for _, record in records_in(AGENT, BytesSource(bytes(data))) if record.is_message]
+    return [record for _, record in records_in(AGENT.records, BytesSource(bytes(data))) if record.is_message]
 
 
 def named(part):
@@ -76,12 +76,12 @@ def test_an_aborted_command_has_failed():
 @pytest.mark.parametrize(
     ("name", "standing", "count"),
     [
-        ("recorded/compact_encrypted", Standing.COMPACTED, 13),
-        ("injected/legacy_rollback", Standing.BRANCH, 6),
-        ("injected/header_repeated", Standing.LOST, 13),
-        ("injected/glued_lines", Standing.LOST, 1),
-        ("injected/orphan_output", Standing.LOST, 1),
-        ("recorded/three_turns", Standing.LOADED, 19),
+        ("recorded/compact_encrypted", LoadStatus.COMPACTED, 13),
+        ("injected/legacy_rollback", LoadStatus.BRANCH, 6),
+        ("injected/header_repeated", LoadStatus.LOST, 13),
+        ("injected/glued_lines", LoadStatus.LOST, 1),
+        ("injected/orphan_output", LoadStatus.LOST, 1),
+        ("recorded/three_turns", LoadStatus.LOADED, 19),
     ],
 )
 def test_the_outline_says_what_a_resume_makes_of_each_message(name, standing, count):
@@ -89,7 +89,7 @@ def test_the_outline_says_what_a_resume_makes_of_each_message(name, standing, co
 
 
 def test_history_that_a_repair_gave_again_does_not_count_as_compacted():
-    assert outline_of(fixed(rollouts()["injected/missing_output"])).count(Standing.COMPACTED) == 0
+    assert outline_of(fixed(rollouts()["injected/missing_output"])).count(LoadStatus.COMPACTED) == 0
 
 
 @pytest.mark.parametrize("name", DAMAGED)
@@ -106,7 +106,7 @@ def test_a_copy_can_end_at_the_last_accepted_turn():
 def test_a_copy_of_a_revert_gets_a_new_id_and_keeps_its_base():
     name = next(name for name in rollouts() if "revert" in name and "_" in name)
     old, new = "01a2adbd-4c6d-7c61-a582-c04f419a3bfa", "11111111-1111-4111-8111-111111111111"
-    path, parts = AGENT.as_new_session(f"/{name}.jsonl", BytesSource(rollouts()[name]), new)
+    path, parts = AGENT.writer.as_new_session(f"/{name}.jsonl", BytesSource(rollouts()[name]), new)
     assert path == f"/recorded/revert/rollout-2026-12-25T15-06-35-{new}.jsonl"
     assert summary_of(copy := b"".join(parts)).session_id == new
     assert summary_of(copy).base == old
@@ -125,7 +125,7 @@ async def test_an_undo_leaves_later_turns_at_their_offsets(home, start_service):
 
 
 def lookup_of(command, **more):
-    return AGENT.lookup_of(Call("call_1", "exec_command", {"cmd": command, "workdir": "/app", **more}, ""), None)
+    return AGENT.tools.lookup_of(Call("call_1", "exec_command", {"cmd": command, "workdir": "/app", **more}, ""), None)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_any_other_command_is_none(command):
 
 def test_a_script_that_makes_one_read_is_that_read():
     script = f"const r = await tools.exec_command({json.dumps({'cmd': 'cat /a'})}); text(r.output);"
-    assert AGENT.lookup_of(Call("call_1", "exec", script, ""), None) == lookup_of("cat /a")
+    assert AGENT.tools.lookup_of(Call("call_1", "exec", script, ""), None) == lookup_of("cat /a")
 
 
 def test_a_repeated_read_is_found_and_its_unchanged_output_is_seen_as_such():
@@ -177,4 +177,4 @@ def test_a_replayed_answer_and_one_that_a_cut_stream_said_again_are_duplicates()
 def test_a_patch_edits_its_file():
     patch = "*** Begin Patch\n*** Update File: /app/a.py\n@@\n*** End Patch"
     (record,) = messages_in(Rollout().item("custom_tool_call", "ctc", call_id="a", name="apply_patch", input=patch))
-    assert AGENT.edited_by(record.calls[0], None) == "/app/a.py"
+    assert AGENT.tools.edited_by(record.calls[0], None) == "/app/a.py"

@@ -1,6 +1,6 @@
 """What the reports say of a rollout."""
 
-from riffd.duplicates.report import duplicates_report
+from riffd.features.duplicates.report import duplicates_report
 from tests.agents.codex.builder import turns
 
 

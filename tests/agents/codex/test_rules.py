@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from riffd.repair.plan import all_fixes
-from riffd.transcript.agent import records_in
+from riffd.base.source import BytesSource
+from riffd.editing.plan import all_fixes
 from riffd.transcript.issues import Risk
-from riffd.transcript.source import BytesSource
+from riffd.transcript.reading import records_in
 from tests.agents.codex.builder import Rollout, line_of, rollouts, turns
 from tests.agents.codex.judging import DAMAGED, HEALTHY, checked, fixed, issues_in, planned, rules_in
 from tests.agents.codex.loading import items_sent
@@ -82,7 +82,7 @@ def test_a_value_of_any_other_type_breaks_nothing(random):
     checker = SUBJECT.inspector.read(source := BytesSource(b"".join(map(line_of, records))))
     assert checker.check(source).failures == ()
     assert checker.summarise(source).lines == len(records)
-    assert len(checker.outline(source).places) <= len(list(records_in(SUBJECT.agent, source)))
+    assert len(checker.outline(source).places) <= len(list(records_in(SUBJECT.agent.records, source)))
 
 
 def _keys(holder):

@@ -7,17 +7,17 @@ from random import Random
 
 import pytest
 
-from riffd import system
 from riffd.agents import agent_of
-from riffd.api.dispatch import perform
-from riffd.sessions.places import kind_of
+from riffd.base import system
+from riffd.storage.places import kind_of
 from riffd.transcript.agent import Kind
 from riffd.transcript.summary import NO_SUMMARY
 from tests.acting import about, exported, fix, undo
 from tests.agents.gemini.builder import Session, turns
 from tests.agents.gemini.sessions import SESSIONS, dated, days_since_update
 from tests.agents.gemini.subject import SUBJECT
-from tests.search.asking import caught_up, hits
+from tests.facade import perform
+from tests.features.search.asking import caught_up, hits
 
 AGENT, ID = SUBJECT.agent, Session().id
 
@@ -216,7 +216,7 @@ async def test_two_projects_of_one_name_that_move_together_get_a_folder_each(hom
         folder = SUBJECT.place(home.path, turns(random=Random(seed)).data, slug).parents[1]
         (folder / ".project_root").write_text(f"/old/{seed}/app")
     move = await perform(await caught_up(start_service), "move", {"old": "/old", "new": "/new", "cwd": "/"})
-    assert sorted(AGENT.project_at(each["to"]) for each in move["moved"]) == ["/new/0/app", "/new/1/app"]
+    assert sorted(AGENT.projects.project_at(each["to"]) for each in move["moved"]) == ["/new/0/app", "/new/1/app"]
 
 
 async def test_a_session_that_was_copied_in_by_hand_is_resumed_in_the_project_of_its_folder(home, place, start_service):
@@ -245,5 +245,5 @@ def test_a_client_holds_the_sessions_of_its_project_that_changed_since_its_start
     path = place(turns().data)
     monkeypatch.setattr(system, "_CLOCK_SECONDS", 60 if is_written_since else -60)
     process = start_client(home, folder)
-    live = AGENT.client_finder([])(str(path), NO_SUMMARY, force=False, fresh=True)
+    live = AGENT.client.client_finder([])(str(path), NO_SUMMARY, force=False, fresh=True)
     assert (live and live.pid) == (process.pid if is_live else None)

@@ -6,13 +6,13 @@ import time
 import pytest
 
 from riffd.agents.gemini import layout, sweep
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
 from tests import mac
 from tests.acting import about
 from tests.agents.gemini.sessions import SESSIONS
 from tests.agents.gemini.test_files import dated, days_since_update
 from tests.agents.subjects import SUBJECTS
-from tests.redaction.searching import KEY, holders, redact
+from tests.features.erase.searching import KEY, holders, redact
 
 
 def set_retention(folder, **retention):

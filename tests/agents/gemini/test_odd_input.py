@@ -8,10 +8,11 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from riffd.repair.plan import all_fixes, plan_repair
-from riffd.text import SURROGATE
-from riffd.transcript.agent import Inspector, records_in
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
+from riffd.base.text import SURROGATE
+from riffd.editing.plan import all_fixes, plan_repair
+from riffd.transcript.agent import Inspector
+from riffd.transcript.reading import records_in
 from tests.acting import FULL_SIZE
 from tests.agents.gemini.sessions import SESSIONS
 from tests.agents.gemini.subject import SUBJECT
@@ -53,9 +54,9 @@ def mangled(data, random):
 @given(name=st.sampled_from(sorted(SESSIONS)), random=st.integers(0, 2**32).map(Random))
 def test_a_mangled_recording_is_read_checked_and_planned_for(name, random):
     agent, source = SUBJECT.agent, BytesSource(mangled(SESSIONS[name], random))
-    inspector = Inspector(agent, agent.rules, "/nowhere/session-2026-01-01T00-00-290a418e.jsonl")
+    inspector = Inspector(agent, agent.format.rules, "/nowhere/session-2026-01-01T00-00-290a418e.jsonl")
     assert (checker := inspector.read(source)).check(source).failures == ()
     assert msgspec.json.encode(checker.summarise(source))
     assert all(place.offset + place.size <= source.size for place in checker.outline(source).places)
-    assert not SURROGATE.search("".join(record.text for _, record in records_in(agent, source)))
+    assert not SURROGATE.search("".join(record.text for _, record in records_in(agent.records, source)))
     assert [issue.rule for issue in plan_repair(source, inspector, all_fixes).remaining if issue.fix] == []

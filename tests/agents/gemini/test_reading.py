@@ -2,15 +2,15 @@
 
 import pytest
 
-from riffd.api.dispatch import perform
-from riffd.duplicates.counting import DuplicateCounter, read_whole
-from riffd.transcript.agent import records_in
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
+from riffd.features.duplicates.counting import DuplicateCounter, read_whole
+from riffd.transcript.reading import records_in
 from tests.acting import append, exported, problems, query
 from tests.agents.gemini.builder import Session, turns
 from tests.agents.gemini.sessions import HEALTHY, SESSIONS, dated
 from tests.agents.gemini.subject import MARKER, SUBJECT
-from tests.search.asking import caught_up, hits
+from tests.facade import perform
+from tests.features.search.asking import caught_up, hits
 
 THREE_TURNS = [f"{word}_{number}" for number in (1, 2, 3) for word in ("USER", "SAY", "OUT", "DONE")]
 
@@ -27,7 +27,7 @@ each_shape = pytest.mark.parametrize("data", SHAPES.values(), ids=SHAPES)
 
 
 def markers_in(data):
-    return MARKER.findall(" ".join(record.text for _, record in records_in(SUBJECT.agent, BytesSource(data))))
+    return MARKER.findall(" ".join(record.text for _, record in records_in(SUBJECT.agent.records, BytesSource(data))))
 
 
 @each_shape

@@ -4,16 +4,16 @@ import json
 
 import pytest
 
-from riffd.repair.plan import all_fixes, plan_repair, safe_fixes
+from riffd.base.source import BytesSource
+from riffd.editing.plan import all_fixes, plan_repair, safe_fixes
 from riffd.transcript.agent import Inspector
 from riffd.transcript.issues import Risk
-from riffd.transcript.outline import Standing
-from riffd.transcript.source import BytesSource
+from riffd.transcript.outline import LoadStatus
 from tests.agents.gemini.builder import Session, line_of, turns
 from tests.agents.gemini.sessions import BEYOND_REPAIR, DAMAGED, HEALTHY, SESSIONS
 from tests.agents.gemini.subject import MARKER, SUBJECT
 
-INSPECTOR = Inspector(SUBJECT.agent, SUBJECT.agent.rules, "/nowhere/session-2026-01-01T00-00-290a418e.jsonl")
+INSPECTOR = Inspector(SUBJECT.agent, SUBJECT.agent.format.rules, "/nowhere/session-2026-01-01T00-00-290a418e.jsonl")
 TWO_TURNS = [f"{word}_{number}" for number in (1, 2) for word in ("USER", "SAY", "OUT", "DONE")]
 
 
@@ -184,12 +184,12 @@ def test_a_document_keeps_the_messages_behind_a_broken_one_and_the_text_of_that(
 @pytest.mark.parametrize(
     ("name", "standing", "count"),
     [
-        ("basic", Standing.LOADED, 12),
-        ("legacy", Standing.LOADED, 12),
-        ("rewound", Standing.BRANCH, 4),
-        ("compressed", Standing.COMPACTED, 12),
-        ("rewind_to_unknown_id", Standing.LOST, 8),
-        ("bom", Standing.LOST, 12),
+        ("basic", LoadStatus.LOADED, 12),
+        ("legacy", LoadStatus.LOADED, 12),
+        ("rewound", LoadStatus.BRANCH, 4),
+        ("compressed", LoadStatus.COMPACTED, 12),
+        ("rewind_to_unknown_id", LoadStatus.LOST, 8),
+        ("bom", LoadStatus.LOST, 12),
     ],
 )
 def test_the_outline_says_what_a_resume_makes_of_each_message(name, standing, count):

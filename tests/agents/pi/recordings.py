@@ -1,8 +1,8 @@
 """Sessions that the real pi wrote, and copies of them with one fault or one healthy look-alike each."""
 
-from riffd.repair.plan import all_fixes, plan_repair
+from riffd.base.source import BytesSource
+from riffd.editing.plan import all_fixes, plan_repair
 from riffd.transcript.agent import Inspector
-from riffd.transcript.source import BytesSource
 from tests.agents.pi.subject import SUBJECT
 from tests.home import FIXTURES
 
@@ -35,7 +35,7 @@ ANY_PATH = "/nowhere/sessions/--app--/2026-03-01T09-00-00-000Z_0199c0de-0000-700
 
 
 def inspector(path=ANY_PATH):
-    return Inspector(SUBJECT.agent, SUBJECT.agent.rules, str(path))
+    return Inspector(SUBJECT.agent, SUBJECT.agent.format.rules, str(path))
 
 
 def report_of(data, **options):

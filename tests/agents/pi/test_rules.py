@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from riffd.repair.plan import plan_repair, safe_fixes
-from riffd.transcript.source import BytesSource
+from riffd.base.source import BytesSource
+from riffd.editing.plan import plan_repair, safe_fixes
 from tests.agents.pi import model
 from tests.agents.pi.builder import KIMI, Log, call, decoded, encoded, text, turns
 from tests.agents.pi.damage import markers

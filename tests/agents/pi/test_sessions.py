@@ -10,12 +10,11 @@ import psutil
 import pytest
 
 from riffd.agents import agent_of
-from riffd.api.dispatch import perform
-from riffd.sessions.liveness import Clients
-from riffd.sessions.places import kind_of
+from riffd.base.source import BytesSource
+from riffd.ingest.liveness import ClientLiveness
+from riffd.storage.places import kind_of
 from riffd.transcript.agent import Kind
 from riffd.transcript.records import Call
-from riffd.transcript.source import BytesSource
 from riffd.transcript.summary import Summary
 from tests.acting import about, append, repair_id, undo
 from tests.agents.pi import model
@@ -23,6 +22,7 @@ from tests.agents.pi.builder import Log, call, decoded, encoded, text, turns
 from tests.agents.pi.damage import markers
 from tests.agents.pi.recordings import RECORDINGS, fixed, found, inspector
 from tests.agents.pi.subject import SUBJECT
+from tests.facade import perform
 from tests.home import wait_for
 
 NAME = "2026-03-01T09-00-00-000Z_0199c0de-0000-7000-8000-000000000001.jsonl"
@@ -73,18 +73,21 @@ def test_a_file_is_pis_by_its_name_or_its_folder(path, agent, kind):
 
 
 def test_its_variables_and_its_setting_move_its_folders(home, monkeypatch):
-    assert PI.folders() == [home.path / ".pi/agent/sessions"]
+    assert PI.layout.folders() == [home.path / ".pi/agent/sessions"]
     monkeypatch.setenv("PI_CODING_AGENT_DIR", "~/pi")
     (settings := home.path / "pi/settings.json").parent.mkdir()
     settings.write_text('\ufeff{\r\n  "sessionDir": "~/set"\r\n}')
-    assert PI.folders() == [home.path / "set", home.path / "pi/sessions"]
+    assert PI.layout.folders() == [home.path / "set", home.path / "pi/sessions"]
     settings.write_text('{"sessionDir": ".pi/sessions"}')
-    assert PI.folders() == [home.path / "pi/sessions"]
+    assert PI.layout.folders() == [home.path / "pi/sessions"]
     settings.write_text('{"sessionDir": "~"}')
-    assert PI.folders() == [home.path / "pi/sessions"]
+    assert PI.layout.folders() == [home.path / "pi/sessions"]
     monkeypatch.setenv("PI_CODING_AGENT_SESSION_DIR", "/flat")
-    assert PI.folders()[0] == Path("/flat")
-    assert PI.variables() == {"PI_CODING_AGENT_DIR": str(home.path / "pi"), "PI_CODING_AGENT_SESSION_DIR": "/flat"}
+    assert PI.layout.folders()[0] == Path("/flat")
+    assert PI.layout.variables() == {
+        "PI_CODING_AGENT_DIR": str(home.path / "pi"),
+        "PI_CODING_AGENT_SESSION_DIR": "/flat",
+    }
 
 
 @pytest.mark.parametrize(
@@ -96,7 +99,7 @@ def test_its_variables_and_its_setting_move_its_folders(home, monkeypatch):
     ],
 )
 def test_the_resume_command_finds_the_file_wherever_it_is(path, words):
-    assert shlex.split(PI.resume_command(path, None)) == ["pi", "--session", *words]
+    assert shlex.split(PI.layout.resume_command(path, None)) == ["pi", "--session", *words]
 
 
 def test_a_lost_header_gets_its_folder_from_the_disk_or_a_sibling_and_never_from_a_guess(home, project):
@@ -116,7 +119,7 @@ def test_a_pi_in_the_project_holds_its_sessions_unless_forced(home, project, pla
     shutil.copy(shutil.which("sleep"), home.path / "pi")
     process = home.spawn([home.path / "pi", "600"], cwd=project)
     wait_for(lambda: psutil.Process(process.pid).name() == "pi")
-    clients = Clients(0, [])
+    clients = ClientLiveness(0, [])
     assert clients.why_live(path, Summary(project=str(project))).pid == process.pid
     assert clients.why_live(path, Summary()).pid == process.pid
     assert clients.why_live(path, Summary(project=str(project)), force=True) is None
@@ -132,7 +135,7 @@ async def test_a_move_changes_the_header_alone_and_takes_a_fork_along(home, proj
     paths = {each["session"]: each["to"] for each in moved["moved"]}
     assert decoded(Path(paths[log.id]).read_bytes()) == [{**log.records[0], "cwd": str(new)}, *log.records[1:]]
     assert header_of(paths[fork.id])["parentSession"] == paths[log.id]
-    assert Path(paths[log.id]).parent.name in ("flat", PI.project_folder_for(str(new)))
+    assert Path(paths[log.id]).parent.name in ("flat", PI.projects.project_folder_for(str(new)))
 
 
 async def test_a_deleted_session_is_restored_where_it_was_or_into_another_project(home, project, place, start_service):
@@ -145,7 +148,7 @@ async def test_a_deleted_session_is_restored_where_it_was_or_into_another_projec
     (other := home.path / "other").mkdir()
     restored = await about(service, "restore", log.id, to=str(other))
     assert header_of(restored["path"])["cwd"] == str(other)
-    assert Path(restored["path"]).parent.name in ("flat", PI.project_folder_for(str(other)))
+    assert Path(restored["path"]).parent.name in ("flat", PI.projects.project_folder_for(str(other)))
 
 
 async def test_the_latest_session_is_that_of_the_current_project(home, project, place, start_service):
@@ -197,7 +200,7 @@ async def test_each_clients_branch_can_be_copied_as_a_session(home, start_servic
     path = SUBJECT.place(home.path, RECORDINGS["two_clients"].read_bytes())
     await perform(await start_service(), "copy", {"targets": [str(path)], "cwd": "/", "branch": branch})
     (copy,) = set(path.parent.iterdir()) - {path}
-    assert header_of(copy)["id"] == PI.session_id_of(str(copy)) != header_of(path)["id"]
+    assert header_of(copy)["id"] == PI.layout.session_id_of(str(copy)) != header_of(path)["id"]
     assert [marker for marker in sent(copy) if "USER" in marker] == prompts
     assert found(copy.read_bytes()) == []
     assert b'"name":"renamed"' in copy.read_bytes()
@@ -248,7 +251,7 @@ async def test_a_repeated_read_counts_unless_the_file_was_edited(home, start_ser
 
 @pytest.mark.parametrize(("tool", "edited"), [("edit", "/app/a.py"), ("write", "/app/a.py"), ("read", None)])
 def test_an_edit_names_its_file(tool, edited):
-    assert PI.edited_by(Call("id", tool, {"path": "a.py"}, ""), "/app") == edited
+    assert PI.tools.edited_by(Call("id", tool, {"path": "a.py"}, ""), "/app") == edited
 
 
 async def test_a_response_that_is_stored_twice_is_a_duplicate_and_a_retry_is_not(home, start_service):

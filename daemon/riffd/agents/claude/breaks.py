@@ -16,7 +16,7 @@ _NAMES_ITS_PARENT = re.compile(rb'\{\s*"parentUuid"\s*:\s*"([\w-]+)"')
 _SHORTCUT_EVERY = 16
 
 
-class Cause(StrEnum):
+class BreakCause(StrEnum):
     DANGLING = "dangling"
     NULL = "null"
     CYCLE = "cycle"
@@ -25,7 +25,7 @@ class Cause(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Break:
     node: Node
-    cause: Cause
+    cause: BreakCause
     parent: Node | None
     """The parent that mends it. None makes the record a root."""
     may_be_rewind: bool = False
@@ -36,11 +36,11 @@ def mend(graph: Graph) -> dict[str, Break]:
     if graph.is_plain_tree:
         return {}
     causes = {
-        node.uuid: Cause.NULL if node.parent is None else Cause.DANGLING
+        node.uuid: BreakCause.NULL if node.parent is None else BreakCause.DANGLING
         for node in islice(graph.thread, 1, None)
         if graph.parent(node) is None and not node.flags & BOUNDARY
     }
-    causes.update(dict.fromkeys(_cut_cycles(graph), Cause.CYCLE))
+    causes.update(dict.fromkeys(_cut_cycles(graph), BreakCause.CYCLE))
     return _Mender(graph).mend(causes) if causes else {}
 
 
@@ -81,7 +81,7 @@ class _Mender:
         self._last_answer: Node | None = None
         self._bad_offsets = [bad.offset for bad in graph.session.bad_lines]
 
-    def mend(self, causes: dict[str, Cause]) -> dict[str, Break]:
+    def mend(self, causes: dict[str, BreakCause]) -> dict[str, Break]:
         breaks, cut_off = {}, [self._graph.nodes[uuid] for uuid in causes]
         calls, responses = {n.results[0] for n in cut_off if n.results}, {n.response for n in cut_off}
         for index, node in enumerate(self._graph.thread):
@@ -89,7 +89,7 @@ class _Mender:
                 parent = self._choose_parent(index, cause)
                 if parent is not None:
                     self._graph.links[node.uuid] = parent.uuid
-                if parent is not None or cause is Cause.CYCLE:
+                if parent is not None or cause is BreakCause.CYCLE:
                     breaks[node.uuid] = Break(node, cause, parent, origin is Origin.UNKNOWN)
                 if node.is_message:
                     self._child_of_lost[node.parent] = node
@@ -105,20 +105,20 @@ class _Mender:
                 self._last_prompt = node
         return breaks
 
-    def _origin(self, index: int, cause: Cause) -> Origin:
+    def _origin(self, index: int, cause: BreakCause) -> Origin:
         node = self._graph.thread[index]
-        if cause is not Cause.CYCLE and self._starts_afresh(index, cause):
+        if cause is not BreakCause.CYCLE and self._starts_afresh(index, cause):
             return Origin.REWIND
-        if cause is not Cause.NULL or node.type != "user" or node.results or node.flags & SUMMARY:
+        if cause is not BreakCause.NULL or node.type != "user" or node.results or node.flags & SUMMARY:
             return Origin.BREAK
         return origin_of(self._graph, index, self._first_answer, self._last_answer)
 
-    def _starts_afresh(self, index: int, cause: Cause) -> bool:
+    def _starts_afresh(self, index: int, cause: BreakCause) -> bool:
         """Whether the record is a root by right."""
         node, previous = self._graph.thread[index], self._graph.thread[index - 1]
         if node.flags & SUMMARY:
             return not previous.flags & BOUNDARY  # Its boundary is lost; the history before it is summarised.
-        if cause is Cause.DANGLING:
+        if cause is BreakCause.DANGLING:
             # A subagent that starts in the main transcript may have more of its parents there.
             starts_elsewhere = self._graph.session.is_subagent and self._graph.thread[0].parent is not None
             return starts_elsewhere and not (self._torn_before(index) or self._relative(node))
@@ -153,14 +153,14 @@ class _Mender:
             return self._by_call.get(node.results[0])
         return self._by_response.get(node.response) if node.response else None
 
-    def _choose_parent(self, index: int, cause: Cause) -> Node | None:
+    def _choose_parent(self, index: int, cause: BreakCause) -> Node | None:
         node = self._graph.thread[index]
         relative = self._relative(node)
         if relative is not None and self._can_adopt(relative, node) and self._is_better(relative, node):
             return relative
-        if cause is Cause.DANGLING and (fork := self._rewound_to(index)) and self._can_adopt(fork, node):
+        if cause is BreakCause.DANGLING and (fork := self._rewound_to(index)) and self._can_adopt(fork, node):
             return fork
-        sibling = self._child_of_lost.get(node.parent) if cause is Cause.DANGLING and relative is None else None
+        sibling = self._child_of_lost.get(node.parent) if cause is BreakCause.DANGLING and relative is None else None
         # Prompts under one lost record are a rewind, and stay apart. A result belongs with its sibling.
         if sibling is not None and (node.results or node.is_prompt):
             shared = sibling if node.results else self._graph.parent(sibling)

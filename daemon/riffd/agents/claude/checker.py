@@ -14,11 +14,12 @@ from riffd.agents.claude.refusals import account_for
 from riffd.agents.claude.resume import loaded_messages
 from riffd.agents.claude.session import Session
 from riffd.agents.claude.summary import summarise
-from riffd.transcript.agent import Checker
-from riffd.transcript.issues import HEALTHY, Hazard, Report, Rule, run_rules
-from riffd.transcript.outline import Order, Outline
-from riffd.transcript.source import Source, Splice
-from riffd.transcript.summary import NO_PAST, Past, Summary
+from riffd.base.source import Source
+from riffd.transcript.checker import Checker
+from riffd.transcript.issues import HEALTHY, CheckReport, Hazard, Rule, run_rules
+from riffd.transcript.outline import LoadOrder, Outline
+from riffd.transcript.splices import Splice
+from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
 
 
 class ClaudeChecker(Checker):
@@ -40,7 +41,7 @@ class ClaudeChecker(Checker):
     def is_finished(self) -> bool:
         return self.session.ended_mid_line
 
-    def goes_on_plainly(self, *, live: bool) -> bool:
+    def is_clean_append(self, *, live: bool) -> bool:
         session = self.session
         is_cut_off = self.is_open_ended and not live
         return session.messages > 0 and not (session.fast_path.disturbed or is_cut_off)
@@ -56,26 +57,28 @@ class ClaudeChecker(Checker):
 
     def load(self, parts: Iterator[bytes]) -> None:
         saving.load(self.session, parts)
-        self._report = Report()  # Not known to be healthy, so its first check is never quick.
+        self._report = CheckReport()  # Not known to be healthy, so its first check is never quick.
 
     def summarise(self, source: Source) -> Summary:
         return summarise(self.session, source)
 
-    def check(self, source: Source, *, live: bool = False, past: Past = NO_PAST, quick: bool = False) -> Report:
+    def check(
+        self, source: Source, *, live: bool = False, past: ArchivedHistory = NO_HISTORY, quick: bool = False
+    ) -> CheckReport:
         session, held_messages = self.session, past.held_messages and not self.session.messages
         if not live:
             session.finish()
         if (foreign := why_foreign(session, source)) is not None and not (held_messages and not session.bad_lines):
             # Nothing in it is fixed, but a transcript that has turned into this has lost its messages.
             lost = run_rules(self._rules if held_messages else (), Conversation(Session(), source, past=past))
-            return Report(lost.issues, foreign=foreign)
-        if not (quick and self.goes_on_plainly(live=live) and not past.lost_messages and self._report is HEALTHY):
+            return CheckReport(lost.issues, foreign=foreign)
+        if not (quick and self.is_clean_append(live=live) and not past.lost_messages and self._report is HEALTHY):
             conversation = Conversation(session, source, live=live, past=past)
             self._report, self._hazard = self._run_rules(conversation), hazard_in(conversation)
             session.fast_path.note_check(conversation.leaf, (call.id for call in conversation.running_calls))
         return self._report.under(self._hazard)
 
-    def _run_rules(self, conversation: Conversation) -> Report:
+    def _run_rules(self, conversation: Conversation) -> CheckReport:
         is_blind = self.session.has_line_past_limits
         report = run_rules((rule for rule in self._rules if not (is_blind and rule.needs_every_line)), conversation)
         if report.issues and (refusal := conversation.refusal) is not None and not refusal.is_cured:
@@ -90,12 +93,12 @@ class ClaudeChecker(Checker):
         }
         fixes = {key: fix for key, fix in report.fixes.items() if fix in ready}
         unreadable = sum(not bad.is_past_limits for bad in self.session.bad_lines)
-        return Report(report.issues, fixes, report.failures, unreadable_lines=unreadable)
+        return CheckReport(report.issues, fixes, report.failures, unreadable_lines=unreadable)
 
     def outline(self, source: Source) -> Outline:
         return outline_of(Conversation(self.session, source))
 
-    def order(self, source: Source) -> Order:
+    def order(self, source: Source) -> LoadOrder:
         return order_of(self.session, source)
 
     def count_loaded(self, source: Source) -> int:

@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from riffd import system
 from riffd.agents.claude.layout import client_folder, may_be_project_of
-from riffd.transcript.agent import Evidence, Liveness
+from riffd.base import system
+from riffd.base.files import open_file
+from riffd.base.liveness import Evidence, Liveness
+from riffd.base.processes import ClientProcesses, is_running
+from riffd.transcript.agent import lazy
+from riffd.transcript.client import Client, FindClient
 from riffd.transcript.summary import Summary
-from riffd.watch.clients import ClientProcesses, is_running
-from riffd.watch.tailer import open_file
 
 _MAX_ENTRY_BYTES = 1 << 16
 
@@ -87,3 +89,15 @@ def _read_registration(path: str) -> _Registration | None:
     is_local = not isinstance(domain, str) or system.is_own_pid_domain(domain)
     start = None if started is None else str(started)
     return _Registration(path, pid, entry.get("sessionId"), is_local, start, file.status.st_mtime)
+
+
+class ClaudeClient(Client):
+    hooks = lazy("riffd.agents.claude.hooks:ClaudeHooks")
+
+    def client_finder(self, watched: Sequence[Path]) -> FindClient:
+        return Registry(watched)
+
+    def write_samples(self) -> dict[Path, bool]:
+        from riffd.agents.claude.samples import write_samples
+
+        return write_samples(client_folder() / "projects")

@@ -4,16 +4,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from riffd.agents.claude import content
 from riffd.agents.claude.decoding import SUMMARY, Node
 from riffd.agents.claude.edits import DropRecord, Edit, Relink
+from riffd.agents.claude.graph import Graph
+from riffd.agents.claude.session import Session
 from riffd.transcript.issues import Risk
 from riffd.transcript.values import Json, string_at, value_at
-
-if TYPE_CHECKING:
-    from riffd.agents.claude.conversation import Conversation
 
 _PREAMBLE = re.compile(r"\s*(This session is being continued[^\n]*\n)?\s*(Summary:)?\s*")
 _NO_SUMMARY = re.compile(
@@ -44,7 +43,23 @@ class BadCompaction:
         return sum(node.is_sent for node in self.earlier)
 
 
-def bad_compaction(conversation: "Conversation") -> BadCompaction | None:
+class _Conversation(Protocol):
+    """The part of `conversation.Conversation` that this module reads. That class calls `bad_compaction`."""
+
+    session: Session
+    graph: Graph
+    live: bool
+
+    @property
+    def chain(self) -> list[Node]: ...
+
+    @property
+    def messages(self) -> list[Node]: ...
+
+    def read(self, node: Node) -> Json: ...
+
+
+def bad_compaction(conversation: _Conversation) -> BadCompaction | None:
     graph, boundary = conversation.graph, conversation.session.boundary
     if boundary is None or conversation.chain[:1] != [boundary]:
         return None
@@ -59,7 +74,7 @@ def bad_compaction(conversation: "Conversation") -> BadCompaction | None:
     return found if found.messages and not _was_written_again(conversation, found) else None
 
 
-def _fault_of(conversation: "Conversation", boundary: Json, summary: Node | None) -> Fault | None:
+def _fault_of(conversation: _Conversation, boundary: Json, summary: Node | None) -> Fault | None:
     if summary is None:
         return None if conversation.live and not conversation.messages else Fault.NO_SUMMARY
     text = content.text_of(value_at(conversation.read(summary), *content.CONTENT))
@@ -70,7 +85,7 @@ def _fault_of(conversation: "Conversation", boundary: Json, summary: Node | None
     return Fault.FROM_THE_MIDDLE if value_at(metadata, "messagesSummarized") and not names_what_it_keeps else None
 
 
-def _as_written(conversation: "Conversation", node: Node | None, boundary: Node) -> list[Node]:
+def _as_written(conversation: _Conversation, node: Node | None, boundary: Node) -> list[Node]:
     """The chain down to `node`, without the links that put preserved records behind the summary."""
     chain: dict[str, Node] = {}
     while node is not None and node.order < boundary.order and node.uuid not in chain:
@@ -79,13 +94,13 @@ def _as_written(conversation: "Conversation", node: Node | None, boundary: Node)
     return list(reversed(chain.values()))
 
 
-def _was_written_again(conversation: "Conversation", found: BadCompaction) -> bool:
+def _was_written_again(conversation: _Conversation, found: BadCompaction) -> bool:
     """Some plugins write no summary, but copies of the messages that they keep."""
     earlier = {node.response for node in found.earlier if node.response}
     return any(node.response in earlier for node in conversation.messages if node.order > found.boundary.order)
 
 
-def without_boundary(conversation: "Conversation", found: BadCompaction) -> Iterator[Edit]:
+def without_boundary(conversation: _Conversation, found: BadCompaction) -> Iterator[Edit]:
     yield Relink(found.boundary, found.earlier[-1].uuid)
     yield DropRecord(found.boundary)
     later = (node for node in conversation.chain if node.order > found.boundary.order)
@@ -93,7 +108,7 @@ def without_boundary(conversation: "Conversation", found: BadCompaction) -> Iter
         yield Relink(first, found.earlier[-1].uuid)
 
 
-def risk_of_overflow(conversation: "Conversation", found: BadCompaction) -> Risk | None:
+def risk_of_overflow(conversation: _Conversation, found: BadCompaction) -> Risk | None:
     """What came before fitted once, so only the turns since can make the whole too long."""
 
     def tokens(nodes: list[Node], index: int) -> int:

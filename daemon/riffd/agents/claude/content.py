@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from riffd.agents.claude.decoding import SALVAGED, Node, is_blank
+from riffd.base.source import Source
 from riffd.transcript.salvage import escaped
-from riffd.transcript.source import Source
 from riffd.transcript.values import Json, JsonPath, parse, string_at, value_at
 
 CONTENT: JsonPath = ("message", "content")

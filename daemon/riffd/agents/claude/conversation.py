@@ -20,9 +20,9 @@ from riffd.agents.claude.refusals import Refusal, final_refusal
 from riffd.agents.claude.session import Session
 from riffd.agents.claude.siblings import with_siblings
 from riffd.agents.claude.summary import title_from
+from riffd.base.source import Source
 from riffd.transcript.rules import Extent
-from riffd.transcript.source import Source
-from riffd.transcript.summary import NO_PAST, Past
+from riffd.transcript.summary import NO_HISTORY, ArchivedHistory
 from riffd.transcript.values import Json, JsonPath
 
 # Thinking and old tool output leave the context now and then, so a small drop in input tokens proves nothing.
@@ -31,7 +31,13 @@ _SHARP_DROP = 0.75
 
 class Conversation:
     def __init__(
-        self, session: Session, source: Source, *, live: bool = False, past: Past = NO_PAST, leaf: str = ""
+        self,
+        session: Session,
+        source: Source,
+        *,
+        live: bool = False,
+        past: ArchivedHistory = NO_HISTORY,
+        leaf: str = "",
     ) -> None:
         self.session = session
         self.source = source

@@ -97,6 +97,10 @@ class Header(Struct, gc=False, rename="camel"):
     leaf_uuid: str | None = None
     attachment: Attachment | None = None
     riffd: Json | None = None
+    session_id: object = None
+    cwd: object = None
+    version: object = None
+    slug: object = None
 
 
 class Node(Struct, gc=False, array_like=True):

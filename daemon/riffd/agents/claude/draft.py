@@ -8,8 +8,9 @@ from riffd.agents.claude import content
 from riffd.agents.claude.decoding import Node
 from riffd.agents.claude.edits import AddRecord, DropRecord, Edit, Relink, ReorderBlocks, ReplaceItem, SetValue
 from riffd.agents.claude.session import Session
+from riffd.base.source import Source, lines
 from riffd.transcript import jsontext
-from riffd.transcript.source import Source, Splice, lines
+from riffd.transcript.splices import Splice
 from riffd.transcript.values import Json, JsonPath, decode, encode, parse, serialise, string_at, value_at
 
 _SEGMENT = ("compactMetadata", "preservedSegment")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from riffd.agents.claude.decoding import Node
-from riffd.transcript.source import Splice
+from riffd.transcript.splices import Splice
 from riffd.transcript.values import Json, JsonPath
 
 

@@ -9,7 +9,7 @@ the follower has every rule run once the session goes quiet.
 from collections.abc import Iterable
 
 from riffd.agents.claude.decoding import SIDECHAIN, SUSPECT, Node
-from riffd.saved import Saved
+from riffd.base.saved import Saved
 
 
 class FastPath(Saved):

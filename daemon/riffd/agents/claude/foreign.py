@@ -8,8 +8,8 @@ from itertools import islice
 
 from riffd.agents.claude.decoding import FRAGMENT_TYPE, HAS_CONTENT, METADATA_TYPES
 from riffd.agents.claude.session import BadLine, Session
+from riffd.base.source import Source, lines
 from riffd.transcript.salvage import escaped
-from riffd.transcript.source import Source, lines
 from riffd.transcript.values import parse, string_at
 
 _HEAD_BYTES = 4096

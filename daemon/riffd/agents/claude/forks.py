@@ -12,14 +12,14 @@ from riffd.agents.claude.positions import ABSENT, Positions
 _RECORDS_TO_THE_ANSWER = 200
 
 
-class Cause(Enum):
+class ForkCause(Enum):
     PROGRESS = auto()
     LATE_RESULT = auto()
 
 
 @dataclass(frozen=True, slots=True)
 class Fork:
-    cause: Cause
+    cause: ForkCause
     node: Node
     """The record of the chain that belongs behind `skipped`."""
     skipped: list[Node]
@@ -119,7 +119,7 @@ class _Finder:
         # The rest of a response stays with its start, and so do the results that came in time.
         shared = {node.response for node in (*self._chain[: start + 1], *skipped) if node.response}
         own = (node for node in self._chain[start + 1 : position] if node.is_from_model and node.response not in shared)
-        return Fork(Cause.LATE_RESULT, next(own, self._chain[position]), skipped)
+        return Fork(ForkCause.LATE_RESULT, next(own, self._chain[position]), skipped)
 
     def _progress(self, start: int, position: int, skipped: list[Node], answer: Node) -> Fork | None:
         chain, first = self._chain, next(node for node in skipped if node.is_message)
@@ -141,7 +141,7 @@ class _Finder:
         at_fork = next((chain[index] for index in range(start, -1, -1) if chain[index].is_from_model), answer)
         # Old thinking leaves the context, so the next request need only be nearer to the whole turn than to the fork.
         carried_on = after is not None and 0 < 2 * self._tokens(after) < self._tokens(at_fork) + self._tokens(answer)
-        return Fork(Cause.PROGRESS, chain[run], skipped, carried_on)
+        return Fork(ForkCause.PROGRESS, chain[run], skipped, carried_on)
 
     def _tokens(self, node: Node) -> int:
         return content.input_tokens(content.read(self._graph.source, node))

@@ -8,7 +8,7 @@ from operator import attrgetter
 from riffd.agents.claude import content
 from riffd.agents.claude.decoding import BOUNDARY, SIDECHAIN, Node
 from riffd.agents.claude.session import Session
-from riffd.transcript.source import Source
+from riffd.base.source import Source
 from riffd.transcript.values import string_at, value_at
 
 by_order: Callable[[Node], int] = attrgetter("place")

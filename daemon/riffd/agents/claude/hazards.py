@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from riffd.agents.claude import content
-from riffd.agents.claude.breaks import Cause
+from riffd.agents.claude.breaks import BreakCause
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.session import Session
+from riffd.base.source import Source
 from riffd.transcript import formats
 from riffd.transcript.formats import NEWEST_TESTED, ClientVersion, object_in, quoted, references_in
 from riffd.transcript.issues import Hazard
 from riffd.transcript.salvage import escaped
-from riffd.transcript.source import Source
 from riffd.transcript.values import string_at
 
 _TESTED = NEWEST_TESTED["claude"].version
@@ -33,7 +33,9 @@ def _format_evidence(conversation: Conversation) -> Iterator[str]:
         if node.type not in _NODE_TYPES:
             yield f"line {node.line} is a linked record of the unknown type {quoted(node.type)}"
     for gap in conversation.breaks:
-        if gap.cause is Cause.NULL and references_in(content.read(source, gap.node), session.nodes, _KNOWN_REFERENCES):
+        if gap.cause is BreakCause.NULL and references_in(
+            content.read(source, gap.node), session.nodes, _KNOWN_REFERENCES
+        ):
             yield f"line {gap.node.line} links to another record by an unknown field"
     if not session.unknown_records:
         return
@@ -60,7 +62,7 @@ def _last_version(session: Session, source: Source) -> ClientVersion | None:
 def _other_session(conversation: Conversation) -> Hazard | None:
     """A fork's records may have two session ids too, but its chain is whole where the id changes."""
     for gap in conversation.breaks:
-        if gap.parent is not None and gap.cause is not Cause.CYCLE:
+        if gap.parent is not None and gap.cause is not BreakCause.CYCLE:
             ids = {string_at(content.read(conversation.source, node), "sessionId") for node in (gap.node, gap.parent)}
             if len(ids - {None}) > 1:
                 return formats.other_session(gap.node.line)

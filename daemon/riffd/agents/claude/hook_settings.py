@@ -8,11 +8,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from riffd import durable, hook
+from riffd import hook
 from riffd.agents.claude.layout import client_folder
 from riffd.agents.claude.tools import EDITING_TOOLS, SUBAGENT_TOOLS, TYPICAL_TOKENS
-from riffd.errors import RiffdError
-from riffd.transcript.agent import HookSettings
+from riffd.base import durable
+from riffd.base.errors import RiffdError
+from riffd.transcript.client import HookSettings
 from riffd.transcript.values import Json
 
 _PLAIN_COMMAND = re.compile(r"(\S*/)?riffd hook")

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from riffd.agents.claude import hook_settings
 from riffd.agents.claude.tools import SUBAGENT_TOOLS, edited_path, output_of_response, read_call
-from riffd.transcript.agent import Hooks, HookSettings
-from riffd.transcript.lookups import HookEvent, Moment
+from riffd.transcript.client import Hooks, HookSettings
+from riffd.transcript.lookups import HookEvent, HookMoment
 from riffd.transcript.values import parse_encodable, serialise, string_at, value_at
 
 
@@ -46,7 +46,7 @@ class ClaudeHooks(Hooks):
         main = own = os.path.realpath(sent.transcript_path) if sent.transcript_path else ""
         if main and sent.agent_id:
             own = f"{main.removesuffix('.jsonl')}/subagents/agent-{os.path.basename(sent.agent_id)}.jsonl"
-        lookup, has_run = read_call(tool, sent.tool_input, sent.cwd), moment is Moment.AFTER_CALL
+        lookup, has_run = read_call(tool, sent.tool_input, sent.cwd), moment is HookMoment.AFTER_CALL
         return HookEvent(
             moment,
             sent.session_id,
@@ -62,9 +62,9 @@ class ClaudeHooks(Hooks):
             string_at(response, "agentId") if value_at(response, "status") != "completed" else None,
         )
 
-    def advise(self, moment: Moment, text: str) -> str:
+    def advise(self, moment: HookMoment, text: str) -> str:
         """It has no `permissionDecision`, since "allow" would skip the user's own permission rules."""
-        event = "PreToolUse" if moment is Moment.BEFORE_CALL else "PostToolUse"
+        event = "PreToolUse" if moment is HookMoment.BEFORE_CALL else "PostToolUse"
         return serialise({"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}})
 
     def deny(self, text: str) -> str:
@@ -78,14 +78,14 @@ class ClaudeHooks(Hooks):
         return hook_settings.set_command(command)
 
 
-def _moment_of(sent: Payload) -> Moment | None:
+def _moment_of(sent: Payload) -> HookMoment | None:
     is_launch = sent.tool_name in SUBAGENT_TOOLS
     return {
-        "PreToolUse": Moment.SUBAGENT_STARTING if is_launch else Moment.BEFORE_CALL,
-        "PostToolUse": Moment.SUBAGENT_STARTED if is_launch else Moment.AFTER_CALL,
-        "PreCompact": Moment.CONTEXT_LOST,
-        "SessionStart": Moment.CONTEXT_LOST if sent.source in ("compact", "clear") else None,
-        "SubagentStop": Moment.SUBAGENT_STOPPED,
-        "Stop": Moment.TURN_ENDED,
-        "UserPromptSubmit": Moment.PROMPT_SUBMITTED,
+        "PreToolUse": HookMoment.SUBAGENT_STARTING if is_launch else HookMoment.BEFORE_CALL,
+        "PostToolUse": HookMoment.SUBAGENT_STARTED if is_launch else HookMoment.AFTER_CALL,
+        "PreCompact": HookMoment.CONTEXT_LOST,
+        "SessionStart": HookMoment.CONTEXT_LOST if sent.source in ("compact", "clear") else None,
+        "SubagentStop": HookMoment.SUBAGENT_STOPPED,
+        "Stop": HookMoment.TURN_ENDED,
+        "UserPromptSubmit": HookMoment.PROMPT_SUBMITTED,
     }.get(sent.hook_event_name)

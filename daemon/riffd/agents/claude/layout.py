@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from riffd.text import UUID, unicode_forms
+from riffd.base.text import UUID, unicode_forms
 from riffd.transcript.agent import Kind, Shared
 from riffd.transcript.summary import NO_SUMMARY, Summary
 

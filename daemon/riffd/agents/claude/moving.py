@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from riffd.paths import moved
+from riffd.base.paths import moved
+from riffd.base.source import Source, lines
 from riffd.transcript import jsontext
-from riffd.transcript.source import Source, Splice, lines
+from riffd.transcript.splices import Splice
 from riffd.transcript.values import JsonPath, decode, encode, parse, string_at
+from riffd.transcript.writer import Relocation
 
 _FOLDER_KEY = "realParentDir"
 _DEFAULT_DAYS = 30
@@ -49,3 +51,8 @@ def retention_seconds(watched: str) -> float:
         if days > 0:
             return float(days) * 86400
     return _DEFAULT_DAYS * 86400
+
+
+class ClaudeRelocation(Relocation):
+    relocate = staticmethod(relocate)
+    retention_seconds = staticmethod(retention_seconds)

@@ -10,17 +10,17 @@ from riffd.agents.claude.decoding import BOUNDARY, Node
 from riffd.agents.claude.refusals import last_accepted
 from riffd.agents.claude.resume import is_sendable, loaded_messages
 from riffd.agents.claude.session import Session
-from riffd.text import encodable, gist
-from riffd.transcript.outline import Branch, Order, Outline, Place, Standing
-from riffd.transcript.source import Source
+from riffd.base.source import Source
+from riffd.base.text import encodable, gist
+from riffd.transcript.outline import Branch, LoadOrder, LoadStatus, MessagePosition, Outline
 from riffd.transcript.values import string_at, value_at
 
 _PREVIEW_CHARACTERS = 80
 
 
-def order_of(session: Session, source: Source) -> Order:
+def order_of(session: Session, source: Source) -> LoadOrder:
     places = _placed(session)
-    return Order(places, loaded_messages(session, source), [node for node in places if not node.is_message])
+    return LoadOrder(places, loaded_messages(session, source), [node for node in places if not node.is_message])
 
 
 def _placed(session: Session) -> list[Node]:
@@ -30,17 +30,19 @@ def _placed(session: Session) -> list[Node]:
 
 def outline_of(conversation: Conversation) -> Outline:
     session, loaded = conversation.session, loaded_messages(conversation.session, conversation.source)
-    standings = dict.fromkeys((node.uuid for node in loaded), Standing.LOADED)
+    standings = dict.fromkeys((node.uuid for node in loaded), LoadStatus.LOADED)
     own = {node.uuid for node in [*conversation.chain, *conversation.nodes]}
     own.update(node.uuid for fork in conversation.forks for node in fork.skipped)
     if (compaction := conversation.bad_compaction) is not None:
         own.update(node.uuid for node in compaction.earlier)
     for node in filter(is_sendable, conversation.graph.thread):
         is_compacted = session.boundary is not None and node.order < session.boundary.order
-        unloaded = Standing.LOST if node.uuid in own else Standing.COMPACTED if is_compacted else Standing.BRANCH
+        unloaded = LoadStatus.LOST if node.uuid in own else LoadStatus.COMPACTED if is_compacted else LoadStatus.BRANCH
         standings.setdefault(node.uuid, unloaded)
     places = {
-        n.uuid: Place(n.uuid, n.type or "", n.line, n.offset, n.size, standings.get(n.uuid, Standing.UNSENT))
+        n.uuid: MessagePosition(
+            n.uuid, n.type or "", n.line, n.offset, n.size, standings.get(n.uuid, LoadStatus.UNSENT)
+        )
         for n in _placed(session)
     }
 

@@ -10,6 +10,7 @@ from msgspec.structs import fields
 
 from riffd.agents.claude import content
 from riffd.transcript.lookups import REUSE
+from riffd.transcript.reading import Records
 from riffd.transcript.records import Block, Call, Other, Record, Result, Text, Thinking
 from riffd.transcript.values import Json, parse_encodable, string_at
 
@@ -49,9 +50,9 @@ _NO_BODY = _Body()
 _decode = msgspec.json.Decoder(_Line).decode
 
 
-def read_record(line: bytes) -> Record | None:
+def read_record(line: bytes, value: object = None) -> Record | None:
     try:
-        raw = _decode(line)
+        raw = _decode(line) if value is None else msgspec.convert(value, _Line)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         try:
             raw = _decode_leniently(line)
@@ -121,3 +122,7 @@ def _decode_leniently(line: bytes) -> _Line:
             with suppress(msgspec.ValidationError):
                 setattr(record, field.name, msgspec.convert(value[field.encode_name], field.type))
     return record
+
+
+class ClaudeRecords(Records):
+    read_record = staticmethod(read_record)

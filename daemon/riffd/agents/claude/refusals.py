@@ -11,9 +11,9 @@ from msgspec import structs
 from riffd.agents.claude import content
 from riffd.agents.claude.decoding import API_ERROR, RIFFD_KEY, SALVAGED, Node
 from riffd.agents.claude.edits import SetValue
-from riffd.text import encodable, gist, printable
-from riffd.transcript.issues import Issue, Report, Rule, Severity
-from riffd.transcript.source import Source
+from riffd.base.source import Source
+from riffd.base.text import encodable, gist, printable
+from riffd.transcript.issues import CheckReport, Issue, Rule, Severity
 from riffd.transcript.values import JSON_DECODER, Json, string_at, value_at
 
 UNPAIRED = re.compile(r"ids were found without|tool use concurrency|unexpected .?tool_use_id|orphaned tool_result")
@@ -82,7 +82,7 @@ def _is_refusal(record: Json, said: str, details: str) -> bool:
     return _OWN_WORDS.search(f"{said} {details}") is not None
 
 
-def account_for(refusal: Refusal, report: Report, rules: Sequence[Rule]) -> Report:
+def account_for(refusal: Refusal, report: CheckReport, rules: Sequence[Rule]) -> CheckReport:
     """The issues that explain the refusal take the place of the general one, and their fixes mark it as cured."""
     general = {rule.name for rule in rules if rule.is_symptom}
     curing = {rule.name for rule in rules if rule.cures is not None and rule.cures.search(refusal.text)}

@@ -12,7 +12,7 @@ from riffd.agents.claude.pairing import Pairing, pair
 from riffd.agents.claude.positions import Positions
 from riffd.agents.claude.session import Session
 from riffd.agents.claude.siblings import with_siblings
-from riffd.transcript.source import Source
+from riffd.base.source import Source
 from riffd.transcript.times import parse_time
 from riffd.transcript.values import value_at
 

@@ -10,11 +10,13 @@ from riffd.agents.claude.decoding import SALVAGED
 from riffd.agents.claude.draft import repoint, splices_for
 from riffd.agents.claude.edits import DropRecord
 from riffd.agents.claude.session import Session
-from riffd.errors import RiffdError
+from riffd.base.errors import RiffdError
+from riffd.base.source import Source, lines
 from riffd.transcript import jsontext
-from riffd.transcript.heirs import heirs_of
-from riffd.transcript.source import Patched, Source, Splice, lines
+from riffd.transcript.ancestors import surviving_ancestors
+from riffd.transcript.splices import Patched, Splice
 from riffd.transcript.values import decode, encode, parse, serialise, string_at
+from riffd.transcript.writer import Writer
 
 
 def only_branch(source: Source, leaf: str) -> Source:
@@ -56,7 +58,7 @@ def _with_session_id(source: Source, session_id: str) -> Iterator[bytes]:
 
 def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
     """Later records may hang from one that the repair made. They get its nearest ancestor that stays."""
-    heirs = heirs_of(Session.of(repaired).nodes, Session.of(repaired.base).nodes)
+    heirs = surviving_ancestors(Session.of(repaired).nodes, Session.of(repaired.base).nodes)
     splices = []
     for offset, line in lines(current, repaired.size) if heirs else ():
         try:
@@ -66,3 +68,9 @@ def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
         if changed != line:
             splices.append(Splice(offset, len(line), changed))
     return splices
+
+
+class ClaudeWriter(Writer):
+    keep_later_turns = staticmethod(keep_later_turns)
+    only_branch = staticmethod(only_branch)
+    as_new_session = staticmethod(as_new_session)

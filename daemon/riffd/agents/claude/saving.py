@@ -6,9 +6,9 @@ from itertools import islice
 
 import msgspec
 
-from riffd import saved
 from riffd.agents.claude.decoding import Node
 from riffd.agents.claude.session import Session
+from riffd.base import saved
 
 _NODES_PER_PART = 2048
 _decode_nodes = msgspec.json.Decoder(list[Node]).decode

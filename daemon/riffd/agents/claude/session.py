@@ -13,10 +13,10 @@ from riffd.agents.claude import decoding
 from riffd.agents.claude.decoding import LINE_SHIFT, OFFSET_SHIFT, ORDER_SHIFT, Header, Node, looks_like_record
 from riffd.agents.claude.fast_path import FastPath
 from riffd.agents.claude.joining import OpenRecord
-from riffd.saved import Saved
+from riffd.base.saved import Saved
 from riffd.transcript import linewise
 from riffd.transcript.linewise import LineReader
-from riffd.transcript.salvage import Piece, salvage
+from riffd.transcript.salvage import SalvagedRecord, salvage
 from riffd.transcript.values import Json, has_lone_surrogate, parse
 
 
@@ -75,6 +75,8 @@ class Session(LineReader, Saved):
         self.roots = self.messages = self.sidechain_messages = self.strays = 0
         self.has_bom, self.leaf_hint, self.boundary, self.latest_time = False, None, None, ""
         self.deferred_calls, self.metadata, self.fast_path = set(), {}, FastPath()
+        self.last_context: tuple[Node, object, object, object, object] | None = None
+        """The last message with its `sessionId`, `cwd`, `version` and `slug`, so that a summary need not read it."""
         self._open: OpenRecord | None = None
         self._decode: Callable[[bytes | memoryview], Header] = decoding.decode_header
 
@@ -172,7 +174,7 @@ class Session(LineReader, Saved):
         self._open = opened
         self._decode = decoding.decode_header if opened is None else _refuse
 
-    def _take_pieces(self, raw: bytes, offset: int, pieces: list[Piece], torn: bool) -> None:
+    def _take_pieces(self, raw: bytes, offset: int, pieces: list[SalvagedRecord], torn: bool) -> None:
         flaw = Flaw.TORN if torn else Flaw.NUL_FILLED if b"\0" in raw else Flaw.GLUED
         whole = tuple((offset + piece.start, piece.size) for piece in pieces)
         self._reject(BadLine(self.lines, offset, len(raw), flaw, whole))
@@ -216,6 +218,7 @@ class Session(LineReader, Saved):
             return self._replace(earlier, node)
         if is_message:
             self.messages += 1
+            self.last_context = node, record.session_id, record.cwd, record.version, record.slug
             self.sidechain_messages += flags & decoding.SIDECHAIN
         elif node.flags & decoding.BOUNDARY:
             self.boundary, self.leaf_hint = node, None

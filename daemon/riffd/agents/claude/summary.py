@@ -5,9 +5,9 @@ from itertools import islice
 from riffd.agents.claude import content
 from riffd.agents.claude.decoding import Node
 from riffd.agents.claude.session import Session
-from riffd.text import encodable, gist
+from riffd.base.source import Source
+from riffd.base.text import encodable, gist
 from riffd.transcript.salvage import escaped
-from riffd.transcript.source import Source
 from riffd.transcript.summary import Summary
 from riffd.transcript.values import Json, parse, string_at
 
@@ -22,7 +22,11 @@ def summarise(session: Session, source: Source) -> Summary:
     if first_message is None:
         return Summary(lines=session.lines)
     first = content.read(source, first_message)
-    last = content.read(source, next(node for node in reversed(nodes) if node.is_message))
+    last_message, context = next(node for node in reversed(nodes) if node.is_message), session.last_context
+    if context is not None and context[0] is last_message and any(context[1:]):
+        last = dict(zip(("sessionId", "cwd", "version", "slug"), context[1:], strict=True))
+    else:
+        last = content.read(source, last_message)
     return Summary(
         lines=session.lines,
         messages=session.messages,

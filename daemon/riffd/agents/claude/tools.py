@@ -7,8 +7,8 @@ import re
 from xxhash import xxh3_64_hexdigest
 
 from riffd.agents.claude import content
-from riffd.transcript.lookups import DENIAL, Lookup, Outcome, Output, tokens_in
-from riffd.transcript.records import Result
+from riffd.transcript.lookups import DENIAL, Lookup, LookupOutcome, Output, Tools, tokens_in
+from riffd.transcript.records import Call, Result
 from riffd.transcript.values import Json, string_at, value_at
 
 TYPICAL_TOKENS = {"Read": 1000, "Grep": 400, "Glob": 150}
@@ -55,13 +55,13 @@ def output_of(lookup: Lookup, result: Result) -> Output:
     tool, body = lookup.tool, result.content
     text = content.text_of(body)
     if result.failed:
-        return Output(Outcome.BLOCKED, tokens_in(text)) if DENIAL in text[:400] else Output(Outcome.FAILED)
+        return Output(LookupOutcome.BLOCKED, tokens_in(text)) if DENIAL in text[:400] else Output(LookupOutcome.FAILED)
     if any(block.get("type") != "text" for block in content.as_blocks(body)):
-        return Output(Outcome.DELIVERED, TYPICAL_TOKENS[tool], _digest(json.dumps(body, sort_keys=True)))
+        return Output(LookupOutcome.DELIVERED, TYPICAL_TOKENS[tool], _digest(json.dumps(body, sort_keys=True)))
     if content.is_placeholder({"content": body}):
-        return Output(Outcome.FAILED)
+        return Output(LookupOutcome.FAILED)
     if tool == "Read" and _STUB.match(text):
-        return Output(Outcome.STUBBED, tokens_in(text))
+        return Output(LookupOutcome.STUBBED, tokens_in(text))
     # Clients append reminders, riffd's own signal among them.
     return _delivered(tool, text.partition(_REMINDER)[0].rstrip("\n"), tokens_in(text))
 
@@ -69,21 +69,21 @@ def output_of(lookup: Lookup, result: Result) -> Output:
 def output_of_response(tool: str, response: object) -> Output:
     """From a hook payload's `tool_response`."""
     if value_at(response, "type") == "file_unchanged":
-        return Output(Outcome.STUBBED, _STUB_TOKENS)
+        return Output(LookupOutcome.STUBBED, _STUB_TOKENS)
     text = response if isinstance(response, str) else string_at(response, "file", "content")
     if text is None:
         text = string_at(response, "content")
     if text is None and isinstance(names := value_at(response, "filenames"), list):
         text = "\n".join(map(str, names))
     if text is None:
-        return Output(Outcome.DELIVERED, TYPICAL_TOKENS[tool], _digest(json.dumps(response, sort_keys=True)))
+        return Output(LookupOutcome.DELIVERED, TYPICAL_TOKENS[tool], _digest(json.dumps(response, sort_keys=True)))
     return _delivered(tool, text, tokens_in(text))
 
 
 def _delivered(tool: str, text: str, tokens: int) -> Output:
     # A search runs on several threads, so the same matches come in any order.
     compared = text if tool == "Read" else "\n".join(sorted(text.split("\n")))
-    return Output(Outcome.DELIVERED, tokens, _digest(compared))
+    return Output(LookupOutcome.DELIVERED, tokens, _digest(compared))
 
 
 def _absolute(place: str, cwd: str | None) -> str:
@@ -92,3 +92,13 @@ def _absolute(place: str, cwd: str | None) -> str:
 
 def _digest(text: str) -> str:
     return xxh3_64_hexdigest(text.encode(errors="surrogatepass"))
+
+
+class ClaudeTools(Tools):
+    output_of = staticmethod(output_of)
+
+    def lookup_of(self, call: Call, directory: str | None) -> Lookup | None:
+        return read_call(call.name, call.arguments, directory)
+
+    def edited_by(self, call: Call, directory: str | None) -> str | None:
+        return edited_path(call.name, call.arguments, directory)

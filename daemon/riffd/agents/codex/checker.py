@@ -11,15 +11,16 @@ from riffd.agents.codex import first_format
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.edits import Append, Edit, splices_for
 from riffd.agents.codex.hazards import hazard_in
-from riffd.agents.codex.outline import count_loaded, outline_of
+from riffd.agents.codex.outline import count_loaded, order_of, outline_of
 from riffd.agents.codex.refusals import CURED, Refusal
 from riffd.agents.codex.rollout import Rollout
 from riffd.agents.codex.summary import first_prompt_of, summarise
-from riffd.transcript.issues import HEALTHY, Report, Rule, Severity, run_rules
+from riffd.base.source import Source
+from riffd.transcript.issues import HEALTHY, CheckReport, Rule, Severity, run_rules
 from riffd.transcript.linewise import LineChecker
-from riffd.transcript.outline import Outline
-from riffd.transcript.source import Source, Splice
-from riffd.transcript.summary import NO_PAST, Past, Summary
+from riffd.transcript.outline import LoadOrder, Outline
+from riffd.transcript.splices import Splice
+from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
 
 _HEAD_BYTES = 4096
 _TORN_HEADER = re.compile(rb'\s*\{"timestamp":"[^"]*",("ordinal":\d+,)?"type":"session_meta"')
@@ -48,7 +49,9 @@ class CodexChecker(LineChecker):
         self._first_prompt = self._first_prompt or first_prompt_of(conversation)
         return summarise(conversation, self._first_prompt)
 
-    def check(self, source: Source, *, live: bool = False, past: Past = NO_PAST, quick: bool = False) -> Report:
+    def check(
+        self, source: Source, *, live: bool = False, past: ArchivedHistory = NO_HISTORY, quick: bool = False
+    ) -> CheckReport:
         rollout = self.rollout
         if not live:
             rollout.finish()
@@ -66,7 +69,7 @@ class CodexChecker(LineChecker):
             # Nothing in it is fixed, but a transcript that has turned into this has lost its messages.
             is_emptied = past.held_messages and not rollout.message_ids
             lost = run_rules(self._rules if is_emptied else (), Conversation(Rollout(), source, past))
-            return Report(lost.issues, foreign=foreign)
+            return CheckReport(lost.issues, foreign=foreign)
         is_blind = bool(rollout.lines_past_limits)
         report = run_rules((rule for rule in self._rules if not (is_blind and rule.needs_every_line)), conversation)
         if report.issues and (refusal := conversation.refusal) is not None and not refusal.is_cured:
@@ -79,6 +82,9 @@ class CodexChecker(LineChecker):
         if self.rollout.is_first_format:
             return first_format.outline_of(source)
         return outline_of(Conversation(self.rollout, source))
+
+    def order(self, source: Source) -> LoadOrder:
+        return super().order(source) if self.rollout.is_first_format else order_of(Conversation(self.rollout, source))
 
     def count_loaded(self, source: Source) -> int:
         return count_loaded(Conversation(self.rollout, source))
@@ -107,7 +113,7 @@ def _why_foreign(conversation: Conversation) -> str | None:
     return next((why for start, why in _NO_ROLLOUT.items() if start.match(head)), "too little of it is Codex records")
 
 
-def _account_for(refusal: Refusal, report: Report, rules: Sequence[Rule]) -> Report:
+def _account_for(refusal: Refusal, report: CheckReport, rules: Sequence[Rule]) -> CheckReport:
     """The issues that explain the refusal take the place of the general one, and their fixes mark it as cured."""
     curing = {rule.name for rule in rules if rule.cures is not None and rule.cures.search(refusal.text)}
     causes = [issue for issue in report.issues if issue.rule in curing and issue.severity is Severity.BLOCKS_RESUME]

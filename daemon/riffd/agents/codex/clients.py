@@ -3,12 +3,14 @@
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
-from riffd import durable
 from riffd.agents.codex import layout
-from riffd.transcript.agent import Evidence, LiveError, Liveness
+from riffd.base import durable
+from riffd.base.liveness import Evidence, LiveError, Liveness
+from riffd.transcript.client import Client, FindClient
 from riffd.transcript.summary import Summary
 
 _REASON = "Codex has the session open; its background server keeps it for about a minute after /quit"
@@ -72,3 +74,10 @@ def lock(path: str) -> Iterator[None]:
         finally:
             with suppress(OSError, LiveError), _coordinated(lock_file):  # One that stays is harmless.
                 os.unlink(lock_file)
+
+
+class CodexClient(Client):
+    lock = staticmethod(lock)
+
+    def client_finder(self, watched: Sequence[Path]) -> FindClient:
+        return find_client

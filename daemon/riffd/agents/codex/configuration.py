@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from riffd.agents.codex.layout import client_folder
-from riffd.watch.tailer import Stamp
+from riffd.base.files import Stamp
 
 DATABASE_FOLDER = "CODEX_SQLITE_HOME"
 _BUILT_IN_PROVIDERS = ("openai", "ollama", "lmstudio", "amazon-bedrock")

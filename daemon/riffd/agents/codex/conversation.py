@@ -24,10 +24,10 @@ from riffd.agents.codex.decoding import (
 from riffd.agents.codex.reading import is_prompt
 from riffd.agents.codex.refusals import Refusal, final_refusal
 from riffd.agents.codex.rollout import Rollout, Span
+from riffd.base.source import Source, lines
 from riffd.transcript.issues import Risk
 from riffd.transcript.rules import Extent
-from riffd.transcript.source import Source, lines
-from riffd.transcript.summary import NO_PAST, Past
+from riffd.transcript.summary import NO_HISTORY, ArchivedHistory
 from riffd.transcript.values import Json, JsonPath, parse, string_at, value_at
 
 HISTORY = ("payload", "replacement_history")
@@ -36,7 +36,7 @@ _BYTES_THAT_FIT = 1 << 20
 """Of a rollout, of which the model gets under half: about 100,000 tokens."""
 
 
-class Entry(Struct, frozen=True, gc=False):
+class RecordInfo(Struct, frozen=True, gc=False):
     """A record."""
 
     span: Span
@@ -72,7 +72,9 @@ class Item(Struct, frozen=True, gc=False):
 
 
 class Conversation:
-    def __init__(self, rollout: Rollout, source: Source, past: Past = NO_PAST, outside: Any = None) -> None:
+    def __init__(
+        self, rollout: Rollout, source: Source, past: ArchivedHistory = NO_HISTORY, outside: Any = None
+    ) -> None:
         self.rollout, self.source, self.outside = rollout, source, outside
         self.extent = Extent(len(rollout.message_ids), past, rollout.lines_past_limits)
         self.compaction = rollout.compactions[-1] if rollout.compactions else None
@@ -144,13 +146,13 @@ class Conversation:
         return items
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[RecordInfo]:
         return self.written[0]
 
     @cached_property
-    def written(self) -> tuple[list[Entry], list[Item]]:
+    def written(self) -> tuple[list[RecordInfo], list[Item]]:
         """From the last compaction on, with the turns that were rolled back."""
-        entries: list[Entry] = []
+        entries: list[RecordInfo] = []
         items: list[Item] = []
         for span, record in self.records(self.start):
             if type(record) is ItemLine:
@@ -159,7 +161,7 @@ class Conversation:
                 history = record.payload.replacement_history or ()
                 items += (_item(span, (*HISTORY, index), item) for index, item in enumerate(history))
             event = record.payload.type if type(record) is EventLine else None
-            entries.append(Entry(span, record.ordinal, record.timestamp, event))
+            entries.append(RecordInfo(span, record.ordinal, record.timestamp, event))
         return entries, items
 
     @cached_property

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from riffd.agents.codex import schemas
 from riffd.agents.codex.configuration import database_folder
-from riffd.errors import RiffdError
+from riffd.base.errors import RiffdError
 from riffd.transcript.outside import OutsideEdit
 
 SCREEN = OutsideEdit("screen")

@@ -10,7 +10,7 @@ from riffd.agents.codex.conversation import HISTORY, Conversation, Item
 from riffd.agents.codex.decoding import RIFFD_KEY, SET_ASIDE
 from riffd.agents.codex.rollout import Span
 from riffd.transcript import jsontext
-from riffd.transcript.source import Splice
+from riffd.transcript.splices import Splice
 from riffd.transcript.values import Json, JsonPath, decode, encode, parse, serialise, value_at
 
 _NOTES = ("payload", "internal_chat_message_metadata_passthrough")

@@ -9,12 +9,12 @@ from itertools import islice
 
 from riffd.agents.codex.reading import read_record
 from riffd.agents.codex.rollout import Rollout
-from riffd.text import encodable, gist
+from riffd.base.source import Source, lines
+from riffd.base.text import encodable, gist
 from riffd.transcript.formats import object_in
-from riffd.transcript.outline import Branch, Outline, Place, Standing
+from riffd.transcript.outline import Branch, LoadStatus, MessagePosition, Outline
 from riffd.transcript.records import Record
 from riffd.transcript.skimming import skim
-from riffd.transcript.source import Source, lines
 from riffd.transcript.summary import Summary
 from riffd.transcript.values import string_at
 
@@ -60,7 +60,10 @@ def outline_of(source: Source) -> Outline:
     return Outline(places, places, [Branch("", places, first, last)] if places else [])
 
 
-def _records(source: Source) -> Iterator[tuple[Place, Record]]:
+def _records(source: Source) -> Iterator[tuple[MessagePosition, Record]]:
     for number, (offset, line) in enumerate(lines(source), 1):
         if (record := read_record(line)) is not None and record.is_message:
-            yield Place(record.uuid, record.role, number, offset, len(line.rstrip(b"\n")), Standing.LOADED), record
+            yield (
+                MessagePosition(record.uuid, record.role, number, offset, len(line.rstrip(b"\n")), LoadStatus.LOADED),
+                record,
+            )

@@ -11,10 +11,11 @@ from msgspec import Struct
 from riffd.agents.codex import layout
 from riffd.agents.codex.header import Base, first_line, header_at
 from riffd.agents.codex.thread_settings import with_values
-from riffd.errors import RiffdError
-from riffd.transcript.outside import KnockOn
-from riffd.transcript.source import Patched, Source, Splice, chunks, lines
-from riffd.watch.tailer import open_file
+from riffd.base.errors import RiffdError
+from riffd.base.files import open_file
+from riffd.base.source import Source, chunks, lines
+from riffd.transcript.outside import DependentEdit
+from riffd.transcript.splices import Patched, Splice
 
 _ORDINAL = re.compile(rb'"ordinal"\s*:\s*(\d{1,19})')
 _LINE_START_BYTES = 128
@@ -90,7 +91,7 @@ def moves_bytes(result: Patched) -> bool:
     return any(size != len(data) and offset < result.base.size for offset, size, data in result.splices)
 
 
-def knock_ons(path: str, result: Patched) -> list[KnockOn]:
+def dependent_edits(path: str, result: Patched) -> list[DependentEdit]:
     if result.only_appends:
         return []
     forks: dict[str, list[tuple[str, Base]]] = defaultdict(list)
@@ -109,7 +110,7 @@ def _spans_lines(source: Source, offset: int, size: int) -> bool:
     return any(b"\n" in data for data in chunks(source, offset, offset + size - 1))
 
 
-def _following(path: str, result: Patched, forks: dict[str, list[tuple[str, Base]]]) -> list[KnockOn]:
+def _following(path: str, result: Patched, forks: dict[str, list[tuple[str, Base]]]) -> list[DependentEdit]:
     found = []
     for fork, base in forks.pop(layout.part_id_of(path), ()):
         if (end := _end_after(result, base)) is None and looks_right(result.base, base):
@@ -117,7 +118,7 @@ def _following(path: str, result: Patched, forks: dict[str, list[tuple[str, Base
         if end is not None and end != base.end_byte_offset:
             with open_file(fork) as file:
                 splices = [with_end(file, end)]  # One more digit moves the bytes of the fork's own forks.
-                found += [KnockOn(fork, splices), *_following(fork, Patched(file, splices), forks)]
+                found += [DependentEdit(fork, splices), *_following(fork, Patched(file, splices), forks)]
     return found
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.rollout import Rollout
+from riffd.base.source import Source
 from riffd.transcript import formats
 from riffd.transcript.formats import NEWEST_TESTED, ClientVersion, object_in, quoted
 from riffd.transcript.issues import Hazard
-from riffd.transcript.source import Source
 from riffd.transcript.values import string_at
 
 _TESTED = NEWEST_TESTED["codex"].version

@@ -5,9 +5,9 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from riffd.errors import RiffdError
-from riffd.transcript.source import Source
-from riffd.watch.tailer import open_file
+from riffd.base.errors import RiffdError
+from riffd.base.files import open_file
+from riffd.base.source import Source
 
 _FIRST_READ_BYTES, _MAX_BYTES = 64 << 10, 16 << 20
 

@@ -8,9 +8,9 @@ from riffd.agents.codex.checker import CodexChecker
 from riffd.agents.codex.home_rules import stale_database
 from riffd.agents.codex.outside import Outside
 from riffd.agents.codex.rows import surroundings_of
-from riffd.transcript.issues import HEALTHY, Report, Rule, run_rules
-from riffd.transcript.source import Source
-from riffd.transcript.summary import NO_PAST, Past
+from riffd.base.source import Source
+from riffd.transcript.issues import HEALTHY, CheckReport, Rule, run_rules
+from riffd.transcript.summary import NO_HISTORY, ArchivedHistory
 
 
 class HomeChecker(CodexChecker):
@@ -20,7 +20,9 @@ class HomeChecker(CodexChecker):
         self._home_rules = [rule for rule in rules if rule.looks_outside]
         self._was_in_order = False
 
-    def check(self, source: Source, *, live: bool = False, past: Past = NO_PAST, quick: bool = False) -> Report:
+    def check(
+        self, source: Source, *, live: bool = False, past: ArchivedHistory = NO_HISTORY, quick: bool = False
+    ) -> CheckReport:
         own = super().check(source, live=live, past=past, quick=quick)
         if (quick and self._was_in_order) or own.foreign or not self._home_rules:
             return own

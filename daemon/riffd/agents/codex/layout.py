@@ -7,12 +7,12 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from riffd.bounded import put
-from riffd.paths import is_below
-from riffd.text import UUID
+from riffd.base.bounded import put
+from riffd.base.files import PACKED, walk
+from riffd.base.paths import is_below
+from riffd.base.text import UUID
 from riffd.transcript.agent import Kind
 from riffd.transcript.summary import NO_SUMMARY, Summary
-from riffd.watch.tailer import PACKED, walk
 
 SESSIONS, ARCHIVED = "sessions", "archived_sessions"
 _START = r"rollout-(?P<day>\d{4}-\d\d-\d\d)T\d\d-\d\d-\d\d-"

@@ -1,20 +1,23 @@
 """Says what a resume makes of each message."""
 
 from collections.abc import Iterator
+from operator import attrgetter
+from typing import NamedTuple
 
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.decoding import MISSHAPEN, OUTPUT_OF, OUTPUTS, CompactedLine, EventLine, ItemLine
 from riffd.agents.codex.reading import read_record
 from riffd.agents.codex.rollout import INSTRUCTING, SPOKEN, Span
-from riffd.text import gist, shown
-from riffd.transcript.outline import Branch, Outline, Place, Standing
+from riffd.base.source import Source
+from riffd.base.text import gist, shown
+from riffd.transcript.outline import Branch, LoadOrder, LoadStatus, MessagePosition, Outline
 from riffd.transcript.values import string_at
 
 _PREVIEW_CHARACTERS = 80
 
 
 def outline_of(conversation: Conversation) -> Outline:
-    places: list[Place] = []
+    places: list[MessagePosition] = []
     prompts: list[str] = []
     answer = accepted = None
     standing_of = _Standings(conversation)
@@ -23,22 +26,46 @@ def outline_of(conversation: Conversation) -> Outline:
             accepted = answer or accepted
         if not isinstance(line, ItemLine | CompactedLine) or (record := read_record(conversation.raw(span))) is None:
             continue
-        places.append(place := Place(record.uuid, record.role, *span, standing_of(span)))
-        is_loaded = place.standing is Standing.LOADED
+        places.append(place := MessagePosition(record.uuid, record.role, *span, standing_of(span)))
+        is_loaded = place.standing is LoadStatus.LOADED
         answer = place if is_loaded and record.role == "assistant" and record.text and not record.calls else None
         if is_loaded and record.typed_text:
             prompts[1:] = [gist(record.typed_text, _PREVIEW_CHARACTERS)]
-    loaded = [place for place in places if place.standing is Standing.LOADED and place.role != "compacted"]
+    loaded = [place for place in places if place.standing is LoadStatus.LOADED and place.role != "compacted"]
     branches = [Branch("", loaded, *(prompts[0], prompts[-1]) if prompts else ("", ""))] if loaded else []
     is_refused = conversation.refusal is not None and not conversation.refusal.is_cured
     return Outline(places, loaded, branches, accepted if is_refused else None, list(_notes(conversation)))
+
+
+class _Position(NamedTuple):
+    """A message's id is read only if it is asked for."""
+
+    line: int
+    offset: int
+    size: int
+    source: Source
+
+    @property
+    def uuid(self) -> str:
+        return record.uuid if (record := read_record(self.source.read(self.offset, self.size))) else ""
+
+
+def order_of(conversation: Conversation) -> LoadOrder:
+    rollout, source, standing_of = conversation.rollout, conversation.source, _Standings(conversation)
+    compactions = [_Position(*span, source) for span in rollout.compactions]
+    messages, loaded = [], []
+    for span in rollout.message_spans:
+        messages.append(position := _Position(*span, source))
+        if standing_of(span) is LoadStatus.LOADED:
+            loaded.append(position)
+    return LoadOrder(sorted([*messages, *compactions], key=attrgetter("offset")), loaded, compactions)
 
 
 def count_loaded(conversation: Conversation) -> int:
     """It reads only from the last compaction on, and counts what is inside that too."""
     standing_of = _Standings(conversation)
     spoken = (item for item in conversation.items if item.kind in SPOKEN and item.role not in INSTRUCTING)
-    return sum(standing_of(item.span) is Standing.LOADED for item in spoken)
+    return sum(standing_of(item.span) is LoadStatus.LOADED for item in spoken)
 
 
 class _Standings:
@@ -48,25 +75,26 @@ class _Standings:
         # What riffd has given again in a compaction of its own is as loaded as it was before.
         own = (span for span in reversed(rollout.compactions) if not _is_by_riffd(conversation, span))
         self._compacted = next(own, Span(1, 0, 0))
-        self._sent = None if rollout.is_plain else {item.span for item in conversation.items}
+        self._sent = {item.span for item in conversation.items} if rollout.may_skip_items else None
         self._unread = {
             span for bad in rollout.bad_lines for span in (bad.records if bad.is_crowded else bad.misshapen)
         }
-        called = {item.call_id for item in conversation.suspects if item.kind in OUTPUT_OF} | {None}
-        for item in conversation.suspects:
+        suspects = conversation.items if rollout.may_skip_items else []
+        called = {item.call_id for item in suspects if item.kind in OUTPUT_OF} | {None}
+        for item in suspects:
             if item.flaws & MISSHAPEN or (item.kind in OUTPUTS and item.call_id not in called):
                 self._unread.add(item.span)
         self._bad_lines = {span.line for span in rollout.bad_encodings}
         self._cut = rollout.headers[-1] if len(rollout.headers) > 1 and conversation.is_paginated else Span(1, 0, 0)
 
-    def __call__(self, span: Span) -> Standing:
+    def __call__(self, span: Span) -> LoadStatus:
         if span < self._compacted:
-            return Standing.COMPACTED
+            return LoadStatus.COMPACTED
         if span <= self._start:
-            return Standing.LOADED
+            return LoadStatus.LOADED
         if span in self._unread or span.line in self._bad_lines or span < self._cut:
-            return Standing.LOST
-        return Standing.LOADED if self._sent is None or span in self._sent else Standing.BRANCH
+            return LoadStatus.LOST
+        return LoadStatus.LOADED if self._sent is None or span in self._sent else LoadStatus.BRANCH
 
 
 def _is_by_riffd(conversation: Conversation, span: Span) -> bool:

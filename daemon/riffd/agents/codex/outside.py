@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from riffd.agents.codex import databases, layout
 from riffd.agents.codex.header import Base, Header, header_at, header_of
-from riffd.errors import RiffdError
-from riffd.transcript.source import Patched, Source, Splice
-from riffd.watch.tailer import open_file
+from riffd.base.errors import RiffdError
+from riffd.base.files import open_file
+from riffd.base.source import Source
+from riffd.transcript.splices import Patched, Splice
 
 
 class Outside:

@@ -3,14 +3,15 @@
 import codecs
 import re
 from contextlib import suppress
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import UNSET, Raw, Struct
 from xxhash import xxh3_64_hexdigest
 
 from riffd.agents.codex.decoding import OUTPUT_OF, OUTPUTS
 from riffd.agents.codex.rollout import INSTRUCTING, SPOKEN
+from riffd.transcript.reading import Records
 from riffd.transcript.records import RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking
 from riffd.transcript.values import Json, parse_encodable, string_at, value_at
 
@@ -26,9 +27,12 @@ _FAILED = re.compile(
 )
 
 
-class _Line(Struct, gc=False):
+_Payload = TypeVar("_Payload")
+
+
+class _Line(Struct, Generic[_Payload], gc=False):
     type: str
-    payload: Raw = Raw()
+    payload: _Payload = cast(Any, UNSET)
     """Absent in the first format, where the line is the item itself."""
     timestamp: Any = None
     metadata: Any = None
@@ -39,23 +43,22 @@ class _Compaction(Struct, gc=False):
     message: str = ""
 
 
-_decode = msgspec.json.Decoder(_Line).decode
-_decode_object = msgspec.json.Decoder(Json).decode
-_decode_compaction = msgspec.json.Decoder(_Compaction).decode
+_ParsedLine = _Line[Any]
+_decode = msgspec.json.Decoder(_Line[Raw]).decode
 
 
-def read_record(line: bytes) -> Record | None:
+def read_record(line: bytes, value: object = None) -> Record | None:
     with suppress(ValueError, RecursionError):
         try:
-            return _record(line)
+            return _record(line, value)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            return _record(msgspec.json.encode(parse_encodable(line.removeprefix(codecs.BOM_UTF8))))
+            return _record(msgspec.json.encode(parse_encodable(line.removeprefix(codecs.BOM_UTF8))), None)
     return None
 
 
-def _record(line: bytes) -> Record | None:
-    raw = _decode(line)
-    if not raw.payload:
+def _record(line: bytes, value: object) -> Record | None:
+    raw: _Line[Any] = _decode(line) if value is None else msgspec.convert(value, _ParsedLine)
+    if raw.payload is UNSET:
         if raw.type not in SPOKEN:
             return None
         raw.type, raw.payload = "response_item", Raw(line)
@@ -64,9 +67,10 @@ def _record(line: bytes) -> Record | None:
     time, is_made = raw.timestamp if isinstance(raw.timestamp, str) else None, raw.riffd is not None
     if raw.type == "compacted":
         said = f"{RIFFD_LABEL} the history is given again, with what was lost]" if is_made else ""
-        blocks = [Text(said) if (said := said or _decode_compaction(raw.payload).message) else Other("[compaction]")]
+        said = said or _payload_as(raw.payload, _Compaction).message
+        blocks = [Text(said) if said else Other("[compaction]")]
         return Record(_digest(line), "", "compacted", blocks, time, is_summary=not is_made, made_by_riffd=is_made)
-    item = _decode_object(raw.payload)
+    item = _payload_as(raw.payload, Json)
     uuid = string_at(item, "id") or _digest(line)
     if raw.type == "session_meta":
         return Record(uuid, "", raw.type, (), time, directory=string_at(item, "cwd"))
@@ -86,6 +90,11 @@ def _record(line: bytes) -> Record | None:
     turn, seen = string_at(item, _NOTES, "turn_id"), value_at(raw.metadata, "sampled_through_sequence")
     response = f"{turn}:{seen}" if turn and seen is not None else None
     return Record(uuid, "", "assistant", _said_by_model(item, uuid), time, response, made_by_riffd=is_made)
+
+
+def _payload_as(payload: object, kind: type[_Payload]) -> _Payload:
+    """Most lines are events, so a payload is left as raw bytes until it is known to be needed."""
+    return msgspec.json.decode(payload, type=kind) if isinstance(payload, Raw) else msgspec.convert(payload, kind)
 
 
 def _said_by_model(item: Json, uuid: str) -> list[Block]:
@@ -124,3 +133,7 @@ def is_prompt(message: Json) -> bool:
 def _digest(line: bytes) -> str:
     """For a record without an id."""
     return xxh3_64_hexdigest(line.strip())
+
+
+class CodexRecords(Records):
+    read_record = staticmethod(read_record)

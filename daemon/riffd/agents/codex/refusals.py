@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from riffd.agents.codex.decoding import RIFFD_KEY
 from riffd.agents.codex.rollout import Rollout
-from riffd.text import encodable, gist, printable
-from riffd.transcript.source import Source, lines
+from riffd.base.source import Source, lines
+from riffd.base.text import encodable, gist, printable
 from riffd.transcript.values import JSON_DECODER, parse, string_at
 
 CURED = {"cured": True}

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from uuid import uuid4
 
 from riffd.agents.codex.reading import read_record
-from riffd.transcript.source import Patched, Source, Splice, lines
+from riffd.base.source import Source, lines
+from riffd.transcript.splices import Patched, Splice
+from riffd.transcript.writer import Writer
 
 _NAME = re.compile(r"rollout-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-")
 _HEADER = re.compile(rb'"type"\s*:\s*"session_meta"')
@@ -48,3 +50,9 @@ def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
     added = repaired.size - original.size - (original.read(original.size - 1, 1) != b"\n")
     is_paginated = b'"ordinal":' in current.read(repaired.size, 100)
     return [Splice(repaired.size, 0, b"\n".rjust(added))] if added > 0 and is_paginated else []
+
+
+class CodexWriter(Writer):
+    keep_later_turns = staticmethod(keep_later_turns)
+    only_branch = staticmethod(only_branch)
+    as_new_session = staticmethod(as_new_session)

@@ -5,6 +5,7 @@ It judges nothing: it counts its doubts, and only for those does a check read th
 
 import re
 from array import array
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -96,6 +97,9 @@ class Rollout(LineReader):
         self.has_sealed_item = self.shows_a_turn = False
         self.message_ids, self.message_times = array("q"), array("q")
         """Hashes, to tell which of its messages another version has. A repair changes at most one of the two."""
+        self._message_spans = array("q")
+        self.may_skip_items = False
+        """Whether a resume may leave out an item since the last compaction."""
         self.doubts = 0
         self.open_calls: set[str | None] = set()
         self._doubts_before_compaction = 0
@@ -104,8 +108,13 @@ class Rollout(LineReader):
 
     @property
     def is_plain(self) -> bool:
-        """Nothing since the last compaction is out of the ordinary."""
+        """Whether nothing since the last compaction is out of the ordinary."""
         return self.doubts == self._doubts_before_compaction and not self.open_calls
+
+    @property
+    def message_spans(self) -> Iterator[Span]:
+        fields = iter(self._message_spans)
+        return map(Span, fields, fields, fields)
 
     def feed(self, data: bytes) -> None:
         self._is_ascii = data.isascii()
@@ -148,6 +157,7 @@ class Rollout(LineReader):
             if item.type in SPOKEN and item.role not in INSTRUCTING:
                 self.message_ids.append(key or hash((record.timestamp, size)))
                 self.message_times.append(hash(record.timestamp))
+                self._message_spans.extend((self.lines, offset, size))
                 if self.errors and is_from_model(item.type, item.role):
                     self.errors.clear()
         elif type(record) is ContextLine:
@@ -164,12 +174,14 @@ class Rollout(LineReader):
         if kind not in _KNOWN_ITEMS:
             self.unknown_types.setdefault(kind, self.lines)
         if flaws_of(item) or key in self._ids:
+            self.may_skip_items = True
             self.doubts += 1
         if key:
             self._ids.add(key)
         if kind in OUTPUT_OF:
             self.open_calls.add(item.call_id)
         elif kind in OUTPUTS:
+            self.may_skip_items |= item.call_id not in self.open_calls
             self.doubts += item.call_id not in self.open_calls
             self.open_calls.discard(item.call_id)
         elif not self.has_sealed_item:
@@ -181,6 +193,7 @@ class Rollout(LineReader):
         if kind == "thread_name_updated":
             self.renaming = Span(self.lines, offset, size)
         elif kind == "thread_rolled_back":
+            self.may_skip_items = True
             self.errors.clear()
             self.doubts += 1
         elif kind == "error" or len(record.payload.error) > len("null"):
@@ -192,7 +205,7 @@ class Rollout(LineReader):
 
     def _take_compaction(self, record: CompactedLine, span: Span) -> None:
         self.compactions.append(span)
-        self._doubts_before_compaction = self.doubts
+        self._doubts_before_compaction, self.may_skip_items = self.doubts, False
         self._ids.clear()
         self.open_calls.clear()
         self.errors.clear()
@@ -239,6 +252,7 @@ class Rollout(LineReader):
         if spans != [whole := Span(self.lines, offset, len(raw))] or misshapen:
             holds_history = any(isinstance(piece.record, ItemLine | CompactedLine) for piece in pieces)
             self.bad_lines.append(BadLine(whole, spans, is_torn, misshapen, holds_history))
+            self.may_skip_items = True
             self.doubts += 1
 
 

@@ -10,12 +10,13 @@ from riffd.agents.codex.databases import SCREEN, Row
 from riffd.agents.codex.forks import moves_bytes, ordinal_of
 from riffd.agents.codex.header import header_of
 from riffd.agents.codex.outside import Outside, Surroundings
-from riffd.errors import RiffdError
-from riffd.paths import moved
+from riffd.base.errors import RiffdError
+from riffd.base.files import PACKED, open_file
+from riffd.base.paths import moved
+from riffd.base.source import Source
 from riffd.transcript.issues import Issue
 from riffd.transcript.outside import OutsideEdit
-from riffd.transcript.source import Patched, Source
-from riffd.watch.tailer import PACKED, open_file
+from riffd.transcript.splices import Patched
 
 _TIME_OF_A_LINE = re.compile(rb'\n\{"timestamp":"([^"]+)"')
 _LAST_BYTES, _MAX_COMPARED_BYTES = 1 << 20, 32 << 20

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import quote
 
-from riffd.watch.tailer import Stamp
+from riffd.base.files import Stamp
 
 _READ_SECONDS, _WRITE_SECONDS = 0.2, 5.0
 

@@ -7,7 +7,7 @@ from riffd.agents.codex.decoding import EventLine, ItemLine
 from riffd.agents.codex.events import shown_by
 from riffd.agents.codex.reading import read_record
 from riffd.agents.codex.rollout import Span
-from riffd.text import encodable, gist
+from riffd.base.text import encodable, gist
 from riffd.transcript.summary import Summary
 from riffd.transcript.values import string_at, value_at
 

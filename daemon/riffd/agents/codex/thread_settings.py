@@ -6,10 +6,12 @@ from typing import Any
 
 from riffd.agents.codex.hazards import is_unknown_format
 from riffd.agents.codex.header import header_of
-from riffd.paths import moved
+from riffd.base.paths import moved
+from riffd.base.source import Source, lines
 from riffd.transcript import jsontext
-from riffd.transcript.source import Source, Splice, lines
+from riffd.transcript.splices import Splice
 from riffd.transcript.values import JsonPath, decode, encode, parse, serialise
+from riffd.transcript.writer import Relocation
 
 _KINDS = (b'"session_meta"', b'"turn_context"', b'"thread_settings_applied"')
 _FOLDERS = ("cwd", "runtime_workspace_roots")
@@ -88,3 +90,8 @@ def _values_in(record: object, names: tuple[str, ...]) -> Iterator[tuple[JsonPat
             for index, each in enumerate(value):
                 if isinstance(each, str):
                     yield (*holder, name, index), each
+
+
+class CodexRelocation(Relocation):
+    relocate = staticmethod(relocate)
+    localise = staticmethod(localise)

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from xxhash import xxh3_64_hexdigest
 
-from riffd.transcript.lookups import Lookup, Outcome, Output, tokens_in
+from riffd.transcript.lookups import Lookup, LookupOutcome, Output, Tools, tokens_in
 from riffd.transcript.records import Call, Result
 from riffd.transcript.values import JSON_DECODER, string_at, value_at
 
@@ -68,11 +68,11 @@ def _search(words: list[str], folder: str) -> Lookup | None:
 
 def output_of(lookup: Lookup, result: Result) -> Output:
     if result.failed:
-        return Output(Outcome.FAILED)
+        return Output(LookupOutcome.FAILED)
     # The heading holds how long it took, and a search runs on several threads.
     text = result.text[heading.end() :] if (heading := _HEADING.match(result.text)) else result.text
     compared = text if lookup.tool == "Read" else "\n".join(sorted(text.split("\n")))
-    return Output(Outcome.DELIVERED, tokens_in(result.text), _digest(compared))
+    return Output(LookupOutcome.DELIVERED, tokens_in(result.text), _digest(compared))
 
 
 def edited_by(call: Call, directory: str | None) -> str | None:
@@ -87,3 +87,9 @@ def _below(folder: str, path: str) -> str:
 
 def _digest(text: str) -> str:
     return xxh3_64_hexdigest(text.encode(errors="surrogatepass"))
+
+
+class CodexTools(Tools):
+    lookup_of = staticmethod(lookup_of)
+    output_of = staticmethod(output_of)
+    edited_by = staticmethod(edited_by)

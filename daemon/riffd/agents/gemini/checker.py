@@ -8,12 +8,13 @@ from riffd.agents.gemini.decoding import PROMPT, SENT
 from riffd.agents.gemini.edits import Edit, splices_for
 from riffd.agents.gemini.hazards import hazard_in
 from riffd.agents.gemini.log import Log
-from riffd.agents.gemini.outline import outline_of, summarise
-from riffd.transcript.issues import HEALTHY, Hazard, Report, Rule, run_rules
+from riffd.agents.gemini.outline import outline_of, positions_of, summarise
+from riffd.base.source import Source
+from riffd.transcript.issues import HEALTHY, CheckReport, Hazard, Rule, run_rules
 from riffd.transcript.linewise import LineChecker
-from riffd.transcript.outline import Outline
-from riffd.transcript.source import Source, Splice
-from riffd.transcript.summary import NO_PAST, Past, Summary
+from riffd.transcript.outline import LoadOrder, Outline
+from riffd.transcript.splices import Splice
+from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
 
 
 class GeminiChecker(LineChecker):
@@ -38,7 +39,9 @@ class GeminiChecker(LineChecker):
     def summarise(self, source: Source) -> Summary:
         return summarise(Conversation(self.log, source, self._path))
 
-    def check(self, source: Source, *, live: bool = False, past: Past = NO_PAST, quick: bool = False) -> Report:
+    def check(
+        self, source: Source, *, live: bool = False, past: ArchivedHistory = NO_HISTORY, quick: bool = False
+    ) -> CheckReport:
         log = self.log
         if not live:
             log.finish()
@@ -48,7 +51,7 @@ class GeminiChecker(LineChecker):
         if (foreign := _why_foreign(conversation)) is not None:
             is_emptied = past.held_messages and not conversation.messages
             lost = run_rules(self._rules if is_emptied else (), Conversation(Log(), source, past=past))
-            return Report(lost.issues, foreign=foreign)
+            return CheckReport(lost.issues, foreign=foreign)
         rules = (rule for rule in self._rules if conversation.is_understood or not rule.needs_every_line)
         report = run_rules(rules, conversation)
         is_settled = report is HEALTHY and conversation.is_readable and conversation.messages
@@ -58,6 +61,9 @@ class GeminiChecker(LineChecker):
 
     def outline(self, source: Source) -> Outline:
         return outline_of(Conversation(self.log, source))
+
+    def order(self, source: Source) -> LoadOrder:
+        return LoadOrder(*positions_of(Conversation(self.log, source)), ())
 
     def count_loaded(self, source: Source) -> int:
         is_readable = Conversation(self.log, source).is_readable
@@ -81,7 +87,7 @@ def _why_foreign(conversation: Conversation) -> str | None:
     if (metadata.session_id and metadata.project_hash) or not (log.seen or log.bad_lines or log.lines > 1):
         return None
     messages = (conversation.read(node) for node in log.seen.values() if node.flags)
-    hidden = (piece.value for wreck in conversation.wrecks for piece in wreck.whole)
+    hidden = (piece.value for corrupt_line in conversation.corrupt_lines for piece in corrupt_line.whole)
     if any("timestamp" in each and "content" in each for found in (messages, hidden) for each in found):
         return None
     if conversation.live and not log.seen and log.splitter is not None:

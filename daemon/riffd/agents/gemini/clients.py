@@ -3,14 +3,17 @@
 import os
 import re
 import time
+from collections.abc import Sequence
+from pathlib import Path
 
 import psutil
 
-from riffd import system
 from riffd.agents.gemini import layout
-from riffd.transcript.agent import Liveness
+from riffd.base import system
+from riffd.base.liveness import Liveness
+from riffd.base.processes import ClientProcesses, is_same_folder, may_use_files_at
+from riffd.transcript.client import Client, FindClient
 from riffd.transcript.summary import Summary
-from riffd.watch.clients import ClientProcesses, is_same_folder, may_use_files_at
 
 # One that resumes takes a while to write its first line.
 _STARTING_SECONDS = 60
@@ -55,3 +58,8 @@ def _has_not_opened(pid: int, path: str) -> bool:
         is_starting = may_resume and time.time() - process.create_time() < _STARTING_SECONDS
         return not is_starting and system.started_after(pid, max(status.st_mtime, status.st_ctime))
     return False
+
+
+class GeminiClient(Client):
+    def client_finder(self, watched: Sequence[Path]) -> FindClient:
+        return Clients()

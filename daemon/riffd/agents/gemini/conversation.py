@@ -9,10 +9,10 @@ from riffd.agents.gemini import decoding
 from riffd.agents.gemini.decoding import FROM_CLIENT, MODEL, PROMPT, SENT, Metadata, Node
 from riffd.agents.gemini.log import BadLine, Burial, Log
 from riffd.agents.gemini.pairing import Pairing, pair
+from riffd.base.source import Source
 from riffd.transcript.rules import Extent
-from riffd.transcript.salvage import Piece, salvage
-from riffd.transcript.source import Source
-from riffd.transcript.summary import NO_PAST, Past
+from riffd.transcript.salvage import SalvagedRecord, salvage
+from riffd.transcript.summary import NO_HISTORY, ArchivedHistory
 from riffd.transcript.values import Json, parse
 
 _HEAD_BYTES = 4096
@@ -24,7 +24,7 @@ def looks_like_record(value: Json) -> bool:
     return is_operation or {"id", "timestamp", "type", "content"} <= value.keys()
 
 
-def records_hidden_in(line: bytes) -> list[Piece]:
+def records_hidden_in(line: bytes) -> list[SalvagedRecord]:
     try:
         return [piece for piece in salvage(line, looks_like_record)[0] if looks_like_record(piece.value)]
     except RecursionError:
@@ -32,11 +32,11 @@ def records_hidden_in(line: bytes) -> list[Piece]:
 
 
 @dataclass(frozen=True, slots=True)
-class Wreck:
+class CorruptLine:
     """A line that the client skips, in its whole records and the rest."""
 
     bad: BadLine
-    whole: list[Piece]
+    whole: list[SalvagedRecord]
     fragments: list[bytes]
 
 
@@ -46,7 +46,7 @@ class Conversation:
     source: Source
     path: str | None = None
     live: bool = False
-    past: Past = NO_PAST
+    past: ArchivedHistory = NO_HISTORY
 
     @cached_property
     def flags(self) -> int:
@@ -59,7 +59,7 @@ class Conversation:
     @property
     def extent(self) -> Extent:
         is_being_rewritten = self.live and self.log.splitter is not None
-        return Extent(self.messages, NO_PAST if is_being_rewritten else self.past, self.log.past_limits)
+        return Extent(self.messages, NO_HISTORY if is_being_rewritten else self.past, self.log.past_limits)
 
     @cached_property
     def messages(self) -> int:
@@ -84,15 +84,15 @@ class Conversation:
         return message
 
     @cached_property
-    def wrecks(self) -> list[Wreck]:
-        wrecks = []
+    def corrupt_lines(self) -> list[CorruptLine]:
+        corrupt_lines = []
         for bad in self.log.bad_lines:
             whole = records_hidden_in(raw := self.source.read(bad.offset, bad.size))
             edges = [0, *(edge for piece in whole for edge in (piece.start, piece.start + piece.size)), len(raw)]
             gaps = (raw[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
             fragments = (gap.removeprefix(codecs.BOM_UTF8).strip(b"\0 \t\r") for gap in gaps)
-            wrecks.append(Wreck(bad, whole, list(filter(None, fragments))))
-        return wrecks
+            corrupt_lines.append(CorruptLine(bad, whole, list(filter(None, fragments))))
+        return corrupt_lines
 
     @cached_property
     def document(self) -> Metadata | None:

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from riffd.agents.gemini.log import Log
-from riffd.text import shared_ends
-from riffd.transcript.source import Source, Splice
+from riffd.base.source import Source
+from riffd.base.text import shared_ends
+from riffd.transcript.splices import Splice
 from riffd.transcript.values import Json, parse, serialise
 
 

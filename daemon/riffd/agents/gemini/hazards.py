@@ -29,8 +29,8 @@ def _format_evidence(conversation: Conversation) -> Iterator[str]:
         yield from _header_changes(leniently(decode_fields, source.read(0, source.size)))
     for _, offset, size in log.headers:
         yield from _header_changes(object_in(source.read(offset, size)))
-    for wreck in conversation.wrecks:
-        for piece in wreck.whole:
+    for corrupt_line in conversation.corrupt_lines:
+        for piece in corrupt_line.whole:
             if "projectHash" in piece.value:
                 yield from _header_changes(piece.value)
     if log.has_odd_record:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from riffd.errors import RiffdError
-from riffd.text import UUID
-from riffd.transcript.source import Source, chunks
-from riffd.watch.tailer import open_file
+from riffd.base.errors import RiffdError
+from riffd.base.files import open_file
+from riffd.base.source import Source, chunks
+from riffd.base.text import UUID
 
 _HEAD_BYTES = 1024
 _ORIGIN_CHARACTERS = 12
@@ -17,6 +17,7 @@ _FIELDS = rb'"sessionId"\s*:\s*"([\w:.+-]{1,200})"(?:\s*,\s*"projectHash"\s*:\s*
 _FIELD = re.compile(rb'"(sessionId|projectHash)"\s*:\s*"([\w:.+-]{1,200})"')
 # A header may be on any line, and a resume names the session again in a `$set`.
 _LATER_HEADER = re.compile(rb'\n\0*\{(?:"\$set":\{)?' + _FIELDS)
+_ANY_SESSION_ID = re.compile(rb'"sessionId"\s*:\s*"([^"]{0,200})"')
 _UUID = re.compile(UUID)
 
 
@@ -67,3 +68,14 @@ def whole_id_in(source: Source) -> str | None:
 
 def whole_id_at(path: str) -> str | None:
     return header.whole_id if (header := header_at(path)) else None
+
+
+def only_session_id_at(path: str) -> str | None:
+    """The session's id, unless the file names none or several. Only a replay can tell which of those counts."""
+    found, overlap = set[bytes](), b""
+    with suppress(OSError, RiffdError), open_file(path) as file:
+        for data in chunks(file):
+            found.update(_ANY_SESSION_ID.findall(overlap + data))
+            overlap = data[-_HEAD_BYTES:]
+    header = header_at(path)
+    return header.session_id if header and found == {header.session_id.encode()} else None

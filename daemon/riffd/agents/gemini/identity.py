@@ -9,10 +9,12 @@ from contextlib import suppress
 from riffd.agents.gemini import layout
 from riffd.agents.gemini.edits import appended
 from riffd.agents.gemini.sweep import replayed
-from riffd.errors import RiffdError
-from riffd.transcript.source import CHUNK_BYTES, Patched, Source, chunks, lines
+from riffd.base.errors import RiffdError
+from riffd.base.files import open_file
+from riffd.base.source import CHUNK_BYTES, Source, chunks, lines
+from riffd.transcript.splices import Patched
 from riffd.transcript.values import serialise
-from riffd.watch.tailer import open_file
+from riffd.transcript.writer import Writer
 
 
 def whole_id_of(path: str) -> str | None:
@@ -24,8 +26,6 @@ def whole_id_of(path: str) -> str | None:
 
 def latest_of(paths: Sequence[str]) -> list[str]:
     """A resume goes on in a `.jsonl` copy of a `.json` file, and makes an empty file under a later name."""
-    if len({os.path.basename(path) for path in paths}) == 1:
-        return list(paths)
     holds = {path: _holds_messages(path) for path in paths if f"{path}l" not in paths}
     kept = [path for path in holds if holds[path] is not False] or list(holds)
     # A second file of the same minute has a number in its name.
@@ -51,3 +51,7 @@ def as_new_session(path: str, source: Source, session_id: str | None = None) -> 
     # When it deletes a file, the client also deletes the side files of the id on its first line.
     old = re.compile(rb'("sessionId"\s*:\s*)' + re.escape(serialise(old_id).encode()))
     return new_path, (old.sub(rb"\1" + serialise(session_id).encode(), line) for _, line in lines(source))
+
+
+class GeminiWriter(Writer):
+    as_new_session = staticmethod(as_new_session)

@@ -13,11 +13,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from riffd import durable, system
 from riffd.agents.gemini.header import header_at
-from riffd.text import UUID
-from riffd.transcript.agent import Kind
-from riffd.transcript.labels import WHOLE_IDS
+from riffd.base import durable, system
+from riffd.base.text import UUID
+from riffd.transcript.agent import WHOLE_IDS, Kind
 from riffd.transcript.summary import NO_SUMMARY, Summary
 from riffd.transcript.values import parse, string_at, value_at
 

@@ -10,13 +10,14 @@ from riffd.agents.gemini import layout
 from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.decoding import ACKNOWLEDGES, CONTEXT, MODEL, PROMPT, SENT, SLASHED, Node, mended
 from riffd.agents.gemini.reading import record_of, workspace_in
-from riffd.text import encodable, gist
-from riffd.transcript.outline import Branch, Outline, Place, Standing
+from riffd.base.text import encodable, gist
+from riffd.transcript.outline import Branch, LoadStatus, MessagePosition, Outline
 from riffd.transcript.summary import Summary
-from riffd.transcript.values import parse_encodable, string_at
+from riffd.transcript.values import leading_string, parse_encodable, string_at
 
 _TITLE_CHARACTERS = 120
 _PREVIEW_CHARACTERS = 80
+_HEAD_BYTES = 256
 _PROMPTS_TRIED = 5
 
 
@@ -50,7 +51,8 @@ def summarise(conversation: Conversation) -> Summary:
 
 
 def _time(conversation: Conversation, node: Node) -> str | None:
-    return (time := string_at(conversation.read(node), "timestamp")) and encodable(time)
+    time = leading_string(conversation.source.read(node.offset, min(node.size, _HEAD_BYTES)), "timestamp")
+    return (time := time or string_at(conversation.read(node), "timestamp")) and encodable(time)
 
 
 def _start(conversation: Conversation, nodes: Iterable[Node], length: int) -> str:
@@ -61,31 +63,42 @@ def _start(conversation: Conversation, nodes: Iterable[Node], length: int) -> st
 
 
 def outline_of(conversation: Conversation) -> Outline:
+    places, loaded = positions_of(conversation)
+    previews = (_start(conversation, way(conversation.order), _PREVIEW_CHARACTERS) for way in (iter, reversed))
+    return Outline(places, loaded, [Branch("", loaded, next(previews), next(previews))] if loaded else [])
+
+
+def positions_of(conversation: Conversation) -> tuple[list[MessagePosition], list[MessagePosition]]:
+    """Returns every message, and those that a resume loads."""
     log, is_readable = conversation.log, conversation.is_readable
     lost = {node.id for burial in log.burials for node in conversation.buried_by(burial)}
     compressed_at = max((node.line - 1 for node in log.seen.values() if node.flags & ACKNOWLEDGES), default=0)
     answered = {call for node in log.seen.values() for call in node.results}
 
-    def standing_of(node: Node) -> Standing:
+    def standing_of(node: Node) -> LoadStatus:
         if not node.flags & (SENT | PROMPT):
-            return Standing.UNSENT
+            return LoadStatus.UNSENT
         if node.id in log.current:
-            return Standing.LOADED if is_readable and not node.flags & SLASHED else Standing.LOST
+            return LoadStatus.LOADED if is_readable and not node.flags & SLASHED else LoadStatus.LOST
         return (
-            Standing.LOST if node.id in lost else Standing.COMPACTED if node.line < compressed_at else Standing.BRANCH
+            LoadStatus.LOST
+            if node.id in lost
+            else LoadStatus.COMPACTED
+            if node.line < compressed_at
+            else LoadStatus.BRANCH
         )
 
-    def places_of(node: Node) -> Iterator[Place]:
+    def places_of(node: Node) -> Iterator[MessagePosition]:
         standing = standing_of(node)
-        yield Place(node.id, "assistant" if node.flags & MODEL else "user", node.line, node.offset, node.size, standing)
+        yield MessagePosition(
+            node.id, "assistant" if node.flags & MODEL else "user", node.line, node.offset, node.size, standing
+        )
         if not answered.issuperset(node.listed) and (span := _span_of_results(conversation, node)):
-            yield Place(f"{node.id}_response", "user", node.line, *span, standing)
+            yield MessagePosition(f"{node.id}_response", "user", node.line, *span, standing)
 
     places = {node.id: list(places_of(node)) for node in log.seen.values() if node.flags & (SENT | PROMPT | MODEL)}
-    loaded = [place for each in log.current for place in places.get(each, ()) if place.standing is Standing.LOADED]
-    previews = (_start(conversation, way(conversation.order), _PREVIEW_CHARACTERS) for way in (iter, reversed))
-    branches = [Branch("", loaded, next(previews), next(previews))] if loaded else []
-    return Outline([place for each in places.values() for place in each], loaded, branches)
+    loaded = [place for each in log.current for place in places.get(each, ()) if place.standing is LoadStatus.LOADED]
+    return [place for each in places.values() for place in each], loaded
 
 
 def _span_of_results(conversation: Conversation, node: Node) -> tuple[int, int] | None:

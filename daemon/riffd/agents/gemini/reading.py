@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from riffd.agents.gemini.conversation import records_hidden_in
 from riffd.agents.gemini.decoding import ACKNOWLEDGEMENT, CONTEXTS, INTERRUPTION
 from riffd.agents.gemini.document import Splitter, opens_document
-from riffd.transcript.reading import Read
+from riffd.transcript.reading import Read, RecordReader, Records
 from riffd.transcript.records import NO_MODEL, RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking
 from riffd.transcript.values import Json, parse_encodable, serialise, string_at, value_at
 
@@ -35,9 +35,9 @@ def workspace_in(context: Json) -> str | None:
     return match and (match[1] or match[2]).encode(errors="replace").decode()
 
 
-def read_record(line: bytes) -> Record | None:
+def read_record(line: bytes, value: object = None) -> Record | None:
     """One message, or the `toolCalls` of one, for their results."""
-    value = _parse(line)
+    value = _parse(line) if value is None else value
     return _results_in(value, "", None) if isinstance(value, list) else record_of(value)
 
 
@@ -133,13 +133,13 @@ class Reader:
         self._directory: str | None = None
         self._is_copying = False
 
-    def __call__(self, line: bytes, offset: int, number: int, /) -> Sequence[Read]:
+    def __call__(self, line: bytes, offset: int, number: int, value: object = None, /) -> Sequence[Read]:
         if self._splitter is not None:
             found = self._splitter.take(line[:-1], offset, number) if line.endswith(b"\n") else None
             return list(self._take(_parse(found[2]), found[0], found[1])) if found else ()
         if line.startswith(b'{"$set":{"lastUpdated"') and len(line) <= 53:
             return ()
-        if (value := _parse(line)) is not None:
+        if value is not None or (value := _parse(line)) is not None:
             messages = list(self._messages_in(value))
         elif not self._known and line.endswith(b"\n") and opens_document(line):
             self._splitter, messages = Splitter(), []
@@ -211,3 +211,10 @@ class Reader:
         record = replace(record, parent=parent, directory=self._directory)
         news = replace(record, uuid=f"{record.uuid}#{len(before)}", parent=record.uuid, blocks=fresh) if fresh else None
         yield Read(key, line, record, record if known is None else news)
+
+
+class GeminiRecords(Records):
+    read_record = staticmethod(read_record)
+
+    def reader(self) -> RecordReader:
+        return Reader()

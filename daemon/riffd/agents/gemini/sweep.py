@@ -8,18 +8,20 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from riffd import durable
 from riffd.agents.gemini import layout
 from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.decoding import PROMPT, SENT
 from riffd.agents.gemini.edits import appended
 from riffd.agents.gemini.log import Log
-from riffd.errors import RiffdError
+from riffd.base import durable
+from riffd.base.errors import RiffdError
+from riffd.base.files import open_file
+from riffd.base.source import Source
 from riffd.transcript.outside import OutsideEdit
-from riffd.transcript.source import Source, Splice
+from riffd.transcript.splices import Splice
 from riffd.transcript.times import DAY_SECONDS, format_time, parse_time, time_at
 from riffd.transcript.values import Json, parse, value_at
-from riffd.watch.tailer import open_file
+from riffd.transcript.writer import Relocation
 
 _UNITS = {"h": 3600, "d": DAY_SECONDS, "w": 7 * DAY_SECONDS, "m": 30 * DAY_SECONDS}
 _DEFAULT_SECONDS = 30 * DAY_SECONDS
@@ -109,3 +111,8 @@ def rename(path: str, edits: Sequence[OutsideEdit]) -> None:
         if os.path.isfile(old) and not os.path.lexists(new):
             os.rename(old, new)
             durable.flush(folder)
+
+
+class GeminiRelocation(Relocation):
+    renew = staticmethod(renew)
+    retention_seconds = staticmethod(retention_seconds)

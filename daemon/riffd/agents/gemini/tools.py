@@ -5,7 +5,7 @@ import os
 
 from xxhash import xxh3_64_hexdigest
 
-from riffd.transcript.lookups import Lookup
+from riffd.transcript.lookups import Lookup, Tools
 from riffd.transcript.records import Call
 from riffd.transcript.values import string_at
 
@@ -46,3 +46,8 @@ def name_for(call_id: str | None) -> str:
     """The client starts a call's id with the tool's name."""
     name, found, _ = (call_id or "").partition("__")
     return name if name and found else "unknown_tool"
+
+
+class GeminiTools(Tools):
+    lookup_of = staticmethod(lookup_of)
+    edited_by = staticmethod(edited_by)

@@ -9,14 +9,14 @@ from riffd.agents.pi.nodes import HIDDEN, METADATA, NOTE, PROMPT, RESPONSE, RESU
 from riffd.agents.pi.session import Session
 
 
-class Cause(Enum):
+class GapCause(Enum):
     MISSING = auto()
     NULL = auto()
     CYCLE = auto()
 
 
 class Gap(NamedTuple):
-    cause: Cause
+    cause: GapCause
     parent: Node | None
     """The one that the record should have."""
 
@@ -49,11 +49,11 @@ class Chain:
             parent = self._session.nodes.get(named or "")
             parent = parent if parent is not None and parent.id not in self._walked else self._before(stand_in)
             stand_in.parent = parent.id if parent else None
-            self.gaps[stand_in.id] = Gap(Cause.MISSING, parent)
+            self.gaps[stand_in.id] = Gap(GapCause.MISSING, parent)
             return stand_in
         if node.flags & STAND_IN or (parent := self._before(node)) is None or self._may_be_rewind(node):
             return None
-        self.gaps[node.id] = Gap(Cause.NULL, parent)
+        self.gaps[node.id] = Gap(GapCause.NULL, parent)
         return parent
 
     def _break_cycle(self, reached: str) -> Node | None:
@@ -65,7 +65,7 @@ class Chain:
             del self._walked[node.id]
             self.gaps.pop(node.id, None)
         parent = None if oldest.id in self.gaps else self._before(oldest)
-        self.gaps[oldest.id] = Gap(Cause.CYCLE, parent)
+        self.gaps[oldest.id] = Gap(GapCause.CYCLE, parent)
         return parent
 
     def _before(self, node: Node) -> Node | None:

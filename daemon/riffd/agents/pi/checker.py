@@ -7,14 +7,15 @@ from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import Edit, splices_for
 from riffd.agents.pi.hazards import hazard_in
 from riffd.agents.pi.nodes import METADATA
-from riffd.agents.pi.outline import loaded_messages, outline_of, summarise
+from riffd.agents.pi.outline import loaded_messages, order_of, outline_of, summarise
 from riffd.agents.pi.session import NEWEST_VERSION, Session
+from riffd.base.source import Source
 from riffd.transcript import rules as common_rules
-from riffd.transcript.issues import HEALTHY, Hazard, Report, Rule, rules_in, run_rules
+from riffd.transcript.issues import HEALTHY, CheckReport, Hazard, Rule, rules_in, run_rules
 from riffd.transcript.linewise import LineChecker
-from riffd.transcript.outline import Outline
-from riffd.transcript.source import Source, Splice
-from riffd.transcript.summary import NO_PAST, Past, Summary
+from riffd.transcript.outline import LoadOrder, Outline
+from riffd.transcript.splices import Splice
+from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
 from riffd.transcript.values import Json
 
 _COMMON_RULES = rules_in(common_rules)
@@ -33,7 +34,9 @@ class PiChecker(LineChecker):
     def summarise(self, source: Source) -> Summary:
         return summarise(self.session, source)
 
-    def check(self, source: Source, *, live: bool = False, past: Past = NO_PAST, quick: bool = False) -> Report:
+    def check(
+        self, source: Source, *, live: bool = False, past: ArchivedHistory = NO_HISTORY, quick: bool = False
+    ) -> CheckReport:
         session, rules = self.session, self._rules
         if not live:
             session.finish()
@@ -47,7 +50,7 @@ class PiChecker(LineChecker):
             rules = [rule for rule in rules if not rule.needs_every_line]
         report = run_rules(rules, Conversation(session, source, past, header_hints=self._header_hints))
         if is_unproven and (session.surprises or session.nodes):
-            return Report(report.issues, foreign="it has neither pi's header nor any of its messages")
+            return CheckReport(report.issues, foreign="it has neither pi's header nor any of its messages")
         self._healthy_with = session.surprises if report is HEALTHY else None
         self._hazard = hazard_in(session, source)
         report = report.under(self._hazard)
@@ -55,6 +58,9 @@ class PiChecker(LineChecker):
 
     def outline(self, source: Source) -> Outline:
         return outline_of(Conversation(self.session, source))
+
+    def order(self, source: Source) -> LoadOrder:
+        return order_of(self.session, source)
 
     def count_loaded(self, source: Source) -> int:
         return len(loaded_messages(self.session, source))

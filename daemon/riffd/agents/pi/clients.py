@@ -5,13 +5,16 @@ open a session of any project without changing its own working directory.
 """
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
-from riffd import system
 from riffd.agents.pi import layout
-from riffd.transcript.agent import Liveness
+from riffd.base import system
+from riffd.base.liveness import Liveness
+from riffd.base.processes import ClientProcesses, is_same_folder, may_use_files_at
+from riffd.transcript.client import Client, FindClient
 from riffd.transcript.summary import Summary
-from riffd.watch.clients import ClientProcesses, is_same_folder, may_use_files_at
 
 
 class Clients:
@@ -54,3 +57,8 @@ def _may_have_written(pid: int, path: str) -> bool:
         is_plain_write = status.st_mtime_ns == status.st_ctime_ns
         return is_plain_write and not system.started_after(pid, status.st_mtime) and _can_reach(pid, path)
     return False
+
+
+class PiClient(Client):
+    def client_finder(self, watched: Sequence[Path]) -> FindClient:
+        return Clients()

@@ -12,9 +12,9 @@ from riffd.agents.pi.chain import Chain
 from riffd.agents.pi.nodes import COMPACTION, FAILED, METADATA, PROMPT, RESPONSE, RESULT, STAND_IN, Node, node_of
 from riffd.agents.pi.pairing import Pairing, pair
 from riffd.agents.pi.session import Session
+from riffd.base.source import Source
 from riffd.transcript.rules import Extent
-from riffd.transcript.source import Source
-from riffd.transcript.summary import NO_PAST, Past
+from riffd.transcript.summary import NO_HISTORY, ArchivedHistory
 from riffd.transcript.values import Json, string_at, value_at
 
 _RECORD_ID = re.compile("[0-9a-f]{8}")
@@ -33,7 +33,7 @@ class Conversation:
         self,
         session: Session,
         source: Source,
-        past: Past = NO_PAST,
+        past: ArchivedHistory = NO_HISTORY,
         *,
         leaf: Node | None = None,
         header_hints: Callable[[], Json] = dict,

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from riffd.agents.pi.nodes import RIFFD_TYPE, Node, id_from
 from riffd.agents.pi.session import Session
+from riffd.base.source import Source
 from riffd.transcript import jsontext
 from riffd.transcript.records import RIFFD_LABEL
-from riffd.transcript.source import Source, Splice
+from riffd.transcript.splices import Splice
 from riffd.transcript.values import Json, JsonPath, decode, encode, serialise, string_at
 
 _NO_TIME = "1970-01-01T00:00:00.000Z"

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from riffd.agents.pi.nodes import METADATA
 from riffd.agents.pi.session import NEWEST_VERSION, Session
+from riffd.base.source import Source
 from riffd.transcript import formats
 from riffd.transcript.formats import object_in, quoted, references_in
 from riffd.transcript.issues import Hazard
-from riffd.transcript.source import Source
 from riffd.transcript.values import string_at
 
 _ROLES = (None, "bashExecution", "system", "branchSummary", "compactionSummary")

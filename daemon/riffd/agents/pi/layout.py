@@ -8,11 +8,11 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from riffd.errors import RiffdError
-from riffd.paths import home, is_below
+from riffd.base.errors import RiffdError
+from riffd.base.files import open_file
+from riffd.base.paths import home, is_below
 from riffd.transcript.agent import Kind
 from riffd.transcript.values import Json, parse, string_at
-from riffd.watch.tailer import open_file
 
 AGENT_FOLDER, FLAT_FOLDER = "PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR"
 

@@ -1,7 +1,7 @@
 """A session in brief: its few lasting facts, and what a resume makes of each message."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from riffd.agents.pi.branches import is_concurrent, is_hidden_by_rename, side_branches
 from riffd.agents.pi.chain import as_pi_walks
@@ -9,15 +9,16 @@ from riffd.agents.pi.conversation import Conversation, kept_span, messages_in
 from riffd.agents.pi.nodes import FAILED, HIDDEN, METADATA, PROMPT, RESPONSE, Node
 from riffd.agents.pi.reading import read_record
 from riffd.agents.pi.session import NEWEST_VERSION, Session
-from riffd.text import encodable, gist
-from riffd.transcript.outline import Branch, Outline, Place, Standing
-from riffd.transcript.source import Source
+from riffd.base.source import Source
+from riffd.base.text import encodable, gist
+from riffd.transcript.outline import Branch, LoadOrder, LoadStatus, MessagePosition, Outline
 from riffd.transcript.summary import Summary
-from riffd.transcript.values import string_at
+from riffd.transcript.values import leading_string, string_at
 
 _TITLE_CHARACTERS = 120
 _PREVIEW_CHARACTERS = 80
 _PROMPTS_TRIED_FOR_TITLE = 5
+_HEAD_BYTES = 256
 _REFUSAL = re.compile(r"\W*(400|413)\b")
 
 
@@ -38,7 +39,8 @@ def summarise(session: Session, source: Source) -> Summary:
         project=text(header, "cwd"),
         last_directory=text(header, "cwd"),
         started_at=text(session.read(source, first), "timestamp"),
-        last_active_at=text(session.read(source, last), "timestamp"),
+        last_active_at=leading_string(source.read(last.offset, min(last.size, _HEAD_BYTES)), "timestamp")
+        or text(session.read(source, last), "timestamp"),
         superseded=tuple(session.superseded),
     )
 
@@ -71,6 +73,21 @@ def loaded_messages(session: Session, source: Source) -> list[Node]:
     return [*summary, *(node for node in sent if not node.flags & FAILED)]
 
 
+def order_of(session: Session, source: Source) -> LoadOrder:
+    places = _positions(session, {})
+    return LoadOrder(list(places.values()), [places[node.id] for node in loaded_messages(session, source)], ())
+
+
+def _positions(session: Session, standings: Mapping[str, LoadStatus]) -> dict[str, MessagePosition]:
+    lines = {n.id: session.salvaged_from.get(n.id, n.line) for n in session.nodes.values() if n.role is not METADATA}
+    return {
+        n.id: MessagePosition(
+            encodable(n.id), _role(n), lines[n.id], n.offset, n.size, standings.get(n.id, LoadStatus.BRANCH)
+        )
+        for n in (session.nodes[each] for each in sorted(lines, key=lines.__getitem__))
+    }
+
+
 def outline_of(conversation: Conversation) -> Outline:
     session, chain = conversation.session, conversation.chain
     loaded, others = loaded_messages(session, conversation.source), list(side_branches(conversation))
@@ -79,17 +96,13 @@ def outline_of(conversation: Conversation) -> Outline:
     renamed = (other for other in others if is_hidden_by_rename(conversation, other))
     hidden = [node for other in renamed if not is_concurrent(conversation, other) for node in other.nodes]
     standings = {
-        **{node.id: Standing.UNSENT for node in chain.nodes},
-        **{node.id: Standing.COMPACTED for node in chain.nodes[: conversation.start]},
-        **{node.id: Standing.LOST for node in [*own, *hidden]},
-        **{node.id: Standing.UNSENT for node in session.nodes.values() if node.flags & FAILED},
-        **{node.id: Standing.LOADED for node in loaded},
+        **{node.id: LoadStatus.UNSENT for node in chain.nodes},
+        **{node.id: LoadStatus.COMPACTED for node in chain.nodes[: conversation.start]},
+        **{node.id: LoadStatus.LOST for node in [*own, *hidden]},
+        **{node.id: LoadStatus.UNSENT for node in session.nodes.values() if node.flags & FAILED},
+        **{node.id: LoadStatus.LOADED for node in loaded},
     }
-    lines = {n.id: session.salvaged_from.get(n.id, n.line) for n in session.nodes.values() if n.role is not METADATA}
-    places = {
-        n.id: Place(encodable(n.id), _role(n), lines[n.id], n.offset, n.size, standings.get(n.id, Standing.BRANCH))
-        for n in (session.nodes[each] for each in sorted(lines, key=lines.__getitem__))
-    }
+    places = _positions(session, standings)
 
     def preview(node: Node) -> str:
         record = read_record(conversation.source.read(node.offset, node.size))

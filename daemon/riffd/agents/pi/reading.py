@@ -1,6 +1,7 @@
 """Reads a line as the record that the rest of riffd knows."""
 
 import codecs
+from typing import Any
 
 import msgspec
 
@@ -15,14 +16,15 @@ from riffd.agents.pi.nodes import (
     id_from,
     role_of,
 )
+from riffd.transcript.reading import Records
 from riffd.transcript.records import RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking
 from riffd.transcript.values import Json, parse_encodable, string_at, value_at
 
 
-def read_record(line: bytes) -> Record | None:
+def read_record(line: bytes, value: object = None) -> Record | None:
     try:
         try:
-            record = msgspec.json.decode(line)
+            record: Any = msgspec.json.decode(line) if value is None else value
         except (msgspec.DecodeError, UnicodeDecodeError):
             record = parse_encodable(line.removeprefix(codecs.BOM_UTF8))
         return _record(record, line) if string_at(record, "type") else None
@@ -72,3 +74,7 @@ def _block(block: Json, is_typed: bool) -> Block:
         case "thinking":
             return Thinking(string_at(block, "thinking") or "")
     return Other("" if kind is None else f"[{kind}]")
+
+
+class PiRecords(Records):
+    read_record = staticmethod(read_record)

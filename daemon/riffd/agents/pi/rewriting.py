@@ -10,12 +10,14 @@ from riffd.agents.pi.hazards import is_unknown_format
 from riffd.agents.pi.layout import path_beside, project_slug
 from riffd.agents.pi.nodes import HIDDEN
 from riffd.agents.pi.session import Session
-from riffd.errors import RiffdError
-from riffd.paths import moved
+from riffd.base.errors import RiffdError
+from riffd.base.paths import moved
+from riffd.base.source import Source, chunks, lines
 from riffd.transcript import jsontext
-from riffd.transcript.heirs import heirs_of
-from riffd.transcript.source import Patched, Source, Splice, chunks, lines
+from riffd.transcript.ancestors import surviving_ancestors
+from riffd.transcript.splices import Patched, Splice
 from riffd.transcript.values import Json, decode, encode, parse, string_at
+from riffd.transcript.writer import Relocation, Writer
 
 
 def relocate(source: Source, old: str, new: str) -> list[Splice]:
@@ -82,7 +84,7 @@ def only_branch(source: Source, leaf: str) -> Source:
 
 def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
     """Later records hang from the one that closed the repair. They get its nearest ancestor that stays."""
-    heirs = heirs_of(Session.of(repaired).nodes, Session.of(repaired.base).nodes)
+    heirs = surviving_ancestors(Session.of(repaired).nodes, Session.of(repaired.base).nodes)
     children: dict[str, str | None] = {}
     splices = []
     for offset, line in lines(current, repaired.size) if heirs else ():
@@ -94,3 +96,14 @@ def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
                 text = jsontext.set_value(text, ("firstKeptEntryId",), children[first_kept])
             splices += [Splice(offset, len(line), changed)] if (changed := encode(text)) != line else []
     return splices
+
+
+class PiWriter(Writer):
+    keep_later_turns = staticmethod(keep_later_turns)
+    only_branch = staticmethod(only_branch)
+    as_new_session = staticmethod(as_new_session)
+
+
+class PiRelocation(Relocation):
+    relocate = staticmethod(relocate)
+    localise = staticmethod(localise)

@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple
 
 from riffd.agents.pi.nodes import FAILED, HIDDEN, METADATA, Node, id_from, node_of, usual_node
+from riffd.base.source import Source
 from riffd.transcript.linewise import LineReader
 from riffd.transcript.salvage import salvage
-from riffd.transcript.source import Source
 from riffd.transcript.values import Json, parse, string_at
 
 NEWEST_VERSION = 3

@@ -4,7 +4,7 @@ import json
 import os
 
 from riffd.agents.pi.nodes import id_from
-from riffd.transcript.lookups import Lookup, Outcome, Output, tokens_in
+from riffd.transcript.lookups import Lookup, LookupOutcome, Output, Tools, tokens_in
 from riffd.transcript.records import Call, Result
 from riffd.transcript.values import string_at
 
@@ -32,13 +32,19 @@ def edited_by(call: Call, directory: str | None) -> str | None:
 
 def output_of(lookup: Lookup, result: Result) -> Output:
     if result.failed:
-        return Output(Outcome.FAILED)
+        return Output(LookupOutcome.FAILED)
     # The content has an image's bytes, and the text does not. A search gives its matches in any order.
     compared = json.dumps(result.content if lookup.tool == "Read" else sorted(result.text.split("\n")))
-    return Output(Outcome.DELIVERED, tokens_in(result.text), id_from(compared))
+    return Output(LookupOutcome.DELIVERED, tokens_in(result.text), id_from(compared))
 
 
 def _absolute(place: str, directory: str | None) -> str:
     """pi takes `@file` for `file`. Whose home `~` is, the transcript does not say."""
     place = place.removeprefix("@")
     return os.path.normpath(place if place.startswith("~/") else os.path.join(directory or "", place))
+
+
+class PiTools(Tools):
+    lookup_of = staticmethod(lookup_of)
+    output_of = staticmethod(output_of)
+    edited_by = staticmethod(edited_by)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from riffd.transcript.summary import Past
+from riffd.transcript.summary import ArchivedHistory
 
 
 class Extent(NamedTuple):
     messages: int
-    past: Past
+    past: ArchivedHistory
     lines_past_limits: Sequence[tuple[int, str]] = ()
     """Each line's number, and `too long` or `nested too deeply`."""
     names_a_message: bool = False

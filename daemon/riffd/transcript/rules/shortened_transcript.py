@@ -7,7 +7,7 @@ whether that was meant, so it only reports this. `riffd export --version N` show
 
 from collections.abc import Iterator
 
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Rule, Severity
 from riffd.transcript.rules import HasExtent
 

@@ -6,7 +6,7 @@ from hashlib import sha256
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.edits import SetValue
 from riffd.agents.claude.pairing import PairedCall
-from riffd.text import shown
+from riffd.base.text import shown
 from riffd.transcript.issues import Fix
 
 

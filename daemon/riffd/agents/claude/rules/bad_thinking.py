@@ -13,7 +13,7 @@ from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import UNSIGNED_THINKING, is_blank
 from riffd.agents.claude.edits import ReplaceItem
 from riffd.agents.claude.rules._logged_error import Located, LoggedError, logged
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 _ERROR = re.compile(

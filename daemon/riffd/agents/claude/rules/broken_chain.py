@@ -10,17 +10,17 @@ from array import array
 from collections.abc import Iterator
 from itertools import accumulate
 
-from riffd.agents.claude.breaks import Break, Cause
+from riffd.agents.claude.breaks import Break, BreakCause
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.edits import Relink
 from riffd.agents.claude.refusals import UNPAIRED
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 _WORDING = {
-    Cause.DANGLING: "The record's parent is not in the file",
-    Cause.NULL: "The record has no parent",
-    Cause.CYCLE: "The record's parents run in a circle",
+    BreakCause.DANGLING: "The record's parent is not in the file",
+    BreakCause.NULL: "The record has no parent",
+    BreakCause.CYCLE: "The record's parents run in a circle",
 }
 
 
@@ -35,7 +35,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         if conversation.live and node.results and node is conversation.messages[-1]:
             continue  # Some clients write a result before its call.
         cuts = node.uuid not in conversation.beside and 0 < before < messages_before[-1]
-        if gap.cause is Cause.CYCLE:
+        if gap.cause is BreakCause.CYCLE:
             severity = Severity.BLOCKS_RESUME
         elif cuts:
             severity = Severity.LOSES_HISTORY

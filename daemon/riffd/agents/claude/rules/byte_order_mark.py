@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from riffd.agents.claude.conversation import Conversation
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
-from riffd.transcript.source import Splice
+from riffd.transcript.splices import Splice
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:

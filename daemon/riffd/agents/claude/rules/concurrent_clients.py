@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from riffd.agents.claude.branches import other_branches
 from riffd.agents.claude.conversation import Conversation
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Rule, Severity
 
 

@@ -14,7 +14,7 @@ from riffd.agents.claude.decoding import MADE_UP
 from riffd.agents.claude.edits import Edit, ReplaceItem
 from riffd.agents.claude.pairing import PairedCall, PairedResult, Round
 from riffd.agents.claude.rules._placing import result_to_text
-from riffd.text import shown
+from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 _ERROR = re.compile(r"must have a single result|unexpected .?tool_use_id|tool use concurrency")

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.edits import Relink
-from riffd.agents.claude.forks import Cause
+from riffd.agents.claude.forks import ForkCause
 from riffd.agents.claude.refusals import UNPAIRED
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    for fork in (fork for fork in conversation.forks if fork.cause is Cause.PROGRESS):
+    for fork in (fork for fork in conversation.forks if fork.cause is ForkCause.PROGRESS):
         node, end = fork.node, fork.skipped[-1]
         message = (
             f"Progress records fork the chain, which leaves out {counted(fork.messages, 'message')} of their turn."

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.edits import Relink
-from riffd.agents.claude.forks import Cause
-from riffd.text import counted
+from riffd.agents.claude.forks import ForkCause
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    for fork in (fork for fork in conversation.forks if fork.cause is Cause.LATE_RESULT):
+    for fork in (fork for fork in conversation.forks if fork.cause is ForkCause.LATE_RESULT):
         node, end = fork.node, fork.skipped[-1]
         message = f"A late result takes a resume back to here, which leaves out {counted(fork.messages, 'message')}."
         yield Finding(node.uuid, node.line, message, Fix(f"link it to line {end.line}", (Relink(node, end.uuid),)))

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import INVALID_ID, VALID_ID
 from riffd.agents.claude.rules._renaming import rename
-from riffd.text import shown
+from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Rule, Severity
 
 _ERROR = re.compile(r"\btool_use(\.|_)id: ")

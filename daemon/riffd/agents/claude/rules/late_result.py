@@ -13,7 +13,7 @@ from riffd.agents.claude.pairing import PairedCall, PairedResult, Round
 from riffd.agents.claude.refusals import UNPAIRED
 from riffd.agents.claude.rules._placing import add_to_round, result_record
 from riffd.agents.claude.rules.duplicate_result import result_to_keep
-from riffd.text import shown
+from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.values import Json
 

@@ -11,7 +11,7 @@ from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import LONE_SURROGATE, SENT_FIELDS
 from riffd.agents.claude.edits import SetValue
-from riffd.text import SURROGATE, encodable
+from riffd.base.text import SURROGATE, encodable
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 from riffd.transcript.values import JsonPath, has_lone_surrogate
 

@@ -12,7 +12,7 @@ from riffd.agents.claude.pairing import PairedCall, Round
 from riffd.agents.claude.rules._logged_error import risk_to_thinking
 from riffd.agents.claude.rules._placing import add_to_round, result_record
 from riffd.agents.claude.rules.duplicate_response import is_copy
-from riffd.text import shown
+from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 from riffd.transcript.values import Json
 

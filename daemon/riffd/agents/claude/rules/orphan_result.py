@@ -12,7 +12,7 @@ from riffd.agents.claude.edits import ReplaceItem
 from riffd.agents.claude.pairing import PairedResult, Round
 from riffd.agents.claude.refusals import UNPAIRED
 from riffd.agents.claude.rules._placing import result_to_text
-from riffd.text import shown
+from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 

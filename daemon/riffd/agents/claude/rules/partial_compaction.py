@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from riffd.agents.claude.compaction import Fault, risk_of_overflow, without_boundary
 from riffd.agents.claude.conversation import Conversation
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.rules._logged_error import Located, LoggedError, logged
 from riffd.agents.claude.rules._placing import put_notes
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Risk, Rule, Severity
 
 _IMAGE = (

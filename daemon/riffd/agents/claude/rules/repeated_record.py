@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import SALVAGED
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
-from riffd.transcript.source import Splice
+from riffd.transcript.splices import Splice
 from riffd.transcript.values import Json
 
 # What the client stamps anew on a record when it writes it again.

@@ -13,9 +13,9 @@ from riffd.agents.claude.decoding import SALVAGED, Node
 from riffd.agents.claude.edits import DropRecord, Edit, ReplaceItem, SetValue
 from riffd.agents.claude.reading import read_record
 from riffd.agents.claude.refusals import cure, final_refusal
-from riffd.passages import findings
-from riffd.passages.findings import Method
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+from riffd.transcript.passages import findings
+from riffd.transcript.passages.findings import Method
 from riffd.transcript.values import Json, string_at, value_at
 
 _BLOCK_BREAK = "\n\n"
@@ -25,7 +25,7 @@ _THINKING = ("thinking", "redacted_thinking")
 def find(conversation: Conversation) -> Iterator[Finding]:
     """Only what a resume loads is judged, so the original of whatever is removed is still sent."""
     new_blocks: dict[str, dict[int, str]] = {}
-    found: dict[str, findings.Finding] = {}
+    found: dict[str, findings.RepeatFinding] = {}
     for uuid, repeats in _exact_repeats(conversation).items():
         node = conversation.session.nodes[uuid]
         blocks = content.blocks_of_type(conversation.read(node), "text")
@@ -58,19 +58,19 @@ def _refusal_overcome(conversation: Conversation, answer: Node) -> Iterator[Edit
         yield cure(refusal.node)
 
 
-def _exact_repeats(conversation: Conversation) -> dict[str, list[findings.Finding]]:
-    from riffd.passages.records import RecordRepeats  # Slow to import, and a scan never needs it.
+def _exact_repeats(conversation: Conversation) -> dict[str, list[findings.RepeatFinding]]:
+    from riffd.transcript.passages.records import RecordRepeats  # Slow to import, and a scan never needs it.
 
     repeats, reader = defaultdict(list), RecordRepeats()
     for node in conversation.messages:
         record = read_record(conversation.source.read(node.offset, node.size))
         for finding in reader.take(record)[1] if record else ():
-            if finding.kind is findings.Kind.TEXT and finding.method is not Method.SIMILARITY:
+            if finding.kind is findings.RepeatKind.TEXT and finding.method is not Method.SIMILARITY:
                 repeats[finding.record_id].append(finding)
     return repeats
 
 
-def _comes_out_cleanly(text: str, repeat: findings.Finding) -> bool:
+def _comes_out_cleanly(text: str, repeat: findings.RepeatFinding) -> bool:
     """An answer that starts over and goes another way stays, since what is left would begin in mid-sentence."""
     end = repeat.position + repeat.length
     copy, rest = text[repeat.position : end].strip(), text[end:]

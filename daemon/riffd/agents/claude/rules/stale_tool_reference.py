@@ -11,7 +11,7 @@ from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.edits import ReplaceItem
 from riffd.agents.claude.rules._logged_error import logged
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Rule, Severity
 from riffd.transcript.values import string_at, value_at
 

@@ -15,7 +15,7 @@ from riffd.agents.claude.decoding import Node
 from riffd.agents.claude.edits import Edit, SetValue
 from riffd.agents.claude.rules._logged_error import LoggedError, logged
 from riffd.agents.claude.rules._placing import put_notes
-from riffd.text import counted, shown
+from riffd.base.text import counted, shown
 from riffd.transcript.issues import Finding, Risk, Rule, Severity
 from riffd.transcript.lookups import tokens_in
 from riffd.transcript.values import Json, JsonPath, serialise, string_at

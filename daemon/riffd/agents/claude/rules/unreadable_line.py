@@ -13,15 +13,16 @@ from collections.abc import Iterator
 from hashlib import sha256
 from itertools import zip_longest
 
-from riffd.agents.claude.breaks import Cause
+from riffd.agents.claude.breaks import BreakCause
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import FRAGMENT_TYPE, RIFFD_KEY, SALVAGED
 from riffd.agents.claude.refusals import UNPAIRED
 from riffd.agents.claude.session import BadLine, Flaw
-from riffd.text import counted
+from riffd.base.source import Source
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 from riffd.transcript.salvage import HOLE, escaped
-from riffd.transcript.source import Source, Splice
+from riffd.transcript.splices import Splice
 from riffd.transcript.values import serialise
 
 _NAME = "unreadable-line"
@@ -47,7 +48,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         for number in numbers[bisect_left(numbers, gap.parent.line) : bisect_left(numbers, gap.node.line + 1)]
     }
     # Once such a prompt has a line of its own, only the fragment tells it from one that was typed again.
-    parentless = {gap.node.line for gap in conversation.breaks if gap.cause is Cause.NULL}
+    parentless = {gap.node.line for gap in conversation.breaks if gap.cause is BreakCause.NULL}
     for bad in bad_lines:
         loses = bad.line in hidden or (bad.flaw is Flaw.TORN and bad.line in lost_links)
         carried_on = bad.line in hidden and conversation.carried_on_without(hidden[bad.line])

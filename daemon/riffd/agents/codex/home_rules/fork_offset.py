@@ -11,10 +11,10 @@ from collections.abc import Iterator
 
 from riffd.agents.codex import forks
 from riffd.agents.codex.outside import Surroundings
-from riffd.errors import RiffdError
+from riffd.base.errors import RiffdError
+from riffd.base.files import open_file
+from riffd.base.source import lines
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
-from riffd.transcript.source import lines
-from riffd.watch.tailer import open_file
 
 
 def find(around: Surroundings) -> Iterator[Finding]:

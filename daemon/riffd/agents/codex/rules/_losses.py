@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from riffd.agents.codex.conversation import Conversation, Entry, Item
+from riffd.agents.codex.conversation import Conversation, Item, RecordInfo
 from riffd.agents.codex.decoding import OUTPUT_OF, OUTPUTS
 from riffd.agents.codex.events import SHOWING, Shown, shown_by
 from riffd.agents.codex.reading import is_prompt, text_of
@@ -74,11 +74,11 @@ class Losses:
             del self._fragments[span]
         return span
 
-    def _shown(self, entries: list[Entry]) -> list[tuple[Entry, Shown]]:
+    def _shown(self, entries: list[RecordInfo]) -> list[tuple[RecordInfo, Shown]]:
         showing = (entry for entry in entries if entry.event in SHOWING)
         return [(entry, shown) for entry in showing if (shown := shown_by(self._conversation.read(entry.span)))]
 
-    def _turn_from(self, span: Span) -> list[Entry]:
+    def _turn_from(self, span: Span) -> list[RecordInfo]:
         turn = []
         for index in range(bisect_left(self._entries, span, key=_span_of), len(self._entries)):
             if self._entries[index].event == "task_started":
@@ -133,7 +133,7 @@ class Losses:
         call["arguments" if kind == "function_call" else "input"] = serialise({"cmd": command} if command else {})
         yield Loss("call", output.span.line, end, call, fragment)
 
-    def _messages(self, turn: list[Entry], with_next: list[Entry]) -> Iterator[Loss]:
+    def _messages(self, turn: list[RecordInfo], with_next: list[RecordInfo]) -> Iterator[Loss]:
         """The screen shows some things that the model never gets, so the turn must also show that a line is gone."""
         start, end = turn[0].span, with_next[-1].span
         own_from = self._conversation.header.get("subagent_history_start_ordinal")
@@ -159,7 +159,7 @@ class Losses:
                 )
 
 
-def _span_of(entry: Entry) -> Span:
+def _span_of(entry: RecordInfo) -> Span:
     return entry.span
 
 

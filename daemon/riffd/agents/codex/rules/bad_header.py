@@ -13,7 +13,7 @@ from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.edits import Set, put, record_of, reorder
 from riffd.agents.codex.rollout import Span
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
-from riffd.transcript.source import Splice
+from riffd.transcript.splices import Splice
 from riffd.transcript.values import JSON_DECODER, Json, serialise, string_at, value_at
 
 _KEPT = re.compile(

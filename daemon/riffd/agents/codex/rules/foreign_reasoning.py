@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from riffd.agents.codex.conversation import Conversation, Item
 from riffd.agents.codex.decoding import PLAIN_REASONING, UNSEALED
 from riffd.agents.codex.edits import Set, set_field
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 _UNVERIFIED = re.compile(r"encrypted[ _]content", re.IGNORECASE)

@@ -13,7 +13,7 @@ from riffd.agents.codex.decoding import OUTPUTS
 from riffd.agents.codex.edits import Append, put, record_of
 from riffd.agents.codex.rules._losses import Loss, Losses
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
-from riffd.transcript.source import Splice
+from riffd.transcript.splices import Splice
 from riffd.transcript.values import serialise
 
 _MOST_GIVEN_AGAIN = 16 << 20

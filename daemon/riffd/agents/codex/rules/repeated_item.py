@@ -10,7 +10,7 @@ from itertools import groupby
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.edits import blank
 from riffd.agents.codex.rules._copies import reused_ids
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.edits import put
 from riffd.agents.codex.rollout import BadLine
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 

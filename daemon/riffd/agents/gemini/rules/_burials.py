@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.decoding import ACKNOWLEDGES, SENT
 from riffd.agents.gemini.edits import Move, Write
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Severity
 
 SEVERITIES = (Severity.LOSES_HISTORY, Severity.BLOCKS_RESUME)

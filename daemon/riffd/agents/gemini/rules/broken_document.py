@@ -12,7 +12,7 @@ from itertools import pairwise
 from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.document import FRAGMENT_KEY
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
-from riffd.transcript.source import Patched, Splice
+from riffd.transcript.splices import Patched, Splice
 from riffd.transcript.values import JSON_DECODER, decode, encode, parse, serialise
 
 _BETWEEN_MESSAGES = re.compile(rb"\s*,\s*")

@@ -15,14 +15,19 @@ _START = re.compile(rb'\{\s*"id"\s*:\s*"([^"]*)(?:.{0,60}?"type"\s*:\s*"(\w+)")?
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    wrecks = conversation.wrecks
-    hidden = {piece.value["id"] for wreck in wrecks for piece in wreck.whole if isinstance(piece.value.get("id"), str)}
-    for wreck in wrecks:
-        for match in filter(None, map(_START.match, wreck.fragments)):
+    corrupt_lines = conversation.corrupt_lines
+    hidden = {
+        piece.value["id"]
+        for corrupt_line in corrupt_lines
+        for piece in corrupt_line.whole
+        if isinstance(piece.value.get("id"), str)
+    }
+    for corrupt_line in corrupt_lines:
+        for match in filter(None, map(_START.match, corrupt_line.fragments)):
             start = match[1].decode(errors="replace")
             is_whole = any(each.startswith(start) for ids in (conversation.log.seen, hidden) for each in ids)
             if not is_whole and match[2] in (None, b"user", b"gemini"):
-                yield Finding(start, wreck.bad.line, "The message is torn, so a resume goes without it.")
+                yield Finding(start, corrupt_line.bad.line, "The message is torn, so a resume goes without it.")
 
 
 RULE = Rule("gemini-torn-message", 50, find, (Severity.LOSES_HISTORY,), needs_every_line=False)

@@ -11,7 +11,7 @@ from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.decoding import ACKNOWLEDGES, FROM_CLIENT, MODEL, Node
 from riffd.agents.gemini.edits import Remove
 from riffd.agents.gemini.reading import record_of
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 
@@ -39,10 +39,10 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 def _is_copied(conversation: Conversation, start: int, last_old: Node) -> bool:
     """The summary and the kept turns are written line after line, and then the removal."""
     by_line = {node.line: node for node in conversation.log.seen.values()}
-    hiding = {wreck.bad.line for wreck in conversation.wrecks if wreck.whole}
+    hiding = {corrupt_line.bad.line for corrupt_line in conversation.corrupt_lines if corrupt_line.whole}
     end = next(line for line in count(start) if line not in by_line and line not in hiding)
-    following = (wreck for wreck in conversation.wrecks if wreck.bad.line == end)
-    if any(fragment.startswith(b'{"$p') for wreck in following for fragment in wreck.fragments):
+    following = (corrupt_line for corrupt_line in conversation.corrupt_lines if corrupt_line.bad.line == end)
+    if any(fragment.startswith(b'{"$p') for corrupt_line in following for fragment in corrupt_line.fragments):
         return True
     return _said(conversation, by_line[max(line for line in by_line if line < end)]) == _said(conversation, last_old)
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import Edit, Set
 from riffd.agents.pi.nodes import FAILED, RESPONSE, RESULT, Node, calls_in, id_from
-from riffd.text import shown
+from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 _INVALID = re.compile("[^a-zA-Z0-9_-]")

@@ -8,11 +8,11 @@ in requests that got smaller.
 
 from collections.abc import Iterator
 
-from riffd.agents.pi.chain import Cause
+from riffd.agents.pi.chain import GapCause
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import Append, Edit, Set, link_record
 from riffd.agents.pi.nodes import METADATA
-from riffd.text import shown
+from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 
@@ -21,10 +21,10 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         node = conversation.chain.nodes[conversation.place[own_id]]
         risk = Risk.CARRIED_ON if conversation.carried_on_without(node) else None
         edit: Edit
-        if cause is Cause.MISSING and conversation.cuts_off_history(node):
+        if cause is GapCause.MISSING and conversation.cuts_off_history(node):
             what, summary = f"The record's parent {shown(own_id)} is missing", "append a stand-in for the parent"
             edit = Append(link_record(own_id, parent, conversation.session, conversation.source))
-        elif cause is Cause.NULL and parent is not None and conversation.cuts_off_history(parent):
+        elif cause is GapCause.NULL and parent is not None and conversation.cuts_off_history(parent):
             what, summary = "The record has no parent", "link it to the record before"
             edit = Set(node, ("parentId",), parent.id)
             if node.role is METADATA and node.parent is None:  # As an extension that starts afresh would leave it.

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from riffd.agents.pi.branches import first_past, is_concurrent, side_branches
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import Set
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 

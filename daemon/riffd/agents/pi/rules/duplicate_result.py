@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import set_aside
 from riffd.agents.pi.rules._results import as_user_message, is_placeholder
-from riffd.text import shown
+from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.values import value_at
 

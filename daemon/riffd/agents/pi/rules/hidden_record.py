@@ -11,9 +11,9 @@ from itertools import groupby
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import Append, Edit
 from riffd.agents.pi.nodes import HIDDEN, Node
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
-from riffd.transcript.source import Splice
+from riffd.transcript.splices import Splice
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import Set
 from riffd.agents.pi.nodes import SURROGATE, calls_in
-from riffd.text import encodable
+from riffd.base.text import encodable
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.values import has_lone_surrogate
 

@@ -10,7 +10,7 @@ from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import Set, note, set_aside
 from riffd.agents.pi.nodes import MALFORMED, METADATA, PROMPT, RESPONSE, RESULT, content_path
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
-from riffd.transcript.source import Splice
+from riffd.transcript.splices import Splice
 from riffd.transcript.values import Json, serialise, value_at
 
 

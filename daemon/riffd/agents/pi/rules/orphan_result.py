@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.rules._results import as_user_message
-from riffd.text import shown
+from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 

@@ -6,7 +6,7 @@ links the ring's oldest record to the one written before it.
 
 from collections.abc import Iterator
 
-from riffd.agents.pi.chain import Cause
+from riffd.agents.pi.chain import GapCause
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import Set
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
@@ -14,7 +14,7 @@ from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     for own_id, (cause, parent) in conversation.chain.gaps.items():
-        if cause is Cause.CYCLE and (node := conversation.session.nodes.get(own_id)):
+        if cause is GapCause.CYCLE and (node := conversation.session.nodes.get(own_id)):
             fix = Fix("link it to the record before", (Set(node, ("parentId",), parent and parent.id),))
             yield Finding(own_id, node.line, "The record is its own ancestor, so pi never finishes loading.", fix)
 

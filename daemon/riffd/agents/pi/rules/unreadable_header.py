@@ -12,8 +12,9 @@ from contextlib import suppress
 
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.session import NEWEST_VERSION, Header
+from riffd.base.source import Source
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
-from riffd.transcript.source import Source, Splice
+from riffd.transcript.splices import Splice
 from riffd.transcript.values import Json, parse, serialise
 
 _HEAD_BYTES = 8192

@@ -11,7 +11,7 @@ from riffd.agents.pi.branches import is_hidden_by_rename, past_fork, side_branch
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import EndAt
 from riffd.agents.pi.nodes import METADATA
-from riffd.text import counted
+from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 _SUMMARY = "append a record that hangs from the true end"

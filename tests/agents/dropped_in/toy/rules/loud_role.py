@@ -1,7 +1,8 @@
 """A role is in capitals, so the client skips its message."""
 
+from riffd.base.source import lines
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
-from riffd.transcript.source import Splice, lines
+from riffd.transcript.splices import Splice
 
 
 def find(source):

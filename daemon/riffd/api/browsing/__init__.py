@@ -1,1 +1,0 @@
-"""Works out what the dashboard and `riffd search` show. It changes nothing."""

@@ -1,0 +1,141 @@
+"""Everything by which a feature reaches the daemon and the command line. Each hook is optional."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from enum import Enum, IntEnum, auto
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypedDict
+
+if TYPE_CHECKING:
+    from riffd.base.app import App
+    from riffd.storage.entry import Entry
+    from riffd.views import View
+
+
+Part = str | tuple[str, str]
+"""Text, or text and its style."""
+
+
+Line = list[Part]
+
+
+class Section(Enum):
+    """The groups of commands in `riffd --help`."""
+
+    START = "Get started"
+    RESUME = "Get a stuck session going again"
+    REVIEW = "See what riffd did, or take it back"
+    FIND = "Find past work"
+    RELOCATE = "Bring sessions back, or take them elsewhere"
+    ERASE = "Remove what must not be kept"
+    REPETITION = "Find and stop repetition"
+    DATABASE = "Ask the database"
+    MAINTAIN = "Look after riffd itself"
+
+
+class Command(NamedTuple):
+    """A click command, whose module is imported only when the command is run or described."""
+
+    name: str
+    module: str
+    section: Section
+    position: int
+    """Within its section."""
+
+
+class Phase(IntEnum):
+    """The order in which `riffd run --once` does the work that the daemon does all at once."""
+
+    INGEST = auto()
+    RECEIVE = auto()
+    REPAIR = auto()
+    ERASE = auto()
+    SEND = auto()
+    DERIVE = auto()
+    STORE = auto()
+
+
+class Task(NamedTuple):
+    """Background work. It may have any of three forms."""
+
+    phase: Phase
+    run: Callable[[], Coroutine[Any, Any, object]] | None = None
+    """The daemon runs it until it stops."""
+    catch_up: Callable[[], Awaitable[object]] | None = None
+    """It does what is due now, for a single run."""
+    drain: Callable[[], Awaitable[object]] | None = None
+    """The daemon runs it once as it stops, within a deadline."""
+
+
+class HealthFinding(TypedDict):
+    """One thing about riffd's health that the user should know. `status` and the dashboard only render these."""
+
+    kind: str
+    severity: Literal["error", "warning", "notice"]
+    """An error puts the safety of transcripts in doubt. A warning needs the user, and a notice does not."""
+    message: str
+    command: str | None
+    """The whole command to run next, if there is one."""
+
+
+class StatusReport(NamedTuple):
+    """A feature's part of `riffd status`."""
+
+    fields: Mapping[str, object] = {}
+    findings: Sequence[HealthFinding] = ()
+
+
+class Feature:
+    """A feature's `__init__.py` has one subclass. Every command loads it, so its hooks import what they need.
+
+    A feature may also implement a protocol of a lower layer, which that layer finds with `App.extensions`.
+    """
+
+    commands: ClassVar[Sequence[Command]] = ()
+
+    def __init__(self, app: "App") -> None:
+        self.app = app
+
+    def finish_writes(self) -> None:
+        """Completes a write that was killed halfway. It runs before the archive is healed, which would see damage."""
+
+    def migrate(self) -> None:
+        """Converts what an earlier release stored for the feature. It may be interrupted and run again."""
+
+    async def recover(self) -> None:
+        """Resumes whatever else was interrupted. It runs whenever the data folder is opened."""
+
+    def views(self) -> "Iterable[View]":
+        """The feature's derived data. The view runner feeds it, and applies exclusion and erasure to it."""
+        return ()
+
+    def tasks(self) -> Iterable[Task]:
+        return ()
+
+    async def after_changes(self) -> None:
+        """A command without a daemon has changed a transcript, and is about to exit."""
+
+    async def rebuild(self) -> None:
+        """Discards the feature's derived data, for `riffd rebuild`."""
+
+    def has_failed(self) -> bool:
+        """Whether `riffd run --once` has to exit with an error."""
+        return False
+
+    async def status(self) -> StatusReport:
+        return StatusReport()
+
+    @classmethod
+    def status_lines(cls, status: Mapping[str, Any]) -> Iterable[tuple[str, Line]]:
+        """The labelled lines at the end of `riffd status`."""
+        return ()
+
+    async def metrics(self) -> Mapping[str, Any]:
+        """Fields for `riffd metrics --json`. Dictionaries that several features give under one name are merged."""
+        return {}
+
+    def pulse(self) -> object:
+        """A hashable value that changes whenever the dashboard's account of the feature does."""
+        return None
+
+    def open_elsewhere(self, entry: "Entry") -> str | None:
+        """The name of another machine on which a client has the session open."""
+        return None

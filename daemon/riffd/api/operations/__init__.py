@@ -1,1 +1,0 @@
-"""What commands and pages ask for. `api/dispatch.py` says how each is called."""

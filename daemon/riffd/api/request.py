@@ -1,0 +1,31 @@
+"""A request names an operation, holds its arguments, and has the type of its result."""
+
+from typing import Annotated, ClassVar, Generic, Protocol, TypeVar
+
+from msgspec import Meta, Struct
+
+Result = TypeVar("Result")
+Count = Annotated[int, Meta(ge=0)]
+
+
+class Request(Struct, Generic[Result], forbid_unknown_fields=True):
+    """Requests live apart from their handlers, so that a command which asks the daemon imports none of those."""
+
+    handler: ClassVar[str]
+    """A coroutine function, as `module:name`. It takes the request, and then the components that it needs."""
+
+    @classmethod
+    def name(cls) -> str:
+        """What the operation is called on the daemon's socket."""
+        return cls.handler.partition(":")[2]
+
+
+class Requester(Protocol):
+    """Answers requests through the daemon, or by opening the data folder if no daemon runs."""
+
+    async def ask(self, request: Request[Result]) -> Result: ...
+
+    async def run(self) -> None:
+        """Gives the data folder back whenever requests pause."""
+
+    async def close(self) -> None: ...

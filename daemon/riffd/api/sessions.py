@@ -1,0 +1,279 @@
+"""Sessions, issues and repairs as results show them."""
+
+import os
+import shlex
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import filterfalse
+
+from riffd.api.feature import Feature
+from riffd.api.results import ChangeView, MissingProject, Page, SessionCard, SessionView
+from riffd.base.app import App
+from riffd.base.errors import RiffdError, describe
+from riffd.base.files import Stamp
+from riffd.storage.catalog import Catalog
+from riffd.storage.copies import Copies
+from riffd.storage.entry import Entry
+from riffd.storage.journal import Change, Journal, Move
+from riffd.storage.scope import Scope
+from riffd.transcript.agent import Kind
+from riffd.transcript.summary import Summary
+from riffd.transcript.times import format_time, time_at
+
+
+class Card(SessionCard):
+    is_outdated: bool
+    """The file has changed since it was last read, and no daemon runs."""
+
+
+def time_view(seconds: float) -> str:
+    return format_time(time_at(seconds))
+
+
+def _move_view(move: Move, journal: Journal) -> ChangeView:
+    """It has the project's folder for a path, and no bytes to hash."""
+    reason = f"The project moved from {move.old} to {move.new}."
+    return {
+        "id": move.id,
+        "kind": "undo" if move.undoes else "move",
+        "path": move.new,
+        "rules": ["move"],
+        "at": format_time(move.at),
+        "actor": "cli",
+        "messages_back": 0,
+        "undoes": move.undoes,
+        "undone_by": journal.undone.get(move.id),
+        "hash_before": "",
+        "hash_after": "",
+        "operations": [
+            {"rule": "move", "line": 1, "reason": reason, "action": "move {} to {}".format(*transfer.files[0])}
+            for transfer in move.transfers
+        ],
+    }
+
+
+def _with_move_links(view: ChangeView, journal: Journal) -> ChangeView:
+    """Show the edits of an undone move as undone, and those of its undo as undos, whatever the journal calls them."""
+    from riffd.editing.move_edits import move_edits
+
+    edits, change_id = move_edits(journal), view["id"] or ""
+    if change_id in edits.undoes:
+        return {**view, "kind": "undo", "undoes": view["undoes"] or edits.undoes[change_id]}
+    if change_id in edits.undone_by:
+        return {**view, "undone_by": edits.undone_by[change_id]}
+    return view
+
+
+def change_view(change: Change | Move, journal: Journal) -> ChangeView:
+    if isinstance(change, Move):
+        return _move_view(change, journal)
+    view: ChangeView = {
+        "id": change.id,
+        "kind": change.kind,
+        "path": change.path,
+        "rules": change.rules,
+        "at": format_time(change.at),
+        "actor": change.actor,
+        "messages_back": change.messages_back,
+        "undoes": change.undoes,
+        "undone_by": journal.undone.get(change.id),
+        "hash_before": change.before.sha256,
+        "hash_after": change.after.sha256,
+        "operations": change.operations,
+    }
+    return _with_move_links(view, journal)
+
+
+@dataclass
+class SessionDirectory:
+    """The sessions that riffd knows: how one is found, and how a list shows it."""
+
+    catalog: Catalog
+    journal: Journal
+    scope: Scope
+    copies: Copies
+    _app: App
+
+    def __post_init__(self) -> None:
+        self._names: tuple[object, Counter[str]] = None, Counter()
+        """How many listed sessions have each file name. A page asks for every row, so it is kept for a second."""
+
+    def path_of(self, wanted: str, cwd: str) -> str:
+        self.refuse_excluded(path := self.path_even_if_excluded(wanted, cwd))
+        return path
+
+    def path_even_if_excluded(self, wanted: str, cwd: str) -> str:
+        """For `export`, `restore` and `forget`, which reach what was archived before its project was excluded."""
+        from riffd.storage.lookup import find_path
+
+        return find_path(self.catalog, self.scope, self.copies, wanted, cwd)
+
+    def refuse_excluded(self, path: str) -> None:
+        if self.scope.has_exclusions and (rule := next(self.scope.exclusion.rules_for(path), None)):
+            raise RiffdError(
+                f"{path} is in an excluded project, by the entry {rule.entry!r} of `exclude`. "
+                "Only `riffd export`, `restore`, `forget` and `redact` reach it"
+            )
+
+    def listed(self) -> list[Entry]:
+        """Every session once, without the excluded ones."""
+        return self.scope.included(self.copies.listed())
+
+    def open_elsewhere(self, entry: Entry) -> str | None:
+        return next(filter(None, (feature.open_elsewhere(entry) for feature in self.features)), None)
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        return self._app.extensions(Feature)
+
+    def damaged(self) -> list[Entry]:
+        return self.scope.included(entry for entry in list(self.catalog.entries.values()) if entry.issues)
+
+    def entry(self, key: str) -> Entry | None:
+        """None for an excluded entry too."""
+        entry = self.catalog.entries.get(key)
+        return None if entry is None or self.scope.excludes(entry.path) else entry
+
+    def trail(self) -> Iterator[Change | Move]:
+        """The audit trail, newest first, without what concerns only excluded sessions."""
+        changes = reversed(list(self.journal.trail.values()))
+        return filterfalse(self._is_hidden, changes) if self.scope.has_exclusions else changes
+
+    def change_named(self, wanted: str) -> Change | Move:
+        if isinstance(change := self.journal.find(wanted), Change):
+            self.refuse_excluded(self._path_now(change))
+        return change
+
+    def _path_now(self, change: Change) -> str:
+        return entry.path if (entry := self.catalog.entries.get(change.key)) else change.path
+
+    def _is_hidden(self, change: Change | Move) -> bool:
+        if isinstance(change, Move):
+            return all(self.scope.excludes(each.files[0][1], each.new_project) for each in change.transfers)
+        return self.scope.excludes(self._path_now(change))
+
+    def named(self, wanted: str) -> list[Entry]:
+        """The sessions with this key, this id or an id that starts so. One's copies and parts count once."""
+        if (entry := self.entry(wanted)) is not None:
+            return [entry] if entry.is_session else []
+        start = wanted.strip().lower().removesuffix(".jsonl")
+        alike = [entry for entry in self.catalog.sessions() if start and entry.session_id.lower().startswith(start)]
+        alike = self.scope.included([entry for entry in alike if entry.session_id.lower() == start] or alike)
+        folded = {copy.key for entry in alike for copy in self.copies.folded_into(entry)}
+        alike = [entry for entry in alike if entry.key not in folded]
+        if len({(entry.agent, entry.session_id) for entry in alike}) != 1:
+            return alike
+        latest = alike[0].agent.layout.latest_of([entry.path for entry in alike])
+        return [entry for entry in alike if entry.path in latest]
+
+    def placed(self, path: str, summary: Summary) -> Summary:
+        """With the project that the session is in now."""
+        return (self.catalog.at(path) or Entry(key="", path=path, kind=Kind.TRANSCRIPT)).placed(summary)
+
+    def missing_projects(self, only: str | None = None) -> list[MissingProject]:
+        """Those with a known new place first. It looks at the user's folders, so call it off the event loop."""
+        from riffd.storage.projects import Projects, is_gone
+
+        by_project: dict[str, list[Entry]] = {only: []} if only else {}
+        for entry in filter(lambda entry: entry.is_main, self.catalog.sessions()):
+            project = entry.summary.project
+            if project and (project == only if only else entry.on_disk and self.scope.covers(entry.path)):
+                by_project.setdefault(project, []).append(entry)
+        gone = {project: entries for project, entries in sorted(by_project.items()) if is_gone(project)}
+        places = self._app.get(Projects).new_places(gone)
+        return [
+            {
+                "project": project,
+                "sessions": len(gone[project]),
+                "moved_to": places.get(project),
+                "command": shlex.join(["riffd", "move", project, places[project]]) if project in places else None,
+            }
+            for project in sorted(gone, key=lambda project: project not in places)
+        ]
+
+    def new_place(self, project: str | None) -> str | None:
+        return next((each["moved_to"] for each in self.missing_projects(project)), None) if project else None
+
+    def move_command(self, project: str | None) -> str | None:
+        return next((each["command"] for each in self.missing_projects(project)), None) if project else None
+
+    def fuller_version(self, entry: Entry | None, messages: int) -> int | None:
+        return entry.fuller_version(messages, self.journal.rewritten(entry.key)) if entry else None
+
+    def view(self, entry: Entry) -> SessionView:
+        best = entry.best_version
+        return {
+            "id": entry.session_id,
+            "agent": entry.agent.name,
+            "path": entry.path,
+            "project": entry.summary.project,
+            "title": entry.summary.title,
+            "messages": entry.summary.messages or (best.messages if best else 0),
+            "modified_at": time_view(entry.modified_at),
+            "health": entry.health,
+            "is_subagent": entry.is_subagent,
+            "on_disk": self.catalog.is_on_disk(entry),
+            "archive_only": self.catalog.is_archive_only(entry),
+            "versions": [
+                {"version": v.number, "size": v.size, "messages": v.messages, "saved_at": time_view(v.saved_at)}
+                for v in entry.versions
+            ],
+            "copies": [copy.path for copy in self.copies.folded_into(entry)],
+            "open_on": self.open_elsewhere(entry),
+        }
+
+    def card(self, entry: Entry) -> Card:
+        main, repairs = self.catalog.at(entry.owner) or entry, len(self.journal.standing(entry.key))
+        command = main.agent.layout.resume_command(main.path, main.summary.project)
+        if self.catalog.is_archive_only(main):
+            command = f"riffd restore {'--force ' * os.path.lexists(main.path)}{self.argument(main)}"
+        return {
+            **self.view(entry),
+            "key": entry.key,
+            "issues_open": len(entry.issues),
+            "repairs": repairs,
+            "command": command,
+            "snippets": [],
+            "is_outdated": not self.catalog.is_watched and _has_changed(entry),
+        }
+
+    def argument(self, entry: Entry) -> str:
+        """How a command names it: by its id, unless another folder has the same or it would read as an option."""
+        is_clear = self._times_listed(entry) == 1 and not entry.name.startswith("-")
+        return shlex.quote(entry.session_id if is_clear else entry.path)
+
+    def _times_listed(self, entry: Entry) -> int:
+        state = (len(self.catalog.entries), self.journal.chain.head, int(time.monotonic()))
+        if self._names[0] != state:
+            self._names = state, Counter(entry.name for entry in self.copies.listed())
+        return self._names[1][entry.name]
+
+    def with_diff(self, change: Change | Move) -> ChangeView:
+        from riffd.editing.diff import unified_diff
+        from riffd.editing.editor import replay
+
+        if isinstance(change, Move):
+            return {**change_view(change, self.journal), "diff": ""}
+        try:
+            with replay(self.catalog, change) as result:
+                return {**change_view(change, self.journal), "diff": "\n".join(unified_diff(change.path, result))}
+        except RiffdError as error:
+            return {**change_view(change, self.journal), "diff": None, "diff_error": describe(error)}
+
+
+def _has_changed(entry: Entry) -> bool:
+    with suppress(OSError):
+        return entry.stamp != Stamp.of(os.lstat(entry.path))
+    return False
+
+
+def linked(row: Mapping[str, object], entry: Entry | None) -> Page:
+    """With what a page needs to link to its session. Another machine's has no page here."""
+    if entry is None:
+        return {**row, "key": None, "title": None}
+    names = {"key": entry.key, "id": entry.session_id, "title": entry.summary.title}
+    return {**row, **names, "agent": entry.agent.name, "is_subagent": entry.is_subagent}

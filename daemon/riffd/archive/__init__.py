@@ -1,1 +1,0 @@
-"""Byte-exact, compressed copies of every transcript and its side files."""

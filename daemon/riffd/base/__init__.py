@@ -1,0 +1,1 @@
+"""Errors, paths, settings, logs, durable writes, and what differs between platforms."""

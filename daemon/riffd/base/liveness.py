@@ -1,0 +1,29 @@
+"""Why a file counts as open in a running client."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from riffd.base.errors import RiffdError
+
+
+class Evidence(Enum):
+    RECENT_WRITE = auto()
+    REGISTERED = auto()
+    OTHER_PID_DOMAIN = auto()
+    UNREGISTERED_PROCESS = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Liveness:
+    """Why a transcript counts as live."""
+
+    evidence: Evidence
+    reason: str
+    seconds_left: float = 0.0
+    """Of the quiet period, for a recent write."""
+    pid: int | None = None
+    """The client on this machine, whose exit the daemon waits for."""
+
+
+class LiveError(RiffdError):
+    """A client may be writing the transcript."""

@@ -1,0 +1,68 @@
+"""Wording that every layer shares. Text from a transcript or a file name stays text."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import takewhile
+from operator import eq
+from typing import Final
+
+UUID: Final = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+SURROGATE: Final = re.compile("[\ud800-\udfff]")
+# C0 and C1 controls, the bidirectional overrides, line separators, and bytes that were not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """One line that cannot steer a terminal or forge a log entry."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.replace("\r\n", "\n").split("\n")))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size_in_words(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 1000 or unit == "GB":
+            break
+        size /= 1000
+    return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+
+
+def shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """How many items the two share at their start, and how many of the rest at their end."""
+    head = sum(takewhile(bool, map(eq, old, new)))
+    return head, sum(takewhile(bool, map(eq, reversed(old[head:]), reversed(new[head:]))))
+
+
+def encodable(text: str) -> str:
+    """Text that UTF-8 can hold."""
+    return text if text.isascii() else SURROGATE.sub("\ufffd", text)
+
+
+def shown(identifier: str) -> str:
+    """An id from a transcript, fit for a message."""
+    return re.sub(r"[^\x21-\x7e]", "?", identifier[:64]) or "(no id)"
+
+
+def gist(text: str, length: int) -> str:
+    """How it starts, on one line."""
+    return " ".join(text[: 4 * length].split())[:length]
+
+
+def unicode_forms(text: str) -> set[str]:
+    return {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
+
+
+def short_id(session_id: str) -> str:
+    """A UUID of version 7 starts with the time, and its first eight digits last for a minute."""
+    return session_id[: 13 if session_id[14] == "7" else 8] if re.fullmatch(UUID, session_id) else session_id
+
+
+def first_few(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

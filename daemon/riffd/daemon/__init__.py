@@ -1,0 +1,1 @@
+"""The daemon's lifecycle, its socket, and the health report."""

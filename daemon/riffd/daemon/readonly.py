@@ -1,0 +1,27 @@
+"""Answers a request without a daemon, and leaves every file as it is.
+
+It takes no lock, so a daemon can start at any moment. Nothing is kept between requests, which would outlive a `forget`.
+"""
+
+import json
+from typing import cast
+
+from riffd.api.request import Request, Result
+from riffd.base import paths
+from riffd.base.errors import RiffdError
+from riffd.daemon.dispatch import perform
+from riffd.daemon.opening import new_app
+from riffd.storage import data_folder
+from riffd.storage.configured import load_settings
+from riffd.storage.data_folder import DamageLog, DataFolder
+
+
+async def ask_readonly(request: Request[Result]) -> Result:
+    if not ((folder := paths.data_folder()) / "archive").is_dir():
+        raise RiffdError(f"riffd has archived nothing in {folder} yet; `riffd run --once` reads the transcripts")
+    app = new_app(load_settings(), is_daemon=False)
+    app.put(DataFolder, data := data_folder.look_at(folder))
+    app.put(DamageLog, data.damage)
+    async with app.resources:
+        # Through JSON, so that the caller sees the same whoever answers.
+        return cast(Result, json.loads(json.dumps(await perform(app, request))))

@@ -1,0 +1,163 @@
+"""Health at a glance, for `riffd status`, the dashboard and the metrics."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, cast
+
+from anyio import to_thread
+
+from riffd import __version__
+from riffd.api.feature import Feature, HealthFinding
+from riffd.api.requests import MetricsRequest, StatusRequest
+from riffd.api.results import Metrics, Outdated, StageView, Status, Totals
+from riffd.api.sessions import SessionDirectory
+from riffd.base import paths
+from riffd.base.app import App
+from riffd.base.build import BUILD
+from riffd.base.errors import RiffdError
+from riffd.base.logs import Problems
+from riffd.base.settings import Settings
+from riffd.ingest.backlog import Backlog
+from riffd.ingest.roster import Roster
+from riffd.ingest.statistics import BUCKET_SECONDS, IngestStatistics
+from riffd.storage.data_folder import DataFolder
+from riffd.storage.entry import Entry
+from riffd.transcript.issues import Severity
+
+_ERRORS_LISTED = 20
+
+
+async def status(
+    request: StatusRequest, app: App, known: SessionDirectory, backlog: Backlog, problems: Problems
+) -> Status:
+    settings, catalog, is_running = app.settings, known.catalog, app.is_daemon
+    excluded = []
+    if settings.exclude:
+        from riffd.daemon.exclusion_report import exclusion_report
+
+        excluded = await to_thread.run_sync(exclusion_report, known.scope, catalog)
+    (totals, listed), severities = await _totals(known, backlog), _severities(known)
+    subagents = [entry for entry in listed if entry.is_subagent]
+    reports = [await feature.status() for feature in app.extensions(Feature)]
+    fields: dict[str, Any] = {
+        **totals,
+        "subagents": len(subagents),
+        "subagents_archive_only": sum(map(catalog.is_archive_only, subagents)),
+        "pid": os.getpid() if is_running else None,
+        "uptime_seconds": round(time.time() - backlog.started_at, 1) if is_running else None,
+        "build": BUILD,
+        "outdated": _outdated_settings(settings) if is_running else [],
+        "stage": _stage(backlog),
+        "mode": settings.mode,
+        "agents": [
+            {"name": agent.name, "title": agent.title, "state": state, "sessions": sessions, "new": is_new}
+            for agent, state, sessions, is_new in app.get(Roster).standings(listed)
+        ],
+        "folders": [{"path": path, "state": state} for path, state in backlog.folder_states.items()],
+        "exclude": excluded,
+        "config_files": list(map(str, settings.files)),
+        "bytes_read": app.get(IngestStatistics).bytes_read,
+        "archive": {"path": str(catalog.folder), "bytes": catalog.stored_bytes},
+        "unhealed_damage": sum(not damage.healed for damage in app.get(DataFolder).damage.unseen),
+        "issues_open": sum(severities.values()),
+        "issues_by_severity": severities,
+        "warnings": _standing_alerts(app),
+        "errors": [{"subject": s, "message": m} for s, m in islice(problems.current.items(), _ERRORS_LISTED)],
+        **{name: value for report in reports for name, value in report.fields.items()},
+    }
+    findings = [*_findings(cast(Status, fields)), *(finding for report in reports for finding in report.findings)]
+    findings.sort(key=lambda finding: ("error", "warning", "notice").index(finding["severity"]))
+    return cast(Status, {**fields, "findings": findings})
+
+
+def _standing_alerts(app: App) -> list[dict[str, Any]]:
+    if not app.is_daemon:
+        return []
+    from riffd.api.alerts import Alerts
+
+    return list(app.get(Alerts).standing.values())
+
+
+def _findings(status: Status) -> Iterator[HealthFinding]:
+    for error in status["errors"]:
+        yield HealthFinding(
+            kind="error", severity="error", message=f"{error['subject']}: {error['message']}", command=None
+        )
+    if status["unhealed_damage"]:
+        message = "riffd has found damage in its own records that it could not heal"
+        yield HealthFinding(kind="unhealed_damage", severity="error", message=message, command="riffd verify")
+    for each in status["outdated"]:
+        message = f"{each['message']} Restart the daemon to bring it up to date."
+        yield HealthFinding(kind="outdated", severity="warning", message=message, command=None)
+    for warning in filter(None, (entry["warning"] for entry in status["exclude"])):
+        yield HealthFinding(kind="idle_exclusion", severity="warning", message=warning, command=None)
+    for alert in status["warnings"]:
+        yield HealthFinding(kind=alert["event"], severity="warning", message=alert["message"], command=None)
+
+
+async def metrics(
+    request: MetricsRequest, app: App, known: SessionDirectory, backlog: Backlog, problems: Problems
+) -> Metrics:
+    """What only a daemon knows is null without one, and so is what only the database knows while it is down."""
+    (totals, _), latency = await _totals(known, backlog), app.get(IngestStatistics)
+    repaired = (issue.rule for change in known.journal.changes.values() if not change.undoes for issue in change.issues)
+    buckets = {"bounds": BUCKET_SECONDS[:-1], "counts": latency.counts, "total_seconds": latency.total_seconds}
+    figures: dict[str, Any] = {
+        **totals,
+        "archive_bytes": known.catalog.stored_bytes,
+        "issues_open": _severities(known),
+        "issues_repaired": dict(Counter(repaired)),
+        "errors": problems.total if app.is_daemon else None,
+        "detection_latency": buckets if app.is_daemon else None,
+    }
+    for feature in app.extensions(Feature):
+        for name, value in (await feature.metrics()).items():
+            figures[name] = figures[name] and value and figures[name] | value if name in figures else value
+    return cast(Metrics, figures)
+
+
+async def _totals(known: SessionDirectory, backlog: Backlog) -> tuple[Totals, list[Entry]]:
+    """It also returns the sessions that it counted, which are costly to list."""
+    backlog_bytes = await backlog.measure()
+    sessions, journal = known.listed(), known.journal
+    changes = journal.changes.values()
+    return {
+        "running": backlog.is_daemon,
+        "version": __version__,
+        "sessions": len(sessions),
+        "sessions_archive_only": sum(map(known.catalog.is_archive_only, sessions)),
+        "backlog_bytes": backlog_bytes,
+        "repairs": sum(change.kind == "repair" for change in changes),
+        "undos": len(journal.undone),
+        "messages_back": sum(change.messages_back for change in changes if change.id not in journal.undone),
+    }, sessions
+
+
+def _severities(known: SessionDirectory) -> dict[str, int]:
+    found = Counter(issue.severity for entry in known.damaged() for issue in entry.issues)
+    return {severity.value: found[severity] for severity in Severity}
+
+
+def _stage(backlog: Backlog) -> StageView | None:
+    if (stage := backlog.stage()) is None:
+        return None
+    return {
+        "name": stage.name,
+        "done_bytes": stage.done_bytes,
+        "total_bytes": stage.total_bytes,
+        "files_left": stage.files_left,
+        "seconds_left": None if stage.seconds_left is None else round(stage.seconds_left, 1),
+    }
+
+
+def _outdated_settings(settings: Settings) -> list[Outdated]:
+    try:
+        changed = settings.changed_since()
+    except RiffdError as error:
+        return [{"what": "settings", "message": f"The daemon would not start again: {error}."}]
+    files = " or ".join(map(str, settings.files or paths.config_files()))
+    message = f"The daemon still runs with the earlier {', '.join(changed)}: {files} has changed."
+    return [{"what": "settings", "message": message}] if changed else []

@@ -1,1 +1,0 @@
-"""Duplicated responses: their detector, their rows and their report."""

@@ -1,0 +1,1 @@
+"""The only code that writes into an agent's folder."""

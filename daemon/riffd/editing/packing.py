@@ -1,0 +1,19 @@
+"""A transcript that its client has compressed is unpacked before it is changed, as the client itself does."""
+
+import os
+import shutil
+
+from riffd.agents import agent_of
+from riffd.base import durable
+from riffd.base.files import PACKED, open_file
+from riffd.base.source import chunks
+
+
+def unpack(path: str) -> str:
+    """Returns the plain file's path. A kill may leave both, and the client then takes the plain one."""
+    plain = path.removesuffix(PACKED)
+    with agent_of(path).client.lock(path), open_file(path) as file:
+        durable.write_durably(plain, chunks(file), replace=False)
+        shutil.copystat(path, plain)
+        os.unlink(path)
+    return plain

@@ -1,0 +1,126 @@
+"""Works out a file's repair in memory, and proves that it makes nothing worse. No I/O."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from riffd.base.errors import RiffdError
+from riffd.base.source import Source
+from riffd.transcript.agent import Inspector
+from riffd.transcript.issues import Hazard, Issue, Risk, Rule
+from riffd.transcript.splices import Patched, Splice
+
+Choice = Callable[[Issue], bool]
+
+
+class NoSoundRepairError(RiffdError):
+    """The fixes do not add up to a repair that riffd can vouch for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    result: Patched
+    fixed: tuple[Issue, ...]
+    remaining: tuple[Issue, ...]
+    foreign: str | None = None
+    messages_back: int = 0
+    """How many more of the transcript's own messages a resume loads."""
+
+    @property
+    def rules(self) -> list[str]:
+        return list(dict.fromkeys(issue.rule for issue in self.fixed))
+
+
+def safe_fixes(issue: Issue) -> bool:
+    return issue.fix == "safe"
+
+
+def all_fixes(issue: Issue) -> bool:
+    return issue.fix is not None
+
+
+@dataclass(frozen=True, slots=True)
+class _Pass:
+    """What one look at the file leaves behind. Its session is gone, so that two never take memory at once."""
+
+    issues: tuple[Issue, ...]
+    foreign: str | None
+    unreadable_lines: int
+    chosen: list[Issue]
+    splices: list[Splice]
+    loaded: int
+    hazard: Hazard | None
+
+
+def plan_repair(source: Source, inspector: Inspector, choose: Choice = safe_fixes) -> Plan:
+    """Apply the chosen fixes, checking the whole result after each pass, until none is left."""
+    result, fixed = Patched(source), dict[str, Issue]()
+    first = latest = _look(result, inspector, choose, is_first=True)
+    most_loaded = 0
+    # Each pass applies one rule's fixes. A rule gets another only when a later fix has made new work for it.
+    for _ in range(3 * len(inspector.rules) + 1):
+        most_loaded = max(most_loaded, latest.loaded)
+        if not latest.splices:
+            outside = {rule.name for rule in inspector.rules if rule.looks_outside}
+            fixed.update(unspliced := {issue.key: issue for issue in latest.chosen if issue.rule in outside})
+            break
+        result = result.then(latest.splices)
+        fixed.update({issue.key: issue for issue in latest.chosen})
+        latest = _look(result, inspector, choose, is_first=False)
+        if latest.unreadable_lines > first.unreadable_lines:  # The next pass would remove what this one wrote.
+            raise NoSoundRepairError("a fix would write an unreadable line, so it was left as it is")
+        # Damage can hide the evidence until it is mended, as a torn header does.
+        if (hazard := latest.hazard) and not all(choose(issue.under(hazard)) for issue in fixed.values()):
+            raise NoSoundRepairError(f"{hazard.reason}; `riffd fix --unsafe` repairs it all the same")
+    else:
+        raise NoSoundRepairError("its fixes keep making work for each other, so it was left as it is")
+    _refuse_if_worse(first, latest, list(fixed.values()), inspector.rules)
+    # Passes shift the lines, and the audit trail speaks of the file as it was.
+    lines = {issue.key: issue for issue in first.issues}
+    as_found = (lines[key] if key in lines and lines[key].fix else issue for key, issue in fixed.items())
+    in_order = sorted((replace(i, line=lines.get(i.key, i).line) for i in as_found), key=lambda issue: issue.line)
+    remaining = tuple(issue for issue in latest.issues if issue.key not in unspliced)
+    return Plan(result, tuple(in_order), remaining, latest.foreign, most_loaded - first.loaded)
+
+
+def extend_plan(plan: Plan, source: Source, inspector: Inspector) -> Plan | None:
+    """The same repair, of a source that has gained lines but no message. None unless one look proves it as good."""
+    result = Patched(source, plan.result.splices)
+    if source.size > plan.result.base.size:
+        if not plan.result.splices or plan.result.splices[-1].offset == plan.result.base.size:
+            return None  # What it adds has to stay last.
+        report = inspector.read(result).check(result)
+        if report.failures or report.foreign or report.hazard or report.issues != plan.remaining:
+            return None
+    return Plan(result, plan.fixed, plan.remaining, plan.foreign, plan.messages_back)
+
+
+def _look(source: Source, inspector: Inspector, choose: Choice, *, is_first: bool) -> _Pass:
+    """Choose the fixes of the first rule that has any. Before the first and after the last, count what loads."""
+    checker = inspector.read(source)
+    report = checker.check(source)
+    if report.failures:
+        raise NoSoundRepairError(f"{report.failures[0]}, so it was left as it is")
+    fixable = [issue for issue in report.issues if issue.key in report.fixes and choose(issue)]
+    with_fixes = {issue.rule for issue in fixable}
+    rule = next((rule for rule in inspector.rules if rule.name in with_fixes), None)
+    chosen = [issue for issue in fixable if rule and issue.rule == rule.name]
+    fixes = dict.fromkeys(report.fixes[issue.key] for issue in chosen)
+    splices = checker.splices(source, (edit for fix in fixes for edit in fix.edits))
+    is_counted = is_first == bool(splices) or (rule is not None and rule.on_request)
+    loaded = checker.count_loaded(source) if is_counted else 0
+    return _Pass(report.issues, report.foreign, report.unreadable_lines, chosen, splices, loaded, report.hazard)
+
+
+def _refuse_if_worse(before: _Pass, after: _Pass, fixed: list[Issue], rules: Sequence[Rule]) -> None:
+    if fixed and after.foreign:
+        raise NoSoundRepairError("a repair would leave no record in it, so it was left as it is")
+    symptoms = {rule.name for rule in rules if rule.is_symptom or rule.looks_outside}
+    uncovering = {rule.name for rule in rules if rule.uncovers}
+    added = Counter(i.rule for i in after.issues if i.rule not in symptoms) - Counter(i.rule for i in before.issues)
+    # History that comes back against advice, or from behind a compaction, was never judged and may have issues.
+    brought_back = any(i.risk in (Risk.CARRIED_ON, Risk.MAY_BE_REWIND) or i.rule in uncovering for i in fixed)
+    if added and not brought_back:
+        raise NoSoundRepairError(f"a repair would add an issue ({', '.join(added)}), so it was left as it is")

@@ -1,0 +1,62 @@
+"""The reports on duplicated responses."""
+
+import os
+from contextlib import suppress
+
+from anyio import to_thread
+
+from riffd.api.results import TOP_ROWS, Page
+from riffd.api.sessions import SessionDirectory, linked
+from riffd.base.errors import RiffdError
+from riffd.base.settings import Settings
+from riffd.features.duplicates.ledger import Ledger
+from riffd.features.duplicates.report import DuplicatesReport, duplicates_report, report_on_files
+from riffd.features.duplicates.requests import DuplicatesPageRequest, DuplicatesRequest
+from riffd.features.tables.freshness import Freshness
+from riffd.storage.catalog import Catalog
+from riffd.surreal.database import Database
+from riffd.surreal.rpc import DatabaseError
+
+
+async def duplicates(
+    request: DuplicatesRequest,
+    known: SessionDirectory,
+    settings: Settings,
+    ledger: Ledger,
+    database: Database,
+    freshness: Freshness,
+) -> DuplicatesReport:
+    if named := [known.path_of(target, request.cwd) for target in request.targets]:
+        if gone := next((path for path in named if not os.path.exists(path)), None):
+            raise RiffdError(f"{gone} is only in the archive; `riffd duplicates` without a path includes it")
+        return await to_thread.run_sync(
+            report_on_files, named, settings, known.catalog, ledger, request.limit, request.agent
+        )
+    await freshness.wait(reading_first=True)
+    return await duplicates_report(database, request.limit, request.agent)
+
+
+async def duplicates_page(
+    request: DuplicatesPageRequest, catalog: Catalog, database: Database, freshness: Freshness
+) -> Page:
+    await freshness.require()
+    report = await duplicates_report(database, TOP_ROWS, request.agent)
+    return {
+        **report,
+        "by_session": [linked(row, catalog.at(row["path"])) for row in report["by_session"] if row["duplicates"]],
+        "duplicates": [linked(row, catalog.at(row["path"])) for row in report["duplicates"]],
+    }
+
+
+async def duplicate_metrics(database: Database, freshness: Freshness) -> dict[str, object] | None:
+    """None while the database is unavailable."""
+    with suppress(DatabaseError):
+        await freshness.require()
+        report = await duplicates_report(database, 1)
+        by_stage = {row["name"]: row["duplicates"] for row in report["by_stage"]}
+        return {
+            "responses": report["responses"],
+            "duplicated_responses": report["duplicated"],
+            "duplicated_by_stage": by_stage,
+        }
+    return None

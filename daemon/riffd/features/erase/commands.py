@@ -1,0 +1,177 @@
+"""`riffd redact`. The secret is in no argument, message or log."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from riffd.api import completion, output
+from riffd.api.feature import Part
+from riffd.api.output import json_option, say, short_path
+from riffd.api.results import LocatedSession
+from riffd.base import paths
+from riffd.base.errors import RiffdError
+from riffd.base.text import counted, short_id
+from riffd.features.erase.requests import Erased, ForgetRequest, LiftRequest, LocateRequest, RedactRequest
+
+if TYPE_CHECKING:
+    from riffd.features.erase.requests import FileWithSecret, Redaction
+
+_MAX_INPUT_BYTES = 1 << 17
+_BEYOND_REACH = (
+    "Revoke it anyway. Beyond riffd's reach are: what the model's provider has received; backups, exports and "
+    "snapshots; freed blocks on the disk; your shell's history; images; and encrypted or compressed copies."
+)
+
+
+@click.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+@click.option("--dry-run", is_flag=True, help="Only show where it is.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first. Without a terminal, nothing is removed without it.")
+@json_option
+@click.pass_context
+def redact(context: click.Context, dry_run: bool, yes: bool, as_json: bool) -> int:
+    """Remove a secret from every transcript and copy, for good.
+
+    The secret is read from stdin, or asked for. Exits with 1 if a session or the database still holds it.
+    """
+    if context.args:  # Click's own message would repeat it.
+        raise click.UsageError(
+            "redact takes the secret on stdin, and no other argument than --dry-run, --yes and --json. "
+            "If that was the secret, it is in your shell's history now"
+        )
+    secret = _read_secret()
+    if dry_run or not yes:
+        found = output.ask(RedactRequest(secret=secret, dry_run=True))
+        if dry_run or not as_json:
+            output.show(found, as_json, _show)
+        if dry_run:
+            return 0
+        if not _is_confirmed(found):
+            say("Nothing was removed.", stderr=True)
+            return 1
+    result = output.ask(RedactRequest(secret=secret))
+    output.show(result, as_json, _show if yes else _show_outcome)
+    is_left = any(file["left"] for session in result["sessions"] for file in session["files"])
+    is_left |= not result["database_updated"]
+    return int(is_left or any(file["waiting"] for file in _files(result)))
+
+
+def _read_secret() -> str:
+    if sys.stdin and sys.stdin.isatty():
+        return str(click.prompt("The secret (it is not shown)", hide_input=True, err=True))
+    return output.read_stdin(_MAX_INPUT_BYTES)
+
+
+def _is_confirmed(found: "Redaction") -> bool:
+    """Stdin held the secret, so the answer comes from the terminal."""
+    elsewhere = ", and any on your other machines" if found["awaited_machines"] else ""
+    where = f"{counted(found['occurrences'], 'occurrence')} here{elsewhere}"
+    try:
+        with open("/dev/tty", "rb+", buffering=0) as terminal:
+            terminal.write(f"Remove {where}? There is no undo. [y/N]: ".encode())
+            return terminal.readline().strip().lower() in (b"y", b"yes")
+    except OSError:
+        raise RiffdError("there is no terminal to ask, so nothing was removed; --yes gives your consent") from None
+
+
+def _files(result: "Redaction") -> list["FileWithSecret"]:
+    return [*(file for session in result["sessions"] for file in session["files"]), *result["other_files"]]
+
+
+def _row(name: str, file: "FileWithSecret") -> list[Part]:
+    archived = counted(len(file["archived"]), "file") if file["archived"] else ""
+    lines = ", ".join(map(str, file["lines"][:5])) + ", …" * bool(file["lines"][5:])
+    return [name, f"{file['on_disk']:,}" if file["on_disk"] else "", archived, lines, short_path(file["path"])]
+
+
+def _show(result: "Redaction") -> None:
+    rows = [_row(short_id(each["session"]), file) for each in result["sessions"] for file in each["files"]]
+    rows += [_row("", file) for file in result["other_files"] if file["occurrences"]]
+    if rows:
+        output.table(["Session", "On disk", "In the archive", "Lines", "File"], rows, flexible=["File"])
+    if not result["dry_run"]:
+        return _show_outcome(result)
+    if rows:
+        say(f"Found {counted(result['occurrences'], 'occurrence')} in {counted(len(rows), 'file')}.")
+    else:
+        say("It is in no transcript, side file or archived version on this machine.")
+    return _show_caveats(result)
+
+
+def _show_outcome(result: "Redaction") -> None:
+    if done := [file for file in _files(result) if not (file["waiting"] or file["left"])]:
+        count = counted(sum(file["occurrences"] for file in done), "occurrence")
+        say(("Removed ", "bold green"), f"{count} from {counted(len(done), 'file')}, with their archived versions.")
+    elif not result["occurrences"]:
+        say("It was in no transcript, side file or archived version on this machine.")
+    if not result["database_updated"]:
+        say(("The database is unavailable. Its rows go as soon as riffd reaches it.", "yellow"))
+    if result["synced"] is False:
+        say(("The sync server was not reached. It and your other machines follow when it is.", "yellow"))
+    output.say_remaining_machines(result["remaining"])
+    _show_caveats(result)
+
+
+def _show_caveats(result: "Redaction") -> None:
+    for file in _files(result):
+        if file["waiting"]:
+            say(("Waits: ", "bold yellow"), f"{short_path(file['path'])}: {file['waiting']}.")
+        elif file["left"]:
+            say(("Left as it is: ", "bold yellow"), f"{short_path(file['path'])}: {file['left']}.")
+    if any(file["waiting"] for file in _files(result)) and not result["dry_run"]:
+        say("Close the client. The daemon then finishes this, or else riffd's next start does.")
+    if removed := sum(session["thinking_removed"] for session in result["sessions"]):
+        say(f"It is inside {counted(removed, 'signed thinking block')}. Such a block goes whole, with its reasoning.")
+    if later := sum(session["thinking_after"] for session in result["sessions"]):
+        say(
+            f"It comes before {counted(later, 'signed thinking block')}, which may hold it in encrypted form. "
+            "A model that ties them to the earlier text no longer accepts them: a resume loses that reasoning. "
+            "If Claude Code is refused for it, `riffd fix --unsafe` removes them."
+        )
+    say(_BEYOND_REACH)
+
+
+@click.command()
+@click.argument("session", shell_complete=completion.sessions)
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first. Only a terminal is asked.")
+@click.option(
+    "--lift", is_flag=True, help="Archive and repair a forgotten session again. What was erased stays erased."
+)
+@json_option
+def forget(session: str, yes: bool, lift: bool, as_json: bool) -> int:
+    """Erase a session from the archive and the database, for good."""
+    if lift:
+        output.show(output.ask(LiftRequest(session=session, cwd=output.working_folder())), as_json, _show_lifted)
+        return 0
+    if not yes and sys.stdin.isatty():
+        session = output.ask(LocateRequest(session=session, cwd=output.working_folder()))
+        say(f"This erases the archived copies and undo data of {short_path(session)}.", stderr=True)
+        if (paths.data_folder() / "sync" / "key").exists():
+            say(("Sync is on, so your other machines erase theirs too.", "bold yellow"), stderr=True)
+        if not os.path.exists(session):
+            say(("The transcript is gone, so these are its only copies.", "bold yellow"), stderr=True)
+        if not click.confirm("riffd will no longer archive or repair it. Forget it?", err=True):
+            say("Nothing was erased.", stderr=True)
+            return 1
+    output.show(output.ask(ForgetRequest(session=session, cwd=output.working_folder())), as_json, _show_forgotten)
+    return 0
+
+
+def _show_forgotten(result: Erased) -> None:
+    say(("Forgot ", "bold green"), f"{short_path(result['path'])} ({counted(len(result['files']), 'archived file')}).")
+    say(
+        "riffd will not archive or repair it again, unless you run `riffd forget --lift`.",
+        " The transcript itself is still there." * result["on_disk"],
+    )
+    if not result["database_updated"]:
+        say(("The database is unavailable. Its rows go as soon as it is back.", "yellow"))
+    if (synced := result.get("synced")) is not None:
+        when = "" if synced else ", once this one reaches the server"
+        say(f"Your other machines erase it from their archives too{when}. Their transcripts stay.")
+    output.say_remaining_machines(result.get("remaining", ()))
+
+
+def _show_lifted(result: LocatedSession) -> None:
+    fate = "It is archived and repaired again." if result["on_disk"] else "It will be archived if it comes back."
+    say(f"{short_path(result['path'])} is no longer forgotten. {fate}")

@@ -1,0 +1,78 @@
+"""The requests that the erase feature answers, and their results, whose fields are public."""
+
+from typing import TypedDict
+
+from riffd.api.request import Request
+from riffd.api.results import LocatedSession, Remaining
+
+
+class Erased(LocatedSession):
+    files: list[str]
+    database_updated: bool
+    synced: bool | None
+    """Whether the order for the other machines has reached the server. None while sync is off."""
+    remaining: list[Remaining]
+
+
+class FileWithSecret(TypedDict):
+    path: str
+    occurrences: int
+    on_disk: int
+    archived: list[str]
+    """The versions and patches that hold it."""
+    lines: list[int]
+    waiting: str | None
+    left: str | None
+
+
+class SessionWithSecret(TypedDict):
+    session: str
+    agent: str
+    path: str
+    occurrences: int
+    thinking_removed: int
+    thinking_after: int
+    waiting: str | None
+    files: list[FileWithSecret]
+
+
+class Redaction(TypedDict):
+    dry_run: bool
+    occurrences: int
+    sessions: list[SessionWithSecret]
+    other_files: list[FileWithSecret]
+    """Those of no one session."""
+    rows_left: list[str]
+    """The sessions that only the database still has, whose rows are changed in place."""
+    database_updated: bool | None
+    synced: bool | None
+    awaited_machines: list[str]
+    remaining: list[Remaining]
+
+
+class RedactRequest(Request[Redaction], kw_only=True):
+    handler = "riffd.features.erase.operations:redact"
+
+    secret: str
+    dry_run: bool = False
+
+
+class LocateRequest(Request[str], kw_only=True):
+    handler = "riffd.features.erase.forgetting:locate"
+
+    session: str
+    cwd: str
+
+
+class ForgetRequest(Request[Erased], kw_only=True):
+    handler = "riffd.features.erase.forgetting:forget"
+
+    session: str
+    cwd: str
+
+
+class LiftRequest(Request[LocatedSession], kw_only=True):
+    handler = "riffd.features.erase.forgetting:lift"
+
+    session: str
+    cwd: str

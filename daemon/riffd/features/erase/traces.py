@@ -1,0 +1,176 @@
+"""Finds a secret in the agents' folders and in the archive, and says what removing it would do."""
+
+import os
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import islice
+
+from riffd.agents import agent_of
+from riffd.base.errors import RiffdError, describe
+from riffd.base.files import open_file
+from riffd.base.source import BytesSource, Source, chunks
+from riffd.base.text import encodable
+from riffd.editing import masking
+from riffd.features.erase.scan_targets import scan_targets, unsearchable_folders
+from riffd.features.erase.staging import packed_files
+from riffd.storage.archive import INDEX_NAMES
+from riffd.storage.catalog import Catalog
+from riffd.storage.entry import Entry
+from riffd.storage.frames import unpacked
+from riffd.storage.scope import Scope
+from riffd.transcript.agent import Agent, Kind
+from riffd.transcript.secret import SIGNATURE, Secret
+from riffd.transcript.splices import Patched, Splice, bounded_lines
+from riffd.transcript.structure import MAX_PARSED_BYTES, alters_structure, may_alter_structure
+
+_COMMON_OCCURRENCES, _COMMON_FILES = 200, 20
+_LINES_NAMED = 20
+IS_STRUCTURE = "there it is part of the transcript's own structure, such as an id, a folder or a field's name"
+
+
+@dataclass
+class Trace:
+    """A file that holds the secret, on the disk or in the archive."""
+
+    path: str
+    key: str | None = None
+    on_disk: int = 0
+    archived: dict[str, int] = field(default_factory=dict)
+    """Occurrences by the name of a version or a patch."""
+    lines: list[int] = field(default_factory=list)
+    thinking_removed: int = 0
+    thinking_after: int = 0
+    """Signed blocks, which are bound to all that came before them."""
+    refusal: str | None = None
+    """Why riffd leaves it as it is."""
+
+    @property
+    def occurrences(self) -> int:
+        """Versions mostly repeat each other."""
+        return max([self.on_disk, *self.archived.values()])
+
+
+class Finder:
+    """It only reads."""
+
+    def __init__(self, catalog: Catalog, scope: Scope, secret: Secret, *, refuses_common: bool) -> None:
+        self._catalog, self._scope, self._secret = catalog, scope, secret
+        self._limit = _COMMON_OCCURRENCES if refuses_common and not secret.looks_random else None
+        self._traces: dict[str, Trace] = {}
+
+    def find(self) -> list[Trace]:
+        for path, refusal in scan_targets(
+            self._catalog, self._scope, lambda error: self._fail(error.filename, error)
+        ).items():
+            with self._naming_failure(path):
+                if count := self._count(masking.occurrences(self._secret, path)):
+                    entry = self._catalog.at(path)
+                    self._note(Trace(path, entry.key if entry else None, count, refusal=refusal))
+        for key in [*self._catalog.entries, *self._catalog.without_index]:
+            with self._naming_failure(str(self._catalog.folder / key)):
+                self._search_archive(key)
+        for trace in self._traces.values():
+            try:
+                with suppress(OSError, RiffdError):
+                    self._inspect(trace)
+            except Exception as error:
+                trace.refusal = trace.refusal or f"it could not be checked: {describe(error)}"
+        self._traces |= {path: Trace(path, refusal=why) for path, why in unsearchable_folders(self._scope).items()}
+        return sorted(self._traces.values(), key=lambda trace: trace.path)
+
+    @contextmanager
+    def _naming_failure(self, path: str) -> Iterator[None]:
+        """Whatever goes wrong with one file, even a MemoryError, the file is named and the search goes on."""
+        try:
+            yield
+        except CommonError:
+            raise
+        except Exception as error:
+            self._fail(path, error)
+
+    def _fail(self, path: str, error: Exception) -> None:
+        if os.path.lexists(path):
+            self._traces[path] = Trace(path, refusal=f"it could not be searched: {describe(error)}")
+
+    def _count(self, occurrences: Iterable[object]) -> int:
+        return sum(1 for _ in islice(occurrences, self._limit and self._limit + 1))
+
+    def _note(self, trace: Trace) -> None:
+        self._traces[trace.path] = trace
+        if self._limit is not None and is_too_common(self._secret, self._traces.values()):
+            raise CommonError
+
+    def _search_archive(self, key: str) -> None:
+        counts = {}
+        for path in packed_files(folder := self._catalog.folder / key):
+            with self._naming_failure(str(path)):
+                if count := self._count(self._secret.splices(unpacked(path))):
+                    counts[path.name] = count
+        entry = self._catalog.entries.get(key)
+        # A title outlasts a version that is lost, and may end inside the secret.
+        if not counts and entry and self._secret.is_in(encodable(f"{entry.summary.title or ''}…").encode()):
+            counts[INDEX_NAMES[0]] = 1
+        if counts:
+            name = entry.path if entry else str(folder)
+            trace = self._traces.get(name) or Trace(name)
+            trace.key, trace.archived = key, counts
+            self._note(trace)
+
+    def _inspect(self, trace: Trace) -> None:
+        entry = self._catalog.entries.get(trace.key or "")
+        if trace.on_disk and not masking.packing_of(trace.path):
+            with open_file(trace.path) as file:
+                self._read_lines(trace, file, entry)
+        elif entry is not None and (held := [v for v in entry.versions if f"{v.number}.zst" in trace.archived]):
+            with self._catalog.open(entry, held[-1]) as stored:
+                self._read_lines(trace, stored, entry)
+
+    def _read_lines(self, trace: Trace, source: Source, entry: Entry | None) -> None:
+        is_transcript = (entry.kind if entry else self._scope.kind_of(trace.path)) is Kind.TRANSCRIPT
+        covered = self._secret.masked(source)
+        splices, agent = covered.splices, agent_of(trace.path)
+        trace.thinking_removed = sum(map(_replaces_thinking, splices))
+        if is_transcript and trace.path.endswith(".json"):
+            document = source.read(0, source.size) if source.size <= MAX_PARSED_BYTES else None
+            if _alters_structure(agent, source, range(source.size), document, splices):
+                trace.refusal = trace.refusal or IS_STRUCTURE
+        for number, (span, line) in enumerate(bounded_lines(source, MAX_PARSED_BYTES), 1):
+            first, last = (bisect_left(splices, end, key=lambda each: each.offset) for end in (span.start, span.stop))
+            own = splices[first:last]
+            if own and len(trace.lines) < _LINES_NAMED:
+                trace.lines.append(number)
+            if trace.lines and is_transcript:
+                parts = [_masked(line, span, own)] if line else chunks(covered, span.start, span.stop)
+                trace.thinking_after += sum(len(SIGNATURE.findall(part)) for part in parts)
+            if own and is_transcript and _alters_structure(agent, source, span, line, own):
+                trace.refusal = trace.refusal or IS_STRUCTURE
+
+
+def _replaces_thinking(splice: Splice) -> bool:
+    return bytes(splice.data).startswith(b"{")
+
+
+def _masked(data: bytes, span: range, splices: Sequence[Splice]) -> bytes:
+    """Apply splices, given in the file's offsets, to the bytes of one span of it."""
+    if not splices:
+        return data
+    shifted = [splice._replace(offset=splice.offset - span.start) for splice in splices]
+    return Patched(BytesSource(data), shifted).read(0, len(data))
+
+
+def _alters_structure(agent: Agent, source: Source, span: range, data: bytes | None, splices: Sequence[Splice]) -> bool:
+    """`data` is the content of the span, or None if it is too long to parse."""
+    if data is not None:
+        return alters_structure(agent, data, _masked(data, span, splices))
+    return any(may_alter_structure(source, splice) for splice in splices if not _replaces_thinking(splice))
+
+
+def is_too_common(secret: Secret, traces: Iterable[Trace]) -> bool:
+    counts = [trace.occurrences for trace in traces if trace.occurrences]
+    return not secret.looks_random and (len(counts) > _COMMON_FILES or sum(counts) > _COMMON_OCCURRENCES)
+
+
+class CommonError(Exception):
+    """Not a RiffdError, which would pass for one file's fault."""

@@ -1,0 +1,54 @@
+"""Finds reads that an agent repeated without need, and tells the agent through its hook."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from riffd.api.feature import Command, Feature, Phase, Section, Task
+
+if TYPE_CHECKING:
+    from riffd.features.reads.detector import ReadDetector
+    from riffd.features.reads.rows import RereadRows
+    from riffd.storage.entry import Entry
+
+
+class ReadsFeature(Feature):
+    commands = (
+        Command("waste", f"{__name__}.commands", Section.REPETITION, 1),
+        Command("hook", f"{__name__}.commands", Section.REPETITION, 2),
+    )
+
+    def tasks(self) -> Iterable[Task]:
+        from riffd.features.reads.learning import Staleness
+        from riffd.features.reads.verdicts import HookVerdicts
+        from riffd.storage.bus import Bus
+        from riffd.storage.data_folder import DataFolder
+        from riffd.surreal.database import Database
+
+        get = self.app.get
+        learn = partial(get(Staleness).run, get(Database), get(DataFolder).origin, get(Bus))
+        return [Task(Phase.DERIVE, get(HookVerdicts).run), Task(Phase.DERIVE, learn)]
+
+    def detector_for(self, entry: "Entry") -> "ReadDetector":
+        from riffd.features.reads.detector import ReadDetector
+        from riffd.features.reads.learning import Staleness
+        from riffd.storage.bus import Bus
+        from riffd.storage.catalog import Catalog
+        from riffd.storage.scope import Scope
+
+        get = self.app.get
+        return ReadDetector(get(Catalog), get(Scope), get(Bus), get(Staleness), entry)
+
+    def analysis(self) -> "RereadRows":
+        from riffd.features.reads.rows import RereadRows
+        from riffd.features.tables.rows import Rows
+
+        return RereadRows(self.app.get(Rows), self.detector_for)
+
+    async def metrics(self) -> Mapping[str, Any]:
+        from riffd.features.reads.operations import waste_metrics
+
+        return {"repetition": await waste_metrics(*self.app.arguments_for(waste_metrics))}
+
+
+FEATURE = ReadsFeature

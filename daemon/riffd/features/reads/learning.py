@@ -1,0 +1,79 @@
+"""Keeps the `stale_seconds` that is in force. With "auto" it follows the evidence in the `reread` table."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Self, TypedDict
+
+import anyio
+import msgspec
+
+from riffd.base import durable
+from riffd.base.app import App
+from riffd.base.errors import RiffdError
+from riffd.base.settings import ReadSettings
+from riffd.features.reads.staleness import NEWEST_REPEATS, Band, Observation, bands_of, learned_seconds
+from riffd.storage.bus import Bus
+from riffd.storage.data_folder import DataFolder
+from riffd.storage.events import EntryChanged
+from riffd.surreal.database import Database
+
+_LEARNING_SECONDS = 300
+
+# A server may hold other people's sessions.
+_OBSERVATIONS = """
+    SELECT at, [record::id(id)[1], seconds_since, changed, blocked OR signalled = true, insists_on] AS observation
+    FROM reread WHERE (changed != NONE OR insists_on != NONE) AND source = "transcript" AND session.origin = $origin
+    ORDER BY at DESC LIMIT $limit"""
+
+
+class StalenessReport(TypedDict):
+    seconds: float
+    is_auto: bool
+    evidence: list[Band]
+
+
+class Staleness:
+    """The evidence is saved, so that the value holds from the start, and with the database down."""
+
+    def __init__(self, settings: ReadSettings, data_folder: Path) -> None:
+        self._fixed = None if isinstance(setting := settings.stale_seconds, str) else setting
+        self._file = data_folder / "staleness.json"
+        self.is_auto = self._fixed is None
+        saved: list[Band] = []
+        if self.is_auto:
+            saved = bands_of([])
+            with suppress(OSError, msgspec.DecodeError):  # The table gives it again.
+                saved = msgspec.json.decode(self._file.read_bytes(), type=list[Band])
+        self._rest_on(saved)
+
+    @classmethod
+    def build(cls, app: App) -> Self:
+        return cls(app.settings.reads, app.get(DataFolder).path)
+
+    def __float__(self) -> float:
+        return self._seconds
+
+    def report(self) -> StalenessReport:
+        return {"seconds": self._seconds, "is_auto": self.is_auto, "evidence": self._bands}
+
+    def _rest_on(self, bands: list[Band]) -> None:
+        self._bands = bands
+        self._seconds = float(learned_seconds(bands) if self._fixed is None else self._fixed)
+
+    async def learn(self, database: Database, origin: str) -> None:
+        if not self.is_auto:
+            return
+        rows = await database.select(_OBSERVATIONS, origin=origin, limit=NEWEST_REPEATS)
+        if (bands := bands_of(Observation(*row["observation"]) for row in rows)) != self._bands:
+            self._rest_on(bands)
+            with suppress(OSError):  # The archive reports a full disk.
+                durable.write_durably(self._file, [msgspec.json.encode(bands)], sync=False)
+
+    async def run(self, database: Database, origin: str, bus: Bus) -> None:
+        changes = bus.subscribe(EntryChanged)
+        while self.is_auto:
+            await anyio.sleep(_LEARNING_SECONDS)
+            with suppress(RiffdError):  # The store task reports an outage.
+                await self.learn(database, origin)
+            await changes.wait()
+            changes.take()

@@ -1,0 +1,35 @@
+"""Tells the user of an open session, through the hook, that it has taken damage."""
+
+from riffd.base.bounded import put
+from riffd.base.text import printable
+from riffd.storage.catalog import Catalog
+from riffd.transcript.issues import Severity
+from riffd.transcript.lookups import HookEvent, HookMoment
+
+_MAX_SESSIONS = 256
+_SHOWN_TO_THE_USER = (HookMoment.PROMPT_SUBMITTED, HookMoment.BEFORE_CALL, HookMoment.AFTER_CALL, HookMoment.TURN_ENDED)
+
+
+class DamageNotices:
+    """It looks only at what the daemon has already found, so that the hook waits for nothing."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._told: dict[str, set[str]] = {}
+        """By rule, since each new refusal of the same conversation is a new issue."""
+
+    def news_for(self, event: HookEvent) -> str | None:
+        entry = self._catalog.at(event.main_transcript)
+        if entry is None or event.subagent or event.moment not in _SHOWN_TO_THE_USER:
+            return None
+        harmful = [issue for issue in entry.issues if issue.severity is not Severity.MINOR]
+        told = self._told.pop(entry.key, set())
+        if not harmful:
+            return None
+        put(self._told, entry.key, told | {issue.rule for issue in harmful}, _MAX_SESSIONS)
+        if not (new := [issue for issue in harmful if issue.rule not in told]):
+            return None
+        issue = min(new, key=lambda issue: issue.severity is not Severity.BLOCKS_RESUME)
+        effect = "can block it" if issue.severity is Severity.BLOCKS_RESUME else "will cost history"
+        command = f"riffd resume {entry.session_id[:8]}"
+        return printable(f"riffd: this session has damage that {effect}. {issue.message} Quit, and run `{command}`.")

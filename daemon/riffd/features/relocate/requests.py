@@ -1,0 +1,115 @@
+"""The requests that the relocate feature answers, and their results, whose fields are public."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+from riffd.api.request import Request
+from riffd.api.results import MovedSession, RefusalView
+
+
+class Restored(TypedDict):
+    session: str
+    path: str
+    version: int
+    fuller_version: int | None
+    restored: list[str]
+    resume: str
+    project: str | None
+    notes: list[str]
+    dry_run: bool
+
+
+class RestoredMany(TypedDict):
+    dry_run: bool
+    sessions: list[Restored]
+    skipped: list[RefusalView]
+
+
+MovedFile = TypedDict("MovedFile", {"from": str, "to": str})
+
+
+class Unmoved(RefusalView):
+    session: str | None
+
+
+class Moved(TypedDict):
+    id: str | None
+    old: str
+    new: str
+    dry_run: bool
+    moved: list[MovedSession]
+    memory: list[MovedFile]
+    skipped: list[Unmoved]
+    notes: list[str]
+
+
+class Exported(TypedDict):
+    path: str
+    version: int | None
+
+
+class SessionLocation(TypedDict):
+    path: str
+    archive_only: bool
+    project: str | None
+    project_is_gone: bool
+    moved_to: str | None
+    held: str | None
+    """Why a client is taken to have it open."""
+    surely_held: bool
+    client: list[str]
+    """The command that resumes it, in its project's folder."""
+
+
+class MoveRequest(Request[Moved], kw_only=True):
+    handler = "riffd.features.relocate.moving:move"
+
+    old: str
+    new: str
+    cwd: str = "/"
+    dry_run: bool = False
+    force: bool = False
+
+
+class RestoreRequest(Request[Restored], kw_only=True):
+    handler = "riffd.features.relocate.restoring:restore"
+
+    session: str
+    cwd: str
+    version: int | None = None
+    force: bool = False
+    to: str | None = None
+    dry_run: bool = False
+
+
+class RestoreManyRequest(Request[RestoredMany], kw_only=True):
+    """With no `sessions`, all that are missing here. With `project` and `to`, subfolders keep their place."""
+
+    handler = "riffd.features.relocate.restoring:restore_many"
+
+    sessions: Sequence[str]
+    cwd: str
+    project: str | None = None
+    agent: str | None = None
+    force: bool = False
+    to: str | None = None
+    dry_run: bool = False
+
+
+class SessionLocationRequest(Request[SessionLocation], kw_only=True):
+    handler = "riffd.features.relocate.resuming:whereabouts"
+
+    session: str
+    cwd: str
+    force: bool = False
+
+
+class ExportRequest(Request[Exported], kw_only=True):
+    handler = "riffd.features.relocate.export:export"
+
+    session: str
+    cwd: str
+    output: str
+    markdown: bool = False
+    version: int | None = None
+    from_database: bool = False

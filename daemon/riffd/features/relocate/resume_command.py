@@ -1,0 +1,210 @@
+"""`riffd resume`: does what a session needs, and becomes its client.
+
+It speaks on stderr, so that stdout is the client's alone.
+"""
+
+import os
+import shlex
+import shutil
+import signal
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from riffd.api import completion, output
+from riffd.api.feature import Part
+from riffd.api.output import short_path, short_session
+from riffd.base.errors import RiffdError
+from riffd.base.text import counted, printable
+from riffd.features.relocate.requests import MoveRequest, RestoreRequest, SessionLocationRequest
+from riffd.features.repair.requests import CopyRequest, ExplainRequest, Fixed, FixRequest, LatestRequest
+
+if TYPE_CHECKING:
+    from riffd.features.relocate.requests import SessionLocation
+    from riffd.features.repair.requests import FullExplanation
+
+_CLIENT_ARGUMENTS = "riffd.client_arguments"
+_ISSUES_SHOWN = 5
+
+
+class _WithClientArguments(click.Command):
+    """Click would take the first word after `--` for the session."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta[_CLIENT_ARGUMENTS] = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- ARGS]"]
+
+
+@click.command(cls=_WithClientArguments)
+@click.argument("session", required=False, shell_complete=completion.sessions)
+@click.option("--unsafe", is_flag=True, help="Apply fixes that have a cost, without asking.")
+@click.option("--copy", is_flag=True, help="Resume a new session made from it, as for one that is open elsewhere.")
+@click.option("--last-accepted", is_flag=True, help="After a refusal that has no fix, resume a copy from before it.")
+@output.force_option
+@output.agent_option
+@click.pass_context
+def resume(
+    context: click.Context,
+    session: str | None,
+    unsafe: bool,
+    copy: bool,
+    last_accepted: bool,
+    force: bool,
+    agent: str | None,
+) -> int:
+    """Restore and repair a session as needed, and start its client.
+
+    Without SESSION it is the latest of the current project. ARGS go to the client.
+    """
+    resumption = _Resumption(output.working_folder(), force)
+    resumption.find(
+        session if session is not None else output.ask(LatestRequest(cwd=output.working_folder(), agent=agent))
+    )
+    resumption.restore()
+    if not (resumption.get_free(copy) and resumption.follow_project()):
+        return 1
+    resumption.repair(unsafe, last_accepted)
+    return resumption.become_client(context.meta[_CLIENT_ARGUMENTS])
+
+
+def _say(*parts: Part) -> None:
+    output.say(*parts, stderr=True)
+
+
+def _agrees(question: str, *, default: bool = False) -> bool:
+    """Only a terminal is asked. A pipe's input is the client's."""
+    is_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    return is_terminal and click.confirm(printable(question), default=default, err=True)
+
+
+@dataclass
+class _Resumption:
+    _cwd: str
+    _force: bool
+    _is_free: bool = False
+    """Whatever the guess, no client has this one session open."""
+
+    def find(self, session: str) -> None:
+        self._place: SessionLocation = output.ask(
+            SessionLocationRequest(cwd=self._cwd, session=session, force=self._force or self._is_free)
+        )
+        self._path = self._place["path"]
+
+    def restore(self) -> None:
+        if self._place["archive_only"]:
+            restored = output.ask(RestoreRequest(cwd=self._cwd, session=self._path, force=os.path.lexists(self._path)))
+            _say(("Restored ", "bold green"), f"{short_path(restored['path'])} from the archive.")
+            self.find(restored["path"])
+
+    def get_free(self, copy: bool) -> bool:
+        """Two clients on one session lose one's turns."""
+        held, is_sure = self._place["held"], self._place["surely_held"]
+        if held and not copy:
+            _say((f"Session {short_session(self._path)} {'is' if is_sure else 'may be'} open: {held}.", "yellow"))
+            if not is_sure and _agrees("Is that client at work on another session?"):
+                self._is_free = True
+            elif not (copy := _agrees("Resume a copy of it, as a new session?", default=True)):
+                otherwise = "" if is_sure else " If that is another session, pass --force."
+                _say(f"Quit that client first, or pass --copy to resume a copy.{otherwise}")
+                return False
+        if copy:
+            self._copy()
+        return True
+
+    def _copy(self, **options: bool) -> None:
+        (copy,) = output.ask(CopyRequest(cwd=self._cwd, targets=[self._path], **options))["copies"]
+        repaired = f", with {', '.join(copy['rules'])} repaired" if copy["rules"] else ""
+        _say(("Copied ", "bold green"), f"{short_session(self._path)} to session {copy['session']}{repaired}.")
+        self._is_free = True
+        self.find(copy["path"] or self._path)
+
+    def follow_project(self) -> bool:
+        old, new = self._place["project"] or "", self._place["moved_to"]
+        if not self._place["project_is_gone"]:
+            return True
+        if new is None:
+            _say((f"Its project's folder is gone: {old}", "yellow"))
+            if not _agrees(f"Move that project's sessions to {self._cwd}, and go on here?"):
+                _say("To say where it is now: ", (f"riffd move {shlex.quote(old)} NEW", "cyan"))
+                return False
+        moved = output.ask(MoveRequest(cwd=self._cwd, old=old, new=new or self._cwd, force=self._force))
+        if moved["id"]:
+            _say(("Moved ", "bold green"), f"{counted(len(moved['moved']), 'session')} from {old} to {moved['new']}.")
+            _say("  To take it back: ", (f"riffd undo {moved['id']}", "cyan"))
+        if left := next((each for each in moved["skipped"] if each["path"] == self._path), None):
+            raise RiffdError(f"it cannot follow its project to {moved['new']}: {left['reason']}")
+        self.find(next((each["to"] for each in moved["moved"] if each["from"] == self._path), self._path))
+        self._place["project"] = moved["new"]
+        return True
+
+    def repair(self, unsafe: bool, last_accepted: bool) -> None:
+        state = self._explain()
+        # An unfinished end goes unreported while a client is guessed to be at work.
+        if state["live"] or any(issue["fix"] == "safe" for issue in state["issues"]):
+            state = self._fix(keep_undone=True)
+        costly = [issue for issue in state["issues"] if issue["fix"] == "unsafe" and issue["severity"] != "minor"]
+        _show_issues(state)
+        if costly and "costs" in (prospect := state["after_unsafe_fix"] or {}):
+            for issue in costly[:_ISSUES_SHOWN]:
+                _say(f"The fix for line {issue['line']}: {issue['fix_summary']}.")
+            for cost in prospect["costs"]:
+                _say((f"The cost: {cost}.", "yellow"))
+            if unsafe or _agrees("Apply it? `riffd undo` takes it back."):
+                _show_issues(state := self._fix(unsafe=True))
+            else:
+                _say("Going on without it. --unsafe applies it.")
+        if line := state["last_accepted_line"]:
+            if last_accepted or _agrees(f"Resume a copy that ends at line {line}, the last that the API accepted?"):
+                self._copy(last_accepted=True)
+            else:
+                _say("The API may refuse it again. --last-accepted resumes a copy that ends before the refusal.")
+        elif not state["messages_total"]:
+            raise RiffdError(f"{self._path} holds no conversation, and the archive has none of it")
+
+    def _explain(self) -> "FullExplanation":
+        state: FullExplanation = output.ask(ExplainRequest(cwd=self._cwd, session=self._path))
+        return state
+
+    def _fix(self, **options: Any) -> "FullExplanation":
+        fixed: Fixed = output.ask(
+            FixRequest(cwd=self._cwd, targets=[self._path], force=self._force or self._is_free, **options)
+        )
+        for repair in fixed["repairs"]:
+            back = f", and {counted(repair['messages_back'], 'message')} came back" if repair["messages_back"] else ""
+            _say(("Repaired ", "bold green"), f"{', '.join(repair['rules'])}{back}.")
+            _say("  To take it back: ", (f"riffd undo {repair['id']}", "cyan"))
+        if live := next((each for each in fixed["skipped"] if each["live"]), None):
+            raise RiffdError(f"{self._path} was not repaired, as {live['reason']}")
+        state = self._explain()
+        if not fixed["repairs"] and any(issue["fix"] == "safe" for issue in state["issues"]):
+            for skipped in fixed["skipped"]:
+                _say((f"It was not repaired: {skipped['reason']}.", "yellow"))
+        return state
+
+    def become_client(self, arguments: list[str]) -> NoReturn:
+        project, command = self._place["project"], [*self._place["client"], *arguments]
+        if (program := shutil.which(command[0])) is None:
+            by_hand = (f"cd {shlex.quote(project)} && " if project else "") + shlex.join(command)
+            raise RiffdError(f"`{command[0]}` is not on PATH. The session is ready; start it with: {by_hand}")
+        program = os.path.abspath(program)
+        if project is not None and os.path.isabs(project):
+            os.chdir(project)
+            os.environ["PWD"] = project
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the client would inherit that.
+            signal.signal(number, signal.SIG_DFL)
+        sys.stderr.flush()
+        os.execv(program, command)
+
+
+def _show_issues(state: "FullExplanation") -> None:
+    harmful = [issue for issue in state["issues"] if issue["severity"] != "minor"]
+    for issue in harmful[:_ISSUES_SHOWN]:
+        _say(f"line {issue['line']}: ", (issue["rule"], "bold"), f": {issue['message']}")
+    if len(harmful) > _ISSUES_SHOWN:
+        _say(f"and {len(harmful) - _ISSUES_SHOWN:,} more; `riffd explain` lists them")

@@ -1,0 +1,45 @@
+"""Repairs damaged transcripts, by itself or on request, and keeps the audit trail that undoes each repair."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from riffd.api.feature import Command, Feature, Phase, Section, StatusReport, Task
+
+if TYPE_CHECKING:
+    from riffd.ingest.backlog import PendingWork
+
+
+class RepairFeature(Feature):
+    commands = (
+        Command("scan", f"{__name__}.check_commands", Section.START, 2),
+        Command("explain", f"{__name__}.check_commands", Section.RESUME, 2),
+        Command("fix", f"{__name__}.commands", Section.RESUME, 3),
+        Command("rules", f"{__name__}.check_commands", Section.RESUME, 4),
+        Command("repairs", f"{__name__}.commands", Section.REVIEW, 1),
+        Command("undo", f"{__name__}.commands", Section.REVIEW, 2),
+    )
+
+    def tasks(self) -> Iterable[Task]:
+        from riffd.features.repair.notices import LiveDamageWatch, RepairNotices
+        from riffd.features.repair.worker import Worker
+        from riffd.storage.bus import Bus
+
+        if self.app.settings.notify_repairs:
+            self.app.get(Bus).listen(self.app.get(RepairNotices).announce)
+        worker = self.app.get(Worker)
+        return [Task(Phase.REPAIR, worker.run, worker.catch_up), Task(Phase.REPAIR, self.app.get(LiveDamageWatch).run)]
+
+    def pending_work(self) -> "PendingWork":
+        from riffd.features.repair.worker import Worker
+        from riffd.ingest.backlog import PendingWork
+
+        is_repairing = self.app.get(Worker).repairing is not None
+        return PendingWork(bytes=int(is_repairing), protects=is_repairing)
+
+    async def status(self) -> StatusReport:
+        from riffd.features.repair.health import repair_report
+
+        return repair_report(self.app)
+
+
+FEATURE = RepairFeature

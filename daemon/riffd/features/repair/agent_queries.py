@@ -1,0 +1,36 @@
+"""Explains a session to an agent that asks through `riffd mcp`."""
+
+import os
+
+from anyio import to_thread
+
+from riffd.agents import RuleBook
+from riffd.base.app import App
+from riffd.base.errors import RiffdError
+from riffd.editing.maintenance import ArchiveMaintenance
+from riffd.features.repair.explain import explanation_of
+from riffd.features.repair.requests import ExplainInProjectRequest, FullExplanation
+from riffd.features.repair.scan import pasts_in
+from riffd.features.search.access import AccessFilter, searcher_for
+from riffd.ingest.liveness import ClientLiveness
+from riffd.storage.data_folder import DataFolder
+
+
+async def explain_in_project(
+    request: ExplainInProjectRequest,
+    app: App,
+    data: DataFolder,
+    maintenance: ArchiveMaintenance,
+    rules: RuleBook,
+    clients: ClientLiveness,
+) -> FullExplanation:
+    searcher = searcher_for(app, request.project)
+    known, entry = searcher.known, searcher.session_of(AccessFilter(searcher, request.project).named(request.session))
+    if not entry.is_session:
+        raise RiffdError(f"{entry.key} is a file of no session")
+    if data.is_read_only:
+        sizes = {entry.path: os.path.getsize(entry.path)} if os.path.exists(entry.path) else {}
+        past = dict(pasts_in(known.catalog, lambda: known.journal, sizes)).get(entry.path, entry.past)
+    else:
+        past = await maintenance.known_past(entry.path)
+    return await to_thread.run_sync(explanation_of, known, rules, clients, entry.path, past)

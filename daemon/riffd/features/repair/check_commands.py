@@ -1,0 +1,227 @@
+"""Commands that only read: scan, explain, rules."""
+
+import os
+import shlex
+from typing import TYPE_CHECKING
+
+import click
+
+from riffd.api import completion, output
+from riffd.api.output import View, json_option, say, short_path
+from riffd.base.errors import RiffdError
+from riffd.base.text import counted
+from riffd.features.repair.requests import BranchView, ExplainRequest, LatestRequest, Prospect
+
+if TYPE_CHECKING:
+    from riffd.features.repair.requests import FullExplanation
+    from riffd.ingest.scanning import Scanned
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH|SESSION]...")
+@output.agent_option
+@json_option
+def scan(paths: tuple[str, ...], agent: str | None, as_json: bool) -> int:
+    """Check transcripts without changing anything. Exits 1 on issues.
+
+    PATH is a transcript or a folder. Without one or a SESSION, the watched folders are checked.
+    """
+    from riffd.api.issue_view import issue_view
+    from riffd.features.repair.scan import scan_places
+    from riffd.ingest.named_files import places_named
+    from riffd.storage.configured import load_settings
+
+    settings = load_settings()
+    named = places_named(paths, settings)
+    places = named or [str(folder) for folder in settings.folders if folder.exists()]
+    if not places:
+        say(f"{settings.watch[0]} does not exist, so there is nothing to scan.", stderr=True)
+    with output.progress("Scanning", None) as advance:
+        scanned = scan_places(places, settings, advance, agent)
+    skipped = [file for file in scanned if file.skipped is not None]
+
+    def is_error(file: "Scanned") -> bool:
+        return file.path in named or not file.is_foreign
+
+    result: View = {
+        "files": sum(file.skipped is None or bool(file.issues) for file in scanned),
+        "issues": [issue_view(file.path, issue) for file in scanned for issue in file.issues],
+        "skipped": [{"path": file.path, "reason": file.skipped, "error": is_error(file)} for file in skipped],
+    }
+    output.show(result, as_json, _show_scan)
+    return 2 if any(map(is_error, skipped)) else 1 if result["issues"] else 0
+
+
+def _show_scan(result: View) -> None:
+    from riffd.transcript.issues import Risk
+
+    issues = result["issues"]
+    for issue in issues:
+        output.show_issue(issue, f"{short_path(issue['path'])}:{issue['line']}")
+    hazards = (Risk.UNKNOWN_FORMAT, Risk.OTHER_SESSION)
+    for path, reason in {issue["path"]: issue["risk_summary"] for issue in issues if issue["risk"] in hazards}.items():
+        say(f"{short_path(path)}: No fix is safe, because {reason}.")
+    output.say_skipped(result["skipped"])
+    if not issues:
+        if result["files"] or not result["skipped"]:
+            say(("No issues", "green"), f" in {counted(result['files'], 'transcript')}.")
+        return
+    safe, unsafe = (sum(issue["fix"] == safety for issue in issues) for safety in ("safe", "unsafe"))
+    damaged = len({issue["path"] for issue in issues})
+    advice = (f" `riffd fix` repairs {safe:,}." if safe else "") + (f" {unsafe:,} need `--unsafe`." if unsafe else "")
+    say()
+    say(
+        (counted(len(issues), "issue"), "bold"), f" in {damaged:,} of {counted(result['files'], 'transcript')}.{advice}"
+    )
+
+
+@click.command()
+@click.argument("session", required=False, shell_complete=completion.sessions)
+@output.agent_option
+@json_option
+def explain(session: str | None, agent: str | None, as_json: bool) -> None:
+    """Say why a session is stuck, and what would help.
+
+    Without SESSION it is the latest of the current project.
+    """
+    cwd = output.working_folder()
+    session = output.ask(LatestRequest(cwd=cwd, agent=agent)) if session is None else session
+    output.show(output.ask(ExplainRequest(session=session, cwd=cwd)), as_json, _show_explanation)
+
+
+def _show_explanation(result: "FullExplanation") -> None:
+    target = shlex.quote(short_path(result["path"]).replace("~/", os.path.expanduser("~/"), 1))
+    say((f"Session {result['session']}", "bold"), f"  {result['title']}" if result["title"] else "")
+    say((short_path(result["path"]), "dim"))
+    say()
+    _show_loading(result)
+    for issue in result["issues"]:
+        output.show_issue(issue, f"  line {issue['line']}")
+        if issue["fix"]:
+            say((f"    The fix: {issue['fix_summary']}.", "dim"))
+    _show_outcome(result["after_fix"], f"riffd fix {target}")
+    _show_outcome(result["after_unsafe_fix"], f"riffd fix --unsafe {target}")
+    if line := result.get("last_accepted_line"):
+        say()
+        say((f"riffd fix --copy --last-accepted {target}", "cyan"))
+        say(f"  It makes a new session that ends at line {line}, the last that the API accepted.")
+    _show_branches(result["branches"])
+    say()
+    for note in result.get("notes", ()):
+        say(note)
+    if not result["on_disk"]:
+        say(f"Only the archive holds it. Bring it back with: riffd restore {target}")
+    elif result["live"]:
+        advice = " A repair waits for it to close; `riffd fix --copy` works now." if result["issues"] else ""
+        say(f"It is live: {result['live_reason']}.{advice}")
+    else:
+        say("No client holds it.")
+    if version := result["fuller_version"]:
+        say((f"Version {version} in the archive holds more messages. To put it in this file's place:", "yellow"))
+        say((f"  riffd restore --version {version} --force {target}", "cyan"))
+    if move := result.get("move"):
+        say("Its project has moved. To take its sessions along: ", (move, "cyan"))
+    if not result["is_subagent"] and result["messages_total"]:
+        say("Resume it with: ", (result["resume"], "cyan"))
+        if move or not result["on_disk"] or any(issue["fix"] for issue in result["issues"]):
+            say("Or do it all in one step: ", (f"riffd resume {target}", "cyan"))
+
+
+def _show_loading(result: "FullExplanation") -> None:
+    style = "bold yellow" if result["messages_lost"] else "bold"
+    say(
+        (f"A resume would load {result['messages_loaded']:,} of {counted(result['messages_total'], 'message')}.", style)
+    )
+    for number, fate in (
+        (result["messages_lost"], "lost to damage"),
+        (result["messages_compacted"], "summarised by a compaction"),
+        (result["messages_on_other_branches"], "on other branches"),
+    ):
+        if number:
+            say(f"  {number:,} {'is' if number == 1 else 'are'} {fate}.")
+    if any(issue["severity"] == "blocks_resume" for issue in result["issues"]):
+        say("  Depending on the client's version, the API may refuse it altogether.")
+    elif not result["messages_lost"] and any(issue["rule"] == "broken-chain" for issue in result["issues"]):
+        say("  The current client bridges the break, since its two sides are seconds apart. Older ones do not.")
+    say()
+    say(("What is wrong", "bold") if result["issues"] else ("Nothing is wrong with it.", "green"))
+
+
+def _show_outcome(outcome: Prospect | None, command: str) -> None:
+    if outcome is None:
+        return
+    say()
+    if "error" in outcome:
+        say(f"riffd cannot repair it: {outcome['error']}.")
+        return
+    say((command, "cyan"))
+    if outcome["messages_back"]:
+        say(f"  It brings back {counted(outcome['messages_back'], 'message')}.")
+    for cost in outcome["costs"]:
+        say((f"  The cost: {cost}.", "yellow"))
+    if not outcome["costs"]:
+        say("  It discards nothing, and `riffd undo` takes it back.")
+
+
+def _show_branches(branches: list[BranchView]) -> None:
+    if len(branches) < 2:
+        return
+    say()
+    say(("Branches", "bold"))
+    for branch in branches:
+        stem = "" if branch["active"] else "└─ " if branch is branches[-1] else "├─ "
+        origin = "a second client" if branch["concurrent"] else "a rewind or retry"
+        kind = "what a resume loads" if branch["active"] else f"{origin}, from line {branch['forks_at_line']}"
+        size = f"{counted(branch['messages'], 'message')} up to line {branch['last_line']}"
+        say(
+            f"  {stem}{branch['branch']}  {kind}: {size}  ",
+            (f"“{branch['preview']}”" if branch["preview"] else "", "dim"),
+        )
+    if concurrent := [branch for branch in branches if branch["concurrent"]]:
+        say("  To keep a branch as a session of its own:")
+        for branch in [branches[0], *concurrent]:
+            say((f"    {branch['copy']}", "cyan"))
+
+
+@click.command()
+@click.argument("name", required=False, shell_complete=completion.rules)
+@output.agent_option
+@json_option
+def rules(name: str | None, agent: str | None, as_json: bool) -> None:
+    """List the rules, or describe one."""
+    from riffd.agents import AGENTS, all_rules
+
+    agents = {rule: sorted(each.name for each in AGENTS if rule in each.format.rules) for rule in all_rules()}
+    chosen = [rule for rule in agents if name in (None, rule.name) and agent in (None, *agents[rule])]
+    if not chosen:
+        raise RiffdError(f"there is no rule {name!r}; `riffd rules` lists them")
+    views = [
+        {
+            "name": rule.name,
+            "agents": agents[rule],
+            "title": rule.title,
+            "severities": [severity.value for severity in rule.severities],
+            "fix": rule.fix,
+            "unsafe_when": [risk.summary for risk in rule.risks],
+            "documentation": rule.documentation,
+        }
+        for rule in chosen
+    ]
+    output.show({"rules": views}, as_json, _show_rule if name else _show_rules)
+
+
+def _show_rules(result: View) -> None:
+    rows = (
+        [(rule["name"], "bold"), (rule["severities"][0], output.SEVERITY_STYLES[rule["severities"][0]]), rule["title"]]
+        for rule in result["rules"]
+    )
+    output.table(["Rule", "Severity", "Finds"], rows, flexible=["Finds"])
+
+
+def _show_rule(result: View) -> None:
+    rule = result["rules"][0]
+    say((rule["name"], "bold"), f" ({', '.join(rule['severities'])})")
+    for line in ["", *rule["documentation"].splitlines(), "", f"Fix: {rule['fix'] or 'none; it is only reported'}."]:
+        say(line)
+    for risk in rule["unsafe_when"]:
+        say(f"It is unsafe where {risk}.")

@@ -1,0 +1,148 @@
+"""Why a session is stuck, and what would help."""
+
+import os
+import shlex
+
+from anyio import to_thread
+
+from riffd.agents import RuleBook
+from riffd.api.issue_view import issue_view
+from riffd.api.sessions import SessionDirectory
+from riffd.base.errors import RiffdError
+from riffd.base.files import open_file
+from riffd.base.source import Source
+from riffd.editing.maintenance import ArchiveMaintenance
+from riffd.editing.plan import Choice, NoSoundRepairError, all_fixes, plan_repair, safe_fixes
+from riffd.features.repair.latest import Latest, folders_up_from
+from riffd.features.repair.policy import RepairPolicy
+from riffd.features.repair.requests import (
+    BranchView,
+    ExplainRequest,
+    FullExplanation,
+    LatestRequest,
+    Prospect,
+)
+from riffd.ingest.liveness import ClientLiveness
+from riffd.ingest.scanning import past_of
+from riffd.storage.places import session_id_of
+from riffd.transcript.agent import Inspector
+from riffd.transcript.outline import Branch, LoadStatus, Outline
+from riffd.transcript.summary import ArchivedHistory
+
+_PREVIEW_CHARACTERS = 60
+
+
+async def explain(
+    request: ExplainRequest,
+    known: SessionDirectory,
+    maintenance: ArchiveMaintenance,
+    rules: RuleBook,
+    clients: ClientLiveness,
+    policy: RepairPolicy,
+) -> FullExplanation:
+    path = known.path_of(request.session, request.cwd)
+    result = await to_thread.run_sync(explanation_of, known, rules, clients, path, await maintenance.known_past(path))
+    if result["issues"] and (entry := known.catalog.at(path)) and (reason := policy.breaker.why_stopped(entry)):
+        result["notes"].append(f"The daemon leaves it alone: {reason}.")
+    return result
+
+
+def explanation_of(
+    known: SessionDirectory, rules: RuleBook, clients: ClientLiveness, path: str, past: ArchivedHistory
+) -> FullExplanation:
+    """It only reads."""
+    inspector, entry = rules.inspector(path), known.catalog.at(path)
+    version = entry.best_version if entry and not os.path.exists(path) else None
+
+    def read(source: Source) -> FullExplanation:
+        checker = inspector.read(source)
+        client = None if version else clients.client_of(path, checker.summarise(source), fresh=True)
+        report, summary = (
+            checker.check(source, live=client is not None, past=past_of(path, past)),
+            known.placed(path, checker.summarise(source)),
+        )
+        if report.foreign is not None and entry is not None and entry.versions and not report.issues:
+            raise RiffdError(f"{path} is archived and searchable, but riffd cannot check it: {report.foreign}")
+        if report.foreign is not None:
+            raise RiffdError(f"{path} is no {inspector.agent.title} transcript: {report.foreign}")
+        outline, fixes = checker.outline(source), {issue.fix for issue in report.issues}
+        hazards = [f"No fix of it is safe, because {report.hazard.reason}."] if report.hazard else []
+        return {
+            "session": session_id_of(path, summary),
+            "agent": inspector.agent.name,
+            "path": path,
+            "title": summary.title,
+            "project": summary.project,
+            "client_version": summary.client_version,
+            "is_subagent": summary.is_subagent,
+            "on_disk": version is None,
+            "fuller_version": known.fuller_version(entry, summary.messages),
+            "live": client is not None,
+            "live_reason": client.reason if client else None,
+            "messages_total": messages_in(outline),
+            "messages_loaded": len(outline.loaded),
+            "messages_lost": outline.count(LoadStatus.LOST),
+            "messages_compacted": outline.count(LoadStatus.COMPACTED),
+            "messages_on_other_branches": outline.count(LoadStatus.BRANCH),
+            "lost_lines": [place.line for place in outline.places if place.standing is LoadStatus.LOST],
+            "loaded": [{"line": place.line, "uuid": place.uuid, "role": place.role} for place in outline.loaded],
+            "issues": [issue_view(path, issue) for issue in report.issues],
+            "after_fix": _prospect(source, inspector, safe_fixes) if "safe" in fixes else None,
+            "after_unsafe_fix": _prospect(source, inspector, all_fixes) if "unsafe" in fixes else None,
+            "branches": [_branch(path, number, branch) for number, branch in enumerate(outline.branches, 1)],
+            "last_accepted_line": outline.last_accepted.line if outline.last_accepted else None,
+            "notes": [*hazards, *outline.notes],
+            "move": known.move_command(summary.project),
+            "resume": inspector.agent.layout.resume_command(path, summary.project),
+        }
+
+    with known.catalog.open(entry, version) if entry and version else open_file(path) as source:
+        return read(source)
+
+
+def messages_in(outline: Outline) -> int:
+    """Those that a resume loads, and those that it passes over. A compaction is no message."""
+    return len(outline.loaded) + sum(map(outline.count, (LoadStatus.LOST, LoadStatus.COMPACTED, LoadStatus.BRANCH)))
+
+
+def _prospect(source: Source, inspector: Inspector, choose: Choice) -> Prospect:
+    try:
+        plan = plan_repair(source, inspector, choose)
+    except NoSoundRepairError as error:
+        return {"error": str(error)}
+    costs = list(dict.fromkeys(issue.why_unsafe for issue in plan.fixed if issue.why_unsafe))
+    return {"messages_back": plan.messages_back, "issues_left": len(plan.remaining), "costs": costs}
+
+
+def _branch(path: str, number: int, branch: Branch) -> BranchView:
+    return {
+        "branch": number,
+        "active": branch.forks_at_line is None,
+        "forks_at_line": branch.forks_at_line,
+        "first_line": branch.messages[0].line,
+        "last_line": branch.messages[-1].line,
+        "messages": len(branch.messages),
+        "concurrent": branch.is_concurrent,
+        "preview": branch.last_prompt[:_PREVIEW_CHARACTERS],
+        "copy": f"riffd fix --copy --branch {number} {shlex.quote(path)}",
+    }
+
+
+async def latest(request: LatestRequest, known: SessionDirectory) -> str:
+    """The path of the current project's latest session, on the disk or in the archive."""
+
+    def find() -> str | None:
+        sessions, folders = (
+            Latest(known.catalog, known.scope, request.agent),
+            list(folders_up_from(request.cwd, known.scope.home)),
+        )
+        if path := next(filter(None, (sessions.of([folder]) for folder in folders)), None):
+            return path
+        return sessions.of([each["project"] for each in known.missing_projects() if each["moved_to"] in folders])
+
+    if (path := await to_thread.run_sync(find)) is None:
+        session = f"session of {request.agent}" if request.agent else "session"
+        raise RiffdError(
+            f"{request.cwd} is in no project that has a {session}; name one, as `riffd sessions` lists them"
+        )
+    return path

@@ -1,0 +1,181 @@
+"""The requests that the repair feature answers, and their results, whose fields are public."""
+
+from typing import NotRequired, TypedDict
+
+from riffd.api.request import Request
+from riffd.api.results import ChangeView, Described, IssueView, LocatedSession, Page, RefusalView, Undone
+
+
+class Preview(Described):
+    id: None
+
+
+class Repairs(TypedDict):
+    repairs: list[ChangeView]
+    total: int
+
+
+class Unfixed(RefusalView):
+    error: bool
+    live: bool
+
+
+Copy = TypedDict(
+    "Copy",
+    {"from": str, "path": str | None, "session": str | None, "branch": int, "rules": list[str], "resume": str | None},
+)
+
+
+class Fixed(TypedDict):
+    dry_run: bool
+    files: int
+    repairs: list[Preview | ChangeView]
+    skipped: list[Unfixed]
+    remaining: list[IssueView]
+    copies: NotRequired[list[Copy]]
+
+
+class Prospect(TypedDict, total=False):
+    error: str
+    messages_back: int
+    issues_left: int
+    costs: list[str]
+
+
+class BranchView(TypedDict):
+    branch: int
+    active: bool
+    forks_at_line: int | None
+    first_line: int
+    last_line: int
+    messages: int
+    concurrent: bool
+    preview: str
+    copy: str
+
+
+class Explanation(LocatedSession):
+    session: str
+    agent: str
+    title: str | None
+    project: str | None
+    client_version: str | None
+    is_subagent: bool
+    fuller_version: int | None
+    live: bool
+    live_reason: str | None
+    messages_total: int
+    messages_loaded: int
+    messages_lost: int
+    messages_compacted: int
+    messages_on_other_branches: int
+    lost_lines: list[int]
+    loaded: list[dict[str, int | str]]
+    issues: list[IssueView]
+    after_fix: Prospect | None
+    after_unsafe_fix: Prospect | None
+    branches: list[BranchView]
+    move: NotRequired[str | None]
+    resume: str
+
+
+class FullExplanation(Explanation):
+    last_accepted_line: int | None
+    """Where `fix --copy --last-accepted` would end, if the conversation ends in a refusal."""
+    notes: list[str]
+
+
+class FixRequest(Request[Fixed], kw_only=True):
+    handler = "riffd.features.repair.fix:fix"
+
+    targets: list[str]
+    cwd: str
+    dry_run: bool = False
+    unsafe: bool = False
+    force: bool = False
+    duplicates: bool = False
+    keep_undone: bool = False
+    agent: str | None = None
+
+
+class CopyRequest(Request[Fixed], kw_only=True):
+    handler = "riffd.features.repair.fix:copy"
+
+    targets: list[str]
+    cwd: str
+    branch: int = 1
+    last_accepted: bool = False
+    dry_run: bool = False
+    unsafe: bool = False
+    duplicates: bool = False
+
+
+class ExplainRequest(Request[FullExplanation], kw_only=True):
+    handler = "riffd.features.repair.explain:explain"
+
+    session: str
+    cwd: str
+
+
+class LatestRequest(Request[str], kw_only=True):
+    handler = "riffd.features.repair.explain:latest"
+
+    cwd: str
+    agent: str | None = None
+
+
+class RepairsRequest(Request[Repairs], kw_only=True):
+    """Newest first. A limit of zero is none."""
+
+    handler = "riffd.features.repair.audit:repairs"
+
+    repair_id: str | None = None
+    session: str | None = None
+    agent: str | None = None
+    cwd: str = "/"
+    limit: int = 0
+
+
+class UndoRequest(Request[Undone], kw_only=True):
+    handler = "riffd.features.repair.audit:undo"
+
+    repair_id: str
+    force: bool = False
+
+
+class RepairsPageRequest(Request[Page], kw_only=True):
+    handler = "riffd.features.repair.audit:repairs_page"
+
+    page: int = 1
+    agent: str | None = None
+
+
+class RepairPageRequest(Request[Page], kw_only=True):
+    """`repair_id` may be the start of one. Unless just one has it, the result is the `choices`."""
+
+    handler = "riffd.features.repair.audit:repair_page"
+
+    repair_id: str
+
+
+class SessionPageRequest(Request[Page], kw_only=True):
+    """Unless `session` names just one, the result is the `choices`. With `line`, the page is the one that shows it."""
+
+    handler = "riffd.features.repair.session_page:session_page"
+
+    session: str
+    page: int = 1
+    line: int = 0
+
+
+class OverviewPageRequest(Request[Page], kw_only=True):
+    handler = "riffd.features.repair.overview_page:overview_page"
+
+    agent: str | None = None
+
+
+class ExplainInProjectRequest(Request[FullExplanation], kw_only=True):
+    handler = "riffd.features.repair.agent_queries:explain_in_project"
+
+    project: str
+    session: str

@@ -1,0 +1,64 @@
+"""What an agent may ask. Each operation only reads, and sees one `project`, or all if that is empty."""
+
+from riffd.api.results import Page
+from riffd.base.app import App
+from riffd.features.search.access import AccessFilter, searcher_for
+from riffd.features.search.filters import Filters
+from riffd.features.search.finding import Search
+from riffd.features.search.lines import read_lines
+from riffd.features.search.requests import (
+    Lines,
+    ListProjectRequest,
+    ReadInProjectRequest,
+    ReadLinesRequest,
+    Searched,
+    SearchProjectRequest,
+)
+from riffd.storage.entry import Entry
+
+
+async def search_project(request: SearchProjectRequest, app: App) -> Searched:
+    searcher = searcher_for(app, request.project)
+    sight, filters = (
+        AccessFilter(searcher, request.project),
+        Filters(agent=request.agent, role=request.role, since=request.since, until=request.until),
+    )
+    only = (
+        searcher.known.catalog.copies_of(searcher.session_of(sight.named(request.session))) if request.session else None
+    )
+
+    def admits(entry: Entry) -> bool:
+        return (only is None or any(entry is each for each in only)) and filters.admit(entry) and sight(entry)
+
+    search = Search(searcher, request.query, filters.among, everything=False)
+    matches = await search.find(admits)
+    cards = await search.cards(matches[request.offset :][: request.limit], in_full=bool(request.session))
+    return {"sessions": cards, "total": len(matches), "searched": search.searched, "notes": search.notes}
+
+
+async def list_project(request: ListProjectRequest, app: App) -> Page:
+    searcher = searcher_for(app, request.project)
+    sight, filters, known = (
+        AccessFilter(searcher, request.project),
+        Filters(agent=request.agent, since=request.since, until=request.until),
+        searcher.known,
+    )
+    chosen = [e for e in known.listed() if e.is_main and filters.admit(e) and filters.admit_time(e.modified_at)]
+    entries = sorted(filter(sight, chosen), key=lambda entry: (-entry.modified_at, entry.key))
+    cards = list(map(known.card, entries[request.offset :][: request.limit]))
+    return {"sessions": cards, "total": len(entries), "notes": await searcher.backlog.notes()}
+
+
+async def read_in_project(request: ReadInProjectRequest, app: App) -> Lines:
+    searcher = searcher_for(app, request.project)
+    key = AccessFilter(searcher, request.project).named(request.session).key
+    return await read_lines(
+        ReadLinesRequest(
+            key=key,
+            version=request.version,
+            line=request.line,
+            start=request.start,
+            characters=request.characters,
+        ),
+        searcher,
+    )

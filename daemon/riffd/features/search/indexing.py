@@ -1,0 +1,109 @@
+"""Brings the index up to date with one entry, a bounded slice at a time."""
+
+import sqlite3
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from riffd.base.bounded import put
+from riffd.base.logs import explain
+from riffd.features.search.tables import IndexedFile, IndexTables, TextPart, TextRole, VersionCursor, title_of
+from riffd.features.search.texts import Extractor, is_binary
+from riffd.storage.entry import Entry
+from riffd.storage.manifest import Version
+from riffd.transcript.times import parse_time
+from riffd.views.decoder import Decoder
+
+_TITLE_VERSION = 0
+_EXTRACTORS_KEPT = 8
+_BYTES_PER_FILE = 4096
+"""What opening one counts for."""
+
+
+def _has_only_grown(file: IndexedFile, versions: Sequence[Version]) -> bool:
+    kept = {version.number: version for version in versions}
+    return all(
+        number in kept and (kept[number].sha256 == cursor.sha256 or kept[number].size > cursor.size)
+        for number, cursor in file.cursors.items()
+    )
+
+
+class Indexed(NamedTuple):
+    bytes_read: int
+    is_complete: bool
+    error: str | None
+    """Why a version could not be read to its end."""
+
+
+class Indexer:
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder, self._catalog = decoder, decoder.catalog
+        self._extractors: dict[tuple[str, int, str], Extractor] = {}
+
+    def index(self, tables: IndexTables, entry: Entry, limit: int) -> Indexed:
+        """Indexes about `limit` bytes of the entry at most."""
+        versions = list(entry.versions)
+        if entry.key in tables.files and not _has_only_grown(tables.files[entry.key], versions):
+            tables.drop(entry.key)  # The version that went may have taken passages over from one that stays.
+        file = tables.file(entry.key)
+        file.serves = None if entry.is_session else self._catalog.session_served_by(entry).key
+        if (title := title_of(entry)) != file.title:
+            if file.title is not None:
+                tables.cut(file, _TITLE_VERSION, 0)
+            if title is not None:
+                tables.add(file, _TITLE_VERSION, 0, _time_of(entry, versions[-1]), TextPart(TextRole.TITLE, title))
+            file.title = title
+        bytes_read, is_complete, failure = _BYTES_PER_FILE, True, None
+        for version in versions:
+            cursor = file.cursors.setdefault(version.number, VersionCursor(at=_time_of(entry, version)))
+            if cursor.is_done and cursor.sha256 == version.sha256:
+                continue
+            start = cursor.offset
+            try:
+                self._index_version(tables, entry, file, version, start + limit - bytes_read)
+            except sqlite3.Error:
+                raise
+            except Exception as error:  # One file must not keep all others out of the index.
+                failure = explain(error)
+            else:
+                is_complete = cursor.is_done
+            bytes_read += (version.size if cursor.is_done else cursor.offset) - start
+            if not is_complete:
+                break
+        tables.save(file)
+        return Indexed(bytes_read, is_complete, failure)
+
+    def _index_version(
+        self, tables: IndexTables, entry: Entry, file: IndexedFile, version: Version, until: int
+    ) -> None:
+        cursor = file.cursors[version.number]
+        if cursor.is_done and cursor.offset < cursor.size:
+            tables.cut(file, version.number, cursor.line)
+        if entry.is_plain_text and cursor.at != (changed_at := _time_of(entry, version)):
+            tables.date(file, version.number, changed_at)
+            cursor.at = changed_at
+        extractor = self._extractors.pop((entry.key, version.number, cursor.sha256), None) or Extractor(entry)
+        cursor.size, cursor.sha256, cursor.is_done = version.size, version.sha256, False
+        put(self._extractors, (entry.key, version.number, version.sha256), extractor, _EXTRACTORS_KEPT)
+        if entry.is_plain_text and not cursor.offset:
+            with self._catalog.open(entry, version) as stored:
+                cursor.is_binary = is_binary(entry, stored)
+        read = partial(self._decoder.lines, entry, version, frame=cursor.frame, with_json=True)
+        for stretch in () if cursor.is_binary else extractor.stretches(read, version.size, cursor.offset, cursor.line):
+            cursor.at = _seconds(stretch.at) or cursor.at
+            for part in stretch.parts:
+                tables.add(file, version.number, stretch.line, cursor.at, part)
+            if stretch.is_whole:
+                cursor.offset, cursor.line = stretch.end, stretch.line + stretch.lines
+            if until <= stretch.end < version.size:
+                return
+        cursor.is_done, cursor.frame = True, (version.size, version.stored)
+
+
+def _time_of(entry: Entry, version: Version) -> int:
+    """For text that has no time of its own."""
+    return _seconds(entry.summary.started_at) or int(min(entry.modified_at, version.saved_at))
+
+
+def _seconds(timestamp: str | None) -> int | None:
+    return int(time.timestamp()) if (time := parse_time(timestamp)) else None

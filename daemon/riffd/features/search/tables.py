@@ -1,0 +1,259 @@
+"""The index's SQLite tables. Whoever uses them holds the lock of `SearchIndex`.
+
+A passage's id is made of its file's number, a serial number and its role. So the ids that FTS5 gives back can be
+grouped, filtered and ranked with no further look-up.
+"""
+
+import os
+import sqlite3
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import msgspec
+import xxhash
+import zstandard
+from msgspec import Struct
+
+from riffd import __version__
+from riffd.agents import AGENTS
+from riffd.base.text import encodable
+from riffd.features.search.words import TOKENIZER, spaced
+from riffd.storage.entry import Entry
+
+FILE_SHIFT, ROLE_MASK = 32, 15
+_ROLE_BITS = 4
+_FORMAT = 2
+
+_SCHEMA = f"""
+CREATE TABLE file (number INTEGER PRIMARY KEY, state BLOB);
+CREATE TABLE passage (id INTEGER PRIMARY KEY, digest INTEGER, version INTEGER, line INTEGER, start INTEGER, at INTEGER);
+CREATE INDEX same_text ON passage (id >> {FILE_SHIFT}, digest, version);
+CREATE TABLE body (id INTEGER PRIMARY KEY, text BLOB);
+CREATE VIRTUAL TABLE words USING fts5(text, content='', columnsize=0, tokenize='{TOKENIZER}');
+"""
+_SETTINGS = "PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
+
+
+class TextRole(IntEnum):
+    """A hit in a later one ranks higher."""
+
+    NOTE = 0
+    """What a record holds beside its message, such as an attachment or the file before an edit."""
+    TORN = 1
+    CLIENT = 2
+    """What the client said in the conversation, such as a reminder or a summary."""
+    FILE = 3
+    RESULT = 4
+    CALL = 5
+    THINKING = 6
+    REPLY = 7
+    PROMPT = 8
+    TITLE = 9
+
+
+class TextPart(NamedTuple):
+    role: TextRole
+    text: str
+    start: int = 0
+    """How many characters the line's earlier parts hold."""
+
+
+class VersionCursor(Struct, array_like=True, gc=False):
+    """How far a version has been indexed."""
+
+    size: int = 0
+    sha256: str = ""
+    """Of the version as it was last met."""
+    is_done: bool = False
+    is_binary: bool = False
+    offset: int = 0
+    line: int = 1
+    at: int = 0
+    frame: tuple[int, int] = (0, 0)
+
+
+class IndexedFile(Struct, array_like=True, gc=False):
+    key: str
+    number: int
+    serial: int = 0
+    title: str | None = None
+    cursors: dict[int, VersionCursor] = {}
+    serves: str | None = None
+    """The key of a side file's session, which is too slow to work out for each search."""
+
+    def has(self, entry: Entry) -> bool:
+        """Whether all of the entry is indexed."""
+        done = {number: cursor.sha256 for number, cursor in self.cursors.items() if cursor.is_done}
+        is_whole = len(done) == len(self.cursors) and done == {each.number: each.sha256 for each in entry.versions}
+        return is_whole and self.title == title_of(entry)
+
+    @property
+    def ids(self) -> tuple[int, int]:
+        return self.number << FILE_SHIFT, ((self.number + 1) << FILE_SHIFT) - 1
+
+
+class Passage(NamedTuple):
+    version: int
+    line: int
+    at: int
+    part: TextPart
+
+
+class PassageFilter(NamedTuple):
+    """Which passages count."""
+
+    roles: frozenset[TextRole] = frozenset()
+    since: float | None = None
+    until: float | None = None
+
+    def condition(self, id_column: str) -> str:
+        conditions = ["1"]
+        if self.roles:
+            conditions.append(f"{id_column} & {ROLE_MASK} IN ({', '.join(str(int(role)) for role in self.roles)})")
+        if bounds := [f"at {sign} {int(at)}" for sign, at in ((">=", self.since), ("<", self.until)) if at is not None]:
+            conditions.append(f"(SELECT {' AND '.join(bounds)} FROM passage WHERE passage.id = {id_column})")
+        return " AND ".join(conditions)
+
+
+def title_of(entry: Entry) -> str | None:
+    return encodable(entry.summary.title) if entry.summary.title else None
+
+
+def is_damage(error: Exception) -> bool:
+    is_sqlites = (getattr(error, "sqlite_errorcode", 0) & 0xFF) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    return is_sqlites or isinstance(error, sqlite3.IntegrityError | zstandard.ZstdError | msgspec.DecodeError)
+
+
+def _maker() -> int:
+    return zlib.crc32(repr((_FORMAT, __version__, [agent.name for agent in AGENTS])).encode()) >> 1
+
+
+class IndexTables:
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
+        self._compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+        self._decompress = zstandard.ZstdDecompressor().decompress
+        decode = msgspec.json.Decoder(IndexedFile).decode
+        self.files = {(file := decode(state)).key: file for (state,) in sql.execute("SELECT state FROM file")}
+        self._last_number = max((file.number for file in self.files.values()), default=0)
+
+    @classmethod
+    def create(cls, sql: sqlite3.Connection) -> Self:
+        sql.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version={_maker()}; COMMIT")
+        return cls(sql)
+
+    @classmethod
+    def load(cls, sql: sqlite3.Connection) -> Self | None:
+        """None if another release made them, which may read a transcript differently."""
+        with ExitStack() as unless_loaded:
+            unless_loaded.callback(sql.close)
+            sql.executescript(_SETTINGS)
+            if (stamp := sql.execute("PRAGMA user_version").fetchone()[0]) not in (0, _maker()):
+                return None
+            tables = cls(sql) if stamp else cls.create(sql)
+            unless_loaded.pop_all()
+        return tables
+
+    def close(self) -> None:
+        self._sql.close()
+
+    def commit(self) -> None:
+        self._sql.commit()
+
+    def file(self, key: str) -> IndexedFile:
+        if key not in self.files:
+            self._last_number += 1
+            self.files[key] = IndexedFile(key, self._last_number)
+        return self.files[key]
+
+    def save(self, file: IndexedFile) -> None:
+        self._sql.execute("REPLACE INTO file VALUES (?, ?)", [file.number, msgspec.json.encode(file)])
+
+    def add(self, file: IndexedFile, version: int, line: int, at: int, part: TextPart) -> None:
+        """A passage that an older version has too is moved, so a repair costs only the lines that it changed."""
+        data = part.text.encode()
+        digest = xxhash.xxh3_64_intdigest(data, seed=part.role) >> 1
+        if len(file.cursors) > 1 and (
+            same := self._sql.execute(
+                f"SELECT id FROM passage WHERE id >> {FILE_SHIFT} = ? AND digest = ? AND version < ? LIMIT 1",
+                [file.number, digest, version],
+            ).fetchone()
+        ):
+            move = "UPDATE passage SET version = ?, line = ?, start = ?, at = ? WHERE id = ?"
+            self._sql.execute(move, [version, line, part.start, at, same[0]])
+            return
+        file.serial += 1
+        new = file.number << FILE_SHIFT | file.serial << _ROLE_BITS | part.role
+        self._sql.execute("INSERT INTO passage VALUES (?, ?, ?, ?, ?, ?)", [new, digest, version, line, part.start, at])
+        self._sql.execute("INSERT INTO body VALUES (?, ?)", [new, self._compress(data)])
+        self._sql.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", [new, spaced(part.text)])
+
+    def date(self, file: IndexedFile, version: int, at: int) -> None:
+        self._sql.execute(
+            "UPDATE passage SET at = ? WHERE id BETWEEN ? AND ? AND version = ?", [at, *file.ids, version]
+        )
+
+    def cut(self, file: IndexedFile, version: int, line: int) -> None:
+        """Take out a version's passages from this line on."""
+        self._delete("id BETWEEN ? AND ? AND version = ? AND line >= ?", *file.ids, version, line)
+
+    def drop(self, key: str) -> None:
+        if (file := self.files.pop(key, None)) is not None:
+            self._delete("id BETWEEN ? AND ?", *file.ids)
+            self._sql.execute("DELETE FROM file WHERE number = ?", [file.number])
+
+    def _delete(self, condition: str, *values: int) -> None:
+        """FTS5 keeps no text, and must be told the words that it is to forget."""
+        chosen = f"id IN (SELECT id FROM passage WHERE {condition})"
+        rows = self._sql.execute(f"SELECT id, text FROM body WHERE {chosen} ORDER BY id", values)
+        texts = ((each, spaced(self._decompress(body).decode())) for each, body in rows)
+        self._sql.executemany("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", texts)
+        self._sql.execute(f"DELETE FROM body WHERE {chosen}", values)
+        self._sql.execute(f"DELETE FROM passage WHERE {condition}", values)
+
+    def close_into(self, empty: Path) -> None:
+        """The copy has no trace of what was deleted. FTS5 keeps its words until a merge, and a page stale bytes."""
+        self._sql.execute("INSERT INTO words (words) VALUES ('optimize')")
+        self._sql.commit()
+        self._sql.execute("VACUUM INTO CAST(? AS TEXT)", [os.fsencode(empty)])
+        self._sql.execute("PRAGMA journal_mode=DELETE")  # Unlike closing, it fails if the log stays.
+        self._sql.close()
+
+    def matching(self, expression: str, among: PassageFilter, within: tuple[int, int] | None = None) -> list[int]:
+        """The ids, in order."""
+        return sorted(self._gathered("words.rowid", expression, among, within)[1])
+
+    def files_matching(self, expression: str, among: PassageFilter) -> tuple[int, list[int]]:
+        """How many passages match, and the numbers of their files."""
+        return self._gathered(f"DISTINCT words.rowid >> {FILE_SHIFT}", expression, among, None)
+
+    def _gathered(
+        self, what: str, expression: str, among: PassageFilter, within: tuple[int, int] | None
+    ) -> tuple[int, list[int]]:
+        """As one value, since a row costs Python more than it costs FTS5."""
+        condition = among.condition("words.rowid") + " AND words.rowid BETWEEN ? AND ?" * bool(within)
+        wanted = f"SELECT count(*), group_concat({what}) FROM words(?) WHERE {condition}"
+        [(count, numbers)] = self._sql.execute(wanted, [expression, *(within or ())])
+        return count, msgspec.json.decode(f"[{numbers or ''}]")
+
+    def texts(self, file: IndexedFile, among: PassageFilter) -> Iterator[tuple[int, str]]:
+        wanted = f"SELECT id, text FROM body WHERE id BETWEEN ? AND ? AND {among.condition('body.id')}"
+        return ((each, self._decompress(body).decode()) for each, body in self._sql.execute(wanted, file.ids))
+
+    def places(self, ids: Sequence[int]) -> list[tuple[int, int, int]]:
+        """Each one's id, version and line."""
+        wanted = f"SELECT id, version, line FROM passage WHERE id IN ({', '.join(map(str, ids))})"
+        return self._sql.execute(wanted).fetchall()
+
+    def passage(self, passage_id: int) -> Passage | None:
+        wanted = "SELECT version, line, at, start, text FROM passage JOIN body USING (id) WHERE id = ?"
+        if (row := self._sql.execute(wanted, [passage_id]).fetchone()) is None:
+            return None
+        version, line, at, start, body = row
+        return Passage(
+            version, line, at, TextPart(TextRole(passage_id & ROLE_MASK), self._decompress(body).decode(), start)
+        )

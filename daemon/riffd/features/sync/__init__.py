@@ -1,0 +1,77 @@
+"""Moves archived versions between one person's machines, encrypted, through a SurrealDB server."""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from riffd.api.feature import Command, Feature, Line, Phase, Section, StatusReport, Task
+
+if TYPE_CHECKING:
+    from riffd.features.sync.task import Sync
+    from riffd.storage.entry import Entry
+
+
+class SyncFeature(Feature):
+    commands = (Command("sync", f"{__name__}.commands", Section.RELOCATE, 3),)
+
+    def peers(self) -> "Sync":
+        from riffd.features.sync.task import Sync
+
+        return self.app.get(Sync)
+
+    @property
+    def _is_on(self) -> bool:
+        """While sync is off, a command imports none of it."""
+        return os.path.exists(self._key_path)
+
+    @cached_property
+    def _key_path(self) -> str:
+        from riffd.storage.data_folder import DataFolder
+
+        return f"{self.app.get(DataFolder).path}/sync/key"
+
+    def tasks(self) -> Iterable[Task]:
+        from riffd.features.erase.eraser import Eraser
+
+        sync, eraser = self.peers(), self.app.get(Eraser)
+        return [
+            Task(Phase.RECEIVE, partial(sync.run, eraser), partial(sync.catch_up, eraser)),
+            Task(Phase.SEND, None, partial(sync.catch_up, eraser, again=True), partial(sync.send_last_changes, eraser)),
+        ]
+
+    def has_failed(self) -> bool:
+        return self.peers().problem is not None
+
+    def skip_reason(self, entry: "Entry") -> str | None:
+        return self.peers().skip_reason(entry) if self._is_on else None
+
+    def open_elsewhere(self, entry: "Entry") -> str | None:
+        if not self._is_on:
+            return None
+        from riffd.features.sync.report import open_elsewhere
+
+        return open_elsewhere(self.peers(), entry)
+
+    def pulse(self) -> object:
+        return self.peers().pulse()
+
+    async def status(self) -> StatusReport:
+        return StatusReport(await self.metrics())
+
+    async def metrics(self) -> Mapping[str, Any]:
+        if not self._is_on:
+            return {"sync": None}
+        from riffd.features.sync.report import report
+
+        return {"sync": report(self.peers())}
+
+    @classmethod
+    def status_lines(cls, status: Mapping[str, Any]) -> Iterable[tuple[str, Line]]:
+        if status["sync"]:
+            from riffd.features.sync.commands import summary
+
+            yield "Sync", summary(status["sync"])
+
+
+FEATURE = SyncFeature

@@ -1,0 +1,193 @@
+"""Commands for sync: init, join, status, key, rekey, leave."""
+
+import sys
+from collections.abc import Iterable
+
+import click
+
+from riffd.api import output
+from riffd.api.feature import Part
+from riffd.api.output import first_lines, json_option, say, section, short_path, short_session
+from riffd.api.results import ErasureView
+from riffd.base.text import counted, short_id
+from riffd.features.sync.requests import (
+    Joined,
+    LeftGroup,
+    MachineView,
+    NewKey,
+    SyncInitRequest,
+    SyncJoinRequest,
+    SyncKeyRequest,
+    SyncLeaveRequest,
+    SyncRekeyRequest,
+    SyncStatus,
+    SyncStatusRequest,
+)
+
+_MAX_KEY_BYTES = 4096
+
+
+@click.group()
+def sync() -> None:
+    """Start a session on one machine, and go on at another."""
+
+
+@sync.command()
+@json_option
+def init(as_json: bool) -> None:
+    """Start a group of machines with this one, and print its key."""
+    result = output.ask(SyncInitRequest())
+    output.show(result, as_json, lambda result: _show_key(result, "Sync is on."))
+    _say_what_the_server_holds(result)
+
+
+def _show_key(result: NewKey, what_happened: str) -> None:
+    """The key alone goes to stdout, so that it can be piped."""
+    say((what_happened, "bold green"), " Give this key to `riffd sync join` on each other machine:", stderr=True)
+    say((result["key"], "cyan"))
+    say("Whoever has it and reaches the server can read and write all your sessions.", stderr=True)
+
+
+def _say_what_the_server_holds(result: Joined) -> None:
+    tables = "session ids, paths, project folders, host names, models, times, and the files that were read again"
+    say(f"What sync sends to {result['server']} is encrypted. riffd's queryable tables there are not.", stderr=True)
+    if result["store_text"]:
+        text = "titles, prompts, the start of every message, and the whole of each repaired transcript"
+        say((f"They hold {text}, as well as {tables}.", "yellow"), stderr=True)
+        say("`store_text = false` under [database], on every machine, keeps the text out of them.", stderr=True)
+    else:
+        say(
+            f"They hold no conversation text, unless you set `store_text = true`, but they do hold {tables}.",
+            stderr=True,
+        )
+    if not result["running"]:
+        say("No daemon is running: `riffd run` keeps in sync, and `riffd run --once` does so once.", stderr=True)
+
+
+@sync.command()
+@json_option
+def join(as_json: bool) -> None:
+    """Enter a group. The key is read from stdin."""
+    if sys.stdin and sys.stdin.isatty():
+        key = click.prompt("The key from `riffd sync init`", hide_input=True, err=True)
+    else:
+        key = output.read_stdin(_MAX_KEY_BYTES)
+    output.show(result := output.ask(SyncJoinRequest(key=key)), as_json, _show_joined)
+    _say_what_the_server_holds(result)
+
+
+def _show_joined(result: Joined) -> None:
+    say(("Sync is on", "bold green"), f", with {', '.join(result['machines']) or 'no other machine yet'}.")
+
+
+@sync.command()
+@json_option
+def key(as_json: bool) -> None:
+    """Print the key again."""
+    output.show(output.ask(SyncKeyRequest()), as_json, lambda result: say(result["key"]))
+
+
+@sync.command()
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first. Only a terminal is asked.")
+@json_option
+def rekey(yes: bool, as_json: bool) -> int:
+    """Replace the key, and shut out every machine that has only the old one."""
+    question = "Every other machine stops syncing until it joins with the new key. Replace it?"
+    if not yes and sys.stdin.isatty() and not click.confirm(question, err=True):
+        say("The key stays as it is.", stderr=True)
+        return 1
+    output.show(output.ask(SyncRekeyRequest()), as_json, lambda result: _show_key(result, "The key is replaced."))
+    say("If a machine was lost, change the database's password too.", stderr=True)
+    return 0
+
+
+@sync.command()
+@json_option
+def leave(as_json: bool) -> None:
+    """Stop syncing this machine. Its sessions stay, here and on the others."""
+    output.show(output.ask(SyncLeaveRequest()), as_json, _show_left)
+
+
+def _show_left(result: LeftGroup) -> None:
+    say(("Sync is off", "bold green"), ", and the key is gone from this machine. Its sessions stay.")
+    if not result["others_told"]:
+        say(("The other machines could not be told, and may lack what was written here last.", "yellow"))
+
+
+@sync.command()
+@json_option
+def status(as_json: bool) -> int:
+    """Show the machines, and what is still to send or take. Exits 2 if sync is failing."""
+    output.show(result := output.ask(SyncStatusRequest()), as_json, _show_status)
+    return 2 if result["error"] else 0
+
+
+def summary(status: SyncStatus) -> list[Part]:
+    """One line, which `riffd status` has too."""
+    if status["error"]:
+        return [(status["error"], "red")]
+    others = [each["host"] for each in status["machines"] if not (each["is_this"] or each["has_left"])]
+    counts = (
+        (status["to_send"], "to send"),
+        (status["to_take"], "to take"),
+        (sum(len(each["sessions"]) for each in status["waiting_for_project"]), "waiting for a project folder"),
+        (len(status["diverged"]), "diverged"),
+    )
+    facts = ", ".join(f"{count:,} {what}" for count, what in counts if count)
+    company = f"with {', '.join(others)}" if others else "no other machine yet"
+    return [f"{company}; ", (facts, "yellow") if facts else ("up to date", "green")]
+
+
+def _show_status(status: SyncStatus) -> None:
+    if not status["on"]:
+        return say("Sync is off. `riffd sync init` starts a group of machines, and `riffd sync join` enters one.")
+    say(("Sync", "bold"), f" through {status['server']}: " if status["server"] else ": ", *summary(status))
+    if status["machines"]:
+        say()
+        output.table(["Machine", "Last seen", "To take", "Open there"], map(_machine_row, status["machines"]))
+    section("Warnings", first_lines([[(warning, "yellow")] for warning in status["warnings"]]))
+    waiting: list[list[Part]] = [[w["name"], f" from {w['machine']}: {w['reason']}"] for w in status["waiting"]]
+    section("Not taken yet", first_lines(waiting))
+    section("Not erased everywhere yet", erasure_lines(status.get("erasures", ())))
+    projects: list[list[Part]] = [
+        [
+            f"{each['project'] or '(no project)'} on {each['machine']}: ",
+            ", ".join(map(short_id, each["sessions"][:5])),
+            f" and {len(each['sessions']) - 5:,} more" * (len(each["sessions"]) > 5),
+        ]
+        for each in status["waiting_for_project"]
+    ]
+    hint = "Make the folder, map it in `sync.paths`, or use `riffd restore SESSION --to DIR`."
+    section("Waiting in the archive for a project folder", projects and [*first_lines(projects), [(hint, "dim")]])
+    diverged: list[list[Part]] = [
+        [
+            short_session(d["path"]),
+            " was merged since, so you can delete "
+            if d["is_merged"]
+            else f" went on at {d['machine']} too; that version is ",
+            (d["copy_session"] or short_path(d["copy_path"]), "cyan"),
+        ]
+        for d in status["diverged"]
+    ]
+    return section("Diverged", first_lines(diverged))
+
+
+def erasure_lines(jobs: Iterable[ErasureView]) -> list[list[Part]]:
+    return first_lines(
+        [
+            [(f"{job['kind']}, {output.ago(job['at'])}: ", "dim"), place["reason"]]
+            for job in jobs
+            for place in job["remaining"]
+        ]
+    )
+
+
+def _machine_row(machine: MachineView) -> list[Part]:
+    seconds = machine["seconds_since_seen"]
+    seen = "unknown" if seconds is None else f"{output.duration(seconds)} ago"
+    return [
+        machine["host"],
+        "this machine" if machine["is_this"] else f"left {seen}" if machine["has_left"] else seen,
+        counted(machine["to_take"], "file") if machine["to_take"] else "nothing",
+        ", ".join(map(short_id, machine["open_sessions"])),
+    ]

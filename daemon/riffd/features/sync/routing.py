@@ -1,0 +1,48 @@
+"""Chooses the path for an arriving file where files of one name may be different sessions or diverged copies.
+
+All of sync identifies a file by its path, also before the file exists. These functions therefore return a path for
+which `key_of` is right, and record what is needed for that.
+"""
+
+from riffd.agents import agent_of
+from riffd.features.sync.address import Address
+from riffd.storage.catalog import Catalog
+from riffd.storage.places import has_random_id, has_short_id, is_unique, portable_name, whole_id_of
+from riffd.transcript.agent import BRANCHES
+
+
+def route(catalog: Catalog, path: str, address: Address) -> str:
+    return _in_branch(catalog, _in_conversation(catalog, path, address.conversation), address.branch)
+
+
+def _in_conversation(catalog: Catalog, path: str, conversation: str) -> str:
+    """This path, or one beside it if another session has it, such that `conversation_of` gives the right answer."""
+    if not has_short_id(path):
+        return path
+    if is_unique(conversation):
+        whole_id, entry = conversation.partition(":")[2], catalog.at(path)
+        if {whole_id_of(path), entry.whole_id if entry else None} - {None, "", whole_id}:
+            path = agent_of(path).short_ids.distinct_path(path, whole_id)
+        catalog.reserve(path, whole_id)
+    elif whole_id_of(path) is None and catalog.at(path) is None:
+        # The sender is an earlier release, or its file has no header. The file here may have moved.
+        namesakes = (e for e in catalog.with_short_id_of(path) if portable_name(e.path) == portable_name(path))
+        ids = {each.whole_id for each in namesakes if has_random_id(path) or path in each.former_paths}
+        if len(ids) == 1 and (whole_id := ids.pop()):
+            catalog.reserve(path, whole_id)
+    return path
+
+
+def _in_branch(catalog: Catalog, path: str, branch: str) -> str:
+    """A path whose key is that of the branch.
+
+    If another copy has the path, and the branch is nowhere else, that copy's key serves. The two then diverge
+    like the copies of two machines. Machines may also disagree on which of their copies has no label.
+    """
+    if (occupant := catalog.at(path)) is None:
+        BRANCHES.pop(path, None)
+        BRANCHES.update({path: branch} if branch else {})
+        return path
+    if occupant.branch == branch or (occupant.on_disk and not branch):
+        return path
+    return next((copy.path for copy in catalog.copies_of(occupant) if copy.branch == branch), path)

@@ -1,0 +1,78 @@
+"""Keeps sessions, messages, issues and repairs in SurrealDB tables that people can query."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from riffd.api.feature import Command, Feature, Line, Phase, Section, StatusReport, Task
+from riffd.base.text import size_in_words
+
+if TYPE_CHECKING:
+    from riffd.base.source import Source
+    from riffd.features.tables.freshness import Freshness
+    from riffd.ingest.backlog import PendingWork
+    from riffd.storage.entry import Entry
+    from riffd.transcript.checker import Checker
+    from riffd.views import View
+
+
+class TablesFeature(Feature):
+    commands = (
+        Command("query", f"{__name__}.commands", Section.DATABASE, 1),
+        Command("serve", f"{__name__}.commands", Section.DATABASE, 2),
+        Command("verify", f"{__name__}.commands", Section.MAINTAIN, 1),
+        Command("rebuild", f"{__name__}.commands", Section.MAINTAIN, 2),
+    )
+
+    @property
+    def _tables(self) -> "Freshness":
+        from riffd.features.tables.freshness import Freshness
+
+        return self.app.get(Freshness)
+
+    def views(self) -> "Iterable[View]":
+        from riffd.features.tables.fallback import FallbackDetection
+
+        return [self._tables.view, self.app.get(FallbackDetection)]
+
+    def tasks(self) -> Iterable[Task]:
+        from riffd.features.tables.fallback import FallbackDetection
+        from riffd.views.runner import ViewRunner
+
+        # A single run learns only in its last phase that the database is down.
+        fallback = self.app.get(ViewRunner).feed(self.app.get(FallbackDetection))
+        return [Task(Phase.STORE, self._tables.expire_messages, fallback.flush)]
+
+    async def after_changes(self) -> None:
+        await self._tables.feed.flush()
+
+    def has_failed(self) -> bool:
+        return self._tables.feed.problem is not None
+
+    def pending_work(self) -> "PendingWork":
+        from riffd.ingest.backlog import PendingWork
+
+        feed = self._tables.feed
+        if feed.problem or not feed.is_behind:
+            return PendingWork()
+        keys = feed.keys_behind()
+        return PendingWork(max(1, self._tables.view.unstored_bytes(keys)), len(keys))
+
+    def on_first_read(self, entry: "Entry", checker: "Checker", source: "Source") -> None:
+        self._tables.view.note_first_read(entry, checker, source)
+
+    async def status(self) -> StatusReport:
+        from riffd.features.tables.health import database_report
+
+        return await database_report(self.app)
+
+    async def metrics(self) -> Mapping[str, Any]:
+        return {"database_healthy": await self._tables.is_available()}
+
+    @classmethod
+    def status_lines(cls, status: Mapping[str, Any]) -> Iterable[tuple[str, Line]]:
+        database = status["database"]
+        where = database["address"] if database["bytes"] is None else f"{size_in_words(database['bytes'])}, embedded"
+        yield "Database", [("healthy", "green") if database["healthy"] else ("unavailable", "red"), f" ({where})"]
+
+
+FEATURE = TablesFeature

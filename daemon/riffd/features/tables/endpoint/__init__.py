@@ -1,0 +1,1 @@
+"""A read-only SurrealDB endpoint over WebSocket, for `riffd serve`."""

@@ -1,0 +1,89 @@
+"""Records on a database server which erasure jobs its rows have been through.
+
+The marks are in this data folder's `machine` row, so they are backed up and restored with the rows. If the journal has
+a job without a mark, the server is behind. If the server has a mark without a job, the data folder is from a backup,
+and would write the erased text again.
+"""
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from riffd.features.tables.projection import Projection
+from riffd.features.tables.rows import Rows
+from riffd.storage.journal import Journal
+from riffd.surreal.database import Database
+
+
+class Mark(Struct, frozen=True, omit_defaults=True):
+    id: str
+    """Of a forget's job, or of one step of a redaction."""
+    job: str = ""
+    is_forget: bool = False
+    sessions: tuple[str, ...] = ()
+    machines: tuple[str, ...] = ()
+    """The other machines whose rows this one has cleared for the job."""
+
+
+class ErasureMarks:
+    """One comparison of the server's marks with the journal."""
+
+    def __init__(self, projection: Projection, stored: dict[str, list[Mark]]) -> None:
+        self._projection, self._stored = projection, stored
+        self.own = {mark.id: mark for mark in stored.get(projection.rows.origin, ())}
+        self.missed: dict[Mark, set[str]] = {}
+        """The marks of jobs that this data folder has not applied, each with the entries that it may cover."""
+        journal, keys = projection.journal, [entry.key for entry in projection.catalog.sessions()]
+        for origin, marks in stored.items():
+            if unknown := [mark for mark in marks if self._is_missed(journal, origin, mark)]:
+                rows = Rows("", origin, False)  # A copy of a data folder has a new origin, and the same entries.
+                by_session = {rows.session_key(key): key for key in keys}
+                self.missed |= {
+                    m: found for m in unknown if (found := {by_session[s] for s in m.sessions if s in by_session})
+                }
+
+    @classmethod
+    async def read(cls, database: Database, projection: Projection) -> "ErasureMarks":
+        found = [] if database.is_embedded else await database.select(_SELECT)
+        return cls(projection, dict(msgspec.convert(found, list[tuple[str, list[Mark]]])))
+
+    def _is_missed(self, journal: Journal, origin: str, mark: Mark) -> bool:
+        if mark.id in journal.redactions or ((state := journal.jobs.get(mark.job)) is not None and state.is_applied):
+            return False
+        return origin == self._projection.rows.origin or (
+            bool(mark.job) and not mark.is_forget and mark.id not in self.own
+        )
+
+    def accept_repeated_redactions(self) -> None:
+        """Without sync, nothing tells which secret a mark is about. Each new redaction stands for the likeliest one."""
+        journal, known = self._projection.journal, {mark.id for marks in self._stored.values() for mark in marks}
+        for fact in (fact for fact in journal.redactions.values() if fact.id not in known):
+            state = journal.jobs.get(journal.job_of_redaction.get(fact.id, ""))
+            open_marks = [m for m in self.missed if not m.is_forget and journal.jobs.get(m.job) is None]
+            best = max(open_marks, key=lambda mark: len(self.missed[mark].intersection(fact.keys)), default=None)
+            if best and state and not state.job.host and (self.missed[best].intersection(fact.keys) or not fact.keys):
+                for mark in (each for each in open_marks if each is best or (best.job and each.job == best.job)):
+                    del self.missed[mark]
+                    self.own[mark.id] = replace(mark, sessions=())
+
+    def add_the_journals(self) -> None:
+        """Call it once the rows have been through every job in the journal."""
+        journal, key_of = self._projection.journal, self._projection.rows.session_key
+        for fact in journal.redactions.values():
+            mark = Mark(fact.id, journal.job_of_redaction.get(fact.id, ""), False, tuple(map(key_of, fact.keys)))
+            self.own.setdefault(fact.id, mark)
+        for state in (state for state in journal.jobs if state.forgets):
+            self.own.setdefault(state.job.id, Mark(state.job.id, state.job.id, True, tuple(map(key_of, state.keys))))
+
+    def cleared_machines(self, job_id: str) -> tuple[str, ...]:
+        return self.own.get(job_id, Mark(job_id)).machines
+
+    def note_cleared(self, job_id: str, machines: tuple[str, ...]) -> None:
+        mark = self.own.get(job_id, Mark(job_id))
+        self.own[job_id] = replace(mark, machines=(*mark.machines, *machines))
+
+    def as_field(self) -> dict[str, object]:
+        return {"erasures": msgspec.json.decode(msgspec.json.encode(list(self.own.values())))} if self.own else {}
+
+
+_SELECT = "SELECT VALUE [origin, erasures] FROM machine WHERE erasures"

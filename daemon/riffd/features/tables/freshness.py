@@ -1,0 +1,42 @@
+"""Lets the tables catch up before an operation reads them."""
+
+import anyio
+
+from riffd.features.tables.view import TablesView
+from riffd.ingest.backlog import Backlog
+from riffd.surreal.rpc import DatabaseError
+from riffd.views.runner import ViewRunner
+
+_WAIT_SECONDS = 2
+_EXPIRY_SECONDS = 60
+
+
+class Freshness:
+    def __init__(self, view: TablesView, runner: ViewRunner, backlog: Backlog) -> None:
+        self.view, self.feed, self._backlog = view, runner.feed(view), backlog
+
+    async def expire_messages(self) -> None:
+        """Removes the message rows of sessions as they outlive `database.message_days`."""
+        while True:
+            self.feed.request(self.view.aged_out())
+            await anyio.sleep(_EXPIRY_SECONDS)
+
+    async def wait(self, *, reading_first: bool = False) -> None:
+        """A read then sees the repair that was just reported. It does not wait for the end of an initial load."""
+        if not self._backlog.is_daemon:
+            if reading_first:
+                await self._backlog.read_everything()
+            await self.feed.flush()
+        with anyio.move_on_after(_WAIT_SECONDS):
+            while self._backlog.is_daemon and self.feed.is_behind and not self.feed.problem:
+                await anyio.sleep(0.02)
+
+    async def is_available(self) -> bool:
+        """A daemon keeps the tables current by itself, and knows at once if they are out of reach."""
+        if not self._backlog.is_daemon:
+            await self.feed.flush()
+        return self.feed.problem is None
+
+    async def require(self) -> None:
+        if not await self.is_available():
+            raise DatabaseError(self.feed.problem)

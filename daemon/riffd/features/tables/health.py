@@ -1,0 +1,51 @@
+"""The database's part of `riffd status`."""
+
+import anyio
+
+from riffd.api.feature import HealthFinding, StatusReport
+from riffd.api.results import DatabaseView
+from riffd.base.app import App
+from riffd.base.files import bytes_in
+from riffd.base.logs import Problems
+from riffd.surreal.database import Database
+from riffd.surreal.rpc import DatabaseError
+
+_PATIENCE_SECONDS = 10
+
+
+async def database_report(app: App) -> StatusReport:
+    """A daemon reports what it last saw, so that a slow database never holds up `status`."""
+    database, warnings = app.get(Database), list[str]()
+    problem = reported = app.get(Problems).current.get("database")
+    try:
+        with anyio.move_on_after(_PATIENCE_SECONDS):
+            if not database.is_embedded:
+                warnings = await _server_warnings(app)
+            elif not app.is_daemon:
+                await database.execute("RETURN 1")
+    except DatabaseError as error:
+        problem = str(error)
+    view: DatabaseView = {
+        "address": database.address,
+        "embedded": database.is_embedded,
+        "healthy": not problem,
+        "error": problem,
+        "bytes": bytes_in(database.address) if database.is_embedded else None,
+        "store_text": database.settings.store_text,
+        "warnings": warnings,
+    }
+    findings = [
+        HealthFinding(kind="database", severity="warning", message=each, command=None) for each in view["warnings"]
+    ]
+    if problem and problem != reported:  # A reported problem is among the errors already.
+        findings.append(HealthFinding(kind="database", severity="error", message=problem, command=None))
+    return StatusReport({"database": view}, findings)
+
+
+async def _server_warnings(app: App) -> list[str]:
+    from riffd.features.tables.view import TablesView
+
+    view = app.get(TablesView)
+    if not app.is_daemon:
+        await view.look()
+    return view.warnings()

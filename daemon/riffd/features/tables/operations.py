@@ -1,0 +1,94 @@
+"""Queries the database, checks it and the journal and the archive against each other, and makes it anew."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import cbor2
+import msgspec
+from anyio import to_thread
+
+from riffd.api.feature import Feature
+from riffd.base.app import App
+from riffd.base.errors import RiffdError, describe
+from riffd.editing.changes import Repairer
+from riffd.editing.maintenance import ArchiveMaintenance
+from riffd.features.tables import queries
+from riffd.features.tables.freshness import Freshness
+from riffd.features.tables.requests import QueryRequest, RebuildRequest, Rebuilt, RelayRequest, Verified, VerifyRequest
+from riffd.storage.catalog import Catalog
+from riffd.storage.data_folder import Damage, DataFolder
+from riffd.storage.journal import Journal
+from riffd.surreal.database import Database
+from riffd.surreal.rpc import DatabaseError
+
+
+async def query(request: QueryRequest, database: Database, freshness: Freshness) -> Any:
+    if not request.statements.strip(" \t\r\n;"):
+        raise RiffdError('the query is empty; try `riffd query "SELECT * FROM repair"`')
+    await freshness.wait()
+    return await database.run_user_query(request.statements.encode(errors="replace").decode())
+
+
+async def relay(request: RelayRequest, database: Database, freshness: Freshness) -> bytes:
+    """A read in SurrealDB's own protocol, with its parameters and its reply in CBOR."""
+    await freshness.wait()
+    return await database.relay(request.method, *cbor2.loads(request.params))
+
+
+async def verify(
+    request: VerifyRequest,
+    data: DataFolder,
+    catalog: Catalog,
+    journal: Journal,
+    maintenance: ArchiveMaintenance,
+    repairer: Repairer,
+    tables: Freshness,
+) -> Verified:
+    """It heals what it can. Damage that was healed, now or since the last `verify`, is reported once."""
+    data.heal()
+    await to_thread.run_sync(journal.heal)
+    for entry in list(catalog.entries.values()):
+        await maintenance.check(entry)
+    async with repairer.lock:
+        found = list(_disagreements(catalog, journal))
+        try:
+            await _store_everything(tables)  # Rows that are only late are no mismatch.
+            found += await queries.mismatches(tables.view.database, tables.view.projection)
+        except DatabaseError as error:
+            found.append(Damage("database", describe(error)))
+    problems = msgspec.to_builtins([*data.damage.take(), *found])
+    files, sessions = sum(bool(entry.versions) for entry in catalog.entries.values()), len(catalog.sessions())
+    return {
+        "ok": not problems,
+        "problems": problems,
+        "repairs": len(journal.changes),
+        "files": files,
+        "sessions": sessions,
+    }
+
+
+async def rebuild(request: RebuildRequest, catalog: Catalog, journal: Journal, tables: Freshness, app: App) -> Rebuilt:
+    for feature in app.extensions(Feature):
+        await feature.rebuild()
+    await tables.feed.reset(tables.view.discard)
+    await _store_everything(tables)
+    return {"sessions": len(catalog.sessions()), "repairs": len(journal.changes)}
+
+
+async def _store_everything(tables: Freshness) -> None:
+    if not await tables.feed.flush():
+        raise DatabaseError(tables.feed.problem)
+
+
+def _disagreements(catalog: Catalog, journal: Journal) -> Iterator[Damage]:
+    yield from (Damage("journal", fault) for fault in journal.chain.faults())
+    yield from (Damage("journal", f"repair {change_id} is not finished") for change_id in journal.unfinished)
+    known = {*journal.changes, *journal.unfinished, *journal.called_off}
+    for entry in list(catalog.entries.values()):
+        for lost in set(catalog.patch_ids(entry)) - known:
+            yield Damage("journal", f"repair {lost} of {entry.path} is in the archive and not in the journal")
+    for change in journal.changes.values():
+        if change.key not in catalog.entries and change.key not in journal.erased_keys:
+            yield Damage("archive", f"the undo data of repair {change.id} is gone ({change.path})")
+    for key in catalog.without_index:
+        yield Damage("archive", f"{catalog.folder / key} has no index.json of its own, and is left as it is")

@@ -1,0 +1,285 @@
+"""Works out the rows that the database lacks, from the archive and the journal."""
+
+import os
+import time
+from collections.abc import Container, Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from hashlib import sha256
+from typing import Self
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from riffd.base.app import App
+from riffd.base.errors import RiffdError
+from riffd.base.settings import DatabaseSettings
+from riffd.base.source import chunks, lines
+from riffd.editing.editor import replay
+from riffd.editing.writing import starts_with
+from riffd.features.tables.analysis import Analysis, AnalysisPasses, AnalysisSource
+from riffd.features.tables.rows import Rows
+from riffd.storage.checkpoints import Checkpoints
+from riffd.storage.entry import LIVE_SECONDS, Entry
+from riffd.storage.frames import DamagedArchiveError, compress
+from riffd.storage.journal import Change, Journal
+from riffd.storage.manifest import Version
+from riffd.storage.scope import Scope
+from riffd.surreal.batch import Batch, present, rows_of
+from riffd.surreal.rpc import record_id
+from riffd.transcript.reading import Read, reader_of
+from riffd.transcript.times import DAY_SECONDS
+from riffd.views.decoder import Decoder
+
+MAX_CHUNKED_BYTES = 64 << 20
+_PAUSE_BYTES = 1 << 20
+_OF_MESSAGES = ("message", "long_message", "outline")
+
+
+class RowCursor(Struct, frozen=True):
+    """How far a session's rows have got. It is the `sync` field of its row, and commits with them."""
+
+    version: int = 0
+    has_messages: bool = False
+    has_text: bool = False
+    has_whole_text: bool = False
+    has_old_text: bool = False
+    """Some rows have text from when `store_text` was on, and newer rows have none."""
+    offset: int = 0
+    frame: tuple[int, int] = (0, 0)
+    """Where the archived version ended, which is where reading can start next time."""
+    sha256: str = ""
+    """Of the version up to there."""
+    superseded: int = 0
+    issues: str = ""
+    outlined: int | None = None
+    """The offset at which its outline was made."""
+    state: str = ""
+    """A hash of everything that the rows depend on. Empty until they are complete."""
+
+    @property
+    def basis(self) -> tuple[int, bool, bool, bool, bool]:
+        """Rows made on another basis have to be made again."""
+        return self.version, self.has_messages, self.has_text, self.has_whole_text, self.has_old_text
+
+    @property
+    def holds_text(self) -> bool:
+        return self.has_text or self.has_old_text
+
+    @property
+    def lacks_outline(self) -> bool:
+        return self.outlined != self.offset
+
+
+def as_progress(stored: object) -> RowCursor:
+    try:
+        return msgspec.convert(stored, RowCursor)
+    except msgspec.ValidationError:
+        return RowCursor()
+
+
+# Any open issue that is not among the rows has been resolved by later lines.
+_SET_ISSUES = f"""
+    UPDATE {rows_of("issue", "$each.key")} SET status = "resolved", closed_at = time::now()
+        WHERE status = "open" RETURN NONE;
+    FOR $row IN $each.rows {{
+        UPSERT $row.id CONTENT $row + {{ detected_at: $row.id.detected_at ?? $row.closed_at ?? time::now() }}
+            RETURN NONE;
+    }}"""
+
+
+class Projection:
+    def __init__(
+        self,
+        decoder: Decoder,
+        checkpoints: Checkpoints,
+        journal: Journal,
+        scope: Scope,
+        rows: Rows,
+        settings: DatabaseSettings,
+        analyses: Sequence[Analysis],
+    ) -> None:
+        self.catalog, self._decoder = decoder.catalog, decoder
+        self.journal = journal
+        self.rows = rows
+        self.scope = scope
+        self.withheld: set[str] = set()
+        """The keys of the entries that a job has erased from the server, and that this data folder has not seen."""
+        self.spares_old_text = not rows.store_text and "store_text" not in settings.model_fields_set
+        """Text that is stored already is deleted only if the user turned `store_text` off, and not by its default."""
+        days = settings.message_days
+        self._message_seconds = float("inf") if days == "all" else days * DAY_SECONDS
+        self._readings = AnalysisPasses(analyses, self.catalog, checkpoints, journal)
+        self.tables = (*_OF_MESSAGES, "issue", "chunk", *(table for each in analyses for table in each.tables))
+        """Those whose ids start with a session's key."""
+
+    @classmethod
+    def build(cls, app: App) -> Self:
+        get, analyses = app.get, [source.analysis() for source in app.extensions(AnalysisSource)]
+        return cls(get(Decoder), get(Checkpoints), get(Journal), get(Scope), get(Rows), app.settings.database, analyses)
+
+    def remove_session(self, key: str, batch: Batch, *, keeping: Container[str] = ()) -> None:
+        self._readings.drop(key)
+        batch.clear(tuple(table for table in self.tables if table not in keeping), key)
+        batch.delete(record_id("session", key))
+
+    def is_excluded(self, entry_key: str) -> bool:
+        return (entry := self.catalog.entries.get(entry_key)) is not None and self.scope.excludes(entry.path)
+
+    def is_left_out(self, entry_key: str) -> bool:
+        """Whether nothing of the entry may be written to the database."""
+        entry = self.catalog.entries.get(entry_key)
+        is_withheld = entry is not None and (entry_key in self.withheld or self.journal.jobs.is_withheld(entry))
+        return is_withheld or self.is_excluded(entry_key)
+
+    def is_ahead(self, entry: Entry, done: RowCursor) -> bool:
+        """Whether the rows hold what neither the archive nor the disk still does."""
+        version = entry.current
+        is_lost = version is None or (done.version, done.offset) > (version.number, version.size)
+        # Not `entry.on_disk`, which an archive that was rolled back has from before.
+        return is_lost and not os.path.lexists(entry.path) and (entry.key, done.version) not in self.journal.pruned
+
+    def is_recent(self, entry: Entry) -> bool:
+        """The engine's memory grows with its rows, so old sessions keep their messages in the archive alone."""
+        return bool(self.journal.of(entry.key)) or time.time() - entry.modified_at <= self._message_seconds
+
+    def state(self, entry: Entry) -> str:
+        changes = len(self.journal.of(entry.key))
+        facts = (entry.path, entry.on_disk, entry.stamp, entry.current, entry.summary, entry.issues)
+        text = None if self.spares_old_text else self.rows.store_text
+        return _hash([facts, changes, self.is_recent(entry), text, self.rows.host])
+
+    def session(self, entry: Entry, done: RowCursor | None, batch: Batch) -> Iterator[RowCursor | None]:
+        """Add the entry's next rows to the batch, pausing now and then. The last value is the new progress."""
+        key, version, state = self.rows.session_key(entry.key), entry.versions[-1], self.state(entry)
+        is_whole = self.rows.store_text and bool(self.journal.of(entry.key))
+        progress = RowCursor(version.number, self.is_recent(entry), self.rows.store_text, is_whole)
+        if is_spared := done is not None and done.holds_text and self.spares_old_text:
+            progress = replace(progress, has_old_text=True)
+            done = done and replace(done, has_text=False, has_whole_text=False, has_old_text=True)
+        if done is not None and done.basis == progress.basis and (yield from self._continues(entry, version, done)):
+            progress = done
+        elif done is not None:
+            if not (yield from self._starts_with(entry, version, version.size, version.sha256)):
+                raise DamagedArchiveError(self.catalog.path_of(entry, version), "does not match its checksum")
+            self._readings.drop(key)
+            progress = replace(progress, issues=done.issues)
+            batch.clear(_OF_MESSAGES if progress.has_text or is_spared else (*_OF_MESSAGES, "chunk"), key)
+            for analysis in self._readings.analyses:
+                analysis.start_over(key, batch)
+        progress, is_complete = yield from self._read(entry, version, progress, batch)
+        if is_complete:
+            for offset in entry.summary.superseded[progress.superseded :]:
+                batch.delete(record_id("message", [key, offset]))
+                if progress.has_whole_text:
+                    batch.delete(record_id("long_message", [key, offset]))
+            issues = self._issues(entry, progress.issues, batch)
+            progress = replace(progress, superseded=len(entry.summary.superseded), issues=issues)
+        yield replace(progress, state=state if is_complete else "")
+
+    def session_row(self, entry: Entry, progress: RowCursor, batch: Batch, *, is_new: bool) -> None:
+        repairs = len(self.journal.repairs(entry.key))
+        row = self.rows.session(entry, repairs, present(msgspec.to_builtins(progress)))
+        if is_new:
+            batch.insert("session", row)
+        elif progress.has_old_text:
+            batch.run("UPSERT $each.id CONTENT $each + { title: $each.id.title } RETURN NONE", row)
+        else:
+            batch.replace(row)
+
+    def _continues(self, entry: Entry, version: Version, done: RowCursor) -> Generator[None, None, bool]:
+        """An archive that was rolled back gives a version's number to other bytes."""
+        if done.offset > version.size:
+            return False
+        if done.sha256 in ("", version.sha256) or self.rows.session_key(entry.key) in self._readings:
+            return True
+        return (yield from self._starts_with(entry, version, done.frame[0], done.sha256))
+
+    def _starts_with(self, entry: Entry, version: Version, size: int, sha256: str) -> Generator[None, None, bool]:
+        for answer in self.catalog.checking(entry, version, size, sha256):  # noqa: B007
+            yield
+        return answer
+
+    def _read(
+        self, entry: Entry, version: Version, progress: RowCursor, batch: Batch
+    ) -> Generator[None, None, tuple[RowCursor, bool]]:
+        """Read until the version ends or the batch is full. Returns how far that is, and whether it is the end."""
+        if progress.offset == version.size:
+            return progress, True
+        key, is_complete = self.rows.session_key(entry.key), True
+        reading = self._readings.take(entry, key, progress.basis, progress.offset, is_recent=progress.has_messages)
+        # Readers that lost their state go over what is stored already, and those rows are thrown away.
+        target, pause_at = Batch(), reading.offset + _PAUSE_BYTES
+        with closing(self._decoder.lines(entry, version, reading.offset, reading.line, frame=progress.frame)) as new:
+            for line in new:
+                if line.offset >= progress.offset and target is not batch:
+                    reading.flush(target)
+                    target = batch
+                reading.read(line, target)
+                for read in line.reads if progress.has_messages and target is batch else ():
+                    if read.record.is_message:
+                        self._message(key, read, batch, is_whole=progress.has_whole_text)
+                if target is batch and batch.is_full and line.end < version.size:
+                    is_complete = False
+                    break
+                if line.offset > pause_at:
+                    pause_at, target = line.offset + _PAUSE_BYTES, batch if target is batch else Batch()
+                    yield
+        reading.flush(target)
+        self._readings.save(entry, reading, version)
+        may_grow = time.time() - entry.modified_at < LIVE_SECONDS
+        if not is_complete or (may_grow and self.catalog.is_worth_keeping_state(version.size)):
+            self._readings.keep(key, reading)
+        if is_complete:
+            progress = replace(progress, frame=(version.size, version.stored), sha256=version.sha256)
+        return replace(progress, offset=reading.offset), is_complete
+
+    def _message(self, key: str, read: Read, batch: Batch, *, is_whole: bool) -> None:
+        rows = {"message": self.rows.message(key, read.key, read.line, read.record)}
+        if is_whole and (whole := self.rows.long_message(key, read.key, read.record)):
+            rows["long_message"] = whole
+            batch.count_bytes(len(whole["text"]))
+        for table, row in rows.items():
+            if read.is_rewrite:
+                batch.replace(row)
+            else:
+                batch.insert(table, row)
+
+    def _issues(self, entry: Entry, stored_hash: str, batch: Batch) -> str:
+        repairs = self.journal.standing(entry.key)
+        current = _hash([entry.issues, [repair.id for repair in repairs]]) if entry.issues or repairs else ""
+        if current != stored_hash:
+            key = self.rows.session_key(entry.key)
+            rows = {issue.key: self.rows.issue(key, issue, repair) for repair in repairs for issue in repair.issues}
+            rows.update({issue.key: self.rows.issue(key, issue, None) for issue in entry.issues})
+            batch.run(_SET_ISSUES, {"key": key, "rows": list(rows.values())}, 1 + len(rows))
+        return current
+
+    def change(self, change: Change, batch: Batch) -> Iterator[None]:
+        """Add a repair's audit row, and the exact bytes that it left."""
+        batch.insert("repair", self.rows.repair(change))
+        if not self.rows.store_text or change.after.size > MAX_CHUNKED_BYTES:
+            return
+        # A forgotten session has no bytes left, and its audit row stands without them.
+        with suppress(RiffdError), replay(self.catalog, change) as fixed:
+            if not starts_with(fixed, change.after):
+                return
+            for number, frame in enumerate(map(compress, chunks(fixed))):
+                batch.insert_or_set("chunk", self.rows.chunk(change, number, frame), "data")
+                batch.count_bytes(len(frame))
+                yield
+
+    def expected_messages(self, entry: Entry) -> int:
+        """How many message rows the entry's archived version stands for."""
+        if entry.current is None or not self.is_recent(entry):
+            return 0
+        superseded, read = set(entry.summary.superseded), reader_of(entry.agent.records)
+        with self.catalog.open(entry, entry.current) as stored:
+            reads = (
+                each for offset, line in lines(stored) if offset not in superseded for each in read(line, offset, 0)
+            )
+            return sum(each.record.is_message and not each.is_rewrite for each in reads)
+
+
+def _hash(value: object) -> str:
+    return sha256(msgspec.json.encode(value)).hexdigest()[:16]

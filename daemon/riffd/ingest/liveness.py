@@ -1,0 +1,93 @@
+"""Whether a client may still be writing a transcript."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+from riffd.agents import agent_of
+from riffd.base.app import App
+from riffd.base.bounded import put
+from riffd.base.files import Stamp
+from riffd.base.liveness import Evidence, Liveness
+from riffd.base.processes import ClientElsewhere, is_running
+from riffd.storage.places import owner_of
+from riffd.transcript.summary import Summary
+
+MAX_QUIET_WAIT_SECONDS = 30
+_MAX_EXITS = 256
+
+
+class ClientLiveness:
+    def __init__(self, quiet_seconds: float, watched: Sequence[Path]) -> None:
+        self._quiet_seconds = quiet_seconds
+        self._finder_of = cache(lambda agent: agent.client.client_finder(watched))
+        self._first_seen: dict[str, tuple[Stamp, float]] = {}
+        """Since when, by the monotonic clock, each file that is dated in the future has been as it is."""
+        self._left_at: dict[str, int] = {}
+        """The mtime of each transcript as its client exited."""
+        self._project_clients: dict[str, int] = {}
+        """The pid of the client that was last seen working in each transcript's project."""
+        self._explained: dict[str, int] = {}
+        """The mtime of each transcript as that client exited, which explains every write until then."""
+
+    @classmethod
+    def build(cls, app: App) -> Self:
+        return cls(app.settings.quiet_seconds, app.settings.watch)
+
+    def note_exit(self, path: str) -> None:
+        """Its client has ended, so what is written so far needs no quiet period. Any later write does."""
+        with suppress(OSError):
+            put(self._left_at, path, mtime := os.stat(path).st_mtime_ns, _MAX_EXITS)
+            if (pid := self._project_clients.pop(path, None)) is not None and not is_running(pid):
+                put(self._explained, path, mtime, _MAX_EXITS)
+
+    def why_live(self, path: str, summary: Summary, *, force: bool = False, fresh: bool = False) -> Liveness | None:
+        """The first evidence. A subagent is live with its session. Ask with `fresh` just before writing."""
+        writes = filter(None, map(self._recent_write, {path, owner_of(path, summary) or path}))
+        recent = max(writes, key=lambda write: write.seconds_left, default=None)
+        return recent or self.client_of(path, summary, force=force, fresh=fresh)
+
+    def client_of(self, path: str, summary: Summary, *, force: bool = False, fresh: bool = False) -> Liveness | None:
+        """The same, from processes alone. `force` overrules the evidence that is only a guess."""
+        main = owner_of(path, summary) or path
+        live: Liveness | None = self._finder_of(agent_of(path))(main, summary, force=force, fresh=fresh)
+        if isinstance(live, ClientElsewhere):
+            return None if live.rests_on_last_write and self._is_last_write_explained(main) else live
+        if live is not None and live.pid is not None:
+            put(self._project_clients, main, live.pid, _MAX_EXITS)
+        return live
+
+    def _is_last_write_explained(self, path: str) -> bool:
+        with suppress(OSError):
+            return self._explained.get(path) == os.stat(path).st_mtime_ns
+        return False
+
+    def seconds_until_quiet(self, path: str, summary: Summary) -> float:
+        """What a command waits out. Zero if it is quiet, live for another reason, or too long to wait for."""
+        live = self.why_live(path, summary)
+        return live.seconds_left if live and live.seconds_left < MAX_QUIET_WAIT_SECONDS else 0.0
+
+    def _recent_write(self, path: str) -> Liveness | None:
+        try:
+            status = os.stat(path)
+        except OSError:
+            return None
+        if self._left_at.get(path) == status.st_mtime_ns:
+            return None
+        now = time.time()
+        # A time in the future says nothing about when the file was written.
+        if past := [each for each in (status.st_mtime, status.st_ctime) if each <= now + 1]:
+            self._first_seen.pop(path, None)
+            age, reason = now - past[0], "it was written in the last {:g} s"
+        else:  # The clock was set back, or a file server's is ahead. Only watching the file tells which.
+            stamp, seen = Stamp.of(status), self._first_seen.get(path)
+            if seen is None or seen[0] != stamp:
+                seen = self._first_seen[path] = stamp, time.monotonic()
+            age, reason = time.monotonic() - seen[1], "it is dated in the future, and not yet seen to rest for {:g} s"
+        if (left := self._quiet_seconds - age) <= 0 or not self._quiet_seconds:
+            return None
+        return Liveness(Evidence.RECENT_WRITE, reason.format(self._quiet_seconds), left)

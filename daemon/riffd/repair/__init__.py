@@ -1,1 +1,0 @@
-"""Plans, journals, applies and undoes repairs. The only code that writes a transcript."""

@@ -1,0 +1,1 @@
+"""The archive, the journal and the catalog, which are the source of truth, and the events about them."""

@@ -1,0 +1,109 @@
+"""Every way in which an entry can change, each under its own name. They change memory only; `save` stores it."""
+
+import time
+
+from msgspec.structs import replace
+
+from riffd.base.files import Stamp
+from riffd.storage.archive import Archive
+from riffd.storage.entry import Entry
+from riffd.storage.manifest import Version
+from riffd.transcript.agent import Kind
+from riffd.transcript.issues import Issue
+from riffd.transcript.summary import ArchivedHistory, Summary
+
+
+class EntryUpdates(Archive[Entry]):
+    """The part of the catalog that changes the fields of an entry."""
+
+    def request_check(self, entry: Entry) -> None:
+        """Has the file read and checked again, even if it has not changed."""
+        self._set(entry, checked_with="")
+
+    def note_read(self, entry: Entry, stamp: Stamp, checked_with: str, *, mode: int, edges_only: bool) -> None:
+        """The file, as it was at `stamp`, is checked and archived."""
+        self._set(entry, stamp=stamp, checked_with=checked_with, mode=mode, edges_only=edges_only)
+        self._set(entry, on_disk=True, gone_at=0.0)
+
+    def note_gone(self, entry: Entry) -> None:
+        self._set(entry, on_disk=False, awaits_client=False, gone_at=time.time())
+
+    def note_active(self, entry: Entry) -> None:
+        """The file has changed under a running daemon."""
+        self._set(entry, seen_active=True)
+
+    def note_liveness(self, entry: Entry, *, awaits_client: bool, open_until: float) -> None:
+        self._set(entry, awaits_client=awaits_client, open_until=open_until)
+        self._set(entry, seen_active=entry.seen_active or awaits_client)
+
+    def set_client_inode(self, entry: Entry, inode: int | None) -> None:
+        self._set(entry, client_inode=inode)
+
+    def set_summary(self, entry: Entry, summary: Summary) -> None:
+        """It stores the summary with the project that the session is in now."""
+        self._set(entry, summary=entry.placed(summary))
+
+    def clear_summary(self, entry: Entry, kept: Summary) -> None:
+        """The file is no longer a transcript, so it is in no project but the one that `kept` names."""
+        self._set(entry, summary=kept)
+
+    def set_issues(self, entry: Entry, issues: tuple[Issue, ...]) -> None:
+        self._set(entry, issues=issues)
+
+    def set_foreign(self, entry: Entry, reason: str | None) -> None:
+        self._set(entry, foreign=reason)
+
+    def set_history(self, entry: Entry, history: ArchivedHistory) -> None:
+        self._set(entry, past=history)
+
+    def note_outgrown(self, entry: Entry, version: int) -> None:
+        """All of this version's messages are in a later one."""
+        self._set(entry, outgrown=(*entry.outgrown, version))
+
+    def note_repeats_announced(self, entry: Entry, count: int) -> None:
+        self._set(entry, repeats_announced=max(entry.repeats_announced, count))
+
+    def demote_to_side_file(self, entry: Entry) -> None:
+        self._set(entry, kind=Kind.SIDE_FILE, issues=())
+
+    def set_home(self, entry: Entry, home: str) -> None:
+        self._set(entry, home=home)
+
+    def set_named(self, entry: Entry, is_named: bool) -> None:
+        self._set(entry, is_named=is_named)
+
+    def note_relocated(self, entry: Entry, project: str | None, home: str) -> None:
+        """riffd has put the session in this project."""
+        self._set(entry, moved_to=project, home=home)
+        if entry.summary.project is not None and project is not None:
+            self._set(entry, summary=replace(entry.summary, project=project))
+
+    def note_restored(self, entry: Entry, mtime_ns: int) -> None:
+        """A restore gave the file this mtime, which does not count as a change to the session."""
+        self._set(entry, restored=(mtime_ns, entry.modified_at))
+
+    def note_received(self, entry: Entry) -> None:
+        """Sync is putting the file on the disk."""
+        self._set(entry, is_received=True)
+
+    def note_not_on_disk(self, entry: Entry) -> None:
+        """Unlike a file that is gone, this one was never at its path."""
+        self._set(entry, on_disk=False)
+
+    def note_archived_only(self, entry: Entry, stamp: Stamp, mode: int) -> None:
+        """Another machine's version is in the archive, and not on the disk."""
+        self._set(entry, on_disk=False, stamp=stamp, mode=mode)
+
+    def note_merged(self, kept: Entry, removed: Entry) -> None:
+        """Two entries turned out to be one file before and after a move."""
+        if kept.on_disk:
+            self._set(kept, former_paths=(*kept.former_paths, *removed.former_paths, removed.path))
+        else:
+            self._set(kept, seen_active=kept.seen_active or removed.seen_active)
+            self._set(kept, moved_to=removed.moved_to or kept.moved_to)
+
+    def note_redacted(
+        self, entry: Entry, versions: list[Version], title: str | None, issues: tuple[Issue, ...]
+    ) -> None:
+        self._set(entry, versions=versions, summary=replace(entry.summary, title=title), issues=issues)
+        self.request_check(entry)

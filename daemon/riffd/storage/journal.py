@@ -1,0 +1,331 @@
+"""The audit trail: an append-only file of hash-chained entries. It holds no conversation text."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import msgspec
+from msgspec import Struct
+
+from riffd.base.app import App
+from riffd.base.errors import RiffdError
+from riffd.base.source import is_append
+from riffd.storage.chain import FORMAT, ChainLine, HashChain
+from riffd.storage.data_folder import DamageLog, DataFolder
+from riffd.storage.job_ledger import JobLedger
+from riffd.storage.jobs import Deferred, Job, Visited
+from riffd.storage.redaction_jobs import RedactionJobs
+from riffd.storage.tombstones import Forgotten, Tombstones
+from riffd.transcript.issues import Issue, Operation
+from riffd.transcript.outside import OutsideEdit
+
+
+class Content(Struct, frozen=True):
+    size: int
+    sha256: str
+
+
+class Change(Struct, frozen=True, tag="change"):
+    """A repair or an undo, recorded before it happens."""
+
+    id: str
+    kind: Literal["repair", "undo"]
+    actor: str
+    at: datetime
+    path: str
+    key: str
+    version: int
+    """The archived version of entry `key` that starts with the original."""
+    before: Content
+    after: Content
+    mtime_ns: int
+    splices: tuple[tuple[int, int, int], ...]
+    """Offset, bytes removed and bytes inserted. What is inserted is in the archive."""
+    issues: tuple[Issue, ...]
+    messages_back: int = 0
+    undoes: str | None = None
+    moved: tuple[str, str] | None = None
+    """The old and the new working directory, if it only tells the client of that."""
+    outside: tuple[OutsideEdit, ...] = ()
+    """What changes with it in the client's other files."""
+
+    @property
+    def inserted(self) -> int:
+        return sum(added for _, _, added in self.splices)
+
+    @property
+    def rules(self) -> list[str]:
+        return list(dict.fromkeys(issue.rule for issue in self.issues))
+
+    @property
+    def operations(self) -> list[Operation]:
+        return [issue.operation("take back: " if self.undoes else "") for issue in self.issues]
+
+    @property
+    def only_appends(self) -> bool:
+        return is_append(self.before.size, self.after.size, (offset for offset, _, _ in self.splices))
+
+
+class Transfer(Struct, frozen=True):
+    """The files of one session, or a project's memory, and where each goes."""
+
+    session: str | None
+    project: str
+    new_project: str
+    files: tuple[tuple[str, str], ...]
+    """A session's transcript comes first."""
+    size: int = 0
+    """Of that transcript."""
+
+
+class Move(Struct, frozen=True, tag="move"):
+    """Recorded before its first step. Each step can be repeated, so an interrupted one is simply run again."""
+
+    id: str
+    at: datetime
+    old: str
+    new: str
+    transfers: tuple[Transfer, ...]
+    undoes: str | None = None
+
+
+class ChangeOutcome(Struct, frozen=True, tag="outcome"):
+    id: str
+    applied: bool
+
+
+class Lifted(Struct, frozen=True, tag="lifted"):
+    """The session that was forgotten at this path may be archived again."""
+
+    at: datetime
+    path: str
+
+
+class Pruned(Struct, frozen=True, omit_defaults=True, tag="pruned"):
+    at: datetime
+    versions: tuple[tuple[str, int], ...]
+    keys: tuple[str, ...]
+    """The entries of which nothing is left."""
+    job: Job | None = None
+    """None if it only dropped bytes that the archive holds twice."""
+
+
+class Noted(Struct, frozen=True, tag="noted"):
+    """What a detector must not forget of an entry, though the database is made anew."""
+
+    key: str
+    topic: str
+    items: tuple[Any, ...]
+
+
+class Redacted(Struct, frozen=True, tag="redacted"):
+    """A secret was taken out of these entries. The secret itself is not kept."""
+
+    id: str
+    at: datetime
+    keys: tuple[str, ...]
+    occurrences: int
+
+
+class Covered(Struct, frozen=True, tag="covered"):
+    """The entries in which a redaction job found its secret, each with the first line that held it."""
+
+    job: str
+    step: str
+    """The id of the `Redacted` entry."""
+    lines: dict[str, int]
+
+
+Fact = (
+    Change | Move | ChangeOutcome | Forgotten | Lifted | Pruned | Noted | Redacted | Job | Covered | Visited | Deferred
+)
+
+
+class Journal:
+    """Opening it only reads. `check_owner` raises if the data folder is no longer this process's to write."""
+
+    def __init__(
+        self, path: Path, damage: DamageLog | None = None, check_owner: Callable[[], None] = lambda: None
+    ) -> None:
+        self.path = path
+        self.changes: dict[str, Change] = {}
+        """Those that were applied, oldest first."""
+        self.unfinished: dict[str, Change] = {}
+        self.moves: dict[str, Move] = {}
+        self.unfinished_moves: dict[str, Move] = {}
+        self.trail: dict[str, Change | Move] = {}
+        """The changes and the moves, in the order in which they were finished."""
+        self.called_off: set[str] = set()
+        self.damaged: set[str] = set()
+        """Changes whose entry fails its hash. They are shown, and never acted on."""
+        self.undone: dict[str, str] = {}
+        """For each repair that was undone, the id of its undo."""
+        self.forgotten = Tombstones()
+        self.times_forgotten = self.times_lifted = 0
+        self.erased_keys: set[str] = set()
+        """The entries that a forget or a prune has ordered away. No other is ever deleted."""
+        self.pruned: set[tuple[str, int]] = set()
+        self.redactions: dict[str, Redacted] = {}
+        self.jobs = JobLedger()
+        self.job_of_redaction: dict[str, str] = {}
+        self.redaction_jobs = RedactionJobs(path.parent)
+        self.chain = HashChain(path)
+        self._damage = damage
+        self._check_owner = check_owner
+        self._by_key: dict[str, list[Change]] = defaultdict(list)
+        self._notes: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        self._lock = threading.RLock()
+        for line in self.chain.lines:
+            self._replay(line)
+
+    @classmethod
+    def build(cls, app: App) -> Self:
+        data = app.get(DataFolder)
+        return cls(data.path / "journal.jsonl", data.damage, data.check_owner)
+
+    def of(self, key: str) -> list[Change]:
+        return self._by_key.get(key, [])
+
+    def repairs(self, key: str) -> list[Change]:
+        """The entry's changes, less the undos."""
+        return [change for change in self.of(key) if change.kind == "repair"]
+
+    def standing(self, key: str) -> list[Change]:
+        """The entry's repairs that have not been undone."""
+        return [repair for repair in self.repairs(key) if repair.id not in self.undone]
+
+    def undone_issues(self, keys: Iterable[str]) -> set[str]:
+        """The keys of the issues whose repair was undone in any of these entries."""
+        undone = (repair for key in keys for repair in self.repairs(key) if repair.id in self.undone)
+        return {issue.key for repair in undone for issue in repair.issues}
+
+    def is_forgotten(self, path: str) -> bool:
+        return self.forgotten.covers(path)
+
+    def rewritten(self, key: str) -> set[int]:
+        """The entry's versions that a change has ended."""
+        return {change.version for change in self.of(key) if not change.only_appends}
+
+    def notes(self, key: str, topic: str) -> list[Any]:
+        return self._notes.get((key, topic), [])
+
+    def record(self, fact: Fact) -> None:
+        """Return once the entry is on the disk."""
+        with self._lock:
+            self._check_owner()
+            if not self.chain.is_as_left:
+                self.heal()
+            self.chain.append(msgspec.json.encode(fact), 1 if isinstance(fact, Change | ChangeOutcome) else FORMAT)
+            self._apply(fact)
+
+    def record_redaction(self, fact: Redacted, redacted: Callable[[Change], Change]) -> None:
+        """The one time that entries change: those of its repairs, whose hashes would confirm a guess."""
+        keys = set(fact.keys)
+
+        def rewritten(entry: bytes) -> bytes:
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                if isinstance(change := _decode_fact(entry), Change) and change.key in keys:
+                    return msgspec.json.encode(redacted(change))
+            return entry
+
+        with self._lock:
+            self._check_owner()
+            self.chain.rewrite(rewritten, msgspec.json.encode(fact))
+            for key in keys & self._by_key.keys():
+                self._by_key[key] = list(map(redacted, self._by_key[key]))
+                self.changes.update(changes := {change.id: change for change in self._by_key[key]})
+                self.trail.update(changes)
+            self._apply(fact)
+
+    def heal(self) -> None:
+        with self._lock:
+            for path in self.redaction_jobs.drop_damaged():
+                if self._damage is not None:
+                    message = f"{path} was damaged, so a redaction was not finished; run `riffd redact` again"
+                    self._damage.note("journal", message, healed=False)
+            for message in self.chain.heal():
+                if self._damage is not None:
+                    self._damage.note("journal", message, healed=not any(self.chain.faults()))
+
+    def find(self, wanted: str) -> Change | Move:
+        wanted = wanted.removeprefix("repair:").strip("`⟨⟩")
+        matches = [change for change in self.trail.values() if wanted and change.id.startswith(wanted)]
+        if not matches:
+            hint = next(self.chain.faults(), "`riffd repairs` lists them")
+            raise RiffdError(f"there is no repair {wanted!r}; {hint}")
+        if len(matches) > 1:
+            raise RiffdError(f"{wanted!r} matches several repairs: {', '.join(change.id for change in matches)}")
+        return matches[0]
+
+    def _replay(self, line: ChainLine) -> None:
+        try:
+            fact = _decode_fact(line.fields.entry)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            fact = None
+        if line.is_intact and fact is not None:
+            return self._apply(fact)
+        if self.unfinished:  # It may be a repair's outcome, and a repair that happened must stay undoable.
+            self._apply(ChangeOutcome(next(reversed(self.unfinished)), applied=True))
+        if isinstance(fact, Change):
+            self.damaged.add(fact.id)
+            self._apply(fact)
+            self._apply(ChangeOutcome(fact.id, applied=True))
+        elif isinstance(fact, Forgotten):
+            self.forgotten.add(fact)  # The session stays out, and nothing is deleted on a doubtful word.
+        return None
+
+    def _apply(self, fact: Fact) -> None:
+        match fact:
+            case Change():
+                self.unfinished[fact.id] = fact
+            case Move():
+                self.unfinished_moves[fact.id] = fact
+            case ChangeOutcome() if (move := self.unfinished_moves.pop(fact.id, None)) is not None:
+                self.moves[move.id] = self.trail[move.id] = move
+                if move.undoes is not None:
+                    self.undone[move.undoes] = move.id
+            case Forgotten():
+                self.forgotten.add(fact)
+                self.jobs.add_forget(fact)
+                self.times_forgotten += 1
+                self.erased_keys.update(fact.keys)
+            case Redacted():
+                self.redactions[fact.id] = fact
+            case Job():
+                self.jobs.open(fact)
+            case Covered() if (state := self.jobs.get(fact.job)) is not None:
+                self.job_of_redaction[fact.step], state.was_searched = fact.job, True
+                self.jobs.cover(state, fact.lines)
+            case Visited():
+                self.jobs.visit(fact)
+            case Deferred():
+                self.jobs.defer(fact)
+            case Noted():
+                self._notes[fact.key, fact.topic] += fact.items
+            case Lifted():
+                self.forgotten.lift(fact.path)
+                self.times_lifted += 1
+            case Pruned():
+                if fact.job is not None:
+                    self.jobs.cover(self.jobs.open(fact.job), {key: 0 for key, _ in fact.versions})
+                self.pruned.update(fact.versions)
+                self.erased_keys.update(fact.keys)
+            case ChangeOutcome(applied=False):
+                self.unfinished.pop(fact.id, None)
+                self.called_off.add(fact.id)
+            case ChangeOutcome() if (change := self.unfinished.pop(fact.id, None)) is not None:
+                self.changes[change.id] = self.trail[change.id] = change
+                self._by_key[change.key].append(change)
+                if change.undoes is not None:
+                    self.undone[change.undoes] = change.id
+
+
+_decode_fact = msgspec.json.Decoder(Fact).decode
+
+
+def now() -> datetime:
+    return datetime.now(UTC)

@@ -1,0 +1,191 @@
+"""What a `forget` covers: the files that it erases, and those that it keeps out of the archive afterwards."""
+
+import os
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from riffd.agents import agent_of
+from riffd.base.errors import RiffdError
+from riffd.storage.catalog import Catalog
+from riffd.storage.entry import Entry
+from riffd.storage.jobs import Job
+from riffd.storage.places import (
+    conversation_of,
+    has_random_id,
+    has_short_id,
+    is_main,
+    is_shared,
+    is_unique,
+    may_be_id_of,
+    original_of,
+    owner_of,
+    portable_name,
+    session_id_of,
+    whole_id_of,
+)
+
+
+class Target(NamedTuple):
+    """The file that a forget names. A main transcript stands for its whole conversation."""
+
+    path: str
+    conversation: str
+
+    @classmethod
+    def at(cls, catalog: Catalog, path: str) -> "Target":
+        return cls(path, entry.conversation if (entry := catalog.at(path)) else conversation_of(path))
+
+    @property
+    def is_provisional(self) -> bool:
+        """Whether only the start of the session's id is known, so that the file's name has to identify it."""
+        return has_short_id(self.path) and not is_unique(self.conversation)
+
+    @property
+    def _identity(self) -> str:
+        """A subagent that only its records link to a session does not stand for that session."""
+        return self.conversation if has_short_id(self.path) else conversation_of(self.path)
+
+    def reaches(self, path: str) -> bool:
+        """Forgetting a file means every copy of it, and forgetting a main transcript the whole conversation."""
+        original = original_of(path) or path
+        if agent_of(original) is not agent_of(self.path):
+            return False
+        if not is_main(self.path):
+            is_same_name = portable_name(self.path) == portable_name(original)
+            return is_same_name and (self.is_provisional or self._identity == conversation_of(path))
+        if self.is_provisional or (has_short_id(path) and whole_id_of(path) is None):
+            return self._has_the_name_of(owner_of(original) or original, is_side_file=not is_main(original))
+        return self._identity == conversation_of(path)
+
+    def _has_the_name_of(self, main: str, *, is_side_file: bool) -> bool:
+        """Decides by names alone, for two main transcripts of which one has no known whole id."""
+        agent, is_beside = agent_of(main), os.path.dirname(main) == os.path.dirname(self.path)
+        if is_side_file and is_beside and not os.path.lexists(main):  # The name of its owner is only a guess then.
+            return self.is_provisional and agent.layout.session_id_of(main) == agent.layout.session_id_of(self.path)
+        if len({os.path.basename(each).partition(".")[0] for each in (main, self.path)}) > 1:
+            return False
+        if is_beside or has_random_id(main):
+            return True
+        return (
+            os.path.lexists(main) and not os.path.lexists(self.path) and not agent.short_ids.began_in_its_project(main)
+        )
+
+    def entries(self, catalog: Catalog) -> list[Entry]:
+        """The archived files that the forget erases. Files that sessions share are erased with the last session."""
+        own = {e.key: e for e in list(catalog.entries.values()) if self.reaches(e.path) or self.reaches(e.owner)}
+        for shared in {shared for entry in own.values() for shared in (*entry.uses, *entry.once_used)}:
+            if all(user.key in own for user in catalog.users_of(shared)):
+                own |= {entry.key: entry for entry in catalog.in_conversation(shared)}
+        return list(own.values())
+
+
+class Forgotten(Struct, frozen=True, omit_defaults=True, tag="forgotten"):
+    """The journal's record of a forget."""
+
+    at: datetime
+    path: str
+    keys: tuple[str, ...]
+    paths: tuple[str, ...]
+    conversation: str = ""
+    """Empty in journal formats 1 and 2."""
+    job: Job | None = None
+
+    @property
+    def target(self) -> Target:
+        """If the record lacks the whole id, the file supplies it for as long as it is on the disk."""
+        recorded = Target(self.path, self.conversation)
+        if self.conversation and not recorded.is_provisional:
+            return recorded
+        return Target(self.path, conversation_of(self.path))
+
+    @property
+    def session_id(self) -> str:
+        target = self.target
+        if has_short_id(self.path) and not target.is_provisional:
+            return target.conversation.partition(":")[2].rpartition("/")[2]
+        return session_id_of(self.path)
+
+    def covers(self, path: str) -> bool:
+        """This includes a session without a unique id that has moved since."""
+        if (target := self.target).reaches(path):
+            return True
+        path = original_of(path) or path
+        if agent_of(self.path).short_ids.are_used:
+            # Earlier releases also listed the files of other sessions whose ids start alike.
+            is_twin = os.path.dirname(path) == os.path.dirname(self.path) and has_random_id(self.path)
+            return path in self.paths and is_twin and target.is_provisional
+        if path in self.paths and not is_shared(path):
+            return True
+        from riffd.storage.origins import may_have_moved
+
+        return is_main(self.path) and may_have_moved(self.path, owner_of(path) or path)
+
+
+class Tombstones:
+    """The forgets that have not been lifted."""
+
+    def __init__(self) -> None:
+        self._all: list[Forgotten] = []
+        self._by_label: dict[str, list[Forgotten]] = {}
+
+    def __iter__(self) -> Iterator[Forgotten]:
+        return iter(list(self._all))
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def add(self, forgotten: Forgotten) -> None:
+        self._all.append(forgotten)
+        labels = {label for path in (forgotten.path, *forgotten.paths) for label in _labels(path)}
+        for label in labels | {forgotten.target.conversation}:
+            self._by_label.setdefault(label, []).append(forgotten)
+
+    def lift(self, path: str) -> None:
+        kept, self._all, self._by_label = [each for each in self._all if each.path != path], [], {}
+        for each in kept:
+            self.add(each)
+
+    def named(self, wanted: str, cwd: str) -> list[str]:
+        """The paths under which the session that the user names was forgotten, the best match first."""
+        path = os.path.realpath(os.path.join(cwd, wanted))
+        found = (
+            [each for each in self._all if each.path == path][-1:]
+            or [each for each in self._all if each.session_id == wanted]
+            or [each for each in self._all if wanted and _may_have_id(each, wanted)]
+            or [each for each in self._all if each.covers(path)][:1]
+        )
+        if (count := len(set(map(_subject_of, found)))) > 1:
+            raise RiffdError(f"{wanted!r} matches {count} sessions; give more of the id, or the path")
+        same = (each.path for first in found[:1] for each in self._all if _are_of_one_subject(first, each))
+        return list(dict.fromkeys([*(each.path for each in found), *same]))
+
+    def covers(self, path: str) -> bool:
+        if not self._all:
+            return False
+        candidates = {id(each): each for label in _labels(path) for each in self._by_label.get(label, ())}
+        return any(each.covers(path) for each in candidates.values())
+
+
+def _may_have_id(forgotten: Forgotten, typed: str) -> bool:
+    if forgotten.target.is_provisional:
+        return may_be_id_of(typed, forgotten.path)
+    return forgotten.session_id.startswith(typed)
+
+
+def _subject_of(forgotten: Forgotten) -> tuple[str, str]:
+    return forgotten.target.conversation, forgotten.session_id
+
+
+def _are_of_one_subject(one: Forgotten, other: Forgotten) -> bool:
+    if is_main(one.path) and is_main(other.path) and _subject_of(one) == _subject_of(other):
+        return True
+    return one.target.reaches(other.path) and other.target.reaches(one.path)
+
+
+def _labels(path: str) -> set[str]:
+    """If a forget of one path can cover another, the two paths have one of these labels in common."""
+    original = original_of(path) or path
+    return {original, conversation_of(path), agent_of(original).layout.session_id_of(owner_of(original) or original)}

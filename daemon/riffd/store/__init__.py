@@ -1,1 +1,0 @@
-"""The only code that knows SurrealDB. Its tables are a projection of the journal and the archive."""

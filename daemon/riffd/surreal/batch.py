@@ -1,0 +1,105 @@
+"""Changes to the tables that commit together or not at all."""
+
+from collections import defaultdict
+from typing import Any
+
+from cbor2 import CBORTag
+
+from riffd.surreal.database import Database
+from riffd.surreal.schema import TYPED_TABLES
+
+Row = dict[str, Any]
+
+_FULL_ROWS = 1000
+_FULL_BYTES = 2 << 20
+
+
+def rows_of(table: str, key: str = "$key") -> str:
+    """SurrealQL for one session's rows. Their ids have the form [session key, ...], so no scan is needed."""
+    return f"{table}:[{key}, NONE]..=[{key}, ..]"
+
+
+def insertion(table: str, rows: str) -> str:
+    """SurrealQL that adds the rows which are not there yet. IGNORE would also pass over one that fails its type."""
+    if table in TYPED_TABLES:
+        return f"INSERT INTO {table} ({rows}[WHERE !record::exists(id)]) RETURN NONE"
+    return f"INSERT IGNORE INTO {table} {rows} RETURN NONE"
+
+
+def present(row: Row) -> Row:
+    """None would be stored as NULL. An absent field is NONE, which is what queries expect."""
+    return {name: value for name, value in row.items() if value is not None}
+
+
+class Batch:
+    """Running it twice has the effect of running it once."""
+
+    def __init__(self) -> None:
+        self._cleared: dict[str, list[str]] = defaultdict(list)
+        self._inserted: dict[str, list[Row]] = defaultdict(list)
+        self._updates: dict[str, str] = {}
+        self._deleted: list[CBORTag] = []
+        self._replaced: list[Row] = []
+        self._custom: dict[str, list[Row]] = defaultdict(list)
+        self._rows = 0
+        self._bytes = 0
+
+    def __bool__(self) -> bool:
+        return self._rows > 0
+
+    @property
+    def is_full(self) -> bool:
+        return self._rows >= _FULL_ROWS or self._bytes >= _FULL_BYTES
+
+    def count_bytes(self, size: int) -> None:
+        self._bytes += size
+
+    def clear(self, tables: tuple[str, ...], key: str) -> None:
+        for table in tables:
+            self._cleared[table].append(key)
+        self._rows += 1
+
+    def insert(self, table: str, row: Row) -> None:
+        """A row that is there already stays as it is."""
+        self._inserted[table].append(row)
+        self._rows += 1
+
+    def insert_or_set(self, table: str, row: Row, field: str) -> None:
+        """A row that is there already takes this one field. The engine does this far faster than `replace`."""
+        self._updates[table] = f"ON DUPLICATE KEY UPDATE {field} = $input.{field}"
+        self.insert(table, row)
+
+    def replace(self, row: Row) -> None:
+        self._replaced.append(row)
+        self._rows += 1
+
+    def delete(self, record: CBORTag) -> None:
+        self._deleted.append(record)
+        self._rows += 1
+
+    def run(self, statements: str, values: Row, rows: int = 1) -> None:
+        """Run SurrealQL in which `$each` holds `values`. This comes after clearing, and before every other change."""
+        self._custom[statements].append(values)
+        self._rows += rows
+
+    async def commit(self, database: Database) -> None:
+        statements = [f"FOR $key IN $cleared.{table} {{ DELETE {rows_of(table)} }}" for table in self._cleared]
+        statements += [f"FOR $each IN $custom[{index}] {{ {body} }}" for index, body in enumerate(self._custom)]
+        for table in self._inserted:
+            if update := self._updates.get(table):
+                statements.append(f"INSERT INTO {table} ${table}_rows {update} RETURN NONE")
+            else:
+                statements.append(insertion(table, f"${table}_rows"))
+        statements += [
+            "FOR $record IN $deleted { DELETE $record }",
+            "FOR $row IN $replaced { UPSERT $row.id CONTENT $row RETURN NONE }",
+        ]
+        await database.write(
+            f"BEGIN; {'; '.join(statements)}; COMMIT",
+            cleared=dict(self._cleared),
+            custom=list(self._custom.values()),
+            deleted=self._deleted,
+            replaced=self._replaced,
+            # Each is a value of its own, since the engine copies a whole object to take one field of it.
+            **{f"{table}_rows": rows for table, rows in self._inserted.items()},
+        )

@@ -1,0 +1,84 @@
+"""The child process that hosts the embedded engine. It answers CBOR requests on two sockets, side by side.
+
+The engine aborts on a panic, cannot cancel a query and gives memory back only by exiting, so it runs apart.
+It imports next to nothing, because it is started again whenever one of those happens.
+"""
+
+import sys
+
+if __name__ == "__main__":  # asyncio does without it, and OpenSSL would be 4 MiB of an idle daemon.
+    sys.modules["ssl"] = None  # type: ignore[assignment]
+
+import asyncio
+import os
+import signal
+import socket
+import struct
+from contextlib import suppress
+
+from surrealdb_embedded import AsyncEmbeddedDB
+
+from riffd.base import system
+
+HEADER = struct.Struct("!?I")
+"""Whether all went well, and the size of what follows: CBOR if so, else the error's text."""
+
+# Relative, because a `?` in a path would start the URL's options. Commits are not flushed one by one: cursors
+# commit with their rows, so what a power cut takes is simply written again.
+_URL = "surrealkv://kv?sync=never"
+
+
+def _frame(is_ok: bool, payload: bytes) -> bytes:
+    return HEADER.pack(is_ok, len(payload)) + payload
+
+
+def _failure(error: Exception) -> bytes:
+    return _frame(False, (str(error) or type(error).__name__).encode(errors="replace"))
+
+
+async def _answer(database: AsyncEmbeddedDB, connection: socket.socket) -> None:
+    requests, replies = await asyncio.open_unix_connection(sock=connection.dup(), limit=4 << 20)
+    with suppress(asyncio.IncompleteReadError):
+        while True:
+            request = await requests.readexactly(HEADER.unpack(await requests.readexactly(HEADER.size))[1])
+            try:
+                replies.write(_frame(True, await database.execute(request)))
+            except Exception as error:
+                replies.write(_failure(error))
+
+
+async def _serve(owner: socket.socket, viewer: socket.socket) -> None:
+    # After a torn log, commits are lost at the next crash unless the store is closed and opened once more.
+    await AsyncEmbeddedDB(_URL).close()
+    database = AsyncEmbeddedDB(_URL)
+    try:
+        await database.connect()
+        os.chmod("kv/wal", 0o700)  # The engine opens this one folder to the group, whatever the umask.
+        for name in os.listdir("kv/manifest"):
+            if name.startswith(".tmp_"):  # An engine that was killed left it.
+                os.unlink(f"kv/manifest/{name}")
+        owner.sendall(_frame(True, b""))
+        viewing = asyncio.create_task(_answer(database, viewer))
+        await _answer(database, owner)
+        viewing.cancel()
+    finally:
+        await database.close()
+
+
+def main(folder: str, parent: int, owner: socket.socket, viewer: socket.socket) -> None:
+    system.die_with_parent()
+    if os.getppid() != parent:
+        return
+    # systemd signals the whole service, and the daemon still needs the store while it drains.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    os.umask(0o077)
+    os.chdir(folder)
+    try:
+        asyncio.run(_serve(owner, viewer))
+    except Exception as error:
+        owner.sendall(_failure(error))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), *(socket.socket(fileno=int(number)) for number in sys.argv[3:]))

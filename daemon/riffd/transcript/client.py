@@ -1,0 +1,54 @@
+"""What riffd needs to know about the program that writes the transcripts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, TypedDict
+
+from riffd.base.liveness import Liveness
+from riffd.transcript.summary import Summary
+
+if TYPE_CHECKING:
+    from riffd.transcript.lookups import HookEvent, HookMoment
+
+
+class HookSettings(TypedDict):
+    settings: str
+    changed: bool
+    backup: str | None
+
+
+class Hooks(Protocol):
+    def read(self, payload: bytes) -> "HookEvent | None": ...
+
+    def advise(self, moment: "HookMoment", text: str) -> str: ...
+
+    def deny(self, text: str) -> str: ...
+
+    def tell_user(self, text: str) -> str:
+        """An answer that the client shows to its user, and not to the model."""
+        return ""
+
+    def set_command(self, command: str | None) -> HookSettings:
+        """Put riffd's hook in the client's settings, or take it out."""
+
+
+class FindClient(Protocol):
+    def __call__(self, path: str, summary: Summary, *, force: bool, fresh: bool) -> Liveness | None:
+        """The process that has this main transcript open. `force` overrules a guess; `fresh` uses no cached list."""
+
+
+class Client(ABC):
+    hooks: Hooks | None = None
+
+    @abstractmethod
+    def client_finder(self, watched: Sequence[Path]) -> FindClient: ...
+
+    def lock(self, path: str) -> AbstractContextManager[object]:
+        """Keeps clients out while riffd writes, or raises `LiveError`. This process may take it twice."""
+        return nullcontext()
+
+    def write_samples(self) -> dict[Path, bool]:
+        """Made-up sessions for the demo, each with whether the demo deletes it once it is archived."""
+        return {}

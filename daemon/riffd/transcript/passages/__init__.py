@@ -1,0 +1,1 @@
+"""Finds passages of text that a model has repeated."""

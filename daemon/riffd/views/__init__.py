@@ -1,0 +1,102 @@
+"""Views: everything that is derived from the archive, can be rebuilt from it, and may lag behind it.
+
+A feature lists its views in `Feature.views`. The runner then decides what each one reads and erases, and when.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable
+from enum import Enum, auto
+from typing import Protocol, runtime_checkable
+
+from riffd.storage.entry import Entry
+
+
+class EraseReason(Enum):
+    JOB = auto()
+    """A `forget` or a `redact` covers the entries. No trace of their text may stay on the disk."""
+    EXCLUDED = auto()
+    """Their project is excluded. No trace may stay either."""
+    OBSOLETE = auto()
+    """The archive has removed or replaced their bytes on purpose, as in a prune or a repair."""
+    MISSING = auto()
+    """The archive lacks them, and no job explains that. A view may keep what it could not rebuild."""
+
+
+class View(ABC):
+    """Most views subclass `RecordView`. One that does more than follow each transcript's records subclasses this.
+
+    The runner works in batches: `begin`, then `update` or `erase` for each entry that is behind, then `commit`. It
+    never passes an excluded entry to `update`. After a failure it calls `load`, and compares every entry again.
+    """
+
+    name: str
+    """How errors name it."""
+    is_background = False
+    """Whether it gathers changes for longer, and waits while riffd has anything else to do."""
+    is_remote = False
+    """Whether it can be out of reach for long, so that erasure jobs have to track it separately."""
+    poll_seconds: float | None = None
+    """How often the runner calls `due` and `rest` while no entry changes."""
+
+    @abstractmethod
+    async def load(self) -> Iterable[str]:
+        """Reads the stored positions, and returns the keys of the entries that have one."""
+
+    @abstractmethod
+    async def update(self, entry: Entry) -> bool:
+        """Applies the entry's new records. Returns False if some are left for a later batch."""
+
+    @abstractmethod
+    async def erase(self, keys: Collection[str], reason: EraseReason) -> None:
+        """Removes the entries' data and positions. A job may call it before `load`, and for keys that it lacks."""
+
+    @abstractmethod
+    async def commit(self) -> None:
+        """Stores the batch's data together with its positions."""
+
+    async def begin(self) -> Iterable[str]:
+        """Starts a batch. Returns more keys to update."""
+        return ()
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the batch should be committed before it takes another entry."""
+        return False
+
+    @property
+    def needs_loading(self) -> bool:
+        """Whether the stored positions may have changed since `load`."""
+        return False
+
+    @property
+    def has_other_work(self) -> bool:
+        """Whether `begin` would find something to store that belongs to no entry."""
+        return False
+
+    def exists(self) -> bool:
+        """`riffd run --once` does not build a view that does not exist yet."""
+        return True
+
+    def covers(self, entry: Entry) -> bool:
+        return entry.is_session
+
+    def is_current(self, entry: Entry) -> bool:
+        """A quick test that spares an `update`."""
+        return False
+
+    def is_urgent(self, entry: Entry) -> bool:
+        """An urgent entry goes first, and does not wait for an initial load."""
+        return entry.is_live
+
+    def due(self) -> Iterable[str]:
+        """The keys that need an update although their entries have not changed."""
+        return ()
+
+    async def rest(self) -> None:
+        """Releases what it can while it has nothing to do."""
+        return
+
+
+@runtime_checkable
+class ViewSource(Protocol):
+    def views(self) -> Iterable[View]: ...

@@ -1,0 +1,273 @@
+"""Keeps every view in step with the archive. Scheduling, retries, exclusion and erasure are all decided here.
+
+The runner holds no records, only the keys of the entries on which a view is behind. An outage of any length
+therefore costs bounded memory, and a batch that failed is worked out again from the view's stored positions.
+"""
+
+import math
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from functools import cached_property
+
+import anyio
+from loguru import logger
+
+from riffd.base.app import App
+from riffd.base.errors import RiffdError
+from riffd.base.logs import Problems, explain
+from riffd.ingest.backlog import Backlog
+from riffd.storage.bus import Bus, gathering_seconds
+from riffd.storage.catalog import Catalog
+from riffd.storage.entry import Entry
+from riffd.storage.events import EntryChanged, Event, RepairApplied
+from riffd.storage.journal import Journal
+from riffd.storage.scope import Scope
+from riffd.views import EraseReason, View, ViewSource
+
+BACKGROUND_GATHER_SECONDS = 5.0
+_GIVE_WAY_SECONDS = 0.25
+"""A background view competes with the event loop for the interpreter, and would delay what live sessions write."""
+_MAX_RETRY_SECONDS, _MAX_BACKGROUND_RETRY_SECONDS = 5, 60
+_STALL_SECONDS = 2
+
+
+class Feed:
+    """Feeds one view. Each view has its own, so that a slow or failing view holds up no other."""
+
+    def __init__(self, view: View, app: App, on_idle: Callable[[], None]) -> None:
+        self.view = view
+        self._catalog, self._journal, self._scope = app.get(Catalog), app.get(Journal), app.get(Scope)
+        self._problems, self._backlog, self._pace = app.get(Problems), app.get(Backlog), app.get(Bus).pace
+        self._on_idle = on_idle
+        self._changed: dict[str, None] = {}
+        self._behind: dict[str, None] = {}
+        self._urgent: dict[str, None] = {}
+        """The keys in `_behind` that go first."""
+        self._is_loaded = self._is_running = False
+        self._batch_began_at = math.inf
+        self._wake = anyio.Event()
+        self._lock = anyio.Lock()
+
+    @property
+    def problem(self) -> str | None:
+        return self._problems.current.get(self.view.name)
+
+    @property
+    def is_behind(self) -> bool:
+        self._take_changes()
+        return bool(self._behind or self._lock.locked() or self._needs_loading or self.view.has_other_work)
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether new records are not reaching the view promptly."""
+        return not self._is_running or time.monotonic() - self._batch_began_at > _STALL_SECONDS
+
+    def keys_behind(self) -> list[str]:
+        self._take_changes()
+        return list(self._behind)
+
+    def request(self, keys: Iterable[str]) -> None:
+        """Has the view look at these entries."""
+        self._changed.update(dict.fromkeys(keys))
+        self._wake.set()
+
+    async def flush(self) -> bool:
+        """Like `catch_up`, but it reports a failure as a problem and returns False."""
+        return await self._attempt(self.catch_up)
+
+    async def catch_up(self, seconds: float = math.inf) -> None:
+        """Returns once the view has all that changed before the call, or after the batch in which the time is up."""
+        deadline, wanted = time.monotonic() + seconds, set[str]()
+        while True:
+            async with self._lock:
+                self._take_changes()
+                was_loaded = await self._load_if_needed()
+                wanted = wanted & self._behind.keys() if wanted and not was_loaded else set(self._behind)
+                was_full = await self._run_batch(wanted)
+            if not (wanted or was_full) or time.monotonic() >= deadline:
+                return
+
+    async def load(self) -> None:
+        """Finds out what the view is behind on, and changes nothing in it."""
+        async with self._lock:
+            await self._load_if_needed()
+
+    async def erase(self, keys: Collection[str]) -> None:
+        """For a `forget` or a `redact`. Entries that are still in the archive are fed to the view again."""
+        async with self._lock:
+            await self.view.erase(keys, EraseReason.JOB)
+            await self.view.commit()
+        self.request(keys)
+
+    async def reset(self, discard: Callable[[], Awaitable[None]]) -> None:
+        """Runs `discard` between two batches, and then has the view loaded again."""
+        async with self._lock:
+            self._is_loaded = False
+            await discard()
+        self._wake.set()
+
+    async def run(self) -> None:
+        self._is_running, is_background = True, self.view.is_background
+        least = BACKGROUND_GATHER_SECONDS if is_background else gathering_seconds(0)
+        seconds = least if is_background else 0
+        try:
+            while True:
+                await anyio.sleep(seconds)
+                self._take_changes()
+                gather_until = time.monotonic() + gathering_seconds(len(self._urgent))
+                if await self._attempt(self._keep_up):
+                    await self._wait_for_work()
+                    seconds = max(least, gather_until - time.monotonic())
+                else:
+                    longest = _MAX_BACKGROUND_RETRY_SECONDS if is_background else _MAX_RETRY_SECONDS
+                    seconds = min(2 * max(seconds, least), longest)
+        finally:
+            self._is_running = False
+
+    async def _keep_up(self) -> None:
+        """While riffd checks, archives or repairs, a view gets only what is urgent, and a background view nothing."""
+        while not (self.view.is_background and self._backlog.notable_bytes):
+            async with self._lock:
+                self._take_changes()
+                await self._load_if_needed()
+                only_urgent, due = self._backlog.is_protecting(), set(self._behind)
+                due &= self._urgent.keys() if only_urgent else due
+                was_full = await self._run_batch(due, only_urgent=only_urgent, gives_way=self.view.is_background)
+            if not (due or was_full):
+                return
+            if self.view.is_background and self._changed:
+                await anyio.sleep(_GIVE_WAY_SECONDS)
+
+    async def _wait_for_work(self) -> None:
+        while not self.is_behind:
+            self._on_idle()
+            self._wake = anyio.Event()
+            with anyio.move_on_after(self.view.poll_seconds):
+                await self._wake.wait()
+            if not self.is_behind:
+                await self.view.rest()
+            if not self.is_behind and self.view.poll_seconds is not None:
+                await self._pace.doze()
+
+    async def _attempt(self, work: Callable[[], Awaitable[None]]) -> bool:
+        try:
+            try:
+                await work()
+            except RiffdError:
+                if self.problem is not None:
+                    raise
+                await work()  # One lost connection is not yet an outage.
+        except Exception as error:
+            self._problems.report(self.view.name, explain(error))
+            return False
+        if self._problems.clear(self.view.name):
+            logger.info("the {} is back, and has caught up", self.view.name.removeprefix("the "))
+        return True
+
+    @property
+    def _needs_loading(self) -> bool:
+        return not self._is_loaded or self.view.needs_loading
+
+    async def _load_if_needed(self) -> bool:
+        if not self._needs_loading:
+            return False
+        self._is_loaded, self._batch_began_at = False, time.monotonic()
+        held = set(await self.view.load())
+        self._behind, self._urgent, self._is_loaded = {}, {}, True
+        wanted = [entry for entry in list(self._catalog.entries.values()) if self._is_wanted(entry)]
+        self._note(held - {entry.key for entry in wanted})
+        self._note(entry.key for entry in sorted(wanted, key=lambda entry: -entry.modified_at))
+        return True
+
+    def _is_wanted(self, entry: Entry) -> bool:
+        return self.view.covers(entry) and not self._scope.excludes(entry.path)
+
+    def _take_changes(self) -> None:
+        changed, self._changed = self._changed, {}
+        self._note([*changed, *self.view.due()])
+
+    def _note(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            entry = self._catalog.entries.get(key)
+            if entry is None or not self._is_wanted(entry):
+                self._behind[key] = self._urgent[key] = None
+            elif not self.view.is_current(entry):
+                self._behind[key] = None
+                if self.view.is_urgent(entry):
+                    self._urgent[key] = None
+
+    async def _run_batch(self, wanted: set[str], *, only_urgent: bool = False, gives_way: bool = False) -> bool:
+        """Removes the keys that it finishes from `wanted`. Returns whether the batch filled up."""
+        self._batch_began_at = time.monotonic()
+        try:
+            self._note(await self.view.begin())
+            for key in list(self._urgent if only_urgent else self._urgent | self._behind):
+                if self.view.is_full:
+                    break
+                del self._behind[key]
+                self._urgent.pop(key, None)
+                if await self._feed(key):
+                    wanted.discard(key)
+                else:
+                    self._note([key])
+                if gives_way and self._changed:
+                    break
+            was_full = self.view.is_full
+            await self.view.commit()
+        except BaseException:
+            self._is_loaded = False
+            raise
+        finally:
+            self._batch_began_at = math.inf
+        return was_full
+
+    async def _feed(self, key: str) -> bool:
+        """Returns False if the entry has more for a later batch."""
+        entry = self._catalog.entries.get(key)
+        if entry is not None and self._scope.excludes(entry.path):
+            await self.view.erase([key], EraseReason.EXCLUDED)
+        elif entry is not None and self.view.covers(entry):
+            return await self.view.update(entry)
+        else:
+            is_ordered = key in self._journal.erased_keys
+            await self.view.erase([key], EraseReason.OBSOLETE if is_ordered else EraseReason.MISSING)
+        return True
+
+
+class ViewRunner:
+    def __init__(self, app: App, bus: Bus) -> None:
+        self._app = app
+        self._feeds: dict[View, Feed] = {}
+        bus.listen(self._on_event)
+
+    def feed(self, view: View) -> Feed:
+        if view not in self._feeds:
+            self._feeds[view] = Feed(view, self._app, self._release_lines)
+        return self._feeds[view]
+
+    @cached_property
+    def feeds(self) -> list[Feed]:
+        """Those of every feature's views."""
+        return [self.feed(view) for source in self._app.extensions(ViewSource) for view in source.views()]
+
+    async def erase(self, keys: Collection[str], *, remote: bool) -> bool:
+        """Erases entries from the local views, or from the remote ones. Returns False if one is out of reach."""
+        from riffd.views.decoder import Decoder
+
+        self._app.get(Decoder).erase()
+        is_done = True
+        for feed in (feed for feed in self.feeds if feed.view.is_remote == remote):
+            await feed.erase(keys)
+            is_done &= not remote or await feed.flush()
+        return is_done
+
+    def _on_event(self, event: Event) -> None:
+        if isinstance(event, EntryChanged | RepairApplied):
+            for feed in self._feeds.values():
+                feed.request([event.key])
+
+    def _release_lines(self) -> None:
+        from riffd.views.decoder import Decoder
+
+        if not any(feed.is_behind for feed in self._feeds.values()):
+            self._app.get(Decoder).release_lines()

@@ -1,1 +1,0 @@
-"""Finds and tails files, and tells whether a client is still there."""

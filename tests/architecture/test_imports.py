@@ -1,0 +1,45 @@
+"""`make lint` checks the layers. These tests check what its contracts cannot."""
+
+import graphlib
+import subprocess
+import sys
+
+import grimp
+import pytest
+
+from riffd.storage.data_folder import FORMATS
+from riffd.surreal.schema import MIGRATIONS
+from tests.builder import broken_chain, turns
+
+_LISTING_MODULES = """
+import atexit, sys
+atexit.register(lambda: print(*(name for name in sys.modules if name.split(".")[0] == "riffd"), file=sys.stderr))
+from riffd.__main__ import main
+main()
+"""
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    """Imports inside functions and for type checking count too."""
+    graph = grimp.build_graph("riffd", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(graph.modules)
+
+
+@pytest.mark.parametrize("command", [["status"], ["sessions"], ["search", "USER_1"]], ids=" ".join)
+def test_a_command_without_a_daemon_imports_at_most_100_modules(home, command):
+    home.write(turns())
+    home.write(broken_chain())
+    home.riffd("run", "--once")
+    home.riffd("search", "USER_1")
+    process = home.spawn(
+        [sys.executable, "-c", _LISTING_MODULES, *command], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
+    printed, modules = process.communicate()
+    assert printed
+    assert b"riffd.storage.catalog" in modules.split()
+    assert len(modules.split()) <= 100
+
+
+def test_the_schemas_format_version_counts_its_migrations():
+    assert FORMATS["schema"] == len(MIGRATIONS)

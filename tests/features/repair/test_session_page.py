@@ -1,0 +1,125 @@
+import shutil
+from random import Random
+
+import pytest
+
+from riffd.transcript.summary import Summary
+from tests.agents.subjects import SUBJECTS
+from tests.builder import broken_chain, call, turns
+from tests.facade import perform
+from tests.home import FIXTURES
+
+
+async def shown(home, start_service, transcript, **settings):
+    home.write(transcript, "one.jsonl")
+    service = await start_service(**settings)
+    await service.catch_up()
+    return await perform(service, "session_page", {"session": "one"})
+
+
+def marks(page):
+    return [(r["line"], mark["rule"], mark["follows"]) for r in page["records"] for mark in r["issues"]]
+
+
+async def test_what_a_resume_would_lose_is_set_apart_and_the_break_is_marked(home, start_service):
+    page = await shown(home, start_service, broken_chain(), mode="observe")
+
+    assert page["counts"]["loaded"] == 5
+    assert page["counts"]["lost"] == 10
+    assert {(r["standing"], r["line"] > 10) for r in page["records"]} == {("lost", False), ("loaded", True)}
+    assert marks(page) == [(11, "broken-chain", False)]
+    assert page["waiting"] == "riffd is in observe mode"
+
+
+async def test_a_result_is_folded_into_its_call(home, start_service):
+    page = await shown(home, start_service, turns(1))
+
+    assert [record["speaker"] for record in page["records"]] == ["user", "assistant", "assistant", "assistant"]
+    [block] = page["records"][2]["blocks"]
+    assert block["name"] == "Read"
+    assert block["gist"] == "/app/t1"
+    assert block["result"]["text"] == "OUT_t1"
+
+
+async def test_a_call_of_any_tool_has_a_gist(home, start_service):
+    transcript = turns(1)
+    transcript.assistant(call("t2", "exec_command", workdir="/app", cmd="ls"), call("t3", "ask", question="why"))
+    page = await shown(home, start_service, transcript)
+
+    assert [block["gist"] for block in page["records"][-1]["blocks"]] == ["ls", "question: why"]
+
+
+async def test_repaired_issues_stay_with_their_records_though_lines_have_moved(home, start_service):
+    transcript = turns(1)
+    transcript.records += [b'{"type":"assist\n', b'{"type":"us\n']
+    transcript.user("USER_2")
+    transcript.assistant(call("t2"))
+    transcript.turn(3).turn(4, parent="00000000-0000-4000-8000-000000000000")
+
+    page = await shown(home, start_service, transcript)
+
+    assert marks(page) == [
+        (5, "unreadable-line", True),
+        (5, "unreadable-line", True),
+        (7, "missing-result", False),
+        (14, "broken-chain", False),
+    ]
+    assert [record["line"] for record in page["records"] if record["made_by_riffd"]] == [8]
+
+
+async def test_a_rewind_is_a_branch(home, start_service):
+    transcript = turns(1)
+    fork = transcript.last
+    page = await shown(home, start_service, transcript.turn(2).turn(3, parent=fork))
+
+    assert [(b["branch"], b["line"], b["preview"]) for b in page["branches"]] == [(2, 6, "USER_2")]
+    assert [r["line"] for r in page["records"] if (r["standing"], r["branch"]) == ("branch", 2)] == [6, 7, 8, 10]
+
+
+async def test_a_line_picks_its_page_and_an_append_shows_up(home, start_service):
+    transcript = turns(50)
+    home.write(transcript, "one.jsonl")
+    service = await start_service()
+    for total in (250, 255):
+        await service.catch_up()
+        page = await perform(service, "session_page", {"session": "one", "line": 204})
+        assert page["paging"] == {"page": 2, "pages": 2, "first": 201, "last": total, "total": total}
+        assert 204 in [record["line"] for record in page["records"]]
+        home.write(transcript.turn(total), "one.jsonl")
+
+
+@pytest.mark.parametrize("name", SUBJECTS)
+async def test_the_counts_agree_with_explain_whatever_the_damage(home, start_service, name):
+    subject, random = SUBJECTS[name], Random(0)
+    if name == "claude":
+        shutil.copytree(FIXTURES / "injected" / "2.1.328", home.project)
+    for fault in subject.faults:
+        subject.place(home.path, subject.plant(subject.healthy(random), [fault], random).data)
+    service = await start_service(mode="observe")
+    await service.catch_up()
+    fields = {"loaded": "loaded", "lost": "lost", "compacted": "compacted", "branch": "on_other_branches"}
+
+    assert len(service.catalog.sessions()) > len(subject.faults) // 2
+    for entry in service.catalog.sessions():
+        page = await perform(service, "session_page", {"session": entry.key})
+        explained = await perform(service, "explain", {"session": entry.path, "cwd": "/"})
+        expected = {ours: explained[f"messages_{theirs}"] for ours, theirs in fields.items()}
+        assert {name: page["counts"][name] for name in fields} == expected, entry.name
+        assert page["total"] == explained["messages_total"] == sum(expected.values()), entry.name
+        assert len(marks(page)) == len(entry.issues), entry.name
+
+
+@pytest.mark.parametrize("left", [b"", b"\0" * 500], ids=["nothing", "NUL bytes"])
+async def test_a_session_that_an_earlier_release_saw_emptied_gets_its_title_back(home, start_service, left):
+    path, service = home.write(turns(), "one.jsonl"), await start_service()
+    await service.catch_up()
+    path.write_bytes(left)
+    await service.catch_up()
+    entry = service.catalog.at(str(path))
+    service.catalog.clear_summary(entry, Summary())
+    service.catalog.request_check(entry)
+    service.catalog.save(entry)
+
+    await (service := await start_service()).catch_up()
+
+    assert (await perform(service, "session_page", {"session": "one"}))["session"]["title"] == "USER_1"
