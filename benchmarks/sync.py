@@ -25,7 +25,7 @@ _ID_START = re.compile(r"[0-9a-f]{3}(?=[0-9a-f]{5}-[0-9a-f]{4}-)")
 
 
 class Meter:
-    """Stands between a machine and the server, and counts the bytes that the machine sends."""
+    """A TCP proxy between a machine and the server, which counts the bytes that the machine sends."""
 
     def __init__(self, server: Front) -> None:
         self.sent, self._port = 0, server.port
@@ -71,7 +71,10 @@ def _have_the_same_size(*hosts: Host) -> bool:
 
 
 def handover() -> Iterator[str]:
-    """The machines take turns. Each client writes its turn and exits at once, so nothing was sent ahead."""
+    """Time a session's handover as the machines take turns.
+
+    Each client exits right after writing, so nothing is pushed early.
+    """
     with _two_machines() as (a, b, _):
         pair(a, b)
         for host in (a, b):
@@ -92,7 +95,7 @@ def handover() -> Iterator[str]:
 
 
 def appends() -> Iterator[str]:
-    """All bytes on the wire from the append until both rest, the polls and the queryable tables' rows included."""
+    """Count the bytes sent from an append until both machines are idle, including polls and the tables' rows."""
     with _two_machines(is_metered=True) as (a, b, meter):
         transcript = write_long_session(a.path(), 100_000_000, 20_000)
         a.path().write_bytes(a.path().read_bytes().replace(b"/home/dev/app", str(a.project).encode()))
@@ -114,7 +117,10 @@ def appends() -> Iterator[str]:
 
 
 def _make_distinct(a: Host, b: Host) -> None:
-    """The corpus repeats its file names, which would make copies of one session, and its projects exist nowhere."""
+    """Give the corpus unique file names and real project folders.
+
+    Its repeated names would count as copies of one session.
+    """
     for number, folder in enumerate(sorted(a.home.projects.iterdir())):
         for host in (a, b):
             (host.home.path / f"project-{number}").mkdir()
@@ -132,7 +138,11 @@ def _files(host: Host) -> list[int]:
 
 
 def corpus() -> Iterator[str]:
-    """The server's CPU is not in a machine's, so an initial load is given both with it and with the embedded engine."""
+    """Measure syncing the corpus.
+
+    A machine's CPU time excludes the server's, so the initial load is measured both with the server and with the
+    embedded engine.
+    """
     with _two_machines() as (a, b, _):
         write_corpus(a.home.projects, COPIES, COPIES)
         _make_distinct(a, b)

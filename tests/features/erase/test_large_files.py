@@ -15,7 +15,7 @@ from riffd.base.errors import RiffdError
 from riffd.base.source import BytesSource
 from riffd.editing import masking
 from riffd.features.erase.staging import Stager
-from riffd.features.erase.traces import Finder
+from riffd.features.erase.traces import SecretFinder
 from riffd.storage.frames import compress_all, survey, unpacked
 from riffd.transcript import secret as secret_module
 from riffd.transcript.secret import Secret
@@ -50,7 +50,7 @@ def cover(path):
 
 
 def find(service):
-    return Finder(service.catalog, service.scope, Secret(KEY), refuses_common=True).find()
+    return SecretFinder(service.catalog, service.scope, Secret(KEY), refuses_common=True).find()
 
 
 @pytest.mark.slow

@@ -179,7 +179,7 @@ class Machine(Desk):
             self.service = await self._stack.enter_async_context(
                 open_service(load_settings(**self.settings), "command")
             )
-        object.__setattr__(self.service.sync.parts, "notify", self.alerts.append)
+        object.__setattr__(self.service.sync.deps, "notify", self.alerts.append)
         return self
 
     async def close(self):

@@ -11,7 +11,7 @@ import pytest
 from riffd.features.sync import key as keys
 from riffd.features.sync.address import Address
 from riffd.features.sync.history import FileHistory, Revision
-from riffd.features.sync.notes import Written
+from riffd.features.sync.notes import FileNote
 from tests.features.sync.machines import SESSION, run
 
 OTHER = f"{SESSION[:-1]}2"
@@ -103,7 +103,7 @@ async def test_old_pieces_leave_the_server_and_any_machine_sends_them_again_for_
     await run(a, b)
     await group.engine.run("UPDATE sync_piece SET at -= 91 * 86400")
     a.talk("2")
-    a.service.sync.member.state.own.expired_at -= 86400
+    a.service.sync.member.state.local.expired_at -= 86400
     await run(a, b)
     assert len(await group.engine.rows("sync_piece")) == 1
     await run(late := await group.add("late"))
@@ -230,7 +230,7 @@ async def test_a_name_that_arrives_never_leads_outside_the_sessions_files(a, b, 
     (b.home.projects / "-linked").mkdir(parents=True)
     (b.home.projects / "-linked/memory").symlink_to(outside)
     history = FileHistory((Revision.new(1, "0" * 64),), "m", "a")
-    a.service.sync.member.group.post("bad", Written(Address("claude", name, "claude:x", folder), (history,)))
+    a.service.sync.member.group.post("bad", FileNote(Address("claude", name, "claude:x", folder), (history,)))
     a.talk("1")
     await run(a, b)
     assert "so it is refused" in warnings(b)

@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from riffd.features.sync import sending
-from riffd.features.sync.history import MAX_EDITIONS, FileHistory, Revision
+from riffd.features.sync.history import MAX_REVISIONS, FileHistory, Revision
 from tests.acting import append
 from tests.agents.subjects import SUBJECTS
 from tests.features.sync.agents import Chat, files_of
@@ -15,7 +15,7 @@ FEW = 4
 
 @pytest.fixture
 def short_notes(monkeypatch):
-    monkeypatch.setattr(sending, "MAX_EDITIONS", FEW)
+    monkeypatch.setattr(sending, "MAX_REVISIONS", FEW)
 
 
 def memory(machine):
@@ -41,9 +41,9 @@ async def edit(machine, count, word="edit"):
 
 async def test_more_edits_than_a_note_lists_are_no_divergence(a, b):
     await share_memory(a, b)
-    await edit(a, MAX_EDITIONS + 10)
+    await edit(a, MAX_REVISIONS + 10)
     await run(b, a)
-    assert memory_files(b) == {"MEMORY.md": f"{MAX_EDITIONS + 9} edit"}
+    assert memory_files(b) == {"MEMORY.md": f"{MAX_REVISIONS + 9} edit"}
 
 
 async def test_the_absent_machine_may_have_written_last_and_two_others_may_take_turns(short_notes, a, b, c):
@@ -80,7 +80,7 @@ async def test_a_file_that_an_earlier_release_synced_is_brought_up_to_date(short
     await share_memory(a, b)
     for machine in (a, b):
         for file in machine.service.sync.member.state.files.values():
-            file.own = FileHistory(*msgspec.structs.astuple(file.own)[:9])
+            file.history = FileHistory(*msgspec.structs.astuple(file.history)[:9])
     await edit(a, 3 * FEW)
     await run(b)
     assert memory_files(b) == {"MEMORY.md": f"{3 * FEW - 1} edit"}

@@ -5,7 +5,7 @@ import pytest
 from riffd.base.errors import RiffdError
 from riffd.features.sync.address import Address
 from riffd.features.sync.history import FileHistory, Revision
-from riffd.features.sync.notes import Written
+from riffd.features.sync.notes import FileNote
 from tests.features.sync.machines import SESSION, run
 
 OTHER = f"{SESSION[:-1]}2"
@@ -118,7 +118,7 @@ async def test_a_new_key_shuts_out_the_lost_machine_and_keeps_what_it_wrote(grou
 
 async def test_a_note_that_cannot_be_taken_does_not_stop_a_new_key(group, a, b):
     history = FileHistory((Revision.new(1, "0" * 64),), "m", "b")
-    b.service.sync.member.group.post("bad", Written(Address("claude", "../x", "claude:x", "-app"), (history,)))
+    b.service.sync.member.group.post("bad", FileNote(Address("claude", "../x", "claude:x", "-app"), (history,)))
     await run(b)
     assert (await a.ask("sync_rekey"))["key"] != group.key
 

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 from msgspec.structs import replace
 
-from riffd.features.sync.places import Places
+from riffd.features.sync.places import AddressResolver
 from tests.features.sync.agents import Chat, files_of, project
 from tests.features.sync.machines import run
 from tests.features.sync.test_whole_ids import IDS, archived_words, forget, listed, restart
@@ -14,12 +14,12 @@ from tests.features.sync.test_whole_ids import IDS, archived_words, forget, list
 
 @contextmanager
 def short_addresses():
-    address_of = Places.address_of
+    address_of = AddressResolver.address_of
 
-    def shortened(places, entry):
-        return replace(address_of(places, entry), conversation=f"gemini:chats/{entry.session_id[:8]}")
+    def shortened(resolver, entry):
+        return replace(address_of(resolver, entry), conversation=f"gemini:chats/{entry.session_id[:8]}")
 
-    with mock.patch.object(Places, "address_of", shortened):
+    with mock.patch.object(AddressResolver, "address_of", shortened):
         yield
 
 

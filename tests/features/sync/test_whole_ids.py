@@ -216,8 +216,8 @@ class TestAChosenNameInTwoProjects:
         await run(a, b)
         here, there = (a, b) if forgetter == "the writer" else (b, a)
         path, expected = (str(Chat(agent, "notes").path_in(each, each.project)) for each in (here, there))
-        address = here.service.sync.member.places.address_for(Target.at(here.service.catalog, path))
-        assert there.service.sync.member.places.target_of(address).path == expected
+        address = here.service.sync.member.resolver.address_for(Target.at(here.service.catalog, path))
+        assert there.service.sync.member.resolver.target_of(address).path == expected
         await forget(here, path)
         await run(here, there)
         assert archived_words(there) == {"CART"}

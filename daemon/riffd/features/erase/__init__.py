@@ -38,7 +38,10 @@ class EraseFeature(Feature):
         from riffd.features.erase.eraser import Eraser
 
         eraser = self.app.get(Eraser)
-        return [Task(Phase.ERASE, eraser.run, eraser.catch_up), Task(Phase.SEND, eraser.keep_pruning, eraser.prune)]
+        return [
+            Task(Phase.ERASE, eraser.run, eraser.catch_up),
+            Task(Phase.SEND, eraser.prune_periodically, eraser.prune),
+        ]
 
     async def status(self) -> StatusReport:
         from riffd.storage.journal import Journal

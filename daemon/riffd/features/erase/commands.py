@@ -1,4 +1,4 @@
-"""`riffd redact`. The secret is in no argument, message or log."""
+"""The commands `riffd redact` and `riffd forget`. The secret never appears in an argument, a message or a log."""
 
 import os
 import sys
@@ -35,7 +35,7 @@ def redact(context: click.Context, dry_run: bool, yes: bool, as_json: bool) -> i
 
     The secret is read from stdin, or asked for. Exits with 1 if a session or the database still holds it.
     """
-    if context.args:  # Click's own message would repeat it.
+    if context.args:  # Click's own error message would print the secret.
         raise click.UsageError(
             "redact takes the secret on stdin, and no other argument than --dry-run, --yes and --json. "
             "If that was the secret, it is in your shell's history now"
@@ -64,7 +64,7 @@ def _read_secret() -> str:
 
 
 def _is_confirmed(found: "Redaction") -> bool:
-    """Stdin held the secret, so the answer comes from the terminal."""
+    """Ask for confirmation on the terminal, because stdin was used for the secret."""
     elsewhere = ", and any on your other machines" if found["awaited_machines"] else ""
     where = f"{counted(found['occurrences'], 'occurrence')} here{elsewhere}"
     try:

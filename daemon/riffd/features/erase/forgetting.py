@@ -17,10 +17,10 @@ from riffd.storage.places import check_name, original_of, path_named
 from riffd.storage.tombstones import Target
 
 
-async def locate(request: LocateRequest, known: SessionDirectory, tables: Freshness) -> str:
-    """A session that the archive has lost may still have rows."""
+async def locate(request: LocateRequest, directory: SessionDirectory, tables: Freshness) -> str:
+    """Return the session's path. A session that the archive has lost may still be found by its database rows."""
     try:
-        return known.path_even_if_excluded(request.session, request.cwd)
+        return directory.path_even_if_excluded(request.session, request.cwd)
     except RiffdError:
         await tables.feed.flush()
         if (path := path_named(tables.view.paths_without_source(), request.session, request.cwd)) is None:
@@ -29,12 +29,12 @@ async def locate(request: LocateRequest, known: SessionDirectory, tables: Freshn
 
 
 async def forget(
-    request: ForgetRequest, known: SessionDirectory, eraser: Eraser, tables: Freshness, peers: Peers
+    request: ForgetRequest, directory: SessionDirectory, eraser: Eraser, tables: Freshness, peers: Peers
 ) -> Erased:
-    if os.path.isdir(path := await locate(LocateRequest(session=request.session, cwd=request.cwd), known, tables)):
+    if os.path.isdir(path := await locate(LocateRequest(session=request.session, cwd=request.cwd), directory, tables)):
         raise RiffdError(f"{path} is a folder; name one session, or use the setting `exclude` for a project")
     check_name(path := original_of(path) or path)
-    forgotten, job = await eraser.forget(Target.at(known.catalog, path))
+    forgotten, job = await eraser.forget(Target.at(directory.catalog, path))
     return {
         "path": path,
         "files": list(forgotten.paths),
@@ -48,7 +48,7 @@ async def forget(
 async def lift(
     request: LiftRequest, journal: Journal, eraser: Eraser, backlog: Backlog, freshness: Freshness
 ) -> LocatedSession:
-    """What was erased stays erased. The transcript is archived anew, if it is still there."""
+    """Undo a forget. Erased data stays erased, but the transcript is archived again if it still exists."""
     deferred = {each.paths[0]: each for each in journal.jobs.deferred if each.job.kind == "forget"}
     if (path := path_named(deferred, request.session, request.cwd)) is not None:
         eraser.decline(deferred[path])

@@ -1,4 +1,4 @@
-"""Tells the user which places an erasure job has not cleared."""
+"""Reports which targets and machines an erasure job has not cleared yet."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -27,8 +27,8 @@ def _remaining(state: JobState) -> Iterator[Remaining]:
         yield {"place": JobTarget.FILES.value, "host": None, "reason": state.deferred.reason}
     else:
         yield from (Remaining(place=each.value, host=None, reason=_REASONS[each]) for each in state.pending_places)
-    if (own := state.visits.get(JobTarget.FILES)) is not None and own.note:
-        yield {"place": JobTarget.FILES.value, "host": None, "reason": f"on this machine, {own.note}"}
+    if (local_visit := state.visits.get(JobTarget.FILES)) is not None and local_visit.note:
+        yield {"place": JobTarget.FILES.value, "host": None, "reason": f"on this machine, {local_visit.note}"}
     for machine in state.job.machines:
         if (visit := state.visits.get(machine.place)) is None or not visit.is_done or visit.note:
             note = visit.note if visit and visit.note else "it keeps its copy until riffd next syncs there"
@@ -36,11 +36,14 @@ def _remaining(state: JobState) -> Iterator[Remaining]:
 
 
 def unfinished_jobs(jobs: JobLedger, days: float | None = None) -> list[ErasureView]:
-    """Newest first. With `days`, an older job is listed only if this machine still has work to do for it."""
+    """List the unfinished jobs, newest first.
+
+    A job older than `days` is listed only if it still has work to do on this machine.
+    """
     now, views = datetime.now(UTC), list[ErasureView]()
     for state in reversed(list(jobs)):
         is_old = days is not None and (now - state.job.at).total_seconds() > days * DAY_SECONDS
-        if (places := remaining(state)) and not (is_old and not state.pending_places):
+        if (targets := remaining(state)) and not (is_old and not state.pending_places):
             job = state.job
-            views.append({"id": job.id, "kind": job.kind, "at": format_time(job.at), "remaining": places})
+            views.append({"id": job.id, "kind": job.kind, "at": format_time(job.at), "remaining": targets})
     return views

@@ -6,7 +6,7 @@ from riffd.features.erase.job_report import remaining
 from riffd.features.erase.peers import Peers
 from riffd.features.erase.redactor import RedactionResult, Redactor
 from riffd.features.erase.requests import FileWithSecret, Redaction, RedactRequest, SessionWithSecret
-from riffd.features.erase.traces import Trace
+from riffd.features.erase.traces import SecretMatch
 from riffd.features.tables.freshness import Freshness
 from riffd.storage.catalog import Catalog
 from riffd.storage.jobs import JobTarget
@@ -24,24 +24,24 @@ async def redact(
     tables: Freshness,
     peers: Peers,
 ) -> Redaction:
-    """Its result holds no conversation text, not even a title."""
-    wanted = Secret(request.secret)
-    outcome, job = (await redactor.look(wanted), None) if request.dry_run else await eraser.redact(wanted)
+    """Find or remove a secret. The result contains no conversation text, not even a title."""
+    secret = Secret(request.secret)
+    result, job = (await redactor.scan(secret), None) if request.dry_run else await eraser.redact(secret)
     sessions, others = dict[str, SessionWithSecret](), list[FileWithSecret]()
-    for trace in outcome.traces:
-        file = _file(trace, outcome, wanted)
-        if (main := _session_of(catalog, scope, trace.path)) is None:
+    for match in result.matches:
+        file = _file(match, result, secret)
+        if (main := _session_of(catalog, scope, match.path)) is None:
             others.append(file)
             continue
         session = sessions.setdefault(conversation_of(main), _session(catalog, main))
         session["files"].append(file)
-        session["occurrences"] += trace.occurrences
-        session["thinking_removed"] += trace.thinking_removed
-        session["thinking_after"] += trace.thinking_after
+        session["occurrences"] += match.occurrences
+        session["thinking_removed"] += match.thinking_removed
+        session["thinking_after"] += match.thinking_after
         session["waiting"] = session["waiting"] or file["waiting"]
     return {
         "dry_run": request.dry_run,
-        "occurrences": sum(trace.occurrences for trace in outcome.traces),
+        "occurrences": sum(match.occurrences for match in result.matches),
         "sessions": list(sessions.values()),
         "other_files": others,
         "database_updated": job.is_done(JobTarget.TABLES) if job else None,
@@ -53,7 +53,7 @@ async def redact(
 
 
 def _session_of(catalog: Catalog, scope: Scope, path: str) -> str | None:
-    """The path of the main transcript."""
+    """Return the path of the main transcript of the file's session, or None if it belongs to no single session."""
     entry, path = catalog.at(path), original_of(path) or path
     if not (entry or (scope.contains(path) and scope.kind_of(path))) or is_shared(path):
         return None
@@ -74,13 +74,13 @@ def _session(catalog: Catalog, path: str) -> SessionWithSecret:
     }
 
 
-def _file(trace: Trace, outcome: RedactionResult, secret: Secret) -> FileWithSecret:
+def _file(match: SecretMatch, result: RedactionResult, secret: Secret) -> FileWithSecret:
     return {
-        "path": secret.mask_text(trace.path),
-        "occurrences": trace.occurrences,
-        "on_disk": trace.on_disk,
-        "archived": list(trace.archived),
-        "lines": trace.lines,
-        "waiting": outcome.waiting.get(trace.path),
-        "left": trace.refusal and secret.mask_text(trace.refusal),
+        "path": secret.mask_text(match.path),
+        "occurrences": match.occurrences,
+        "on_disk": match.on_disk,
+        "archived": list(match.archived),
+        "lines": match.lines,
+        "waiting": result.waiting.get(match.path),
+        "left": match.refusal and secret.mask_text(match.refusal),
     }

@@ -1,4 +1,4 @@
-"""What an erasure job needs to know of the other machines. Without the sync feature there are none."""
+"""The interface between erasure jobs and the other machines. Without the sync feature, there are no others."""
 
 from collections.abc import Iterable
 from typing import Protocol, runtime_checkable
@@ -14,7 +14,7 @@ from riffd.storage.tombstones import Target
 class JobRunner(Protocol):
     """Applies the jobs that arrive from other machines. The caller holds `Peers.lock`."""
 
-    async def forget_remotely(self, target: Target, job: Job) -> None: ...
+    async def apply_remote_forget(self, target: Target, job: Job) -> None: ...
 
     async def advance(self, *, tables: bool = True) -> None: ...
 
@@ -23,30 +23,30 @@ class Peers:
     def __init__(self) -> None:
         self.is_on = False
         self.lock = anyio.Lock()
-        """Held for a round of sync and for a job, which must not overlap."""
+        """Each sync round and each erasure job holds this lock, because they must not overlap."""
 
     @classmethod
     def build(cls, app: App) -> "Peers":
         return next((source.peers() for source in app.extensions(PeerSource)), None) or cls()
 
     def machines(self) -> tuple[Machine, ...]:
-        """The other machines that may hold copies of this one's sessions."""
+        """Return the other machines that may hold copies of this machine's sessions."""
         return ()
 
     async def pull(self, jobs: JobRunner, paths: Iterable[str] = ()) -> bool:
-        """Applies the other machines' jobs, and pulls what is due of these files. Returns whether any was."""
+        """Apply the other machines' jobs and pull pending changes to these files. Return whether any was pulled."""
         return False
 
     async def send_last_changes(self, jobs: JobRunner) -> bool | None:
-        """Returns whether the server has them, or None if sync is off."""
+        """Push the pending changes. Return whether the server has them, or None if sync is off."""
         return None
 
-    def sizes_of_editions(self, path: str) -> set[int]:
-        """The lengths at which sync keeps a hash of the file."""
+    def revision_sizes(self, path: str) -> set[int]:
+        """Return the lengths at which sync keeps a hash of the file."""
         return set()
 
-    async def note_redaction(self, order: RedactionJob, left: list[str]) -> None:
-        """The archive has been redacted, except at the paths in `left`. The caller holds the lock."""
+    async def note_redaction(self, redaction: RedactionJob, left: list[str]) -> None:
+        """Tell sync that the archive has been redacted, except at the paths in `left`. The caller holds the lock."""
 
 
 @runtime_checkable

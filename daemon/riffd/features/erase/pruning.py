@@ -1,4 +1,4 @@
-"""Chooses which versions go when the archive is over its size or age limit."""
+"""Chooses which versions to delete when the archive exceeds its size or age limit."""
 
 import time
 from collections.abc import Container
@@ -9,18 +9,18 @@ from riffd.storage.manifest import Version
 from riffd.transcript.times import DAY_SECONDS
 
 
-def over_the_limits(
+def versions_to_prune(
     catalog: Catalog, undo_data: Container[tuple[str, int]], max_bytes: float, max_days: float, only_copies: bool
 ) -> list[tuple[Entry, Version]]:
-    """The oldest versions that may go, until both limits hold.
+    """Select the oldest prunable versions, until the archive is within both limits.
 
-    A limit of zero is none. `undo_data` holds the keys and version numbers that repairs need.
+    A limit of zero means no limit. `undo_data` holds the keys and version numbers that are needed to undo repairs.
     """
     candidates = [
         (entry, version)
         for entry in list(catalog.entries.values())
         for version in entry.versions
-        if (entry.key, version.number) not in undo_data and _may_go(entry, version, only_copies)
+        if (entry.key, version.number) not in undo_data and _is_prunable(entry, version, only_copies)
     ]
     excess = catalog.stored_bytes - max_bytes if max_bytes else 0
     oldest_kept = time.time() - max_days * DAY_SECONDS if max_days else 0
@@ -33,8 +33,8 @@ def over_the_limits(
     return chosen
 
 
-def _may_go(entry: Entry, version: Version, only_copies: bool) -> bool:
+def _is_prunable(entry: Entry, version: Version, only_copies: bool) -> bool:
     if version is entry.current and entry.on_disk:
-        # It would be copied again at once, unless the file has been emptied since.
+        # The version would be archived again at once, unless the file has been emptied since.
         return only_copies and entry.stamp is not None and entry.stamp.size == 0
     return only_copies or not entry.is_only_copy(version)

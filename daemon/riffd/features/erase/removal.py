@@ -1,4 +1,4 @@
-"""Takes sessions and versions out of the archive, for a `forget` or a `prune` job."""
+"""Removes sessions and versions from the archive for a `forget` or a `prune` job."""
 
 from collections import Counter
 from contextlib import AsyncExitStack
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from riffd.base.settings import ArchiveSettings
 from riffd.editing.maintenance import ArchiveMaintenance
-from riffd.features.erase.pruning import over_the_limits
+from riffd.features.erase.pruning import versions_to_prune
 from riffd.ingest.scheduler import Scheduler
 from riffd.storage.bus import Bus
 from riffd.storage.catalog import Catalog
@@ -21,8 +21,8 @@ from riffd.storage.write_lock import WriteLock
 
 
 @dataclass
-class Removal:
-    """Each method first records exactly which entries the job covers. `remove` goes by that record alone."""
+class Remover:
+    """`forget` and `prune` first record exactly which entries the job covers. `remove` relies only on that record."""
 
     _catalog: Catalog
     _journal: Journal
@@ -48,7 +48,10 @@ class Removal:
         return forgotten
 
     async def _pause_all(self, target: Target, pauses: AsyncExitStack) -> list[Entry]:
-        """Nothing may still be copying the files, and a session that is being written gains more meanwhile."""
+        """Pause the archiving of all the target's files, and return their entries.
+
+        It repeats until no new entry appears, because a live session can gain files in the meantime.
+        """
         paused = set[str]()
         while True:
             entries = target.entries(self._catalog)
@@ -63,10 +66,10 @@ class Removal:
         """Returns whether anything was over the limits."""
         if not (limits.max_megabytes or limits.max_days):
             return False
-        for entry in {entry.key: entry for entry, _ in self._over(limits)}.values():
-            await self._maintenance.check(entry)  # What makes a version redundant must itself be whole.
+        for entry in {entry.key: entry for entry, _ in self._versions_to_prune(limits)}.values():
+            await self._maintenance.check(entry)  # The data that makes a version redundant must itself be intact.
         async with self._lock:
-            if not (chosen := self._over(limits)):
+            if not (chosen := self._versions_to_prune(limits)):
                 return False
             dropped = Counter(entry.key for entry, _ in chosen)
             emptied = {e.key for e, _ in chosen if dropped[e.key] == len(e.versions) and not e.on_disk}
@@ -75,14 +78,17 @@ class Removal:
             self.remove(self._journal.jobs[job.id])
         return True
 
-    def _over(self, limits: ArchiveSettings) -> list[tuple[Entry, Version]]:
+    def _versions_to_prune(self, limits: ArchiveSettings) -> list[tuple[Entry, Version]]:
         needed = self._maintenance.needed_versions()
-        return over_the_limits(
+        return versions_to_prune(
             self._catalog, needed, limits.max_megabytes * 1e6, limits.max_days, limits.prune_only_copies
         )
 
     def remove(self, state: JobState) -> None:
-        """Keys and version numbers are never used twice, so running it again reaches nothing that came later."""
+        """Delete what the job covers.
+
+        A repeated call deletes nothing newer, because keys and version numbers are never reused.
+        """
         for key in state.keys:
             if key in self._journal.erased_keys:
                 self._catalog.remove(key)

@@ -10,7 +10,7 @@ class Erased(LocatedSession):
     files: list[str]
     database_updated: bool
     synced: bool | None
-    """Whether the order for the other machines has reached the server. None while sync is off."""
+    """Whether the job for the other machines has reached the server. It is None while sync is off."""
     remaining: list[Remaining]
 
 
@@ -19,7 +19,7 @@ class FileWithSecret(TypedDict):
     occurrences: int
     on_disk: int
     archived: list[str]
-    """The versions and patches that hold it."""
+    """The archived versions and patches that contain the secret."""
     lines: list[int]
     waiting: str | None
     left: str | None
@@ -41,9 +41,9 @@ class Redaction(TypedDict):
     occurrences: int
     sessions: list[SessionWithSecret]
     other_files: list[FileWithSecret]
-    """Those of no one session."""
+    """The files that belong to no single session."""
     rows_left: list[str]
-    """The sessions that only the database still has, whose rows are changed in place."""
+    """The sessions that exist only in the database. Their rows are redacted in place."""
     database_updated: bool | None
     synced: bool | None
     awaited_machines: list[str]

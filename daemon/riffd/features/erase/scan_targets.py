@@ -1,4 +1,4 @@
-"""The files on the disk in which a secret is looked for, and which of them riffd may change."""
+"""Lists the files on disk that are searched for a secret, and decides which of them riffd may change."""
 
 import os
 import re
@@ -31,9 +31,12 @@ OnError = Callable[[OSError], None]
 
 
 def scan_targets(catalog: Catalog, scope: Scope, on_error: OnError) -> dict[str, str | None]:
-    """Excluded and forgotten sessions too, and a sync tool's copies. Each has the reason to leave it alone."""
+    """Map each file to search to the reason why riffd must not change it, or to None if riffd may.
+
+    The result includes excluded and forgotten sessions, and the conflict copies of other sync tools.
+    """
     files: dict[str, str | None] = {}
-    # riffd cannot tell whether a disabled agent's session is open, so its files are only named.
+    # riffd cannot tell whether a disabled agent's session is open, so its files are only reported.
     for agent in (each for each in AGENTS if each.name in scope.disabled):
         for folder in agent.layout.folders():
             files |= {file.path: _DISABLED for file in walk(os.path.realpath(folder), on_error)}
@@ -49,14 +52,18 @@ def scan_targets(catalog: Catalog, scope: Scope, on_error: OnError) -> dict[str,
     for file in (file for folder in [*scope.folders, *scope.side_folders] for file in walk(folder, on_error)):
         is_history = not scope.is_named(file.path) or scope.kind_of(original_of(file.path) or file.path)
         files[file.path] = None if is_history else _NOT_HISTORY
-    files |= dict.fromkeys(map(str, catalog.folder.parent.glob("export-*/*")))  # A kill leaves these.
+    # A killed export leaves these files behind.
+    files |= dict.fromkeys(map(str, catalog.folder.parent.glob("export-*/*")))
     for entry in list(catalog.entries.values()):
         files[entry.path] = _NOT_HISTORY if entry.foreign and entry.is_named and not entry.versions else None
     return {path: why for path, why in files.items() if not path.endswith((".sqlite-wal", ".sqlite-shm"))}
 
 
 def unsearchable_folders(scope: Scope) -> dict[str, str]:
-    """Gemini CLI's checkpoints are git repositories of a project's files. The values are the reasons."""
+    """Map each folder that riffd cannot search to the reason.
+
+    These are Gemini CLI's checkpoints, which are git repositories of a project's files.
+    """
     disabled = (
         (agent, folder) for agent in AGENTS if agent.name in scope.disabled for folder in agent.layout.folders()
     )
@@ -73,17 +80,20 @@ def _agents_homes(scope: Scope) -> set[tuple[Agent, str]]:
 
 
 def _home_of(agent: Agent, folder: Path, scope: Scope) -> str | None:
-    """Return the parent of a folder of sessions, unless the user has put that folder among other things."""
+    """Return the parent of a sessions folder, unless the user has put that folder among unrelated files."""
     home = os.path.realpath(folder.parent)
     is_usual = is_below(str(folder), scope.home) and "/." in str(folder.parent).removeprefix(scope.home)
-    is_own = is_usual or str(folder.parent) in agent.layout.variables().values()
-    return home if is_own and not is_below(scope.home, home) else None
+    is_agent_home = is_usual or str(folder.parent) in agent.layout.variables().values()
+    return home if is_agent_home and not is_below(scope.home, home) else None
 
 
 def _files_in(home: str, scope: Scope, on_error: OnError) -> Iterator[tuple[str, str]]:
-    """Each one's name below the home, and its path. People link their settings and histories into it."""
+    """Yield each file's name relative to `home`, and its path.
+
+    Symlinks directly in `home` are followed, because people link their settings and histories there.
+    """
     yield from ((file.path[len(home) + 1 :], file.path) for file in walk(home, on_error))
-    with suppress(OSError), os.scandir(home) as entries:  # The walk has reported it.
+    with suppress(OSError), os.scandir(home) as entries:  # `walk` has already reported the error.
         for name, target in ((each.name, os.path.realpath(each)) for each in entries if each.is_symlink()):
             if os.path.isfile(target):
                 yield name, target

@@ -1,7 +1,7 @@
-"""Takes a secret out of the archive and the journal.
+"""Removes a secret from the archive and the journal.
 
-No byte moves, so every repair's splices still fit. Only hashes change, and each old one is replaced wherever it is
-kept, since it would confirm a guess.
+Masking moves no bytes, so the splices of every repair still apply. Only hashes change. Each old hash is replaced
+wherever it is stored, because it could confirm a guess of the secret.
 """
 
 import errno
@@ -41,21 +41,21 @@ _T = TypeVar("_T")
 
 
 def packed_files(folder: Path) -> list[Path]:
-    """An entry's versions and patches, and whatever was set aside as damaged."""
+    """List an entry's version and patch files, including those that were set aside as damaged."""
     with suppress(FileNotFoundError, NotADirectoryError):
         return [folder / name for name in sorted(os.listdir(folder)) if _PACKED.fullmatch(name)]
     return []
 
 
 class Stager:
-    """Writes each file of an entry anew beside the old one, and changes nothing else."""
+    """Writes a redacted copy of each of an entry's files beside the original, and changes nothing else."""
 
     def __init__(self, catalog: Catalog, journal: Journal, secret: Secret) -> None:
         self._catalog, self._journal, self._secret = catalog, journal, secret
         self.renamed: dict[str, str] = {}
 
     def stage(self, key: str, sizes: Iterable[int]) -> Staged:
-        """`sizes` are further lengths at which a hash of the file is kept.
+        """Stage the entry's redacted files. `sizes` lists additional lengths at which a hash of the file is kept.
 
         An entry that cannot be staged raises a RiffdError, and leaves no staged file and no renamed hash. A full disk
         stays an OSError, because it is no fault of this entry and a later attempt can succeed.
@@ -77,17 +77,17 @@ class Stager:
             durable.remove(path)
 
     def _stage(self, key: str, sizes: Iterable[int]) -> Staged:
-        folder, staged, sound = self._catalog.folder / key, Staged(), set[Path]()
+        folder, staged, intact_paths = self._catalog.folder / key, Staged(), set[Path]()
         if (entry := self._catalog.entries.get(key)) is not None:
             sizes = {*sizes, *(size for c in self._journal.of(key) for size in (c.before.size, c.after.size))}
             intact = [version for version in entry.versions if self._catalog.is_intact(entry, version)]
-            sound.update(self._catalog.path_of(entry, version) for version in intact)
+            intact_paths.update(self._catalog.path_of(entry, version) for version in intact)
             for version in intact:
                 self._stage_version(entry, version, sizes, staged)
             for change in self._journal.of(key):
                 with suppress(RiffdError):
-                    sound.add(self._stage_patch(entry, change))
-        for path in set(packed_files(folder)) - sound:
+                    intact_paths.add(self._stage_patch(entry, change))
+        for path in set(packed_files(folder)) - intact_paths:
             if any(self._secret.splices(unpacked(path))):
                 # The unreadable part of a damaged file may hold the secret too, so it is dropped.
                 self._write(path, map(compress, filter(None, masked_content(self._secret, path))))
@@ -103,15 +103,18 @@ class Stager:
             ends = sorted(size for size in {*sizes, version.size} if size <= version.size)
             self.renamed.update(zip(_hashes(old, ends), _hashes(new, ends), strict=True))
             if entry.kind is Kind.TRANSCRIPT:
-                staged.title = self._compare_findings(entry, old, new) or staged.title
+                staged.title = self._compare_issues(entry, old, new) or staged.title
             if new.splices:
                 path = self._write(self._catalog.path_of(entry, version), map(compress, chunks(new)))
                 written = replace(survey(path, version.number), saved_at=version.saved_at, messages=version.messages)
                 staged.versions.append((version.sha256, written))
 
-    def _compare_findings(self, entry: Entry, old: Source, new: Source) -> str | None:
-        """An issue's key may be a hash of a line, and its message may quote the API. Returns the new title."""
-        # The checker holds a whole line in memory, so it sees the overlong ones as empty.
+    def _compare_issues(self, entry: Entry, old: Source, new: Source) -> str | None:
+        """Record how the redaction changes each issue's key and message, and return the new title.
+
+        Both can depend on the secret, because a key may be a hash of a line and a message may quote the API.
+        """
+        # The checker holds a whole line in memory, so overlong lines are passed to it as empty lines.
         overlong = (span for span, line in bounded_lines(old, MAX_PARSED_BYTES) if line is None)
         if emptied := [Splice(span.start, len(span), b"\n") for span in overlong]:
             old, new = Patched(old, emptied), Patched(new, emptied)
@@ -128,7 +131,10 @@ class Stager:
         return checker.summarise(new).title
 
     def _stage_patch(self, entry: Entry, change: Change) -> Path:
-        """The patch is cut from the covered result, since the secret may lie across the edge of a splice."""
+        """Stage a repair's patch.
+
+        Its bytes are taken from the masked result of the repair, because the secret may cross the edge of a splice.
+        """
         path = self._catalog.patch_path(entry.key, change.id)
         with replay(self._catalog, change) as old:
             if not starts_with(old, change.after):
@@ -158,8 +164,8 @@ def _hashes(source: Source, ends: list[int]) -> Iterator[str]:
         yield hasher.hexdigest()
 
 
-def commit_step(catalog: Catalog, journal: Journal, order: RedactionJob, step: Step) -> None:
-    """Put what was staged in place. It may be cut short anywhere, and run again."""
+def commit_step(catalog: Catalog, journal: Journal, redaction: RedactionJob, step: Step) -> None:
+    """Move the staged files into place. This is safe to interrupt at any point and to run again."""
     for key, staged in step.entries.items():
         catalog.erase_checkpoints(key)
         for path in list((folder := catalog.folder / key).glob(f"*{_STAGED}")):
@@ -167,7 +173,7 @@ def commit_step(catalog: Catalog, journal: Journal, order: RedactionJob, step: S
         if (entry := catalog.entries.get(key)) is not None:
             new = {(version.number, old): version for old, version in staged.versions}
             versions = [new.get((version.number, version.sha256), version) for version in entry.versions]
-            issues = tuple(renamed_in(issue, order) for issue in entry.issues)
+            issues = tuple(redacted_record(issue, redaction) for issue in entry.issues)
             catalog.note_redacted(entry, versions, entry.summary.title and staged.title, issues)
             catalog.save(entry, sync=True)
         elif folder.is_dir():
@@ -175,26 +181,34 @@ def commit_step(catalog: Catalog, journal: Journal, order: RedactionJob, step: S
     for aside in journal.path.parent.glob("journal.damaged-*"):
         if any(key.encode() in aside.read_bytes() for key in step.entries):
             durable.remove(aside)
-    # Each has the embedded store rebuilt, so an order's steps that change no entry share one.
-    fact = Redacted(step.id if step.entries else order.id, now(), tuple(step.entries), step.occurrences)
+    # Each `Redacted` record triggers a rebuild of the embedded store, so a job's steps that change no entry share one
+    # record.
+    fact = Redacted(step.id if step.entries else redaction.id, now(), tuple(step.entries), step.occurrences)
     if fact.id not in journal.redactions:
-        journal.record_redaction(fact, lambda change: _redacted(change, order))
+        journal.record_redaction(fact, lambda change: _redacted(change, redaction))
 
 
-def _redacted(change: Change, order: RedactionJob) -> Change:
-    """A hash of bytes that the archive no longer has cannot be made again, and is left out."""
-    before, after = (replace(each, sha256=order.renamed.get(each.sha256, "")) for each in (change.before, change.after))
-    return replace(change, before=before, after=after, issues=tuple(renamed_in(each, order) for each in change.issues))
+def _redacted(change: Change, redaction: RedactionJob) -> Change:
+    """Return the change with its new hashes.
+
+    A hash of bytes that the archive no longer has cannot be recomputed, and is left empty.
+    """
+    before, after = (
+        replace(each, sha256=redaction.renamed.get(each.sha256, "")) for each in (change.before, change.after)
+    )
+    return replace(
+        change, before=before, after=after, issues=tuple(redacted_record(each, redaction) for each in change.issues)
+    )
 
 
-def renamed_in(value: _T, order: RedactionJob) -> _T:
-    """A record of riffd's own, with nothing in it that came from the secret."""
+def redacted_record(value: _T, redaction: RedactionJob) -> _T:
+    """Return a copy of one of riffd's records, with the secret and every value derived from it replaced."""
 
     def renamed(part: Any) -> Any:
         if isinstance(part, dict):
             return {name: renamed(each) for name, each in part.items()}
         if isinstance(part, list | tuple):
             return list(map(renamed, part))
-        return order.secret.mask_text(order.renamed.get(part, part)) if isinstance(part, str) else part
+        return redaction.secret.mask_text(redaction.renamed.get(part, part)) if isinstance(part, str) else part
 
     return msgspec.convert(renamed(msgspec.to_builtins(value)), type(value))

@@ -22,7 +22,7 @@ class SyncFeature(Feature):
 
     @property
     def _is_on(self) -> bool:
-        """While sync is off, a command imports none of it."""
+        """Check only for the key file, so that a command imports no sync module while sync is off."""
         return os.path.exists(self._key_path)
 
     @cached_property

@@ -1,14 +1,14 @@
-"""Gives each copy of a file that has diverged from another copy on this machine a history of its own.
+"""Gives a separate history to each local copy of a file that has diverged from another local copy.
 
-Copies of which one is an older version of the other are one file to sync. Once they diverge, all but one get a label,
-their *branch*. It is part of the file's key and address, so the other machines keep the same copies apart.
+Sync treats two copies as one file while one is an older version of the other. Once copies diverge, all but one get a
+label, their *branch*. It is part of the file's key and address, so the other machines keep the same copies apart.
 """
 
 from collections.abc import Callable
 from hashlib import sha256
 
-from riffd.features.sync.parts import Parts
-from riffd.features.sync.places import Places, key_of
+from riffd.features.sync.parts import SyncDependencies
+from riffd.features.sync.places import AddressResolver, key_of
 from riffd.features.sync.state import SyncState
 from riffd.storage.entry import Entry
 from riffd.storage.events import EntryChanged
@@ -17,12 +17,14 @@ from riffd.transcript.agent import BRANCHES
 
 
 class Branches:
-    def __init__(self, parts: Parts, state: SyncState, places: Places, is_held_back: Callable[[str], bool]) -> None:
-        self._catalog, self._bus, self._files, self._places = parts.catalog, parts.bus, state.files, places
+    def __init__(
+        self, deps: SyncDependencies, state: SyncState, resolver: AddressResolver, is_held_back: Callable[[str], bool]
+    ) -> None:
+        self._catalog, self._bus, self._files, self._resolver = deps.catalog, deps.bus, state.files, resolver
         self._is_held_back = is_held_back
 
     def is_due(self, entry: Entry) -> bool:
-        """Whether `separate` has a label to give."""
+        """Return whether `separate` would assign a label."""
         return bool(self._inherited_labels(entry) or self._new_labels(entry))
 
     def separate(self, entry: Entry) -> None:
@@ -33,20 +35,20 @@ class Branches:
         self._apply(self._new_labels(entry))
 
     def _owner_of(self, entry: Entry) -> Entry | None:
-        """The copy of its session that it lies beside."""
+        """Return the copy of the entry's session that is in the same project folder."""
         owner, folder_of = self._catalog.at(entry.owner), entry.agent.projects.project_folder_of
         return owner if owner and owner is not entry and folder_of(owner.path) == folder_of(entry.path) else None
 
     def _inherited_labels(self, entry: Entry) -> list[tuple[Entry, str]]:
-        """Subagents and side files have the branch of their session, so that each copy arrives complete."""
+        """Give subagents and side files the branch of their session, so that each copy arrives complete."""
         if not BRANCHES or entry.is_main or entry.branch or self._is_held_back(key_of(entry.path)):
             return []
-        owners = ((copy, self._owner_of(copy)) for copy in self._places.copies_in_branch(entry.path))
+        owners = ((copy, self._owner_of(copy)) for copy in self._resolver.copies_in_branch(entry.path))
         return [(copy, owner.branch) for copy, owner in owners if owner and owner.branch]
 
     def _new_labels(self, entry: Entry) -> list[tuple[Entry, str]]:
-        copies = self._places.copies_in_branch(entry.path)
-        # A file that waits for a redaction is known by its key, which must therefore stay.
+        copies = self._resolver.copies_in_branch(entry.path)
+        # A file that waits for a redaction is identified by its key, so the key must not change.
         if len(copies) < 2 or is_shared(entry.path) or self._is_held_back(key := key_of(entry.path)):
             return []
         file = self._files.get(key)
@@ -57,7 +59,7 @@ class Branches:
 
         groups: list[list[Entry]] = []
         for copy in sorted(copies, key=claim_to_the_history):
-            alike = (group for group in groups if all(self._places.copies.are_versions(copy, each) for each in group))
+            alike = (group for group in groups if all(self._resolver.copies.are_versions(copy, each) for each in group))
             if (group := next(alike, None)) is None:
                 groups.append(group := [])
             group.append(copy)
@@ -66,7 +68,7 @@ class Branches:
     def _apply(self, labels: list[tuple[Entry, str]]) -> None:
         for entry, label in labels:
             key = key_of(entry.path)
-            others = [copy for copy in self._places.copies_in_branch(entry.path) if copy is not entry]
+            others = [copy for copy in self._resolver.copies_in_branch(entry.path) if copy is not entry]
             self._catalog.set_branch(entry, label)
             if (file := self._files.get(key)) is not None and file.path == entry.path:
                 if others:

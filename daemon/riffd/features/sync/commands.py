@@ -123,7 +123,7 @@ def status(as_json: bool) -> int:
 
 
 def summary(status: SyncStatus) -> list[Part]:
-    """One line, which `riffd status` has too."""
+    """Return the one-line summary, which `riffd status` also shows."""
     if status["error"]:
         return [(status["error"], "red")]
     others = [each["host"] for each in status["machines"] if not (each["is_this"] or each["has_left"])]

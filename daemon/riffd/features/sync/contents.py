@@ -1,4 +1,4 @@
-"""The bytes of an edition: from the archive where it has them, and from the server for the rest."""
+"""Reads the bytes of a revision: from the archive as far as it has them, and from the server for the rest."""
 
 import hashlib
 import tempfile
@@ -14,8 +14,8 @@ from riffd.base.errors import RiffdError
 from riffd.base.source import BytesSource, Source, chunks
 from riffd.features.sync.files import TrackedFile
 from riffd.features.sync.history import Revision, streams_of
-from riffd.features.sync.places import Places
-from riffd.features.sync.relay import MissingError, Relay
+from riffd.features.sync.places import AddressResolver
+from riffd.features.sync.relay import MissingStreamError, Relay
 from riffd.storage.catalog import Catalog
 from riffd.storage.frames import DamagedArchiveError
 from riffd.transcript.secret import Secret
@@ -27,7 +27,7 @@ _HASHERS_KEPT = 256
 
 
 class Spool:
-    """A source that is written once. It has no name on the disk, so nothing is left of it after a kill."""
+    """A source that is written once. Its temporary file has no name, so a kill leaves nothing behind."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -41,12 +41,12 @@ class Spool:
         return self._file.read(size)
 
 
-class Contents:
-    def __init__(self, catalog: Catalog, places: Places, relay: Relay, scratch: Path) -> None:
-        self._catalog, self._places, self._relay, self._scratch = catalog, places, relay, scratch
+class RevisionReader:
+    def __init__(self, catalog: Catalog, resolver: AddressResolver, relay: Relay, scratch: Path) -> None:
+        self._catalog, self._resolver, self._relay, self._scratch = catalog, resolver, relay, scratch
         self._hashers: dict[str, hashlib._Hash] = {}
-        """By their digest so far, so that proving an append costs its own size."""
-        self.unwanted: list[Secret] = []
+        """Hash states by their current digest, so that verifying an append hashes only the appended bytes."""
+        self.blocked_secrets: list[Secret] = []
 
     @contextmanager
     def spool(self) -> Iterator[Spool]:
@@ -54,7 +54,10 @@ class Contents:
             yield Spool(file)
 
     async def hash_of(self, source: Source, end: int, start: int = 0, start_hash: str = "") -> str:
-        """Of the first `end` bytes. Those before `start` are taken to have `start_hash`, if that was seen before."""
+        """Hash the first `end` bytes.
+
+        If the state for `start_hash` is cached, it stands for the bytes before `start`.
+        """
         known = self._hashers.get(start_hash)
         hasher, start = (known.copy(), start) if known else (hashlib.sha256(), 0)
 
@@ -66,56 +69,58 @@ class Contents:
         return put(self._hashers, hasher.hexdigest(), hasher, _HASHERS_KEPT).hexdigest()
 
     async def starts_with(self, source: Source, sha256: str, size: int, start_hash: str) -> bool:
-        """Whether a source, whose own hash is known, starts with `size` bytes that have another."""
+        """Return whether the first `size` bytes of a source, whose whole hash is `sha256`, hash to `start_hash`."""
         if size >= source.size:
             return sha256 == start_hash
         if start_hash not in self._hashers and await self.hash_of(source, size) != start_hash:
             return False
         return await self.hash_of(source, source.size, size, start_hash) == sha256
 
-    async def _held(
-        self, stack: ExitStack, file: TrackedFile, edition: Revision, size: int | None = None
+    async def _find_archived(
+        self, stack: ExitStack, file: TrackedFile, revision: Revision, size: int | None = None
     ) -> Source | None:
-        """The edition, or its first `size` bytes, if the archive holds it."""
-        versions = [(entry, version) for entry in self._places.holders_of(file.path) for version in entry.versions]
-        for entry, version in sorted(versions, key=lambda each: (each[1].sha256 != edition.sha256, each[1].size)):
-            if version.sha256 == edition.sha256 or version.size > edition.size:
+        """Open the revision, or its first `size` bytes, if the archive holds it."""
+        versions = [
+            (entry, version) for entry in self._resolver.revision_entries(file.path) for version in entry.versions
+        ]
+        for entry, version in sorted(versions, key=lambda each: (each[1].sha256 != revision.sha256, each[1].size)):
+            if version.sha256 == revision.sha256 or version.size > revision.size:
                 with suppress(DamagedArchiveError):
                     with self._catalog.open(entry, version) as stored:
-                        is_found = await self.starts_with(stored, version.sha256, edition.size, edition.sha256)
+                        is_found = await self.starts_with(stored, version.sha256, revision.size, revision.sha256)
                     if is_found:
-                        return stack.enter_context(self._catalog.open(entry, version, size or edition.size))
+                        return stack.enter_context(self._catalog.open(entry, version, size or revision.size))
         return None
 
     @asynccontextmanager
-    async def held(self, file: TrackedFile, edition: Revision) -> AsyncIterator[Source | None]:
+    async def open_archived(self, file: TrackedFile, revision: Revision) -> AsyncIterator[Source | None]:
         with ExitStack() as stack:
-            yield await self._held(stack, file, edition)
+            yield await self._find_archived(stack, file, revision)
 
     @asynccontextmanager
-    async def open(self, file: TrackedFile, edition: Revision) -> AsyncIterator[Source]:
-        """Whatever comes from the server has been checked against the edition's hash."""
+    async def open(self, file: TrackedFile, revision: Revision) -> AsyncIterator[Source]:
+        """Open a revision, and download what the archive lacks. Downloads are verified against the revision's hash."""
         with ExitStack() as stack:
-            source = await self._held(stack, file, edition)
-            base = max(file.editions, key=edition.shared_with, default=None)
-            if source is None and base is not None and (shared := edition.shared_with(base)):
+            source = await self._find_archived(stack, file, revision)
+            base = max(file.revisions, key=revision.shared_with, default=None)
+            if source is None and base is not None and (shared := revision.shared_with(base)):
                 with suppress(DamagedArchiveError):
-                    if (start := await self._held(stack, file, base, shared)) is not None:
-                        source = await self._fetch(stack, edition, start, base.sha256 if shared == base.size else "")
-            if (source := source or await self._fetch(stack, edition, BytesSource(b""), "")) is None:
-                raise MissingError(streams_of([edition]), "does not match the file's checksum, so it is refused")
+                    if (start := await self._find_archived(stack, file, base, shared)) is not None:
+                        source = await self._fetch(stack, revision, start, base.sha256 if shared == base.size else "")
+            if (source := source or await self._fetch(stack, revision, BytesSource(b""), "")) is None:
+                raise MissingStreamError(streams_of([revision]), "does not match the file's checksum, so it is refused")
             yield source
 
-    async def _fetch(self, stack: ExitStack, edition: Revision, start: Source, start_hash: str) -> Source | None:
-        spool, spans = stack.enter_context(self.spool()), list(edition.spans(start.size))
+    async def _fetch(self, stack: ExitStack, revision: Revision, start: Source, start_hash: str) -> Source | None:
+        spool, spans = stack.enter_context(self.spool()), list(revision.spans(start.size))
         for index, span in enumerate(spans):
             try:
                 async for data in self._relay.read(*span):
                     spool.write(data)
-            except MissingError as missing:
-                missing.streams = [stream for stream, _, _ in spans[index:]]  # Those after it may be gone too.
+            except MissingStreamError as missing:
+                missing.streams = [stream for stream, _, _ in spans[index:]]  # The later streams may be missing too.
                 raise
-        if any(any(secret.splices(chunks(spool))) for secret in self.unwanted):
+        if any(any(secret.splices(chunks(spool))) for secret in self.blocked_secrets):
             raise RiffdError("it holds a secret that was redacted here, and waits until its machine has done so too")
         whole = Patched(start, [Splice(start.size, 0, Excerpt(spool, range(spool.size)))])
-        return whole if await self.hash_of(whole, whole.size, start.size, start_hash) == edition.sha256 else None
+        return whole if await self.hash_of(whole, whole.size, start.size, start_hash) == revision.sha256 else None

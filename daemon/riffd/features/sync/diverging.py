@@ -1,4 +1,4 @@
-"""Shows another machine's way on beside the file, as a new session or a second memory file, and keeps that current."""
+"""Writes a diverged remote version beside the file, as a new session or a second memory file, and keeps it current."""
 
 import os
 import re
@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from riffd.agents import agent_of
 from riffd.base.source import BytesSource, Source
-from riffd.features.sync.contents import Contents
+from riffd.features.sync.contents import RevisionReader
 from riffd.features.sync.events import SessionDiverged
 from riffd.features.sync.files import DivergedCopy, TrackedFile
 from riffd.features.sync.history import FileHistory
-from riffd.features.sync.parts import Parts
-from riffd.features.sync.places import Destination, Places, beside, identify_copies, key_of
+from riffd.features.sync.parts import SyncDependencies
+from riffd.features.sync.places import AddressResolver, Destination, identify_copies, key_of, sibling_path
 from riffd.features.sync.placing import Placer
 from riffd.features.sync.remote_versions import RemoteVersions
 from riffd.features.sync.sending import Sender
@@ -25,32 +25,37 @@ from riffd.features.sync.state import SyncState
 from riffd.storage.places import has_short_id, is_main, is_shared
 
 
-def _file_showing(state: SyncState, file: TrackedFile, copy: DivergedCopy) -> TrackedFile | None:
-    return state.files.get(key_of(beside(file.path, copy.name))) if copy.name else None
+def _tracked_copy(state: SyncState, file: TrackedFile, copy: DivergedCopy) -> TrackedFile | None:
+    return state.files.get(key_of(sibling_path(file.path, copy.name))) if copy.name else None
 
 
 def _is_following(state: SyncState, file: TrackedFile, copy: DivergedCopy) -> bool:
-    """Until the user goes on in it."""
-    return (shown := _file_showing(state, file, copy)) is None or bool(shown.copy_of)
+    """Return whether the copy still mirrors the remote version, which it does until the user changes it."""
+    return (copy_file := _tracked_copy(state, file, copy)) is None or bool(copy_file.copy_of)
 
 
 @dataclass
 class Divergences:
-    _parts: Parts
+    _deps: SyncDependencies
     _state: SyncState
-    _places: Places
-    _contents: Contents
+    _resolver: AddressResolver
+    _reader: RevisionReader
     _sender: Sender
     _placer: Placer
-    _shelves: RemoteVersions
+    _remote_versions: RemoteVersions
 
     async def following(self, file: TrackedFile) -> list[DivergedCopy]:
-        """The copies that may still be written. One that the user took over while it was behind stands for nothing."""
-        for shown in [_file_showing(self._state, file, copy) for copy in file.copies]:
-            if shown is not None and shown.copy_of:
-                await self._sender.record_now(shown.path, shown.address)
+        """Return the copies that sync may still write.
+
+        A copy that the user changed while it was out of date no longer represents the remote version, and is dropped.
+        """
+        for copy_file in [_tracked_copy(self._state, file, copy) for copy in file.copies]:
+            if copy_file is not None and copy_file.copy_of:
+                await self._sender.record_now(copy_file.path, copy_file.address)
         following = [copy for copy in file.copies if _is_following(self._state, file, copy)]
-        file.copies = [copy for copy in file.copies if copy in following or copy.shown == copy.history.last.sha256]
+        file.copies = [
+            copy for copy in file.copies if copy in following or copy.written_sha256 == copy.history.last.sha256
+        ]
         return following
 
     def new_copy(self, file: TrackedFile, history: FileHistory) -> DivergedCopy:
@@ -58,59 +63,68 @@ class Divergences:
         if is_shared(file.path):
             stem, suffix = os.path.splitext(os.path.basename(file.path))
             copy.name = f"{stem}.from-{re.sub('[^a-z0-9]', '', history.host.lower())}-{copy.id[:4]}{suffix}"
-        elif (entry := self._places.entry_like(file.path)) is not None and entry.is_main:
+        elif (entry := self._resolver.synced_entry(file.path)) is not None and entry.is_main:
             copy.name = os.path.basename(entry.agent.writer.as_new_session(file.path, BytesSource(b""), copy.id)[0])
         return copy
 
-    async def follow(self, file: TrackedFile, spot: Destination, copy: DivergedCopy, history: FileHistory) -> None:
-        """The exact bytes stay on a shelf, so that the next append costs its own size."""
-        await self._shelves.keep_last(file, history, self._shelves.path_of(file, copy.id))
-        await self._shelves.keep_earlier(file, history)
+    async def follow(
+        self, file: TrackedFile, destination: Destination, copy: DivergedCopy, history: FileHistory
+    ) -> None:
+        """Update a copy to `history`.
+
+        The exact bytes stay in the archive, so that the next append downloads only its own.
+        """
+        await self._remote_versions.keep_last(file, history, self._remote_versions.path_of(file, copy.id))
+        await self._remote_versions.keep_earlier(file, history)
         copy.history = history
         if copy not in file.copies:
             file.copies.append(copy)
             identify_copies(file)
-        await self.show(file, spot, copy)
+        await self.materialize(file, destination, copy)
 
-    async def show(self, file: TrackedFile, spot: Destination, copy: DivergedCopy) -> None:
-        if copy.shown == copy.history.last.sha256:
+    async def materialize(self, file: TrackedFile, destination: Destination, copy: DivergedCopy) -> None:
+        if copy.written_sha256 == copy.history.last.sha256:
             return
-        is_new, path = not copy.shown, self._shelves.path_of(file, copy.id)
-        if copy.name and not self._parts.journal.is_forgotten(beside(file.path, copy.name)):
-            path = await self._write(file, spot, copy)
-        copy.shown = copy.history.last.sha256
+        is_new, path = not copy.written_sha256, self._remote_versions.path_of(file, copy.id)
+        if copy.name and not self._deps.journal.is_forgotten(sibling_path(file.path, copy.name)):
+            path = await self._write(file, destination, copy)
+        copy.written_sha256 = copy.history.last.sha256
         self._state.save(file)
         if is_new:
             self._announce(file, copy, path)
 
-    async def _write(self, file: TrackedFile, spot: Destination, copy: DivergedCopy) -> str:
-        path = beside(file.path, copy.name)
-        self._placer.check_writable(self._places.entry_like(path))
-        if (shown := _file_showing(self._state, file, copy)) is None:
-            named = self._places.bare_address(path)
-            shown = self._sender.file_at(
+    async def _write(self, file: TrackedFile, destination: Destination, copy: DivergedCopy) -> str:
+        path = sibling_path(file.path, copy.name)
+        self._placer.check_writable(self._resolver.synced_entry(path))
+        if (copy_file := _tracked_copy(self._state, file, copy)) is None:
+            named = self._resolver.bare_address(path)
+            copy_file = self._sender.file_at(
                 path, replace(file.address, name=named.name, conversation=named.conversation, branch="")
             )
-            shown.copy_of, shown.is_unplaced = os.path.basename(file.path), True
-        if (own := self._places.entry_like(file.path)) is not None and own.on_disk:
-            spot = Destination(path, own.summary.project, True)
+            copy_file.copy_of, copy_file.is_unplaced = os.path.basename(file.path), True
+        if (entry := self._resolver.synced_entry(file.path)) is not None and entry.on_disk:
+            destination = Destination(path, entry.summary.project, True)
         else:
-            spot = spot._replace(path=beside(spot.path, copy.name) if spot.may_place else shown.path)
-            if has_short_id(spot.path):
-                self._parts.catalog.reserve(spot.path, copy.id)
-            shown.address = replace(shown.address, is_gone=spot.project is not None and not spot.may_place)
+            destination = destination._replace(
+                path=sibling_path(destination.path, copy.name) if destination.may_place else copy_file.path
+            )
+            if has_short_id(destination.path):
+                self._deps.catalog.reserve(destination.path, copy.id)
+            copy_file.address = replace(
+                copy_file.address, is_gone=destination.project is not None and not destination.may_place
+            )
         async with AsyncExitStack() as stack:
-            source = await stack.enter_async_context(self._contents.open(file, copy.history.last))
+            source = await stack.enter_async_context(self._reader.open(file, copy.history.last))
             if is_main(path):
                 source = await self._as_session(stack, file, copy, source)
-            sha256, expected = await self._contents.hash_of(source, source.size), shown.copy_hashes
-            shown.copy_hashes = (*shown.seen[-1:], sha256)
-            self._state.save(file, shown)
-            await self._placer.put(shown, spot, source, sha256, copy.history, expected)
-        return shown.path
+            sha256, expected = await self._reader.hash_of(source, source.size), copy_file.copy_hashes
+            copy_file.copy_hashes = (*copy_file.seen[-1:], sha256)
+            self._state.save(file, copy_file)
+            await self._placer.put(copy_file, destination, source, sha256, copy.history, expected)
+        return copy_file.path
 
     async def _as_session(self, stack: AsyncExitStack, file: TrackedFile, copy: DivergedCopy, source: Source) -> Source:
-        spool = stack.enter_context(self._contents.spool())
+        spool = stack.enter_context(self._reader.spool())
 
         def write() -> None:
             for part in agent_of(file.path).writer.as_new_session(file.path, source, copy.id)[1]:
@@ -122,8 +136,8 @@ class Divergences:
     def _announce(self, file: TrackedFile, copy: DivergedCopy, path: str) -> None:
         host, where = copy.history.host, "is" if os.path.lexists(path) else "is in the archive as"
         message = f"{file.path} went on both here and on {host}. It stays as it is, and theirs {where} {path}"
-        # Any other file is of a session that has diverged too, and that is said.
+        # A file without a named copy belongs to a session that has diverged too, and the warning is about that session.
         logger.log("WARNING" if copy.name else "INFO", "sync: {}", message)
-        if copy.name and (entry := self._places.entry_like(file.path)) is not None:
-            self._parts.bus.publish(SessionDiverged(entry.key, host, path))
-            self._parts.notify({"event": "sync_diverged", "message": message, "path": file.path, "copy": path})
+        if copy.name and (entry := self._resolver.synced_entry(file.path)) is not None:
+            self._deps.bus.publish(SessionDiverged(entry.key, host, path))
+            self._deps.notify({"event": "sync_diverged", "message": message, "path": file.path, "copy": path})

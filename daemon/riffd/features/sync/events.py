@@ -1,16 +1,16 @@
-"""What sync did to a session. Of other files, only memory and plans raise one, when they diverge."""
+"""The events that sync publishes about sessions. Memory files and plans raise an event only when they diverge."""
 
 from riffd.storage.events import Event
 
 
 class SessionSent(Event, frozen=True):
-    """Not for each append: once its client has gone."""
+    """A session was pushed. This is published once its client has exited, and not for each append."""
 
     size: int
 
 
 class SessionTaken(Event, frozen=True):
-    """At most once a minute while a client has it open on the other machine."""
+    """A session was pulled. This is published at most once a minute while the session is open on the other machine."""
 
     machine: str
     size: int
@@ -20,4 +20,4 @@ class SessionTaken(Event, frozen=True):
 class SessionDiverged(Event, frozen=True):
     machine: str
     copy: str
-    """The path of the other machine's version here."""
+    """The local path of the other machine's version."""

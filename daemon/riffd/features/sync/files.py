@@ -1,66 +1,69 @@
-"""What sync remembers of each file: its history here, and what is still to be sent or shown."""
+"""The sync state of each file: its local history, and what still has to be uploaded or written."""
 
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from riffd.features.sync.address import Address
 from riffd.features.sync.history import ByteRun, FileHistory, Revision, WriterState
 
 
 class DivergedCopy(Struct):
-    """Another machine's way on from a file that went on here too."""
+    """Another machine's version of a file that was also changed on this machine."""
 
     id: str
     history: FileHistory
     name: str = ""
-    """Of the file beside it that shows this, if it is of a kind that the user opens."""
-    shown: str = ""
-    """The hash of the edition that that file was last made from."""
+    """The name of the sibling file that holds this version. It is empty unless the user opens files of this kind."""
+    written_sha256: str = field(default="", name="shown")
+    """The hash of the revision from which the sibling file was last written."""
 
 
 class Upload(NamedTuple):
-    edition: Revision
+    revision: Revision
     start: int
     end: int
 
 
 class TrackedFile(Struct, kw_only=True, omit_defaults=True):
     subject: str
-    """Of its note."""
+    """The subject of the file's note."""
     path: str
     address: Address
     first_entry: str = ""
-    """The key of the copy here that it followed first. That copy keeps the history if the copies diverge."""
-    own: FileHistory | None = None
-    """Of the file that has its name here."""
+    """The key of the local copy that sync followed first. That copy keeps the history if the local copies diverge."""
+    history: FileHistory | None = field(default=None, name="own")
+    """The history of the local file, as opposed to those of its diverged copies."""
     seen: list[str] = []
-    """The hashes of the archived versions that `own` accounts for."""
-    written: list[FileHistory] = []
-    own_end: ByteRun | None = None
-    own_stage: WriterState | None = None
-    """This machine's latest change. It counts only while `own_end` does, which a new machine id clears."""
+    """The hashes of the archived versions that `history` accounts for."""
+    posted_histories: list[FileHistory] = field(default_factory=list, name="written")
+    local_stream_end: ByteRun | None = field(default=None, name="own_end")
+    local_writer_state: WriterState | None = field(default=None, name="own_stage")
+    """This machine's latest change. It is valid only while `local_stream_end` is set, which a new machine id clears."""
     uploads: list[Upload] = []
-    taking: FileHistory | None = None
-    """On record before it is written, so that it is not taken for a local change after a crash."""
-    lacking: list[Revision] = []
-    """Earlier editions that could not be had yet."""
-    shelved: list[Revision] = []
-    """Those that the archive holds beside the file's own versions."""
+    pulling: FileHistory | None = field(default=None, name="taking")
+    """The history that is being pulled.
+
+    It is saved before the file is written, so that the write is not mistaken for a local change after a crash.
+    """
+    missing: list[Revision] = field(default_factory=list, name="lacking")
+    """The earlier revisions that could not be downloaded yet."""
+    remote_versions: list[Revision] = field(default_factory=list, name="shelved")
+    """The revisions that the archive holds in remote-version entries, beside the file's own versions."""
     copies: list[DivergedCopy] = []
     copy_of: str = ""
-    """If it only shows a `DivergedCopy`, the name of the file that has it. The user's first change ends that."""
+    """If this file only mirrors a `DivergedCopy`, the name of the original file. The user's first change clears it."""
     copy_hashes: tuple[str, ...] = ()
-    """What sync has put in it then, or is about to."""
+    """The hashes of the contents that sync has written to that mirror, or is about to write."""
     is_unplaced: bool = False
-    """It came from elsewhere, and has never been on this disk."""
+    """Whether the file came from another machine and has never been on this disk."""
 
     @property
     def histories(self) -> list[FileHistory]:
-        return [*self.written, *(copy.history for copy in self.copies), *filter(None, [self.own])]
+        return [*self.posted_histories, *(copy.history for copy in self.copies), *filter(None, [self.history])]
 
     @property
-    def editions(self) -> list[Revision]:
-        """All that the archive should hold."""
-        known = (edition for history in self.histories for edition in history.editions)
-        return [edition for edition in dict.fromkeys([*known, *self.shelved]) if edition not in self.lacking]
+    def revisions(self) -> list[Revision]:
+        """All the revisions that the archive should hold."""
+        known = (revision for history in self.histories for revision in history.revisions)
+        return [revision for revision in dict.fromkeys([*known, *self.remote_versions]) if revision not in self.missing]

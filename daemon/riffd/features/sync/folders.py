@@ -1,4 +1,4 @@
-"""What the name of an agent's project folder says about the working directory, here and on other machines."""
+"""Relates the name of an agent's project folder to the working directory, on this machine and on others."""
 
 import os
 
@@ -10,8 +10,8 @@ from riffd.storage.scope import Scope
 from riffd.transcript.agent import Agent
 
 
-def respelled(agent: Agent, folder: str, old: str, new: str) -> str | None:
-    """The name of a project folder once the directory `old`, which holds the project, is `new`."""
+def rebased_folder_name(agent: Agent, folder: str, old: str, new: str) -> str | None:
+    """Return the name that a project folder gets when the directory `old`, which holds the project, becomes `new`."""
     if not (agent.projects.spells_project_in_folder and old):
         return None
     if folder == agent.projects.project_folder_for(old):
@@ -27,7 +27,10 @@ class ProjectFolders:
         self._scope = scope
 
     def is_in_its_folder(self, main: Entry) -> bool:
-        """A transcript that was copied by hand still names the working directory that it came from."""
+        """Return whether the transcript's folder matches its working directory.
+
+        One that was copied by hand still names the directory that it came from.
+        """
         agent, project = main.agent, main.summary.project
         if not (project and agent.projects.spells_project_in_folder and agent.projects.has_project_folder(main.path)):
             return bool(project)
@@ -38,7 +41,10 @@ class ProjectFolders:
         return os.path.isdir(f"{watched}/{main.agent.projects.project_folder_for(main.summary.project or '')}")
 
     def project_of_folder(self, main: Entry, *, is_strict: bool) -> str:
-        """The working directory that the transcript's folder is named after. Unless strict, its own is the fallback."""
+        """Return the working directory that the transcript's folder is named after.
+
+        Unless `is_strict`, the fallback is the directory that the transcript records.
+        """
         recorded = main.summary.project or ""
         if not recorded or self.is_in_its_folder(main):
             return recorded

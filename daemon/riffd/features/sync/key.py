@@ -1,4 +1,4 @@
-"""The key that makes some machines a group, and the sealing of all that they put on the server."""
+"""The shared key that defines a sync group, and the encryption of everything that the group stores on the server."""
 
 import base64
 import re
@@ -19,7 +19,7 @@ _SPELLING = re.compile(r"riffd(\d+)-([a-z0-9-]*)")
 
 
 class UnsealError(RiffdError):
-    """Its text is the rest of a sentence about the row."""
+    """A row cannot be decrypted. The message is a predicate, and the caller supplies the row as its subject."""
 
 
 class NewerFormatError(UnsealError):
@@ -31,7 +31,7 @@ class Key:
         self._secret = secret
         self._box = Aead(self._derive(b"riffd seal", Aead.KEY_SIZE))
         self.group = self._derive(b"riffd group", 12).hex()
-        """Starts the id of each of the group's rows, and tells nothing of the key."""
+        """The prefix of the id of each of the group's rows. It reveals nothing about the key."""
 
     @classmethod
     def new(cls) -> "Key":
@@ -39,7 +39,7 @@ class Key:
 
     @classmethod
     def parse(cls, text: str) -> "Key":
-        """As people paste it: in any case, wrapped, quoted or with a byte order mark."""
+        """Parse a pasted key, which may be in any letter case, wrapped, quoted or preceded by a byte order mark."""
         match = _SPELLING.fullmatch(re.sub(r"""[\s\ufeff"']""", "", text).lower())
         if match is None:
             raise RiffdError(f"that is not a sync key, which is one word that starts with {_PREFIX}-")
@@ -59,13 +59,16 @@ class Key:
         return "-".join([_PREFIX, *re.findall(".{8}", letters)])
 
     def seal(self, data: bytes, row: str) -> bytes:
-        """XChaCha20-Poly1305 with a random nonce. It opens only as this row, so rows cannot be swapped."""
+        """Compress the data and encrypt it with XChaCha20-Poly1305 and a random nonce.
+
+        The ciphertext is bound to `row`, so the server cannot swap rows.
+        """
         return bytes([FORMAT]) + self._box.encrypt(compress(data), f"{FORMAT} {row}".encode())
 
     def unseal(self, sealed: bytes, row: str) -> bytes:
         try:
             data = self._box.decrypt(sealed[1:], b"%d %b" % (sealed[0], row.encode()))
-        except (CryptoError, IndexError, ValueError):  # The last two if it is too short.
+        except (CryptoError, IndexError, ValueError):  # The last two mean that the data is too short.
             raise UnsealError("is damaged, or was not written with this key") from None
         if sealed[0] > FORMAT:
             raise NewerFormatError(

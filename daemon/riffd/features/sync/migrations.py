@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from riffd.features.sync.notes import Forget
+from riffd.features.sync.notes import ForgetNote
 from riffd.features.sync.places import identify_copies, key_of
 from riffd.features.sync.state import SyncState
 from riffd.storage.jobs import UNKNOWN_HOST, Job, JobTarget, Visited
@@ -13,7 +13,7 @@ from riffd.transcript.agent import WHOLE_IDS
 
 
 def migrate_keys(state: SyncState) -> None:
-    """Earlier releases made a Gemini CLI file's key from the first eight characters of its session's id."""
+    """Update the keys of Gemini CLI files, which earlier releases made from the session id's first eight characters."""
     for key, file in list(state.files.items()):
         conversation = key.partition(" ")[0]
         identify_copies(file)
@@ -25,33 +25,38 @@ def migrate_keys(state: SyncState) -> None:
             state.files.put(current, file)
 
 
-_LOCAL_PLACES = tuple(place for place in JobTarget if place is not JobTarget.RELAY)
+_LOCAL_TARGETS = tuple(target for target in JobTarget if target is not JobTarget.RELAY)
 
 
 def move_jobs_to_the_journal(state: SyncState, journal: Journal) -> None:
-    """Before journal format 3, the sync state kept forgets and redactions. This may be interrupted and run again."""
-    own = state.own
-    if own.has_jobs:
+    """Move forgets and redactions out of the sync state, which held them before journal format 3.
+
+    This is safe to interrupt and to run again.
+    """
+    local = state.local
+    if local.has_jobs:
         return
-    posted = {held.note.body.id for held in state.posted.values() if isinstance(held.note.body, Forget)}
+    posted = {stored.note.body.id for stored in state.posted.values() if isinstance(stored.note.body, ForgetNote)}
     for each in journal.jobs:
         is_unsent = (
-            bool(own.group) and each.job.id not in own.forgets and any(f in each.forgets for f in journal.forgotten)
+            bool(local.group) and each.job.id not in local.forgets and any(f in each.forgets for f in journal.forgotten)
         )
         if each.forgets and each.forgets[0].job is None and (is_unsent or each.job.id in posted):
             journal.record(replace(each.job, is_shared=True))
     for job_id in (each for each in posted if journal.jobs.get(each) is None):
         journal.record(Job(kind="forget", id=job_id, host=UNKNOWN_HOST, is_shared=True))
-        journal.record(Visited(job_id, _LOCAL_PLACES))
-    for job_id, known in own.redactions.items():
-        own.job_streams[job_id] = known.streams
-        if known.wrapped and journal.redaction_jobs.get(job_id) is None:
+        journal.record(Visited(job_id, _LOCAL_TARGETS))
+    for job_id, redaction in local.redactions.items():
+        local.job_streams[job_id] = redaction.streams
+        if redaction.wrapped and journal.redaction_jobs.get(job_id) is None:
             journal.redaction_jobs.save(
-                RedactionJob(id=job_id, wrapped=known.wrapped, is_own=known.is_own, is_applied=known.is_done)
+                RedactionJob(
+                    id=job_id, wrapped=redaction.wrapped, is_own=redaction.is_own, is_applied=redaction.is_done
+                )
             )
-        if known.wrapped or known.is_done:
-            journal.record(Job(kind="redact", id=job_id, host="" if known.is_own else UNKNOWN_HOST, is_shared=True))
-        if known.is_done:
-            journal.record(Visited(job_id, _LOCAL_PLACES))
-    own.forgets, own.redactions, own.has_jobs, state.has_traces = set(), {}, True, True
+        if redaction.wrapped or redaction.is_done:
+            journal.record(Job(kind="redact", id=job_id, host="" if redaction.is_own else UNKNOWN_HOST, is_shared=True))
+        if redaction.is_done:
+            journal.record(Visited(job_id, _LOCAL_TARGETS))
+    local.forgets, local.redactions, local.has_jobs, state.needs_wal_truncation = set(), {}, True, True
     state.commit()

@@ -56,5 +56,5 @@ def _joined(sync: Sync, backlog: Backlog) -> Joined:
         "server": sync.database.address,
         "machines": [each["host"] for each in report(sync)["machines"] if not (each["is_this"] or each["has_left"])],
         "running": backlog.is_daemon,
-        "store_text": sync.parts.settings.database.store_text,
+        "store_text": sync.deps.settings.database.store_text,
     }

@@ -1,4 +1,4 @@
-"""What has changed here, until it is on the server."""
+"""The queue of local changes that the server does not have yet."""
 
 import time
 
@@ -8,7 +8,7 @@ from riffd.base.logs import explain
 from riffd.features.sync.events import SessionSent
 from riffd.features.sync.group import Group
 from riffd.features.sync.notes import PeerStatus
-from riffd.features.sync.parts import Parts
+from riffd.features.sync.parts import SyncDependencies
 from riffd.features.sync.places import key_of
 from riffd.features.sync.relay import Relay
 from riffd.features.sync.sending import Sender
@@ -21,14 +21,14 @@ _MAX_OPEN_SHOWN = 32
 
 
 class Outbox:
-    def __init__(self, parts: Parts, state: SyncState, group: Group, relay: Relay, sender: Sender) -> None:
-        self._parts, self._state, self._group, self._relay, self._sender = parts, state, group, relay, sender
-        oldest_first = sorted(parts.catalog.entries.values(), key=lambda entry: entry.modified_at)
+    def __init__(self, deps: SyncDependencies, state: SyncState, group: Group, relay: Relay, sender: Sender) -> None:
+        self._deps, self._state, self._group, self._relay, self._sender = deps, state, group, relay, sender
+        oldest_first = sorted(deps.catalog.entries.values(), key=lambda entry: entry.modified_at)
         self._changed = dict.fromkeys(entry.key for entry in oldest_first)
-        """The entries to look at, the most urgent last."""
+        """The keys of the entries to examine, with the most urgent last."""
         self._failed: set[str] = set()
         self._open: dict[str, bool] = {}
-        """The main transcripts that changed here a moment ago or have a client, and which have."""
+        """Maps each main transcript that has just changed or is open here to whether a client has it open."""
 
     def note_changed(self, keys: list[str]) -> None:
         for key in keys:
@@ -37,8 +37,8 @@ class Outbox:
 
     @property
     def to_send(self) -> int:
-        """Files."""
-        entries = filter(None, map(self._parts.catalog.entries.get, {*self._changed, *self._failed}))
+        """The number of files that still have to be pushed."""
+        entries = filter(None, map(self._deps.catalog.entries.get, {*self._changed, *self._failed}))
         behind = {key_of(entry.path) for entry in entries if self._sender.is_behind(entry)}
         return max(len(behind | self._sender.uploading.keys()), self._group.unsent)
 
@@ -50,24 +50,24 @@ class Outbox:
         self.note_changed(list(self._failed))
 
     async def record(self) -> None:
-        catalog, size, deadline = self._parts.catalog, 0, time.monotonic() + _ROUND_SECONDS
+        catalog, size, deadline = self._deps.catalog, 0, time.monotonic() + _ROUND_SECONDS
         while self._changed and size < _ROUND_BYTES and time.monotonic() < deadline:
             entry = catalog.entries.get(key := self._changed.popitem()[0])
             self._failed.discard(key)
             try:
-                if entry is not None and self._sender.is_behind(entry) and not self._is_in_mid_line(entry):
+                if entry is not None and self._sender.is_behind(entry) and not self._ends_mid_line(entry):
                     size += await self._record_one(entry)
-                    self._parts.problems.clear(f"sync, sending {entry.path}")
+                    self._deps.problems.clear(f"sync, sending {entry.path}")
             except Exception as error:
                 self._failed.add(key)
-                self._parts.problems.report(f"sync, sending {entry.path if entry else key}", explain(error))
+                self._deps.problems.report(f"sync, sending {entry.path if entry else key}", explain(error))
             await anyio.lowlevel.checkpoint()
 
-    def _is_in_mid_line(self, entry: Entry) -> bool:
-        """The rest of the line, or its client's exit, brings the entry back."""
+    def _ends_mid_line(self, entry: Entry) -> bool:
+        """Return whether a client is partway through a line. The line's end or the client's exit requeues the entry."""
         if not entry.awaits_client or entry.current is None:
             return False
-        with self._parts.catalog.open(entry, entry.current) as stored:
+        with self._deps.catalog.open(entry, entry.current) as stored:
             return stored.read(stored.size - 1, 1) != b"\n"
 
     async def _record_one(self, entry: Entry) -> int:
@@ -76,22 +76,22 @@ class Outbox:
             return 0
         if entry.is_main and file.uploads:
             self._open.setdefault(entry.key, False)
-        if entry.is_main and is_new:  # Its side files have had no address so far.
-            sides = (*self._parts.catalog.belonging_to(entry), *self._parts.catalog.memory_of(entry))
+        if entry.is_main and is_new:  # Its side files had no address until now.
+            sides = (*self._deps.catalog.belonging_to(entry), *self._deps.catalog.memory_of(entry))
             self.note_changed([side.key for side in sides if key_of(side.path) not in self._state.files])
         return sum(upload.end - upload.start for upload in file.uploads)
 
-    async def send(self, to_take: int) -> None:
-        """The bytes, and then the card that tells of them and of how much this machine has still to take."""
+    async def send(self, to_pull: int) -> None:
+        """Upload the queued bytes, and then publish their notes and this machine's status."""
         await self._sender.upload(self._relay)
-        entries = list(filter(None, map(self._parts.catalog.entries.get, self._open)))
+        entries = list(filter(None, map(self._deps.catalog.entries.get, self._open)))
         is_open = {
-            e.key: e.seen_active and self._parts.clients.client_of(e.path, e.summary) is not None for e in entries
+            e.key: e.seen_active and self._deps.clients.client_of(e.path, e.summary) is not None for e in entries
         }
-        shown = sorted(entry.conversation for entry in entries if is_open[entry.key])[:_MAX_OPEN_SHOWN]
-        card = PeerStatus(host=self._parts.settings.host_name, to_take=to_take, open=tuple(shown))
-        await self._group.publish(card)
+        conversations = sorted(entry.conversation for entry in entries if is_open[entry.key])[:_MAX_OPEN_SHOWN]
+        status = PeerStatus(host=self._deps.settings.host_name, to_pull=to_pull, open=tuple(conversations))
+        await self._group.publish(status)
         self._open = {key: True for key, has_client in is_open.items() if has_client}
         for entry in entries:
             if not is_open[entry.key] and entry.current is not None:
-                self._parts.bus.publish(SessionSent(entry.key, entry.current.size))
+                self._deps.bus.publish(SessionSent(entry.key, entry.current.size))

@@ -1,4 +1,4 @@
-"""What sync needs of the daemon."""
+"""The daemon's components that sync depends on."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -23,7 +23,7 @@ from riffd.storage.write_lock import WriteLock
 
 
 @dataclass(frozen=True)
-class Parts:
+class SyncDependencies:
     settings: Settings
     catalog: Catalog
     journal: Journal
@@ -36,7 +36,7 @@ class Parts:
     """Brings a path's entry up to date."""
     paused: Callable[[str], AbstractAsyncContextManager[None]]
     change: Callable[[str, Callable[[Entry], Propose], str], Awaitable[object]]
-    """Rewrites a transcript on record, for an actor."""
+    """Rewrites a transcript on behalf of an actor, and records the change in the journal."""
     notify: Callable[[dict[str, object]], None]
     check_owner: Callable[[], None]
 

@@ -1,4 +1,4 @@
-"""From a file here to an address that holds anywhere, and from an address back to a path here."""
+"""Translates a local file into a machine-independent address, and an address back into a local path."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -12,8 +12,8 @@ from riffd.base.errors import RiffdError
 from riffd.base.paths import rebased
 from riffd.features.sync.address import Address
 from riffd.features.sync.files import TrackedFile
-from riffd.features.sync.folders import ProjectFolders, respelled
-from riffd.features.sync.parts import Parts
+from riffd.features.sync.folders import ProjectFolders, rebased_folder_name
+from riffd.features.sync.parts import SyncDependencies
 from riffd.features.sync.renames import Renames, was_restored_elsewhere
 from riffd.features.sync.routing import route
 from riffd.storage.bases import built_on
@@ -33,47 +33,50 @@ from riffd.storage.scope import place_in
 from riffd.storage.tombstones import Target
 from riffd.transcript.agent import BRANCHES, WHOLE_IDS, Agent, Kind
 
-SENT = "sent"
-_SHELF = ".sync-conflict-riffd-"
+AS_RECEIVED = "sent"
+_REMOTE_VERSION_INFIX = ".sync-conflict-riffd-"
 
 
 class Destination(NamedTuple):
     path: str
     project: str | None
-    """The working directory here, if there is one."""
+    """The local working directory, if it exists."""
     may_place: bool
-    """Whether a file that has never been here belongs on the disk."""
+    """Whether a file that has never been on this machine may be written to the disk."""
 
 
 def key_of(path: str, conversation: str | None = None) -> str:
-    """The same for every copy of a file on this machine, until the copies diverge."""
+    """Return the file's key in the sync state. All local copies of a file share it until they diverge."""
     key = f"{conversation or conversation_of(path)} {portable_name(path)[1]}"
     return f"{key} #{BRANCHES[path]}" if path in BRANCHES else key
 
 
 def identify_copies(file: TrackedFile) -> None:
-    """The session that shows a diverged copy is looked up by a path beside the file, where it need not be."""
+    """Register the session id of each diverged copy, because it is looked up by a sibling path that may not exist."""
     for copy in file.copies:
-        if copy.name and has_short_id(path := beside(file.path, copy.name)):
+        if copy.name and has_short_id(path := sibling_path(file.path, copy.name)):
             WHOLE_IDS[path] = copy.id
 
 
-def beside(path: str, name: str) -> str:
+def sibling_path(path: str, name: str) -> str:
     return os.path.join(os.path.dirname(path), name)
 
 
-def shelf_path(path: str, label: str) -> str:
-    """Where the archive alone holds other editions of a file. As a conflict copy, it is part of the session."""
+def remote_version_path(path: str, label: str) -> str:
+    """Return the path of a remote-version entry, which holds other revisions of a file in the archive only.
+
+    The path has the form of a conflict copy, so the entry counts as part of the session.
+    """
     stem, suffix = os.path.splitext(path)
-    return f"{stem}{_SHELF}{label}{suffix}"
+    return f"{stem}{_REMOTE_VERSION_INFIX}{label}{suffix}"
 
 
-def is_of_a_project(path: str) -> bool:
-    """Whether only its project's folder tells it from others of its name, as with memory."""
+def is_project_scoped(path: str) -> bool:
+    """Return whether only its project folder distinguishes the file from others of the same name, as with memory."""
     return is_shared(path) and agent_of(path).projects.project_folder_of(path) is not None
 
 
-def _are_beside(one: str, other: str) -> bool:
+def _share_project_folder(one: str, other: str) -> bool:
     return agent_of(one).projects.project_folder_of(one) == agent_of(other).projects.project_folder_of(other)
 
 
@@ -81,15 +84,13 @@ def _is_plain(part: str) -> bool:
     return part not in ("", ".", "..") and "\0" not in part and "/" not in part
 
 
-class Places:
-    def __init__(self, parts: Parts) -> None:
-        self._catalog, self._scope = parts.catalog, parts.scope
-        self.copies = Copies(parts.catalog, parts.scope)
-        self._folders = ProjectFolders(parts.scope)
-        self._renames = Renames(parts.catalog, parts.journal)
-        mapped = (
-            (os.path.normpath(there), os.path.normpath(here)) for there, here in parts.settings.sync.paths.items()
-        )
+class AddressResolver:
+    def __init__(self, deps: SyncDependencies) -> None:
+        self._catalog, self._scope = deps.catalog, deps.scope
+        self.copies = Copies(deps.catalog, deps.scope)
+        self._folders = ProjectFolders(deps.scope)
+        self._renames = Renames(deps.catalog, deps.journal)
+        mapped = ((os.path.normpath(there), os.path.normpath(here)) for there, here in deps.settings.sync.paths.items())
         self._mapped = sorted(mapped, key=lambda pair: -len(pair[0]))
 
     def _expanded(self, folder: str, home: str | None = None) -> str:
@@ -99,12 +100,16 @@ class Places:
         return bool(entry.versions) and self._scope.covers(entry.path) and original_of(entry.path) is None
 
     def copies_in_branch(self, path: str) -> list[Entry]:
-        """The copies of a file that sync takes for one."""
+        """Return the copies of a file that sync treats as one file."""
         branch = BRANCHES.get(path, "")
         return [copy for copy in self._catalog.copies_at(path) if copy.branch == branch and self.is_synced(copy)]
 
-    def entry_like(self, path: str) -> Entry | None:
-        """Of the copies of a file, the one that sync follows: on the disk, not an older version, and changed last."""
+    def synced_entry(self, path: str) -> Entry | None:
+        """Return the copy of a file that sync follows.
+
+        It prefers one that is on disk, then one that is not an older version of another, and then the one that changed
+        last.
+        """
         if len(copies := self.copies_in_branch(path)) < 2:
             return next(iter(copies), None)
         copies, is_behind = [copy for copy in copies if copy.on_disk] or copies, self.copies.is_behind
@@ -113,49 +118,62 @@ class Places:
         identical = (copy for copy in copies if copy.versions[-1].sha256 == latest.versions[-1].sha256)
         return min(identical, key=lambda copy: (copy.first_seen_at, copy is not latest))
 
-    def holders_of(self, path: str) -> list[Entry]:
-        """Every entry that may hold an edition of the file."""
+    def revision_entries(self, path: str) -> list[Entry]:
+        """Return every entry that may hold a revision of the file."""
         name = portable_name(path)
         related = self._catalog.in_conversation(conversation_of(path))
-        shelves = (e for e in related if _SHELF in e.path and portable_name(original_of(e.path) or e.path) == name)
-        return [*self._catalog.copies_at(path), *shelves]
+        remote_versions = (
+            e
+            for e in related
+            if _REMOTE_VERSION_INFIX in e.path and portable_name(original_of(e.path) or e.path) == name
+        )
+        return [*self._catalog.copies_at(path), *remote_versions]
 
-    def existing_shelf(self, path: str, label: str) -> str | None:
-        name, branch = os.path.basename(shelf_path(path, label)), BRANCHES.get(path, "")
-        return next((each.path for each in self.holders_of(path) if (each.name, each.branch) == (name, branch)), None)
+    def find_remote_version(self, path: str, label: str) -> str | None:
+        name, branch = os.path.basename(remote_version_path(path, label)), BRANCHES.get(path, "")
+        return next(
+            (each.path for each in self.revision_entries(path) if (each.name, each.branch) == (name, branch)), None
+        )
 
-    def sent_shelf(self, path: str) -> str | None:
-        """Where the archive has the bytes that came, if the file here had to differ from them."""
-        return self.existing_shelf(path, SENT)
+    def as_received_path(self, path: str) -> str | None:
+        """Return where the archive keeps the bytes as they were received, if the local file had to be adapted."""
+        return self.find_remote_version(path, AS_RECEIVED)
 
     def sessions_of(self, conversation: str) -> list[Entry]:
-        """The main transcripts that a file serves, those on the disk first."""
+        """Return the main transcripts that use a conversation's files, with those on disk first."""
         users = filter(self.is_synced, self._catalog.users_of(conversation))
         return sorted(users, key=lambda main: (not main.on_disk, not main.summary.project, -main.modified_at))
 
     def _sessions_around(self, path: str, conversation: str, branch: str) -> list[Entry]:
-        """The same, but first the copy that a side file at this path lies beside, and then those of its branch."""
+        """Like `sessions_of`, but order the copy beside the side file at `path` first, and then those in `branch`."""
         mains = self.sessions_of(conversation)
         if not any(main.branch for main in mains):
             return mains
-        return sorted(mains, key=lambda main: (not _are_beside(main.path, path), main.branch != branch))
+        return sorted(mains, key=lambda main: (not _share_project_folder(main.path, path), main.branch != branch))
 
     def address_of(self, entry: Entry) -> Address | None:
-        """None while no session claims a side file, since its project might be an excluded one."""
+        """Return the entry's address.
+
+        It is None for a side file that no session claims yet, because its project might be excluded.
+        """
         itself = entry if entry.kind is Kind.TRANSCRIPT else None
         mains = [entry] if entry.is_main else self._sessions_around(entry.path, entry.conversation, entry.branch)
         if (main := next(iter(mains), itself)) is None:
             return None
-        # One that names no working directory has that of the sessions beside it.
+        # A session that names no working directory uses that of the sessions beside it.
         beside_it = (other for shared in main.uses for other in self.sessions_of(shared))
-        guide = main if main.summary.project else next((other for other in beside_it if other.summary.project), main)
-        project, member = guide.summary.project or "", None
-        if is_of_a_project(entry.path):
-            guide = next(filter(self._folders.is_in_its_folder, mains), guide)
-            project = self._folders.project_of_folder(guide, is_strict=self._folders.has_a_folder_elsewhere(guide))
+        reference = (
+            main if main.summary.project else next((other for other in beside_it if other.summary.project), main)
+        )
+        project, member = reference.summary.project or "", None
+        if is_project_scoped(entry.path):
+            reference = next(filter(self._folders.is_in_its_folder, mains), reference)
+            project = self._folders.project_of_folder(
+                reference, is_strict=self._folders.has_a_folder_elsewhere(reference)
+            )
             members = (each for each in mains if each.summary.project == project and not was_restored_elsewhere(each))
             member = next(members, None)
-        elif guide is main and (main.branch or len(self._catalog.copies_of(main)) > 1):
+        elif reference is main and (main.branch or len(self._catalog.copies_of(main)) > 1):
             project = self._folders.project_of_folder(main, is_strict=bool(main.branch))
         aliases = (rebased(project, os.path.realpath(self._expanded(here)), there) for there, here in self._mapped)
         return Address(
@@ -164,7 +182,7 @@ class Places:
             conversation=entry.conversation,
             folder=self._folders.name_of(main.path),
             project=project,
-            home=guide.home or self._scope.home,
+            home=reference.home or self._scope.home,
             aliases=tuple(filter(None, aliases)),
             is_gone=not entry.on_disk or not (main.on_disk or is_shared(entry.path)),
             session=member.conversation if member else "",
@@ -176,31 +194,31 @@ class Places:
         return Address(*portable_name(path), conversation_of(path), self._folders.name_of(path))
 
     def address_for(self, target: Target) -> Address:
-        """How a forget names its target to the other machines. It reveals no more of the project than its folder."""
+        """Return the address by which a forget names its target. It reveals only the folder name of the project."""
         address = replace(self.bare_address(target.path), conversation=target.conversation)
         if is_unique(target.conversation):
             return address
         pairs = ((os.path.realpath(self._expanded(here)), self._expanded(there)) for there, here in self._mapped)
-        folders = (respelled(agent_of(target.path), address.folder, here, there) for here, there in pairs)
+        folders = (rebased_folder_name(agent_of(target.path), address.folder, here, there) for here, there in pairs)
         return replace(address, home=self._scope.home, other_folders=tuple(filter(None, folders)))
 
     def target_of(self, address: Address) -> Target:
-        """What another machine's forget names on this machine."""
+        """Return the local target of another machine's forget."""
         path = self.path_of(address)
         if not (is_unique(address.conversation) or address.project):
             path = next(self._paths_by_folder(address), path)
-        copies = [*filter(None, [self.entry_like(path)]), *self._catalog.copies_at(path)]
+        copies = [*filter(None, [self.synced_entry(path)]), *self._catalog.copies_at(path)]
         return Target.at(self._catalog, copies[0].path if copies else path)
 
     def _paths_by_folder(self, address: Address) -> Iterator[str]:
-        """The files here for an address that only its folder's name identifies, which differs between machines."""
+        """Yield the local paths for an address that only its machine-specific folder name identifies."""
         agent = agent_of(self.path_of(address))
         mapped = ((self._expanded(there, address.home), self._expanded(here)) for there, here in self._mapped)
         folders = (
-            *(respelled(agent, address.folder, there, here) for there, here in mapped),
+            *(rebased_folder_name(agent, address.folder, there, here) for there, here in mapped),
             *address.other_folders,
             *(
-                respelled(agent, each, address.home, self._scope.home)
+                rebased_folder_name(agent, each, address.home, self._scope.home)
                 for each in (*address.other_folders, address.folder)
             ),
             address.folder,
@@ -212,7 +230,7 @@ class Places:
             yield from (entry.path for entry in list(self._catalog.entries.values()) if path in entry.former_paths)
 
     def key_for(self, address: Address) -> str:
-        """The key that sync's state has, or would have, for another machine's file."""
+        """Return the key that the sync state has, or would have, for another machine's file."""
         return key_of(self.path_of(address))
 
     def _candidates(self, address: Address) -> list[str]:
@@ -235,7 +253,7 @@ class Places:
         return next((os.path.realpath(each) for each in candidates if os.path.isdir(each)), None)
 
     def _projects_for_memory(self, address: Address) -> Iterator[str]:
-        """Besides the project's own paths, those that either side has renamed it from or to. The surest come first."""
+        """Yield the project's paths, and those that either machine has renamed it from or to, most certain first."""
         present = self._candidates(address)
         former = (replace(address, project=project, aliases=()) for project in address.former_projects)
         paths = [*present, *chain.from_iterable(map(self._candidates, former))]
@@ -246,17 +264,19 @@ class Places:
                 if not known.isdisjoint((project := main.summary.project or "", *self._renames.former_names(main))):
                     yield project
 
-        guides = [main for main in self.sessions_of(address.session) if main.on_disk]
-        # If the session is in the project that the path names, or in several, no rename has to be looked for.
-        if not {main.summary.project for main in guides} & {*map(os.path.realpath, present)}:
-            yield from projects_of(guides)
+        references = [main for main in self.sessions_of(address.session) if main.on_disk]
+        # If the session is in the project that the path names, or in several, there is no need to look for a rename.
+        if not {main.summary.project for main in references} & {*map(os.path.realpath, present)}:
+            yield from projects_of(references)
         yield from present
         yield from projects_of(self._renames.moved_sessions(address.agent))
         yield from paths
-        yield from (main.summary.project or "" for main in guides if self._renames.is_stand_in(main))
+        yield from (
+            main.summary.project or "" for main in references if self._renames.is_restored_to_empty_project(main)
+        )
 
     def path_of(self, address: Address) -> str:
-        """Raises unless it is a session's file in the agent's folder."""
+        """Return the local path for an address. Raise unless it is a session's file in the agent's folder."""
         if (agent := next((each for each in AGENTS if each.name == address.agent), None)) is None:
             raise RiffdError(f"it is of an agent that this riffd does not know ({address.agent!r}); upgrade riffd")
         if not all(map(_is_plain, (address.folder, *address.name.split("/")))):
@@ -269,13 +289,13 @@ class Places:
         return route(self._catalog, path, address)
 
     def excludes(self, address: Address) -> bool:
-        """Under any of the paths that its project may have here."""
+        """Return whether the project is excluded under any path that it may have here."""
         folders = filter(None, (*self._candidates(address), self.project_for(address)))
         agents = [agent for agent in AGENTS if agent.name == address.agent and self._scope.has_exclusions]
         return any(self._scope.excludes_project(agent, folder) for folder in folders for agent in agents)
 
     def locate(self, address: Address) -> Destination | None:
-        """None if its project is excluded here."""
+        """Return the file's local destination, or None if its project is excluded here."""
         agent, project = agent_of(path := self.path_of(address)), self.project_for(address)
         if self.excludes(address):
             return None
@@ -284,8 +304,8 @@ class Places:
             mains := self._sessions_around(path, conversation_of(path), address.branch)
         ):
             is_in_a_project = agent.projects.project_folder_of(path) is not None
-            # If its own copy of the session has not arrived yet, it goes where that will.
-            if not is_in_a_project or mains[0].branch == address.branch or _are_beside(mains[0].path, path):
+            # If its own copy of the session has not arrived yet, the file goes where that copy will be placed.
+            if not is_in_a_project or mains[0].branch == address.branch or _share_project_folder(mains[0].path, path):
                 may_place = mains[0].on_disk
                 if is_in_a_project:
                     path = self._checked(agent, address.name, *split_place(mains[0].path, self._scope.as_linked))
@@ -296,7 +316,10 @@ class Places:
         return None if self._scope.excludes(path, project or address.project) else Destination(path, project, may_place)
 
     def _checked(self, agent: Agent, name: str, watched: str, folder: str) -> str:
-        """With its symlinks resolved, it must be a file that riffd would archive, under the very name that came."""
+        """Build the local path.
+
+        With symlinks resolved, it must be a file that riffd would archive, under exactly the name that was received.
+        """
         path = place_in(agent, name, watched, folder)
         is_known = self._scope.contains(path) and self._scope.kind_of(path) is not None and agent_of(path) is agent
         if not is_known or original_of(path) is not None or agent.layout.name_of(path) != name:

@@ -1,4 +1,4 @@
-"""The group's rows on the server: cards, notes and pieces of streams. Nothing that comes back is trusted."""
+"""Reads and writes the group's rows on the server: peer statuses, notes and stream chunks. No reply is trusted."""
 
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -12,8 +12,8 @@ from riffd.features.sync.notes import Note, PeerStatus
 from riffd.surreal.database import Database
 from riffd.surreal.rpc import DatabaseError, record_id
 
-PIECE_BYTES = CHUNK_BYTES
-_PAGE_BYTES = 8 * PIECE_BYTES
+STREAM_CHUNK_BYTES = CHUNK_BYTES
+_PAGE_BYTES = 8 * STREAM_CHUNK_BYTES
 _NOTES_PER_PAGE = 500
 _SHORT_ID = 8
 _T = TypeVar("_T")
@@ -23,8 +23,8 @@ _DEFINITIONS = "".join(f"DEFINE TABLE IF NOT EXISTS {table} SCHEMALESS;" for tab
 _NOW = "time::unix()"
 
 
-class MissingError(RiffdError):
-    """The server does not have these streams whole. A machine that holds them can send them again."""
+class MissingStreamError(RiffdError):
+    """The server lacks part of these streams. A machine that holds them can send them again."""
 
     def __init__(self, streams: Iterable[str], damage: str | None) -> None:
         self.streams, self.is_damage = list(streams), damage is not None
@@ -33,11 +33,11 @@ class MissingError(RiffdError):
 
 
 class StatusRow(NamedTuple):
-    """A machine's card as the server shows it."""
+    """A machine's status as the server returned it."""
 
-    card: PeerStatus | UnsealError
+    status: PeerStatus | UnsealError
     at: int
-    """By the server's clock."""
+    """The time of the write, by the server's clock."""
 
 
 class StreamChunk(NamedTuple):
@@ -49,14 +49,14 @@ class StreamChunk(NamedTuple):
 class Relay:
     def __init__(self, database: Database, key: Key) -> None:
         self.key = key
-        self.bytes_sent = self.bytes_taken = 0
+        self.bytes_sent = self.bytes_pulled = 0
         self.redactions: Sequence[str] = ()
-        """The ids of the redactions that every piece sent from now on has been through."""
+        """The ids of the redactions that have been applied to every chunk that is sent from now on."""
         self._database = database
         self._has_tables = False
 
-    async def _ask(self, statements: str, expected: type[_T], **values: object) -> _T:
-        """Every statement here may be run twice, since a lost connection leaves its fate unknown."""
+    async def _query(self, statements: str, expected: type[_T], **values: object) -> _T:
+        """Run statements, which must be idempotent, because a lost connection leaves their outcome unknown."""
         try:
             if not self._has_tables:
                 await self._database.execute(_DEFINITIONS)
@@ -66,18 +66,18 @@ class Relay:
         except (msgspec.ValidationError, IndexError):
             raise DatabaseError("the server's answer is not what riffd stored there") from None
         except DatabaseError:
-            self._has_tables = False  # It may come back empty.
+            self._has_tables = False  # The server may come back with an empty database.
             raise
 
     async def _change(self, statements: str, **values: object) -> None:
-        await self._ask(statements, object, **values)
+        await self._query(statements, object, **values)
 
     def _seal(self, data: bytes, *row: object) -> bytes:
         self.bytes_sent += len(sealed := self.key.seal(data, " ".join(map(str, row))))
         return sealed
 
     def _unseal(self, sealed: object, *row: object) -> bytes:
-        self.bytes_taken += len(sealed := sealed if isinstance(sealed, bytes) else b"")
+        self.bytes_pulled += len(sealed := sealed if isinstance(sealed, bytes) else b"")
         return self.key.unseal(sealed, " ".join(map(str, row)))
 
     def _read(self, kind: type[_T], sealed: object, *row: object) -> _T:
@@ -86,28 +86,28 @@ class Relay:
         except msgspec.DecodeError:
             raise NewerFormatError("is of a newer riffd; upgrade riffd") from None
 
-    async def signs_of_change(self) -> object:
-        """Differs whenever a card does. It is all that an idle machine asks for."""
-        return await self._ask("SELECT VALUE tag FROM sync_card:[$group, NONE]..[$group, ..]", object)
+    async def change_tags(self) -> object:
+        """Return a value that changes whenever any peer status does. It is the only query of an idle machine."""
+        return await self._query("SELECT VALUE tag FROM sync_card:[$group, NONE]..[$group, ..]", object)
 
-    async def cards(self) -> tuple[dict[str, StatusRow], int]:
-        """With the server's time."""
-        rows, now = await self._ask(
+    async def statuses(self) -> tuple[dict[str, StatusRow], int]:
+        """Return each machine's status, and the server's time."""
+        rows, now = await self._query(
             f"[(SELECT VALUE [id.id()[1], data, at] FROM sync_card:[$group, NONE]..[$group, ..]), {_NOW}]",
             tuple[list[tuple[Any, Any, Any]], int],
         )
-        cards = {}
+        statuses = {}
         for machine, sealed, at in rows:
             try:
-                card: PeerStatus | UnsealError = self._read(PeerStatus, sealed, "card", machine)
+                status: PeerStatus | UnsealError = self._read(PeerStatus, sealed, "card", machine)
             except UnsealError as error:
-                card = error
-            cards[str(machine)] = StatusRow(card, at if isinstance(at, int) and 0 < at <= now else 0)
-        return cards, now
+                status = error
+            statuses[str(machine)] = StatusRow(status, at if isinstance(at, int) and 0 < at <= now else 0)
+        return statuses, now
 
     async def notes(self, machine: str, after: int, last: int) -> AsyncIterator[Note | UnsealError]:
         while after < last:
-            rows = await self._ask(
+            rows = await self._query(
                 "SELECT VALUE [id.id()[2], data] FROM sync_note:[$group, $machine, $after]>..=[$group, $machine, $last]"
                 f" LIMIT {_NOTES_PER_PAGE}",
                 list[tuple[Any, Any]],
@@ -124,15 +124,19 @@ class Relay:
             after = reached if len(rows) == _NOTES_PER_PAGE and reached > after else last
 
     async def publish(
-        self, machine: str, card: PeerStatus, notes: Sequence[Note], replaced: Sequence[int], *, are_all: bool = False
+        self, machine: str, status: PeerStatus, notes: Sequence[Note], replaced: Sequence[int], *, are_all: bool = False
     ) -> None:
-        """If the notes `are_all`, any earlier ones are deleted, since a restored server has brought some back."""
+        """Write the notes and the status.
+
+        If `are_all` is set, the machine's earlier notes are deleted, because a restored server may have brought some
+        back.
+        """
         insert = "INSERT INTO sync_note $rows ON DUPLICATE KEY UPDATE data = $input.data RETURN NONE;"
         rows = [self._note_row(machine, note) for note in notes]
-        while len(rows) > _NOTES_PER_PAGE:  # No reader looks beyond the card's last note.
+        while len(rows) > _NOTES_PER_PAGE:  # No reader looks beyond the `last_note` of the status.
             await self._change(insert, rows=rows[-_NOTES_PER_PAGE:])
             del rows[-_NOTES_PER_PAGE:]
-        sealed = self._seal(msgspec.msgpack.encode(card), "card", machine)
+        sealed = self._seal(msgspec.msgpack.encode(status), "card", machine)
         await self._change(
             f"BEGIN; {insert} DELETE $replaced;"
             " IF $first { DELETE sync_note:[$group, $machine, 0]..[$group, $machine, $first] };"
@@ -150,16 +154,16 @@ class Relay:
         return {"id": record_id("sync_note", [self.key.group, machine, note.number]), "data": sealed}
 
     async def overwrite(self, machine: str, note: Note) -> None:
-        """Changes another machine's note, unless that machine has replaced it."""
+        """Overwrite another machine's note, unless that machine has already replaced it."""
         await self._change("UPDATE $row.id SET data = $row.data RETURN NONE", row=self._note_row(machine, note))
 
-    async def put(self, pieces: Iterable[StreamChunk]) -> None:
+    async def put(self, stream_chunks: Iterable[StreamChunk]) -> None:
         rows = [
             {
                 "id": record_id("sync_piece", [self.key.group, stream, start + len(data)]),
                 "data": self._seal(data, "piece", stream, start + len(data)),
             }
-            for stream, start, data in pieces
+            for stream, start, data in stream_chunks
         ]
         await self._change(
             f"FOR $row IN $rows {{ UPSERT $row.id SET data = $row.data, at = {_NOW}, jobs = $jobs ?: NONE"
@@ -169,27 +173,27 @@ class Relay:
         )
 
     async def read(self, stream: str, start: int, end: int) -> AsyncIterator[bytes]:
-        """Pieces are named by where they end, and overlap where they were sent twice."""
+        """Yield a byte range of a stream. Chunks are keyed by their end offset, and overlap if they were sent twice."""
         while start < end:
-            rows = await self._ask(
+            rows = await self._query(
                 "SELECT VALUE [id.id()[2], data] FROM sync_piece:[$group, $stream, $start]>..=[$group, $stream, $end]",
                 list[tuple[Any, Any]],
                 stream=stream,
                 start=start,
-                end=min(start + _PAGE_BYTES, end + PIECE_BYTES),
+                end=min(start + _PAGE_BYTES, end + STREAM_CHUNK_BYTES),
             )
             before, damage = start, None
-            for piece_end, sealed in rows:
+            for chunk_end, sealed in rows:
                 try:
-                    data = self._unseal(sealed, "piece", stream, piece_end)
+                    data = self._unseal(sealed, "piece", stream, chunk_end)
                 except UnsealError as error:
                     damage = str(error)
                     continue
-                if isinstance(piece_end, int) and (first := piece_end - len(data)) <= start < min(piece_end, end):
+                if isinstance(chunk_end, int) and (first := chunk_end - len(data)) <= start < min(chunk_end, end):
                     yield data[start - first : end - first]
-                    start = min(piece_end, end)
+                    start = min(chunk_end, end)
             if start == before:
-                raise MissingError([stream], damage)
+                raise MissingStreamError([stream], damage)
 
     async def erase_streams(self, streams: Iterable[str]) -> None:
         await self._change(
@@ -198,9 +202,9 @@ class Relay:
         )
 
     async def erase_from_before(self, streams_by_job: Mapping[str, Iterable[str]]) -> set[str]:
-        """Erases the pieces that have not been through their job. Returns the streams that had such pieces."""
+        """Erase the chunks that were sent before their job was applied. Return the streams that had such chunks."""
         pairs = [[job_id[:_SHORT_ID], stream] for job_id, streams in streams_by_job.items() for stream in streams]
-        found = await self._ask(
+        found = await self._query(
             "LET $ids = $pairs.map(|$pair| SELECT VALUE id"
             " FROM sync_piece:[$group, $pair[1], NONE]..[$group, $pair[1], ..]"
             " WHERE $pair[0] NOT IN (jobs ?? [])).flatten(); DELETE $ids; $ids.map(|$id| $id.id()[1])",
@@ -214,10 +218,13 @@ class Relay:
             f"DELETE sync_piece:[$group, NONE]..[$group, ..] WHERE at < {_NOW} - $seconds", seconds=int(seconds)
         )
 
-    async def erase_group(self, last_word: PeerStatus | None = None, machine: str = "") -> None:
-        """A machine that finds its rows gone sends them again, so `last_word` comes first, and stays."""
-        if last_word is not None:
-            await self.publish(machine, last_word, (), ())
+    async def erase_group(self, final_status: PeerStatus | None = None, machine: str = "") -> None:
+        """Erase the group's rows.
+
+        `final_status` is written first and is kept, because a machine that only finds its rows gone sends them again.
+        """
+        if final_status is not None:
+            await self.publish(machine, final_status, (), ())
         await self._change(
             "DELETE sync_piece:[$group, NONE]..[$group, ..]; DELETE sync_note:[$group, NONE]..[$group, ..];"
             " DELETE sync_card:[$group, NONE]..[$group, ..] WHERE id.id()[1] != $machine",

@@ -11,10 +11,10 @@ class MachineView(TypedDict):
     host: str
     is_this: bool
     last_seen_at: str | None
-    """By the server's clock, as is `seconds_since_seen`."""
+    """This and `seconds_since_seen` use the server's clock."""
     seconds_since_seen: int | None
     to_take: int
-    """Files that it has still to take, as far as this machine can tell."""
+    """The number of files that the machine still has to pull, as far as this machine can tell."""
     has_left: bool
     open_sessions: list[str]
 
@@ -40,7 +40,7 @@ class DivergedView(TypedDict):
     copy_session: str | None
     copy_path: str
     is_merged: bool
-    """The file has taken the copy's place, which can be deleted."""
+    """Whether the file has superseded the copy, so that the copy can be deleted."""
 
 
 class SyncStatus(TypedDict):

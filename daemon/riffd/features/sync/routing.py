@@ -1,7 +1,7 @@
-"""Chooses the path for an arriving file where files of one name may be different sessions or diverged copies.
+"""Chooses the path for a pulled file when files of the same name may be different sessions or diverged copies.
 
-All of sync identifies a file by its path, also before the file exists. These functions therefore return a path for
-which `key_of` is right, and record what is needed for that.
+Sync identifies a file by its path, even before the file exists. These functions therefore return a path for which
+`key_of` gives the right key, and record what `key_of` needs for that.
 """
 
 from riffd.agents import agent_of
@@ -16,7 +16,7 @@ def route(catalog: Catalog, path: str, address: Address) -> str:
 
 
 def _in_conversation(catalog: Catalog, path: str, conversation: str) -> str:
-    """This path, or one beside it if another session has it, such that `conversation_of` gives the right answer."""
+    """Return a path that `conversation_of` maps to the conversation: `path`, or a sibling if another session has it."""
     if not has_short_id(path):
         return path
     if is_unique(conversation):
@@ -34,9 +34,9 @@ def _in_conversation(catalog: Catalog, path: str, conversation: str) -> str:
 
 
 def _in_branch(catalog: Catalog, path: str, branch: str) -> str:
-    """A path whose key is that of the branch.
+    """Return a path whose key is that of the branch.
 
-    If another copy has the path, and the branch is nowhere else, that copy's key serves. The two then diverge
+    If another copy occupies the path and the branch exists nowhere else, that copy's key is used. The two then diverge
     like the copies of two machines. Machines may also disagree on which of their copies has no label.
     """
     if (occupant := catalog.at(path)) is None:

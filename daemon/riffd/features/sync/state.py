@@ -1,6 +1,6 @@
-"""What this machine remembers of sync, in one SQLite file. It holds names and hashes, and no conversation text.
+"""This machine's sync state, in one SQLite file. It holds names and hashes, and no conversation text.
 
-Losing it loses nothing else: the machine then joins again under a new id, and files are compared by their bytes.
+If the file is lost, no other data is: the machine joins again under a new id, and compares files by their bytes.
 """
 
 import secrets
@@ -37,15 +37,15 @@ class StoredNote(Struct):
 
 
 class Peer(Struct):
-    card: PeerStatus
+    status: PeerStatus = msgspec.field(name="card")
     seen_at: int = 0
     has_read: int = 0
     served: int = 0
-    """The last of its asks that was answered."""
+    """The number of the peer's last resend request that this machine has answered."""
 
 
 class Format2Redaction(Struct):
-    """How a redaction was kept before the journal had jobs."""
+    """A redaction as it was stored before the journal had jobs."""
 
     wrapped: bytes
     is_own: bool = False
@@ -53,35 +53,35 @@ class Format2Redaction(Struct):
     streams: set[str] = set()
 
 
-class OwnState(Struct, kw_only=True):
+class LocalState(Struct, kw_only=True):
     origin: str = ""
     group: str = ""
     machine: str = msgspec.field(default_factory=lambda: secrets.token_hex(6))
     since: float = msgspec.field(default_factory=time.time)
     count: int = 0
     confirmed: int = 0
-    """The count of the last card that the server is known to have stored."""
+    """The `count` of the last peer status that the server is known to have stored."""
     last_note: int = 0
     replaced: list[int] = []
-    """Notes that are still to be deleted from the server."""
-    asks: dict[str, int] = {}
-    last_ask: int = 0
+    """The numbers of the replaced notes that still have to be deleted from the server."""
+    requests: dict[str, int] = msgspec.field(default_factory=dict, name="asks")
+    last_request: int = msgspec.field(default=0, name="last_ask")
     former: list[Machine] = []
     """The members of earlier groups, which may still hold copies."""
     job_streams: dict[str, set[str]] = {}
-    """By job, the streams that held what it erases."""
+    """The streams that contained the data that each job erases, by job id."""
     notes_with_secrets: set[str] = set()
     """The keys of the received notes whose row on the server holds a secret."""
     has_jobs: bool = False
-    """Whether `forgets` and `redactions`, which are of earlier releases, have been moved to the journal."""
+    """Whether `forgets` and `redactions`, which earlier releases wrote, have been moved to the journal."""
     forgets: set[str] = set()
     redactions: dict[str, Format2Redaction] = {}
     to_erase: list[str] = []
     expired_at: int = 0
 
 
-class Table(dict[str, _T], Generic[_T]):
-    """Whoever changes a row in place says so with `touch`."""
+class StateTable(dict[str, _T], Generic[_T]):
+    """An SQLite table that is cached in memory. A caller that changes a row in place must call `touch`."""
 
     def __init__(self, connection: sqlite3.Connection, name: str, kind: type[_T]) -> None:
         connection.execute(f"CREATE TABLE IF NOT EXISTS {name} (key TEXT PRIMARY KEY, value BLOB) WITHOUT ROWID")
@@ -89,8 +89,8 @@ class Table(dict[str, _T], Generic[_T]):
         super().__init__((key, decode(value)) for key, value in connection.execute(f"SELECT * FROM {name}"))
         self.name = name
         self.touched: set[str] = set()
-        self.written: dict[str, int] = {}
-        """A hash of each row as it was last written, so that a file that only waits costs no flush."""
+        self.saved_hashes: dict[str, int] = {}
+        """A hash of each row as it was last written, so that a touched but unchanged row causes no flush."""
 
     def touch(self, key: str) -> None:
         self.touched.add(key)
@@ -125,19 +125,19 @@ class SyncState:
                     connection.execute(f"PRAGMA {pragma}")
                 if not found:
                     connection.execute(f"PRAGMA user_version = {_FORMAT}")
-                self.files = Table(connection, "file", TrackedFile)
-                self.posted = Table(connection, "posted", StoredNote)
+                self.files = StateTable(connection, "file", TrackedFile)
+                self.posted = StateTable(connection, "posted", StoredNote)
                 """This machine's notes, by subject."""
-                self.received = Table(connection, "received", StoredNote)
-                """Those of the others, by machine and subject."""
-                self.peers = Table(connection, "peer", Peer)
-                self._own = Table(connection, "own", OwnState)
+                self.received = StateTable(connection, "received", StoredNote)
+                """The other machines' notes, by machine and subject."""
+                self.peers = StateTable(connection, "peer", Peer)
+                self._local = StateTable(connection, "own", LocalState)
         except BaseException:
             connection.close()
             raise
-        self.own = self._own.setdefault("", OwnState())
-        self.has_traces = bool(self.own.job_streams)
-        """Whether SQLite's log may hold what a redaction has taken out of the rows."""
+        self.local = self._local.setdefault("", LocalState())
+        self.needs_wal_truncation = bool(self.local.job_streams)
+        """Whether SQLite's write-ahead log may still hold data that an erasure job has removed from the rows."""
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -149,7 +149,7 @@ class SyncState:
             raise DamagedStateError(f"{self._path} is damaged ({error})") from None
 
     def finish(self, key: str) -> None:
-        """Nothing is left to do about this received note."""
+        """Mark a received note as fully processed."""
         self.received[key].is_done = True
         self.received.touch(key)
 
@@ -160,10 +160,10 @@ class SyncState:
 
     def commit(self) -> None:
         """Return once all changes are on the disk."""
-        self._own.touch("")
-        tables: list[Table[Any]] = [self.files, self.posted, self.received, self.peers, self._own]
+        self._local.touch("")
+        tables: list[StateTable[Any]] = [self.files, self.posted, self.received, self.peers, self._local]
         rows = [(table, key, msgspec.msgpack.encode(table.get(key))) for table in tables for key in table.touched]
-        rows = [(table, key, value) for table, key, value in rows if table.written.get(key) != hash(value)]
+        rows = [(table, key, value) for table, key, value in rows if table.saved_hashes.get(key) != hash(value)]
         with self._explained(), self._connection:
             for table, key, value in rows:
                 if key in table:
@@ -171,13 +171,13 @@ class SyncState:
                 else:
                     self._connection.execute(f"DELETE FROM {table.name} WHERE key = ?", (key,))
         for table, key, value in rows:
-            table.written[key] = hash(value)
+            table.saved_hashes[key] = hash(value)
         for table in tables:
             table.touched.clear()
-        if self.has_traces:
+        if self.needs_wal_truncation:
             with self._explained():
                 self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            self.has_traces = False
+            self.needs_wal_truncation = False
 
     def close(self) -> None:
         self._connection.close()

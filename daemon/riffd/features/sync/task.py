@@ -1,4 +1,4 @@
-"""Sync as the daemon sees it: off, at no cost, until the data folder has a key."""
+"""The daemon's entry point to sync. Sync is off, and costs nothing, until the data folder has a key."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ from riffd.base.app import App
 from riffd.base.errors import RiffdError
 from riffd.base.logs import explain
 from riffd.features.erase.peers import JobRunner, Peers
-from riffd.features.sync.parts import Parts
+from riffd.features.sync.parts import SyncDependencies
 from riffd.ingest.liveness import MAX_QUIET_WAIT_SECONDS
 from riffd.storage.bus import Subscription
 from riffd.storage.data_folder import DataFolder
@@ -35,11 +35,11 @@ _NEEDS_A_SERVER = "sync needs a SurrealDB server that all machines reach: set `u
 
 
 class Sync(Peers):
-    def __init__(self, parts: Parts, data_folder: Path, origin: str) -> None:
+    def __init__(self, deps: SyncDependencies, data_folder: Path, origin: str) -> None:
         super().__init__()
-        self.parts = parts
-        # A connection of its own, so that neither an initial load of the tables nor a user's query holds it up.
-        self.database = Database(parts.settings.database, data_folder / "store", origin)
+        self.deps = deps
+        # Sync has its own connection, so that neither an initial load of the tables nor a user's query delays it.
+        self.database = Database(deps.settings.database, data_folder / "store", origin)
         self._folder, self._origin = data_folder / "sync", origin
         self._key_path = self._folder / "key"
         self.is_on = self._key_path.exists()
@@ -50,22 +50,22 @@ class Sync(Peers):
     @classmethod
     def build(cls, app: App) -> Self:
         data = app.get(DataFolder)
-        app.resources.push_async_callback((sync := cls(app.get(Parts), data.path, data.origin)).close)
+        app.resources.push_async_callback((sync := cls(app.get(SyncDependencies), data.path, data.origin)).close)
         return sync
 
     @property
     def problem(self) -> str | None:
-        return self.parts.problems.current.get(_SUBJECT)
+        return self.deps.problems.current.get(_SUBJECT)
 
     def problems_with_files(self) -> list[str]:
-        """Or with other machines: all that leaves the rest of sync going."""
-        problems = self.parts.problems.current.items()
+        """Return the problems with single files or other machines, which do not stop the rest of sync."""
+        problems = self.deps.problems.current.items()
         return [
             f"{subject}: {text}" for subject, text in problems if subject.startswith(_SUBJECT) and subject != _SUBJECT
         ]
 
     def pulse(self) -> object:
-        """Changes when the dashboard's account of sync does."""
+        """Return a value that changes whenever the dashboard's sync section does."""
         return self._member and self._member.pulse
 
     def key(self) -> "Key":
@@ -82,18 +82,18 @@ class Sync(Peers):
 
     @property
     def member(self) -> "Member":
-        """With all that has changed so far."""
+        """The member, with all local changes so far in its outbox. This raises if no server is configured."""
         member = self._opened
         self._require_server()
         return member
 
     @property
     def _opened(self) -> "Member":
-        """For what needs no server."""
+        """The member, for work that needs no server."""
         if self._member is None:
             self._member = self._open()
-        self._events = self._events or self.parts.bus.subscribe(EntryChanged)
-        self._member.outbox.note_changed(self._events.take_keys(self.parts.catalog.entries))
+        self._events = self._events or self.deps.bus.subscribe(EntryChanged)
+        self._member.outbox.note_changed(self._events.take_keys(self.deps.catalog.entries))
         return self._member
 
     def _open(self) -> "Member":
@@ -108,7 +108,7 @@ class Sync(Peers):
             self._remove_state()
             state = SyncState(path)
         try:
-            return Member(self.parts, state, self.database, key, self._folder, self._origin)
+            return Member(self.deps, state, self.database, key, self._folder, self._origin)
         except BaseException:
             state.close()
             raise
@@ -127,7 +127,7 @@ class Sync(Peers):
         await self.database.close()
 
     def skip_reason(self, entry: Entry) -> str | None:
-        with suppress(RiffdError, OSError):  # The next round reports it, and repairs go on meanwhile.
+        with suppress(RiffdError, OSError):  # The next round reports the error, and repairs continue meanwhile.
             return self.member.skip_reason(entry) if self.is_on else None
         return None
 
@@ -136,16 +136,18 @@ class Sync(Peers):
         try:
             yield
         except Exception as error:
-            self.parts.problems.report(_SUBJECT, explain(error))
+            self.deps.problems.report(_SUBJECT, explain(error))
         else:
-            if self.parts.problems.clear(_SUBJECT):
+            if self.deps.problems.clear(_SUBJECT):
                 logger.info("sync goes on")
 
     @property
     def _poll_seconds(self) -> float:
-        """Asking is most of what an idle machine spends, and news is likelier while a client runs elsewhere."""
-        expects_news = self._member is not None and any(peer.card.open for peer in self._member.state.peers.values())
-        return self.parts.settings.sync.poll_seconds * (1 if expects_news else 2)
+        """Polling is most of an idle machine's cost, so it is fast only while a client runs on another machine."""
+        expects_changes = self._member is not None and any(
+            peer.status.open for peer in self._member.state.peers.values()
+        )
+        return self.deps.settings.sync.poll_seconds * (1 if expects_changes else 2)
 
     async def run(self, jobs: JobRunner) -> None:
         retry_seconds = _GATHER_SECONDS
@@ -172,25 +174,31 @@ class Sync(Peers):
                     await anyio.sleep(_GATHER_SECONDS)
 
     async def catch_up(self, jobs: JobRunner, *, again: bool = False) -> None:
-        """Send and take all that is due, waiting for recent writes to go quiet. `again` is only for what is new."""
+        """Push and pull everything that is pending, and wait for recently written files to go quiet.
+
+        With `again`, this runs only if there are new local changes and sync has no problem.
+        """
         if self.is_on and not (again and (self.problem or not self.member.outbox.has_changes)):
             async with self.lock:
                 with self._reporting():
                     await self._catch_up(jobs)
 
     async def send_last_changes(self, jobs: JobRunner) -> bool | None:
-        """After a forget, and as the daemon stops. Returns whether the server has them, or None if sync is off."""
+        """Push after an erasure job or at shutdown.
+
+        Return whether the server has the changes, or None if sync is off.
+        """
         if not self.is_on:
             return None
         if self.problem is None:
             async with self.lock:
                 with self._reporting():
-                    await self.member.round(jobs, takes=False)
+                    await self.member.round(jobs, pulls=False)
         return self.problem is None
 
     async def _catch_up(self, jobs: JobRunner) -> None:
-        deadline = time.monotonic() + min(self.parts.settings.quiet_seconds, MAX_QUIET_WAIT_SECONDS) + 1
-        await self.member.round(jobs, is_thorough=True)
+        deadline = time.monotonic() + min(self.deps.settings.quiet_seconds, MAX_QUIET_WAIT_SECONDS) + 1
+        await self.member.round(jobs, retry_all=True)
         while True:
             member = self.member
             soon = [
@@ -201,16 +209,16 @@ class Sync(Peers):
                 return
             if not (member.outbox.has_changes or untried):
                 await anyio.sleep(min(soon) - time.monotonic())
-            await member.round(jobs, is_hurried=True)
+            await member.round(jobs, skip_throttle=True)
 
-    def sizes_of_editions(self, path: str) -> set[int]:
-        return self._opened.erasures.histories.sizes_of_editions(path) if self.is_on else set()
+    def revision_sizes(self, path: str) -> set[int]:
+        return self._opened.erasures.histories.revision_sizes(path) if self.is_on else set()
 
-    async def note_redaction(self, order: RedactionJob, left: list[str]) -> None:
-        """The caller holds the lock."""
+    async def note_redaction(self, redaction: RedactionJob, left: list[str]) -> None:
+        """Update the sync histories after a redaction. The caller holds the lock."""
         if self.is_on:
-            await self._opened.erasures.histories.update(order, left)
-        elif order.keys:  # What is left from when sync was on has the old hashes.
+            await self._opened.erasures.histories.update(redaction, left)
+        elif redaction.keys:  # The state that is left from when sync was on contains the old hashes.
             self._remove_state()
 
     def _remove_state(self) -> None:
@@ -218,13 +226,16 @@ class Sync(Peers):
             durable.remove(self._folder / name)
 
     def machines(self) -> tuple[Machine, ...]:
-        """The other machines that may hold copies of this one's sessions."""
-        with suppress(RiffdError, OSError):  # A job learns of them in its first round.
+        """Return the other machines that may hold copies of this machine's sessions."""
+        with suppress(RiffdError, OSError):  # A job still learns of the machines in its first round.
             return self._opened.group.machines() if self.is_on else ()
         return ()
 
     async def pull(self, jobs: JobRunner, paths: Iterable[str] = ()) -> bool:
-        """Before a job: applies the others' jobs, and takes what is due of these files. True if anything was."""
+        """Before a job, apply the other machines' jobs and pull changes to these files.
+
+        Return whether any was pulled.
+        """
         if self.is_on and self.problem is None:
             async with self.lock:
                 with self._reporting():
@@ -232,11 +243,11 @@ class Sync(Peers):
         return False
 
     async def poll(self) -> None:
-        """For a command without a daemon: the news, with nothing taken."""
+        """Refresh the status without pulling anything, for a command that runs without a daemon."""
         async with self.lock:
             with self._reporting():
                 await self.member.poll()
-                self.member.inbox.look_ahead()
+                self.member.inbox.check_pending()
 
     async def init(self) -> "Key":
         from riffd.features.sync.key import Key
@@ -246,7 +257,7 @@ class Sync(Peers):
                 raise RiffdError(
                     "sync is already on; `riffd sync key` shows the key, and `riffd sync rekey` replaces it"
                 )
-            await self._cards_of(key := Key.new())
+            await self._statuses_of(key := Key.new())
             await self._enter(key)
         return key
 
@@ -255,21 +266,21 @@ class Sync(Peers):
         from riffd.features.sync.notes import PeerStatus
 
         async with self.lock:
-            cards = await self._cards_of(key := Key.parse(text))
-            if not cards:
+            statuses = await self._statuses_of(key := Key.parse(text))
+            if not statuses:
                 raise RiffdError(
                     f"no machine uses that key on {self.database.address}, in the namespace and database of the "
                     "settings; check that [database] is the same on both machines, and that the key is the current one"
                 )
-            if any(isinstance(card, PeerStatus) and card.replaced_key for card in cards):
+            if any(isinstance(status, PeerStatus) and status.replaced_key for status in statuses):
                 raise RiffdError("that key has been replaced; `riffd sync key` shows the new one where that was done")
             await self._enter(key)
 
-    async def _cards_of(self, key: "Key") -> list[object]:
+    async def _statuses_of(self, key: "Key") -> list[object]:
         from riffd.features.sync.relay import Relay
 
         self._require_server()
-        return [shown.card for shown in (await Relay(self.database, key).cards())[0].values()]
+        return [row.status for row in (await Relay(self.database, key).statuses())[0].values()]
 
     async def _enter(self, key: "Key") -> None:
         durable.make_private_folder(self._folder)
@@ -278,10 +289,10 @@ class Sync(Peers):
         self.is_on = True
         self._switched.set()
         with self._reporting():
-            await self.member.introduce()
+            await self.member.announce_join()
 
     async def rekey(self, jobs: JobRunner) -> "Key":
-        """All is taken first, since the old key's rows are erased."""
+        """Replace the key. Everything is pulled first, because the old key's rows are erased."""
         from riffd.features.sync.group import KeyReplacedError
         from riffd.features.sync.key import Key
 
@@ -289,7 +300,7 @@ class Sync(Peers):
             member = self.member
             with suppress(KeyReplacedError):
                 await self._catch_up(jobs)
-            await member.take_over_all_notes()
+            await member.repost_received_notes()
             await member.close_group()
             await self._enter(key := Key.new())
             with self._reporting():
@@ -297,7 +308,7 @@ class Sync(Peers):
         return key
 
     async def leave(self, jobs: JobRunner) -> bool:
-        """Whether the others could be told."""
+        """Leave the group. Return whether the other machines could be told."""
         async with self.lock:
             if not self.is_on:
                 self.key()
@@ -306,16 +317,16 @@ class Sync(Peers):
                 member = self.member
                 with suppress(RiffdError):
                     await self._catch_up(jobs)
-                    await member.say_goodbye()
+                    await member.announce_leave()
                     is_told = True
-                member.state.own.group = ""
+                member.state.local.group = ""
                 member.state.commit()
             self._close_member()
             durable.remove(self._key_path)
             self.is_on = False
-            for subject in [each for each in self.parts.problems.current if each.startswith(_SUBJECT)]:
-                self.parts.problems.clear(subject)
-            for entry in self.parts.catalog.sessions():
+            for subject in [each for each in self.deps.problems.current if each.startswith(_SUBJECT)]:
+                self.deps.problems.clear(subject)
+            for entry in self.deps.catalog.sessions():
                 if entry.issues:  # Its repair may have been left to another machine.
-                    self.parts.bus.publish(EntryChanged(entry.key))
+                    self.deps.bus.publish(EntryChanged(entry.key))
         return is_told
