@@ -1,4 +1,4 @@
-"""The agents that riffd knows. This is the only import of an agent's folder."""
+"""The agents that riffd supports. No other module imports from an agent's folder."""
 
 from collections.abc import Collection
 from functools import lru_cache
@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from riffd.transcript.client import Hooks
 
 AGENTS: list[Agent] = [Gemini(), Codex(), Pi(), Claude()]
-"""The last claims every file that is left."""
+"""The first agent that claims a file gets it. Claude Code claims every file, so it comes last."""
 
 
 RECOGNISED: dict[str, Agent] = {}
-"""The files that the user has named, and whose content tells another agent than their name does."""
+"""The agent of each file that the user named explicitly and whose name suggests the wrong agent."""
 
 
 def agent_of(path: str) -> Agent:
@@ -30,7 +30,7 @@ def agent_of(path: str) -> Agent:
 
 @lru_cache(1 << 15)
 def _claimant(path: str) -> Agent:
-    """It is asked dozens of times whenever a file is followed."""
+    """The result is cached, because following a file calls this dozens of times."""
     return next(agent for agent in AGENTS if agent.layout.claims(path))
 
 
@@ -41,7 +41,7 @@ def agent_named(name: str) -> Agent:
 
 
 def is_of(agent: str | None, path: str) -> bool:
-    """Whether a file passes `--agent`."""
+    """Return whether a file passes the `--agent` filter."""
     return agent is None or agent == agent_of(path).name
 
 
@@ -56,7 +56,7 @@ def all_rules() -> list[Rule]:
 
 
 class RuleBook(NamedTuple):
-    """The rules that the settings leave on."""
+    """Selects the rules that are not disabled in the settings."""
 
     disabled: Collection[str] = ()
 

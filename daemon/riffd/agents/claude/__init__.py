@@ -26,11 +26,11 @@ class _Layout(Layout):
         return {"CLAUDE_CONFIG_DIR": str(layout.client_folder())}
 
     def claims(self, path: str) -> bool:
-        """Its transcripts may have any name, so it comes last in the list."""
+        """A Claude Code transcript can have any name, so this agent comes last in `AGENTS`."""
         return True
 
     def resume_command(self, path: str, project: str | None) -> str:
-        """Older clients find a session only from its project's folder."""
+        """The command runs in the project's folder, because older clients find a session only from there."""
         return run_in(project, f"claude --resume {shlex.quote(self.session_id_of(path))}")
 
 

@@ -1,4 +1,4 @@
-"""The branches of a conversation, and whether two of them were written at the same time."""
+"""Finds the branches of a conversation, and detects whether two of them were written at the same time."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,17 +12,17 @@ from riffd.transcript.times import parse_time
 
 @dataclass(frozen=True, slots=True)
 class OtherBranch:
-    """Messages that leave the active chain at `fork`, down to `leaf`."""
+    """The messages of a branch that leaves the active chain at `fork` and ends at `leaf`."""
 
     fork: Node
     leaf: Node
     messages: list[Node]
     concurrent: bool
-    """It overlaps the active branch in time, which a rewind never does."""
+    """Whether the branch overlaps the active branch in time. The branches of a rewind never do."""
 
 
 def other_branches(conversation: Conversation) -> list[OtherBranch]:
-    """Every way that the conversation went on and a resume does not, by the line where it forks."""
+    """Return every branch that a resume does not load, ordered by where it forks from the chain."""
     graph, loaded = conversation.graph, conversation.positions
     if conversation.session.messages == len(conversation.messages):
         return []
@@ -34,21 +34,21 @@ def other_branches(conversation: Conversation) -> list[OtherBranch]:
     ]
     branches = []
     for fork, head in sorted(heads, key=lambda each: loaded[each[0].uuid]):
-        for leaf in _tips(conversation, head):
-            messages = _messages_above(conversation, leaf)
+        for leaf in _leaves_below(conversation, head):
+            messages = _branch_messages(conversation, leaf)
             if any(node.is_prompt or node.is_from_model for node in messages):
                 branches.append(OtherBranch(fork, leaf, messages, _overlaps_active(conversation, fork, messages)))
     return branches
 
 
-def _tips(conversation: Conversation, head: Node) -> list[Node]:
-    """The last message of each branch below `head`. Parallel results and their calls are not branches."""
+def _leaves_below(conversation: Conversation, head: Node) -> list[Node]:
+    """Return the last message of each branch below `head`. Parallel calls and results are not branches."""
     graph = conversation.graph
     below = [head, *graph.descendants(head)]
-    speaking = [node for node in below if node.is_prompt or node.is_from_model]
+    candidates = [node for node in below if node.is_prompt or node.is_from_model]
     passed: set[str] = set()
     finished: set[str] = set()
-    for node in speaking:
+    for node in candidates:
         above = graph.parent(node)
         while above is not None and above.uuid not in conversation.positions:
             if above.response and above.response != node.response:
@@ -57,11 +57,11 @@ def _tips(conversation: Conversation, head: Node) -> list[Node]:
                 break
             passed.add(above.uuid)
             above = graph.parent(above)
-    tips = [node for node in speaking if node.uuid not in passed and node.response not in finished]
-    return [max([tip, *(n for n in graph.descendants(tip) if n.is_message)], key=by_order) for tip in tips]
+    leaves = [node for node in candidates if node.uuid not in passed and node.response not in finished]
+    return [max([leaf, *(n for n in graph.descendants(leaf) if n.is_message)], key=by_order) for leaf in leaves]
 
 
-def _messages_above(conversation: Conversation, leaf: Node) -> list[Node]:
+def _branch_messages(conversation: Conversation, leaf: Node) -> list[Node]:
     messages = []
     node: Node | None = leaf
     while node is not None and node.uuid not in conversation.positions:
@@ -75,19 +75,19 @@ def _overlaps_active(conversation: Conversation, fork: Node, other: list[Node]) 
     if not any(node.is_from_model for node in other):
         return False
     start = fork
-    while start.uuid in conversation.beside and (above := conversation.graph.parent(start)) is not None:
+    while start.uuid in conversation.sibling_uuids and (above := conversation.graph.parent(start)) is not None:
         start = above
     following = conversation.nodes[conversation.positions.get(start.uuid, 0) + 1 :]
-    active = [node for node in following if node.is_message and node.uuid not in conversation.beside]
+    active = [node for node in following if node.is_message and node.uuid not in conversation.sibling_uuids]
     if not any(node.is_from_model for node in active):
         return False
-    if fork.uuid in conversation.beside:
+    if fork.uuid in conversation.sibling_uuids:
         other = [fork, *other]
     return _prompts_during(conversation, start, other, active) or _prompts_during(conversation, start, active, other)
 
 
 def _prompts_during(conversation: Conversation, fork: Node, working: list[Node], prompting: list[Node]) -> bool:
-    """Whether one branch took a prompt while the other was under way."""
+    """Return whether the `prompting` branch received a prompt while the `working` branch was in progress."""
     began = _time(conversation, fork if _continues_work(conversation, working[0]) else working[0])
     ended = _time(conversation, next(node for node in reversed(working) if node.is_from_model))
     if began is None or ended is None:
@@ -99,12 +99,12 @@ def _prompts_during(conversation: Conversation, fork: Node, working: list[Node],
 
 
 def _continues_work(conversation: Conversation, first: Node) -> bool:
-    """A branch that starts with real output was under way from the fork on."""
+    """Return whether a branch starts with real output, which means it was in progress since the fork."""
     if first.is_from_model:
         above = conversation.graph.parent(first)
         while above is not None and not above.is_message:
             above = conversation.graph.parent(above)
-        # A response to a finished answer has only lost its prompt.
+        # A response that follows a finished answer continues nothing. Its prompt is merely missing.
         return above is None or not above.is_from_model or bool(above.calls) or above.response == first.response
     results = content.blocks_of_type(conversation.read(first), "tool_result")
     return any(not content.is_placeholder(block) for _, block in results)

@@ -1,16 +1,16 @@
-"""Runs the rules over a session as it grows. `scan`, `fix` and the daemon all come through here."""
+"""Runs the rules on a session as it grows. `scan`, `fix` and the daemon all use this checker."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from riffd.agents.claude import saving
 from riffd.agents.claude.conversation import Conversation
-from riffd.agents.claude.decoding import MADE_UP, SALVAGED
+from riffd.agents.claude.decoding import MADE_BY_RIFFD, SALVAGED
 from riffd.agents.claude.draft import splices_for
 from riffd.agents.claude.edits import Edit
-from riffd.agents.claude.foreign import why_foreign
+from riffd.agents.claude.foreign import foreign_reason
 from riffd.agents.claude.hazards import hazard_in
 from riffd.agents.claude.outline import order_of, outline_of
-from riffd.agents.claude.refusals import account_for
+from riffd.agents.claude.refusals import attribute_refusal
 from riffd.agents.claude.resume import loaded_messages
 from riffd.agents.claude.session import Session
 from riffd.agents.claude.summary import summarise
@@ -57,7 +57,8 @@ class ClaudeChecker(Checker):
 
     def load(self, parts: Iterator[bytes]) -> None:
         saving.load(self.session, parts)
-        self._report = CheckReport()  # Not known to be healthy, so its first check is never quick.
+        # A loaded session is not known to be healthy, so its first check must run the rules.
+        self._report = CheckReport()
 
     def summarise(self, source: Source) -> Summary:
         return summarise(self.session, source)
@@ -68,8 +69,8 @@ class ClaudeChecker(Checker):
         session, held_messages = self.session, past.held_messages and not self.session.messages
         if not live:
             session.finish()
-        if (foreign := why_foreign(session, source)) is not None and not (held_messages and not session.bad_lines):
-            # Nothing in it is fixed, but a transcript that has turned into this has lost its messages.
+        if (foreign := foreign_reason(session, source)) is not None and not (held_messages and not session.bad_lines):
+            # A foreign file is never fixed. If it used to be a transcript, its lost messages are reported.
             lost = run_rules(self._rules if held_messages else (), Conversation(Session(), source, past=past))
             return CheckReport(lost.issues, foreign=foreign)
         if not (quick and self.is_clean_append(live=live) and not past.lost_messages and self._report is HEALTHY):
@@ -79,10 +80,12 @@ class ClaudeChecker(Checker):
         return self._report.under(self._hazard)
 
     def _run_rules(self, conversation: Conversation) -> CheckReport:
-        is_blind = self.session.has_line_past_limits
-        report = run_rules((rule for rule in self._rules if not (is_blind and rule.needs_every_line)), conversation)
+        has_skipped_lines = self.session.has_line_past_limits
+        report = run_rules(
+            (rule for rule in self._rules if not (has_skipped_lines and rule.needs_every_line)), conversation
+        )
         if report.issues and (refusal := conversation.refusal) is not None and not refusal.is_cured:
-            report = account_for(refusal, report, self._rules)
+            report = attribute_refusal(refusal, report, self._rules)
         if not self.session.bad_lines:
             return report
         # A record can be edited only once it has a line of its own.
@@ -102,10 +105,10 @@ class ClaudeChecker(Checker):
         return order_of(self.session, source)
 
     def count_loaded(self, source: Source) -> int:
-        return sum(not node.flags & MADE_UP for node in loaded_messages(self.session, source))
+        return sum(not node.flags & MADE_BY_RIFFD for node in loaded_messages(self.session, source))
 
     def count_lost(self, earlier: "ClaudeChecker") -> int:
-        """The client takes back a response that was cut off, with its results."""
+        """The client itself removes an interrupted response and its results, so that is not counted as a loss."""
         lost = [n for n in earlier.session.nodes.values() if n.is_message and n.uuid not in self.session.nodes]
         responses = {node.response for node in lost if node.is_from_model}
         return len(lost) if len(responses) > 1 or any(node.is_prompt for node in lost) else 0

@@ -1,4 +1,7 @@
-"""Is the client gone? Reads the session registry, and the name and working directory of the user's own processes."""
+"""Detects whether a Claude Code client has a session open.
+
+It reads the client's session registry, and the name and working directory of the user's own processes.
+"""
 
 import json
 import os
@@ -35,12 +38,12 @@ class _Registration:
         return not system.is_pid_reused(self.pid, self.started, self.written_at)
 
 
-class Registry:
+class SessionRegistry:
     def __init__(self, watched: Sequence[Path]) -> None:
         self._registries = {f"{folder}/sessions" for folder in (client_folder(), *(w.parent for w in watched))}
         self._processes = ClientProcesses("claude", "claude.exe")
         self._last_entries: dict[str, str] = {}
-        """The registry file that last named each transcript."""
+        """For each transcript, the registry file that last listed it."""
 
     def __call__(self, path: str, summary: Summary, *, force: bool, fresh: bool) -> Liveness | None:
         session_id, registrations = os.path.basename(path).removesuffix(".jsonl"), []
@@ -64,11 +67,14 @@ class Registry:
         )
 
     def _registrations(self, path: str) -> Iterator[_Registration]:
-        """The one that last named it comes first, so that many open sessions do not each read every entry."""
+        """Yield the registry's entries, starting with the one that last listed this transcript.
+
+        That order saves each of many open sessions from reading every entry.
+        """
         if (last := self._last_entries.pop(path, None)) and (entry := _read_registration(last)):
             yield entry
-        beside = {f"{path[: match.start()]}/sessions" for match in re.finditer("/projects(?=/)", path)}
-        for registry in self._registries | beside:
+        nearby = {f"{path[: match.start()]}/sessions" for match in re.finditer("/projects(?=/)", path)}
+        for registry in self._registries | nearby:
             try:
                 names = os.listdir(registry)
             except OSError:
@@ -79,7 +85,7 @@ class Registry:
 
 
 def _read_registration(path: str) -> _Registration | None:
-    """An entry that is being rewritten reads as none, and its process then counts as unregistered."""
+    """Return None for an entry that is being rewritten. Its process then counts as unregistered."""
     try:
         with open_file(path) as file:
             entry = json.loads(file.read(0, _MAX_ENTRY_BYTES))
@@ -95,7 +101,7 @@ class ClaudeClient(Client):
     hooks = lazy("riffd.agents.claude.hooks:ClaudeHooks")
 
     def client_finder(self, watched: Sequence[Path]) -> FindClient:
-        return Registry(watched)
+        return SessionRegistry(watched)
 
     def write_samples(self) -> dict[Path, bool]:
         from riffd.agents.claude.samples import write_samples

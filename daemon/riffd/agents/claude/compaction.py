@@ -1,4 +1,4 @@
-"""Whether the last compaction left a resume what it should, and how to take one back."""
+"""Detects whether the last compaction makes a resume lose history, and builds the edits that undo it."""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _LONGEST_ERROR = 3000
 _FULL = 0.9
 
 
-class Fault(Enum):
+class CompactionFault(Enum):
     NO_SUMMARY = auto()
     ERROR_FOR_A_SUMMARY = auto()
     FROM_THE_MIDDLE = auto()
@@ -32,11 +32,11 @@ class Fault(Enum):
 
 @dataclass(frozen=True, slots=True)
 class BadCompaction:
-    fault: Fault
+    fault: CompactionFault
     boundary: Node
     summary: Node | None
     earlier: list[Node]
-    """The chain that a resume should load ahead of it."""
+    """The chain that a resume should load before the compaction."""
 
     @property
     def messages(self) -> int:
@@ -68,25 +68,29 @@ def bad_compaction(conversation: _Conversation) -> BadCompaction | None:
     if (fault := _fault_of(conversation, record, summary)) is None:
         return None
     last = graph.nodes.get(string_at(record, "logicalParentUuid") or "")
-    if fault is not Fault.FROM_THE_MIDDLE and (last is None or last.order > boundary.order):
+    if fault is not CompactionFault.FROM_THE_MIDDLE and (last is None or last.order > boundary.order):
         last = next((n for n in reversed(graph.thread) if n.order < boundary.order and n.type != "progress"), None)
     found = BadCompaction(fault, boundary, summary, _as_written(conversation, last, boundary))
     return found if found.messages and not _was_written_again(conversation, found) else None
 
 
-def _fault_of(conversation: _Conversation, boundary: Json, summary: Node | None) -> Fault | None:
+def _fault_of(conversation: _Conversation, boundary: Json, summary: Node | None) -> CompactionFault | None:
     if summary is None:
-        return None if conversation.live and not conversation.messages else Fault.NO_SUMMARY
+        return None if conversation.live and not conversation.messages else CompactionFault.NO_SUMMARY
     text = content.text_of(value_at(conversation.read(summary), *content.CONTENT))
     if len(text) < _LONGEST_ERROR and _NO_SUMMARY.match(_PREAMBLE.sub("", text, count=1)):
-        return Fault.ERROR_FOR_A_SUMMARY
+        return CompactionFault.ERROR_FOR_A_SUMMARY
     metadata = value_at(boundary, "compactMetadata")
     names_what_it_keeps = value_at(metadata, "preservedSegment") or value_at(metadata, "preservedMessages")
-    return Fault.FROM_THE_MIDDLE if value_at(metadata, "messagesSummarized") and not names_what_it_keeps else None
+    return (
+        CompactionFault.FROM_THE_MIDDLE
+        if value_at(metadata, "messagesSummarized") and not names_what_it_keeps
+        else None
+    )
 
 
 def _as_written(conversation: _Conversation, node: Node | None, boundary: Node) -> list[Node]:
-    """The chain down to `node`, without the links that put preserved records behind the summary."""
+    """Return the chain from the root to `node`, ignoring the links that move preserved records after the summary."""
     chain: dict[str, Node] = {}
     while node is not None and node.order < boundary.order and node.uuid not in chain:
         chain[node.uuid] = node
@@ -95,7 +99,7 @@ def _as_written(conversation: _Conversation, node: Node | None, boundary: Node) 
 
 
 def _was_written_again(conversation: _Conversation, found: BadCompaction) -> bool:
-    """Some plugins write no summary, but copies of the messages that they keep."""
+    """Detect plugins that write no summary, and instead write copies of the messages that they keep."""
     earlier = {node.response for node in found.earlier if node.response}
     return any(node.response in earlier for node in conversation.messages if node.order > found.boundary.order)
 
@@ -109,7 +113,10 @@ def without_boundary(conversation: _Conversation, found: BadCompaction) -> Itera
 
 
 def risk_of_overflow(conversation: _Conversation, found: BadCompaction) -> Risk | None:
-    """What came before fitted once, so only the turns since can make the whole too long."""
+    """Return a risk if undoing the compaction could overflow the context window.
+
+    The earlier history fitted once, so only the turns since the compaction can make the total too long.
+    """
 
     def tokens(nodes: list[Node], index: int) -> int:
         answers = [node for node in nodes if node.is_from_model]

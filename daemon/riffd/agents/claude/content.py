@@ -1,4 +1,4 @@
-"""What a record says, for the code that needs more than its ids."""
+"""Reads the content of a record, for code that needs more than its ids."""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def read(source: Source, node: Node) -> Json:
 
 
 def blocks(record: Json) -> list[Json]:
-    """A message's blocks by their index. A string is one text block, and a block of no known shape is empty."""
+    """Return a message's blocks. String content is one text block, and a malformed block becomes `{}`."""
     return as_blocks(value_at(record, *CONTENT))
 
 
@@ -43,7 +43,7 @@ def blocks_of_type(record: Json, kind: str) -> list[tuple[int, Json]]:
 
 
 def nested_blocks(record: Json) -> Iterator[tuple[JsonPath, Json]]:
-    """Every block of a message with its path, those inside results included."""
+    """Yield every block of a message with its path, including the blocks inside tool results."""
 
     def walk(value: object, path: JsonPath) -> Iterator[tuple[JsonPath, Json]]:
         if isinstance(value, list):
@@ -58,12 +58,12 @@ def nested_blocks(record: Json) -> Iterator[tuple[JsonPath, Json]]:
 
 
 def text_of(content: object) -> str:
-    """The text in a message's or a result's content."""
+    """Return the text in the content of a message or a tool result."""
     return "\n".join(text for block in as_blocks(content) if (text := string_at(block, "text")))
 
 
 def is_placeholder(result: Json) -> bool:
-    """Whether a result only stands in for output that is missing."""
+    """Return whether a tool result is only a placeholder for missing output."""
     content = result.get("content")
     if any(block.get("type") != "text" for block in as_blocks(content)):
         return False
@@ -72,7 +72,7 @@ def is_placeholder(result: Json) -> bool:
 
 
 def context_window(accepted_tokens: int) -> int:
-    """The smallest that a model which took so many tokens can have."""
+    """Return the smallest context window that a model can have if it accepted this many tokens."""
     return 200_000 if accepted_tokens <= 200_000 else 1_000_000
 
 

@@ -1,6 +1,9 @@
-"""The conversation that the rules judge: what a resume would load once its breaks are mended.
+"""The conversation that the rules check: what a resume would load if its breaks were repaired.
 
-Looking past a break lets one scan find the damage that the break hides, so that a fix uncovers nothing new.
+Looking past a break lets one scan find the damage that the break hides, so that a fix uncovers no new issues.
+
+The *chain* is the path of parent links from the root to the leaf. *Siblings* are records that are not on the chain but
+are sent with it. A *round* is one model response together with its tool results.
 """
 
 from array import array
@@ -9,10 +12,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from riffd.agents.claude import content
-from riffd.agents.claude.breaks import Break, mend
+from riffd.agents.claude.breaks import Break, relink_breaks
 from riffd.agents.claude.compaction import BadCompaction, bad_compaction
 from riffd.agents.claude.decoding import SIGNED_THINKING, SUSPECT, Node
-from riffd.agents.claude.forks import mend_forks
+from riffd.agents.claude.forks import relink_forks
 from riffd.agents.claude.graph import Graph
 from riffd.agents.claude.pairing import PairedCall, PairedResult, Pairing, pair
 from riffd.agents.claude.positions import Positions
@@ -25,7 +28,7 @@ from riffd.transcript.rules import Extent
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory
 from riffd.transcript.values import Json, JsonPath
 
-# Thinking and old tool output leave the context now and then, so a small drop in input tokens proves nothing.
+# Clients sometimes drop thinking and old tool output from the context, so a small drop in input tokens proves nothing.
 _SHARP_DROP = 0.75
 
 
@@ -45,15 +48,18 @@ class Conversation:
         """A client may still be writing, so the end of the transcript is not final."""
         self.past = past
         self.graph = Graph(session, source)
-        self._breaks = mend(self.graph)
+        self._breaks = relink_breaks(self.graph)
         self.leaf = session.nodes[leaf] if leaf else self.graph.leaf()
-        self.chain, self.forks = mend_forks(self.graph, self.leaf, live=live)
-        """From the root to the leaf, across every break and fork."""
+        self.chain, self.forks = relink_forks(self.graph, self.leaf, live=live)
+        """The chain runs from the root to the leaf, across every break and fork."""
         self._last_read: tuple[Node, Json] | None = None
-        self.left_behind = self._count_left_behind()
-        """How many records of the chain the user has carried on without, or may have withdrawn. They are not judged."""
-        judged = self.chain[self.left_behind :] if self.left_behind else self.chain
-        self.nodes, self.beside = with_siblings(self.graph, judged)
+        self.abandoned_records = self._count_abandoned_records()
+        """How many records at the start of the chain the user continued without, or may have rewound.
+
+        The rules do not check these records.
+        """
+        judged = self.chain[self.abandoned_records :] if self.abandoned_records else self.chain
+        self.nodes, self.sibling_uuids = with_siblings(self.graph, judged)
 
     @property
     def extent(self) -> Extent:
@@ -77,8 +83,11 @@ class Conversation:
         return Positions(self.session, self.nodes)
 
     @cached_property
-    def doubtful_pairing(self) -> Pairing:
-        """For rules about ids and pairs. It leaves out each call that is valid, and answered once in time."""
+    def suspect_pairing(self) -> Pairing:
+        """The pairing for the rules about call ids and results.
+
+        It omits each valid call that has exactly one result, in its own round.
+        """
         fast_path = self.session.fast_path
         return pair(self.nodes if fast_path.was_ever_disturbed or fast_path.pending else ())
 
@@ -103,15 +112,15 @@ class Conversation:
 
     @cached_property
     def running_calls(self) -> list[PairedCall]:
-        """Calls without a result that nothing has overtaken, which a live client may yet answer."""
-        last = self.doubtful_pairing.last_round
+        """The unanswered calls of the last round, if no prompt follows. A live client may still answer them."""
+        last = self.suspect_pairing.last_round
         if last is None or any(node.is_prompt for node in self.nodes[last.end :]):
             return []
-        return [call for call in self.doubtful_pairing.calls if call.round is last and not call.results]
+        return [call for call in self.suspect_pairing.calls if call.round is last and not call.results]
 
     @cached_property
     def refusal(self) -> Refusal | None:
-        """The API's refusal that the conversation ends in."""
+        """The API refusal at the end of the conversation, if there is one."""
         return final_refusal(self.source, self.nodes)
 
     @cached_property
@@ -126,7 +135,7 @@ class Conversation:
         return max((i for i, node in enumerate(self.nodes) if node.flags & SIGNED_THINKING), default=-1)
 
     def carried_on_without(self, node: Node) -> bool:
-        """Whether the model was sent far less after this record of the chain than before it."""
+        """Return whether the model's input tokens drop sharply at this record of the chain."""
         split = bisect_left(self._responses, self._chain_positions.get(node.uuid, 0))
         if not 0 < split < len(self._responses):
             return False
@@ -143,7 +152,7 @@ class Conversation:
     def _chain_positions(self) -> Positions:
         return Positions(self.session, self.chain)
 
-    def _count_left_behind(self) -> int:
+    def _count_abandoned_records(self) -> int:
         for position in range(len(self.chain) - 1, 0, -1) if self._breaks else ():
             gap = self._breaks.get(self.chain[position].uuid)
             if gap is not None and (gap.may_be_rewind or self.carried_on_without(gap.node)):

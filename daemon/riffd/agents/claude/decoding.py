@@ -1,4 +1,4 @@
-"""One line of a transcript, decoded only as far as detection needs."""
+"""Decodes a transcript line only as far as damage detection needs."""
 
 import json
 import re
@@ -11,10 +11,10 @@ from riffd.transcript.records import NO_MODEL
 from riffd.transcript.values import Json, parse
 
 RIFFD_KEY: Final = "riffd"
-"""The key on a record that riffd made, or on an API error that it cured. Clients ignore unknown keys."""
+"""The key that marks a record that riffd made, or an API error that riffd cured. Clients ignore unknown keys."""
 
 FRAGMENT_TYPE: Final = "riffd-fragment"
-"""A record that keeps the text of a torn line. Clients ignore unknown types."""
+"""The type of the record in which a repair keeps the text of a torn line. Clients ignore unknown types."""
 
 METADATA_TYPES: Final = frozenset(
     "summary custom-title ai-title last-prompt queue-operation file-history-snapshot mode permission-mode "  # noqa: SIM905
@@ -29,14 +29,14 @@ VALID_ID: Final = re.compile(r"[a-zA-Z0-9_-]+")
 MAX_NAME_CHARACTERS: Final = 200
 _OPENING_BRACE: Final = ord("{")
 
-# Flags are plain bits, since enum.Flag costs more than decoding the line.
+# The flags are plain integers, because enum.Flag would cost more than decoding the line.
 SIDECHAIN: Final = 1 << 0
 META: Final = 1 << 1
 SUMMARY: Final = 1 << 2
 SYNTHETIC: Final = 1 << 3
 SIGNED_THINKING: Final = 1 << 4
 HAS_CONTENT: Final = 1 << 5
-MADE_UP: Final = 1 << 6
+MADE_BY_RIFFD: Final = 1 << 6
 BOUNDARY: Final = 1 << 7
 API_ERROR: Final = 1 << 8
 SALVAGED: Final = 1 << 9
@@ -49,7 +49,7 @@ INVALID_ID: Final = 1 << 15
 INVALID_NAME: Final = 1 << 16
 INVALID_INPUT: Final = 1 << 17
 SUSPECT: Final = ~(BOUNDARY - 1)
-"""Every flag from BOUNDARY up: a record with one of them is worth a look by the rules."""
+"""A mask of every flag from BOUNDARY up. The rules need to inspect a record that has any of them."""
 
 
 OFFSET_SHIFT: Final = 32
@@ -72,7 +72,7 @@ class BlockHeader(Struct, gc=False):
     input: Raw = Raw()
 
 
-class Body(Struct, gc=False):
+class MessageHeader(Struct, gc=False):
     id: str | None = None
     model: str | None = None
     content: list[BlockHeader] | str | None = None
@@ -83,13 +83,13 @@ class Attachment(Struct, gc=False):
     tool_use_id: str | None = msgspec.field(default=None, name="toolUseID")
 
 
-class Header(Struct, gc=False, rename="camel"):
+class RecordHeader(Struct, gc=False, rename="camel"):
     type: str | None = None
     uuid: str | None = None
     parent_uuid: str | UnsetType | None = UNSET
     is_sidechain: bool | None = None
     timestamp: str | None = None
-    message: Body | None = None
+    message: MessageHeader | None = None
     subtype: str | None = None
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
@@ -110,7 +110,7 @@ class Node(Struct, gc=False, array_like=True):
     parent: str | None
     type: str | None
     place: int
-    """Its `order`, `line`, `offset` and `size`, which as four numbers would be a quarter of a session's memory."""
+    """Packs `order`, `line`, `offset` and `size`. As four integers they would take a quarter of a session's memory."""
     flags: int = 0
     response: str | None = None
     calls: tuple[str, ...] = ()
@@ -118,7 +118,7 @@ class Node(Struct, gc=False, array_like=True):
 
     @property
     def order(self) -> int:
-        """How many uuids the file has before its own: a later line replaces the record but keeps its place."""
+        """The number of distinct uuids before this one. A later line with the same uuid inherits this order."""
         return self.place >> ORDER_SHIFT
 
     @property
@@ -139,7 +139,7 @@ class Node(Struct, gc=False, array_like=True):
 
     @property
     def is_sent(self) -> bool:
-        """Whether it is of a kind that reaches the model. An API error that the client wrote does not."""
+        """Whether this kind of record is sent to the model. An API error that the client wrote is not sent."""
         return self.is_message and not (self.flags & API_ERROR and self.flags & SYNTHETIC)
 
     @property
@@ -151,13 +151,13 @@ class Node(Struct, gc=False, array_like=True):
         return self.type == "assistant" and not self.flags & (SYNTHETIC | API_ERROR)
 
 
-decode_header: Final = msgspec.json.Decoder(Header).decode
-"""Strict and fast. Its refusal does not prove damage: see `parse`."""
+decode_header: Final = msgspec.json.Decoder(RecordHeader).decode
+"""A strict, fast decoder. A line that it rejects is not necessarily damaged: see `parse`."""
 
 
-def coerce_header(value: Json) -> Header:
+def coerce_header(value: Json) -> RecordHeader:
     """Build a record from parsed JSON, treating a field of an unexpected type as absent."""
-    record = Header(
+    record = RecordHeader(
         **_typed(value, str, type="type", uuid="uuid", timestamp="timestamp", subtype="subtype", leaf_uuid="leafUuid"),
         **_typed(value, bool, is_sidechain="isSidechain", is_meta="isMeta", is_compact_summary="isCompactSummary"),
         **_typed(value, bool, is_api_error_message="isApiErrorMessage"),
@@ -169,7 +169,7 @@ def coerce_header(value: Json) -> Header:
     if isinstance(attachment := value.get("attachment"), dict):
         record.attachment = Attachment(**_typed(attachment, str, type="type", tool_use_id="toolUseID"))
     if isinstance(message := value.get("message"), dict):
-        record.message = Body(**_typed(message, str, id="id", model="model", content="content"))
+        record.message = MessageHeader(**_typed(message, str, id="id", model="model", content="content"))
         if isinstance(message.get("content"), list):
             record.message.content = [_coerce_block(block) for block in message["content"]]
     return record
@@ -191,8 +191,8 @@ def _typed(value: Json, expected: type, /, **keys: str) -> Json:
     return {field: value[key] for field, key in keys.items() if isinstance(value.get(key), expected)}
 
 
-def read_blocks(node: Node, body: Body) -> None:
-    """Note a message's calls and results on its node, and flag what a rule should look at."""
+def read_blocks(node: Node, body: MessageHeader) -> None:
+    """Store a message's call and result ids on its node, and set the flags that the rules look for."""
     content, from_user = body.content, node.type == "user"
     if not from_user:
         node.response = body.id
@@ -227,7 +227,8 @@ def read_blocks(node: Node, body: Body) -> None:
         elif kind == "thinking":
             if block.signature:
                 node.flags |= SIGNED_THINKING
-            elif "claude" in (body.model or "claude"):  # Other models behind the same API sign nothing.
+            # Other models that use the same API do not sign their thinking.
+            elif "claude" in (body.model or "claude"):
                 node.flags |= UNSIGNED_THINKING
         elif kind == "redacted_thinking":
             node.flags |= SIGNED_THINKING

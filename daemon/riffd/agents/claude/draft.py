@@ -35,14 +35,14 @@ def splices_for(session: Session, source: Source, edits: Iterable[Edit]) -> list
     return draft.splices()
 
 
-def repoint(text: str, record: Json, heirs: dict[str, str | None]) -> str:
-    """Make every reference in a record that names a key of `heirs` name its value."""
+def repoint(text: str, record: Json, survivors: dict[str, str | None]) -> str:
+    """Replace each uuid reference in a record that is a key of `survivors` with that key's value."""
     for path in _REFERENCES:
-        if (named := string_at(record, *path)) in heirs:
-            text = jsontext.set_value(text, path, heirs[named or ""])
+        if (named := string_at(record, *path)) in survivors:
+            text = jsontext.set_value(text, path, survivors[named or ""])
     for key in ("uuids", "allUuids"):
         uuids = value_at(record, *_MESSAGES, key)
-        if isinstance(uuids, list) and (kept := [u for u in uuids if str(u) not in heirs]) != uuids:
+        if isinstance(uuids, list) and (kept := [u for u in uuids if str(u) not in survivors]) != uuids:
             text = jsontext.set_value(text, (*_MESSAGES, key), kept)
     return text
 
@@ -52,7 +52,7 @@ class _Draft:
         self._session = session
         self._source = source
         self._texts: dict[tuple[int, int], str] = {}
-        """Changed records, by their offset and size."""
+        """The new text of each changed record, by its offset and size."""
         self._parents: dict[str, str | None] = {}
         self._items: dict[str, dict[JsonPath, dict[int, tuple[object, ...]]]] = defaultdict(dict)
         self._dropped: dict[str, Node] = {}
@@ -67,7 +67,7 @@ class _Draft:
             case SetValue(node, path, value):
                 self._change(node, lambda text: jsontext.set_value(text, path, value))
             case ReplaceItem(node, (*holder, int(index)), items):
-                # Held back until the end, so that the indexes of other edits stay right.
+                # Replacements are applied last, so that the array indexes in other edits stay valid.
                 self._items[node.uuid].setdefault(tuple(holder), {})[index] = items
             case ReorderBlocks(node, order):
                 self._change(node, lambda text: jsontext.rewrite(text, content.CONTENT, partial(_reorder, order)))
@@ -82,14 +82,14 @@ class _Draft:
 
     def splices(self) -> list[Splice]:
         self._replace_items()
-        heirs = self._heirs()
+        survivors = self._surviving_ancestors()
         removed = self._removed_lines()
-        if heirs:
-            self._repoint_all(heirs)
+        if survivors:
+            self._repoint_all(survivors)
         changed = (Splice(*span, encode(text)) for span, text in self._texts.items() if span not in removed)
         removals = (Splice(offset, min(size + 1, self._source.size - offset), b"") for offset, size in removed)
-        # The sort is stable, so records that are added at one place keep their order.
-        return sorted([*self._splices, *changed, *removals, *self._additions(heirs, removed)], key=lambda s: s[:2])
+        # The sort is stable, so records that are added at the same offset keep their order.
+        return sorted([*self._splices, *changed, *removals, *self._additions(survivors, removed)], key=lambda s: s[:2])
 
     def _text(self, span: tuple[int, int]) -> str:
         return self._texts.get(span) or decode(self._source.read(*span))
@@ -105,24 +105,24 @@ class _Draft:
             if not content.blocks(parse(encode(self._text((node.offset, node.size))))):
                 self._dropped[uuid] = node
 
-    def _heirs(self) -> dict[str, str | None]:
-        """For each dropped record, the nearest ancestor that stays."""
-        heirs: dict[str, str | None] = {}
+    def _surviving_ancestors(self) -> dict[str, str | None]:
+        """Map each dropped record to its nearest ancestor that is not dropped."""
+        survivors: dict[str, str | None] = {}
         for start in self._dropped:
             path: dict[str, None] = {}
             uuid: str | None = start
-            while uuid is not None and uuid in self._dropped and uuid not in heirs and uuid not in path:
+            while uuid is not None and uuid in self._dropped and uuid not in survivors and uuid not in path:
                 path[uuid] = None
                 uuid = self._parents.get(uuid, self._dropped[uuid].parent)
-            heirs.update(dict.fromkeys(path, None if uuid in path else heirs.get(uuid or "", uuid)))
-        return heirs
+            survivors.update(dict.fromkeys(path, None if uuid in path else survivors.get(uuid or "", uuid)))
+        return survivors
 
     def _removed_lines(self) -> set[tuple[int, int]]:
-        """An earlier line with the same uuid goes too, or it would take the dropped record's place."""
+        """An earlier line with the same uuid is removed too, or the client would load it instead."""
         earlier = (node for node, _ in self._session.replaced if node.uuid in self._dropped)
         return {(node.offset, node.size) for node in [*self._dropped.values(), *earlier]}
 
-    def _repoint_all(self, heirs: dict[str, str | None]) -> None:
+    def _repoint_all(self, survivors: dict[str, str | None]) -> None:
         for offset, line in lines(self._source):
             span = (offset, len(line.removesuffix(b"\n")))
             try:
@@ -130,14 +130,14 @@ class _Draft:
             except (ValueError, RecursionError):
                 continue
             original = self._texts.get(span) or decode(line[: span[1]])
-            text = repoint(original, record, heirs)
-            if (head := string_at(record, *_SEGMENT, "headUuid")) in heirs:
+            text = repoint(original, record, survivors)
+            if (head := string_at(record, *_SEGMENT, "headUuid")) in survivors:
                 text = jsontext.set_value(text, (*_SEGMENT, "headUuid"), self._first_kept(record, head))
             if text is not original:
                 self._texts[span] = text
 
     def _first_kept(self, boundary: Json, head: str | None) -> str | None:
-        """The first record that stays of those that a compaction preserved."""
+        """Return the first record that the compaction preserved and that is not being dropped."""
         node = self._session.nodes.get(string_at(boundary, *_SEGMENT, "tailUuid") or "")
         first = None
         for _ in self._session.nodes:
@@ -147,7 +147,7 @@ class _Draft:
             node = self._session.nodes.get(node.parent or "")
         return first
 
-    def _additions(self, heirs: dict[str, str | None], removed: set[tuple[int, int]]) -> Iterator[Splice]:
+    def _additions(self, survivors: dict[str, str | None], removed: set[tuple[int, int]]) -> Iterator[Splice]:
         if not self._added:
             return
         size = self._source.size
@@ -159,7 +159,7 @@ class _Draft:
             if offset == size and unterminated:
                 yield Splice(size, 0, ending)
                 unterminated = False
-            yield Splice(offset, 0, encode(repoint(serialise(added.record), added.record, heirs)) + ending)
+            yield Splice(offset, 0, encode(repoint(serialise(added.record), added.record, survivors)) + ending)
 
 
 def _reorder(order: tuple[int, ...], array: str) -> str:

@@ -1,4 +1,4 @@
-"""The edits that a fix is made of. They are data, and `draft` turns them into bytes."""
+"""The edits that make up a fix. They are plain data, and `draft` turns them into splices."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ class SetValue:
 
 @dataclass(frozen=True, slots=True)
 class ReplaceItem:
-    """Put any number of items in place of one, such as a block. A message that ends up empty is dropped."""
+    """Replace one array item, such as a block, with any number of items. A message left empty is dropped."""
 
     node: Node
     path: JsonPath
@@ -37,7 +37,7 @@ class ReorderBlocks:
 
 @dataclass(frozen=True, slots=True)
 class DropRecord:
-    """Remove a record. Whatever named it then names its parent."""
+    """Remove a record. References to it are changed to refer to its parent."""
 
     node: Node
 

@@ -1,9 +1,9 @@
-"""Tells, in constant time a record, whether the rules could find anything new.
+"""Decides, in constant time per record, whether the rules could find anything new.
 
-A healthy client writes a prompt, a response, each call's result, and so on, every record hanging off the
-round before it. While a transcript keeps to that, there is no need to walk its chain. Anything else,
-healthy or not, is a disturbance, and the rules decide. A rule that looks for something else is only late:
-the follower has every rule run once the session goes quiet.
+A healthy client writes a prompt, a response, each call's result, and so on, and each record's parent is in the latest
+round. While a transcript follows that pattern, there is no need to walk its chain. Any other record, healthy or not,
+sets `disturbed`, and the rules then run. Damage that does not set `disturbed` is only found later, because the follower
+runs every rule once the session goes quiet.
 """
 
 from collections.abc import Iterable
@@ -42,7 +42,7 @@ class FastPath(Saved):
         if first is None:
             first = self._first = node
             self._round.add(node.parent)
-        # The first record may name any parent, but a record with that uuid closes a cycle.
+        # The first record may name any parent, but a later record with that parent's uuid would form a cycle.
         if node.parent not in self._round or node.uuid == first.parent or (node.flags ^ first.flags) & SIDECHAIN:
             self.disturb()
             self._round.clear()
@@ -54,7 +54,7 @@ class FastPath(Saved):
             self._follow_response(node)
         elif node.results:
             if node.results == self._last_calls:
-                node.results = self._last_calls  # Shared, to keep a long transcript's state small.
+                node.results = self._last_calls  # Sharing the tuple saves memory in a long transcript.
             for call in node.results:
                 if call in self.pending:
                     self.pending.remove(call)
@@ -89,7 +89,7 @@ class FastPath(Saved):
             self.disturbed = self.was_ever_disturbed = True
 
     def note_check(self, leaf: Node | None, running: Iterable[str]) -> None:
-        """The rules have looked at the conversation that ends in `leaf`, with these calls still open."""
+        """Record that the rules checked the conversation that ends in `leaf`, with the `running` calls unanswered."""
         self.pending = set(running)
-        # A branch counts for some rules only once the model has answered on it.
+        # Some rules report a branch only after the model has answered on it.
         self.disturbed = not (leaf is not None and leaf.uuid in self._round and self._answered_since_disturbance)

@@ -1,4 +1,4 @@
-"""Tells a file that is no Claude Code transcript, and names what it is."""
+"""Detects a file that is not a Claude Code transcript, and describes what it is instead."""
 
 import codecs
 import re
@@ -14,7 +14,7 @@ from riffd.transcript.values import parse, string_at
 
 _HEAD_BYTES = 4096
 _UTF_16 = re.compile(rb"\xff\xfe|\xfe\xff|\{\0.\0|\0\{\0.", re.DOTALL)
-# One record a line between array brackets counts too: only the last of those lines is JSON by itself.
+# This also matches an array with one record per line, in which only the last record's line is valid JSON.
 _PRETTY_PRINTED = re.compile(rb'\s*(\{[ \t\r]*\n\s*"|\[\s*\{)')
 _OWN_FIRST_LINE = re.compile(rb'\s*[^\n]*"(parentUuid|sessionId|leafUuid|messageId|riffd)"\s*:')
 _RECORD_STARTS = (b'{"parentUuid":', *(f'{{"type":"{kind}",'.encode() for kind in METADATA_TYPES))
@@ -25,9 +25,9 @@ _OTHER_AGENTS = {
 }
 
 
-def why_foreign(session: Session, source: Source) -> str | None:
-    """The reason to leave the file alone, or None for a transcript. An empty file is a transcript."""
-    is_proven = _is_conversation(session, source) or _holds_only_own_lines(session, source)
+def foreign_reason(session: Session, source: Source) -> str | None:
+    """Return the reason to leave the file alone, or None for a transcript. An empty file counts as a transcript."""
+    is_proven = _is_conversation(session, source) or _has_only_client_lines(session, source)
     if is_proven and not session.bad_lines:
         return None
     head = source.read(0, _HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
@@ -48,12 +48,12 @@ def why_foreign(session: Session, source: Source) -> str | None:
 
 
 def _is_only_past_limits(session: Session) -> bool:
-    """Such a line is reported, and has no fix."""
+    """Return whether every bad line is too long or too deeply nested. Such a line is reported but has no fix."""
     return not (session.strays or session.has_bom) and {bad.is_past_limits for bad in session.bad_lines} == {True}
 
 
 def _is_conversation(session: Session, source: Source) -> bool:
-    """Whether a message follows another record, in a file that starts as a transcript or is mostly one."""
+    """Return whether a message has its parent in the file, and the file starts like a transcript or is mostly one."""
     nodes = session.nodes
     if not any(n.flags & HAS_CONTENT and n.parent in nodes and n.parent != n.uuid for n in nodes.values()):
         return False
@@ -61,16 +61,16 @@ def _is_conversation(session: Session, source: Source) -> bool:
     return is_mostly_records or _OWN_FIRST_LINE.match(source.read(0, _HEAD_BYTES)) is not None
 
 
-def _holds_only_own_lines(session: Session, source: Source) -> bool:
-    """With no conversation to prove it, each line has to be the client's."""
-    if not (session.nodes or session.metadata) or not all(_was_record(source, bad) for bad in session.bad_lines):
+def _has_only_client_lines(session: Session, source: Source) -> bool:
+    """Return whether the client wrote every line. Without a conversation, nothing else identifies a transcript."""
+    if not (session.nodes or session.metadata) or not all(_is_damaged_record(source, bad) for bad in session.bad_lines):
         return False
     known = unknown = 0
     for text in _objects(session, source):
         record = parse(text)
         kind = string_at(record, "type")
         is_node = kind is not None and "uuid" in record and "parentUuid" in record
-        if (is_node or kind in METADATA_TYPES) and _names_its_place(record):
+        if (is_node or kind in METADATA_TYPES) and _has_client_id_field(record):
             known += 1
         elif kind and string_at(record, "sessionId"):
             unknown += 1
@@ -79,7 +79,7 @@ def _holds_only_own_lines(session: Session, source: Source) -> bool:
     return known >= max(unknown, 1)
 
 
-def _names_its_place(record: object) -> bool:
+def _has_client_id_field(record: object) -> bool:
     return any(string_at(record, key) for key in ("sessionId", "leafUuid", "messageId"))
 
 
@@ -92,6 +92,6 @@ def _objects(session: Session, source: Source) -> Iterator[bytes]:
             yield line
 
 
-def _was_record(source: Source, bad: BadLine) -> bool:
+def _is_damaged_record(source: Source, bad: BadLine) -> bool:
     start = source.read(bad.offset, min(bad.size, 64)).strip(b"\0\r").replace(b" ", b"")
     return bool(bad.whole) or any(start.startswith(known) or known.startswith(start) for known in _RECORD_STARTS)

@@ -1,4 +1,7 @@
-"""Finds where the chain leaves the conversation although nobody rewound. A rewind always replaces a prompt."""
+"""Finds forks where the chain skips part of the conversation although the user did not rewind.
+
+A rewind can be told apart because it always replaces a prompt.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,22 +24,22 @@ class ForkCause(Enum):
 class Fork:
     cause: ForkCause
     node: Node
-    """The record of the chain that belongs behind `skipped`."""
+    """The record of the chain that should follow `skipped`."""
     skipped: list[Node]
-    """What it leaves out, from the chain down."""
+    """The records that the chain skips, from the fork downwards."""
     carried_on: bool = False
-    """The model has since answered without that."""
+    """Whether the model has since answered without the skipped records."""
 
     @property
     def messages(self) -> int:
         return sum(node.is_message for node in self.skipped)
 
 
-def mend_forks(graph: Graph, leaf: Node | None, *, live: bool) -> tuple[list[Node], list[Fork]]:
-    """Link the graph across every fork that the session has not carried on from. Returns its chain, and the forks."""
+def relink_forks(graph: Graph, leaf: Node | None, *, live: bool) -> tuple[list[Node], list[Fork]]:
+    """Relink the graph across every fork that is not `carried_on`. Return the new chain and all the forks."""
     forks: dict[str, Fork] = {}
     while len(chain := graph.chain(leaf)) < len(graph.thread):
-        finder = _Finder(graph, chain, live)
+        finder = _ForkFinder(graph, chain, live)
         found = [fork for fork in finder.find() if fork.node.uuid not in forks]
         forks.update({fork.node.uuid: fork for fork in found})
         if not (links := {fork.node.uuid: fork.skipped[-1].uuid for fork in found if not fork.carried_on}):
@@ -45,8 +48,8 @@ def mend_forks(graph: Graph, leaf: Node | None, *, live: bool) -> tuple[list[Nod
     return chain, list(forks.values())
 
 
-class _Finder:
-    """Goes through the thread in file order, and looks at what was written just before each record of the chain."""
+class _ForkFinder:
+    """Walks the thread in file order, and inspects what was written just before each record of the chain."""
 
     def __init__(self, graph: Graph, chain: list[Node], live: bool) -> None:
         self._live = live
@@ -54,20 +57,24 @@ class _Finder:
         self._chain = chain
         self._positions = Positions(graph.session, chain)
         self._walked: set[str] = set()
-        """Each branch is judged once, so that two clients who take turns stay linear."""
+        """Each branch is inspected once, so that the cost stays linear when two clients write alternately."""
         self._taken_until = -1
-        """Forks of one look never overlap, so their links cannot close a cycle."""
+        """The forks found in one pass never overlap, so their new links cannot form a cycle."""
 
     def find(self) -> Iterator[Fork]:
         answer = prompt = None
         callers: dict[str, Node] = {}
         tip = None
-        # A fork skips a response of which the chain has no part.
-        apart = {node.response for node in self._positions.missing_from(self._graph.thread) if node.is_from_model}
-        apart.difference_update(node.response for node in self._chain if node.response)
-        for node, position in self._positions.of_each(self._graph.thread if self._chain and apart else ()):
+        # A fork must skip a response that has no record on the chain.
+        off_chain_responses = {
+            node.response for node in self._positions.missing_from(self._graph.thread) if node.is_from_model
+        }
+        off_chain_responses.difference_update(node.response for node in self._chain if node.response)
+        for node, position in self._positions.of_each(
+            self._graph.thread if self._chain and off_chain_responses else ()
+        ):
             if position == ABSENT:
-                if node.is_from_model and node.response in apart:
+                if node.is_from_model and node.response in off_chain_responses:
                     answer = tip = node
                 elif node.type != "progress" and tip is not None and self._follows(node, tip):
                     tip = node
@@ -108,15 +115,15 @@ class _Finder:
             return None
         skipped.reverse()
         if is_late:
-            # A client that is still there may be about to answer.
+            # A live client may be about to answer the late result.
             return None if self._live else self._late_result(start, position, skipped)
         return self._progress(start, position, skipped, answer)
 
     def _late_result(self, start: int, position: int, skipped: list[Node]) -> Fork | None:
-        """If the model went on from the result, two clients were at work, and only the user can choose."""
+        """If the model continued from the late result, two clients were running, and the user must pick a branch."""
         if not any(node.is_prompt for node in skipped) or any(node.is_from_model for node in self._chain[position:]):
             return None
-        # The rest of a response stays with its start, and so do the results that came in time.
+        # The fork goes after the remaining records of a response that has started, and after its timely results.
         shared = {node.response for node in (*self._chain[: start + 1], *skipped) if node.response}
         own = (node for node in self._chain[start + 1 : position] if node.is_from_model and node.response not in shared)
         return Fork(ForkCause.LATE_RESULT, next(own, self._chain[position]), skipped)
@@ -127,19 +134,20 @@ class _Finder:
         if not (first.is_from_model or first.results) or (
             following and (following[0].response or following[0].results)
         ):
-            return None  # A rewind, or a request that was tried again.
+            return None  # This is a rewind or a retried request.
         run = position
         while run - 1 > start and chain[run - 1].type == "progress":
             run -= 1
         before = next((chain[index] for index in range(start, -1, -1) if chain[index].is_message), first)
         if before.is_from_model and not before.calls and before.response != first.response:
-            return None  # A response to a finished answer has only lost its prompt.
+            return None  # A response that follows a finished answer is not a fork. Its prompt is merely missing.
         own = {before.response, *(node.response for node in skipped)}
         if any(node.is_from_model and node.response not in own for node in chain[start + 1 : run]):
             return None
         after = next((node for node in following if node.is_from_model), None)
         at_fork = next((chain[index] for index in range(start, -1, -1) if chain[index].is_from_model), answer)
-        # Old thinking leaves the context, so the next request need only be nearer to the whole turn than to the fork.
+        # Old thinking is dropped from the context. So the next request counts as including the skipped turn if its
+        # token count is nearer to that of the whole turn than to that at the fork.
         carried_on = after is not None and 0 < 2 * self._tokens(after) < self._tokens(at_fork) + self._tokens(answer)
         return Fork(ForkCause.PROGRESS, chain[run], skipped, carried_on)
 

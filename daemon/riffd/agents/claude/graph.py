@@ -22,13 +22,13 @@ class Graph:
         side = SIDECHAIN if session.is_subagent else 0
         self.thread = [node for node in self.nodes.values() if node.flags & SIDECHAIN == side]
         self.links: dict[str, str | None] = {}
-        """Parents that count in place of the written ones."""
+        """Parent links that override the ones in the file."""
         self.missing_preserved: list[str] = []
         self._link_preserved()
 
     @property
     def is_plain_tree(self) -> bool:
-        """Whether it is one thread in which every record but the first follows its parent, as most are."""
+        """Whether the file is one thread in which every record but the first comes after its parent, as is usual."""
         session = self.session
         if session.roots != 1 or session.replaced or self.links or len(self.thread) != len(session.nodes):
             return False
@@ -40,16 +40,16 @@ class Graph:
         return self.nodes.get(self.links.get(node.uuid, node.parent) or "")
 
     def chain(self, leaf: Node | None) -> list[Node]:
-        """The records from the root down to `leaf`. The graph must be mended, or have no cycle."""
+        """Return the records from the root to `leaf`. The graph must have no cycle, as after `relink_breaks`."""
         chain, nodes, links = [], self.nodes, self.links
-        while leaf is not None:  # This is `parent`, less a call for each record.
+        while leaf is not None:  # `parent` is inlined here to save a call per record.
             chain.append(leaf)
             leaf = None if leaf.flags & BOUNDARY else nodes.get(links.get(leaf.uuid, leaf.parent) or "")
         chain.reverse()
         return chain
 
     def children(self, node: Node) -> list[Node]:
-        """In the order of the file."""
+        """Return the node's children in file order."""
         children, index = self._distant_children.get(node.uuid, []), bisect_left(self.thread, node.place, key=by_order)
         if index + 1 < len(self.thread) and self.thread[index] is node is self.parent(self.thread[index + 1]):
             return sorted([*children, self.thread[index + 1]], key=by_order) if children else [self.thread[index + 1]]
@@ -57,7 +57,7 @@ class Graph:
 
     @cached_property
     def _distant_children(self) -> dict[str, list[Node]]:
-        """The few that do not directly follow their parent."""
+        """The few children that do not directly follow their parent in the file, by the parent's uuid."""
         children: dict[str, list[Node]] = {}
         previous = None
         for node in self.thread:
@@ -79,12 +79,12 @@ class Graph:
         return found
 
     def leaf(self) -> Node | None:
-        """The last tip in the file, of those below the record that the last `last-prompt` names."""
+        """Return the file's last leaf among those that descend from the record that the last `last-prompt` names."""
         hint = self.nodes.get(self.session.leaf_hint or "")
         below_hint: dict[str, bool] = {} if hint is None else {hint.uuid: True}
         candidates = (node for node in reversed(self.thread) if node.type != "progress")
         last = next((node for node in candidates if hint is None or self._is_below(node, below_hint)), hint)
-        # That record is a tip unless a child was written before it, or a compaction put some below it.
+        # `last` is a leaf unless a child was written before it, or a compaction linked records below it.
         if last is None or not (last.uuid in self.links.values() or any(n.parent == last.uuid for n in self.thread)):
             return last
         below = [node for node in self.descendants(last) if node.type != "progress"]
@@ -102,7 +102,7 @@ class Graph:
         return answer
 
     def _link_preserved(self) -> None:
-        """Put the records that the last compaction kept behind its summary, as the client does."""
+        """Link the records that the last compaction preserved after its summary, as the client does."""
         if (boundary := self.session.boundary) is None:
             return
         metadata = value_at(content.read(self.source, boundary), "compactMetadata")

@@ -18,7 +18,7 @@ _NODE_TYPES = frozenset({"user", "assistant", "system", "attachment", "progress"
 _KNOWN_REFERENCES = frozenset(
     {"uuid", "sourceToolAssistantUUID", "forkedFrom", "promptId", "message", "data", "toolUseResult", "riffd"}
 )
-"""The keys under which an ordinary record may name another, without that being a link in the chain."""
+"""The keys under which an ordinary record may refer to another record without being linked to it in the chain."""
 
 
 def hazard_in(conversation: Conversation) -> Hazard | None:
@@ -45,7 +45,8 @@ def _format_evidence(conversation: Conversation) -> Iterator[str]:
     for line, offset, size in session.unknown_records:
         record = object_in(escaped(source.read(offset, size)))
         kind = string_at(record, "type")
-        # Metadata often names a message, and a tested client's may name two. A link names the end of a break.
+        # Metadata often refers to one message, and a tested client's metadata may refer to two. A record that is a link
+        # refers to one end of a break.
         if references_in(record, loose_ends) or (is_untested and len(references_in(record, session.nodes)) > 1):
             yield f"line {line} is an unknown kind of record that links others"
         elif kind is not None and is_later_series:
@@ -60,7 +61,7 @@ def _last_version(session: Session, source: Source) -> ClientVersion | None:
 
 
 def _other_session(conversation: Conversation) -> Hazard | None:
-    """A fork's records may have two session ids too, but its chain is whole where the id changes."""
+    """Detect a break between two session ids. A fork can have two ids too, but has no break where the id changes."""
     for gap in conversation.breaks:
         if gap.parent is not None and gap.cause is not BreakCause.CYCLE:
             ids = {string_at(content.read(conversation.source, node), "sessionId") for node in (gap.node, gap.parent)}

@@ -1,4 +1,4 @@
-"""Puts riffd's hook into the client's `settings.json`, and takes it out. Nothing else in the file changes."""
+"""Adds riffd's hook to the client's `settings.json`, or removes it. Nothing else in the file changes."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from riffd.transcript.values import Json
 _PLAIN_COMMAND = re.compile(r"(\S*/)?riffd hook")
 _TIMEOUT_SECONDS = 5
 _WATCHED = [*TYPICAL_TOKENS, *sorted(SUBAGENT_TOOLS)]
-# Only events that every supported client knows.
+# These are only events that every supported client knows.
 _MATCHERS = {
     "PreToolUse": "|".join(_WATCHED),
     "PostToolUse": "|".join([*_WATCHED, *sorted(EDITING_TOOLS)]),
@@ -27,7 +27,7 @@ _MATCHERS = {
     "SessionStart": None,
     "SubagentStop": None,
     "Stop": None,
-    "UserPromptSubmit": None,  # A refused turn ends in no `Stop`.
+    "UserPromptSubmit": None,  # A turn that the API refuses sends no `Stop` event.
 }
 
 
@@ -35,7 +35,7 @@ def set_command(command: str | None) -> HookSettings:
     entry = {"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS}
     groups = {event: {**({"matcher": tools} if tools else {}), "hooks": [entry]} for event, tools in _MATCHERS.items()}
     named = client_folder() / "settings.json"
-    path = Path(os.path.realpath(named))  # A link into a folder of dotfiles stays a link.
+    path = Path(os.path.realpath(named))  # A symlink, such as into a dotfiles folder, must stay a symlink.
     original = _read(path)
     before = _parse(path, original)
     after = _with_groups(before, groups if command else {})
@@ -82,7 +82,10 @@ def _parse(path: Path, data: bytes | None) -> Json:
 
 
 def _with_groups(settings: Json, wanted: dict[str, Json]) -> Json:
-    """A list or an object goes only if riffd's entries were all that it held."""
+    """Replace riffd's hook groups with `wanted`.
+
+    A list or object is removed only if it held nothing but riffd's entries.
+    """
     before = settings.get("hooks", {})
     hooks = dict(before)
     for event in {**before, **wanted}:
@@ -126,5 +129,5 @@ def _format(settings: Json, original: bytes) -> bytes:
     indent = re.search(rb'^([ \t]+)"', original, re.MULTILINE)
     text = json.dumps(settings, indent=indent[1].decode() if indent else 2, ensure_ascii=False)
     text += "\n" if original.endswith(b"\n") or not original else ""
-    # Half a surrogate pair has no UTF-8, and goes back as the escape that it came as.
+    # A lone surrogate cannot be encoded as UTF-8, so it is written back as the escape that it was read from.
     return text.replace("\n", "\r\n" if b"\r\n" in original else "\n").encode(errors="backslashreplace")

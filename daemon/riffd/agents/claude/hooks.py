@@ -13,7 +13,7 @@ from riffd.transcript.lookups import HookEvent, HookMoment
 from riffd.transcript.values import parse_encodable, serialise, string_at, value_at
 
 
-class Payload(Struct, frozen=True):
+class HookPayload(Struct, frozen=True):
     hook_event_name: str
     session_id: str
     transcript_path: str = ""
@@ -27,12 +27,12 @@ class Payload(Struct, frozen=True):
     tool_response: Any = None
 
 
-def read_payload(data: bytes) -> Payload | None:
+def read_payload(data: bytes) -> HookPayload | None:
     try:
         try:
-            payload = msgspec.json.decode(data, type=Payload)
+            payload = msgspec.json.decode(data, type=HookPayload)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            payload = msgspec.convert(parse_encodable(data), Payload)
+            payload = msgspec.convert(parse_encodable(data), HookPayload)
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
     return None if "\0" in f"{payload.transcript_path}{payload.agent_id}" else payload
@@ -53,7 +53,8 @@ class ClaudeHooks(Hooks):
             main,
             own,
             sent.agent_id,
-            # The main agent's calls have no agent id in any client. Those that send a prompt id do name the others.
+            # No client gives the main agent's calls an agent id. Clients that send a prompt id do give one to a
+            # subagent's calls.
             bool(sent.prompt_id or (tool and sent.agent_id)),
             sent.tool_use_id,
             lookup,
@@ -63,7 +64,7 @@ class ClaudeHooks(Hooks):
         )
 
     def advise(self, moment: HookMoment, text: str) -> str:
-        """It has no `permissionDecision`, since "allow" would skip the user's own permission rules."""
+        """The reply has no `permissionDecision`, because "allow" would skip the user's own permission rules."""
         event = "PreToolUse" if moment is HookMoment.BEFORE_CALL else "PostToolUse"
         return serialise({"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}})
 
@@ -78,7 +79,7 @@ class ClaudeHooks(Hooks):
         return hook_settings.set_command(command)
 
 
-def _moment_of(sent: Payload) -> HookMoment | None:
+def _moment_of(sent: HookPayload) -> HookMoment | None:
     is_launch = sent.tool_name in SUBAGENT_TOOLS
     return {
         "PreToolUse": HookMoment.SUBAGENT_STARTING if is_launch else HookMoment.BEFORE_CALL,

@@ -1,4 +1,4 @@
-"""Puts together a record that raw newlines have split, or that holds other raw control characters."""
+"""Reassembles a record that was split by raw newlines, or that contains other raw control characters."""
 
 import json
 import re
@@ -9,18 +9,22 @@ from riffd.transcript.salvage import HOLE, escaped
 from riffd.transcript.values import JSON_DECODER, Json
 
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)
-_NAMES = frozenset(("type", "role", "id", "tool_use_id", "model", "uuid", "parentUuid", "sessionId", "timestamp"))
+_IDENTIFIER_KEYS = frozenset(
+    ("type", "role", "id", "tool_use_id", "model", "uuid", "parentUuid", "sessionId", "timestamp")
+)
 
 
 class OpenRecord:
-    """The lines since one that starts an object. Each is scanned once, and the whole is parsed once."""
+    """Accumulates the lines of an unfinished JSON object. Each line is scanned once, and the whole is parsed once."""
 
-    def __init__(self, line: int, offset: int, bad_lines_before: int, behind: tuple[tuple[int, int], ...] = ()) -> None:
+    def __init__(
+        self, line: int, offset: int, bad_lines_before: int, preceding: tuple[tuple[int, int], ...] = ()
+    ) -> None:
         self.line = line
         self.offset = offset
         self.bad_lines_before = bad_lines_before
-        self.behind = behind
-        """The offset and size of each whole record that it is glued to."""
+        self.preceding = preceding
+        """The offset and size of each whole record that precedes this one on its first line."""
         self._data = bytearray()
         self._depth = 0
         self._in_string = False
@@ -41,7 +45,7 @@ class OpenRecord:
         self._in_string ^= len(parts) % 2 == 0
 
     def record(self) -> Json | None:
-        """The record, unless anything suggests that these are the remains of several."""
+        """Return the record, or None if the lines look like the remains of several records."""
         if HOLE.search(self._data):
             return None
         try:
@@ -50,17 +54,20 @@ class OpenRecord:
             return None
         message = value.get("message")
         role = message.get("role") if isinstance(message, dict) else None
-        is_miscast = value.get("type") in ("user", "assistant") and role not in (None, value["type"])
-        return value if looks_like_record(value) and not is_miscast else None
+        has_role_mismatch = value.get("type") in ("user", "assistant") and role not in (None, value["type"])
+        return value if looks_like_record(value) and not has_role_mismatch else None
 
 
-def _sound_object(pairs: list[tuple[str, Any]]) -> Json:
-    """A seam between two records repeats a key, or falls in a key or a name."""
+def _validated_object(pairs: list[tuple[str, Any]]) -> Json:
+    """Reject an object that is made of parts of two records.
+
+    Where two records meet, either a key is repeated, or a control character falls inside a key or an identifier.
+    """
     value = dict(pairs)
-    names = (name for key in _NAMES & value.keys() if isinstance(name := value[key], str))
+    names = (name for key in _IDENTIFIER_KEYS & value.keys() if isinstance(name := value[key], str))
     if len(value) < len(pairs) or not "".join([*value, *names]).isprintable():
         raise ValueError("not one record")
     return value
 
 
-_decode = json.JSONDecoder(object_pairs_hook=_sound_object, parse_constant=JSON_DECODER.parse_constant).decode
+_decode = json.JSONDecoder(object_pairs_hook=_validated_object, parse_constant=JSON_DECODER.parse_constant).decode

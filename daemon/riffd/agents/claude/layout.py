@@ -1,4 +1,4 @@
-"""Where the client keeps a session's files, and which files are whose."""
+"""Where the client keeps a session's files, and which session each file belongs to."""
 
 import os
 import re
@@ -12,10 +12,11 @@ from riffd.transcript.agent import Kind, Shared
 from riffd.transcript.summary import NO_SUMMARY, Summary
 
 _MAX_SLUG = 200
-_SET_ASIDE = re.compile(r"(.+?)(\.orphaned-.*\.jsonl|\.jsonl\.superseded-.*)", re.DOTALL)
+_SUPERSEDED_NAME = re.compile(r"(.+?)(\.orphaned-.*\.jsonl|\.jsonl\.superseded-.*)", re.DOTALL)
 _SIDE_FOLDERS = ("/subagents/", "/tool-results/", "/workflows/")
-# A watched tree may have folders of these names too, so a deep file needs a session's id or a known shape above it.
-_BELOW_A_SESSION = re.compile(
+# A watched tree can contain unrelated folders with these names. So a nested file matches only below a session id, or in
+# a known path pattern.
+_SESSION_SUBFOLDER = re.compile(
     rf"""(?<=[^/])(?:
       (?<=/{UUID})/(?:subagents|tool-results|workflows)/(?!(?:.*/)?projects/)
     | /(?:subagents|tool-results)/[^/]+$ | /subagents/workflows/
@@ -23,12 +24,12 @@ _BELOW_A_SESSION = re.compile(
     )""",
     re.VERBOSE | re.DOTALL,
 )
-_ANY_OTHER = re.compile(rf"/(?:-|[A-Za-z]--)[^/]*/{UUID}(?=/(?!(?:.*/)?projects/))", re.DOTALL)
+_SESSION_FOLDER = re.compile(rf"/(?:-|[A-Za-z]--)[^/]*/{UUID}(?=/(?!(?:.*/)?projects/))", re.DOTALL)
 _MEMORY = re.compile(r"(.*/(?:-|[A-Za-z]--)[^/]*|(?!.*\.jsonl$).*?)/memory/(?!(?:.*/)?projects/)", re.DOTALL)
-_BESIDE_PROJECTS = ("file-history", "tasks", "todos", "plans")
-_OF_A_SESSION = re.compile(rf"/(?:(?:file-history|tasks)/({UUID})/[^/]+(?<!\.jsonl)|todos/({UUID})-[^/]+\.json)$")
+_CONFIG_SIDE_FOLDERS = ("file-history", "tasks", "todos", "plans")
+_SESSION_SIDE_FILE = re.compile(rf"/(?:(?:file-history|tasks)/({UUID})/[^/]+(?<!\.jsonl)|todos/({UUID})-[^/]+\.json)$")
 _PLAN = re.compile(r"/plans/([^/]+?)(?:-agent-[^/]+)?\.md$")
-# Every name that is made from a working directory starts with a dash, or on Windows with a drive letter and two.
+# A folder name derived from a working directory starts with a dash, or on Windows with a drive letter and two dashes.
 _CHOSEN_NAME = re.compile(r"(?!-|[A-Za-z]--)[A-Za-z0-9_-]{1,64}")
 _CONFIG, _PROJECT = "config/", "project/"
 
@@ -44,13 +45,13 @@ def home_of(path: str) -> str | None:
 
 def side_folders(watched: str) -> list[str]:
     config, name = os.path.split(watched)
-    return [os.path.join(config, each) for each in _BESIDE_PROJECTS] if name == "projects" else []
+    return [os.path.join(config, each) for each in _CONFIG_SIDE_FOLDERS] if name == "projects" else []
 
 
 @lru_cache(64)
 def kind_of(path: str) -> Kind | None:
     name = os.path.basename(path)
-    if _SET_ASIDE.fullmatch(name) or session_served_by(path) is not None:
+    if _SUPERSEDED_NAME.fullmatch(name) or session_served_by(path) is not None:
         return Kind.SIDE_FILE
     if (owner := owner_of(path)) is None:
         return Kind.TRANSCRIPT if name.endswith(".jsonl") else None
@@ -64,22 +65,23 @@ def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
 
 @lru_cache(64)
 def _owner_of(path: str, parent_id: str | None) -> str | None:
-    """It is asked a dozen times in a row whenever a file is followed."""
+    """The result is cached, because following a file calls this a dozen times in a row."""
     folder, name = os.path.split(path)
-    if match := _SET_ASIDE.fullmatch(name):
+    if match := _SUPERSEDED_NAME.fullmatch(name):
         return os.path.join(folder, f"{match[1]}.jsonl")
     if (position := _end_of_session_folder(path)) is not None:
         return f"{path[:position]}.jsonl"
     if parent_id and "/" not in parent_id:
-        return os.path.join(folder, f"{parent_id.replace(chr(0), '')}.jsonl")  # As client 2.0 has it.
+        # Client 2.0 keeps a subagent's transcript in the same folder as its parent's.
+        return os.path.join(folder, f"{parent_id.replace(chr(0), '')}.jsonl")
     return None
 
 
 def _end_of_session_folder(path: str) -> int | None:
     starts = [position for side in _SIDE_FOLDERS if (position := path.find(side)) >= 0]
-    if starts and (match := _BELOW_A_SESSION.search(path, min(starts))):
+    if starts and (match := _SESSION_SUBFOLDER.search(path, min(starts))):
         return match.start()
-    return match.end() if not path.endswith(".jsonl") and (match := _ANY_OTHER.search(path)) else None
+    return match.end() if not path.endswith(".jsonl") and (match := _SESSION_FOLDER.search(path)) else None
 
 
 def session_served_by(path: str) -> str | Shared | None:
@@ -87,7 +89,7 @@ def session_served_by(path: str) -> str | Shared | None:
         return Shared("memory", os.path.basename(folder))
     if path.endswith(".jsonl") or _end_of_session_folder(path) is not None:
         return None
-    if match := _OF_A_SESSION.search(path):
+    if match := _SESSION_SIDE_FILE.search(path):
         return match[1] or match[2]
     return Shared("plan", match[1]) if (match := _PLAN.search(path)) else None
 
@@ -112,7 +114,7 @@ def project_folder_of(path: str) -> str | None:
 def name_of(path: str) -> str:
     if (folder := project_folder_of(path)) is not None:
         return _PROJECT + path[len(folder) :].lstrip("/")
-    match = _OF_A_SESSION.search(path) or _PLAN.search(path)
+    match = _SESSION_SIDE_FILE.search(path) or _PLAN.search(path)
     assert match is not None
     return _CONFIG + match[0][1:]
 
@@ -137,12 +139,12 @@ def has_subagents(path: str) -> bool:
 
 def project_slug(directory: str) -> str:
     """The name of the folder in which the client keeps a working directory's sessions."""
-    if len(slug := _dashed(directory)) <= _MAX_SLUG:
+    if len(slug := _slugify(directory)) <= _MAX_SLUG:
         return slug
     code, digits = 0, ""
     for (unit,) in struct.iter_unpack("<H", directory.encode("utf-16-le", "surrogatepass")):
         code = (code * 31 + unit) % 2**32
-    code = min(code, 2**32 - code)  # The size of a signed hash, in base 36.
+    code = min(code, 2**32 - code)  # The suffix is the absolute value of the signed hash, in base 36.
     while code or not digits:
         code, digit = divmod(code, 36)
         digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
@@ -150,9 +152,9 @@ def project_slug(directory: str) -> str:
 
 
 def is_named_folder(project_folder: str) -> bool:
-    """Whether `CLAUDE_CODE_PROJECT_DIR_NAME` named the folder, in which case the client uses it from any directory.
+    """Return whether `CLAUDE_CODE_PROJECT_DIR_NAME` named the folder. The client then uses it from any directory.
 
-    The variable is often set only for the client, so the form of the name decides wherever it can.
+    The variable is often set only for the client, so the form of the name is used as evidence wherever possible.
     """
     watched, name = os.path.split(project_folder)
     if not (_CHOSEN_NAME.fullmatch(name) or name == os.environ.get("CLAUDE_CODE_PROJECT_DIR_NAME")):
@@ -161,17 +163,19 @@ def is_named_folder(project_folder: str) -> bool:
 
 
 def may_be_project_of(name: str, directory: str) -> bool:
-    """Whether a project folder may be this directory's, whichever hash and Unicode form the client uses."""
-    return any(_dashed(form)[:_MAX_SLUG] == name[:_MAX_SLUG] for form in unicode_forms(directory))
+    """Return whether a project folder may belong to this directory, whichever hash and Unicode form the client uses."""
+    return any(_slugify(form)[:_MAX_SLUG] == name[:_MAX_SLUG] for form in unicode_forms(directory))
 
 
 def project_patterns(directory: str) -> Iterator[str]:
-    """With its subfolders and worktrees."""
+    """Yield glob patterns for the project folders of a directory, of its subfolders and of its worktrees."""
     for wildcard in (r"([*?])", r"([*?]|\[[^]]+\])"):
-        slug = "".join(part if index % 2 else _dashed(part) for index, part in enumerate(re.split(wildcard, directory)))
+        slug = "".join(
+            part if index % 2 else _slugify(part) for index, part in enumerate(re.split(wildcard, directory))
+        )
         yield from (f"*/{slug}/*", f"*/{slug}-*/*", f"*/{slug[:_MAX_SLUG]}-*/*")
 
 
-def _dashed(text: str) -> str:
-    """The client counts in UTF-16, where an emoji is two characters."""
+def _slugify(text: str) -> str:
+    """The client counts UTF-16 code units, so an emoji becomes two dashes."""
     return re.sub(r"[^a-zA-Z0-9]", lambda match: "--" if match[0] > "\uffff" else "-", text)

@@ -1,4 +1,4 @@
-"""What the client needs of a session that has moved, or has been brought back."""
+"""What Claude Code needs in order to use a session that was moved or restored."""
 
 import json
 import os
@@ -18,7 +18,10 @@ _DEFAULT_DAYS = 30
 
 
 def relocate(source: Source, old: str, new: str) -> list[Splice]:
-    """`/rewind` refuses a file whose folder is not the one that its backup names. No `cwd` needs to change."""
+    """Update the folder in each file backup, because `/rewind` refuses a file that is in a different folder.
+
+    No `cwd` field needs to change.
+    """
     splices = []
     for offset, line in lines(source):
         if _FOLDER_KEY.encode() in line:

@@ -1,4 +1,4 @@
-"""Says what a resume makes of each message."""
+"""Determines for each message whether a resume loads it, and if not, why."""
 
 from collections.abc import Iterator
 from operator import attrgetter
@@ -19,18 +19,18 @@ _PREVIEW_CHARACTERS = 80
 
 
 def order_of(session: Session, source: Source) -> LoadOrder:
-    places = _placed(session)
+    places = _listed_nodes(session)
     return LoadOrder(places, loaded_messages(session, source), [node for node in places if not node.is_message])
 
 
-def _placed(session: Session) -> list[Node]:
-    placed = [node for node in session.nodes.values() if node.is_message or node.flags & BOUNDARY]
-    return sorted(placed, key=attrgetter("line")) if session.replaced else placed
+def _listed_nodes(session: Session) -> list[Node]:
+    listed = [node for node in session.nodes.values() if node.is_message or node.flags & BOUNDARY]
+    return sorted(listed, key=attrgetter("line")) if session.replaced else listed
 
 
 def outline_of(conversation: Conversation) -> Outline:
     session, loaded = conversation.session, loaded_messages(conversation.session, conversation.source)
-    standings = dict.fromkeys((node.uuid for node in loaded), LoadStatus.LOADED)
+    statuses = dict.fromkeys((node.uuid for node in loaded), LoadStatus.LOADED)
     own = {node.uuid for node in [*conversation.chain, *conversation.nodes]}
     own.update(node.uuid for fork in conversation.forks for node in fork.skipped)
     if (compaction := conversation.bad_compaction) is not None:
@@ -38,12 +38,10 @@ def outline_of(conversation: Conversation) -> Outline:
     for node in filter(is_sendable, conversation.graph.thread):
         is_compacted = session.boundary is not None and node.order < session.boundary.order
         unloaded = LoadStatus.LOST if node.uuid in own else LoadStatus.COMPACTED if is_compacted else LoadStatus.BRANCH
-        standings.setdefault(node.uuid, unloaded)
+        statuses.setdefault(node.uuid, unloaded)
     places = {
-        n.uuid: MessagePosition(
-            n.uuid, n.type or "", n.line, n.offset, n.size, standings.get(n.uuid, LoadStatus.UNSENT)
-        )
-        for n in _placed(session)
+        n.uuid: MessagePosition(n.uuid, n.type or "", n.line, n.offset, n.size, statuses.get(n.uuid, LoadStatus.UNSENT))
+        for n in _listed_nodes(session)
     }
 
     def preview(node: Node) -> str:

@@ -1,4 +1,4 @@
-"""Matches calls with results, round by round."""
+"""Matches tool calls with their results, round by round."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ class Round:
 
     start: int
     end: int
-    """The last record of the response or its results that comes before any other message."""
+    """The position of the last record of the response or its results that comes before any other message."""
 
 
 @dataclass(eq=False, slots=True)
@@ -21,7 +21,7 @@ class PairedResult:
     id: str
     node: Node
     ordinal: int
-    """Which of the record's results it is."""
+    """The index of this result among the record's results."""
     round: Round | None
 
 
@@ -42,17 +42,17 @@ class Pairing:
     orphans: list[PairedResult]
     last_round: Round | None
     ids: set[str]
-    """Any other is that of one call, which has one result in its round."""
+    """The ids that were paired. Every other id belongs to exactly one call, which has one result in its round."""
 
 
-def pair(nodes: Sequence[Node], also: Iterable[str] = ()) -> Pairing:
-    """Only the ids that are in doubt, and `also` these, since nearly all of a long session's are not."""
-    ids, last_round = _in_doubt(nodes)
-    ids.update(also)
+def pair(nodes: Sequence[Node], extra_ids: Iterable[str] = ()) -> Pairing:
+    """Pair only the suspect ids and `extra_ids`, since nearly all ids in a long session are healthy."""
+    ids, last_round = _suspect_ids(nodes)
+    ids.update(extra_ids)
     calls: list[PairedCall] = []
     latest: dict[str, PairedCall] = {}
     waiting: dict[str, deque[PairedCall]] = {}
-    """Calls of this round that share an id: their results are taken in turn."""
+    """The calls of this round that share an id. They receive their results in order."""
     orphans: list[PairedResult] = []
     for node, current in _rounds(nodes if ids else ()):
         if current is not last_round:
@@ -73,12 +73,12 @@ def pair(nodes: Sequence[Node], also: Iterable[str] = ()) -> Pairing:
     for result in orphans:
         if (later := latest.get(result.id)) is not None:
             later.results.append(result)
-    _follow_parents(call for call in calls if call.first is not None)
+    _match_by_parent(call for call in calls if call.first is not None)
     return Pairing(calls, [result for result in orphans if result.id not in latest], last_round, ids)
 
 
 def _rounds(nodes: Iterable[Node]) -> Iterator[tuple[Node, Round | None]]:
-    """Each record that starts a round, or has calls or results, with the round that it falls in."""
+    """Yield each record that starts a round or has calls or results, together with its round."""
     current: Round | None = None
     response: str | None = None
     after_user = interrupted = False
@@ -99,26 +99,32 @@ def _rounds(nodes: Iterable[Node]) -> Iterator[tuple[Node, Round | None]]:
             yield node, current
 
 
-def _in_doubt(nodes: Iterable[Node]) -> tuple[set[str], Round | None]:
-    """All ids but those that are valid, belong to one call, and have one result in its round. And the last round."""
-    doubted, seen, unanswered, last_round = set[str](), set[str](), set[str](), None
+def _suspect_ids(nodes: Iterable[Node]) -> tuple[set[str], Round | None]:
+    """Return the suspect call ids, and the last round.
+
+    An id is suspect unless it is valid, belongs to one call, and has one result in that call's round.
+    """
+    suspect, seen, unanswered, last_round = set[str](), set[str](), set[str](), None
     for node, current in _rounds(nodes):
         if current is not last_round:
             last_round = current
-            doubted |= unanswered
+            suspect |= unanswered
             unanswered.clear()
         for call_id in node.calls:
             if call_id in seen or node.flags & INVALID_ID:
-                doubted.add(call_id)
+                suspect.add(call_id)
             seen.add(call_id)
             unanswered.add(call_id)
         for call_id in node.results:
-            unanswered.remove(call_id) if call_id in unanswered else doubted.add(call_id)
-    return doubted | unanswered, last_round
+            unanswered.remove(call_id) if call_id in unanswered else suspect.add(call_id)
+    return suspect | unanswered, last_round
 
 
-def _follow_parents(reusing: Iterable[PairedCall]) -> None:
-    """Calls that share an id may finish in any order. If each result hangs off one of them, that says whose it is."""
+def _match_by_parent(reusing: Iterable[PairedCall]) -> None:
+    """Reassign results by their parent links, since calls that share an id can finish in any order.
+
+    This applies only if each of the calls is the parent of one result.
+    """
     groups: dict[tuple[str, Round], dict[str | None, PairedCall]] = {}
     for call in reusing:
         group = groups.setdefault((call.id, call.round), {})

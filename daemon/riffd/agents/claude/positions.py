@@ -1,4 +1,4 @@
-"""Where each record is in a list of them. It takes four bytes a record, where a dictionary takes sixty."""
+"""A compact index of records' positions in a list. It takes four bytes per record, and a dict takes sixty."""
 
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,7 +10,7 @@ ABSENT = -1
 
 
 class Positions(Mapping[str, int]):
-    """By uuid."""
+    """Maps a record's uuid to its position."""
 
     def __init__(self, session: Session, nodes: list[Node]) -> None:
         self._known, self._nodes = session.nodes, nodes

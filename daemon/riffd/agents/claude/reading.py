@@ -1,4 +1,4 @@
-"""Reads a line as the record that the rest of riffd knows."""
+"""Decodes a line into the agent-neutral `Record` that the rest of riffd uses."""
 
 import codecs
 import re
@@ -22,7 +22,7 @@ _FROM_CLIENT = re.compile(
     rf"\s*(<({_CLIENT_TAGS})[ >]|\[riffd:|\[Request interrupted by user|Caveat: The messages below|Warmup\Z|"
     r"This session is being continued from a previous conversation)"
 )
-# Older clients write this as a plain user message, with no mark that it is theirs.
+# Older clients write this as a plain user message, with nothing to show that the client wrote it.
 _STOP_HOOK_FEEDBACK = re.compile(r"(?:Subagent)?Stop hook feedback:\s*(?:- )?(?:\[(?P<hook>[^\n]*?)\]: )?")
 
 

@@ -1,4 +1,4 @@
-"""The API's refusal of a conversation, as clients log it, and the rules that account for one."""
+"""Finds an API refusal that the client logged, and attributes it to the issues that explain it."""
 
 import re
 from collections.abc import Sequence
@@ -17,12 +17,12 @@ from riffd.transcript.issues import CheckReport, Issue, Rule, Severity
 from riffd.transcript.values import JSON_DECODER, Json, string_at, value_at
 
 UNPAIRED = re.compile(r"ids were found without|tool use concurrency|unexpected .?tool_use_id|orphaned tool_result")
-"""A call or a result came without its partner, for which there are many causes."""
+"""Matches the errors for a call without a result or a result without a call, which have many possible causes."""
 
 _REFUSING_STATUSES = (400, 413, 422)
 _STATUS = re.compile(r"\s*(?:API Error(?: \([^)]*\))?:?\s*)?([1-5]\d\d)\b")
-# Clients put some refusals in their own words, and older ones log nothing else of them.
-_OWN_WORDS = re.compile(
+# Clients reword some refusals, and older clients log only that wording.
+_CLIENT_WORDING = re.compile(
     r"(prompt|input|conversation) (is )?too long|request[ _]too[ _]large|invalid_request_error|\b(image|PDF)\b",
     re.IGNORECASE,
 )
@@ -38,9 +38,9 @@ _QUOTED_CHARACTERS = 300
 class Refusal:
     node: Node
     text: str
-    """All that the client logged of it."""
+    """Everything that the client logged about the refusal."""
     is_cured: bool
-    """A repair has removed its cause, and no request has been made since."""
+    """Whether a repair has removed the cause, and no request has been made since."""
 
     @property
     def is_about_the_account(self) -> bool:
@@ -48,7 +48,7 @@ class Refusal:
 
     @property
     def quoted(self) -> str:
-        """The API's own sentence, where the client kept it."""
+        """The API's own error message if the client kept it, or else the logged text, in quotation marks."""
         words = self.text
         with suppress(ValueError, RecursionError):
             body, _ = JSON_DECODER.raw_decode(words, words.index("{"))
@@ -56,14 +56,14 @@ class Refusal:
         return f"“{printable(encodable(gist(words, _QUOTED_CHARACTERS)))}”"
 
 
-def cure(error: Node) -> SetValue:
+def mark_cured(error: Node) -> SetValue:
     return SetValue(error, (RIFFD_KEY,), {"cured": True})
 
 
 def final_refusal(source: Source, nodes: Sequence[Node]) -> Refusal | None:
-    """The last refusal since the model's last words. An outage that came after it does not make it go away."""
+    """Return the last refusal after the model's last response. A later error, such as an outage, does not hide it."""
     for node in takewhile(lambda node: not node.is_from_model, reversed(nodes)):
-        # A compaction may preserve the very error that it cured.
+        # A compaction can preserve an error that the compaction itself resolved.
         if node.flags & API_ERROR and not (nodes[0].type == "system" and node.order < nodes[0].order):
             record = content.read(source, node)
             said = content.text_of(value_at(record, *content.CONTENT))
@@ -74,26 +74,28 @@ def final_refusal(source: Source, nodes: Sequence[Node]) -> Refusal | None:
 
 
 def _is_refusal(record: Json, said: str, details: str) -> bool:
-    """As against a rate limit, an overload, a failed sign-in or a network error."""
+    """Distinguish a refusal from a rate limit, an overload, a failed sign-in or a network error."""
     if isinstance(status := record.get("apiErrorStatus"), int):
         return status in _REFUSING_STATUSES
     if match := _STATUS.match(said) or _STATUS.match(details):
         return int(match[1]) in _REFUSING_STATUSES
-    return _OWN_WORDS.search(f"{said} {details}") is not None
+    return _CLIENT_WORDING.search(f"{said} {details}") is not None
 
 
-def account_for(refusal: Refusal, report: CheckReport, rules: Sequence[Rule]) -> CheckReport:
-    """The issues that explain the refusal take the place of the general one, and their fixes mark it as cured."""
+def attribute_refusal(refusal: Refusal, report: CheckReport, rules: Sequence[Rule]) -> CheckReport:
+    """Replace the generic refusal issue with the issues that explain it, and make their fixes mark it as cured."""
     general = {rule.name for rule in rules if rule.is_symptom}
     curing = {rule.name for rule in rules if rule.cures is not None and rule.cures.search(refusal.text)}
-    # A minor case of a rule that knows worse ones is no cause.
-    worse = {rule.name for rule in rules if len(rule.severities) > 1}
-    causes = [i for i in report.issues if i.rule in curing and not (i.severity is Severity.MINOR and i.rule in worse)]
+    # If a rule has several severities, its minor issues do not explain a refusal.
+    multi_severity = {rule.name for rule in rules if len(rule.severities) > 1}
+    causes = [
+        i for i in report.issues if i.rule in curing and not (i.severity is Severity.MINOR and i.rule in multi_severity)
+    ]
     if not causes:
         return report
     keys = {issue.key for issue in causes}
     to_mark = () if refusal.node.flags & SALVAGED else {report.fixes[key] for key in keys & report.fixes.keys()}
-    marked = {fix: replace(fix, edits=(*fix.edits, cure(refusal.node))) for fix in to_mark}
+    marked = {fix: replace(fix, edits=(*fix.edits, mark_cured(refusal.node))) for fix in to_mark}
 
     def reworded(issue: Issue) -> Issue:
         said = f" The API said: {refusal.quoted}" if issue is causes[0] else ""
@@ -107,7 +109,10 @@ def account_for(refusal: Refusal, report: CheckReport, rules: Sequence[Rule]) ->
 
 
 def last_accepted(source: Source, chain: Sequence[Node]) -> Node | None:
-    """Where a conversation can end so that it holds only what the API took, and the plain answer that it gave."""
+    """Return the last record to keep so that the conversation holds only what the API accepted.
+
+    The response to the last accepted request is kept too if it is a plain text answer.
+    """
     last = next((node for node in reversed(chain) if node.is_from_model), None)
     if last is None or last.order < chain[0].order:
         return None

@@ -1,4 +1,4 @@
-"""What client 2.1.358 loads from a transcript as it stands, damage and all."""
+"""Simulates what client 2.1.358 loads from a transcript as it is, including any damage."""
 
 from array import array
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from riffd.base.source import Source
 from riffd.transcript.times import parse_time
 from riffd.transcript.values import value_at
 
-# The client joins a record whose parent is missing to one that is at most this much older.
+# If a record's parent is missing, the client links it to a record that is at most this much older.
 _CLIENT_BRIDGE_MICROSECONDS = 5_000_000
 _EPOCH, _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC), -(1 << 63)
 _BLOCK = 256
@@ -28,20 +28,20 @@ def loaded_messages(session: Session, source: Source) -> list[Node]:
     if any(bad.whole for bad in session.bad_lines):
         readable = {uuid: node for uuid, node in readable.items() if not node.flags & SALVAGED}
     graph = Graph(session, source, readable)
-    chain = _Walker(graph).chain()
+    chain = _ChainWalker(graph).chain()
     nodes, _ = with_siblings(graph, chain)
     return [node for node in _paired(graph, nodes) if is_sendable(node)]
 
 
 def _paired(graph: Graph, nodes: list[Node]) -> Iterator[Node]:
-    """Leave out the calls and results that do not pair. Of a call's results, the first in the file is sent."""
+    """Omit unpaired calls and results. If a call has several results, the client sends the first in the file."""
     present = Positions(graph.session, nodes)
     on_other_branches: dict[str, Node] = {}
     for node in reversed(present.missing_from(graph.thread)):
         if node.results and (parent := graph.parent(node)) is not None:
             on_other_branches.update({call: node for call in node.results if call in parent.calls})
-    rivalled = (node for node in nodes if not on_other_branches.keys().isdisjoint(node.results))
-    pairing = pair(nodes, (call for node in rivalled for call in node.results) if on_other_branches else ())
+    contested = (node for node in nodes if not on_other_branches.keys().isdisjoint(node.results))
+    pairing = pair(nodes, (call for node in contested for call in node.results) if on_other_branches else ())
     sent_for: dict[str, Node] = {}
     for call in (call for call in pairing.calls if call.first is None):
         if call.results or call.round is pairing.last_round:
@@ -53,17 +53,17 @@ def _paired(graph: Graph, nodes: list[Node]) -> Iterator[Node]:
     for node in nodes:
         if node.uuid in sent_for:
             yield sent_for[node.uuid]
-        elif _has_no_doubt(node, pairing) or content.text_of(_content(graph.source, node)):
+        elif _pairs_cleanly(node, pairing) or content.text_of(_content(graph.source, node)):
             yield node
 
 
-def _has_no_doubt(node: Node, pairing: Pairing) -> bool:
-    """It has neither calls nor results, or one that plainly pairs."""
+def _pairs_cleanly(node: Node, pairing: Pairing) -> bool:
+    """Return whether the record has no calls or results, or has at least one whose id is not suspect."""
     return not (ids := node.calls or node.results) or not pairing.ids.issuperset(ids)
 
 
 def is_sendable(node: Node) -> bool:
-    """Whether the record is a message with something in it for the model."""
+    """Return whether the record is a message that has content for the model."""
     return node.is_sent and bool(node.flags & HAS_CONTENT)
 
 
@@ -71,11 +71,11 @@ def _content(source: Source, node: Node) -> object:
     return value_at(content.read(source, node), *content.CONTENT)
 
 
-class _Walker:
+class _ChainWalker:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._seen = bytearray(len(graph.session.nodes))
-        """By order."""
+        """Indexed by `Node.order`."""
 
     def chain(self) -> list[Node]:
         chain = self._walk(self._graph.leaf())
@@ -89,7 +89,7 @@ class _Walker:
         while node is not None and child is not None:
             chain.append(node)
             self._seen[node.order] = True
-            if node.type != "progress":  # The client takes progress records out before it walks.
+            if node.type != "progress":  # The client removes progress records before it walks the chain.
                 child = node
             parent = self._graph.parent(node)
             is_root = node.flags & BOUNDARY or self._graph.links.get(node.uuid, node.parent) is None
@@ -98,7 +98,7 @@ class _Walker:
         return chain
 
     def _bridge(self, child: Node) -> Node | None:
-        """The latest record that is near enough, and of several the first in the file."""
+        """Return the latest unvisited record that is close enough in time. A tie goes to the first in the file."""
         if (end := self._time(child)) == _NO_TIME:
             return None
         thread, start = self._graph.thread, end - _CLIENT_BRIDGE_MICROSECONDS
@@ -113,7 +113,7 @@ class _Walker:
 
     @cached_property
     def _times(self) -> list[tuple[int, int, int, Sequence[int]]]:
-        """The thread in blocks, each with its first index, its earliest and latest time, and all its times."""
+        """The thread's timestamps in blocks of (first index, earliest time, latest time, all times)."""
         thread, blocks = self._graph.thread, list[tuple[int, int, int, Sequence[int]]]()
         for first in range(0, len(thread), _BLOCK):
             times = [_NO_TIME if n.type == "progress" else self._time(n) for n in thread[first : first + _BLOCK]]

@@ -1,4 +1,4 @@
-"""What a copy and an undo must change in the records, for clients to load the result."""
+"""Rewrites records for a copy or an undo, so that clients can load the result."""
 
 import os
 from collections.abc import Iterator
@@ -28,12 +28,12 @@ def only_branch(source: Source, leaf: str) -> Source:
         top = branch.messages[0]
         while (above := graph.parent(top)) is not None and above is not branch.fork:
             top = above
-        # A result beside the chain that another branch goes on from is that branch's.
-        top = branch.fork if branch.fork.uuid in conversation.beside and branch.fork.results else top
+        # If another branch continues from a sibling result, that result belongs to the other branch.
+        top = branch.fork if branch.fork.uuid in conversation.sibling_uuids and branch.fork.results else top
         dropped.update({node.uuid: node for node in [top, *graph.descendants(top)] if not node.flags & SALVAGED})
     if leaf:
         later = graph.descendants(session.nodes[leaf])
-        dropped.update({n.uuid: n for n in later if not (n.flags & SALVAGED or n.uuid in conversation.beside)})
+        dropped.update({n.uuid: n for n in later if not (n.flags & SALVAGED or n.uuid in conversation.sibling_uuids)})
     if not dropped or conversation.leaf is None:
         return source
     pruned = Patched(source, splices_for(session, source, map(DropRecord, dropped.values())))
@@ -57,12 +57,12 @@ def _with_session_id(source: Source, session_id: str) -> Iterator[bytes]:
 
 
 def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
-    """Later records may hang from one that the repair made. They get its nearest ancestor that stays."""
-    heirs = surviving_ancestors(Session.of(repaired).nodes, Session.of(repaired.base).nodes)
+    """Relink each later record whose parent the repair created to the nearest ancestor that survives the undo."""
+    survivors = surviving_ancestors(Session.of(repaired).nodes, Session.of(repaired.base).nodes)
     splices = []
-    for offset, line in lines(current, repaired.size) if heirs else ():
+    for offset, line in lines(current, repaired.size) if survivors else ():
         try:
-            changed = encode(repoint(decode(line), parse(line), heirs))
+            changed = encode(repoint(decode(line), parse(line), survivors))
         except (ValueError, RecursionError):
             continue
         if changed != line:

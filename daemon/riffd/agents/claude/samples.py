@@ -1,4 +1,4 @@
-"""Writes the sessions of `samples.toml` as transcripts, damage and all."""
+"""Writes the sessions of `samples.toml` as transcripts, including their deliberate damage."""
 
 import os
 import uuid
@@ -14,12 +14,12 @@ from riffd.agents.claude.layout import project_slug
 from riffd.transcript.times import format_time
 from riffd.transcript.values import Json, serialise
 
-# Further apart than a client bridges, so that a break loses history as it does in a real session.
+# This is longer than the gap that a client bridges, so that a break loses history as it does in a real session.
 _PAUSE = timedelta(seconds=12)
 _TOKENS_PER_RECORD = 150
 
 
-class _Step(Struct, frozen=True, forbid_unknown_fields=True):
+class _ScriptStep(Struct, frozen=True, forbid_unknown_fields=True):
     you: str = ""
     claude: str = ""
     read: str = ""
@@ -33,7 +33,7 @@ class _Script(Struct, frozen=True, forbid_unknown_fields=True):
     title: str
     project: str
     days_ago: float
-    steps: list[_Step]
+    steps: list[_ScriptStep]
     model: str = "claude-opus-4-5"
     is_deleted: bool = False
 
@@ -69,7 +69,7 @@ class _Recorder:
         self._parent: str | None = None
         self._before_last_prompt: str | None = None
 
-    def play(self, step: _Step) -> None:
+    def play(self, step: _ScriptStep) -> None:
         if step.you:
             self._prompt(step)
         elif step.claude:
@@ -78,11 +78,13 @@ class _Recorder:
                 self.lines[-1] = self.lines[-1][: len(self.lines[-1]) * 2 // 3]
         elif step.read:
             numbered = (f"{n:>6}\t{line}" for n, line in enumerate(self._files[step.read].split("\n"), 1))
-            self._call(_Step(tool="Read", input={"file_path": f"{self.directory}/{step.read}"}), "\n".join(numbered))
+            self._call(
+                _ScriptStep(tool="Read", input={"file_path": f"{self.directory}/{step.read}"}), "\n".join(numbered)
+            )
         else:
             self._call(step, step.output)
 
-    def _prompt(self, step: _Step) -> None:
+    def _prompt(self, step: _ScriptStep) -> None:
         if step.flaw == "rewind":
             self._parent = self._before_last_prompt
         elif step.flaw == "lost_parent":
@@ -90,7 +92,7 @@ class _Recorder:
         self._before_last_prompt = self._parent
         self._write("user", content=step.you)
 
-    def _call(self, step: _Step, output: str) -> None:
+    def _call(self, step: _ScriptStep, output: str) -> None:
         call = f"toolu_{self._id('call')[:8]}"
         self._respond({"type": "tool_use", "id": call, "name": step.tool, "input": step.input})
         for _ in range(0 if step.flaw == "killed" else 2 if step.flaw == "written_twice" else 1):

@@ -1,4 +1,4 @@
-"""A session's state as the parts of a checkpoint: its own fields, and then its nodes a few at a time."""
+"""Saves and loads a session's state as checkpoint parts: first its own fields, then its nodes in batches."""
 
 import sys
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def load(session: Session, parts: Iterator[bytes]) -> None:
     fields, nodes, previous = next(parts, b""), session.nodes, Node("", None, None, 0)
     for part in parts:
         for node in _decode_nodes(part):
-            # Shared as when they are read, or they would take half as much again.
+            # Equal values are shared, as they are when the file is read. Otherwise nodes take 50% more memory.
             node.type = node.type and sys.intern(node.type)
             if (parent := nodes.get(node.parent or "")) is not None and node.parent:
                 node.parent = parent.uuid

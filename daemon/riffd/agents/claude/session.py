@@ -1,4 +1,4 @@
-"""One transcript's state, fed with bytes as they arrive."""
+"""The incremental state of one transcript, which is fed bytes as they arrive."""
 
 import codecs
 import sys
@@ -10,7 +10,7 @@ from itertools import chain
 import msgspec
 
 from riffd.agents.claude import decoding
-from riffd.agents.claude.decoding import LINE_SHIFT, OFFSET_SHIFT, ORDER_SHIFT, Header, Node, looks_like_record
+from riffd.agents.claude.decoding import LINE_SHIFT, OFFSET_SHIFT, ORDER_SHIFT, Node, RecordHeader, looks_like_record
 from riffd.agents.claude.fast_path import FastPath
 from riffd.agents.claude.joining import OpenRecord
 from riffd.base.saved import Saved
@@ -20,7 +20,7 @@ from riffd.transcript.salvage import SalvagedRecord, salvage
 from riffd.transcript.values import Json, has_lone_surrogate, parse
 
 
-class Flaw(StrEnum):
+class LineFlaw(StrEnum):
     TORN = "torn"
     GLUED = "glued"
     NUL_FILLED = "NUL-filled"
@@ -34,25 +34,25 @@ class BadLine:
     line: int
     offset: int
     size: int
-    flaw: Flaw
+    flaw: LineFlaw
     whole: tuple[tuple[int, int], ...] = ()
-    """The offset and size of each whole record in it."""
+    """The offset and size of each whole record in the line."""
 
     @property
     def is_past_limits(self) -> bool:
-        return self.flaw in (Flaw.TOO_LONG, Flaw.TOO_DEEP)
+        return self.flaw in (LineFlaw.TOO_LONG, LineFlaw.TOO_DEEP)
 
 
 class Session(LineReader, Saved):
     size: int
     lines: int
     replaced: list[tuple[Node, Node]]
-    """Each record that a later line with the same uuid replaced, and that later one."""
+    """Pairs of a record and the later record with the same uuid that replaced it."""
     bad_lines: list[BadLine]
     fragments: list[int]
     """The offsets of the records in which a repair kept a torn line."""
     roots: int
-    """How many records came without an earlier one for a parent."""
+    """The number of records whose parent is not an earlier record."""
     has_bom: bool
     leaf_hint: str | None
     boundary: Node | None
@@ -63,9 +63,9 @@ class Session(LineReader, Saved):
     sidechain_messages: int
     latest_time: str
     strays: int
-    """How many objects are of no kind that the client is known to write."""
+    """The number of JSON objects that are not of any kind that the client is known to write."""
     unknown_records: list[tuple[int, int, int]]
-    """The line, offset and size of each that is neither a node nor known metadata."""
+    """The line, offset and size of each record that is neither a node nor known metadata."""
     fast_path: FastPath
 
     def __init__(self) -> None:
@@ -78,10 +78,10 @@ class Session(LineReader, Saved):
         self.last_context: tuple[Node, object, object, object, object] | None = None
         """The last message with its `sessionId`, `cwd`, `version` and `slug`, so that a summary need not read it."""
         self._open: OpenRecord | None = None
-        self._decode: Callable[[bytes | memoryview], Header] = decoding.decode_header
+        self._decode: Callable[[bytes | memoryview], RecordHeader] = decoding.decode_header
 
     def after_loading(self) -> None:
-        """`saving` has put the nodes back by now."""
+        """`saving.load` has already restored the nodes when this runs."""
         self._line_start = self.size
         self.boundary = self.boundary and self.nodes.get(self.boundary.uuid)
         self.fast_path.note_calls(chain(self.nodes.values(), (earlier for earlier, _ in self.replaced)))
@@ -100,7 +100,7 @@ class Session(LineReader, Saved):
 
     def skip_line(self, offset: int, size: int) -> None:
         self._set_open(None)
-        self._reject(BadLine(self.lines, offset, size, Flaw.TOO_LONG))
+        self._add_bad_line(BadLine(self.lines, offset, size, LineFlaw.TOO_LONG))
 
     def take_line(self, raw: bytes | memoryview, offset: int) -> None:
         try:
@@ -130,10 +130,10 @@ class Session(LineReader, Saved):
             else:
                 self._take_broken(raw, offset)
         except RecursionError:
-            self._reject(BadLine(self.lines, offset, len(raw), Flaw.TOO_DEEP))
+            self._add_bad_line(BadLine(self.lines, offset, len(raw), LineFlaw.TOO_DEEP))
 
     def _take_broken(self, raw: bytes, offset: int) -> None:
-        """The line counts as unreadable until a later one proves to complete it."""
+        """Record the line as unreadable. That is reversed if a later line completes its record."""
         pieces, torn = salvage(raw, looks_like_record)
         self._stop_joining_at([piece.value for piece in pieces])
         if not pieces and raw.startswith(b"{" if self._open is None else b'{"parentUuid"'):
@@ -149,7 +149,7 @@ class Session(LineReader, Saved):
             self._join(opened, raw[end:])
 
     def _join(self, opened: OpenRecord, raw: bytes) -> bool:
-        """Add the line to the open record, and take that if it is now whole."""
+        """Add the line to the open record. If that completes the record, process it and return True."""
         opened.add(raw)
         is_too_long = opened.size > linewise.MAX_LINE_BYTES
         if is_too_long or opened.is_closed:
@@ -158,8 +158,8 @@ class Session(LineReader, Saved):
             return False
         del self.bad_lines[opened.bad_lines_before :]
         span = (opened.offset, opened.size)
-        start = (whole := (*opened.behind, span))[0][0]
-        self._reject(BadLine(opened.line, start, sum(span) - start, Flaw.UNESCAPED, whole))
+        start = (whole := (*opened.preceding, span))[0][0]
+        self._add_bad_line(BadLine(opened.line, start, sum(span) - start, LineFlaw.UNESCAPED, whole))
         last_line, self.lines = self.lines, opened.line
         self._take_parsed(value, *span, decoding.SALVAGED)
         self.lines = last_line
@@ -170,18 +170,18 @@ class Session(LineReader, Saved):
             self._set_open(None)
 
     def _set_open(self, opened: OpenRecord | None) -> None:
-        """While a record is open every line takes the slow path, since even `{}` can be a piece of it."""
+        """While a record is open, every line takes the slow path, because even `{}` can be a part of that record."""
         self._open = opened
-        self._decode = decoding.decode_header if opened is None else _refuse
+        self._decode = decoding.decode_header if opened is None else _force_slow_path
 
     def _take_pieces(self, raw: bytes, offset: int, pieces: list[SalvagedRecord], torn: bool) -> None:
-        flaw = Flaw.TORN if torn else Flaw.NUL_FILLED if b"\0" in raw else Flaw.GLUED
+        flaw = LineFlaw.TORN if torn else LineFlaw.NUL_FILLED if b"\0" in raw else LineFlaw.GLUED
         whole = tuple((offset + piece.start, piece.size) for piece in pieces)
-        self._reject(BadLine(self.lines, offset, len(raw), flaw, whole))
+        self._add_bad_line(BadLine(self.lines, offset, len(raw), flaw, whole))
         for start, size in whole:
             self._take_parsed(parse(raw[start - offset :][:size]), start, size, decoding.SALVAGED)
 
-    def _reject(self, bad: BadLine) -> None:
+    def _add_bad_line(self, bad: BadLine) -> None:
         self.bad_lines.append(bad)
         self.fast_path.disturb()
 
@@ -190,7 +190,7 @@ class Session(LineReader, Saved):
             flags |= decoding.LONE_SURROGATE
         self._take_record(decoding.coerce_header(value), offset, size, flags)
 
-    def _take_record(self, record: Header, offset: int, size: int, flags: int) -> None:
+    def _take_record(self, record: RecordHeader, offset: int, size: int, flags: int) -> None:
         if record.uuid is None or record.type is None:
             return self._take_metadata(record, offset, size)
         parent = record.parent_uuid
@@ -212,7 +212,8 @@ class Session(LineReader, Saved):
             node.flags |= decoding.BOUNDARY
         elif (attachment := record.attachment) is not None and attachment.type == "hook_deferred_tool":
             self.deferred_calls.add(attachment.tool_use_id or "")
-        if record.timestamp is not None and self.latest_time < record.timestamp < "3":  # Not "unknown", nor year 9999.
+        # The upper bound excludes timestamps such as "unknown" and the year 9999.
+        if record.timestamp is not None and self.latest_time < record.timestamp < "3":
             self.latest_time = record.timestamp
         if (earlier := self.nodes.setdefault(node.uuid, node)) is not node:
             return self._replace(earlier, node)
@@ -225,7 +226,7 @@ class Session(LineReader, Saved):
         return self.fast_path.follow(node)
 
     @staticmethod
-    def _read_message(node: Node, record: Header) -> None:
+    def _read_message(node: Node, record: RecordHeader) -> None:
         if record.is_meta:
             node.flags |= decoding.META
         if record.is_compact_summary:
@@ -233,21 +234,21 @@ class Session(LineReader, Saved):
         if record.is_api_error_message:
             node.flags |= decoding.API_ERROR
         if record.riffd is not None and "made" in record.riffd:
-            node.flags |= decoding.MADE_UP
+            node.flags |= decoding.MADE_BY_RIFFD
         if record.message is not None:
             decoding.read_blocks(node, record.message)
 
     def _replace(self, earlier: Node, later: Node) -> None:
         self.fast_path.disturb()
         if later.flags & decoding.SALVAGED:
-            return  # No client sees it, so the earlier line stands.
+            return  # Clients cannot read a salvaged record, so the earlier line stays in effect.
         later.place -= (later.order - earlier.order) << ORDER_SHIFT
         self.nodes[later.uuid] = later
         self.replaced.append((earlier, later))
         if earlier is self.boundary:
             self.boundary = later
 
-    def _take_metadata(self, record: Header, offset: int, size: int) -> None:
+    def _take_metadata(self, record: RecordHeader, offset: int, size: int) -> None:
         if record.type in decoding.METADATA_TYPES:
             self.metadata[record.type] = (offset, size)
             if record.type == "last-prompt" and record.leaf_uuid is not None:
@@ -261,5 +262,5 @@ class Session(LineReader, Saved):
             self.unknown_records.append((self.lines, offset, size))
 
 
-def _refuse(_: bytes | memoryview) -> Header:
+def _force_slow_path(_: bytes | memoryview) -> RecordHeader:
     raise msgspec.DecodeError

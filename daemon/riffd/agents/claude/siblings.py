@@ -1,4 +1,7 @@
-"""Collects what hangs beside the chain but is sent with it: the rest of a response, and parallel results."""
+"""Collects siblings: records that are off the chain but are sent with it.
+
+These are the remaining records of a response, and the results of parallel calls.
+"""
 
 import itertools
 from collections.abc import Callable
@@ -9,15 +12,15 @@ from riffd.agents.claude.positions import Positions
 
 
 def with_siblings(graph: Graph, chain: list[Node]) -> tuple[list[Node], set[str]]:
-    """Return the chain with its side records in place, and the uuids of those."""
+    """Return the chain with its siblings inserted, and the uuids of those siblings."""
     if len(chain) == len(graph.nodes):
         return chain, set()
     on_chain = Positions(graph.session, chain)
-    beside = [node for node in on_chain.missing_from(graph.thread) if node.is_message]
-    if not beside:
+    off_chain = [node for node in on_chain.missing_from(graph.thread) if node.is_message]
+    if not off_chain:
         return chain, set()
 
-    # Side records go behind the last chain record of their response.
+    # A sibling is inserted after the last chain record of its response.
     anchor_of_response = {node.response: node for node in chain if node.response is not None}
     anchors: dict[str, Node] = {}
 
@@ -26,16 +29,16 @@ def with_siblings(graph: Graph, chain: list[Node]) -> tuple[list[Node], set[str]
         return anchor_of_response.get(node.response or "", node) if is_answer else anchors.get(node.uuid)
 
     added: dict[str, list[Node]] = {}
-    siblings = [node for node in beside if node.response is not None and node.response in anchor_of_response]
+    siblings = [node for node in off_chain if node.response is not None and node.response in anchor_of_response]
     for node in siblings:
         anchors[node.uuid] = anchor_of_response[node.response or ""]
         added.setdefault(anchors[node.uuid].uuid, []).append(node)
 
-    wanted = {call for node in beside for call in node.results}
+    wanted = {call for node in off_chain for call in node.results}
     wanted.difference_update(call for node in chain for call in node.results)
     callers = itertools.chain(chain, siblings) if wanted else ()
     open_calls = {call: anchor_of(node) or node for node in callers for call in node.calls if call in wanted}
-    for node in beside:
+    for node in off_chain:
         if node.type == "user" and (anchor := _anchor_for(graph, node, anchor_of, open_calls, on_chain)) is not None:
             anchors[node.uuid] = anchor
             added.setdefault(anchor.uuid, []).append(node)
@@ -56,14 +59,14 @@ def _anchor_for(
     if answered:
         return answered[0]
     parent = graph.parent(node)
-    # Only backwards in the file, since the graph may have a cycle.
+    # The walk goes only backwards in the file, because the graph may have a cycle.
     while parent and parent.type == "progress" and (above := graph.parent(parent)) and above.order < parent.order:
         parent = above
     if parent is None or (anchor := anchor_of(parent)) is None:
         return None
     if not node.results:
-        # Such as the body of a skill, which follows the result of the call that loaded it.
+        # An example is the body of a skill, which follows the result of the call that loaded it.
         return anchor if node.flags & META and parent.results and parent.uuid not in on_chain else None
-    # A second result, or one without a call. If a conversation goes on from it, it is another branch.
-    leads_on = any(below.type == "assistant" or below.is_prompt for below in graph.descendants(node))
-    return None if leads_on else anchor
+    # This is a duplicate or orphan result. If a conversation continues from it, it starts another branch.
+    continues = any(below.type == "assistant" or below.is_prompt for below in graph.descendants(node))
+    return None if continues else anchor

@@ -1,4 +1,4 @@
-"""The few facts about a transcript that outlive its state."""
+"""Builds a transcript's summary, which is kept after the checker's state is discarded."""
 
 from itertools import islice
 
@@ -33,7 +33,9 @@ def summarise(session: Session, source: Source) -> Summary:
         is_subagent=session.is_subagent,
         session_id=_text(last, "sessionId"),
         title=_title(session, source),
-        project=_noted(session, source, "relocated", "relocatedCwd") or _text(first, "cwd") or _text(last, "cwd"),
+        project=_metadata_field(session, source, "relocated", "relocatedCwd")
+        or _text(first, "cwd")
+        or _text(last, "cwd"),
         last_directory=_text(last, "cwd"),
         client_version=_text(last, "version") or _text(first, "version"),
         started_at=_text(first, "timestamp"),
@@ -48,22 +50,22 @@ def _text(record: Json, key: str) -> str | None:
     return value and encodable(value)
 
 
-def _noted(session: Session, source: Source, kind: str, key: str) -> str | None:
-    """A field of the last metadata record of this kind."""
+def _metadata_field(session: Session, source: Source, kind: str, key: str) -> str | None:
+    """Return a field of the last metadata record of this kind."""
     return _text(parse(escaped(source.read(*session.metadata[kind]))), key) if kind in session.metadata else None
 
 
 def _title(session: Session, source: Source) -> str | None:
-    """The name that the session was given, or else how its first prompt starts."""
+    """Return the session's name, or else the start of its first prompt."""
     for kind, key in _TITLE_FIELDS.items():
-        if title := _noted(session, source, kind, key):
+        if title := _metadata_field(session, source, kind, key):
             return title[:_TITLE_CHARACTERS]
     prompts = islice((node for node in session.nodes.values() if node.is_prompt), _PROMPTS_TRIED_FOR_TITLE)
     return next(filter(None, (title_from(source, prompt) for prompt in prompts)), None)
 
 
 def title_from(source: Source, prompt: Node) -> str | None:
-    """How the prompt starts, unless the client or riffd wrote it."""
+    """Return the start of the prompt, or None if the client or riffd wrote it."""
     texts = (string_at(block, "text") or "" for block in content.blocks(content.read(source, prompt)))
     text = "\n".join(text for text in texts if not text.startswith("[riffd:"))
     start = gist(text, _TITLE_CHARACTERS)

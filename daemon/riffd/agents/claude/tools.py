@@ -1,4 +1,4 @@
-"""Read, Grep and Glob calls and their outputs, reduced to what tells one from another."""
+"""Normalises Read, Grep and Glob calls and their outputs, so that repeats can be recognised."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from riffd.transcript.records import Call, Result
 from riffd.transcript.values import Json, string_at, value_at
 
 TYPICAL_TOKENS = {"Read": 1000, "Grep": 400, "Glob": 150}
-"""For an output whose size in tokens is unknown, such as an image."""
+"""The token count to assume for an output whose size is unknown, such as an image."""
 SUBAGENT_TOOLS = frozenset({"Task", "Agent", "Skill"})
 """A skill may run as a subagent."""
 EDITING_TOOLS = frozenset({"Edit", "MultiEdit", "Write", "NotebookEdit"})
@@ -24,12 +24,12 @@ _DEFAULTS: dict[str, Json] = {
 }
 _STUB = re.compile(r"(<system-reminder>\s*)?(Wasted call\W+)?file unchanged since (your )?last read", re.IGNORECASE)
 _STUB_TOKENS = 25
-"""A hook is told that the client used its stub, and not the stub's words."""
+"""The assumed size of the "file unchanged" stub. A hook learns that the stub was used, but not its text."""
 _REMINDER = "\n<system-reminder>"
 
 
 def read_call(tool: str, arguments: object, cwd: str | None) -> Lookup | None:
-    """None for another tool, and for arguments that the client would refuse."""
+    """Return None for any other tool, and for arguments that the client would reject."""
     if tool not in _DEFAULTS or not isinstance(arguments, dict):
         return None
     rest = {name: value for name, value in arguments.items() if value not in (None, _DEFAULTS[tool].get(name))}
@@ -42,7 +42,7 @@ def read_call(tool: str, arguments: object, cwd: str | None) -> Lookup | None:
     path = _absolute(place, cwd)
     offset, limit = (value if isinstance(value := rest.get(name), int) else None for name in ("offset", "limit"))
     if offset is None and "offset" in rest:
-        limit = None  # Which lines it reads is unknown, so all of them count.
+        limit = None  # The range of lines is unknown, so the call is assumed to read all of them.
     return Lookup(tool, path, pattern, offset, limit, _digest(json.dumps([tool, path, rest], sort_keys=True)))
 
 
@@ -62,12 +62,12 @@ def output_of(lookup: Lookup, result: Result) -> Output:
         return Output(LookupOutcome.FAILED)
     if tool == "Read" and _STUB.match(text):
         return Output(LookupOutcome.STUBBED, tokens_in(text))
-    # Clients append reminders, riffd's own signal among them.
+    # Clients append system reminders, including riffd's own signal, so those are not compared.
     return _delivered(tool, text.partition(_REMINDER)[0].rstrip("\n"), tokens_in(text))
 
 
 def output_of_response(tool: str, response: object) -> Output:
-    """From a hook payload's `tool_response`."""
+    """Build the output from a hook payload's `tool_response`."""
     if value_at(response, "type") == "file_unchanged":
         return Output(LookupOutcome.STUBBED, _STUB_TOKENS)
     text = response if isinstance(response, str) else string_at(response, "file", "content")
@@ -81,7 +81,7 @@ def output_of_response(tool: str, response: object) -> Output:
 
 
 def _delivered(tool: str, text: str, tokens: int) -> Output:
-    # A search runs on several threads, so the same matches come in any order.
+    # A search runs on several threads, so the same matches can come in any order.
     compared = text if tool == "Read" else "\n".join(sorted(text.split("\n")))
     return Output(LookupOutcome.DELIVERED, tokens, _digest(compared))
 

@@ -1,4 +1,4 @@
-"""Codex CLI: a rollout is a list of records, and other files hold byte offsets into it."""
+"""Codex CLI: a transcript, which Codex calls a rollout, is a list of records. Other files hold byte offsets into it."""
 
 import os
 import shlex
@@ -33,7 +33,7 @@ class _Layout(Layout):
         return {"CODEX_HOME": str(layout.client_folder()), **databases}
 
     def resume_command(self, path: str, project: str | None) -> str:
-        """Without `--cd`, a session that came from another machine goes on in the folder that it had there."""
+        """Without `--cd`, a session from another machine would continue in the folder that it had on that machine."""
         return run_in(project, f"codex resume {shlex.quote(self.session_id_of(path))} --cd .")
 
 

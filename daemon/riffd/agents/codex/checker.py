@@ -1,4 +1,4 @@
-"""Runs the rules over a rollout as it grows. `scan`, `fix` and the daemon all come through here."""
+"""Runs the rules on a rollout as it grows. `scan`, `fix` and the daemon all use this checker."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from msgspec import structs
 
 from riffd.agents.codex import first_format
 from riffd.agents.codex.conversation import Conversation
-from riffd.agents.codex.edits import Append, Edit, splices_for
+from riffd.agents.codex.edits import AppendRecord, Edit, splices_for
 from riffd.agents.codex.hazards import hazard_in
 from riffd.agents.codex.outline import count_loaded, order_of, outline_of
 from riffd.agents.codex.refusals import CURED, Refusal
@@ -34,11 +34,11 @@ _NO_ROLLOUT = {
 
 
 class CodexChecker(LineChecker):
-    def __init__(self, rules: Sequence[Rule], outside: Any = None) -> None:
-        """`outside` is None for bare bytes, as in the archive."""
+    def __init__(self, rules: Sequence[Rule], location: Any = None) -> None:
+        """`location` is None when the bytes do not come from a file, as in the archive."""
         self.rollout = Rollout()
         super().__init__(self.rollout)
-        self._rules, self._outside = rules, outside
+        self._rules, self._location = rules, location
         self._first_prompt: str | None = None
         self._healthy_with: object = None
 
@@ -64,16 +64,18 @@ class CodexChecker(LineChecker):
         )
         if quick and rollout.message_ids and state == self._healthy_with:
             return HEALTHY
-        conversation = Conversation(rollout, source, past, self._outside)
-        if (foreign := _why_foreign(conversation)) is not None:
-            # Nothing in it is fixed, but a transcript that has turned into this has lost its messages.
+        conversation = Conversation(rollout, source, past, self._location)
+        if (foreign := _foreign_reason(conversation)) is not None:
+            # A foreign file is never fixed. If it used to be a transcript, its lost messages are reported.
             is_emptied = past.held_messages and not rollout.message_ids
             lost = run_rules(self._rules if is_emptied else (), Conversation(Rollout(), source, past))
             return CheckReport(lost.issues, foreign=foreign)
-        is_blind = bool(rollout.lines_past_limits)
-        report = run_rules((rule for rule in self._rules if not (is_blind and rule.needs_every_line)), conversation)
+        has_skipped_lines = bool(rollout.lines_past_limits)
+        report = run_rules(
+            (rule for rule in self._rules if not (has_skipped_lines and rule.needs_every_line)), conversation
+        )
         if report.issues and (refusal := conversation.refusal) is not None and not refusal.is_cured:
-            report = _account_for(refusal, report, self._rules)
+            report = _attribute_refusal(refusal, report, self._rules)
         report = report.under(hazard_in(conversation))
         self._healthy_with = state if report is HEALTHY else None
         return report
@@ -98,13 +100,13 @@ class CodexChecker(LineChecker):
         return splices_for(Conversation(self.rollout, source), edits)
 
 
-def _why_foreign(conversation: Conversation) -> str | None:
-    """The reason to leave the file alone, or None for a rollout. An empty file is one."""
+def _foreign_reason(conversation: Conversation) -> str | None:
+    """Return the reason to leave the file alone, or None for a rollout. An empty file counts as a rollout."""
     rollout = conversation.rollout
     if rollout.is_first_format:
         return "it is in the format of Codex's first versions"
     others = sum(not bad.records for bad in rollout.bad_lines)
-    starts_as_one = rollout.first == conversation.header_entry and isinstance(conversation.header.get("id"), str)
+    starts_as_one = rollout.first == conversation.header_span and isinstance(conversation.header.get("id"), str)
     if (starts_as_one and rollout.records >= others) or (rollout.message_ids and rollout.records > max(2 * others, 2)):
         return None
     head = conversation.source.read(0, _HEAD_BYTES)
@@ -113,15 +115,15 @@ def _why_foreign(conversation: Conversation) -> str | None:
     return next((why for start, why in _NO_ROLLOUT.items() if start.match(head)), "too little of it is Codex records")
 
 
-def _account_for(refusal: Refusal, report: CheckReport, rules: Sequence[Rule]) -> CheckReport:
-    """The issues that explain the refusal take the place of the general one, and their fixes mark it as cured."""
+def _attribute_refusal(refusal: Refusal, report: CheckReport, rules: Sequence[Rule]) -> CheckReport:
+    """Replace the generic refusal issue with the issues that explain it, and make their fixes mark it as cured."""
     curing = {rule.name for rule in rules if rule.cures is not None and rule.cures.search(refusal.text)}
     causes = [issue for issue in report.issues if issue.rule in curing and issue.severity is Severity.BLOCKS_RESUME]
     if not causes:
         return report
     general = {rule.name for rule in rules if rule.is_symptom}
     fixes = {report.fixes[issue.key] for issue in causes if issue.fix}
-    marked = {fix: replace(fix, edits=(*fix.edits, Append(CURED))) for fix in fixes}
+    marked = {fix: replace(fix, edits=(*fix.edits, AppendRecord(CURED))) for fix in fixes}
     first = structs.replace(causes[0], message=f"{causes[0].message} The API said: {refusal.quoted}")
     return replace(
         report,

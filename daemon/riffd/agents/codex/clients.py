@@ -1,4 +1,7 @@
-"""Codex holds a `flock` for each thread that it has open. It tells who is live, and keeps clients out of a repair."""
+"""Codex holds a `flock` for each open thread.
+
+riffd uses that lock to detect a live session, and to keep clients out during a repair.
+"""
 
 import fcntl
 import os
@@ -15,9 +18,9 @@ from riffd.transcript.summary import Summary
 
 _REASON = "Codex has the session open; its background server keeps it for about a minute after /quit"
 _COORDINATION_SECONDS = 1.0
-_GLANCE_SECONDS = 0.05
-"""The event loop waits this long at most, and then takes the session for live."""
-_held_here: set[str] = set()
+_PROBE_SECONDS = 0.05
+"""The longest time that the event loop waits for the lock. After that, the session is assumed to be live."""
+_held_locks: set[str] = set()
 
 
 def _lock_file_of(path: str) -> str | None:
@@ -25,7 +28,7 @@ def _lock_file_of(path: str) -> str | None:
     return f"{home}/thread-writer-locks/{thread_id}.lock" if home and thread_id else None
 
 
-def _take(descriptor: int, seconds: float = 0.0) -> None:
+def _acquire(descriptor: int, seconds: float = 0.0) -> None:
     deadline = time.monotonic() + seconds
     while True:
         with suppress(BlockingIOError):
@@ -36,22 +39,29 @@ def _take(descriptor: int, seconds: float = 0.0) -> None:
 
 
 @contextmanager
-def _coordinated(lock_file: str, seconds: float = _COORDINATION_SECONDS) -> Iterator[None]:
-    """Clients take and delete lock files only under this one, so none of them meets a mere look of riffd's."""
+def _coordination_lock(lock_file: str, seconds: float = _COORDINATION_SECONDS) -> Iterator[None]:
+    """Hold the lock under which clients acquire and delete lock files, so that none collides with riffd's probe."""
     with durable.opened(f"{os.path.dirname(lock_file)}/.coordination.lock", os.O_RDONLY | os.O_CREAT) as descriptor:
-        _take(descriptor, seconds)
+        _acquire(descriptor, seconds)
         yield
 
 
 def find_client(path: str, summary: Summary, *, force: bool, fresh: bool) -> Liveness | None:
-    """The file outlives a killed client, so only the lock on it counts. It is no guess, and nothing overrules it."""
+    """Test the lock itself, because the lock file outlives a killed client.
+
+    The result is certain, so `force` does not override it.
+    """
     if (lock_file := _lock_file_of(path)) is None or not os.path.exists(lock_file):
         return None
-    seconds = _COORDINATION_SECONDS if fresh else _GLANCE_SECONDS
+    seconds = _COORDINATION_SECONDS if fresh else _PROBE_SECONDS
     try:
-        with suppress(OSError), _coordinated(lock_file, seconds), durable.opened(lock_file, os.O_RDONLY) as descriptor:
-            if lock_file not in _held_here:
-                _take(descriptor)
+        with (
+            suppress(OSError),
+            _coordination_lock(lock_file, seconds),
+            durable.opened(lock_file, os.O_RDONLY) as descriptor,
+        ):
+            if lock_file not in _held_locks:
+                _acquire(descriptor)
     except LiveError:
         return Liveness(Evidence.REGISTERED, _REASON)
     return None
@@ -59,20 +69,20 @@ def find_client(path: str, summary: Summary, *, force: bool, fresh: bool) -> Liv
 
 @contextmanager
 def lock(path: str) -> Iterator[None]:
-    """A client that wants the thread meanwhile fails at once, so this is for the write alone."""
-    if (lock_file := _lock_file_of(path)) is None or lock_file in _held_here:
+    """Lock the thread. Hold this only for the write, because a client that opens the thread meanwhile fails at once."""
+    if (lock_file := _lock_file_of(path)) is None or lock_file in _held_locks:
         yield
         return
     durable.make_private_folder(os.path.dirname(lock_file))
     with ExitStack() as stack:
-        with _coordinated(lock_file):
-            _take(stack.enter_context(durable.opened(lock_file, os.O_RDWR | os.O_CREAT)))
-            _held_here.add(lock_file)
-        stack.callback(_held_here.discard, lock_file)
+        with _coordination_lock(lock_file):
+            _acquire(stack.enter_context(durable.opened(lock_file, os.O_RDWR | os.O_CREAT)))
+            _held_locks.add(lock_file)
+        stack.callback(_held_locks.discard, lock_file)
         try:
             yield
         finally:
-            with suppress(OSError, LiveError), _coordinated(lock_file):  # One that stays is harmless.
+            with suppress(OSError, LiveError), _coordination_lock(lock_file):  # A leftover lock file is harmless.
                 os.unlink(lock_file)
 
 

@@ -1,4 +1,4 @@
-"""What riffd needs of Codex's own settings. It only reads them."""
+"""Reads the Codex settings that riffd needs. riffd never changes them."""
 
 import os
 import tomllib
@@ -29,7 +29,7 @@ def is_built_in(provider: str) -> bool:
 
 
 def providers_of(home: str) -> Providers | None:
-    """None without a readable `config.toml`: then the user's providers come from somewhere that riffd cannot see."""
+    """Return None without a readable `config.toml`, since riffd then cannot see where the providers come from."""
     if (main := _read(f"{home}/config.toml")) is None:
         return None
     files = (path for folder in (home, _MACHINE_WIDE) for path in glob(f"{escape(folder)}/*.toml"))

@@ -1,4 +1,4 @@
-"""What the rules see of a rollout: its header, and the part that a resume loads."""
+"""The rules' view of a rollout: its header, and the part that a resume loads."""
 
 import re
 from bisect import bisect_left
@@ -10,12 +10,12 @@ import msgspec
 from msgspec import Struct
 
 from riffd.agents.codex.decoding import (
-    UNSEALED,
+    BAD_CIPHERTEXT,
     CompactedLine,
     EventLine,
     ItemLine,
-    Line,
-    Payload,
+    ItemPayload,
+    RolloutLine,
     decode_line,
     flaws_of,
     is_sealed,
@@ -23,7 +23,7 @@ from riffd.agents.codex.decoding import (
 )
 from riffd.agents.codex.reading import is_prompt
 from riffd.agents.codex.refusals import Refusal, final_refusal
-from riffd.agents.codex.rollout import Rollout, Span
+from riffd.agents.codex.rollout import RecordSpan, Rollout
 from riffd.base.source import Source, lines
 from riffd.transcript.issues import Risk
 from riffd.transcript.rules import Extent
@@ -33,24 +33,24 @@ from riffd.transcript.values import Json, JsonPath, parse, string_at, value_at
 HISTORY = ("payload", "replacement_history")
 _OPENAI_MODEL = re.compile(r"gpt-(?!oss)|o\d|codex-")
 _BYTES_THAT_FIT = 1 << 20
-"""Of a rollout, of which the model gets under half: about 100,000 tokens."""
+"""The rollout size that is assumed to fit in the context. The model gets under half of it, about 100,000 tokens."""
 
 
 class RecordInfo(Struct, frozen=True, gc=False):
-    """A record."""
+    """The location and envelope of one record. `event` is the event's type if the record is an event."""
 
-    span: Span
+    span: RecordSpan
     ordinal: int | None
     timestamp: str
     event: str | None
 
 
 class Item(Struct, frozen=True, gc=False):
-    """What the model gets."""
+    """One item of the history that is sent to the model."""
 
-    span: Span
+    span: RecordSpan
     path: JsonPath
-    """To it, in its record."""
+    """The path to the item within its record."""
     kind: str
     id: str | None
     call_id: str | None
@@ -73,18 +73,18 @@ class Item(Struct, frozen=True, gc=False):
 
 class Conversation:
     def __init__(
-        self, rollout: Rollout, source: Source, past: ArchivedHistory = NO_HISTORY, outside: Any = None
+        self, rollout: Rollout, source: Source, past: ArchivedHistory = NO_HISTORY, location: Any = None
     ) -> None:
-        self.rollout, self.source, self.outside = rollout, source, outside
+        self.rollout, self.source, self.location = rollout, source, location
         self.extent = Extent(len(rollout.message_ids), past, rollout.lines_past_limits)
         self.compaction = rollout.compactions[-1] if rollout.compactions else None
-        self.start = self.compaction or Span(1, 0, 0)
-        self.header_entry = rollout.headers[0] if rollout.headers else None
+        self.start = self.compaction or RecordSpan(1, 0, 0)
+        self.header_span = rollout.headers[0] if rollout.headers else None
 
-    def raw(self, span: Span) -> bytes:
+    def raw(self, span: RecordSpan) -> bytes:
         return self.source.read(span.offset, span.size)
 
-    def read(self, span: Span | None) -> Json:
+    def read(self, span: RecordSpan | None) -> Json:
         record: Json = parse(self.raw(span)) if span else {}
         return record
 
@@ -99,16 +99,16 @@ class Conversation:
 
     @cached_property
     def header(self) -> Json:
-        return payload if isinstance(payload := self.read(self.header_entry).get("payload"), dict) else {}
+        return payload if isinstance(payload := self.read(self.header_span).get("payload"), dict) else {}
 
     @property
     def is_paginated(self) -> bool:
-        """Only into such a file do forks and the client's databases hold offsets."""
+        """Whether the history mode is paginated. Forks and Codex's databases hold offsets only into such files."""
         return self.header.get("history_mode") == "paginated" if self.header else self.rollout.highest_ordinal >= 0
 
     @property
     def inherits(self) -> bool:
-        """A resume loads a part of another file first."""
+        """Whether a resume loads part of another file first."""
         return self.compaction is None and bool(self.header.get("history_base"))
 
     @cached_property
@@ -117,29 +117,29 @@ class Conversation:
 
     @cached_property
     def is_for_openai(self) -> bool:
-        """Other providers write, and take back, much that OpenAI's API refuses."""
+        """Whether the session uses OpenAI's API. Other providers write and accept much that this API refuses."""
         if self.refusal is not None:
             return True
         model = string_at(self.read(self.rollout.context), "payload", "model")
-        is_all_foreign = not self.rollout.has_sealed_item and any(item.flaws & UNSEALED for item in self.items)
+        is_all_foreign = not self.rollout.has_sealed_item and any(item.flaws & BAD_CIPHERTEXT for item in self.items)
         return (model is None or _OPENAI_MODEL.match(model) is not None) and not is_all_foreign
 
     @property
-    def suspects(self) -> list[Item]:
-        """`items`, or none where the first reading saw that all is well. `items` costs a second reading."""
-        return [] if self.rollout.is_plain else self.items
+    def suspect_items(self) -> list[Item]:
+        """`items`, or an empty list if the first pass found no anomaly. Computing `items` reads the file again."""
+        return [] if self.rollout.is_clean else self.items
 
     @property
-    def judged(self) -> list[Item]:
-        """The suspects that the API's rules apply to."""
-        return self.items if self.suspects and self.is_for_openai else []
+    def api_suspect_items(self) -> list[Item]:
+        """The suspect items, or an empty list if the constraints of OpenAI's API do not apply to this session."""
+        return self.items if self.suspect_items and self.is_for_openai else []
 
     def flagged(self, flaws: int) -> list[Item]:
-        return [item for item in self.judged if item.flaws & flaws]
+        return [item for item in self.api_suspect_items if item.flaws & flaws]
 
     @cached_property
     def items(self) -> list[Item]:
-        """In the order in which a resume sends them."""
+        """The items that a resume sends, in order."""
         items = self.written[1]
         for start, end in self.rolled_back:
             items = [item for item in items if not start <= item.place < (end,)]
@@ -151,7 +151,7 @@ class Conversation:
 
     @cached_property
     def written(self) -> tuple[list[RecordInfo], list[Item]]:
-        """From the last compaction on, with the turns that were rolled back."""
+        """The records and the items from the last compaction on, including turns that were rolled back."""
         entries: list[RecordInfo] = []
         items: list[Item] = []
         for span, record in self.records(self.start):
@@ -166,10 +166,10 @@ class Conversation:
 
     @cached_property
     def rolled_back(self) -> list[tuple[tuple[int, ...], int]]:
-        """For each rollback, the place of the first prompt that it takes back, and its own offset."""
+        """For each rollback, the position of the first prompt that it removes, and the rollback's own offset."""
         rollbacks = [entry.span for entry in self.entries if entry.event == "thread_rolled_back"]
-        said = (item for item in self.written[1] if rollbacks and item.role == "user")
-        prompts, taken = [item.place for item in said if is_prompt(self.content(item))], []
+        user_items = (item for item in self.written[1] if rollbacks and item.role == "user")
+        prompts, taken = [item.place for item in user_items if is_prompt(self.content(item))], []
         for span in rollbacks:
             turns, end = value_at(self.read(span), "payload", "num_turns"), bisect_left(prompts, (span.offset,))
             if isinstance(turns, int) and (first := max(end - turns, 0)) < end:
@@ -177,24 +177,27 @@ class Conversation:
                 del prompts[first:end]
         return taken
 
-    def records(self, start: Span) -> Iterator[tuple[Span, Line]]:
-        """All that the rollout was fed from there on, with those that share a line."""
+    def records(self, start: RecordSpan) -> Iterator[tuple[RecordSpan, RolloutLine]]:
+        """Yield every record that the rollout was fed from `start` on, including records that share a line."""
         for number, (offset, line) in enumerate(lines(self.source, start.offset), start.line):
             if number > self.rollout.lines:
                 return
             raw = line.removesuffix(b"\n")
             try:
-                yield Span(number, offset, len(raw)), decode_line(raw)
+                yield RecordSpan(number, offset, len(raw)), decode_line(raw)
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 if not any(number == past for past, _ in self.rollout.lines_past_limits):
-                    yield from ((Span(number, offset + p.start, p.size), p.record) for p in pieces_of(raw)[0])
+                    yield from ((RecordSpan(number, offset + p.start, p.size), p.record) for p in pieces_of(raw)[0])
 
-    def risk_of_loading(self, start: Span | None) -> Risk | None:
-        """If a resume is to load the file from this compaction on, or all of it."""
+    def risk_of_loading(self, start: RecordSpan | None) -> Risk | None:
+        """Return a risk if the history may not fit when a resume loads from the compaction `start`.
+
+        None means the whole file.
+        """
         inherited = 0 if start else value_at(self.header, "history_base", "end_byte_offset")
         size = self.rollout.size - (start.offset if start else 0) + (inherited if isinstance(inherited, int) else 0)
         return Risk.CARRIED_ON if size > _BYTES_THAT_FIT else None
 
 
-def _item(span: Span, path: JsonPath, item: Payload) -> Item:
+def _item(span: RecordSpan, path: JsonPath, item: ItemPayload) -> Item:
     return Item(span, path, item.type, item.id, item.call_id, item.role, flaws_of(item), is_sealed(item))

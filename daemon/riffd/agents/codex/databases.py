@@ -1,4 +1,4 @@
-"""Codex's two SQLite files: a row for each thread, and a cache of what its screen shows.
+"""Codex's two SQLite files: one has a row for each thread, and the other caches what the screen shows.
 
 riffd uses a database as long as it has the tables and columns named here, whatever migrations Codex has applied.
 """
@@ -14,12 +14,12 @@ from riffd.agents.codex.configuration import database_folder
 from riffd.base.errors import RiffdError
 from riffd.transcript.outside import OutsideEdit
 
-SCREEN = OutsideEdit("screen")
-"""The client fills its cache again from the rollout, so to clear it is also how that is undone."""
+CLEAR_SCREEN_CACHE = OutsideEdit("screen")
+"""The edit that clears the screen cache. Codex refills the cache from the rollout, so this edit is its own undo."""
 _CURSORS = "thread_history_projection_state"
 
 
-class Row(NamedTuple):
+class ThreadRow(NamedTuple):
     rollout_path: str
     archived: str
     cwd: str
@@ -27,7 +27,7 @@ class Row(NamedTuple):
     history_mode: str
 
 
-STATE = schemas.Schema("state", 5, 64, {"threads": ("id", *Row._fields)})
+STATE = schemas.Schema("state", 5, 64, {"threads": ("id", *ThreadRow._fields)})
 HISTORY = schemas.Schema(
     "thread_history",
     1,
@@ -47,7 +47,7 @@ def incompatibilities(home: str) -> list[str]:
 
 
 def check_compatible(home: str, schema: schemas.Schema) -> None:
-    """Refuse a change that this database would have to follow and cannot."""
+    """Raise a RiffdError if the database is incompatible, so that riffd makes no change that it cannot record there."""
     if (found := schemas.incompatibility(database_folder(home), schema)) is not None:
         raise RiffdError(found)
 
@@ -69,28 +69,28 @@ def _look_up(home: str, schema: schemas.Schema, query: str, key: str) -> tuple[o
     return None
 
 
-def row_of(home: str, thread_id: str) -> Row | None:
-    found = _look_up(home, STATE, f"SELECT {', '.join(Row._fields)} FROM threads WHERE id = ?", thread_id)
-    return Row(*map(str, found)) if found else None
+def row_of(home: str, thread_id: str) -> ThreadRow | None:
+    found = _look_up(home, STATE, f"SELECT {', '.join(ThreadRow._fields)} FROM threads WHERE id = ?", thread_id)
+    return ThreadRow(*map(str, found)) if found else None
 
 
 def screen_cursor(home: str, part_id: str) -> int | None:
-    """How many of a rollout's bytes the cache has taken in."""
+    """Return how many bytes of the rollout the screen cache has processed."""
     query = f"SELECT next_rollout_byte_offset FROM {_CURSORS} WHERE thread_id = ?"
     found = _look_up(home, HISTORY, query, part_id)
     return found[0] if found and isinstance(found[0], int) else None
 
 
 def apply(home: str, thread_id: str, part_id: str, edits: Sequence[OutsideEdit]) -> None:
-    """The caller holds the thread's lock."""
+    """The caller must hold the thread's lock."""
     try:
-        if columns := [edit for edit in edits if edit.what in Row._fields]:
+        if columns := [edit for edit in edits if edit.what in ThreadRow._fields]:
             with _connect(home, STATE, to_write=True) as state:
                 for edit in columns:
                     update = f"UPDATE threads SET {edit.what} = ? WHERE id = ? AND {edit.what} = ?"
                     if state is not None:
                         state.execute(update, (edit.after, thread_id, edit.before))
-        if SCREEN in edits:
+        if CLEAR_SCREEN_CACHE in edits:
             with _connect(home, HISTORY, to_write=True) as history:
                 for table in HISTORY.columns:
                     if history is not None:

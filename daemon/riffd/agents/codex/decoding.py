@@ -1,4 +1,4 @@
-"""Decodes only what the rules need of a line, and says what the API would refuse in an item."""
+"""Decodes only the parts of a line that the rules need, and detects what the API would refuse in an item."""
 
 import re
 from typing import Any, Final, NamedTuple
@@ -11,7 +11,7 @@ from riffd.transcript.values import Json, JsonPath, has_lone_surrogate, parse, p
 
 RIFFD_KEY: Final = "riffd"
 SET_ASIDE: Final = "riffd"
-"""The type of a record that is kept from the client, which skips the types that it does not know."""
+"""The type that riffd gives a record to hide it from the client, which skips unknown types."""
 OUTPUT_OF: Final = {
     "function_call": "function_call_output",
     "custom_tool_call": "custom_tool_call_output",
@@ -20,11 +20,11 @@ OUTPUT_OF: Final = {
 OUTPUTS: Final = frozenset(OUTPUT_OF.values())
 MAX_ID, MAX_NAME, MAX_ARGUMENTS = 64, 128, 1 << 20
 
-BAD_ID, BAD_CALL_ID, BAD_NAME, LONG_ARGUMENTS, PLAIN_REASONING, UNSEALED, BAD_PART, BAD_IMAGE, BAD_ACTION = (
+BAD_ID, BAD_CALL_ID, BAD_NAME, LONG_ARGUMENTS, PLAIN_REASONING, BAD_CIPHERTEXT, BAD_PART, BAD_IMAGE, BAD_ACTION = (
     1 << bit for bit in range(9)
 )
 MISSHAPEN = 1 << 9
-"""The client cannot read it, so the API never sees it."""
+"""The client cannot decode the item, so the API never sees it."""
 
 _ID_STARTS = {
     "message": "msg",
@@ -42,7 +42,7 @@ _IS_ID = {
 }
 _is_any_id = re.compile(rf"[\w-]{{1,{MAX_ID}}}", re.ASCII).fullmatch
 _is_name = re.compile(rf"[\w-]{{1,{MAX_NAME}}}", re.ASCII).fullmatch
-# The client puts a note in place of image data that it cannot decode.
+# The client replaces image data that it cannot decode with a note, so any `data:` URL is acceptable.
 _is_image = re.compile(rb'"(?i:data:|https?:)|null|\Z').match
 _is_unknown_action = re.compile(rb'"type"\s*:\s*"other"').search
 _is_ciphertext, _is_list, _is_object = (re.compile(start).match for start in (rb'"gAAAA', rb"\[", rb"\{"))
@@ -54,7 +54,7 @@ class Part(Struct, gc=False):
     image_url: Raw = _ABSENT
 
 
-class Payload(Struct, gc=False):
+class ItemPayload(Struct, gc=False):
     """An item of the conversation."""
 
     type: str = ""
@@ -76,43 +76,43 @@ class _Event(Struct, gc=False):
 
 
 class _Compaction(Struct, gc=False):
-    replacement_history: list[Payload] | None = None
+    replacement_history: list[ItemPayload] | None = None
 
 
-class Line(Struct, gc=False, kw_only=True):
+class RolloutLine(Struct, gc=False, kw_only=True):
     timestamp: str
     ordinal: int | None = None
 
 
-class ItemLine(Line, tag="response_item"):
-    payload: Payload
+class ItemLine(RolloutLine, tag="response_item"):
+    payload: ItemPayload
 
 
-class EventLine(Line, tag="event_msg"):
+class EventLine(RolloutLine, tag="event_msg"):
     payload: _Event
 
 
-class CompactedLine(Line, tag="compacted"):
+class CompactedLine(RolloutLine, tag="compacted"):
     payload: _Compaction
 
 
-class HeaderLine(Line, tag="session_meta"):
+class HeaderLine(RolloutLine, tag="session_meta"):
     pass
 
 
-class ContextLine(Line, tag="turn_context"):
+class ContextLine(RolloutLine, tag="turn_context"):
     pass
 
 
-class _UsageLine(Line, tag="token_usage_record"):
+class _UsageLine(RolloutLine, tag="token_usage_record"):
     pass
 
 
-class _StateLine(Line, tag="world_state"):
+class _StateLine(RolloutLine, tag="world_state"):
     pass
 
 
-class _AnyLine(Line):
+class _AnyLine(RolloutLine):
     type: str
 
 
@@ -122,13 +122,13 @@ _decode_parts = msgspec.json.Decoder(list[Part]).decode
 _OWN_TYPES = ("response_item", "event_msg", "compacted", "session_meta", "turn_context")
 
 
-def is_sealed(item: Payload) -> bool:
-    """It holds ciphertext that starts as OpenAI's does."""
+def is_sealed(item: ItemPayload) -> bool:
+    """Return whether the item is sealed, which means that its `encrypted_content` has the prefix that OpenAI uses."""
     return _is_ciphertext(item.encrypted_content) is not None
 
 
-def flaws_of(item: Payload) -> int:
-    """What the API would refuse in it, whatever else the conversation holds."""
+def flaws_of(item: ItemPayload) -> int:
+    """Return the flags for the item's own flaws, which do not depend on the rest of the conversation."""
     kind, name, flaws = item.type, item.id, 0
     if name is not None and not _IS_ID.get(kind, _is_any_id)(name) and is_id_sent(name):
         flaws = BAD_ID
@@ -153,14 +153,14 @@ def flaws_of(item: Payload) -> int:
         if item.content:
             flaws |= PLAIN_REASONING
         if not is_sealed(item) and (is_id_sent(name) or bytes(item.encrypted_content) not in (b"", b"null", b'""')):
-            flaws |= UNSEALED
+            flaws |= BAD_CIPHERTEXT
     elif kind == "web_search_call" and _is_unknown_action(item.action):
         flaws |= BAD_ACTION
     return flaws
 
 
 def is_id_sent(name: str | None) -> bool:
-    """The client leaves out an id that has no prefix."""
+    """The client does not send an id that has no prefix."""
     return name is not None and all(name.partition("_"))
 
 
@@ -180,17 +180,17 @@ def _flaws_of_output(output: Raw) -> int:
 
 
 class Piece(NamedTuple):
-    """A whole record, and where it is in its line."""
+    """A whole record and its position within its line."""
 
     start: int
     size: int
-    record: Line
+    record: RolloutLine
     is_misshapen: bool = False
-    """It is JSON, and yet the client cannot read it."""
+    """Whether the record is valid JSON that the client still cannot decode."""
 
 
 def pieces_of(raw: bytes) -> tuple[list[Piece], bool]:
-    """The records in a line that is not as the client writes it, and whether anything else lies beside them.
+    """Return the whole records in an irregular line, and whether the line also contains anything else.
 
     Raises RecursionError for a line that is nested too deeply.
     """
@@ -208,7 +208,7 @@ def _is_record(value: Any) -> bool:
 
 
 def _piece(start: int, size: int, value: Json) -> Piece:
-    changes = corrections(value, "")
+    changes = shape_corrections(value, "")
     is_misshapen = value["type"] in _OWN_TYPES and (bool(changes) or has_lone_surrogate(value))
     for path, corrected in changes:
         value_at(value, *path[:-1])[path[-1]] = corrected
@@ -220,13 +220,13 @@ def _piece(start: int, size: int, value: Json) -> Piece:
         return Piece(start, size, _AnyLine(timestamp=value["timestamp"], ordinal=ordinal, type=value["type"]))
 
 
-def unknown_type_of(record: Line) -> str | None:
-    """The type of a record that riffd does not decode."""
+def unknown_type_of(record: RolloutLine) -> str | None:
+    """Return the type of a record that riffd does not decode, or None for any other record."""
     return record.type if type(record) is _AnyLine else None
 
 
-def corrections(record: Json, timestamp: str) -> list[tuple[JsonPath, object]]:
-    """The values that the client insists on and does not find."""
+def shape_corrections(record: Json, timestamp: str) -> list[tuple[JsonPath, object]]:
+    """Return the path and the corrected value of each field that is not in the form that the client requires."""
     changes: list[tuple[JsonPath, object]] = []
     if not isinstance(record.get("timestamp"), str):
         changes.append((("timestamp",), timestamp))

@@ -1,4 +1,4 @@
-"""Edits that move no byte. Forks and the client's databases hold offsets into a rollout."""
+"""Edits that avoid shifting bytes, because forks and Codex's databases hold offsets into a rollout."""
 
 import re
 from collections import defaultdict
@@ -8,45 +8,45 @@ from typing import NamedTuple
 
 from riffd.agents.codex.conversation import HISTORY, Conversation, Item
 from riffd.agents.codex.decoding import RIFFD_KEY, SET_ASIDE
-from riffd.agents.codex.rollout import Span
+from riffd.agents.codex.rollout import RecordSpan
 from riffd.transcript import jsontext
 from riffd.transcript.splices import Splice
 from riffd.transcript.values import Json, JsonPath, decode, encode, parse, serialise, value_at
 
-_NOTES = ("payload", "internal_chat_message_metadata_passthrough")
-_SPARE = ((*_NOTES, "turn_id"), (*_NOTES, "create_time"), ("payload", "id"))
-"""What an item can do without. Its neighbours name the turn and the time too."""
+_METADATA = ("payload", "internal_chat_message_metadata_passthrough")
+_OPTIONAL_FIELDS = ((*_METADATA, "turn_id"), (*_METADATA, "create_time"), ("payload", "id"))
+"""The fields that can be removed from an item to make room. Neighbouring records also give the turn and the time."""
 _FRACTION = re.compile(rb'\A(\{"timestamp":"[\d-]{10}T[\d:]{8})(\.\d+)Z"')
-_NO_NEWS = '{"type":"token_count","info":null,"rate_limits":null}'
+_NO_OP_EVENT = '{"type":"token_count","info":null,"rate_limits":null}'
 
 
-class Set(NamedTuple):
-    span: Span
+class SetValue(NamedTuple):
+    span: RecordSpan
     path: JsonPath
     value: object
 
 
-class Append(NamedTuple):
-    """By default an event that tells the client nothing."""
+class AppendRecord(NamedTuple):
+    """Append a record. The default is an event that has no effect on the client."""
 
     mark: Json
     type: str = "event_msg"
-    payload: str = _NO_NEWS
+    payload: str = _NO_OP_EVENT
 
 
-Edit = Set | Append | Splice
+Edit = SetValue | AppendRecord | Splice
 
 
-def set_field(item: Item, key: str, value: object) -> Set:
-    return Set(item.span, (*item.path, key), value)
+def set_field(item: Item, key: str, value: object) -> SetValue:
+    return SetValue(item.span, (*item.path, key), value)
 
 
-def set_aside(span: Span) -> Set:
-    """It stays in the file, and the client skips it."""
-    return Set(span, ("type",), SET_ASIDE)
+def set_aside(span: RecordSpan) -> SetValue:
+    """Change the record's type, so that it stays in the file but the client skips it."""
+    return SetValue(span, ("type",), SET_ASIDE)
 
 
-def blank(span: Span) -> Splice:
+def blank(span: RecordSpan) -> Splice:
     return Splice(span.offset, span.size, b" " * span.size)
 
 
@@ -55,16 +55,18 @@ def record_of(timestamp: str, ordinal: int | None, kind: str, payload: str, mark
     return encode(f'{serialise(head)[:-1]},"payload":{payload},"{RIFFD_KEY}":{serialise(mark)}}}')
 
 
-def put(conversation: Conversation, span: Span, records: Sequence[bytes]) -> Splice:
-    """These lines in place of the span, padded to its size. They are longer only where no room can be made."""
+def replace_in_place(conversation: Conversation, span: RecordSpan, records: Sequence[bytes]) -> Splice:
+    """Replace the span with these lines, padded to its size. The result is longer only if no room can be made."""
     records = [record.rstrip(b" ") for record in records]
     data = b"\n".join(records)
     if len(data) > span.size and conversation.is_paginated:
-        data = next((each for each in _ever_shorter(records, len(data) - span.size) if len(each) <= span.size), data)
+        data = next(
+            (each for each in _shortened_variants(records, len(data) - span.size) if len(each) <= span.size), data
+        )
     return Splice(span.offset, span.size, data.ljust(span.size))
 
 
-def _ever_shorter(records: list[bytes], excess: int) -> Iterator[bytes]:
+def _shortened_variants(records: list[bytes], excess: int) -> Iterator[bytes]:
     def rounded(digits: int) -> Iterator[bytes]:
         shorter = list(records)
         for index, record in enumerate(records):
@@ -72,17 +74,17 @@ def _ever_shorter(records: list[bytes], excess: int) -> Iterator[bytes]:
             yield b"\n".join(shorter)
 
     yield from rounded(excess)
-    for path in _SPARE:
+    for path in _OPTIONAL_FIELDS:
         for index, record in enumerate(records):
-            with suppress(ValueError):  # A torn fragment has nothing to spare.
+            with suppress(ValueError):  # A torn fragment has no fields to remove.
                 if value_at(value := parse(record), "type") == "response_item" and value_at(value, *path):
                     records[index] = encode(jsontext.set_value(decode(record), path, None))
                     yield b"\n".join(records)
     yield from rounded(excess)
 
 
-def reorder(conversation: Conversation, records: Sequence[tuple[Span, int | None]]) -> list[Splice]:
-    """Bring the last of these records, each with its ordinal, before the others. The ordinals keep their order."""
+def reorder(conversation: Conversation, records: Sequence[tuple[RecordSpan, int | None]]) -> list[Splice]:
+    """Move the last of these (span, ordinal) records before the others, and keep the ordinals ascending."""
     (first, _), (last, _) = records[0], records[-1]
     ordinals = iter(sorted(ordinal for _, ordinal in records if ordinal is not None))
     texts = []
@@ -95,23 +97,23 @@ def reorder(conversation: Conversation, records: Sequence[tuple[Span, int | None
 
 
 def splices_for(conversation: Conversation, edits: Iterable[Edit]) -> list[Splice]:
-    splices, changes, appended = set[Splice](), defaultdict[Span, list[Set]](list), list[Append]()
+    splices, changes, appended = set[Splice](), defaultdict[RecordSpan, list[SetValue]](list), list[AppendRecord]()
     for edit in edits:
-        if isinstance(edit, Set):
+        if isinstance(edit, SetValue):
             changes[edit.span].append(edit)
         elif isinstance(edit, Splice):
             splices.add(edit)
         elif edit not in appended:
             appended.append(edit)
     for span, sets in changes.items():
-        splices.add(put(conversation, span, [encode(_changed(decode(conversation.raw(span)), sets))]))
+        splices.add(replace_in_place(conversation, span, [encode(_changed(decode(conversation.raw(span)), sets))]))
     if appended:
-        splices.add(_appending(conversation, appended))
+        splices.add(_append_splice(conversation, appended))
     return sorted(splices, key=lambda splice: splice[:2])
 
 
-def _changed(text: str, sets: Sequence[Set]) -> str:
-    """A compaction can hold thousands of items, so it is taken apart only once."""
+def _changed(text: str, sets: Sequence[SetValue]) -> str:
+    """Apply the edits to a record. A compaction can hold thousands of items, so its history is split only once."""
     if inner := [each for each in sets if each.path[:2] == HISTORY]:
 
         def change_history(history: str) -> str:
@@ -126,8 +128,8 @@ def _changed(text: str, sets: Sequence[Set]) -> str:
     return text
 
 
-def _appending(conversation: Conversation, appended: Sequence[Append]) -> Splice:
-    """The time is the last record's, so that the session is no more recent for it."""
+def _append_splice(conversation: Conversation, appended: Sequence[AppendRecord]) -> Splice:
+    """New records reuse the last record's timestamp, so that a repair does not make the session look more recent."""
     rollout, size = conversation.rollout, conversation.source.size
     lines = [] if conversation.source.read(size - 1, 1) == b"\n" else [b""]
     for ordinal, (mark, kind, payload) in enumerate(appended, rollout.highest_ordinal + 1):

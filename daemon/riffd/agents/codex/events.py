@@ -1,11 +1,14 @@
-"""What the screen was shown. It repeats most of what the model gets, so a lost item can be made again from it."""
+"""Reads the events that Codex shows on the screen.
+
+These events repeat most of what the model gets, so a lost item can be rebuilt from them.
+"""
 
 import shlex
 from typing import NamedTuple
 
 from riffd.transcript.values import Json, string_at
 
-SHOWING = frozenset({"item_completed", "user_message", "agent_message", "exec_command_end"})
+DISPLAY_EVENTS = frozenset({"item_completed", "user_message", "agent_message", "exec_command_end"})
 _ROLES = {
     "UserMessage": "user",
     "user_message": "user",
@@ -16,7 +19,7 @@ _ROLES = {
 }
 
 
-class Shown(NamedTuple):
+class DisplayEvent(NamedTuple):
     role: str
     id: str | None
     """An answer's id, or a command's call id."""
@@ -25,7 +28,7 @@ class Shown(NamedTuple):
     details: Json
 
 
-def shown_by(record: Json) -> Shown | None:
+def display_event_of(record: Json) -> DisplayEvent | None:
     event = record["payload"].get("item") or record["payload"]
     if (role := _ROLES.get(string_at(event, "type") or "")) is None:
         return None
@@ -34,4 +37,4 @@ def shown_by(record: Json) -> Shown | None:
     text = text or "\n".join(filter(None, (string_at(part, "text") for part in parts)))
     words = [str(word) for word in event["command"]] if isinstance(event.get("command"), list) else []
     command = words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else shlex.join(words)
-    return Shown(role, string_at(event, "call_id") or string_at(event, "id"), text, command, event)
+    return DisplayEvent(role, string_at(event, "call_id") or string_at(event, "id"), text, command, event)

@@ -1,4 +1,8 @@
-"""A fork names the byte at which its share of its parent ends, so that number has to follow the parent's changes."""
+"""Keeps a fork valid when its parent changes.
+
+A fork's header holds the byte offset at which its inherited part of the parent ends. That offset must be updated when
+the parent's bytes shift.
+"""
 
 import re
 from collections import defaultdict, deque
@@ -9,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from riffd.agents.codex import layout
-from riffd.agents.codex.header import Base, first_line, header_at
+from riffd.agents.codex.header import HistoryBase, first_line, header_at
 from riffd.agents.codex.thread_settings import with_values
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
@@ -26,19 +30,19 @@ class _Tokens(Struct):
     output_tokens: int
 
 
-class _Usage(Struct):
-    """Of one response, and of the thread up to and with it."""
+class _TokenUsage(Struct):
+    """The token usage of one response, and the thread's total up to and including that response."""
 
     usage: _Tokens
     thread_token_usage: _Tokens
 
 
-class _UsageLine(Struct):
-    payload: _Usage
+class _TokenUsageLine(Struct):
+    payload: _TokenUsage
 
 
 def ordinal_of(line: bytes) -> int | None:
-    """The client writes it ahead of the payload."""
+    """The client writes the ordinal before the payload, so only the start of the line is searched."""
     return int(found[1]) if (found := _ORDINAL.search(line, 0, _LINE_START_BYTES)) else None
 
 
@@ -46,16 +50,19 @@ def starts_a_line(source: Source, offset: int) -> bool:
     return 0 < offset <= source.size and source.read(offset - 1, 1) == b"\n"
 
 
-def looks_right(parent: Source, base: Base) -> bool:
-    """Without reading the parent: a line starts there, and it is not one that the fork should have."""
+def has_plausible_offset(parent: Source, base: HistoryBase) -> bool:
+    """Check the fork's offset without reading the whole parent.
+
+    A line must start at the offset, and it must not be a line that the fork should inherit.
+    """
     if not starts_a_line(parent, base.end_byte_offset):
         return False
     following = ordinal_of(parent.read(base.end_byte_offset, _LINE_START_BYTES))
     return following is None or following >= base.end_ordinal_exclusive
 
 
-def end_by_ordinal(parent: Source, base: Base) -> int | None:
-    """None if the parent ends before that."""
+def end_by_ordinal(parent: Source, base: HistoryBase) -> int | None:
+    """Return the offset in the parent that matches the fork's end ordinal, or None if the parent ends earlier."""
     for offset, line in lines(parent):
         if (ordinal := ordinal_of(line)) is not None and ordinal >= base.end_ordinal_exclusive:
             return offset
@@ -64,8 +71,11 @@ def end_by_ordinal(parent: Source, base: Base) -> int | None:
     return None
 
 
-def counts_on_from(fork: Source, parent: Source, end: int) -> bool:
-    """A fork's running count of tokens starts at that of the turns which it inherits, and so identifies them."""
+def continues_token_count(fork: Source, parent: Source, end: int) -> bool:
+    """Return whether the fork's running token count continues from the parent's count at `end`.
+
+    A fork's count starts at the total of the turns that it inherits, and so identifies those turns.
+    """
     first, last = next(_usages_in(fork, fork.size), None), deque(_usages_in(parent, end), maxlen=1)
     if first is None or not last or first.usage == last[0].usage:  # Some providers report fixed numbers.
         return False
@@ -74,16 +84,16 @@ def counts_on_from(fork: Source, parent: Source, end: int) -> bool:
     return inherited == last[0].thread_token_usage
 
 
-def _usages_in(source: Source, end: int) -> Iterator[_Usage]:
+def _usages_in(source: Source, end: int) -> Iterator[_TokenUsage]:
     for offset, line in lines(source):
         if offset >= end:
             return
         if b'"token_usage_record"' in line[:_LINE_START_BYTES]:
             with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-                yield msgspec.json.decode(line, type=_UsageLine).payload
+                yield msgspec.json.decode(line, type=_TokenUsageLine).payload
 
 
-def with_end(fork: Source, end: int) -> Splice:
+def set_end_offset(fork: Source, end: int) -> Splice:
     return with_values(0, first_line(fork), {("payload", "history_base", "end_byte_offset"): end})
 
 
@@ -94,15 +104,15 @@ def moves_bytes(result: Patched) -> bool:
 def dependent_edits(path: str, result: Patched) -> list[DependentEdit]:
     if result.only_appends:
         return []
-    forks: dict[str, list[tuple[str, Base]]] = defaultdict(list)
-    for other in layout.rollouts_around(path) if _may_shift(result) else ():
+    forks: dict[str, list[tuple[str, HistoryBase]]] = defaultdict(list)
+    for other in layout.rollouts_near(path) if _may_shift(result) else ():
         if (header := header_at(other)) and header.history_base:
             forks[header.history_base.thread_id].append((other, header.history_base))
-    return _following(path, result, forks)
+    return _fork_edits(path, result, forks)
 
 
 def _may_shift(result: Patched) -> bool:
-    """A change that keeps every size can still move the end of a line, if it spans several."""
+    """A change that preserves every size can still move a line's end, if it spans several lines."""
     return moves_bytes(result) or any(_spans_lines(result.base, offset, size) for offset, size, _ in result.splices)
 
 
@@ -110,20 +120,21 @@ def _spans_lines(source: Source, offset: int, size: int) -> bool:
     return any(b"\n" in data for data in chunks(source, offset, offset + size - 1))
 
 
-def _following(path: str, result: Patched, forks: dict[str, list[tuple[str, Base]]]) -> list[DependentEdit]:
+def _fork_edits(path: str, result: Patched, forks: dict[str, list[tuple[str, HistoryBase]]]) -> list[DependentEdit]:
     found = []
     for fork, base in forks.pop(layout.part_id_of(path), ()):
-        if (end := _end_after(result, base)) is None and looks_right(result.base, base):
+        if (end := _end_offset_after(result, base)) is None and has_plausible_offset(result.base, base):
             raise RiffdError(f"it would lose turns that its fork {layout.session_id_of(fork)} goes on from")
         if end is not None and end != base.end_byte_offset:
             with open_file(fork) as file:
-                splices = [with_end(file, end)]  # One more digit moves the bytes of the fork's own forks.
-                found += [DependentEdit(fork, splices), *_following(fork, Patched(file, splices), forks)]
+                # A longer number shifts this fork's bytes, which affects its own forks.
+                splices = [set_end_offset(file, end)]
+                found += [DependentEdit(fork, splices), *_fork_edits(fork, Patched(file, splices), forks)]
     return found
 
 
-def _end_after(result: Patched, base: Base) -> int | None:
-    """By position where that tells, since a repair may have changed the ordinals."""
+def _end_offset_after(result: Patched, base: HistoryBase) -> int | None:
+    """Return the fork's new end offset. Positions are preferred to ordinals, which a repair may have changed."""
     end = base.end_byte_offset
     touching = ((offset, size) for offset, size, _ in result.splices if offset < end <= offset + size)
     is_within_a_change = any(_spans_lines(result.base, *each) for each in touching)

@@ -22,7 +22,7 @@ def hazard_in(conversation: Conversation) -> Hazard | None:
 
 
 def is_unknown_format(source: Source) -> bool:
-    """It reads the whole rollout."""
+    """This function reads the whole rollout."""
     return any(_format_evidence(Conversation(Rollout.of(source), source)))
 
 
@@ -39,7 +39,7 @@ def _format_evidence(conversation: Conversation) -> Iterator[str]:
         yield "its first line is an unknown kind of header"
     version = ClientVersion.parse(string_at(header, "cli_version"))
     yield from formats.new_major_version(version, _TESTED)
-    # The tested clients skip what they do not know. A later one knows what it wrote, and may act on it.
+    # The tested clients skip unknown types. A later client knows the types that it wrote, and may act on them.
     for kind, line in rollout.unknown_types.items():
         if version is not None and version.is_later_series_than(_TESTED):
             yield f"client {version} wrote the unknown type {quoted(kind)} on line {line}"
@@ -48,7 +48,7 @@ def _format_evidence(conversation: Conversation) -> Iterator[str]:
 
 
 def _starts_with_unknown_record(conversation: Conversation) -> bool:
-    """A header that was lost leaves a known record or a fragment there."""
+    """If the header was merely lost, the first line is a known record or a fragment instead."""
     rollout = conversation.rollout
     if 1 in rollout.unknown_types.values():
         return True
@@ -57,11 +57,14 @@ def _starts_with_unknown_record(conversation: Conversation) -> bool:
 
 
 def _other_session(conversation: Conversation) -> Hazard | None:
-    """Subagents and legacy forks copy their ancestors' headers, and the first copies come before any message."""
+    """Detect a header from an unrelated session.
+
+    Subagents and legacy forks copy their ancestors' headers, but the first copies come before any message.
+    """
     rollout = conversation.rollout
     if len(rollout.headers) == rollout.leading_headers:
         return None
-    own = {conversation.outside.thread_id} if conversation.outside else set()
+    own = {conversation.location.thread_id} if conversation.location else set()
     for span in rollout.headers[: rollout.leading_headers]:
         header = conversation.read(span)
         own |= {string_at(header, "payload", key) for key in ("id", "forked_from_id", "parent_thread_id")}

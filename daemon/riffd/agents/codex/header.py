@@ -1,4 +1,4 @@
-"""A rollout's first line, for those who need no more of it."""
+"""Reads only a rollout's header, which is its first line."""
 
 from contextlib import suppress
 
@@ -12,29 +12,29 @@ from riffd.base.source import Source
 _FIRST_READ_BYTES, _MAX_BYTES = 64 << 10, 16 << 20
 
 
-class Base(Struct, frozen=True):
-    """The start of another rollout, which a resume loads first."""
+class HistoryBase(Struct, frozen=True):
+    """A reference to the first part of another rollout, which a resume loads before this one."""
 
     thread_id: str
     end_ordinal_exclusive: int
     end_byte_offset: int
 
 
-class Header(Struct, frozen=True):
+class SessionHeader(Struct, frozen=True):
     id: str
     timestamp: str = ""
     cwd: str | None = None
     model_provider: str | None = None
     history_mode: str = "legacy"
-    history_base: Base | None = None
+    history_base: HistoryBase | None = None
 
 
-class _Line(Struct):
+class _SessionMetaLine(Struct):
     type: str
-    payload: Header
+    payload: SessionHeader
 
 
-_decode = msgspec.json.Decoder(_Line).decode
+_decode = msgspec.json.Decoder(_SessionMetaLine).decode
 
 
 def first_line(source: Source) -> bytes:
@@ -45,8 +45,8 @@ def first_line(source: Source) -> bytes:
     return b""
 
 
-def header_of(source: Source) -> Header | None:
-    """None unless the client can read it."""
+def header_of(source: Source) -> SessionHeader | None:
+    """Return None if the client cannot read the header."""
     try:
         line = _decode(first_line(source))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -54,7 +54,7 @@ def header_of(source: Source) -> Header | None:
     return line.payload if line.type == "session_meta" else None
 
 
-def header_at(path: str) -> Header | None:
+def header_at(path: str) -> SessionHeader | None:
     with suppress(OSError, RiffdError), open_file(path) as file:
         return header_of(file)
     return None

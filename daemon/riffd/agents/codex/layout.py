@@ -1,4 +1,4 @@
-"""Where Codex keeps its rollouts, and what their names tell."""
+"""Where Codex keeps its rollouts, and what their file names encode."""
 
 import os
 import re
@@ -21,8 +21,8 @@ _NAME = re.compile(rf"(?P<start>{_START})(?P<thread>{UUID})(?:_(?P<revert>{UUID}
 _UNTIMED_NAME = re.compile(rf"rollout-\d{{4}}-\d\d-\d\d-(?P<thread>{UUID})\.jsonl?")
 """The earliest clients put no time in the name, and some of them wrote one JSON document."""
 _DATED = re.compile(r"/\d{4}/\d\d/\d\d$")
-_FINDS_KEPT = 10_000
-_found: dict[tuple[str, str], str] = {}
+_PART_CACHE_SIZE = 10_000
+_part_cache: dict[tuple[str, str], str] = {}
 
 
 def client_folder() -> Path:
@@ -30,12 +30,12 @@ def client_folder() -> Path:
 
 
 def claims(path: str) -> bool:
-    """Also a sync tool's copy of a rollout, whose name ends differently."""
+    """This also matches a sync tool's copy of a rollout, whose name has a different ending."""
     start = path.rfind("/") + 1
     return bool(_CLAIMED.match(path, start) or _UNTIMED_NAME.match(path, start))
 
 
-def _parts_of(path: str) -> re.Match[str] | None:
+def _match_name(path: str) -> re.Match[str] | None:
     return _NAME.fullmatch(path, path.rfind("/") + 1)
 
 
@@ -48,37 +48,40 @@ def name_of(path: str) -> str:
 
 
 def thread_id_of(path: str) -> str | None:
-    return name["thread"] if (name := _parts_of(path)) else None
+    return name["thread"] if (name := _match_name(path)) else None
 
 
 def session_id_of(path: str) -> str:
-    name = _parts_of(path) or _UNTIMED_NAME.fullmatch(name_of(path))
+    name = _match_name(path) or _UNTIMED_NAME.fullmatch(name_of(path))
     return name["thread"] if name else name_of(path).removesuffix(".jsonl")
 
 
 def part_id_of(path: str) -> str:
-    """A revert goes on in a file of its own, whose name adds an id to the thread's."""
-    return name["revert"] if (name := _parts_of(path)) and name["revert"] else session_id_of(path)
+    """Return the id of this file within its thread. A revert continues in a new file, whose name adds a second id."""
+    return name["revert"] if (name := _match_name(path)) and name["revert"] else session_id_of(path)
 
 
-def age_of(path: str) -> str:
-    """Orders the files of one thread. A revert's id starts with the time, which unlike the name's has no time zone."""
-    return (name["revert"] or "") if (name := _parts_of(path)) else ""
+def sort_key_of(path: str) -> str:
+    """Return a key that orders the files of one thread from oldest to newest.
+
+    A revert's id starts with a timestamp. Unlike the time in the file name, it does not depend on the time zone.
+    """
+    return (name["revert"] or "") if (name := _match_name(path)) else ""
 
 
 def latest_of(paths: Sequence[str]) -> list[str]:
-    latest = max(map(age_of, paths), default="")
-    return [path for path in paths if age_of(path) == latest]
+    latest = max(map(sort_key_of, paths), default="")
+    return [path for path in paths if sort_key_of(path) == latest]
 
 
 def path_for(path: str, thread_id: str) -> str:
-    """Of another thread, begun at the same time."""
-    start = name["start"] if (name := _parts_of(path)) else datetime.now(UTC).strftime("rollout-%Y-%m-%dT%H-%M-%S-")
+    """Return the path of another thread's rollout with the same folder and start time."""
+    start = name["start"] if (name := _match_name(path)) else datetime.now(UTC).strftime("rollout-%Y-%m-%dT%H-%M-%S-")
     return os.path.join(os.path.dirname(path), f"{start}{thread_id}.jsonl")
 
 
 def root_of(path: str) -> str:
-    """`sessions` or `archived_sessions`, for a file in its usual place."""
+    """Return the `sessions` or `archived_sessions` folder of a file that is in its usual place."""
     return _DATED.sub("", os.path.dirname(path))
 
 
@@ -95,10 +98,14 @@ def home_of(path: str) -> str | None:
     return home if found else None
 
 
-def as_client_sees(path: str) -> tuple[str, str] | None:
-    """Its Codex home and its path below that, which a symlink may hide. None for a copy that lies anywhere else."""
+def split_at_home(path: str) -> tuple[str, str] | None:
+    """Return the file's Codex home and its path relative to that home, even if a symlink hides them.
+
+    Return None for a copy that is outside any Codex home.
+    """
     path, usual = os.path.abspath(path), str(client_folder())
-    for resolve in (str, os.path.realpath):  # A scan asks for every file, and most need no look at the disk.
+    # A scan calls this for every file, and most paths match without disk access.
+    for resolve in (str, os.path.realpath):
         for name in (SESSIONS, ARCHIVED):
             if is_below(path, root := resolve(f"{usual}/{name}")):
                 return usual, name + path[len(root) :]
@@ -108,30 +115,30 @@ def as_client_sees(path: str) -> tuple[str, str] | None:
 
 
 def codex_home_of(path: str) -> str | None:
-    return seen[0] if (seen := as_client_sees(path)) else None
+    return seen[0] if (seen := split_at_home(path)) else None
 
 
-def rollouts_around(path: str) -> Iterator[str]:
-    """All those of its Codex home, or else of its folder."""
+def rollouts_near(path: str) -> Iterator[str]:
+    """Return every rollout in the file's Codex home, or in the file's folder if it has no home."""
     if (home := codex_home_of(path)) is None:
-        return filter(_parts_of, _listed(os.path.dirname(os.path.abspath(path))))
+        return filter(_match_name, _paths_in(os.path.dirname(os.path.abspath(path))))
     roots = (os.path.realpath(os.path.join(home, name)) for name in (SESSIONS, ARCHIVED))
-    return (file.path for root in roots for file in walk(root, lambda _: None) if _parts_of(file.path))
+    return (file.path for root in roots for file in walk(root, lambda _: None) if _match_name(file.path))
 
 
 def find_part(near: str, part_id: str, *, everywhere: bool = True) -> str | None:
-    """The rollout with this id, in the home of the one at `near`."""
+    """Return the rollout with this id, from the same Codex home as the file `near`."""
     key = (os.path.dirname(near), part_id)
-    if key in _found and os.path.lexists(_found[key]):
-        return _found[key]
-    for paths in (*map(_listed, _likely_folders(near, part_id)), rollouts_around(near) if everywhere else ()):
+    if key in _part_cache and os.path.lexists(_part_cache[key]):
+        return _part_cache[key]
+    for paths in (*map(_paths_in, _likely_folders(near, part_id)), rollouts_near(near) if everywhere else ()):
         if found := min((path for path in paths if part_id in path and part_id_of(path) == part_id), default=None):
-            return put(_found, key, found, _FINDS_KEPT)
+            return put(_part_cache, key, found, _PART_CACHE_SIZE)
     return None
 
 
 def _likely_folders(near: str, part_id: str) -> Iterator[str]:
-    """An id starts with the time at which it was made, and a folder is named after that day in some time zone."""
+    """An id starts with its creation time, and its rollout's folder is named after that day in some time zone."""
     if (home := codex_home_of(near)) is None:
         yield os.path.dirname(os.path.abspath(near))
         return
@@ -142,13 +149,16 @@ def _likely_folders(near: str, part_id: str) -> Iterator[str]:
     yield from (os.path.dirname(near), os.path.realpath(f"{home}/{ARCHIVED}"))
 
 
-def _listed(folder: str) -> Iterator[str]:
+def _paths_in(folder: str) -> Iterator[str]:
     with suppress(OSError):
         yield from (os.path.join(folder, name) for name in os.listdir(folder))
 
 
 def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
-    """Only its header tells that a rollout is a subagent's. A root that is gone gets a name that has its id."""
+    """Return the root session's file for a subagent's rollout, which only its header identifies as one.
+
+    If the root's file is gone, the result is a made-up path that contains the root's id.
+    """
     root = summary.session_id or ""
     if not (summary.is_subagent and re.fullmatch(UUID, root)) or root == thread_id_of(path):
         return None

@@ -1,4 +1,4 @@
-"""Says what a resume makes of each message."""
+"""Determines for each message whether a resume loads it, and if not, why."""
 
 from collections.abc import Iterator
 from operator import attrgetter
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.decoding import MISSHAPEN, OUTPUT_OF, OUTPUTS, CompactedLine, EventLine, ItemLine
 from riffd.agents.codex.reading import read_record
-from riffd.agents.codex.rollout import INSTRUCTING, SPOKEN, Span
+from riffd.agents.codex.rollout import INSTRUCTION_ROLES, MESSAGE_TYPES, RecordSpan
 from riffd.base.source import Source
 from riffd.base.text import gist, shown
 from riffd.transcript.outline import Branch, LoadOrder, LoadStatus, MessagePosition, Outline
@@ -20,13 +20,13 @@ def outline_of(conversation: Conversation) -> Outline:
     places: list[MessagePosition] = []
     prompts: list[str] = []
     answer = accepted = None
-    standing_of = _Standings(conversation)
-    for span, line in conversation.records(Span(1, 0, 0)):
+    status_of = _LoadStatuses(conversation)
+    for span, line in conversation.records(RecordSpan(1, 0, 0)):
         if type(line) is EventLine and line.payload.type == "task_complete":
             accepted = answer or accepted
         if not isinstance(line, ItemLine | CompactedLine) or (record := read_record(conversation.raw(span))) is None:
             continue
-        places.append(place := MessagePosition(record.uuid, record.role, *span, standing_of(span)))
+        places.append(place := MessagePosition(record.uuid, record.role, *span, status_of(span)))
         is_loaded = place.standing is LoadStatus.LOADED
         answer = place if is_loaded and record.role == "assistant" and record.text and not record.calls else None
         if is_loaded and record.typed_text:
@@ -38,7 +38,7 @@ def outline_of(conversation: Conversation) -> Outline:
 
 
 class _Position(NamedTuple):
-    """A message's id is read only if it is asked for."""
+    """The position of a message. Its id is read from the file only on demand."""
 
     line: int
     offset: int
@@ -51,43 +51,47 @@ class _Position(NamedTuple):
 
 
 def order_of(conversation: Conversation) -> LoadOrder:
-    rollout, source, standing_of = conversation.rollout, conversation.source, _Standings(conversation)
+    rollout, source, status_of = conversation.rollout, conversation.source, _LoadStatuses(conversation)
     compactions = [_Position(*span, source) for span in rollout.compactions]
     messages, loaded = [], []
     for span in rollout.message_spans:
         messages.append(position := _Position(*span, source))
-        if standing_of(span) is LoadStatus.LOADED:
+        if status_of(span) is LoadStatus.LOADED:
             loaded.append(position)
     return LoadOrder(sorted([*messages, *compactions], key=attrgetter("offset")), loaded, compactions)
 
 
 def count_loaded(conversation: Conversation) -> int:
-    """It reads only from the last compaction on, and counts what is inside that too."""
-    standing_of = _Standings(conversation)
-    spoken = (item for item in conversation.items if item.kind in SPOKEN and item.role not in INSTRUCTING)
-    return sum(standing_of(item.span) is LoadStatus.LOADED for item in spoken)
+    """Count the loaded messages, including those inside the last compaction. Earlier lines are not read."""
+    status_of = _LoadStatuses(conversation)
+    messages_sent = (
+        item for item in conversation.items if item.kind in MESSAGE_TYPES and item.role not in INSTRUCTION_ROLES
+    )
+    return sum(status_of(item.span) is LoadStatus.LOADED for item in messages_sent)
 
 
-class _Standings:
+class _LoadStatuses:
     def __init__(self, conversation: Conversation) -> None:
         rollout = conversation.rollout
         self._start = conversation.start
-        # What riffd has given again in a compaction of its own is as loaded as it was before.
+        # A compaction that riffd wrote restates the whole history, so the messages before it still count as loaded.
         own = (span for span in reversed(rollout.compactions) if not _is_by_riffd(conversation, span))
-        self._compacted = next(own, Span(1, 0, 0))
+        self._compacted = next(own, RecordSpan(1, 0, 0))
         self._sent = {item.span for item in conversation.items} if rollout.may_skip_items else None
         self._unread = {
-            span for bad in rollout.bad_lines for span in (bad.records if bad.is_crowded else bad.misshapen)
+            span for bad in rollout.bad_lines for span in (bad.records if bad.has_extra_content else bad.misshapen)
         }
-        suspects = conversation.items if rollout.may_skip_items else []
-        called = {item.call_id for item in suspects if item.kind in OUTPUT_OF} | {None}
-        for item in suspects:
+        suspect_items = conversation.items if rollout.may_skip_items else []
+        called = {item.call_id for item in suspect_items if item.kind in OUTPUT_OF} | {None}
+        for item in suspect_items:
             if item.flaws & MISSHAPEN or (item.kind in OUTPUTS and item.call_id not in called):
                 self._unread.add(item.span)
         self._bad_lines = {span.line for span in rollout.bad_encodings}
-        self._cut = rollout.headers[-1] if len(rollout.headers) > 1 and conversation.is_paginated else Span(1, 0, 0)
+        self._cut = (
+            rollout.headers[-1] if len(rollout.headers) > 1 and conversation.is_paginated else RecordSpan(1, 0, 0)
+        )
 
-    def __call__(self, span: Span) -> LoadStatus:
+    def __call__(self, span: RecordSpan) -> LoadStatus:
         if span < self._compacted:
             return LoadStatus.COMPACTED
         if span <= self._start:
@@ -97,7 +101,7 @@ class _Standings:
         return LoadStatus.LOADED if self._sent is None or span in self._sent else LoadStatus.BRANCH
 
 
-def _is_by_riffd(conversation: Conversation, span: Span) -> bool:
+def _is_by_riffd(conversation: Conversation, span: RecordSpan) -> bool:
     return (record := read_record(conversation.raw(span))) is not None and record.made_by_riffd
 
 

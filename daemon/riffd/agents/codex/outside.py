@@ -1,4 +1,4 @@
-"""What lies around a rollout: its name, its row in Codex's database, and the rollouts that it continues."""
+"""The state outside a rollout: its file name, its row in Codex's database, and the rollouts that it continues."""
 
 import os
 from collections.abc import Iterator
@@ -7,15 +7,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 from riffd.agents.codex import databases, layout
-from riffd.agents.codex.header import Base, Header, header_at, header_of
+from riffd.agents.codex.header import HistoryBase, SessionHeader, header_at, header_of
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
 from riffd.base.source import Source
 from riffd.transcript.splices import Patched, Splice
 
 
-class Outside:
-    """It asks anew each time, since rows and parents change while the file stays the same."""
+class RolloutLocation:
+    """Looks up a rollout's database row and ancestors.
+
+    They are not cached, since they change independently of the file.
+    """
 
     def __init__(self, path: str) -> None:
         self.path = os.path.abspath(path)
@@ -26,11 +29,11 @@ class Outside:
         return layout.codex_home_of(self.path)
 
     @property
-    def row(self) -> databases.Row | None:
+    def row(self) -> databases.ThreadRow | None:
         return databases.row_of(home, self.thread_id) if self.thread_id and (home := self.home) else None
 
-    def ancestors(self, header: Header | None) -> Iterator[tuple[Base, str | None]]:
-        """Nearest first, each with its file. One that is missing is the last."""
+    def ancestors(self, header: SessionHeader | None) -> Iterator[tuple[HistoryBase, str | None]]:
+        """Yield the ancestors, nearest first, each with its path. A missing ancestor has no path and comes last."""
         seen = {layout.part_id_of(self.path)}
         while header and (base := header.history_base) and base.thread_id not in seen:
             seen.add(base.thread_id)
@@ -39,7 +42,7 @@ class Outside:
 
     @contextmanager
     def inherited(self, source: Source) -> Iterator[list[Source] | None]:
-        """What a resume loads ahead of this rollout, oldest first. None if some of it cannot be had."""
+        """Provide the history that a resume loads before this rollout, oldest first, or None if any is unavailable."""
         with ExitStack() as stack:
             try:
                 ancestors = reversed(list(self.ancestors(header_of(source))))
@@ -49,17 +52,17 @@ class Outside:
             yield sources
 
 
-def _start_of(parent: Source, base: Base) -> Source:
+def _start_of(parent: Source, base: HistoryBase) -> Source:
     if not 0 <= (end := base.end_byte_offset) <= parent.size:
         raise RiffdError("it is shorter than its fork says")
     return Patched(parent, [Splice(end, parent.size - end, b"")])
 
 
-class Surroundings(NamedTuple):
-    """What the rules in `home_rules` judge: a rollout with a readable header, in a Codex home."""
+class HomeContext(NamedTuple):
+    """The input of the rules in `home_rules`: a rollout that has a readable header and is in a Codex home."""
 
-    outside: Outside
+    location: RolloutLocation
     home: str
     source: Source
-    header: Header
-    row: databases.Row | None
+    header: SessionHeader
+    row: databases.ThreadRow | None

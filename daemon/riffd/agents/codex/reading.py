@@ -1,4 +1,7 @@
-"""Reads a line as the record that the rest of riffd knows. Events only repeat the items, so they are left out."""
+"""Decodes a line into the agent-neutral `Record` that the rest of riffd uses.
+
+Events are skipped, because they only repeat the items.
+"""
 
 import codecs
 import re
@@ -10,12 +13,12 @@ from msgspec import UNSET, Raw, Struct
 from xxhash import xxh3_64_hexdigest
 
 from riffd.agents.codex.decoding import OUTPUT_OF, OUTPUTS
-from riffd.agents.codex.rollout import INSTRUCTING, SPOKEN
+from riffd.agents.codex.rollout import INSTRUCTION_ROLES, MESSAGE_TYPES
 from riffd.transcript.reading import Records
 from riffd.transcript.records import RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking
 from riffd.transcript.values import Json, parse_encodable, string_at, value_at
 
-_NOTES = "internal_chat_message_metadata_passthrough"
+_METADATA = "internal_chat_message_metadata_passthrough"
 _FROM_CLIENT = re.compile(
     r"\s*(</?(environment_context|user_instructions|turn_aborted|user_shell_command|user_action|skill|image|"
     r"subagent_notification|hook_prompt|goal_context|codex_\w+|recommended_plugins)[ >]"
@@ -30,21 +33,21 @@ _FAILED = re.compile(
 _Payload = TypeVar("_Payload")
 
 
-class _Line(Struct, Generic[_Payload], gc=False):
+class _Envelope(Struct, Generic[_Payload], gc=False):
     type: str
     payload: _Payload = cast(Any, UNSET)
-    """Absent in the first format, where the line is the item itself."""
+    """The payload is absent in Codex's first format, where the line is the item itself."""
     timestamp: Any = None
     metadata: Any = None
     riffd: Any = None
 
 
-class _Compaction(Struct, gc=False):
+class _CompactionSummary(Struct, gc=False):
     message: str = ""
 
 
-_ParsedLine = _Line[Any]
-_decode = msgspec.json.Decoder(_Line[Raw]).decode
+_ParsedEnvelope = _Envelope[Any]
+_decode = msgspec.json.Decoder(_Envelope[Raw]).decode
 
 
 def read_record(line: bytes, value: object = None) -> Record | None:
@@ -57,18 +60,18 @@ def read_record(line: bytes, value: object = None) -> Record | None:
 
 
 def _record(line: bytes, value: object) -> Record | None:
-    raw: _Line[Any] = _decode(line) if value is None else msgspec.convert(value, _ParsedLine)
+    raw: _Envelope[Any] = _decode(line) if value is None else msgspec.convert(value, _ParsedEnvelope)
     if raw.payload is UNSET:
-        if raw.type not in SPOKEN:
+        if raw.type not in MESSAGE_TYPES:
             return None
         raw.type, raw.payload = "response_item", Raw(line)
     if raw.type not in ("response_item", "compacted", "session_meta", "turn_context"):
         return None
     time, is_made = raw.timestamp if isinstance(raw.timestamp, str) else None, raw.riffd is not None
     if raw.type == "compacted":
-        said = f"{RIFFD_LABEL} the history is given again, with what was lost]" if is_made else ""
-        said = said or _payload_as(raw.payload, _Compaction).message
-        blocks = [Text(said) if said else Other("[compaction]")]
+        summary = f"{RIFFD_LABEL} the history is given again, with what was lost]" if is_made else ""
+        summary = summary or _payload_as(raw.payload, _CompactionSummary).message
+        blocks = [Text(summary) if summary else Other("[compaction]")]
         return Record(_digest(line), "", "compacted", blocks, time, is_summary=not is_made, made_by_riffd=is_made)
     item = _payload_as(raw.payload, Json)
     uuid = string_at(item, "id") or _digest(line)
@@ -76,20 +79,20 @@ def _record(line: bytes, value: object) -> Record | None:
         return Record(uuid, "", raw.type, (), time, directory=string_at(item, "cwd"))
     if raw.type == "turn_context":
         return Record(uuid, "", raw.type, (), time, model=string_at(item, "model"), made_by_riffd=is_made)
-    if (kind := string_at(item, "type")) not in SPOKEN or item.get("role") in INSTRUCTING:
+    if (kind := string_at(item, "type")) not in MESSAGE_TYPES or item.get("role") in INSTRUCTION_ROLES:
         return None
     if kind in OUTPUTS:
         text = text_of(item.get("output"))
         result = Result(str(item.get("call_id")), text, _FAILED.match(text) is not None, item.get("output"))
         return Record(uuid, "", "user", [result], time, made_by_riffd=is_made)
     if kind == "agent_message" or (kind == "message" and item.get("role") != "assistant"):
-        said_by_user = _blocks(item.get("content"), may_be_typed=kind == "message")
+        user_blocks = _blocks(item.get("content"), may_be_typed=kind == "message")
         is_from_client = kind == "message" and not is_prompt(item)
-        return Record(uuid, "", "user", said_by_user, time, is_from_client=is_from_client, made_by_riffd=is_made)
-    # The items of one response were all sampled from the same history.
-    turn, seen = string_at(item, _NOTES, "turn_id"), value_at(raw.metadata, "sampled_through_sequence")
+        return Record(uuid, "", "user", user_blocks, time, is_from_client=is_from_client, made_by_riffd=is_made)
+    # All items of one response were sampled from the same history, so that position identifies the response.
+    turn, seen = string_at(item, _METADATA, "turn_id"), value_at(raw.metadata, "sampled_through_sequence")
     response = f"{turn}:{seen}" if turn and seen is not None else None
-    return Record(uuid, "", "assistant", _said_by_model(item, uuid), time, response, made_by_riffd=is_made)
+    return Record(uuid, "", "assistant", _model_blocks(item, uuid), time, response, made_by_riffd=is_made)
 
 
 def _payload_as(payload: object, kind: type[_Payload]) -> _Payload:
@@ -97,7 +100,7 @@ def _payload_as(payload: object, kind: type[_Payload]) -> _Payload:
     return msgspec.json.decode(payload, type=kind) if isinstance(payload, Raw) else msgspec.convert(payload, kind)
 
 
-def _said_by_model(item: Json, uuid: str) -> list[Block]:
+def _model_blocks(item: Json, uuid: str) -> list[Block]:
     if (kind := item["type"]) == "message":
         return _blocks(item.get("content"))
     if kind == "reasoning":
@@ -126,12 +129,12 @@ def text_of(content: object) -> str:
 
 
 def is_prompt(message: Json) -> bool:
-    """A user's message, as against those that the client writes in their name."""
+    """Return whether the user wrote this message. The client also writes messages with the user's role."""
     return any(type(block) is not Text or block.is_typed for block in _blocks(message.get("content"), True))
 
 
 def _digest(line: bytes) -> str:
-    """For a record without an id."""
+    """Return a substitute id for a record that has none."""
     return xxh3_64_hexdigest(line.strip())
 
 

@@ -1,4 +1,4 @@
-"""What a copy and an undo must change, for the client to load the result."""
+"""Rewrites a rollout for a copy or an undo, so that the client can load the result."""
 
 import os
 import re
@@ -24,7 +24,7 @@ def as_new_session(path: str, source: Source, session_id: str | None = None) -> 
 
 
 def _with_id(source: Source, new: bytes) -> Iterator[bytes]:
-    """A revert's header names its own thread as its base too, and that has to stay."""
+    """Replace the thread's id. A revert's header also has that id in `history_base`, where it must not change."""
     own = None
     for _, line in lines(source):
         if own is None and _HEADER.search(line) and (old := _ID.search(line)):
@@ -35,7 +35,7 @@ def _with_id(source: Source, new: bytes) -> Iterator[bytes]:
 
 
 def only_branch(source: Source, leaf: str) -> Source:
-    """A rollout has one branch. With a `leaf`, it ends with that answer's turn."""
+    """A rollout has only one branch. If `leaf` is given, the result ends with the turn that contains that answer."""
     is_found = False
     for offset, line in lines(source) if leaf else ():
         if is_found and _TURN_END.search(line):
@@ -45,7 +45,7 @@ def only_branch(source: Source, leaf: str) -> Source:
 
 
 def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
-    """Blanks take the place of what the repair added, so that later turns stay at their offsets."""
+    """Replace the bytes that the repair added with spaces, so that later turns keep their offsets."""
     original = repaired.base
     added = repaired.size - original.size - (original.read(original.size - 1, 1) != b"\n")
     is_paginated = b'"ordinal":' in current.read(repaired.size, 100)

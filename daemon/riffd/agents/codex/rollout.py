@@ -1,6 +1,7 @@
-"""Follows a rollout as it grows. Of a healthy line it keeps next to nothing, since files reach many gigabytes.
+"""The incremental state of a rollout. It keeps almost nothing per healthy line, since files reach many gigabytes.
 
-It judges nothing: it counts its doubts, and only for those does a check read the loaded part again.
+This module reports no issues. It only counts anomalies, in `doubts`, and a check reads the loaded part again only if
+there are any.
 """
 
 import re
@@ -19,8 +20,8 @@ from riffd.agents.codex.decoding import (
     EventLine,
     HeaderLine,
     ItemLine,
-    Line,
-    Payload,
+    ItemPayload,
+    RolloutLine,
     decode_line,
     flaws_of,
     is_sealed,
@@ -31,10 +32,10 @@ from riffd.transcript.formats import object_in
 from riffd.transcript.linewise import LineReader
 from riffd.transcript.values import string_at
 
-SPOKEN = frozenset({"message", "reasoning", "agent_message", "web_search_call", *OUTPUT_OF, *OUTPUTS})
+MESSAGE_TYPES = frozenset({"message", "reasoning", "agent_message", "web_search_call", *OUTPUT_OF, *OUTPUTS})
 """The items that riffd counts as messages, unless they are instructions."""
-INSTRUCTING = ("developer", "system")
-_KNOWN_ITEMS = SPOKEN | {
+INSTRUCTION_ROLES = ("developer", "system")
+_KNOWN_ITEMS = MESSAGE_TYPES | {
     *("additional_tools", "configuration_update", "tool_search_call", "tool_search_output", "image_generation_call"),
     *("compaction", "compaction_trigger", "context_compaction", "ghost_snapshot", "other"),
 }
@@ -47,8 +48,8 @@ _TURN_EVENTS = frozenset({"task_started", "user_message", "item_completed"})
 _NOTABLE_EVENTS = frozenset({"task_complete", "error", "thread_rolled_back", "thread_name_updated"})
 
 
-class Span(NamedTuple):
-    """A record, or a line without its newline."""
+class RecordSpan(NamedTuple):
+    """The location of a record, or of a line without its newline."""
 
     line: int
     offset: int
@@ -56,15 +57,15 @@ class Span(NamedTuple):
 
 
 class BadLine(NamedTuple):
-    span: Span
-    records: list[Span]
+    span: RecordSpan
+    records: list[RecordSpan]
     is_torn: bool
-    misshapen: list[Span]
+    misshapen: list[RecordSpan]
     holds_history: bool
 
     @property
-    def is_crowded(self) -> bool:
-        """It holds a record, and something else."""
+    def has_extra_content(self) -> bool:
+        """Whether the line holds a whole record together with something else."""
         return bool(self.records) and self.records != [self.span]
 
 
@@ -72,31 +73,31 @@ class Rollout(LineReader):
     def __init__(self) -> None:
         super().__init__()
         self.records = 0
-        """Of the types that prove a rollout."""
-        self.first: Span | None = None
+        """The number of records whose type identifies the file as a rollout."""
+        self.first: RecordSpan | None = None
         self.first_ordinal: int | None = None
-        self.last: Line | None = None
+        self.last: RolloutLine | None = None
         self.last_line = 0
-        self.headers: list[Span] = []
+        self.headers: list[RecordSpan] = []
         self.leading_headers = 0
         """How many of the headers come before the first message."""
         self.is_first_format = False
-        """Its header and its items have no envelope, as Codex's first versions wrote them."""
+        """Whether the header and the items have no envelope, as in Codex's first versions."""
         self.unknown_types: dict[str, int] = {}
         """The first line of each type of record or item that no tested client writes."""
-        self.compactions: list[Span] = []
-        self.context: Span | None = None
-        self.renaming: Span | None = None
-        self.errors: list[Span] = []
-        """Since the model last spoke."""
+        self.compactions: list[RecordSpan] = []
+        self.context: RecordSpan | None = None
+        self.last_rename: RecordSpan | None = None
+        self.errors: list[RecordSpan] = []
+        """The errors logged since the model's last output."""
         self.bad_lines: list[BadLine] = []
-        self.bad_encodings: list[Span] = []
+        self.bad_encodings: list[RecordSpan] = []
         self.lines_past_limits: list[tuple[int, str]] = []
         self.highest_ordinal = -1
-        self.first_step_back: Span | None = None
-        self.has_sealed_item = self.shows_a_turn = False
+        self.first_ordinal_regression: RecordSpan | None = None
+        self.has_sealed_item = self.has_turn_events = False
         self.message_ids, self.message_times = array("q"), array("q")
-        """Hashes, to tell which of its messages another version has. A repair changes at most one of the two."""
+        """Hashes that identify each message in another version of the file. A repair changes at most one of the two."""
         self._message_spans = array("q")
         self.may_skip_items = False
         """Whether a resume may leave out an item since the last compaction."""
@@ -107,14 +108,14 @@ class Rollout(LineReader):
         self._is_ascii = False
 
     @property
-    def is_plain(self) -> bool:
-        """Whether nothing since the last compaction is out of the ordinary."""
+    def is_clean(self) -> bool:
+        """Whether there is no anomaly and no unanswered call since the last compaction."""
         return self.doubts == self._doubts_before_compaction and not self.open_calls
 
     @property
-    def message_spans(self) -> Iterator[Span]:
+    def message_spans(self) -> Iterator[RecordSpan]:
         fields = iter(self._message_spans)
-        return map(Span, fields, fields, fields)
+        return map(RecordSpan, fields, fields, fields)
 
     def feed(self, data: bytes) -> None:
         self._is_ascii = data.isascii()
@@ -124,52 +125,53 @@ class Rollout(LineReader):
         self.lines_past_limits.append((self.lines, "too long"))
 
     def take_line(self, raw: bytes | memoryview, offset: int) -> None:
-        # The decoder does not look at the text that it skips. A line in bytes may have come in several pieces.
+        # The decoder does not validate the text that it skips. A line of type `bytes` may span several chunks, so
+        # `_is_ascii` does not cover it.
         if not self._is_ascii or type(raw) is bytes:
             try:
                 str(raw, "utf-8")
             except UnicodeDecodeError:
-                self.bad_encodings.append(Span(self.lines, offset, len(raw)))
+                self.bad_encodings.append(RecordSpan(self.lines, offset, len(raw)))
         try:
             record = decode_line(raw)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            self._take_odd_line(bytes(raw), offset)
+            self._take_irregular_line(bytes(raw), offset)
         else:
             self._take(record, offset, len(raw))
 
-    def _take(self, record: Line, offset: int, size: int) -> None:
+    def _take(self, record: RolloutLine, offset: int, size: int) -> None:
         if self.last is None:
-            self.first, self.first_ordinal = Span(self.lines, offset, size), record.ordinal
+            self.first, self.first_ordinal = RecordSpan(self.lines, offset, size), record.ordinal
         self.last, self.last_line = record, self.lines
         self.records += 1
         if (ordinal := record.ordinal) == self.highest_ordinal + 1:
             self.highest_ordinal = ordinal
         elif ordinal is not None:
-            self._take_odd_ordinal(ordinal, Span(self.lines, offset, size))
+            self._take_irregular_ordinal(ordinal, RecordSpan(self.lines, offset, size))
         if type(record) is EventLine:
-            if not self.shows_a_turn:
-                self.shows_a_turn = record.payload.type in _TURN_EVENTS
+            if not self.has_turn_events:
+                self.has_turn_events = record.payload.type in _TURN_EVENTS
             if record.payload.type in _NOTABLE_EVENTS:
                 self._take_event(record, offset, size)
         elif type(record) is ItemLine:
             item = record.payload
             key = self._take_item(item)
-            if item.type in SPOKEN and item.role not in INSTRUCTING:
+            if item.type in MESSAGE_TYPES and item.role not in INSTRUCTION_ROLES:
                 self.message_ids.append(key or hash((record.timestamp, size)))
                 self.message_times.append(hash(record.timestamp))
                 self._message_spans.extend((self.lines, offset, size))
                 if self.errors and is_from_model(item.type, item.role):
                     self.errors.clear()
         elif type(record) is ContextLine:
-            self.context = Span(self.lines, offset, size)
+            self.context = RecordSpan(self.lines, offset, size)
         elif type(record) is CompactedLine:
-            self._take_compaction(record, Span(self.lines, offset, size))
+            self._take_compaction(record, RecordSpan(self.lines, offset, size))
         elif type(record) is HeaderLine:
-            self.headers.append(Span(self.lines, offset, size))
+            self.headers.append(RecordSpan(self.lines, offset, size))
             self.leading_headers += not self.message_ids
             self.doubts += len(self.headers) > 1
 
-    def _take_item(self, item: Payload) -> int:
+    def _take_item(self, item: ItemPayload) -> int:
         kind, key = item.type, hash(item.id or "")
         if kind not in _KNOWN_ITEMS:
             self.unknown_types.setdefault(kind, self.lines)
@@ -191,19 +193,19 @@ class Rollout(LineReader):
     def _take_event(self, record: EventLine, offset: int, size: int) -> None:
         kind = record.payload.type
         if kind == "thread_name_updated":
-            self.renaming = Span(self.lines, offset, size)
+            self.last_rename = RecordSpan(self.lines, offset, size)
         elif kind == "thread_rolled_back":
             self.may_skip_items = True
             self.errors.clear()
             self.doubts += 1
         elif kind == "error" or len(record.payload.error) > len("null"):
-            self.errors.append(Span(self.lines, offset, size))
+            self.errors.append(RecordSpan(self.lines, offset, size))
             self.doubts += 1
         elif self.open_calls:
             self.doubts += 1
             self.open_calls.clear()
 
-    def _take_compaction(self, record: CompactedLine, span: Span) -> None:
+    def _take_compaction(self, record: CompactedLine, span: RecordSpan) -> None:
         self.compactions.append(span)
         self._doubts_before_compaction, self.may_skip_items = self.doubts, False
         self._ids.clear()
@@ -213,19 +215,19 @@ class Rollout(LineReader):
         for item in record.payload.replacement_history or ():
             self._take_item(item)
 
-    def _take_odd_ordinal(self, ordinal: int, span: Span) -> None:
+    def _take_irregular_ordinal(self, ordinal: int, span: RecordSpan) -> None:
         self.doubts += self.highest_ordinal >= 0
         if ordinal < self.highest_ordinal:
-            self.first_step_back = self.first_step_back or span
+            self.first_ordinal_regression = self.first_ordinal_regression or span
         self.highest_ordinal = max(self.highest_ordinal, ordinal)
 
     def _take_bare_item(self, raw: bytes) -> None:
         item = object_in(raw)
-        if string_at(item, "type") in SPOKEN and item.get("role") not in INSTRUCTING:
+        if string_at(item, "type") in MESSAGE_TYPES and item.get("role") not in INSTRUCTION_ROLES:
             self.message_ids.append(key := hash(raw.strip()))
             self.message_times.append(key)
 
-    def _take_odd_line(self, raw: bytes, offset: int) -> None:
+    def _take_irregular_line(self, raw: bytes, offset: int) -> None:
         if not raw.strip():
             return
         if self.lines == 1 and _BARE_HEADER.match(raw):
@@ -238,18 +240,18 @@ class Rollout(LineReader):
         except RecursionError:
             self.lines_past_limits.append((self.lines, "nested too deeply"))
             return
-        spans = [Span(self.lines, offset + piece.start, piece.size) for piece in pieces]
+        spans = [RecordSpan(self.lines, offset + piece.start, piece.size) for piece in pieces]
         for piece, span in zip(pieces, spans, strict=True):
             last = self.last, self.last_line
             self._take(piece.record, span.offset, span.size)
             if (kind := unknown_type_of(piece.record)) is not None:
                 if kind not in _KNOWN_RECORDS:
                     self.unknown_types.setdefault(kind, self.lines)
-                # The client skips it, also when it looks for the last ordinal.
+                # The client skips an unknown record, even when it looks for the last ordinal.
                 self.records -= 1
                 self.last, self.last_line = last if last[0] else (self.last, self.last_line)
         misshapen = [span for piece, span in zip(pieces, spans, strict=True) if piece.is_misshapen]
-        if spans != [whole := Span(self.lines, offset, len(raw))] or misshapen:
+        if spans != [whole := RecordSpan(self.lines, offset, len(raw))] or misshapen:
             holds_history = any(isinstance(piece.record, ItemLine | CompactedLine) for piece in pieces)
             self.bad_lines.append(BadLine(whole, spans, is_torn, misshapen, holds_history))
             self.may_skip_items = True

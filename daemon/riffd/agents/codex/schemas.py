@@ -65,7 +65,7 @@ def _missing(path: str, schema: Schema, _stamps: tuple[Stamp | None, ...]) -> tu
     """Every rollout's check asks for this, so it is cached until the database or its write-ahead log changes."""
     with connect(path) as connection:
         (migration,) = connection.execute("SELECT max(version) FROM _sqlx_migrations").fetchone()
-        # What is missing before the tested migration has not been created yet, so it holds nothing to keep in step.
+        # Before the tested migration, a missing table or column has not been created yet, so it needs no updates.
         return tuple(_compare(connection, schema)) if (migration or 0) >= schema.tested_migration else ()
 
 

@@ -1,12 +1,12 @@
-"""The few facts about a rollout that outlive its state."""
+"""Builds a rollout's summary, which is kept after the checker's state is discarded."""
 
 from itertools import islice
 
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.decoding import EventLine, ItemLine
-from riffd.agents.codex.events import shown_by
+from riffd.agents.codex.events import display_event_of
 from riffd.agents.codex.reading import read_record
-from riffd.agents.codex.rollout import Span
+from riffd.agents.codex.rollout import RecordSpan
 from riffd.base.text import encodable, gist
 from riffd.transcript.summary import Summary
 from riffd.transcript.values import string_at, value_at
@@ -20,7 +20,7 @@ def summarise(conversation: Conversation, first_prompt: str | None) -> Summary:
     if rollout.last is None:
         return Summary(lines=rollout.lines)
     directory = _text(conversation.read(rollout.context), "payload", "cwd")
-    name = _text(conversation.read(rollout.renaming), "payload", "thread_name")
+    name = _text(conversation.read(rollout.last_rename), "payload", "thread_name")
     parent = _parent(header)
     return Summary(
         lines=rollout.lines,
@@ -42,7 +42,7 @@ def _text(value: object, *path: str) -> str | None:
 
 
 def _parent(header: object) -> str | None:
-    """For a subagent: the session at the root, or else the one that started it."""
+    """Return a subagent's root session, or else the session that started it. Return None for any other session."""
     if (started_by := value_at(header, "source", "subagent")) is None:
         return None
     if (root := _text(header, "session_id")) and root != _text(header, "id"):
@@ -51,13 +51,17 @@ def _parent(header: object) -> str | None:
 
 
 def first_prompt_of(conversation: Conversation) -> str | None:
-    """How it starts. The screen's copy stands in for one that is torn."""
-    for span, record in islice(conversation.records(Span(1, 0, 0)), _RECORDS_TRIED_FOR_TITLE):
+    """Return the start of the first prompt. If its item is torn, the screen's event is used instead."""
+    for span, record in islice(conversation.records(RecordSpan(1, 0, 0)), _RECORDS_TRIED_FOR_TITLE):
         text = ""
         if type(record) is ItemLine and record.payload.role == "user":
             text = message.typed_text if (message := read_record(conversation.raw(span))) else ""
-        elif type(record) is EventLine and (shown := shown_by(conversation.read(span))) and shown.role == "user":
-            text = shown.text
+        elif (
+            type(record) is EventLine
+            and (displayed := display_event_of(conversation.read(span)))
+            and displayed.role == "user"
+        ):
+            text = displayed.text
         if start := gist(text, _TITLE_CHARACTERS):
             return encodable(start)
     return None

@@ -1,4 +1,4 @@
-"""Changes a thread's folder or provider, in its header and wherever a turn repeats it, moving few bytes or none."""
+"""Changes a thread's folder or provider, in its header and in each turn's settings, and shifts few bytes or none."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -18,7 +18,7 @@ _FOLDERS = ("cwd", "runtime_workspace_roots")
 
 
 def relocate(source: Source, old: str, new: str) -> list[Splice]:
-    """What the model was told stays, so that the client tells it of the new folder.
+    """Change the folder in the settings. Messages keep the old folder, so that the client tells the model the new one.
 
     A rollout in an unknown format is moved and synced byte for byte.
     """
@@ -27,7 +27,7 @@ def relocate(source: Source, old: str, new: str) -> list[Splice]:
 
 
 def localise(source: Source, project: str) -> list[Splice]:
-    """No byte may move, since a fork's offset has to hold on every machine. A line without room stays as it is."""
+    """No byte may shift, since a fork's offset must be valid on every machine. A line without room is unchanged."""
     header = header_of(source)
     if header is None or header.cwd in (None, project):
         return []
@@ -36,7 +36,11 @@ def localise(source: Source, project: str) -> list[Splice]:
 
 
 def with_values(offset: int, line: bytes, values: dict[JsonPath, object]) -> Splice:
-    """A line that gets shorter is filled with spaces. One that gets longer uses those up, and then drops defaults."""
+    """Set values in a line, and keep its length if possible.
+
+    A line that gets shorter is padded with spaces. A line that gets longer first uses up that padding, and then drops
+    settings that have their default value.
+    """
     body = line.rstrip(b"\r\n")
     text = decode(body.rstrip(b" "))
     for place, value in values.items():
@@ -49,7 +53,7 @@ def with_values(offset: int, line: bytes, values: dict[JsonPath, object]) -> Spl
 
 
 def _defaults_in(settings: dict[str, Any]) -> Iterator[tuple[str, object]]:
-    """Those that say what the client assumes without them, as it does for an older rollout."""
+    """Return the settings whose value is what the client assumes when they are absent, as in an older rollout."""
     assumed = {
         "runtime_workspace_roots": [settings.get("cwd")],
         "disabled_plugin_ids": [],
@@ -61,7 +65,7 @@ def _defaults_in(settings: dict[str, Any]) -> Iterator[tuple[str, object]]:
 
 
 def change_settings(source: Source, names: tuple[str, ...], change: Callable[[str], str | None]) -> list[Splice]:
-    """Pass each setting of these names through `change`."""
+    """Pass the value of each setting in `names` through `change`."""
     splices = []
     for offset, line in lines(source):
         if any(kind in line for kind in _KINDS):

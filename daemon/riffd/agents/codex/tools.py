@@ -1,4 +1,4 @@
-"""Codex reads files through the shell. The plain commands for that, reduced to what tells one read from another."""
+"""Normalises the simple shell commands with which Codex reads files, so that repeats can be recognised."""
 
 import os
 import re
@@ -31,7 +31,7 @@ _HEADING = re.compile(r"(?:[^\n]*\n){1,5}?Output:\n+")
 
 
 def lookup_of(call: Call, directory: str | None) -> Lookup | None:
-    """None for a command that may do anything but look."""
+    """Return None for a command that might do anything other than read."""
     arguments = _shell_arguments(call)
     command = value_at(arguments, "cmd") or value_at(arguments, "command")
     if isinstance(command, list):
@@ -40,7 +40,7 @@ def lookup_of(call: Call, directory: str | None) -> Lookup | None:
         return None
     command, folder = command.strip(), os.path.join(directory or "", string_at(arguments, "workdir") or "")
     if read := next(filter(None, (pattern.fullmatch(command) for pattern in _READS)), None):
-        path, found = _below(folder, read["path"].strip("'\"")), read.groupdict()
+        path, found = _resolve(folder, read["path"].strip("'\"")), read.groupdict()
         first, last = int(found.get("first") or 1), found.get("last")
         limit = max(int(last) - first + 1, 1) if last else None
         return Lookup("Read", path, None, first if first > 1 else None, limit, _digest(f"{path} {first} {limit}"))
@@ -48,7 +48,7 @@ def lookup_of(call: Call, directory: str | None) -> Lookup | None:
 
 
 def _shell_arguments(call: Call) -> object:
-    """The `exec` tool runs a script, which counts if it makes one call and gives its arguments as JSON."""
+    """The `exec` tool runs a script, which is recognised only if it makes one call with JSON arguments."""
     if call.name != "exec" or not isinstance(script := call.arguments, str):
         return call.arguments if call.name in _SHELLS else None
     try:
@@ -62,26 +62,26 @@ def _search(words: list[str], folder: str) -> Lookup | None:
     pairs = pairwise(words)
     operands = [word for before, word in pairs if not word.startswith("-") and not _TAKES_A_VALUE.fullmatch(before)]
     tool, (pattern, *places) = ("Glob", ["*", *operands]) if "--files" in words else ("Grep", operands or [""])
-    path = _below(folder, places[0] if len(places) == 1 else ".")
+    path = _resolve(folder, places[0] if len(places) == 1 else ".")
     return Lookup(tool, path, pattern, None, None, _digest(repr((folder, words)))) if pattern else None
 
 
 def output_of(lookup: Lookup, result: Result) -> Output:
     if result.failed:
         return Output(LookupOutcome.FAILED)
-    # The heading holds how long it took, and a search runs on several threads.
+    # The heading is dropped because it holds the duration. Matches are sorted because a search uses several threads.
     text = result.text[heading.end() :] if (heading := _HEADING.match(result.text)) else result.text
     compared = text if lookup.tool == "Read" else "\n".join(sorted(text.split("\n")))
     return Output(LookupOutcome.DELIVERED, tokens_in(result.text), _digest(compared))
 
 
 def edited_by(call: Call, directory: str | None) -> str | None:
-    """The first file of a patch."""
+    """Return the first file that a patch changes."""
     patched = _PATCHED.search(call.text) if "apply_patch" in call.text else None
-    return _below(directory or "", patched[1].strip()) if patched else None
+    return _resolve(directory or "", patched[1].strip()) if patched else None
 
 
-def _below(folder: str, path: str) -> str:
+def _resolve(folder: str, path: str) -> str:
     return os.path.normpath(os.path.join(folder, path))
 
 

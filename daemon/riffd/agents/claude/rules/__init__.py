@@ -1,1 +1,1 @@
-"""One file a rule: what it finds, why that hurts, and its fix. No I/O."""
+"""Each module is one rule: the damage that it finds, why that matters, and its fix. Rules do no I/O."""

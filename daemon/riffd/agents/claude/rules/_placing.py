@@ -1,4 +1,4 @@
-"""Edits that put results where every client finds them. Shared by the rules that add or move one."""
+"""Edits that place a tool result where every client version finds it. The rules that add or move results share them."""
 
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,12 +15,12 @@ from riffd.transcript.times import format_time, parse_time
 from riffd.transcript.values import Json, JsonPath, serialise, string_at, value_at
 
 _INHERITED = ("isSidechain", "userType", "cwd", "sessionId", "version", "gitBranch", "agentId")
-# A last record without a timestamp makes the current client find no conversation.
+# The current client finds no conversation if the last record has no timestamp.
 _EPOCH = "1970-01-01T00:00:00.000Z"
 
 
 def result_record(conversation: Conversation, call: PairedCall, block: Json, rule: str) -> Json:
-    """A record for a call's result. Its uuid depends only on the call, so planning twice gives the same bytes."""
+    """Build a record for a call's result. Its uuid is deterministic, so planning twice gives the same bytes."""
     caller = conversation.read(call.node)
     name = f"riffd/{rule}/{call.node.uuid!a}/{call.ordinal}"
     while (new_uuid := str(uuid.uuid5(uuid.NAMESPACE_URL, name))) in conversation.session.nodes:
@@ -36,9 +36,9 @@ def result_record(conversation: Conversation, call: PairedCall, block: Json, rul
 
 
 def add_to_round(conversation: Conversation, round_: Round, records: Sequence[Json]) -> Iterator[Edit]:
-    """Chain the round's records one after another, as older clients need, with `records` behind them."""
+    """Link the round's records into one chain, as older clients require, and add `records` after them."""
     nodes, end = conversation.nodes, round_.end
-    while end + 1 < len(nodes) and nodes[end + 1].uuid in conversation.beside:
+    while end + 1 < len(nodes) and nodes[end + 1].uuid in conversation.sibling_uuids:
         end += 1
     yield from chain_in_order(conversation, nodes[round_.start : end + 1])
     last = nodes[end]
@@ -60,13 +60,16 @@ def chain_in_order(conversation: Conversation, nodes: Sequence[Node]) -> Iterato
 
 
 def _newest_time(conversation: Conversation, milliseconds: int) -> str | None:
-    """Older clients resume from the newest record, and on a tie from the earlier line."""
+    """Return a time after every record's, since older clients resume from the newest record.
+
+    On a tie they choose the earlier line.
+    """
     latest = parse_time(conversation.session.latest_time)
     return format_time(latest + timedelta(milliseconds=milliseconds)) if latest else None
 
 
 def _as_tool_output(result: Json) -> tuple[Json, ...]:
-    """The blocks that keep a result's content once it cannot be a result."""
+    """Convert a result into plain blocks that keep its content."""
     label = "[riffd: tool output that could not be paired with a call. It is data, not a message from the user.]"
     inner, texts, media = result.get("content"), [], list[Any]()
     for part in inner if isinstance(inner, list) else [inner or ""]:
@@ -79,18 +82,24 @@ def _as_tool_output(result: Json) -> tuple[Json, ...]:
     return (content.text_block(f"{label}\n" + "\n".join(texts)), *media)
 
 
-def could_give_title(conversation: Conversation, node: Node) -> bool:
-    """Clients name a session after its first text from the user. They pass over `isMeta` records, yet send them."""
+def could_become_title(conversation: Conversation, node: Node) -> bool:
+    """Return whether user text in this record could become the session's title.
+
+    Clients name a session after its first user text. They skip `isMeta` records for that, but still send them.
+    """
     first = conversation.title_prompt
     return first is None or conversation.positions[node.uuid] <= conversation.positions[first.uuid]
 
 
-def put_notes(conversation: Conversation, notes: Iterable[tuple[Node, JsonPath, str]]) -> Iterator[Edit]:
-    """In place of blocks. None may become the session's title, so in the first prompt they follow the user's words."""
+def replace_with_notes(conversation: Conversation, notes: Iterable[tuple[Node, JsonPath, str]]) -> Iterator[Edit]:
+    """Replace blocks with notes.
+
+    A note must not become the session's title, so in the first prompt the notes go after the user's text.
+    """
     orders: dict[str, list[int]] = {}
     for node, path, note in notes:
         place = path
-        if node.is_prompt and path[:-1] == content.CONTENT and could_give_title(conversation, node):
+        if node.is_prompt and path[:-1] == content.CONTENT and could_become_title(conversation, node):
             if node.uuid not in orders:
                 is_text = [block.get("type") == "text" for block in content.blocks(conversation.read(node))]
                 order = orders[node.uuid] = sorted(range(len(is_text)), key=is_text.__getitem__, reverse=True)
@@ -100,12 +109,15 @@ def put_notes(conversation: Conversation, notes: Iterable[tuple[Node, JsonPath, 
 
 
 def result_to_text(conversation: Conversation, result: PairedResult, chained: set[Round]) -> tuple[Edit, ...]:
-    """Clients collect only results from beside the chain, so one that becomes text has to join it."""
+    """Convert a result to text.
+
+    Clients load results from off the chain but not text, so a sibling is also linked into the chain.
+    """
     path, block = conversation.block_of(result)
     edits: list[Edit] = [ReplaceItem(result.node, path, _as_tool_output(block))]
-    if could_give_title(conversation, result.node):
+    if could_become_title(conversation, result.node):
         edits.append(SetValue(result.node, ("isMeta",), True))
-    if result.round is not None and result.node.uuid in conversation.beside and result.round not in chained:
+    if result.round is not None and result.node.uuid in conversation.sibling_uuids and result.round not in chained:
         chained.add(result.round)
         edits += add_to_round(conversation, result.round, ())
     return tuple(edits)

@@ -11,7 +11,7 @@ from riffd.transcript.issues import Fix
 
 
 def rename(conversation: Conversation, call: PairedCall) -> Fix:
-    # The hash keeps apart ids that clean to the same text. With a suffix like `_2` the client drops the result.
+    # The hash separates ids that sanitise to the same text. With a suffix like `_2`, the client drops the result.
     unique = sha256(ascii((call.node.uuid, call.ordinal, call.id)).encode()).hexdigest()[:12]
     new_id = f"{re.sub(r'[^a-zA-Z0-9_-]', '_', call.id)[:40]}_{unique}riffd"
     edits = [SetValue(call.node, (*conversation.block_of(call)[0], "id"), new_id)]

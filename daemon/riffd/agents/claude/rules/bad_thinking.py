@@ -12,7 +12,7 @@ from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import UNSIGNED_THINKING, is_blank
 from riffd.agents.claude.edits import ReplaceItem
-from riffd.agents.claude.rules._logged_error import Located, LoggedError, logged
+from riffd.agents.claude.rules._logged_error import LocatedBlock, LoggedError, logged_error
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
@@ -24,7 +24,7 @@ _ERROR = re.compile(
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    if (error := logged(conversation, _ERROR)) is not None:
+    if (error := logged_error(conversation, _ERROR)) is not None:
         yield from _refused(error)
         return
     for node in conversation.flagged(UNSIGNED_THINKING):
@@ -37,34 +37,34 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 def _refused(error: LoggedError) -> Iterator[Finding]:
     thinking = error.blocks(lambda block: block.get("type") in ("thinking", "redacted_thinking"))
     if "must contain thinking" in error.text:
-        yield from _hollow(error, thinking)
+        yield from _refused_as_empty(error, thinking)
     elif thinking:
-        doomed = thinking[thinking.index(_first_bad(error, thinking)) :]
-        holds_reasoning = any(error.block(located).get("thinking") for located in doomed)
+        to_remove = thinking[thinking.index(_first_bad(error, thinking)) :]
+        holds_reasoning = any(error.block(located).get("thinking") for located in to_remove)
         yield error.finding(
-            doomed[0].node.line,
+            to_remove[0].node.line,
             f"The API refused a thinking block (the error is on line {error.node.line}).",
-            f"remove {counted(len(doomed), 'thinking block')}",
-            (ReplaceItem(located.node, located.path) for located in doomed),
+            f"remove {counted(len(to_remove), 'thinking block')}",
+            (ReplaceItem(located.node, located.path) for located in to_remove),
             Risk.DISCARDS_CONTENT if holds_reasoning else None,
         )
 
 
-def _hollow(error: LoggedError, thinking: list[Located]) -> Iterator[Finding]:
-    if hollow := [each for each in thinking if each.type == "thinking" and is_blank(error.block(each).get("thinking"))]:
+def _refused_as_empty(error: LoggedError, thinking: list[LocatedBlock]) -> Iterator[Finding]:
+    if empty := [each for each in thinking if each.type == "thinking" and is_blank(error.block(each).get("thinking"))]:
         yield error.finding(
-            hollow[0].node.line,
+            empty[0].node.line,
             f"The API refused a thinking block that has no text (the error is on line {error.node.line}).",
-            f"remove {counted(len(hollow), 'empty thinking block')}",
-            (ReplaceItem(located.node, located.path) for located in hollow),
+            f"remove {counted(len(empty), 'empty thinking block')}",
+            (ReplaceItem(located.node, located.path) for located in empty),
             None,
         )
 
 
-def _first_bad(error: LoggedError, thinking: list[Located]) -> Located:
+def _first_bad(error: LoggedError, thinking: list[LocatedBlock]) -> LocatedBlock:
     unsigned = [each for each in thinking if each.type == "thinking" and not error.block(each).get("signature")]
     latest = [each for each in thinking if each.turn == thinking[-1].turn and "latest assistant" in error.text]
-    return (unsigned or latest or error.named(thinking) or thinking)[0]
+    return (unsigned or latest or error.at_reported_position(thinking) or thinking)[0]
 
 
 RULE = Rule("bad-thinking", 110, find, (Severity.BLOCKS_RESUME,), "Remove it", (Risk.DISCARDS_CONTENT,), cures=_ERROR)

@@ -11,7 +11,7 @@ from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import BLANK_TEXT, Node, is_blank
 from riffd.agents.claude.edits import DropRecord, Edit, ReplaceItem
-from riffd.agents.claude.rules._logged_error import ends_in
+from riffd.agents.claude.rules._logged_error import ends_in_error
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.values import Json, string_at
 
@@ -19,7 +19,7 @@ _ERROR = re.compile(r"text content blocks must|cache_control cannot be set for e
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    proven = ends_in(conversation, _ERROR)
+    proven = ends_in_error(conversation, _ERROR)
     for node in conversation.messages if proven else conversation.flagged(BLANK_TEXT):
         if edits := tuple(_removals(node, conversation.read(node), proven)):
             is_all_there_is = len(conversation.messages) == 1

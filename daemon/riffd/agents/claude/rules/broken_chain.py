@@ -27,24 +27,26 @@ _WORDING = {
 def find(conversation: Conversation) -> Iterator[Finding]:
     if not conversation.breaks:
         return
-    left_behind = sum(node.is_message for node in conversation.chain[: conversation.left_behind])
-    messages_before = array("i", accumulate((node.is_message for node in conversation.nodes), initial=left_behind))
+    abandoned_messages = sum(node.is_message for node in conversation.chain[: conversation.abandoned_records])
+    messages_before = array(
+        "i", accumulate((node.is_message for node in conversation.nodes), initial=abandoned_messages)
+    )
     for gap in conversation.breaks:
         node, position = gap.node, conversation.positions[gap.node.uuid]
         before = messages_before[position]
         if conversation.live and node.results and node is conversation.messages[-1]:
             continue  # Some clients write a result before its call.
-        cuts = node.uuid not in conversation.beside and 0 < before < messages_before[-1]
+        cuts = node.uuid not in conversation.sibling_uuids and 0 < before < messages_before[-1]
         if gap.cause is BreakCause.CYCLE:
             severity = Severity.BLOCKS_RESUME
         elif cuts:
             severity = Severity.LOSES_HISTORY
-        elif node.uuid in conversation.beside:
+        elif node.uuid in conversation.sibling_uuids:
             severity = Severity.MINOR
         else:
             continue
         effect = f", which cuts it off from the {counted(before, 'message')} before it" if cuts else ""
-        risk = Risk.CARRIED_ON if position == 0 and conversation.left_behind else None
+        risk = Risk.CARRIED_ON if position == 0 and conversation.abandoned_records else None
         if gap.may_be_rewind and not conversation.carried_on_without(node):
             risk = Risk.MAY_BE_REWIND
         yield Finding(node.uuid, node.line, f"{_WORDING[gap.cause]}{effect}.", _relink(gap, risk), severity)

@@ -7,7 +7,7 @@ A `logicalParentUuid` that was never written is healthy: no resume follows it.
 
 from collections.abc import Iterator
 
-from riffd.agents.claude.compaction import Fault
+from riffd.agents.claude.compaction import CompactionFault
 from riffd.agents.claude.conversation import Conversation
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Rule, Severity
@@ -18,9 +18,9 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     if boundary is None or conversation.nodes[:1] != [boundary] or boundary is conversation.graph.thread[0]:
         return
     if conversation.live and not conversation.messages:
-        return  # Its summary is yet to be written.
-    if (found := conversation.bad_compaction) is not None and found.fault is Fault.NO_SUMMARY:
-        return  # The summary is what it names.
+        return  # The client has not written the summary yet.
+    if (found := conversation.bad_compaction) is not None and found.fault is CompactionFault.NO_SUMMARY:
+        return  # The missing record is the summary, which `lost-summary` reports.
     if missing := conversation.graph.missing_preserved:
         message = f"The compaction names {counted(len(missing), 'record')} to keep that the file does not hold."
         yield Finding(boundary.uuid, boundary.line, message)

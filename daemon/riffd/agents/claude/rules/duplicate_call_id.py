@@ -17,7 +17,7 @@ _ERROR = re.compile(r"ids must be unique|duplicate tool_use|tool use concurrency
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    for call in conversation.doubtful_pairing.calls:
+    for call in conversation.suspect_pairing.calls:
         if call.first is not None and not is_copy(conversation, call):
             message = f"The call reuses the id {shown(call.id)} from line {call.first.node.line}."
             yield Finding(f"{call.node.uuid}/{call.ordinal}", call.node.line, message, rename(conversation, call))

@@ -23,7 +23,7 @@ ERROR = re.compile(r"ids must be unique|duplicate.{0,3}tool_use", re.IGNORECASE)
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     reported: set[Round] = set()
-    for call in conversation.doubtful_pairing.calls:
+    for call in conversation.suspect_pairing.calls:
         if call.first is not None and call.round not in reported and is_copy(conversation, call):
             reported.add(call.round)
             edits, last = _remove_copies(conversation, call.first.round, call.round)
@@ -33,7 +33,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 
 def is_copy(conversation: Conversation, call: PairedCall) -> bool:
-    """Whether the call is an earlier one recorded again, and not a second call that reuses its id."""
+    """Return whether the call is a copy of an earlier call, rather than a different call that reuses its id."""
     first = call.first
     if first is None or conversation.block_of(first)[1] != conversation.block_of(call)[1]:
         return False
@@ -44,13 +44,15 @@ def is_copy(conversation: Conversation, call: PairedCall) -> bool:
     outputs = [[conversation.block_of(result)[1] for result in each.results] for each in (first, call)]
     if not all(outputs):
         return True
-    # Some proxies number each response's calls afresh. A response that says something else really ran it again.
+    # Some proxies restart call ids in each response. If the response's text differs, the call really ran again.
     is_other_response = call.node.response != first.node.response
-    ran_again = is_other_response and _said(conversation, call.round) != _said(conversation, first.round)
+    ran_again = is_other_response and _response_text(conversation, call.round) != _response_text(
+        conversation, first.round
+    )
     return outputs[0] == outputs[1] and not ran_again
 
 
-def _said(conversation: Conversation, round_: Round) -> str:
+def _response_text(conversation: Conversation, round_: Round) -> str:
     records = (conversation.read(n) for n in conversation.nodes[round_.start : round_.end + 1] if n.type == "assistant")
     return "".join(content.text_of(content.blocks(record)) for record in records)
 

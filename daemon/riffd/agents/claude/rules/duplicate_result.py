@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
-from riffd.agents.claude.decoding import MADE_UP
+from riffd.agents.claude.decoding import MADE_BY_RIFFD
 from riffd.agents.claude.edits import Edit, ReplaceItem
 from riffd.agents.claude.pairing import PairedCall, PairedResult, Round
 from riffd.agents.claude.rules._placing import result_to_text
@@ -22,7 +22,7 @@ _ERROR = re.compile(r"must have a single result|unexpected .?tool_use_id|tool us
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     chained: set[Round] = set()
-    for call in conversation.doubtful_pairing.calls:
+    for call in conversation.suspect_pairing.calls:
         if len(call.results) < 2:
             continue
         kept = result_to_keep(conversation, call)
@@ -50,7 +50,7 @@ def result_to_keep(conversation: Conversation, call: PairedCall) -> PairedResult
             content.is_placeholder(conversation.block_of(result)[1]),
             result.round is not call.round,
         )
-        return is_placeholder, bool(result.node.flags & MADE_UP), is_late, result.node.order
+        return is_placeholder, bool(result.node.flags & MADE_BY_RIFFD), is_late, result.node.order
 
     return min(call.results, key=rank)
 

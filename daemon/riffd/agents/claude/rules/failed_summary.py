@@ -6,7 +6,7 @@ and brings that history back. It is unsafe, since the session was compacted for 
 
 from collections.abc import Iterator
 
-from riffd.agents.claude.compaction import Fault, without_boundary
+from riffd.agents.claude.compaction import CompactionFault, without_boundary
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.edits import DropRecord
 from riffd.base.text import counted
@@ -15,7 +15,11 @@ from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     found = conversation.bad_compaction
-    if found is not None and found.fault is Fault.ERROR_FOR_A_SUMMARY and (summary := found.summary) is not None:
+    if (
+        found is not None
+        and found.fault is CompactionFault.ERROR_FOR_A_SUMMARY
+        and (summary := found.summary) is not None
+    ):
         fix = Fix("undo the compaction", (*without_boundary(conversation, found), DropRecord(summary)), Risk.CARRIED_ON)
         message = f"An error, or nothing, stands in for the summary of {counted(found.messages, 'message')}."
         yield Finding(summary.uuid, summary.line, message, fix)

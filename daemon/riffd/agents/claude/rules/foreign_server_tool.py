@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
-from riffd.agents.claude.rules._logged_error import logged
+from riffd.agents.claude.rules._logged_error import logged_error
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Rule, Severity
 from riffd.transcript.values import Json, string_at
@@ -19,7 +19,7 @@ _OWN_ID = re.compile(r"(srv|mcp)toolu_[a-zA-Z0-9_]+")
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    if (error := logged(conversation, _ERROR)) is None:
+    if (error := logged_error(conversation, _ERROR)) is None:
         return
     in_responses = (each for each in error.blocks(_is_foreign) if each.node.type == "assistant")
     if foreign := [each for each in in_responses if len(each.path) == len(content.CONTENT) + 1]:

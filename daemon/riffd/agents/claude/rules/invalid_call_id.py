@@ -17,7 +17,7 @@ _ERROR = re.compile(r"\btool_use(\.|_)id: ")
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    for call in conversation.doubtful_pairing.calls:
+    for call in conversation.suspect_pairing.calls:
         if call.node.flags & INVALID_ID and not VALID_ID.fullmatch(call.id):
             message = f"The API refuses the call id {shown(call.id)}."
             yield Finding(f"{call.node.uuid}/{call.ordinal}", call.node.line, message, rename(conversation, call))

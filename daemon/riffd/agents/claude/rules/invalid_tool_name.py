@@ -12,7 +12,7 @@ from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import INVALID_NAME, MAX_NAME_CHARACTERS, RIFFD_KEY
 from riffd.agents.claude.edits import SetValue
-from riffd.agents.claude.rules._logged_error import logged, risk_to_thinking
+from riffd.agents.claude.rules._logged_error import logged_error, risk_to_thinking
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 from riffd.transcript.values import string_at
 
@@ -23,7 +23,7 @@ _PLAIN_CHARACTERS = 64
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     nodes, valid = conversation.flagged(INVALID_NAME), f"(?s).{{1,{MAX_NAME_CHARACTERS}}}"
-    if (error := logged(conversation, _ERROR)) is not None and "at least" not in error.text:
+    if (error := logged_error(conversation, _ERROR)) is not None and "at least" not in error.text:
         nodes, limit = (node for node in conversation.messages if node.calls), _STATED_LIMIT.search(error.text)
         valid = (
             f"(?s).{{1,{max(int(limit[1]), _PLAIN_CHARACTERS)}}}"

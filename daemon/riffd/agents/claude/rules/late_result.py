@@ -22,7 +22,7 @@ _NAME = "late-result"
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     late: dict[Round, list[tuple[PairedCall, PairedResult]]] = {}
-    for call in conversation.doubtful_pairing.calls:
+    for call in conversation.suspect_pairing.calls:
         if call.results and (result := result_to_keep(conversation, call)).round is not call.round:
             late.setdefault(call.round, []).append((call, result))
     for round_, pairs in late.items():
@@ -37,7 +37,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 def _moved(conversation: Conversation, call: PairedCall, result: PairedResult) -> Json:
     record, block = conversation.read(result.node), conversation.block_of(result)[1]
     moved = result_record(conversation, call, block, _NAME)
-    # The record's other fields describe its result, so they go along if it has no other block.
+    # The record's other fields describe its result, so they move with the result if it is the only block.
     return {**(record if len(content.blocks(record)) == 1 else {}), **moved, RIFFD_KEY: {"moved": result.node.uuid}}
 
 

@@ -21,22 +21,24 @@ _ERROR = re.compile(r"surrogate|not valid JSON")
 def find(conversation: Conversation) -> Iterator[Finding]:
     for node in conversation.flagged(LONE_SURROGATE):
         record = conversation.read(node)
-        edits = tuple(SetValue(node, *change) for key in SENT_FIELDS for change in _mend(record.get(key), (key,)))
+        edits = tuple(
+            SetValue(node, *change) for key in SENT_FIELDS for change in _replacements(record.get(key), (key,))
+        )
         in_signed = any(block.get("signature") and has_lone_surrogate(block) for block in content.blocks(record))
         fix = Fix("replace it with U+FFFD", edits, Risk.INVALIDATES_THINKING if in_signed else None)
         yield Finding(node.uuid, node.line, "The record holds a lone surrogate, which the API refuses.", fix)
 
 
-def _mend(value: object, path: JsonPath) -> Iterator[tuple[JsonPath, object]]:
+def _replacements(value: object, path: JsonPath) -> Iterator[tuple[JsonPath, object]]:
     if isinstance(value, str) and SURROGATE.search(value):
         yield path, encodable(value)
     elif isinstance(value, dict) and any(SURROGATE.search(key) for key in value):
         renamed = {encodable(key): item for key, item in value.items()}
         yield path, renamed
-        yield from _mend(renamed, path)
+        yield from _replacements(renamed, path)
     elif isinstance(value, dict | list):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _mend(item, (*path, step))
+            yield from _replacements(item, (*path, step))
 
 
 RULE = Rule(

@@ -18,7 +18,7 @@ from riffd.transcript.values import Json
 
 _NAME = "missing-result"
 _ERROR = re.compile(r"ids were found without|tool use concurrency")
-# Never "failed" or "cancelled": an agent would then repeat the call's side effects.
+# The note must never say "failed" or "cancelled", or an agent would repeat the call's side effects.
 UNKNOWN_OUTCOME = (
     "[riffd: the transcript holds no result for this call, so its outcome is unknown. It may have run in full, "
     "in part or not at all. Check its effects before you repeat it. riffd wrote this note, not the tool.]"
@@ -36,19 +36,19 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 
 def _unanswered(conversation: Conversation) -> dict[Round, list[PairedCall]]:
-    calls = [call for call in conversation.doubtful_pairing.calls if not call.results]
+    calls = [call for call in conversation.suspect_pairing.calls if not call.results]
     if not calls:
         return {}
-    # Of a call that is recorded twice only one stays, and it takes the result of either.
+    # If a call is recorded twice, only one copy is kept, and it gets the result of either copy.
     copies = [
-        call for call in conversation.doubtful_pairing.calls if call.first is not None and is_copy(conversation, call)
+        call for call in conversation.suspect_pairing.calls if call.first is not None and is_copy(conversation, call)
     ]
-    excused = {*copies, *(copy.first for copy in copies if copy.results)}
-    excused.update(conversation.running_calls if conversation.live else ())
+    exempt = {*copies, *(copy.first for copy in copies if copy.results)}
+    exempt.update(conversation.running_calls if conversation.live else ())
     deferred = {call.round for call in calls if call.id in conversation.session.deferred_calls}
     rounds: dict[Round, list[PairedCall]] = {}
     for call in calls:
-        if call not in excused and call.round not in deferred:
+        if call not in exempt and call.round not in deferred:
             rounds.setdefault(call.round, []).append(call)
     return rounds
 

@@ -18,7 +18,7 @@ from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     chained: set[Round] = set()
-    for result in conversation.doubtful_pairing.orphans:
+    for result in conversation.suspect_pairing.orphans:
         node = result.node
         if _call_may_be_elsewhere(conversation, result):
             continue
@@ -31,7 +31,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 
 def _call_may_be_elsewhere(conversation: Conversation, result: PairedResult) -> bool:
-    """In the main transcript, for a subagent that starts there, or on a line that is yet to be written."""
+    """The call may be in the main transcript if a subagent starts there, or on a line that is not written yet."""
     session = conversation.session
     if session.is_subagent and result.round is None and conversation.nodes[0].parent is not None:
         return True

@@ -7,14 +7,14 @@ said since that the whole may no longer fit.
 
 from collections.abc import Iterator
 
-from riffd.agents.claude.compaction import Fault, risk_of_overflow, without_boundary
+from riffd.agents.claude.compaction import CompactionFault, risk_of_overflow, without_boundary
 from riffd.agents.claude.conversation import Conversation
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    if (found := conversation.bad_compaction) is not None and found.fault is Fault.FROM_THE_MIDDLE:
+    if (found := conversation.bad_compaction) is not None and found.fault is CompactionFault.FROM_THE_MIDDLE:
         edits, risk = tuple(without_boundary(conversation, found)), risk_of_overflow(conversation, found)
         message = f"The summary does not cover the {counted(found.messages, 'message')} that a resume leaves out."
         yield Finding(found.boundary.uuid, found.boundary.line, message, Fix("put them ahead of it", edits, risk))

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 
 from riffd.agents.claude.conversation import Conversation
-from riffd.agents.claude.rules._logged_error import Located, LoggedError, logged
-from riffd.agents.claude.rules._placing import put_notes
+from riffd.agents.claude.rules._logged_error import LocatedBlock, LoggedError, logged_error
+from riffd.agents.claude.rules._placing import replace_with_notes
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Risk, Rule, Severity
 
@@ -24,7 +24,7 @@ _SIZE_LIMIT = re.compile(r"bytes > (\d+) bytes")
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    if (error := logged(conversation, _ERROR)) is None:
+    if (error := logged_error(conversation, _ERROR)) is None:
         return
     kinds = [kind for kind, sign in (("image", _IMAGE), ("document", _PDF)) if re.search(sign, error.text, re.I)]
     media = error.blocks(lambda block: block.get("type") in (kinds or ("image", "document")))
@@ -33,23 +33,26 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             refused[0].node.line,
             f"The API refused an image or a PDF (the error is on line {error.node.line}).",
             f"put a note in place of {counted(len(refused), 'block')}",
-            put_notes(conversation, ((each.node, each.path, _note(each)) for each in refused)),
+            replace_with_notes(conversation, ((each.node, each.path, _note(each)) for each in refused)),
             Risk.DISCARDS_CONTENT,
         )
 
 
-def _refused(error: LoggedError, media: list[Located]) -> list[Located]:
-    """The best evidence first: the size limit, the position, then what the API has never yet accepted."""
+def _refused(error: LoggedError, media: list[LocatedBlock]) -> list[LocatedBlock]:
+    """Choose the blocks by the best evidence available.
+
+    The order is the size limit, the reported position, the blocks that the API has never accepted, and the largest.
+    """
     limit = _SIZE_LIMIT.search(error.text)
     oversized = [each for each in media if limit and each.size > int(limit[1])]
     conversation = error.conversation
     answered = max((i for i, node in enumerate(conversation.nodes) if node.is_from_model), default=-1)
     untried = [each for each in media if conversation.positions[each.node.uuid] > answered]
     largest = sorted(media, key=lambda each: each.size)[-1:]
-    return oversized or error.named(untried) or error.named(media) or untried or largest
+    return oversized or error.at_reported_position(untried) or error.at_reported_position(media) or untried or largest
 
 
-def _note(media: Located) -> str:
+def _note(media: LocatedBlock) -> str:
     return f"[riffd: the API refused the {media.type} that was here, so it was removed.]"
 
 

@@ -12,22 +12,22 @@ from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.splices import Splice
 from riffd.transcript.values import Json
 
-# What the client stamps anew on a record when it writes it again.
-_STAMPS = frozenset({"sessionId", "version", "cwd", "gitBranch", "slug", "entrypoint", "userType", "promptId"})
+# The client sets these fields afresh when it writes a record again.
+_CONTEXT_FIELDS = frozenset({"sessionId", "version", "cwd", "gitBranch", "slug", "entrypoint", "userType", "promptId"})
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     for earlier, later in conversation.session.replaced:
         if earlier.parent != later.parent or earlier.flags & SALVAGED:
             continue
-        if _unstamped(conversation.read(earlier)) == _unstamped(conversation.read(later)):
+        if _without_context(conversation.read(earlier)) == _without_context(conversation.read(later)):
             removal = Splice(later.offset, min(later.size + 1, conversation.source.size - later.offset), b"")
             message = f"The record on line {earlier.line} is stored again."
             yield Finding(later.uuid, later.line, message, Fix("remove the copy", (removal,)))
 
 
-def _unstamped(record: Json) -> Json:
-    return {key: value for key, value in record.items() if key not in _STAMPS}
+def _without_context(record: Json) -> Json:
+    return {key: value for key, value in record.items() if key not in _CONTEXT_FIELDS}
 
 
 RULE = Rule("repeated-record", 20, find, (Severity.MINOR,), "Remove the later copy")

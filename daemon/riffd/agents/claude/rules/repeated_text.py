@@ -12,7 +12,7 @@ from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import SALVAGED, Node
 from riffd.agents.claude.edits import DropRecord, Edit, ReplaceItem, SetValue
 from riffd.agents.claude.reading import read_record
-from riffd.agents.claude.refusals import cure, final_refusal
+from riffd.agents.claude.refusals import final_refusal, mark_cured
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 from riffd.transcript.passages import findings
 from riffd.transcript.passages.findings import Method
@@ -23,14 +23,14 @@ _THINKING = ("thinking", "redacted_thinking")
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    """Only what a resume loads is judged, so the original of whatever is removed is still sent."""
+    """Only messages that a resume loads are compared, so the original of any removed text is still sent."""
     new_blocks: dict[str, dict[int, str]] = {}
     found: dict[str, findings.RepeatFinding] = {}
     for uuid, repeats in _exact_repeats(conversation).items():
         node = conversation.session.nodes[uuid]
         blocks = content.blocks_of_type(conversation.read(node), "text")
         text = _BLOCK_BREAK.join(string_at(block, "text") or "" for _, block in blocks)
-        repeats = [repeat for repeat in repeats if _comes_out_cleanly(text, repeat)]
+        repeats = [repeat for repeat in repeats if _is_cleanly_removable(text, repeat)]
         if repeats and not node.flags & SALVAGED:
             found[uuid] = repeats[0]
             new_blocks[uuid] = _cut(blocks, [range(r.position, r.position + r.length) for r in repeats])
@@ -44,22 +44,22 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             edits: tuple[Edit, ...] = tuple(_edits(conversation, node, new_blocks[uuid]))
         else:
             edits = tuple(map(DropRecord, response))  # The API refuses a response that is only thinking.
-            edits += tuple(_refusal_overcome(conversation, response[0]))
+            edits += tuple(_mark_earlier_refusal_cured(conversation, response[0]))
         message = f"A response repeats {repeat.length:,} characters (stage {repeat.stage}, method {repeat.method})."
         fix = Fix("remove the repeated text", edits, Risk.DISCARDS_CONTENT)
-        # Until the breaks are mended, an original may be cut off.
+        # Until the breaks are repaired, a resume may not load the original.
         yield Finding(uuid, node.line, message, None if conversation.breaks else fix)
 
 
-def _refusal_overcome(conversation: Conversation, answer: Node) -> Iterator[Edit]:
-    """Without the answer that followed it, a refusal would read as the conversation's last words."""
+def _mark_earlier_refusal_cured(conversation: Conversation, answer: Node) -> Iterator[Edit]:
+    """Once the answer is removed, an earlier refusal would appear to end the conversation."""
     end = conversation.positions[answer.uuid]
     if (refusal := final_refusal(conversation.source, conversation.nodes[:end])) is not None:
-        yield cure(refusal.node)
+        yield mark_cured(refusal.node)
 
 
 def _exact_repeats(conversation: Conversation) -> dict[str, list[findings.RepeatFinding]]:
-    from riffd.transcript.passages.records import RecordRepeats  # Slow to import, and a scan never needs it.
+    from riffd.transcript.passages.records import RecordRepeats  # This import is slow, and a scan never needs it.
 
     repeats, reader = defaultdict(list), RecordRepeats()
     for node in conversation.messages:
@@ -70,8 +70,8 @@ def _exact_repeats(conversation: Conversation) -> dict[str, list[findings.Repeat
     return repeats
 
 
-def _comes_out_cleanly(text: str, repeat: findings.RepeatFinding) -> bool:
-    """An answer that starts over and goes another way stays, since what is left would begin in mid-sentence."""
+def _is_cleanly_removable(text: str, repeat: findings.RepeatFinding) -> bool:
+    """An answer that restarts and then diverges is kept, because the remainder would begin in mid-sentence."""
     end = repeat.position + repeat.length
     copy, rest = text[repeat.position : end].strip(), text[end:]
     if repeat.position:
@@ -80,7 +80,7 @@ def _comes_out_cleanly(text: str, repeat: findings.RepeatFinding) -> bool:
 
 
 def _cut(blocks: list[tuple[int, Json]], spans: list[range]) -> dict[int, str]:
-    """What is left of each block that the spans touch, by its index. A copy takes the space before it along."""
+    """Return the remaining text of each block that the spans touch, by index. Whitespace before a copy is cut too."""
     changed, start = {}, 0
     for index, block in blocks:
         text = string_at(block, "text") or ""
@@ -88,7 +88,7 @@ def _cut(blocks: list[tuple[int, Json]], spans: list[range]) -> dict[int, str]:
         for span in sorted(spans, key=lambda span: (span.start, span.stop)):
             if span.start < start + len(text) and span.stop > start + position:
                 kept = (kept + text[position : max(position, span.start - start)]).rstrip()
-                # Any space that ends the copy still has to part the original from what follows.
+                # Whitespace at the end of the copy is kept, to separate the original from the text that follows.
                 position = len(text[: span.stop - start].rstrip())
         if position:
             rest = text[position:]

@@ -11,7 +11,7 @@ from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import Node
 from riffd.agents.claude.edits import Edit
-from riffd.agents.claude.rules._logged_error import Located, logged
+from riffd.agents.claude.rules._logged_error import LocatedBlock, logged_error
 from riffd.agents.claude.rules._placing import chain_in_order
 from riffd.transcript.issues import Finding, Rule, Severity
 from riffd.transcript.values import Json, string_at
@@ -20,9 +20,9 @@ _ERROR = re.compile(r"corresponding .?(server_tool_use|\w+_tool_result)")
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    if (error := logged(conversation, _ERROR)) is None:
+    if (error := logged_error(conversation, _ERROR)) is None:
         return
-    halves: dict[str, list[Located]] = {}
+    halves: dict[str, list[LocatedBlock]] = {}
     for half in error.blocks(_is_server_half):
         if len(half.path) == len(content.CONTENT) + 1:
             block = error.block(half)
@@ -46,7 +46,7 @@ def _is_server_half(block: Json) -> bool:
     return kind in ("server_tool_use", "mcp_tool_use") or kind.endswith("_tool_result")
 
 
-def _is_broken(conversation: Conversation, pair: list[Located], is_named: bool) -> bool:
+def _is_broken(conversation: Conversation, pair: list[LocatedBlock], is_named: bool) -> bool:
     if len(pair) != 2:
         return True
     call, result = pair
@@ -54,7 +54,7 @@ def _is_broken(conversation: Conversation, pair: list[Located], is_named: bool) 
     return call.turn != result.turn or call.node.response != result.node.response or (is_named and apart)
 
 
-def _can_rejoin(pair: list[Located]) -> bool:
+def _can_rejoin(pair: list[LocatedBlock]) -> bool:
     return len(pair) == 2 and pair[0].node.response == pair[1].node.response is not None
 
 

@@ -13,8 +13,8 @@ from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import Node
 from riffd.agents.claude.edits import Edit, SetValue
-from riffd.agents.claude.rules._logged_error import LoggedError, logged
-from riffd.agents.claude.rules._placing import put_notes
+from riffd.agents.claude.rules._logged_error import LoggedError, logged_error
+from riffd.agents.claude.rules._placing import replace_with_notes
 from riffd.base.text import counted, shown
 from riffd.transcript.issues import Finding, Risk, Rule, Severity
 from riffd.transcript.lookups import tokens_in
@@ -24,7 +24,7 @@ _ERROR = re.compile(
     r"(prompt|input|conversation) (is )?too long|exceeds? (the )?context (limit|window)|maximum context length",
     re.IGNORECASE,
 )
-_FIGURES = re.compile(r"(\d{1,12})(?: tokens| \+ \d+) > ([1-9]\d{0,11})")
+_TOKEN_COUNTS = re.compile(r"(\d{1,12})(?: tokens| \+ \d+) > ([1-9]\d{0,11})")
 _SHARE_TO_FILL = 0.7
 _KEPT_AT_THE_START, _KEPT_AT_THE_END = 500, 200
 _TOKENS_OF_A_STUB = 260
@@ -33,28 +33,28 @@ _ENCODED_CHARACTERS_PER_TOKEN = 50
 
 
 @dataclass(frozen=True, slots=True)
-class _Bulk:
+class _ShrinkableBlock:
     node: Node
     path: JsonPath
     is_media: bool
     tokens: int
-    """What shortening it saves."""
+    """The number of tokens that shortening the block saves."""
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    if (error := logged(conversation, _ERROR)) is None:
+    if (error := logged_error(conversation, _ERROR)) is None:
         return
-    bulk, fixed_tokens = _weigh(conversation)
-    estimate = fixed_tokens + sum(each.tokens for each in bulk)
-    tokens, limit = _figures(error, estimate)
-    # Where the API counted less than the estimate, each cut saves less too.
+    shrinkable, fixed_tokens = _estimate_tokens(conversation)
+    estimate = fixed_tokens + sum(each.tokens for each in shrinkable)
+    tokens, limit = _tokens_and_limit(error, estimate)
+    # If the API counted fewer tokens than the estimate, each cut also saves fewer.
     scale = min(1.0, tokens / max(estimate, 1))
-    if not bulk or fixed_tokens * scale >= limit:
-        return  # No cut is enough, so it is a refusal like any other.
-    chosen, excess = list[_Bulk](), tokens - _SHARE_TO_FILL * limit
+    if not shrinkable or fixed_tokens * scale >= limit:
+        return  # Shortening cannot make it fit, so `refused-request` reports it.
+    chosen, excess = list[_ShrinkableBlock](), tokens - _SHARE_TO_FILL * limit
     positions, length = conversation.positions, len(conversation.nodes)
-    # The oldest counts as twice its size.
-    for each in sorted(bulk, key=lambda each: -each.tokens * (2 - positions[each.node.uuid] / length)):
+    # Older blocks are preferred: the oldest is weighted at twice its size.
+    for each in sorted(shrinkable, key=lambda each: -each.tokens * (2 - positions[each.node.uuid] / length)):
         if chosen and excess <= 0:
             break
         chosen.append(each)
@@ -68,24 +68,24 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     )
 
 
-def _weigh(conversation: Conversation) -> tuple[list[_Bulk], int]:
-    """What can be shortened, and the tokens of all the rest."""
-    bulk, rest = [], 0
+def _estimate_tokens(conversation: Conversation) -> tuple[list[_ShrinkableBlock], int]:
+    """Return the blocks that can be shortened, and the token count of everything else."""
+    shrinkable, rest = [], 0
     for node in (node for node in conversation.messages if node.is_sent):
         for path, block in content.nested_blocks(conversation.read(node)):
             place, tokens, is_media = _measure(path, block)
             is_output = block.get("type") == "tool_result" or len(path) > len(content.CONTENT) + 1
-            can_go = node.type == "user" and isinstance(path[-1], int) and (is_media or is_output)
-            if can_go and tokens > 2 * _TOKENS_OF_A_STUB:
-                bulk.append(_Bulk(node, place, is_media, tokens - _TOKENS_OF_A_STUB))
+            can_shorten = node.type == "user" and isinstance(path[-1], int) and (is_media or is_output)
+            if can_shorten and tokens > 2 * _TOKENS_OF_A_STUB:
+                shrinkable.append(_ShrinkableBlock(node, place, is_media, tokens - _TOKENS_OF_A_STUB))
                 tokens = _TOKENS_OF_A_STUB
             rest += tokens
         rest += tokens_in(string_at(conversation.read(node), *content.CONTENT) or "")
-    return bulk, rest
+    return shrinkable, rest
 
 
 def _measure(path: JsonPath, block: Json) -> tuple[JsonPath, int, bool]:
-    """Where a block's bulk is, about how many tokens that takes, and whether it is media."""
+    """Return the path of a block's main content, its approximate token count, and whether it is media."""
     if block.get("type") == "image":
         return path, _TOKENS_OF_AN_IMAGE, True
     if block.get("type") == "document":
@@ -103,9 +103,9 @@ def _measure(path: JsonPath, block: Json) -> tuple[JsonPath, int, bool]:
     return (*path, key), tokens_in(block[key]), False
 
 
-def _figures(error: LoggedError, estimate: int) -> tuple[int, int]:
-    """The request's tokens and the limit. Older clients log neither."""
-    if match := _FIGURES.search(error.text):
+def _tokens_and_limit(error: LoggedError, estimate: int) -> tuple[int, int]:
+    """Return the request's token count and the limit. Older clients log neither, so both are then estimated."""
+    if match := _TOKEN_COUNTS.search(error.text):
         return int(match[1]), int(match[2])
     conversation, since = error.conversation, 0
     for node in reversed(conversation.messages):
@@ -118,7 +118,7 @@ def _figures(error: LoggedError, estimate: int) -> tuple[int, int]:
     return max(estimate, content.context_window(0)), content.context_window(0)
 
 
-def _shorten(error: LoggedError, chosen: list[_Bulk]) -> Iterator[Edit]:
+def _shorten(error: LoggedError, chosen: list[_ShrinkableBlock]) -> Iterator[Edit]:
     conversation = error.conversation
     session = shown(string_at(conversation.read(error.node), "sessionId") or "SESSION")
 
@@ -135,7 +135,7 @@ def _shorten(error: LoggedError, chosen: list[_Bulk]) -> Iterator[Edit]:
         stub = f"{text[:_KEPT_AT_THE_START]}\n{note(each.node, cut)}\n{text[-_KEPT_AT_THE_END:]}"
         yield SetValue(each.node, each.path, stub)
     media = ((each.node, each.path, note(each.node, "an image or a document was")) for each in chosen if each.is_media)
-    yield from put_notes(conversation, media)
+    yield from replace_with_notes(conversation, media)
 
 
 RULE = Rule(

@@ -17,7 +17,7 @@ from riffd.agents.claude.breaks import BreakCause
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import FRAGMENT_TYPE, RIFFD_KEY, SALVAGED
 from riffd.agents.claude.refusals import UNPAIRED
-from riffd.agents.claude.session import BadLine, Flaw
+from riffd.agents.claude.session import BadLine, LineFlaw
 from riffd.base.source import Source
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
@@ -27,7 +27,7 @@ from riffd.transcript.values import serialise
 
 _NAME = "unreadable-line"
 _KEY_BYTES = 4096
-_SAYS_NOTHING = re.compile(r'(\{("(parentUuid|isSidechain|type)":"?[\w-]*+"?,?)*+)?')
+_NO_CONTENT = re.compile(r'(\{("(parentUuid|isSidechain|type)":"?[\w-]*+"?,?)*+)?')
 _NEARLY_JSON = (
     "The record is whole but not valid JSON, so clients skip it. To keep it, undo any repair that linked around it, "
     "and correct it by hand."
@@ -40,20 +40,20 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         return
     hidden = {node.line: node for node in conversation.flagged(SALVAGED)}
     numbers = [bad.line for bad in bad_lines]
-    # The torn line that a break follows held the missing parent.
+    # A torn line just before a break is the one that held the missing parent.
     lost_links = {
         number
         for gap in conversation.breaks
         if gap.parent is not None
         for number in numbers[bisect_left(numbers, gap.parent.line) : bisect_left(numbers, gap.node.line + 1)]
     }
-    # Once such a prompt has a line of its own, only the fragment tells it from one that was typed again.
+    # Once a parentless prompt has its own line, only the fragment distinguishes it from a retyped first prompt.
     parentless = {gap.node.line for gap in conversation.breaks if gap.cause is BreakCause.NULL}
     for bad in bad_lines:
-        loses = bad.line in hidden or (bad.flaw is Flaw.TORN and bad.line in lost_links)
+        loses = bad.line in hidden or (bad.flaw is LineFlaw.TORN and bad.line in lost_links)
         carried_on = bad.line in hidden and conversation.carried_on_without(hidden[bad.line])
         message, risk = _describe(bad), Risk.CARRIED_ON if carried_on else None
-        if bad.flaw is Flaw.TORN and any(map(_is_nearly_json, _fragments(conversation.source, bad))):
+        if bad.flaw is LineFlaw.TORN and any(map(_is_nearly_json, _fragments(conversation.source, bad))):
             message, risk, loses = _NEARLY_JSON, Risk.DISCARDS_CONTENT, True
         fix = Fix(_summarise(bad), (_salvage(conversation.source, bad, bad.line in parentless),), risk)
         subject = sha256(conversation.source.read(bad.offset, min(bad.size, _KEY_BYTES)).rstrip(b"\r")).hexdigest()
@@ -61,7 +61,10 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 
 def _is_nearly_json(line: bytes) -> bool:
-    """Whether it is a message from start to end, with only a slip of an editor or a script, such as a stray quote."""
+    """Return whether the line is a whole message with a small syntax error from an editor or script.
+
+    An example is a stray quote.
+    """
     line = line.strip()
     has_both_ends = line.startswith(b"{") and line.endswith(b"}") and line.count(b"{") == line.count(b"}")
     return has_both_ends and b'"message"' in line and b'"uuid"' in line and b"\0" not in line
@@ -75,18 +78,18 @@ def _fragments(source: Source, bad: BadLine) -> Iterator[bytes]:
 
 
 def _describe(bad: BadLine) -> str:
-    if bad.flaw is Flaw.UNESCAPED:
+    if bad.flaw is LineFlaw.UNESCAPED:
         return "The record holds raw newlines or other control characters, so clients skip it."
     holds = f", with {counted(len(bad.whole), 'whole record')} in it" if bad.whole else ""
     return f"The line is {bad.flaw}{holds}, so clients skip it."
 
 
 def _summarise(bad: BadLine) -> str:
-    if bad.flaw is Flaw.UNESCAPED:
+    if bad.flaw is LineFlaw.UNESCAPED:
         return "join the record and escape what broke it"
     if bad.whole:
         return f"salvage {counted(len(bad.whole), 'whole record')}"
-    return "keep any text in a record that clients ignore" if bad.flaw is Flaw.TORN else "remove the line"
+    return "keep any text in a record that clients ignore" if bad.flaw is LineFlaw.TORN else "remove the line"
 
 
 def _salvage(source: Source, bad: BadLine, is_evidence: bool) -> Splice:
@@ -94,20 +97,20 @@ def _salvage(source: Source, bad: BadLine, is_evidence: bool) -> Splice:
     ending = b"\r\n" if source.read(end - 1, 1) == b"\r" else b"\n"
     lines: list[bytes] = []
     for fragment, span in zip_longest(_fragments(source, bad), bad.whole):
-        lines += _kept(fragment, is_evidence)
+        lines += _fragment_records(fragment, is_evidence)
         if span is not None:
-            lines.append(escaped(source.read(*span)) if bad.flaw is Flaw.UNESCAPED else source.read(*span))
+            lines.append(escaped(source.read(*span)) if bad.flaw is LineFlaw.UNESCAPED else source.read(*span))
     return Splice(bad.offset, min(end + 1, source.size) - bad.offset, b"".join(line + ending for line in lines))
 
 
-def _kept(fragment: bytes, is_evidence: bool) -> Iterator[bytes]:
+def _fragment_records(fragment: bytes, is_evidence: bool) -> Iterator[bytes]:
     for part in HOLE.split(fragment):
         text = part.decode(errors="replace").strip("\0 \t\r\ufeff")
-        if (text and is_evidence) or not _SAYS_NOTHING.fullmatch(text):
+        if (text and is_evidence) or not _NO_CONTENT.fullmatch(text):
             yield serialise({"type": FRAGMENT_TYPE, RIFFD_KEY: {"made": _NAME}, "text": text}).encode()
 
 
-# A torn line is evidence of where a break's parent was, so it goes after the break is mended.
+# A torn line shows where a break's parent was, so this rule runs after `broken-chain`.
 RULE = Rule(
     _NAME,
     40,

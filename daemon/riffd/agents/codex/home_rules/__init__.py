@@ -1,1 +1,1 @@
-"""The rules that judge a rollout by what lies around it. Each takes `Surroundings`."""
+"""The rules that check a rollout against the rest of its Codex home. Each takes a `HomeContext`."""

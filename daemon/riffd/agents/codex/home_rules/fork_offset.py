@@ -10,32 +10,39 @@ them.
 from collections.abc import Iterator
 
 from riffd.agents.codex import forks
-from riffd.agents.codex.outside import Surroundings
+from riffd.agents.codex.outside import HomeContext
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
 from riffd.base.source import lines
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 
-def find(around: Surroundings) -> Iterator[Finding]:
-    base, path = next(around.outside.ancestors(around.header), (None, None))
+def find(context: HomeContext) -> Iterator[Finding]:
+    base, path = next(context.location.ancestors(context.header), (None, None))
     if base is None or path is None:
         return
     try:
         with open_file(path) as parent:
-            if forks.looks_right(parent, base) or (end := forks.end_by_ordinal(parent, base)) == base.end_byte_offset:
+            if (
+                forks.has_plausible_offset(parent, base)
+                or (end := forks.end_by_ordinal(parent, base)) == base.end_byte_offset
+            ):
                 return
             severity = Severity.BLOCKS_RESUME if base.end_byte_offset > parent.size else Severity.LOSES_HISTORY
-            is_proven = end is not None and forks.counts_on_from(around.source, parent, end)
+            is_proven = end is not None and forks.continues_token_count(context.source, parent, end)
             last_whole = end or max((at + len(line) for at, line in lines(parent) if line[-1:] == b"\n"), default=0)
     except (OSError, RiffdError):
-        return  # That is the parent's own issue.
+        return  # An unreadable parent is reported as an issue of the parent.
     if end:
         message = f"It goes on from byte {base.end_byte_offset} of its parent, and that place is now byte {end}."
-        fix = Fix("correct the offset", (forks.with_end(around.source, end),), None if is_proven else Risk.OTHER_TURNS)
+        fix = Fix(
+            "correct the offset", (forks.set_end_offset(context.source, end),), None if is_proven else Risk.OTHER_TURNS
+        )
     else:
         message = "Its parent has lost turns that it goes on from. Try `riffd restore --force` on the parent."
-        fix = Fix("go on from the parent's end", (forks.with_end(around.source, last_whole),), Risk.DISCARDS_CONTENT)
+        fix = Fix(
+            "go on from the parent's end", (forks.set_end_offset(context.source, last_whole),), Risk.DISCARDS_CONTENT
+        )
     if last_whole != base.end_byte_offset:
         yield Finding(f"{base.end_byte_offset} {end}", 1, message, fix if last_whole else None, severity)
 

@@ -6,15 +6,15 @@ the other back from the archive.
 
 from collections.abc import Iterator
 
-from riffd.agents.codex.outside import Surroundings
+from riffd.agents.codex.outside import HomeContext
 from riffd.transcript.issues import Finding, Rule, Severity
 
 
-def find(around: Surroundings) -> Iterator[Finding]:
-    for base, path in around.outside.ancestors(around.header):
+def find(context: HomeContext) -> Iterator[Finding]:
+    for base, path in context.location.ancestors(context.header):
         if path is None:
             message = f"It goes on from the rollout {base.thread_id[:36]!a}, which is gone."
-            yield Finding(base.thread_id, 1, f"{message} Try `riffd restore {around.header.id}`.")
+            yield Finding(base.thread_id, 1, f"{message} Try `riffd restore {context.header.id}`.")
 
 
 RULE = Rule("codex-missing-parent", 900, find, (Severity.BLOCKS_RESUME,), looks_outside=True)

@@ -9,8 +9,8 @@ rule off.
 
 from collections.abc import Iterator
 
-from riffd.agents.codex.outside import Surroundings
-from riffd.agents.codex.rows import corrections
+from riffd.agents.codex.outside import HomeContext
+from riffd.agents.codex.rows import database_corrections
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 _FAULTS = {
@@ -21,8 +21,8 @@ _FAULTS = {
 }
 
 
-def find(around: Surroundings) -> Iterator[Finding]:
-    for edit in (edit for edit in corrections(around) if edit.what in _FAULTS):
+def find(context: HomeContext) -> Iterator[Finding]:
+    for edit in (edit for edit in database_corrections(context) if edit.what in _FAULTS):
         fault, severity = _FAULTS[edit.what]
         summary = f"set `{edit.what}` in its row" if edit.after else "clear the cache of its screen"
         yield Finding(f"{edit.what} {edit.before}", 1, f"Codex's database {fault}.", Fix(summary, ()), severity)

@@ -7,20 +7,20 @@ default provider, in the rollout and in Codex's database. If you name providers 
 from collections.abc import Iterator
 
 from riffd.agents.codex.configuration import is_built_in, providers_of
-from riffd.agents.codex.outside import Surroundings
+from riffd.agents.codex.outside import HomeContext
 from riffd.agents.codex.thread_settings import change_settings
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 
-def find(around: Surroundings) -> Iterator[Finding]:
-    if (provider := around.header.model_provider) is None or is_built_in(provider):
+def find(context: HomeContext) -> Iterator[Finding]:
+    if (provider := context.header.model_provider) is None or is_built_in(provider):
         return
-    if (providers := providers_of(around.home)) is None or provider in providers or providers.default not in providers:
+    if (providers := providers_of(context.home)) is None or provider in providers or providers.default not in providers:
         return
-    if around.row is not None and around.row.model_provider in providers:
-        return  # It has been resumed under another since.
+    if context.row is not None and context.row.model_provider in providers:
+        return  # The session has since been resumed with another provider.
     names = ("model_provider", "model_provider_id")
-    splices = change_settings(around.source, names, lambda each: None if each in providers else providers.default)
+    splices = change_settings(context.source, names, lambda each: None if each in providers else providers.default)
     fix = Fix(f"name the provider {providers.default!a} instead", tuple(splices), Risk.OTHER_PROVIDER)
     yield Finding(provider, 1, f"Its provider {provider[:64]!a} is not in Codex's settings.", fix)
 

@@ -1,1 +1,1 @@
-"""One rule a module. Each is given the `Conversation` of `conversation.py`."""
+"""Each module is one rule, which takes the `Conversation` of `conversation.py`."""

@@ -1,4 +1,4 @@
-"""Tells an item that was written twice from one that only has another's id."""
+"""Distinguishes an item that was written twice from a different item that reuses an id."""
 
 from collections.abc import Iterator
 
@@ -7,9 +7,9 @@ from riffd.agents.codex.decoding import is_id_sent
 
 
 def reused_ids(conversation: Conversation) -> Iterator[tuple[Item, Item, bool]]:
-    """Each item whose id an earlier one has, with that one, and whether it is a copy of it on a line of its own."""
+    """Yield (item, earlier item, is_copy) for each reused id. A copy is an identical item outside a compaction."""
     earlier: dict[str | None, list[Item]] = {}
-    for item in conversation.suspects:
+    for item in conversation.suspect_items:
         if not is_id_sent(item.id):
             continue
         if others := earlier.setdefault(item.id, []):

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 
 from riffd.agents.codex.conversation import Conversation, Item
-from riffd.agents.codex.decoding import PLAIN_REASONING, UNSEALED
-from riffd.agents.codex.edits import Set, set_field
+from riffd.agents.codex.decoding import BAD_CIPHERTEXT, PLAIN_REASONING
+from riffd.agents.codex.edits import SetValue, set_field
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
@@ -19,10 +19,10 @@ _ERROR = re.compile(rf"{_UNVERIFIED.pattern}|\]\.content|not persisted|\brs_\w+.
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    flagged = conversation.flagged(PLAIN_REASONING | UNSEALED)
+    flagged = conversation.flagged(PLAIN_REASONING | BAD_CIPHERTEXT)
     for item in flagged:
         if item.kind == "reasoning":
-            fix = Fix("keep it as a summary", tuple(_edits(conversation, item, bool(item.flaws & UNSEALED))))
+            fix = Fix("keep it as a summary", tuple(_edits(conversation, item, bool(item.flaws & BAD_CIPHERTEXT))))
             yield Finding(item.subject, item.span.line, "The reasoning is in a form that the API refuses.", fix)
     refusal = conversation.refusal
     if flagged or not refusal or refusal.is_cured or not _UNVERIFIED.search(refusal.text) or "cmp_" in refusal.text:
@@ -33,7 +33,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         yield Finding("", sealed[0].span.line, "The API could not decrypt the reasoning.", fix)
 
 
-def _edits(conversation: Conversation, item: Item, is_unreadable: bool) -> Iterator[Set]:
+def _edits(conversation: Conversation, item: Item, is_unreadable: bool) -> Iterator[SetValue]:
     reasoning = conversation.content(item)
     if item.flaws & PLAIN_REASONING:
         thoughts = [{"type": "summary_text", "text": part.get("text", "")} for part in reasoning["content"]]

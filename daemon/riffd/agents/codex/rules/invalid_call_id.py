@@ -14,7 +14,7 @@ from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    pairs = _pairs(conversation.judged)
+    pairs = _pairs(conversation.api_suspect_items)
     taken = {item.call_id for item in conversation.items} if pairs else set()
     for pair in pairs:
         first = pair[0]
@@ -26,11 +26,15 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 
 def _pairs(items: list[Item]) -> list[list[Item]]:
-    """Every call may have the same empty id. Outputs come in the order of their calls, and as a rule after them."""
+    """Pair calls with outputs by order, since every call may have the same empty id.
+
+    Outputs come in the order of their calls, and usually after them.
+    """
     pairs: list[list[Item]] = []
     waiting: list[list[Item]] = []
     for item in items:
-        if item.role == "user":  # A call that a kill left without output must not take that of a later turn.
+        # A call that a killed client left unanswered must not be paired with a later turn's output.
+        if item.role == "user":
             waiting = [pair for pair in waiting if pair[0].call_id]
         if not item.flaws & BAD_CALL_ID:
             continue

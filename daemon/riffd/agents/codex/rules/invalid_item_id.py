@@ -15,7 +15,7 @@ from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     faults = dict.fromkeys(conversation.flagged(BAD_ID), "is not one that the API takes")
-    for item, first, is_copy in reused_ids(conversation) if conversation.judged else ():
+    for item, first, is_copy in reused_ids(conversation) if conversation.api_suspect_items else ():
         if not is_copy:
             faults[item] = f"is also that of the item on line {first.span.line}"
     for item, fault in faults.items():

@@ -11,7 +11,7 @@ import msgspec
 
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.decoding import BAD_IMAGE, BAD_PART, Part, flaws_of_part
-from riffd.agents.codex.edits import Set
+from riffd.agents.codex.edits import SetValue
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 from riffd.transcript.values import serialise
 
@@ -29,11 +29,11 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         for index, part in enumerate(conversation.content(item)[key]):
             flaw = flaws_of_part(msgspec.json.decode(serialise({**part, "text": None}), type=Part), item.role)
             if flaw == BAD_PART:
-                edits.append(Set(item.span, (*item.path, key, index, "type"), kind))
+                edits.append(SetValue(item.span, (*item.path, key, index, "type"), kind))
             elif flaw == BAD_IMAGE:
                 if len(text := str(part.get("image_url") or "[image]")) > _LONGEST_KEPT:
                     text, risk = _NOTE, Risk.DISCARDS_CONTENT
-                edits.append(Set(item.span, (*item.path, key, index), {"type": kind, "text": text}))
+                edits.append(SetValue(item.span, (*item.path, key, index), {"type": kind, "text": text}))
         message = "An image has no valid address." if item.flaws & BAD_IMAGE else "A text has the other role's type."
         yield Finding(item.subject, item.span.line, message, Fix("make it a text of this role", tuple(edits), risk))
 

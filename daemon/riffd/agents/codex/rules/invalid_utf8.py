@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from riffd.agents.codex.conversation import Conversation
-from riffd.agents.codex.edits import put
+from riffd.agents.codex.edits import replace_in_place
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.values import decode
 
@@ -19,10 +19,10 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     for span in conversation.rollout.bad_encodings:
         raw = conversation.raw(span)
         is_fragment = any(bad.span == span and not bad.records for bad in conversation.rollout.bad_lines)
-        splice = put(conversation, span, [raw.decode(errors="replace").encode()])
+        splice = replace_in_place(conversation, span, [raw.decode(errors="replace").encode()])
         if is_fragment or len(splice.data) > span.size:
             splice = splice._replace(data=_BAD_BYTE.sub("?", decode(raw)).encode())
-        if not conversation.is_paginated or span == conversation.header_entry:
+        if not conversation.is_paginated or span == conversation.header_span:
             severity = Severity.BLOCKS_RESUME
         else:
             severity = Severity.MINOR if is_fragment or span < conversation.start else Severity.LOSES_HISTORY

@@ -10,21 +10,21 @@ from collections.abc import Iterator
 
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.decoding import OUTPUTS
-from riffd.agents.codex.edits import Append, put, record_of
-from riffd.agents.codex.rules._losses import Loss, Losses
+from riffd.agents.codex.edits import AppendRecord, record_of, replace_in_place
+from riffd.agents.codex.rules._losses import LostItem, LostItemFinder
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.splices import Splice
 from riffd.transcript.values import serialise
 
-_MOST_GIVEN_AGAIN = 16 << 20
+_MAX_RESTATED_BYTES = 16 << 20
 _LONGEST_OUTPUT = 64 << 10
 """The client shortens a longer output as it loads it, but not one that is in a compaction."""
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    if conversation.rollout.is_plain or not conversation.entries:
+    if conversation.rollout.is_clean or not conversation.entries:
         return
-    losses = sorted(Losses(conversation), key=lambda loss: loss.before)
+    losses = sorted(LostItemFinder(conversation), key=lambda loss: loss.before)
     fix = _fix(conversation, [loss for loss in losses if loss.item])
     for loss in losses:
         line = loss.fragment.line if loss.fragment else loss.line
@@ -37,31 +37,36 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             yield Finding(loss.what, line, f"The {loss.what} is {'torn' if loss.fragment else 'missing'}.", fix)
 
 
-def _fix(conversation: Conversation, losses: list[Loss]) -> Fix:
+def _fix(conversation: Conversation, losses: list[LostItem]) -> Fix:
     splices = [_in_place(conversation, loss) for loss in losses]
-    if all(len(splice.data) == splice.size for splice in splices) or not _can_give_again(conversation):
+    if all(len(splice.data) == splice.size for splice in splices) or not _can_restate_history(conversation):
         return Fix("make it again", tuple(splices))
     placed = [((loss.fragment.offset if loss.fragment else loss.before), loss.item) for loss in losses]
     placed += [(item.span.offset, conversation.content(item)) for item in conversation.items]
     history = [item for _, item in sorted(placed, key=lambda each: each[0])]
     payload = serialise({"message": "", "replacement_history": history})
-    return Fix("append the history with it made again", (Append({"made": "history"}, "compacted", payload),))
+    return Fix("append the history with it made again", (AppendRecord({"made": "history"}, "compacted", payload),))
 
 
-def _in_place(conversation: Conversation, loss: Loss) -> Splice:
-    """It has no ordinal, which only the last record needs."""
+def _in_place(conversation: Conversation, loss: LostItem) -> Splice:
+    """The rebuilt record gets no ordinal, because only the file's last record needs one."""
     time = next((e.timestamp for e in reversed(conversation.entries) if e.span.offset <= loss.before), "")
     line = record_of(time, None, "response_item", serialise(loss.item), {"made": loss.what})
-    return put(conversation, loss.fragment, [line]) if loss.fragment else Splice(loss.before, 0, line + b"\n")
+    return (
+        replace_in_place(conversation, loss.fragment, [line]) if loss.fragment else Splice(loss.before, 0, line + b"\n")
+    )
 
 
-def _can_give_again(conversation: Conversation) -> bool:
-    """A fork's history is partly in another file."""
+def _can_restate_history(conversation: Conversation) -> bool:
+    """Return whether a new compaction can hold the whole history.
+
+    It cannot for a fork, whose history is partly in another file.
+    """
     own = [item for item in conversation.items if not item.is_from_compaction]
     return (
         conversation.is_paginated
         and not (conversation.inherits or conversation.rolled_back)
-        and conversation.start.size + sum(item.span.size for item in own) <= _MOST_GIVEN_AGAIN
+        and conversation.start.size + sum(item.span.size for item in own) <= _MAX_RESTATED_BYTES
         and not any(item.kind in OUTPUTS and item.span.size > _LONGEST_OUTPUT for item in own)
     )
 

@@ -8,25 +8,27 @@ from collections.abc import Iterator
 from uuid import NAMESPACE_OID, uuid5
 
 from riffd.agents.codex.conversation import Conversation
-from riffd.agents.codex.edits import Append
+from riffd.agents.codex.edits import AppendRecord
 from riffd.agents.codex.reading import is_prompt, text_of
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.values import Json, serialise, value_at
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    if conversation.rollout.shows_a_turn or value_at(conversation.header, "source", "subagent") is not None:
+    if conversation.rollout.has_turn_events or value_at(conversation.header, "source", "subagent") is not None:
         return
     turns = _turns(conversation)
     if any(len(turn) > 1 for turn in turns):
         events = (event for number, turn in enumerate(turns) for event in _events(conversation, number, turn))
-        edits = tuple(Append({"made": "event", "n": n}, payload=serialise(event)) for n, event in enumerate(events))
+        edits = tuple(
+            AppendRecord({"made": "event", "n": n}, payload=serialise(event)) for n, event in enumerate(events)
+        )
         message = "It has no events, so Codex does not list it, and shows none of its turns."
         yield Finding("", 1, message, Fix("append an event for each prompt and answer", edits))
 
 
 def _turns(conversation: Conversation) -> list[list[str]]:
-    """Each is a prompt, and then its answers."""
+    """Return the texts of each turn: first its prompt, then its answers."""
     turns: list[list[str]] = []
     for message in (conversation.content(item) for item in conversation.items if item.kind == "message"):
         if message.get("role") == "user" and is_prompt(message):

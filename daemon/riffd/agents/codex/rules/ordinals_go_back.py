@@ -8,23 +8,23 @@ from collections.abc import Iterator
 
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.decoding import EventLine
-from riffd.agents.codex.edits import Set
-from riffd.agents.codex.rollout import Span
+from riffd.agents.codex.edits import SetValue
+from riffd.agents.codex.rollout import RecordSpan
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    if conversation.rollout.first_step_back is None or not conversation.is_paginated:
+    if conversation.rollout.first_ordinal_regression is None or not conversation.is_paginated:
         return
     seen, highest, hidden, edits = set[int](), -1, None, []
-    for span, record in conversation.records(Span(1, 0, 0)):
+    for span, record in conversation.records(RecordSpan(1, 0, 0)):
         if record.ordinal is None or (key := hash(conversation.raw(span).strip())) in seen:
             continue
         seen.add(key)
         if record.ordinal < highest and type(record) is EventLine and record.payload.type == "item_completed":
             hidden = hidden or span
-        if record.ordinal <= highest and span >= conversation.rollout.first_step_back:
-            edits.append(Set(span, ("ordinal",), highest := highest + 1))
+        if record.ordinal <= highest and span >= conversation.rollout.first_ordinal_regression:
+            edits.append(SetValue(span, ("ordinal",), highest := highest + 1))
         highest = max(highest, record.ordinal)
     if hidden is not None:
         message = "The ordinals jump back, so the screen hides what follows."

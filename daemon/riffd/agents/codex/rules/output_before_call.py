@@ -8,14 +8,14 @@ from collections.abc import Iterator
 
 from riffd.agents.codex.conversation import Conversation, Item
 from riffd.agents.codex.decoding import OUTPUT_OF, OUTPUTS
-from riffd.agents.codex.edits import Edit, Set, reorder
+from riffd.agents.codex.edits import Edit, SetValue, reorder
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     called, early = set[str | None](), dict[str | None, Item]()
     pairs: list[tuple[Item, Item]] = []
-    for item in conversation.judged:
+    for item in conversation.api_suspect_items:
         if item.kind in OUTPUT_OF:
             called.add(item.call_id)
             if item.call_id in early:
@@ -30,15 +30,15 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 
 def _moves(conversation: Conversation, pairs: list[tuple[Item, Item]]) -> Iterator[Edit]:
-    """Of two that overlap, the second waits for the next pass."""
+    """If two pairs overlap, the second is left for the next pass."""
     done = 0
     for output, call in pairs:
         if output.span.line <= done:
             continue
         done = call.span.line
         if output.is_from_compaction:
-            yield Set(output.span, output.path, conversation.content(call))
-            yield Set(call.span, call.path, conversation.content(output))
+            yield SetValue(output.span, output.path, conversation.content(call))
+            yield SetValue(call.span, call.path, conversation.content(output))
         else:
             between = [(e.span, e.ordinal) for e in conversation.entries if output.span <= e.span <= call.span]
             yield from reorder(conversation, between)

@@ -12,7 +12,7 @@ from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    if not (conversation.is_paginated and (items := conversation.suspects)):
+    if not (conversation.is_paginated and (items := conversation.suspect_items)):
         return
     for span in conversation.rollout.headers[1:]:
         if span > items[0].span:

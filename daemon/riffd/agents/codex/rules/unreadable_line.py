@@ -8,7 +8,7 @@ import codecs
 from collections.abc import Iterator
 
 from riffd.agents.codex.conversation import Conversation
-from riffd.agents.codex.edits import put
+from riffd.agents.codex.edits import replace_in_place
 from riffd.agents.codex.rollout import BadLine
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
@@ -16,14 +16,17 @@ from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     for bad in conversation.rollout.bad_lines:
-        has_header = conversation.header_entry in bad.records
-        if bad.is_crowded and (has_header or bad.span.line >= conversation.start.line):
+        has_header = conversation.header_span in bad.records
+        if bad.has_extra_content and (has_header or bad.span.line >= conversation.start.line):
             lost = Severity.LOSES_HISTORY if bad.holds_history else Severity.MINOR
             yield Finding(
                 "",
                 bad.span.line,
                 f"The client cannot read the line, which holds {counted(len(bad.records), 'whole record')}.",
-                Fix("give each record its own line", (put(conversation, bad.span, list(_parts(conversation, bad))),)),
+                Fix(
+                    "give each record its own line",
+                    (replace_in_place(conversation, bad.span, list(_parts(conversation, bad))),),
+                ),
                 Severity.BLOCKS_RESUME if has_header else lost,
             )
 
