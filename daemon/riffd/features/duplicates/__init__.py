@@ -28,27 +28,31 @@ class DuplicatesFeature(Feature):
         move_files_to_the_journal(self.app.get(Journal))
 
     def detector_for(self, entry: "Entry") -> "DuplicateDetector":
-        from riffd.features.duplicates.detector import DuplicateDetector, Window
-        from riffd.features.duplicates.ledger import Ledger
+        from riffd.features.duplicates.detector import DuplicateDetector, ResponseWindow
+        from riffd.features.duplicates.ledger import DuplicateLedger
         from riffd.storage.journal import Journal
 
-        return DuplicateDetector(self.app.get(Ledger), self.app.get(Journal), self.app.get(Window), entry)
+        return DuplicateDetector(
+            self.app.get(DuplicateLedger), self.app.get(Journal), self.app.get(ResponseWindow), entry
+        )
 
     def analysis(self) -> "DuplicateRows":
-        from riffd.features.duplicates.ledger import Ledger
+        from riffd.features.duplicates.ledger import DuplicateLedger
         from riffd.features.duplicates.rows import DuplicateRows
         from riffd.features.tables.rows import Rows
         from riffd.storage.journal import Journal
 
-        return DuplicateRows(self.app.get(Rows), self.app.get(Journal), self.app.get(Ledger), self.detector_for)
+        return DuplicateRows(
+            self.app.get(Rows), self.app.get(Journal), self.app.get(DuplicateLedger), self.detector_for
+        )
 
     def on_change(self, entry: "Entry", change: "Change", result: "Patched") -> None:
         """Records the duplicates that a repair has removed. It runs in the editor's thread."""
         from anyio import from_thread
 
-        from riffd.features.duplicates.ledger import Ledger
+        from riffd.features.duplicates.ledger import DuplicateLedger
 
-        ledger = self.app.get(Ledger)
+        ledger = self.app.get(DuplicateLedger)
         from_thread.run_sync(ledger.note_resolved, entry, ledger.removed_by(entry, result), change)
 
     async def metrics(self) -> Mapping[str, Any]:

@@ -10,7 +10,7 @@ from loguru import logger
 from riffd.api.alerts import Alerts
 from riffd.base.app import App
 from riffd.base.settings import DuplicateSettings
-from riffd.features.duplicates.detector import Window
+from riffd.features.duplicates.detector import ResponseWindow
 from riffd.features.duplicates.rates import rate
 
 _RATE_ALERT = "duplicate_rate"
@@ -22,12 +22,12 @@ _EXPIRY_SLACK_SECONDS = 0.05
 @dataclass
 class DuplicateRateWatch:
     _settings: DuplicateSettings
-    _window: Window
+    _window: ResponseWindow
     _alerts: Alerts
 
     @classmethod
     def build(cls, app: App) -> Self:
-        return cls(app.settings.duplicates, app.get(Window), app.get(Alerts))
+        return cls(app.settings.duplicates, app.get(ResponseWindow), app.get(Alerts))
 
     async def run(self) -> None:
         while True:
@@ -38,7 +38,7 @@ class DuplicateRateWatch:
                 await self._window.changed.wait()
 
     def check(self, now: float) -> None:
-        """Raise or clear the alert. Too few responses raise none, but only a lower rate clears one."""
+        """Raises or clears the alert. Raising needs a minimum number of responses, and only a lower rate clears it."""
         settings, seconds = self._settings, self._settings.alert_window_seconds
         self._window.responses = {key: seen for key, seen in self._window.responses.items() if now - seen[0] < seconds}
         responses, duplicated = (

@@ -1,4 +1,4 @@
-"""Counts one transcript's responses, and gives each duplicate in it a lasting identity."""
+"""Counts one transcript's responses, and gives each duplicate in it a stable id."""
 
 from collections.abc import Container, Iterable
 from datetime import datetime
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from riffd.base.saved import Saved
 from riffd.base.source import Source
-from riffd.features.duplicates.rates import Share, Tally, share_of
+from riffd.features.duplicates.rates import DuplicateCount, Tally, count_for
 from riffd.transcript.agent import Agent
 from riffd.transcript.passages.findings import Method, RepeatFinding, RepeatKind, Stage, advise
 from riffd.transcript.passages.records import RecordRepeats
@@ -22,11 +22,11 @@ from riffd.transcript.times import parse_time, time_at
 UNKNOWN_MODEL = "unknown"
 
 
-class Duplicate(Struct, frozen=True, omit_defaults=True):
-    """A finding in its place in a transcript."""
+class DuplicateFinding(Struct, frozen=True, omit_defaults=True):
+    """A duplicate that was found, with its location in the transcript."""
 
     event_id: str
-    """It stays the same when lines move, or the transcript is read again."""
+    """The id stays the same when lines move or the transcript is read again."""
     line: int
     uuid: str
     response: str | None
@@ -39,11 +39,11 @@ class Duplicate(Struct, frozen=True, omit_defaults=True):
     length: int
     preview: str | None = None
     stop_hook: str | None = None
-    """As in `RecordRepeats`."""
+    """The Stop hook that caused the repeat, if any. It is empty if the hook's name is unknown."""
     repair: str | None = None
-    """The repair that resolved it."""
+    """The id of the repair that removed the duplicate."""
 
-    def without_text(self) -> "Duplicate":
+    def without_text(self) -> "DuplicateFinding":
         return replace(self, preview=None, stop_hook=self.stop_hook and "")
 
     @property
@@ -81,10 +81,10 @@ class CountedResponse(Struct, gc=False, array_like=True):
     at: datetime
     model: str
     chunks: int = 0
-    """The records that it is stored in."""
+    """The number of records that the response is stored in."""
     duplicate_chunks: int = 0
     stages: tuple[Stage, ...] = ()
-    """Those of its findings, and of findings in the results of its calls."""
+    """The stages of the duplicates in the response and in the results of its tool calls."""
 
 
 _Place = tuple[int, str | None, str | None]
@@ -92,23 +92,23 @@ _Place = tuple[int, str | None, str | None]
 
 
 class DuplicateCounter(Saved):
-    """Duplicates that a repair removed still count: the rates say what happened, not what is left.
+    """Finds and counts one transcript's duplicates. Those that a repair removed still count towards the rates.
 
-    `seed` sets this transcript's event ids apart. `modified_at` dates records that carry no time.
+    `seed` makes the event ids unique to this transcript. `modified_at` is used for records without a timestamp.
     """
 
     tally: Tally
     _repeats: RecordRepeats
     responses: dict[str, CountedResponse]
-    resolved: dict[str, Duplicate]
+    resolved: dict[str, DuplicateFinding]
     _occurrences: dict[str, int]
     _flagged_types: set[tuple[str | None, int, RepeatKind]]
     _flagged_chunks: set[tuple[str | None, int]]
     _last_text: _Place | None
     _turn_model: str | None
-    """Codex names the model once for each turn, in a record that is no message."""
+    """Codex names the model once for each turn, in a record that is not a message."""
 
-    def __init__(self, seed: str, modified_at: float, resolved: Iterable[Duplicate] = ()) -> None:
+    def __init__(self, seed: str, modified_at: float, resolved: Iterable[DuplicateFinding] = ()) -> None:
         self.tally = Tally()
         self._seed = seed
         self._fallback_time = time_at(modified_at)
@@ -123,9 +123,9 @@ class DuplicateCounter(Saved):
         self._turn_model = None
         for duplicate in resolved:
             self._count_resolved(duplicate)
-        self._changed.clear()  # Those that the transcript still holds come again.
+        self._changed.clear()  # Responses that are still in the transcript are marked again when read.
 
-    def read(self, line: int, record: Record) -> list[Duplicate]:
+    def read(self, line: int, record: Record) -> list[DuplicateFinding]:
         if record.model is None:
             if self._turn_model and record.role == "assistant":
                 record = msgspec.structs.replace(record, model=self._turn_model)
@@ -133,7 +133,7 @@ class DuplicateCounter(Saved):
             self._turn_model = record.model
         kinds, findings = self._repeats.take(record)
         for kind in kinds:
-            share_of(self.tally.types, kind).total += 1
+            count_for(self.tally.types, kind).total += 1
         if record.role == "assistant" and not record.is_api_error and record.model != NO_MODEL:
             name = record.response or record.uuid
             response = self.responses.get(name) or self._add_response(
@@ -141,7 +141,7 @@ class DuplicateCounter(Saved):
             )
             response.chunks += 1
             self._changed[name] = response
-        duplicates = [self._place(finding, line, record) for finding in findings] if findings else []
+        duplicates = [self._locate(finding, line, record) for finding in findings] if findings else []
         for duplicate in duplicates:
             self._count_finding(duplicate)
         if RepeatKind.TEXT in kinds:
@@ -149,12 +149,15 @@ class DuplicateCounter(Saved):
         return duplicates
 
     def reopen(self, undone: Container[str]) -> None:
-        """Stop counting what these repairs removed. An undo that only appends puts it back, and it is read next."""
+        """Stops counting the duplicates that these undone repairs had removed.
+
+        An undo that only appends puts the duplicates back at the end of the file, where they are read next.
+        """
         for duplicate in [each for each in self.resolved.values() if (each.repair or "") in undone]:
             del self.resolved[duplicate.event_id]
             self.tally.resolved -= 1
             self.tally.findings -= 1
-            place, is_gone = (duplicate.repair, duplicate.line), _took_its_record(duplicate)
+            place, is_gone = (duplicate.repair, duplicate.line), _removed_whole_record(duplicate)
             if (*place, duplicate.type) in self._flagged_types:
                 self._flagged_types.remove((*place, duplicate.type))
                 self.tally.types[duplicate.type].total -= is_gone
@@ -172,13 +175,13 @@ class DuplicateCounter(Saved):
     def _time_of(self, timestamp: str | None) -> datetime:
         return parse_time(timestamp) or self._fallback_time
 
-    def _place(self, finding: RepeatFinding, line: int, record: Record) -> Duplicate:
+    def _locate(self, finding: RepeatFinding, line: int, record: Record) -> DuplicateFinding:
         timestamp, model = record.timestamp, record.model
         # A short text counts only once the call after it repeats too.
         if finding.record_id != record.uuid and self._last_text is not None:
             line, timestamp, model = self._last_text
         response = self.responses.get(finding.response_id or "")
-        return Duplicate(
+        return DuplicateFinding(
             event_id=self._new_event_id(finding),
             line=line,
             uuid=finding.record_id,
@@ -197,7 +200,7 @@ class DuplicateCounter(Saved):
         )
 
     def _new_event_id(self, finding: RepeatFinding) -> str:
-        """A record that is stored again after its copy was removed is a new event."""
+        """Returns an unused event id. A record that is written again after its copy was removed is a new event."""
         subject = f"{self._seed} {finding.record_id} {finding.kind} {finding.method} {finding.stage}"
         while True:
             self._occurrences[subject] = self._occurrences.get(subject, 0) + 1
@@ -208,34 +211,34 @@ class DuplicateCounter(Saved):
     def _add_response(self, name: str, at: datetime, model: str | None) -> CountedResponse:
         response = self.responses[name] = CountedResponse(name, at, model or UNKNOWN_MODEL)
         self.tally.responses += 1
-        for share in self._shares_of(response):
-            share.total += 1
+        for count in self._counts_of(response):
+            count.total += 1
         return response
 
-    def _shares_of(self, response: CountedResponse) -> tuple[Share, Share]:
+    def _counts_of(self, response: CountedResponse) -> tuple[DuplicateCount, DuplicateCount]:
         day = response.at.date().isoformat()
-        return share_of(self.tally.days, day), share_of(self.tally.models, response.model)
+        return count_for(self.tally.days, day), count_for(self.tally.models, response.model)
 
-    def _count_resolved(self, duplicate: Duplicate) -> None:
-        """Count again what the repair took out of the file."""
+    def _count_resolved(self, duplicate: DuplicateFinding) -> None:
+        """Counts a duplicate that a repair has removed from the file."""
         self.resolved[duplicate.event_id] = duplicate
         self.tally.resolved += 1
         place, name = (duplicate.repair, duplicate.line), duplicate.response
-        is_gone = _took_its_record(duplicate)
+        is_gone = _removed_whole_record(duplicate)
         if is_gone and (*place, duplicate.type) not in self._flagged_types:
-            share_of(self.tally.types, duplicate.type).total += 1
+            count_for(self.tally.types, duplicate.type).total += 1
         if name is not None and duplicate.model not in (None, NO_MODEL):
             response = self.responses.get(name) or self._add_response(name, duplicate.at, duplicate.model)
             response.chunks += is_gone and duplicate.type is not RepeatKind.RESULT and place not in self._flagged_chunks
         self._count_finding(duplicate)
 
-    def _count_finding(self, duplicate: Duplicate) -> None:
+    def _count_finding(self, duplicate: DuplicateFinding) -> None:
         tally, place = self.tally, (duplicate.repair, duplicate.line)
         tally.findings += 1
         tally.stages.setdefault(duplicate.stage, 0)
         if (*place, duplicate.type) not in self._flagged_types:
             self._flagged_types.add((*place, duplicate.type))
-            share_of(tally.types, duplicate.type).duplicated += 1
+            count_for(tally.types, duplicate.type).duplicated += 1
         if (response := self.responses.get(duplicate.response or "")) is None:
             return
         self._changed[response.id] = response
@@ -244,17 +247,17 @@ class DuplicateCounter(Saved):
             response.duplicate_chunks += 1
         if not response.stages:
             tally.duplicated += 1
-            for share in self._shares_of(response):
-                share.duplicated += 1
+            for count in self._counts_of(response):
+                count.duplicated += 1
         if duplicate.stage not in response.stages:
             response.stages += (duplicate.stage,)
             tally.stages[duplicate.stage] += 1
 
 
-def _took_its_record(resolved: Duplicate) -> bool:
-    """Removing a repeat inside a record leaves that record there."""
+def _removed_whole_record(resolved: DuplicateFinding) -> bool:
+    """Whether the repair removed the whole record, and not only a repeat inside it."""
     return resolved.position == 0
 
 
-def read_whole(agent: Agent, source: Source, counter: DuplicateCounter) -> list[Duplicate]:
+def read_whole(agent: Agent, source: Source, counter: DuplicateCounter) -> list[DuplicateFinding]:
     return [duplicate for line, record in records_in(agent.records, source) for duplicate in counter.read(line, record)]

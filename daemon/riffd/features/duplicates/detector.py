@@ -8,8 +8,8 @@ from loguru import logger
 
 from riffd.base.app import App
 from riffd.base.saved import Saved
-from riffd.features.duplicates.counting import CountedResponse, Duplicate, DuplicateCounter
-from riffd.features.duplicates.ledger import Ledger
+from riffd.features.duplicates.counting import CountedResponse, DuplicateCounter, DuplicateFinding
+from riffd.features.duplicates.ledger import DuplicateLedger
 from riffd.storage.entry import Entry
 from riffd.storage.journal import Journal
 from riffd.transcript.records import Record
@@ -17,8 +17,8 @@ from riffd.transcript.records import Record
 _CLOCK_SKEW_SECONDS = 60
 
 
-class Window:
-    """For each recent response of each session: its time, and whether it is duplicated."""
+class ResponseWindow:
+    """The sliding window of recent responses, with each one's time and whether it is duplicated."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -30,7 +30,7 @@ class Window:
         return cls(app.settings.duplicates.alert_window_seconds)
 
     def note(self, key: str, response: CountedResponse) -> None:
-        """A response counts by its own time, so that old ones met in an initial load raise nothing."""
+        """Adds a response if its own timestamp is recent, so that an initial load of old sessions raises no alert."""
         if -_CLOCK_SKEW_SECONDS <= time.time() - (at := response.at.timestamp()) < self.seconds:
             was_duplicated = self.responses.get((key, response.id), (at, False))[1]
             self.responses[key, response.id] = (at, was_duplicated or bool(response.stages))
@@ -38,15 +38,15 @@ class Window:
 
 
 class DuplicateDetector(Saved):
-    """Any number may read one transcript: each duplicate is announced by whichever gets there first."""
+    """Several detectors may read one transcript. Each duplicate is announced by the first one that finds it."""
 
     counter: DuplicateCounter
 
-    def __init__(self, ledger: Ledger, journal: Journal, window: Window, entry: Entry) -> None:
+    def __init__(self, ledger: DuplicateLedger, journal: Journal, window: ResponseWindow, entry: Entry) -> None:
         self.resolved = ledger.resolved(entry.key, before_version=entry.versions[-1].number)
         self.counter = DuplicateCounter(entry.key, entry.modified_at, self.resolved)
         self._ledger, self._undone, self._window, self._entry = ledger, journal.undone, window, entry
-        self._found: list[Duplicate] = []
+        self._found: list[DuplicateFinding] = []
         self._undos_seen = -1
         self._has_failed = False
 
@@ -56,13 +56,13 @@ class DuplicateDetector(Saved):
         for response in self.counter.responses.values():
             self._window.note(self._entry.key, response)
 
-    def read(self, line: int, record: Record) -> list[Duplicate]:
+    def read(self, line: int, record: Record) -> list[DuplicateFinding]:
         if self._undos_seen != len(self._undone):
             self._undos_seen = len(self._undone)
             self.counter.reopen(self._undone)
         try:
             self._found += (found := self.counter.read(line, record))
-        except Exception as error:  # Nothing else about the session depends on it.
+        except Exception as error:  # A failure here must not stop the rest of the session's processing.
             if not self._has_failed:
                 logger.error(
                     "{}:{}: the search for duplicates failed with {}", self._entry.path, line, type(error).__name__
@@ -71,7 +71,7 @@ class DuplicateDetector(Saved):
         return found
 
     def announce(self) -> list[CountedResponse]:
-        """What it has found since the last call. Returns the responses whose counts have changed."""
+        """Announces the duplicates found since the last call. Returns the responses whose counts have changed."""
         found, self._found = self._found, []
         self._ledger.note_found(self._entry, found)
         for response in (changed := self.counter.take_changed()):

@@ -1,6 +1,6 @@
-"""Announces each duplicate once, and each resolution, and notes in the journal that it has.
+"""Announces each duplicate and each resolution once, and records the announcement in the journal.
 
-The database cannot remember that: its rows are made again after a rewrite or a rebuild.
+The database cannot hold that state, because its rows are recreated after a rewrite or a rebuild.
 """
 
 import math
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from riffd.base.errors import describe
 from riffd.base.source import Source
 from riffd.base.text import shown
-from riffd.features.duplicates.counting import Duplicate, DuplicateCounter, read_whole
+from riffd.features.duplicates.counting import DuplicateCounter, DuplicateFinding, read_whole
 from riffd.storage.bus import Bus
 from riffd.storage.entry import Entry
 from riffd.storage.events import DuplicateFound
@@ -26,20 +26,22 @@ ANNOUNCED, RESOLVED = "duplicates announced", "duplicates resolved"
 
 
 @dataclass
-class Ledger:
+class DuplicateLedger:
     _journal: Journal
     _bus: Bus
 
-    def resolved(self, key: str, before_version: float = math.inf) -> list[Duplicate]:
-        """What the repairs that still stand have removed from an entry's versions before that one."""
+    def resolved(self, key: str, before_version: float = math.inf) -> list[DuplicateFinding]:
+        """Returns the duplicates that repairs still in effect removed from the versions before `before_version`."""
         standing = {repair.id for repair in self._journal.standing(key) if repair.version < before_version}
-        noted = {each.event_id: each for each in msgspec.convert(self._journal.notes(key, RESOLVED), list[Duplicate])}
+        noted = {
+            each.event_id: each for each in msgspec.convert(self._journal.notes(key, RESOLVED), list[DuplicateFinding])
+        }
         return [each for each in noted.values() if each.repair in standing]
 
-    def removed_by(self, entry: Entry, repaired: Patched) -> list[Duplicate]:
-        """The duplicates of a transcript that its repaired form no longer has."""
+    def removed_by(self, entry: Entry, repaired: Patched) -> list[DuplicateFinding]:
+        """Returns the transcript's duplicates that are gone after the repair."""
 
-        def found_in(source: Source) -> list[Duplicate]:
+        def found_in(source: Source) -> list[DuplicateFinding]:
             return read_whole(
                 entry.agent, source, DuplicateCounter(entry.key, entry.modified_at, self.resolved(entry.key))
             )
@@ -47,12 +49,12 @@ class Ledger:
         try:
             before = [] if repaired.only_appends else found_in(repaired.base)
             left = {duplicate.event_id for duplicate in found_in(repaired)} if before else set()
-        except Exception as error:  # The repair does not depend on it.
+        except Exception as error:  # A failure here must not stop the repair.
             logger.error("{}: the search for duplicates failed with {}", entry.path, type(error).__name__)
             return []
         return [duplicate for duplicate in before if duplicate.event_id not in left]
 
-    def note_found(self, entry: Entry, duplicates: Sequence[Duplicate]) -> None:
+    def note_found(self, entry: Entry, duplicates: Sequence[DuplicateFinding]) -> None:
         announced = set(self._journal.notes(entry.key, ANNOUNCED)) if duplicates else set()
         new = [duplicate for duplicate in duplicates if duplicate.event_id not in announced]
         self._note(entry, ANNOUNCED, [duplicate.event_id for duplicate in new])
@@ -60,7 +62,7 @@ class Ledger:
             logger.warning("duplicate {} at {}:{}", _describe(entry, duplicate), entry.path, duplicate.line)
             self._bus.publish(DuplicateFound(entry.key, duplicate.event_id, duplicate.line, duplicate.stage))
 
-    def note_resolved(self, entry: Entry, duplicates: Sequence[Duplicate], repair: Change) -> None:
+    def note_resolved(self, entry: Entry, duplicates: Sequence[DuplicateFinding], repair: Change) -> None:
         self.note_found(entry, duplicates)  # A repair can be quicker than the detector.
         self._note(entry, RESOLVED, [replace(each.without_text(), repair=repair.id) for each in duplicates])
         for duplicate in duplicates:
@@ -74,7 +76,7 @@ class Ledger:
             logger.error("the journal cannot be written, so duplicates may be logged again: {}", describe(error))
 
 
-def _describe(entry: Entry, duplicate: Duplicate) -> str:
+def _describe(entry: Entry, duplicate: DuplicateFinding) -> str:
     response = shown(duplicate.response) if duplicate.response else "none"
     return (
         f"{duplicate.event_id} (session {entry.session_id}, response {response}, "

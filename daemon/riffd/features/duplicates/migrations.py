@@ -1,4 +1,4 @@
-"""Journal format 1 kept each session's announced duplicates in a file of its own, in a folder beside the journal."""
+"""Migrates from journal format 1, which kept each session's announced duplicates in a separate file."""
 
 import shutil
 from contextlib import suppress
@@ -17,7 +17,7 @@ class _SessionFile(Struct):
 
 
 def move_files_to_the_journal(journal: Journal) -> None:
-    """After a crash, a file is recorded twice, which changes nothing."""
+    """A crash can cause a file to be recorded twice, which is harmless."""
     if not (folder := journal.path.with_name("duplicates")).is_dir():
         return
     for path in (path for path in folder.glob("*.json") if path.stem not in journal.erased_keys):

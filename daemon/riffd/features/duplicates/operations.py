@@ -1,4 +1,4 @@
-"""The reports on duplicated responses."""
+"""The handlers for the report, the dashboard page and the metrics on duplicated responses."""
 
 import os
 from contextlib import suppress
@@ -9,7 +9,7 @@ from riffd.api.results import TOP_ROWS, Page
 from riffd.api.sessions import SessionDirectory, linked
 from riffd.base.errors import RiffdError
 from riffd.base.settings import Settings
-from riffd.features.duplicates.ledger import Ledger
+from riffd.features.duplicates.ledger import DuplicateLedger
 from riffd.features.duplicates.report import DuplicatesReport, duplicates_report, report_on_files
 from riffd.features.duplicates.requests import DuplicatesPageRequest, DuplicatesRequest
 from riffd.features.tables.freshness import Freshness
@@ -20,17 +20,17 @@ from riffd.surreal.rpc import DatabaseError
 
 async def duplicates(
     request: DuplicatesRequest,
-    known: SessionDirectory,
+    directory: SessionDirectory,
     settings: Settings,
-    ledger: Ledger,
+    ledger: DuplicateLedger,
     database: Database,
     freshness: Freshness,
 ) -> DuplicatesReport:
-    if named := [known.path_of(target, request.cwd) for target in request.targets]:
+    if named := [directory.path_of(target, request.cwd) for target in request.targets]:
         if gone := next((path for path in named if not os.path.exists(path)), None):
             raise RiffdError(f"{gone} is only in the archive; `riffd duplicates` without a path includes it")
         return await to_thread.run_sync(
-            report_on_files, named, settings, known.catalog, ledger, request.limit, request.agent
+            report_on_files, named, settings, directory.catalog, ledger, request.limit, request.agent
         )
     await freshness.wait(reading_first=True)
     return await duplicates_report(database, request.limit, request.agent)
@@ -49,7 +49,7 @@ async def duplicates_page(
 
 
 async def duplicate_metrics(database: Database, freshness: Freshness) -> dict[str, object] | None:
-    """None while the database is unavailable."""
+    """Returns None while the database is unavailable."""
     with suppress(DatabaseError):
         await freshness.require()
         report = await duplicates_report(database, 1)

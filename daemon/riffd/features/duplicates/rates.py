@@ -1,4 +1,4 @@
-"""Duplication rates, from one small tally a session."""
+"""Computes duplication rates from one small tally for each session."""
 
 from collections.abc import Iterable, Mapping
 from typing import TypedDict
@@ -31,12 +31,12 @@ class Rates(TypedDict):
     by_stage: list[Rate]
 
 
-class Share(Struct, array_like=True, gc=False):
+class DuplicateCount(Struct, array_like=True, gc=False):
     total: int = 0
     duplicated: int = 0
 
 
-Shares = dict[str, Share]
+DuplicateCounts = dict[str, DuplicateCount]
 
 
 class Tally(Struct, array_like=True, gc=False):
@@ -44,39 +44,39 @@ class Tally(Struct, array_like=True, gc=False):
     duplicated: int = 0
     findings: int = 0
     resolved: int = 0
-    days: Shares = {}
-    models: Shares = {}
-    types: Shares = {}
-    """Counts records, since a prompt or a result is no response."""
+    days: DuplicateCounts = {}
+    models: DuplicateCounts = {}
+    types: DuplicateCounts = {}
+    """These count records, since a prompt or a tool result is not a response."""
     stages: dict[str, int] = {}
-    """Responses with a finding of each stage."""
+    """For each stage, the number of responses with a duplicate from that stage."""
 
 
-def share_of(shares: Shares, name: str) -> Share:
-    return shares.get(name) or shares.setdefault(name, Share())
+def count_for(by_name: DuplicateCounts, name: str) -> DuplicateCount:
+    return by_name.get(name) or by_name.setdefault(name, DuplicateCount())
 
 
 def rate(duplicated: int, total: int) -> float:
     return round(duplicated / total, 6) if total else 0.0
 
 
-def _rate_of(name: str, share: Share) -> Rate:
-    total, duplicated = share.total, share.duplicated
+def _rate_of(name: str, counts: DuplicateCount) -> Rate:
+    total, duplicated = counts.total, counts.duplicated
     return {"name": name, "responses": total, "duplicates": duplicated, "rate": rate(duplicated, total)}
 
 
 def session_rate(session_id: str, path: str, tally: Tally) -> SessionRate:
-    return {**_rate_of(session_id, Share(tally.responses, tally.duplicated)), "path": path}
+    return {**_rate_of(session_id, DuplicateCount(tally.responses, tally.duplicated)), "path": path}
 
 
 def worst_sessions(tallies: Mapping[str, Tally], limit: int) -> list[str]:
-    """The keys of those with the most duplicated responses. A limit of 0 gives all."""
+    """Returns the keys of the sessions with the most duplicated responses. A limit of 0 returns all."""
     ranked = sorted((-t.duplicated, -t.findings, -t.responses, key) for key, t in tallies.items() if t.types)
     return [key for *_, key in ranked[: limit or None]]
 
 
 def rates_view(tallies: Iterable[Tally]) -> Rates:
-    """The totals, and every breakdown but that by session."""
+    """Returns the totals, and every breakdown except the one by session."""
     total = Tally()
     for tally in tallies:
         total.responses += tally.responses
@@ -96,15 +96,15 @@ def rates_view(tallies: Iterable[Tally]) -> Rates:
         "findings": total.findings,
         "resolved": total.resolved,
         "rate": rate(total.duplicated, total.responses),
-        "by_day": [_rate_of(day, share) for day, share in sorted(total.days.items())],
-        "by_model": [_rate_of(model, share) for model, share in models],
+        "by_day": [_rate_of(day, counts) for day, counts in sorted(total.days.items())],
+        "by_model": [_rate_of(model, counts) for model, counts in models],
         "by_type": [_rate_of(kind.value, total.types[kind]) for kind in RepeatKind if kind in total.types],
-        "by_stage": [_rate_of(stage, Share(total.responses, count)) for stage, count in stages],
+        "by_stage": [_rate_of(stage, DuplicateCount(total.responses, count)) for stage, count in stages],
     }
 
 
-def _add(total: Shares, more: Shares) -> None:
-    for name, share in more.items():
-        so_far = share_of(total, name)
-        so_far.total += share.total
-        so_far.duplicated += share.duplicated
+def _add(total: DuplicateCounts, more: DuplicateCounts) -> None:
+    for name, counts in more.items():
+        so_far = count_for(total, name)
+        so_far.total += counts.total
+        so_far.duplicated += counts.duplicated

@@ -1,4 +1,4 @@
-"""The report on duplicated responses. It reads one tally a session, or else the given files."""
+"""Builds the report on duplicated responses, from the stored tallies or directly from transcript files."""
 
 from typing import TypedDict, cast
 
@@ -8,8 +8,8 @@ from riffd.agents import agent_of
 from riffd.base.errors import RiffdError, describe
 from riffd.base.files import open_file
 from riffd.base.settings import Settings
-from riffd.features.duplicates.counting import Duplicate, DuplicateCounter, read_whole
-from riffd.features.duplicates.ledger import Ledger
+from riffd.features.duplicates.counting import DuplicateCounter, DuplicateFinding, read_whole
+from riffd.features.duplicates.ledger import DuplicateLedger
 from riffd.features.duplicates.rates import Rates, SessionRate, Tally, rates_view, session_rate, worst_sessions
 from riffd.features.tables.synced_copies import IS_COUNTED, redundant_copies
 from riffd.ingest.scanning import Skipped, find_transcripts
@@ -22,7 +22,7 @@ from riffd.surreal.rpc import plain, record_id
 _decode_counts = msgspec.json.Decoder(tuple[str, Tally]).decode
 
 
-class Found(TypedDict):
+class DuplicateView(TypedDict):
     session: str
     path: str
     event_id: str
@@ -44,7 +44,7 @@ class Found(TypedDict):
 
 class DuplicatesReport(Rates):
     by_session: list[SessionRate]
-    duplicates: list[Found]
+    duplicates: list[DuplicateView]
     skipped: list[Skipped]
 
 
@@ -74,21 +74,29 @@ async def duplicates_report(database: Database, limit: int = 100, agent: str | N
         sessions=[record_id("session", key) for key in worst],
     )
     by_session = [session_rate(row["session_id"], row["path"], tallies[row["key"]]) for row in sessions]
-    return {**report, "by_session": by_session, "duplicates": list(map(_found, findings)), "skipped": []}
+    return {**report, "by_session": by_session, "duplicates": list(map(_duplicate_view, findings)), "skipped": []}
 
 
-def _found(row: Row) -> Found:
+def _duplicate_view(row: Row) -> DuplicateView:
     row |= {"session": row["session_id"], "repair": row.get("repair", "").removeprefix("repair:") or None}
-    return cast(Found, {name: row.get(name) for name in Found.__annotations__})
+    return cast(DuplicateView, {name: row.get(name) for name in DuplicateView.__annotations__})
 
 
 def report_on_files(
-    named: list[str], settings: Settings, catalog: Catalog, ledger: Ledger, limit: int, agent: str | None = None
+    named: list[str],
+    settings: Settings,
+    catalog: Catalog,
+    ledger: DuplicateLedger,
+    limit: int,
+    agent: str | None = None,
 ) -> DuplicatesReport:
-    """Nothing is archived, stored or logged. A known session keeps its event ids and resolved findings."""
+    """Builds the report from files, and archives, stores and logs nothing.
+
+    A session that is in the catalog keeps its event ids and its resolved duplicates.
+    """
     paths, unlisted = find_transcripts(named, settings, agent)
     skipped: list[Skipped] = [{"path": folder.path, "reason": folder.skipped or ""} for folder in unlisted]
-    tallies, found = dict[str, Tally](), list[tuple[str, Duplicate]]()
+    tallies, found = dict[str, Tally](), list[tuple[str, DuplicateFinding]]()
     for path in paths:
         key = entry.key if (entry := catalog.at(path)) else path
         try:
@@ -106,7 +114,9 @@ def report_on_files(
         **rates_view(tallies.values()),
         "by_session": [session_rate(session_id_of(p), p, tallies[p]) for p in worst_sessions(tallies, limit)],
         "duplicates": [
-            _found({"session_id": session_id_of(path), "path": path, **plain(each.view()), "repair": each.repair or ""})
+            _duplicate_view(
+                {"session_id": session_id_of(path), "path": path, **plain(each.view()), "repair": each.repair or ""}
+            )
             for path, each in found[: limit or None]
         ],
         "skipped": skipped,

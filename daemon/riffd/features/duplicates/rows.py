@@ -1,13 +1,13 @@
-"""Makes the `duplicate`, `response` and `response_tally` rows. Their fields are public, but for the tally's."""
+"""Builds the `duplicate`, `response` and `response_tally` rows. The fields of the first two are public."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
 
-from riffd.features.duplicates.counting import CountedResponse, Duplicate
+from riffd.features.duplicates.counting import CountedResponse, DuplicateFinding
 from riffd.features.duplicates.detector import DuplicateDetector
-from riffd.features.duplicates.ledger import Ledger
+from riffd.features.duplicates.ledger import DuplicateLedger
 from riffd.features.duplicates.rates import rate
 from riffd.features.tables.rows import Rows
 from riffd.storage.entry import Entry
@@ -16,18 +16,18 @@ from riffd.surreal.batch import Batch, Row, present, rows_of
 from riffd.surreal.rpc import record_id
 from riffd.transcript.records import Record
 
-# A resolved finding's row stays, since the transcript can no longer give its preview.
+# A resolved duplicate's row is kept, since its preview can no longer be read from the transcript.
 _CLEAR_FINDINGS = f"DELETE {rows_of('duplicate', '$each.key')} WHERE event_id NOT IN $each.kept"
 _RESOLVE = "UPSERT $each.id MERGE $each RETURN NONE"
 
 
 @dataclass
 class DuplicateRows:
-    """An `Analysis`."""
+    """The `Analysis` that fills the duplicate tables."""
 
     _rows: Rows
     _journal: Journal
-    _ledger: Ledger
+    _ledger: DuplicateLedger
     _detector_for: Callable[[Entry], DuplicateDetector]
     tables = ("duplicate", "response", "response_tally")
 
@@ -38,11 +38,13 @@ class DuplicateRows:
         batch.clear(("response", "response_tally"), key)
         batch.run(_CLEAR_FINDINGS, {"key": key, "kept": kept})
 
-    def reader(self, entry: Entry, key: str, is_recent: bool) -> "_Reader":
-        return _Reader(key, self._detector_for(entry), has_responses=is_recent, has_text=self._rows.store_text)
+    def reader(self, entry: Entry, key: str, is_recent: bool) -> "_DuplicateRowBuilder":
+        return _DuplicateRowBuilder(
+            key, self._detector_for(entry), has_responses=is_recent, has_text=self._rows.store_text
+        )
 
 
-class _Reader:
+class _DuplicateRowBuilder:
     def __init__(self, key: str, detector: DuplicateDetector, *, has_responses: bool, has_text: bool) -> None:
         self._key, self._session, self.detector = key, record_id("session", key), detector
         self._has_responses, self._has_text = has_responses, has_text
@@ -53,30 +55,30 @@ class _Reader:
         if self._is_first_of_batch:
             self._is_first_of_batch = False
             if not self._may_be_stored:
-                self._may_be_stored.update(self.detector.counter.responses)  # Those of a checkpoint.
-            # The record may have been stored as a last line without its end, and then comes again.
+                self._may_be_stored.update(self.detector.counter.responses)  # These came from a checkpoint.
+            # The record may already have been stored from an unterminated last line, which is now read again.
             self._may_be_stored.add(record.response or record.uuid)
             while self.detector.resolved:
                 batch.run(_RESOLVE, self._duplicate_row(self.detector.resolved.pop()))
         for duplicate in self.detector.read(line, record):
-            batch.replace(self._duplicate_row(duplicate))  # After an undo, its row is there as resolved.
+            batch.replace(self._duplicate_row(duplicate))  # After an undo, the row exists and says resolved.
 
     def flush(self, batch: Batch) -> None:
         changed, tally, self._is_first_of_batch = self.detector.announce(), self.detector.counter.tally, True
         for response in changed if self._has_responses else ():
-            # Inserting in bulk is the cheaper, but leaves a row that is there as it is.
+            # A bulk insert is cheaper, but does not update a row that already exists.
             if response.id in self._may_be_stored:
                 batch.replace(self._response_row(response))
             else:
                 self._may_be_stored.add(response.id)
                 batch.insert("response", self._response_row(response))
         if tally.types:
-            # The engine hands over one string several times faster than the same counts as fields.
+            # The engine returns one string several times faster than the same counts as separate fields.
             counts = msgspec.json.encode((self._key, tally)).decode()
             row = {"id": record_id("response_tally", [self._key, 0]), "counts": counts}
             batch.insert_or_set("response_tally", row, "counts")
 
-    def _duplicate_row(self, duplicate: Duplicate) -> Row:
+    def _duplicate_row(self, duplicate: DuplicateFinding) -> Row:
         row = {
             "id": record_id("duplicate", [self._key, duplicate.event_id]),
             "session": self._session,

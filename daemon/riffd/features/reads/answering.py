@@ -1,4 +1,4 @@
-"""Answers the hook: looks at the disk, and lets each session's state judge the call."""
+"""Answers the hook's events, by comparing each tool call with the disk and with the session's earlier reads."""
 
 import os
 import time
@@ -29,7 +29,7 @@ _MAX_TRANSCRIPT_BYTES = 2 << 20
 _THREADS = 8
 
 
-class LiveReads:
+class HookResponder:
     def __init__(
         self,
         policy: ReadSettings,
@@ -38,7 +38,7 @@ class LiveReads:
         scope: Scope,
         on_repeat: Callable[[str, RepeatedRead], None],
     ) -> None:
-        """`on_repeat` gets the caller's transcript and the verdict, which a second one for that call replaces."""
+        """`on_repeat` receives the caller's transcript and a verdict. A later verdict on a call replaces the first."""
         self._policy = policy
         self._stale_seconds = stale_seconds
         self._catalog = catalog
@@ -47,16 +47,16 @@ class LiveReads:
         self._sessions: dict[tuple[str, str], LiveSession] = {}
         self._notices = DamageNotices(catalog)
         self._threads = CapacityLimiter(_THREADS)
-        """Its own, so that a mount that hangs cannot take the threads that repairs need."""
+        """The limiter is separate, so that a hung mount cannot use up the threads that repairs need."""
 
     async def answer(self, data: bytes) -> str:
-        """What the hook prints, which is mostly nothing."""
+        """Returns the text for the hook to print, which is usually empty."""
         hooks = agent_hooks()
         if (event := hooks.read(data)) is None or self._scope.excludes(event.main_transcript):
             return ""
         if advice := await self._advise(hooks, event):
             return advice
-        return hooks.tell_user(news) if (news := self._notices.news_for(event)) else ""
+        return hooks.tell_user(notice) if (notice := self._notices.notice_for(event)) else ""
 
     async def _advise(self, hooks: Hooks, event: HookEvent) -> str:
         key, call, transcript = (event.session, event.main_transcript), event.lookup, event.transcript
@@ -66,10 +66,10 @@ class LiveReads:
         if call is None or (caller := session.caller(event)) is None:
             return ""
         if event.moment is HookMoment.BEFORE_CALL:
-            state, size = await self._look_before(caller, call, transcript)
+            state, size = await self._state_before(caller, call, transcript)
             answer = session.before(caller, self._attempt(caller, call, event, state, size))
         elif event.output is not None:
-            state = await self._look_after(call)
+            state = await self._state_after(call)
             answer = session.after(caller, self._attempt(caller, call, event, state, _size(transcript)), event.output)
         else:
             return ""
@@ -77,26 +77,29 @@ class LiveReads:
             self._on_repeat(transcript, answer.repeat)
         return answer.text
 
-    async def _look_before(self, caller: Caller, call: Lookup, transcript: str) -> tuple[DiskState | None, int]:
-        """No hook announces a rewind, so what the transcript has gained since the earlier call is checked for one."""
+    async def _state_before(self, caller: Caller, call: Lookup, transcript: str) -> tuple[DiskState | None, int]:
+        """Returns the disk state of the call's target, and the transcript's size.
+
+        No hook event announces a rewind, so this also checks the lines that were appended since the earlier call.
+        """
         earlier = caller.history.earlier(call)
         if earlier and (earlier.is_lost or time.time() - earlier.attempt.at > float(self._stale_seconds)):
             earlier = None
 
-        def look() -> tuple[DiskState | None, int, bool | None]:
+        def inspect() -> tuple[DiskState | None, int, bool | None]:
             return state_of(call), _size(transcript), _was_dropped(earlier.attempt, transcript) if earlier else False
 
-        state, size, was_dropped = await to_thread.run_sync(look, abandon_on_cancel=True, limiter=self._threads)
+        state, size, was_dropped = await to_thread.run_sync(inspect, abandon_on_cancel=True, limiter=self._threads)
         if was_dropped is None:
             caller.history.forget(call)
         elif earlier is not None:
             earlier.is_lost |= was_dropped
         # A path that only the client can resolve looks missing every time, and that proves nothing.
-        known = caller.history.earlier(call)
-        return None if state is MISSING and not (known and known.attempt.state) else state, size
+        previous = caller.history.earlier(call)
+        return None if state is MISSING and not (previous and previous.attempt.state) else state, size
 
-    async def _look_after(self, call: Lookup) -> DiskState | None:
-        """A search needs no second look: its state holds change times, which never come back."""
+    async def _state_after(self, call: Lookup) -> DiskState | None:
+        """Returns the disk state after a Read. A search needs none, since its state holds ctimes, which never recur."""
         if call.tool != "Read":
             return None
         state = await to_thread.run_sync(state_of, call, abandon_on_cancel=True, limiter=self._threads)
@@ -116,7 +119,10 @@ def _size(transcript: str) -> int:
 
 
 def _was_dropped(attempt: Attempt, transcript: str) -> bool | None:
-    """None if there is too much to read, or the file was rewritten. One that is not on the disk yet drops nothing."""
+    """Whether a rewind or a compaction has dropped the attempt's result from the context.
+
+    Returns None if there is too much to read or the file was rewritten, and False if the file does not exist yet.
+    """
     with suppress(OSError, RiffdError), open_file(transcript) as file:
         if not 0 <= file.size - attempt.transcript_size <= _MAX_TRANSCRIPT_BYTES:
             return None

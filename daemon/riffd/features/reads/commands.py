@@ -95,7 +95,11 @@ def _show_staleness(staleness: View) -> None:
 
 
 def hook_command() -> str:
-    """Python starts fastest without its site packages. It exits 2 if the script has gone, which would block calls."""
+    """Returns the hook's shell command.
+
+    `-S` skips the site packages, for a fast start. `|| true` is needed because Python exits with 2 if the script is
+    missing, and that code would block tool calls.
+    """
     from riffd import hook as script
     from riffd.base import paths
 

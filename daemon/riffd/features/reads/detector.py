@@ -14,13 +14,13 @@ from riffd.transcript.records import Record
 
 
 class ReadDetector(Saved):
-    """Any number may read one transcript: each repeat is announced by whichever gets there first."""
+    """Several detectors may read one transcript. Each repeat is announced by the first one that finds it."""
 
     _finder: ReadFinder | None
     _wasted: int
 
     def __init__(self, catalog: Catalog, scope: Scope, bus: Bus, stale_seconds: SupportsFloat, entry: Entry) -> None:
-        self._entry = catalog.entries.get(entry.key, entry)  # A reader may have only a snapshot.
+        self._entry = catalog.entries.get(entry.key, entry)  # The caller may have passed a snapshot.
         self._finder = None if scope.excludes(entry.path) else ReadFinder(entry.agent, stale_seconds)
         self._catalog, self._bus = catalog, bus
         self._wasted = 0
@@ -38,4 +38,4 @@ class ReadDetector(Saved):
         return repeats
 
     def announce(self) -> None:
-        """Nothing is held back."""
+        """There is nothing to do, since `read` announces each repeat at once."""

@@ -1,4 +1,4 @@
-"""What a Read, Grep or Glob would find on the disk just now. The work is bounded, since an agent is waiting."""
+"""Fingerprints what a Read, Grep or Glob would find on the disk. The work is bounded, since an agent is waiting."""
 
 import os
 import stat
@@ -20,7 +20,7 @@ _READ_WHOLE = (".ipynb", ".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 def state_of(call: Lookup) -> DiskState | None:
-    """None where it cannot be told cheaply."""
+    """Returns the state of the call's target, or None if that cannot be determined cheaply."""
     try:
         status = os.stat(call.path)
     except (FileNotFoundError, NotADirectoryError):
@@ -30,7 +30,7 @@ def state_of(call: Lookup) -> DiskState | None:
     try:
         if stat.S_ISDIR(status.st_mode):
             return None if call.tool == "Read" else _tree_state(call)
-        # Files such as those in /proc have no size, and other content each time.
+        # Files such as those in /proc report no size, and have different content on each read.
         return _file_state(call) if stat.S_ISREG(status.st_mode) and status.st_size else None
     except (OSError, RiffdError):
         return None
@@ -65,7 +65,10 @@ def _tree_state(call: Lookup) -> DiskState | None:
 
 
 def _stamped(stamps: dict[str, Stamp]) -> DiskState | None:
-    """A file that was written in this tick of the kernel's clock can be written again and keep its stamp."""
+    """Hashes the files' stamps. Returns None if a file was written in the current tick of the kernel's clock.
+
+    Such a file could be written again without a change of its stamp.
+    """
     written_before = time.time_ns() - _CLOCK_TICK_NANOSECONDS
     if any(stamp.ctime_ns > written_before for stamp in stamps.values()):
         return None

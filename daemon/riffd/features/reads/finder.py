@@ -14,29 +14,29 @@ _RECORDS_PER_GENERATION = 512
 _MAX_OPEN_CALLS = 256
 _MAX_EARLY_RESULTS = 4
 _MAX_RECENT_REPEATS = 32
-_INSISTING_SECONDS = 30
-_LAST_TIME = 1e11
-"""Later times do not survive the way back to a date."""
+_RETRY_SECONDS = 30
+_MAX_TIMESTAMP = 1e11
+"""Later timestamps cannot be converted back to a date."""
 
 
 class ReadFinder(Saved):
     _history: ReadHistory
     _is_subagent: bool | None
     _directory: str | None
-    """The last that a record gave. Some agents give it only in their header."""
+    """The last working directory that a record named. Some agents name it only in their header."""
     _messages: int
     _last_uuid: str | None
     _newer: dict[str, int]
     _older: dict[str, int]
-    """Both give the message number of recent records. A rewind to any other loses every output."""
+    """These two generations map recent uuids to message numbers. A rewind to an older record loses every output."""
     _open: Pairer[Attempt | str | None]
-    """Calls without a result: a read, the path of an edit, or None for any other."""
+    """The calls that have no result yet. The value is a read, the path of an edit, or None for any other call."""
     _early: dict[str, Result]
     """Results that were written before their call."""
     _repeats: dict[str, RepeatedRead]
-    """The last of each call, by signature."""
+    """The latest repeat of each call, by signature."""
     _signalled: dict[str | None, None]
-    """The ids of calls whose signal is not yet on their repeat. It is written before or after the result."""
+    """The ids of signalled calls whose repeat is not marked yet. A signal may be written before or after the result."""
 
     def __init__(self, agent: Agent, stale_seconds: SupportsFloat) -> None:
         self._agent = agent
@@ -53,7 +53,7 @@ class ReadFinder(Saved):
         self._signalled = {}
 
     def feed(self, record: Record) -> list[RepeatedRead]:
-        """The repeats that this record completes. One that was signalled comes a second time, to say so."""
+        """Returns the repeats that this record completes. A signalled repeat is returned again, with its flag set."""
         if not self._follow(record):
             return []
         found, self._directory = [], record.directory or self._directory
@@ -74,7 +74,7 @@ class ReadFinder(Saved):
     def _remember(self, repeat: RepeatedRead) -> RepeatedRead:
         signature = repeat.attempt.call.signature
         last = self._repeats.get(signature)
-        is_soon = last is not None and repeat.attempt.at - last.attempt.at <= _INSISTING_SECONDS
+        is_soon = last is not None and repeat.attempt.at - last.attempt.at <= _RETRY_SECONDS
         if last and is_soon and (last.is_blocked or last.is_signalled) and repeat.has_changed is False:
             repeat = repeat._replace(insists_on=last.attempt.id, has_changed=None)
         return put(self._repeats, signature, repeat, _MAX_RECENT_REPEATS)
@@ -87,10 +87,10 @@ class ReadFinder(Saved):
         return marked
 
     def _follow(self, record: Record) -> bool:
-        """Keep up with compactions and rewinds. False for a record that adds nothing to this agent's context."""
+        """Tracks compactions and rewinds. Returns False for a record that adds nothing to this agent's context."""
         if record.is_subagent is not self._is_subagent:
             if self._is_subagent is not None:
-                return False  # The oldest clients mix all subagents into the main file, with nothing to name them.
+                return False  # The oldest clients mix all subagents into the main file, without ids.
             self._is_subagent = record.is_subagent
         if record.uuid in self._newer or record.uuid in self._older:
             return False
@@ -108,7 +108,7 @@ class ReadFinder(Saved):
     def _opened(self, call: Call, record: Record) -> Attempt | str | None:
         if (lookup := self._agent.tools.lookup_of(call, self._directory)) is None:
             return self._agent.tools.edited_by(call, self._directory)
-        if (time := parse_time(record.timestamp)) is None or not 0 <= (at := time.timestamp()) < _LAST_TIME:
+        if (time := parse_time(record.timestamp)) is None or not 0 <= (at := time.timestamp()) < _MAX_TIMESTAMP:
             return None
         return Attempt(lookup, call.id, self._messages, at)
 
@@ -123,7 +123,10 @@ class ReadFinder(Saved):
 
 
 def has_left_context(call_id: str | None, records: Iterable[Record]) -> bool:
-    """Whether the records that were written since a call was made drop its result. No id means the first result."""
+    """Whether the records written since a call drop its result from the context.
+
+    If `call_id` is None, the first result is taken to be the call's.
+    """
     since: set[str | None] = set()
     for record in records:
         if since:
@@ -136,8 +139,11 @@ def has_left_context(call_id: str | None, records: Iterable[Record]) -> bool:
 
 
 def _can_branch(record: Record) -> bool:
-    """A rewind goes on with a prompt. Results and hook notes hang off their own call, and abandon nothing."""
+    """Whether the record can start a new branch, as the prompt after a rewind does.
+
+    Tool results and hook notes are children of their own call, and abandon no messages.
+    """
     if record.parent is None:
         return True
-    # An empty parent is that of a format without links, in which each record follows the one before.
+    # An empty parent marks a format without links, in which each record follows the previous one.
     return bool(record.parent) and record.role == "user" and not record.results

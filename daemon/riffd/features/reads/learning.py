@@ -1,4 +1,4 @@
-"""Keeps the `stale_seconds` that is in force. With "auto" it follows the evidence in the `reread` table."""
+"""Provides the effective `stale_seconds`. With "auto", the value is learned from the `reread` table."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +11,7 @@ from riffd.base import durable
 from riffd.base.app import App
 from riffd.base.errors import RiffdError
 from riffd.base.settings import ReadSettings
-from riffd.features.reads.staleness import NEWEST_REPEATS, Band, Observation, bands_of, learned_seconds
+from riffd.features.reads.staleness import NEWEST_REPEATS, AgeBand, Observation, bands_of, learned_seconds
 from riffd.storage.bus import Bus
 from riffd.storage.data_folder import DataFolder
 from riffd.storage.events import EntryChanged
@@ -29,22 +29,22 @@ _OBSERVATIONS = """
 class StalenessReport(TypedDict):
     seconds: float
     is_auto: bool
-    evidence: list[Band]
+    evidence: list[AgeBand]
 
 
 class Staleness:
-    """The evidence is saved, so that the value holds from the start, and with the database down."""
+    """The staleness threshold. Its evidence is saved to a file, for use at startup and while the database is down."""
 
     def __init__(self, settings: ReadSettings, data_folder: Path) -> None:
         self._fixed = None if isinstance(setting := settings.stale_seconds, str) else setting
         self._file = data_folder / "staleness.json"
         self.is_auto = self._fixed is None
-        saved: list[Band] = []
+        saved: list[AgeBand] = []
         if self.is_auto:
             saved = bands_of([])
-            with suppress(OSError, msgspec.DecodeError):  # The table gives it again.
-                saved = msgspec.json.decode(self._file.read_bytes(), type=list[Band])
-        self._rest_on(saved)
+            with suppress(OSError, msgspec.DecodeError):  # The evidence can be recomputed from the table.
+                saved = msgspec.json.decode(self._file.read_bytes(), type=list[AgeBand])
+        self._set_evidence(saved)
 
     @classmethod
     def build(cls, app: App) -> Self:
@@ -56,7 +56,7 @@ class Staleness:
     def report(self) -> StalenessReport:
         return {"seconds": self._seconds, "is_auto": self.is_auto, "evidence": self._bands}
 
-    def _rest_on(self, bands: list[Band]) -> None:
+    def _set_evidence(self, bands: list[AgeBand]) -> None:
         self._bands = bands
         self._seconds = float(learned_seconds(bands) if self._fixed is None else self._fixed)
 
@@ -65,7 +65,7 @@ class Staleness:
             return
         rows = await database.select(_OBSERVATIONS, origin=origin, limit=NEWEST_REPEATS)
         if (bands := bands_of(Observation(*row["observation"]) for row in rows)) != self._bands:
-            self._rest_on(bands)
+            self._set_evidence(bands)
             with suppress(OSError):  # The archive reports a full disk.
                 durable.write_durably(self._file, [msgspec.json.encode(bands)], sync=False)
 
@@ -73,7 +73,7 @@ class Staleness:
         changes = bus.subscribe(EntryChanged)
         while self.is_auto:
             await anyio.sleep(_LEARNING_SECONDS)
-            with suppress(RiffdError):  # The store task reports an outage.
+            with suppress(RiffdError):  # The tables view reports an outage.
                 await self.learn(database, origin)
             await changes.wait()
             changes.take()

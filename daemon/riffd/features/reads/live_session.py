@@ -1,4 +1,4 @@
-"""What the hook's events say about one running session: its agents, their open calls, and what to tell them."""
+"""Tracks one running session from its hook events: its agents, their open calls, and the advice to give them."""
 
 from typing import NamedTuple, SupportsFloat
 
@@ -13,12 +13,12 @@ _MAX_CALLERS = 32
 _MAX_OPEN_CALLS = 64
 
 
-class Answer(NamedTuple):
+class HookAnswer(NamedTuple):
     text: str = ""
     repeat: RepeatedRead | None = None
 
 
-class _Open(NamedTuple):
+class _OpenCall(NamedTuple):
     attempt: Attempt
     tokens_counted: int
     was_told: bool
@@ -28,9 +28,9 @@ class Caller:
     def __init__(self, stale_seconds: SupportsFloat) -> None:
         self.history = ReadHistory(stale_seconds)
         self.last_number = 0
-        self.open: dict[str, _Open] = {}
+        self.open: dict[str, _OpenCall] = {}
         self.blocked: dict[str, None] = {}
-        """Both are by signature. A call stays in `blocked` until it has run."""
+        """`open` and `blocked` are keyed by signature. A call stays in `blocked` until it has run."""
 
 
 class LiveSession:
@@ -43,17 +43,20 @@ class LiveSession:
         self._names_agents = False
         self._foreground = 0
         self._background: dict[str, bool] = {}
-        """For a client that does not name agents: how many subagents are awaited, and whether each other one runs."""
+        """These two track subagents for a client whose events do not name them.
+
+        `_foreground` counts the awaited subagents, and `_background` says whether each of the others is running.
+        """
 
     def caller(self, event: HookEvent) -> Caller | None:
-        """Who makes this call. None while that cannot be told."""
+        """Returns the agent that makes this call, or None while that is ambiguous."""
         if not self._names_agents and (self._foreground or any(self._background.values())):
             return None
         caller = self._callers.get(event.subagent) or Caller(self._stale_seconds)
         return put(self._callers, event.subagent, caller, _MAX_CALLERS)
 
     def note(self, event: HookEvent) -> None:
-        """Follow edits, compactions and subagents."""
+        """Tracks edits, compactions and subagents."""
         self._names_agents |= event.names_subagents
         for name, caller in self._callers.items():
             if event.moment is HookMoment.CONTEXT_LOST and event.subagent in (None, name):
@@ -69,41 +72,45 @@ class LiveSession:
                     put(self._background, name, self._background.get(name, True), _MAX_CALLERS)
             case HookMoment.SUBAGENT_STOPPED:
                 if not (self._foreground or self._background.get(event.subagent or "")):
-                    self._callers.clear()  # Its start went unseen, so its reads were taken for the main agent's.
+                    # The subagent's start was missed, so its reads were attributed to the main agent.
+                    self._callers.clear()
                 put(self._background, event.subagent or "", False, _MAX_CALLERS)
             case HookMoment.TURN_ENDED:
-                self._foreground = 0  # Nothing is heard after a launch that fails.
+                self._foreground = 0  # No event follows a failed launch of a subagent.
 
-    def before(self, caller: Caller, attempt: Attempt) -> Answer:
+    def before(self, caller: Caller, attempt: Attempt) -> HookAnswer:
         signature = attempt.call.signature
         if (unanswered := caller.open.pop(signature, None)) is not None:
-            caller.history.conclude(unanswered.attempt, Output(LookupOutcome.FAILED))  # Only a success is heard of.
+            caller.history.conclude(unanswered.attempt, Output(LookupOutcome.FAILED))  # A failed call sends no event.
         repeat = caller.history.predict(attempt)
         if repeat is not None and self._may_block(caller, repeat):
             put(caller.blocked, signature, None, _MAX_OPEN_CALLS)
             text = signal(repeat, self._wasted_tokens + repeat.tokens)
             cost = tokens_in(DENIAL + text)
             self._wasted_tokens += cost
-            return Answer(self._hooks.deny(f"{DENIAL}\n{text}"), repeat._replace(tokens=cost, is_blocked=True))
+            return HookAnswer(self._hooks.deny(f"{DENIAL}\n{text}"), repeat._replace(tokens=cost, is_blocked=True))
         tokens = repeat.tokens if repeat else 0
         self._wasted_tokens += tokens
         text = self._advice(HookMoment.BEFORE_CALL, repeat)
-        # The clients that give no call id also drop what a hook says before a call.
-        put(caller.open, signature, _Open(attempt, tokens, bool(text and attempt.id)), _MAX_OPEN_CALLS)
-        return Answer(text, repeat)
+        # The clients that give no call id also discard a hook's output before a call.
+        put(caller.open, signature, _OpenCall(attempt, tokens, bool(text and attempt.id)), _MAX_OPEN_CALLS)
+        return HookAnswer(text, repeat)
 
-    def after(self, caller: Caller, attempt: Attempt, output: Output) -> Answer:
-        """What could not be judged beforehand is judged now. The model gets either signal with the result."""
+    def after(self, caller: Caller, attempt: Attempt, output: Output) -> HookAnswer:
+        """Judges a finished call, and gives advice unless it was given before the call.
+
+        In both cases the model receives the signal together with the result.
+        """
         signature = attempt.call.signature
-        opened = _Open(attempt, 0, False)
+        opened = _OpenCall(attempt, 0, False)
         if signature in caller.open and caller.open[signature].attempt.id == attempt.id:
             opened = caller.open.pop(signature)
         if attempt.call.tool == "Read" and opened.attempt.state != attempt.state:
-            opened = opened._replace(attempt=opened.attempt._replace(state=None))  # It changed during the call.
+            opened = opened._replace(attempt=opened.attempt._replace(state=None))  # The file changed during the call.
         caller.blocked.pop(signature, None)
         repeat = caller.history.conclude(opened.attempt, output)
         self._wasted_tokens += (repeat.tokens if repeat else 0) - opened.tokens_counted
-        return Answer("" if opened.was_told else self._advice(HookMoment.AFTER_CALL, repeat), repeat)
+        return HookAnswer("" if opened.was_told else self._advice(HookMoment.AFTER_CALL, repeat), repeat)
 
     def _may_block(self, caller: Caller, repeat: RepeatedRead) -> bool:
         # The client refuses to edit a file that was written since its last Read, even with the same bytes.

@@ -1,11 +1,11 @@
-"""Duplicated responses and repeated reads: the hook's question and the reports."""
+"""The handlers for the hook, and for the report, the dashboard page and the metrics on repeated reads."""
 
 from contextlib import suppress
 
 from riffd.api.results import TOP_ROWS, Page
 from riffd.api.sessions import SessionDirectory, linked
 from riffd.features.reads.learning import Staleness
-from riffd.features.reads.requests import HookRequest, WastePageRequest, WasteRequest, WasteSoFar
+from riffd.features.reads.requests import HookRequest, StoredWasteReport, WastePageRequest, WasteRequest
 from riffd.features.reads.rows import waste_report
 from riffd.features.reads.verdicts import HookVerdicts
 from riffd.features.tables.freshness import Freshness
@@ -16,7 +16,7 @@ from riffd.surreal.rpc import DatabaseError
 
 
 async def hook(request: HookRequest, verdicts: HookVerdicts) -> str:
-    """Both ways the bytes travel as hexadecimal, which spares the hook the time to import a JSON library."""
+    """The payload and the reply are hex-encoded, which saves the hook the time to import a JSON library."""
     return (await verdicts.live.answer(bytes.fromhex(request.payload))).encode().hex()
 
 
@@ -28,7 +28,7 @@ async def waste(
     database: Database,
     backlog: Backlog,
     freshness: Freshness,
-) -> WasteSoFar:
+) -> StoredWasteReport:
     await freshness.wait(reading_first=True)
     await verdicts.flush()
     await staleness.learn(database, data.origin)
@@ -40,11 +40,11 @@ async def waste(
 
 
 async def waste_page(
-    request: WastePageRequest, known: SessionDirectory, database: Database, freshness: Freshness
+    request: WastePageRequest, directory: SessionDirectory, database: Database, freshness: Freshness
 ) -> Page:
     await freshness.require()
     report: Page = dict(await waste_report(database, request.agent))
-    entries = {entry.session_id: entry for entry in known.listed()}
+    entries = {entry.session_id: entry for entry in directory.listed()}
     worst = {name: report[name][:TOP_ROWS] for name in ("by_session", "by_project", "by_file", "by_tool")}
     worst["by_session"] = [linked(row, entries.get(row["name"])) for row in worst["by_session"]]
     subagents = sum(row["name"] in entries and entries[row["name"]].is_subagent for row in report["by_session"])
@@ -53,7 +53,7 @@ async def waste_page(
 
 
 async def waste_metrics(database: Database, freshness: Freshness) -> dict[str, object] | None:
-    """None while the database is unavailable."""
+    """Returns None while the database is unavailable."""
     with suppress(DatabaseError):
         await freshness.require()
         report = await waste_report(database)

@@ -6,7 +6,7 @@ from riffd.features.reads.learning import StalenessReport
 from riffd.features.reads.waste import WasteReport
 
 
-class WasteSoFar(WasteReport):
+class StoredWasteReport(WasteReport):
     staleness: StalenessReport
     backlog_bytes: int
 
@@ -17,7 +17,7 @@ class HookRequest(Request[str], kw_only=True):
     payload: str
 
 
-class WasteRequest(Request[WasteSoFar], kw_only=True):
+class WasteRequest(Request[StoredWasteReport], kw_only=True):
     handler = "riffd.features.reads.operations:waste"
 
     agent: str | None = None

@@ -1,4 +1,4 @@
-"""The `reread` table: one row for each Read, Grep or Glob that repeats an earlier one."""
+"""Writes and totals the `reread` table, which has a row for each Read, Grep or Glob that repeats an earlier one."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ _STORE_LIVE = """
 
 @dataclass
 class RereadRows:
-    """An `Analysis`."""
+    """The `Analysis` that fills the `reread` table."""
 
     _rows: Rows
     _detector_for: Callable[[Entry], ReadDetector]
@@ -46,12 +46,12 @@ class RereadRows:
     def start_over(self, key: str, batch: Batch) -> None:
         batch.clear(self.tables, key)
 
-    def reader(self, entry: Entry, key: str, is_recent: bool) -> "_Reader":
-        return _Reader(self._rows, entry, self._detector_for(entry))
+    def reader(self, entry: Entry, key: str, is_recent: bool) -> "_RereadRowBuilder":
+        return _RereadRowBuilder(self._rows, entry, self._detector_for(entry))
 
 
 @dataclass
-class _Reader:
+class _RereadRowBuilder:
     _rows: Rows
     _entry: Entry
     detector: ReadDetector
@@ -61,17 +61,17 @@ class _Reader:
             batch.replace(_row(self._rows, self._entry, repeat, "transcript"))
 
     def flush(self, batch: Batch) -> None:
-        """Nothing is held back."""
+        """There is nothing to do, since `read` adds each row at once."""
 
 
 async def store_live(database: Database, rows: Rows, found: Sequence[tuple[Entry, RepeatedRead]]) -> set[str]:
-    """Store the hook's verdicts. Returns the keys of the entries that have a session row, and so got theirs."""
+    """Stores the hook's verdicts for the entries that have a session row, and returns the keys of those entries."""
     keys = {rows.session_key(entry.key): entry.key for entry, _ in found}
     sessions = [record_id("session", key) for key in keys]
-    known = await database.select("SELECT VALUE record::id(id) FROM $sessions", sessions=sessions)
-    if known:
+    stored_keys = await database.select("SELECT VALUE record::id(id) FROM $sessions", sessions=sessions)
+    if stored_keys:
         await database.write(_STORE_LIVE, rows=[_row(rows, entry, repeat, "hook") for entry, repeat in found])
-    return {keys[key] for key in known}
+    return {keys[key] for key in stored_keys}
 
 
 def _row(rows: Rows, entry: Entry, repeat: RepeatedRead, source: str) -> Row:
@@ -99,7 +99,7 @@ def _row(rows: Rows, entry: Entry, repeat: RepeatedRead, source: str) -> Row:
 
 
 async def waste_report(database: Database, agent: str | None = None) -> WasteReport:
-    """Days are in UTC, oldest first. Every other list has the worst first."""
+    """Totals the table. Days are in UTC, oldest first. Every other list has the largest waste first."""
     wasted, legitimate = plain(await database.execute(_TOTALS, agent=agent, copies=await redundant_copies(database)))
     fields = ("day", "agent", "session_id", "project", "file_path", "tool", "calls", "tokens")
     return report(

@@ -1,4 +1,4 @@
-"""Counts the waste in given transcripts and changes no state: no lock, no archive, no database."""
+"""Counts the waste in the given transcripts. It takes no lock, and uses neither the archive nor the database."""
 
 import os
 from collections import Counter
@@ -54,7 +54,7 @@ def scan_waste(
 
 
 def _repeats_in(path: str, stale_seconds: float) -> Iterator[tuple[str | None, RepeatedRead]]:
-    """Each with the session's project."""
+    """Yields each repeat together with the session's project."""
     finder, project = ReadFinder(agent_of(path), stale_seconds), None
     with open_file(path) as file:
         for _, record in records_in(agent_of(path).records, file):

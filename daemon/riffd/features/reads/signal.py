@@ -1,4 +1,4 @@
-"""What the model is told of a repeat. These fields are public."""
+"""The JSON message that tells the model about a repeated read. Its fields are public."""
 
 from riffd.base.text import counted
 from riffd.features.reads.history import RepeatedRead

@@ -1,4 +1,4 @@
-"""Works out from a user's own repeats how long an output stays fresh. docs/repeated-reads.md states the rule."""
+"""Estimates from a user's own repeats how long an output stays fresh. docs/repeated-reads.md states the rule."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
@@ -8,9 +8,12 @@ from typing import NamedTuple, TypedDict
 STEPS = (30, 60, 120, 240, 480, 960, 1920)
 USUAL_SECONDS = 120
 NEWEST_REPEATS = 2000
-ENOUGH_REPEATS = 20
+MIN_REPEATS = 20
 TOLERATED_SHARE = 0.25
-"""Of the repeats at one age that were needed. To doubt a needed call costs more than to let a needless one pass."""
+"""The share of a band's repeats that may be needed before that age counts as stale.
+
+It is low because flagging a needed call costs more than letting a needless one pass.
+"""
 
 
 class Observation(NamedTuple):
@@ -21,7 +24,7 @@ class Observation(NamedTuple):
     insists_on: str | None
 
 
-class Band(TypedDict):
+class AgeBand(TypedDict):
     """The repeats that came more than `over` and at most `up_to` seconds after the output."""
 
     over: int
@@ -32,10 +35,10 @@ class Band(TypedDict):
     asked_again: int
 
 
-def bands_of(observations: Iterable[Observation]) -> list[Band]:
+def bands_of(observations: Iterable[Observation]) -> list[AgeBand]:
     calls = {each.call: each for each in observations}.values()  # A fork holds its parent's calls too.
     insisted_on = {each.insists_on for each in calls}
-    bands = [Band(over=a, up_to=b, repeats=0, changed=0, told=0, asked_again=0) for a, b in pairwise(STEPS)]
+    bands = [AgeBand(over=a, up_to=b, repeats=0, changed=0, told=0, asked_again=0) for a, b in pairwise(STEPS)]
     for each in calls:
         if each.has_changed is not None and STEPS[0] < each.seconds <= STEPS[-1]:
             band = bands[bisect_left(STEPS, each.seconds) - 1]
@@ -46,16 +49,19 @@ def bands_of(observations: Iterable[Observation]) -> list[Band]:
     return bands
 
 
-def needed_share(band: Band) -> float | None:
-    """None without enough evidence. The repeats that were told stand for all that were unchanged."""
-    if band["repeats"] < ENOUGH_REPEATS:
+def needed_share(band: AgeBand) -> float | None:
+    """Estimates the share of a band's repeats that were needed, or returns None without enough evidence.
+
+    The signalled repeats serve as a sample of all repeats whose output was unchanged.
+    """
+    if band["repeats"] < MIN_REPEATS:
         return None
     changed = band["changed"] / band["repeats"]
-    return changed + (1 - changed) * band["asked_again"] / max(band["told"], ENOUGH_REPEATS)
+    return changed + (1 - changed) * band["asked_again"] / max(band["told"], MIN_REPEATS)
 
 
-def learned_seconds(bands: Sequence[Band]) -> int:
-    """From the usual value, down through bands whose repeats were needed, or else up through those that were not."""
+def learned_seconds(bands: Sequence[AgeBand]) -> int:
+    """Steps down from the default through bands whose repeats were needed, or else up through the other bands."""
     is_needed = {b["over"]: share > TOLERATED_SHARE for b in bands if (share := needed_share(b)) is not None}
     step = STEPS.index(USUAL_SECONDS)
     while step and is_needed.get(STEPS[step - 1]):

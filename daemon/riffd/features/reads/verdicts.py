@@ -9,7 +9,7 @@ import anyio
 from riffd.base.app import App
 from riffd.base.bounded import put
 from riffd.base.settings import ReadSettings
-from riffd.features.reads.answering import LiveReads
+from riffd.features.reads.answering import HookResponder
 from riffd.features.reads.history import RepeatedRead
 from riffd.features.reads.learning import Staleness
 from riffd.features.reads.rows import store_live
@@ -25,7 +25,11 @@ _GATHER_SECONDS = 1
 
 
 class HookVerdicts:
-    """A verdict that finds no session or no database in time is dropped. The transcript gives its row later."""
+    """Buffers the hook's verdicts, and writes them to the `reread` table.
+
+    A verdict is dropped if its session's row or the database stays unavailable. The row is built from the transcript
+    later.
+    """
 
     def __init__(
         self,
@@ -36,7 +40,7 @@ class HookVerdicts:
         database: Database,
         stale_seconds: SupportsFloat,
     ) -> None:
-        self.live = LiveReads(settings, stale_seconds, catalog, scope, self._keep)
+        self.live = HookResponder(settings, stale_seconds, catalog, scope, self._keep)
         self._catalog = catalog
         self._rows = rows
         self._database = database
@@ -49,7 +53,8 @@ class HookVerdicts:
         return cls(app.settings.reads, get(Catalog), get(Scope), get(Rows), get(Database), get(Staleness))
 
     def _keep(self, transcript: str, repeat: RepeatedRead) -> None:
-        if repeat.attempt.id is not None:  # Without one it could not be matched with its record, and would count twice.
+        # Without an id, the call could not be matched to its record, and would count twice.
+        if repeat.attempt.id is not None:
             put(self._waiting, (transcript, repeat.attempt.id), repeat, _MAX_WAITING)
             self._arrived.set()
 
@@ -67,7 +72,7 @@ class HookVerdicts:
         entries = {key: entry for key in waiting if (entry := self._catalog.at(key[0])) is not None}
         stored: set[str] = set()
         if entries:
-            with suppress(DatabaseError):  # The store task reports an outage.
+            with suppress(DatabaseError):  # The tables view reports an outage.
                 found = [(entry, waiting[key]) for key, entry in entries.items()]
                 stored = await store_live(self._database, self._rows, found)
         for key, repeat in waiting.items():

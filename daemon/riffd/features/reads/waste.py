@@ -1,4 +1,4 @@
-"""Adds repeated reads up, whether they come from the database or straight from transcripts."""
+"""Totals repeated reads, whether they come from the database or directly from transcripts."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,4 @@
-"""Brings sessions back from the archive, and takes them along when their project moves."""
+"""Restores, exports and resumes archived sessions, and moves sessions when their project moves."""
 
 import os
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,4 @@
-"""Commands that put sessions where their client finds them: restore, move."""
+"""Commands that move sessions or take them out of the archive: restore, move, export."""
 
 import os
 import shlex
@@ -164,5 +164,5 @@ def export(session: str, form: str | None, destination: str | None, version: int
     durable.make_private_folder(paths.data_folder())
     with tempfile.TemporaryDirectory(prefix="export-", dir=paths.data_folder()) as folder:
         exported = open(output.ask(export_to(output=f"{folder}/session"))["path"], "rb")  # noqa: SIM115
-    with exported:  # Already unlinked, so a reader that stalls keeps no copy on the disk.
+    with exported:  # The file is already unlinked, so a stalled reader leaves no copy on the disk.
         return shutil.copyfileobj(exported, sys.stdout.buffer)

@@ -23,7 +23,7 @@ from riffd.transcript.reading import records_in
 
 async def export(
     request: ExportRequest,
-    known: SessionDirectory,
+    directory: SessionDirectory,
     maintenance: ArchiveMaintenance,
     freshness: Freshness,
     database: Database,
@@ -31,9 +31,9 @@ async def export(
     """Writes a new file, since a transcript can be too large for a reply."""
 
     def readable(path: str, source: Source) -> Iterator[str]:
-        agent, entry = agent_of(path), known.catalog.at(path)
+        agent, entry = agent_of(path), directory.catalog.at(path)
         if base := entry and entry.summary.base:
-            parts = (each.path for each in known.catalog.sessions() if agent.layout.part_id_of(each.path) == base)
+            parts = (each.path for each in directory.catalog.sessions() if agent.layout.part_id_of(each.path) == base)
             yield inherited_turns_note(next(parts, base))
         yield from as_markdown(parents_first(lambda: (record for _, record in records_in(agent.records, source))))
 
@@ -53,8 +53,8 @@ async def export(
         repair, path = await queries.latest_repair(database, wanted)
         await to_thread.run_sync(write, path, BytesSource(await queries.fixed_transcript(database, repair)))
         return {"path": request.output, "version": None}
-    entry = await maintenance.current_entry(known.path_even_if_excluded(request.session, request.cwd))
-    await to_thread.run_sync(check_intact, known.catalog, entry, chosen := entry.chosen_version(request.version))
-    with known.catalog.open(entry, chosen) as stored:
+    entry = await maintenance.current_entry(directory.path_even_if_excluded(request.session, request.cwd))
+    await to_thread.run_sync(check_intact, directory.catalog, entry, chosen := entry.chosen_version(request.version))
+    with directory.catalog.open(entry, chosen) as stored:
         await to_thread.run_sync(write, entry.path, stored)
     return {"path": request.output, "version": chosen.number}

@@ -1,4 +1,4 @@
-"""Works out which files a project's move takes where. It only reads."""
+"""Plans where each file goes when a project moves. It changes nothing."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -23,7 +23,7 @@ from riffd.transcript.summary import NO_SUMMARY, Summary
 
 _EXCLUDED = "`exclude` covers it here and not there; add {} to that setting first"
 
-WhyLive = Callable[[Transfer, Summary], str | None]
+LivenessCheck = Callable[[Transfer, Summary], str | None]
 
 
 class SkippedSession(NamedTuple):
@@ -35,16 +35,16 @@ class SkippedSession(NamedTuple):
 @dataclass
 class MovePlan:
     transfers: list[Transfer] = field(default_factory=list)
-    left: list[SkippedSession] = field(default_factory=list)
+    skipped: list[SkippedSession] = field(default_factory=list)
 
 
 @dataclass
 class _ProjectFolder:
-    """Different working directories can share one, so each session goes by its own records."""
+    """An agent's folder for a project. Several working directories can share one, so each session's records decide."""
 
     path: str
     sessions: dict[str, list[str]] = field(default_factory=dict)
-    """The files of each main transcript, which may itself be gone."""
+    """The files of each session, by the path of its main transcript, which may no longer exist."""
     memory: list[str] = field(default_factory=list)
 
 
@@ -53,7 +53,7 @@ class MovePlanner:
     _catalog: Catalog
     _journal: Journal
     _scope: Scope
-    _why_live: WhyLive
+    _why_live: LivenessCheck
 
     def plan(self, old: str, new: str, undoing: Move | None = None) -> MovePlan:
         self._summaries: dict[str, Summary] = {}
@@ -65,14 +65,16 @@ class MovePlanner:
             projects = {main: self._summary(main).project for main in folder.sessions}
             own = _own_project(folder, self._name_of(folder), [old, *filter(None, projects.values())], old)
             for main, files in sorted(folder.sessions.items()):
-                # One that was put in the folder by hand belongs to the folder's project, whatever its records say.
-                is_at_home = agent_of(main).projects.project_folder_for(projects[main] or "") == self._name_of(folder)
-                if (project := projects[main] if is_at_home else own or projects[main]) and (
+                # A session that was copied in by hand belongs to the folder's project, whatever its records say.
+                matches_folder = agent_of(main).projects.project_folder_for(projects[main] or "") == self._name_of(
+                    folder
+                )
+                if (project := projects[main] if matches_folder else own or projects[main]) and (
                     to := moved(project, old, new)
                 ):
                     self._add_session(plan, main, files, project, to, undoing)
             if own and undoing is None and moved(own, old, new):
-                plan.left += [
+                plan.skipped += [
                     SkippedSession(None, link, "it is a symlink; make it again in the new folder")
                     for link in _links(folder)
                 ]
@@ -88,7 +90,7 @@ class MovePlanner:
         return os.path.basename(self._scope.as_linked(folder.path))
 
     def _folders(self, old: str) -> list[_ProjectFolder]:
-        """Those that may hold files of the project, with what is in them on the disk and in the archive."""
+        """Returns the folders that may hold the project's files, with their contents on disk and in the archive."""
         on_disk = [file.path for file in Scope(self._scope.watched_folders()).files()]
         entries = [entry for entry in list(self._catalog.entries.values()) if self._scope.contains(entry.path)]
         by_folder: dict[str, list[str]] = {}
@@ -96,11 +98,11 @@ class MovePlanner:
             if (folder := agent_of(path).projects.project_folder_of(path)) and self._scope.kind_of(path):
                 by_folder.setdefault(folder, []).append(path)
         mains = (entry for entry in entries if entry.is_main and is_below(entry.summary.project or "", old))
-        known = {main.agent.projects.project_folder_of(main.path) for main in mains}
+        with_sessions = {main.agent.projects.project_folder_of(main.path) for main in mains}
         return [
             self._sort_files(folder, paths)
             for folder, paths in sorted(by_folder.items())
-            if folder in known or _may_be_named_after(old, agent_of(paths[0]), self._scope.as_linked(folder))
+            if folder in with_sessions or _may_be_named_after(old, agent_of(paths[0]), self._scope.as_linked(folder))
         ]
 
     def _sort_files(self, path: str, files: list[str]) -> _ProjectFolder:
@@ -114,7 +116,7 @@ class MovePlanner:
         return folder
 
     def _summary(self, path: str) -> Summary:
-        """A forgotten or excluded session has no entry, and moves all the same."""
+        """Returns a file's summary. A forgotten or excluded session has no entry but moves too, so its file is read."""
         if (entry := self._catalog.at(path)) is not None:
             return entry.summary
         if path not in self._summaries and self._scope.kind_of(path) is Kind.TRANSCRIPT:
@@ -151,7 +153,7 @@ class MovePlanner:
         transfer = Transfer(session, project, to, steps, os.path.getsize(main) if os.path.isfile(main) else 0)
         if (taken := next((step for step in steps if self._is_taken(*step)), None)) is not None:
             reason = f"{taken[1]} exists, and riffd overwrites nothing"
-        elif self._is_exposed(main, to):
+        elif self._would_lose_exclusion(main, to):
             reason = _EXCLUDED.format(to)
         elif (
             steps[0][1] == main and not agent_of(main).projects.has_project_folder(main) and not self._catalog.at(main)
@@ -162,11 +164,11 @@ class MovePlanner:
             and not os.path.lexists(main)
             and (os.path.lexists(steps[0][1]) or self._catalog.at(steps[0][1]))
         ):
-            return None  # Its copy in the new folder stands for it.
+            return None  # The session already has a copy in the new folder.
         elif not (reason := self._why_live(transfer, self._summary(main)) or ""):
             self._taken.update(to for _, to in steps)
             return plan.transfers.append(transfer)
-        return plan.left.append(SkippedSession(session, main, reason))
+        return plan.skipped.append(SkippedSession(session, main, reason))
 
     def _add_memory(
         self, plan: MovePlan, folder: _ProjectFolder, project: str, to: str, undoing: Move | None, sharers: list[str]
@@ -175,22 +177,24 @@ class MovePlanner:
         for path, destination in self._destinations(sorted(folder.memory), to, undoing):
             if path == destination or (undoing and not _folder_before(undoing, path, to, self._scope)):
                 continue
-            if self._is_exposed(path, to):
-                plan.left.append(SkippedSession(None, path, _EXCLUDED.format(to)))
+            if self._would_lose_exclusion(path, to):
+                plan.skipped.append(SkippedSession(None, path, _EXCLUDED.format(to)))
             elif not os.path.lexists(path):
                 if not (sharers or os.path.lexists(destination) or self._catalog.at(destination)):
                     steps.append((path, destination))
             elif sharers:
-                plan.left.append(SkippedSession(None, path, f"it is also the memory of {sharers[0]}"))
+                plan.skipped.append(SkippedSession(None, path, f"it is also the memory of {sharers[0]}"))
             elif not self._is_taken(path, destination):
                 steps.append((path, destination))
             elif not (os.path.isfile(destination) and cmp(path, destination, shallow=False)):
-                plan.left.append(SkippedSession(None, path, f"{destination} exists and differs; merge the two by hand"))
+                plan.skipped.append(
+                    SkippedSession(None, path, f"{destination} exists and differs; merge the two by hand")
+                )
         if steps:
             self._taken.update(destination for _, destination in steps)
             plan.transfers.append(Transfer(None, project, to, tuple(steps)))
 
-    def _is_exposed(self, path: str, project: str) -> bool:
+    def _would_lose_exclusion(self, path: str, project: str) -> bool:
         return self._scope.excludes(path) and not self._scope.excludes_project(agent_of(path), project)
 
     def _is_taken(self, path: str, destination: str) -> bool:
@@ -241,6 +245,8 @@ def moved_view(move_id: str | None, old: str, new: str, plan: MovePlan, dry_run:
             if each.session is not None
         ],
         "memory": [{"from": a, "to": b} for each in plan.transfers if each.session is None for a, b in each.files],
-        "skipped": [{"session": left.session, "path": left.path, "reason": left.reason} for left in plan.left],
+        "skipped": [
+            {"session": skipped.session, "path": skipped.path, "reason": skipped.reason} for skipped in plan.skipped
+        ],
         "notes": notes,
     }

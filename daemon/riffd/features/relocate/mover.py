@@ -1,4 +1,4 @@
-"""Runs a project's move: on record first, then one session at a time, each whole."""
+"""Executes a project's move. It journals the move first, and then moves one whole session at a time."""
 
 import os
 from contextlib import AsyncExitStack
@@ -41,22 +41,24 @@ class Mover:
 
     def __post_init__(self) -> None:
         self.lock = anyio.Lock()
-        """Held from a plan to its end."""
+        """Callers hold this lock from planning a move until the move ends."""
 
     async def plan(self, old: str, new: str, undoing: Move | None = None, *, force: bool = False) -> MovePlan:
-        """A session that was only just written to is waited for, once."""
+        """Plans a move. If a session was written to just now, it waits for the quiet period and plans once more."""
         planner = MovePlanner(
             self._catalog, self._journal, self._scheduler.scope, partial(self._why_live, force=force, fresh=False)
         )
         plan = await to_thread.run_sync(planner.plan, old, new, undoing)
-        waits = [self._clients.seconds_until_quiet(left.path, NO_SUMMARY) for left in plan.left if left.session]
+        waits = [
+            self._clients.seconds_until_quiet(skipped.path, NO_SUMMARY) for skipped in plan.skipped if skipped.session
+        ]
         if not any(waits):
             return plan
         await anyio.sleep(max(waits) + 0.02)
         return await to_thread.run_sync(planner.plan, old, new, undoing)
 
     def _why_live(self, transfer: Transfer, summary: Summary, *, force: bool, fresh: bool) -> str | None:
-        """A client's working directory may have moved under it."""
+        """Looks for a client in the old and the new project, since its working directory may have moved."""
         if transfer.session is None or not os.path.lexists(main := transfer.files[0][0]):
             return None
         summary = replace(summary, project=transfer.project, last_directory=transfer.new_project)
@@ -66,17 +68,17 @@ class Mover:
     async def move(
         self, old: str, new: str, plan: MovePlan, undoes: str | None, *, force: bool
     ) -> tuple[Move, MovePlan]:
-        """Returns its record, and what came of the plan."""
+        """Returns the move's journal record, and which transfers were done and which were skipped."""
         move_id = change_id()
         self._journal.record(move := Move(move_id, now(), old, new, tuple(plan.transfers), undoes))
         with anyio.CancelScope(shield=True):
             done = await self._finish(move, force)
-        return move, MovePlan(done.transfers, [*plan.left, *done.left])
+        return move, MovePlan(done.transfers, [*plan.skipped, *done.skipped])
 
     async def recover(self) -> None:
         for move in list(self._journal.unfinished_moves.values()):
-            for left in (await self._finish(move, force=False)).left:
-                logger.warning("the interrupted move {} leaves {}: {}", move.id, left.path, left.reason)
+            for skipped in (await self._finish(move, force=False)).skipped:
+                logger.warning("the interrupted move {} leaves {}: {}", move.id, skipped.path, skipped.reason)
 
     async def _finish(self, move: Move, force: bool) -> MovePlan:
         done = MovePlan()
@@ -86,20 +88,20 @@ class Mover:
                 done.transfers.append(transfer)
                 if transfer.session is not None and (main := self._catalog.at(transfer.files[0][1])) is not None:
                     undone = self._journal.moves.get(move.undoes or "")
-                    await self.tell_client(main, move.old, move.new, undone, force=force)
+                    await self.rewrite_paths(main, move.old, move.new, undone, force=force)
             except (OSError, RiffdError) as error:
-                self._take_back_if_unmoved(transfer, done)
-                done.left.append(SkippedSession(transfer.session, transfer.files[0][0], describe(error)))
+                self._revert_if_unmoved(transfer, done)
+                done.skipped.append(SkippedSession(transfer.session, transfer.files[0][0], describe(error)))
         self._journal.record(ChangeOutcome(move.id, applied=True))
         logger.info("moved {} to {} as {}", move.old, move.new, move.id)
         return done
 
-    def _take_back_if_unmoved(self, transfer: Transfer, done: MovePlan) -> None:
-        """A session that moves only by a change of its records has then not moved, and the command can be repeated."""
+    def _revert_if_unmoved(self, transfer: Transfer, done: MovePlan) -> None:
+        """Reverts a failed transfer that only needed an edit of the session's records, so that it can be retried."""
         source, destination = transfer.files[0]
         if transfer in done.transfers and source == destination and (main := self._catalog.at(source)) is not None:
             done.transfers.remove(transfer)
-            self.put(main, source, transfer.project)
+            self.record_location(main, source, transfer.project)
 
     async def _transfer(self, transfer: Transfer, force: bool) -> None:
         scope = self._scheduler.scope
@@ -118,24 +120,24 @@ class Mover:
                 entry = self._catalog.at(source)
                 is_free = source == destination or self._catalog.at(destination) is None
                 if entry is not None and (was_there or entry.on_disk or is_free):
-                    self.put(entry, destination, transfer.new_project)
+                    self.record_location(entry, destination, transfer.new_project)
         for _, destination in transfer.files:
             if self._catalog.at(destination) is not None:
                 await self._scheduler.follow_now(destination)
 
-    def put(self, entry: Entry, path: str, project: str | None, *, sync: bool = True) -> None:
-        """Note that a file is at this path, and its session in this project of this home."""
+    def record_location(self, entry: Entry, path: str, project: str | None, *, sync: bool = True) -> None:
+        """Records a file's new path, and its session's project and home folder, in the catalog."""
         self._catalog.note_relocated(entry, project, self._scheduler.scope.home)
         self._scheduler.follower.note_moved(entry, path, sync=sync)
 
-    def missed_by(self, main: Entry, version: Version, project: str | None) -> list[Move]:
-        """The moves that this archived version knows nothing of, since it was saved before them. Oldest first."""
+    def moves_after(self, main: Entry, version: Version, project: str | None) -> list[Move]:
+        """Returns the moves that happened after this archived version was saved, oldest first."""
         return moves_since(self._journal, main.session_id, project, version.saved_at)
 
-    async def tell_client(
+    async def rewrite_paths(
         self, main: Entry, old: str, new: str, undone: Move | None = None, *, force: bool = False
     ) -> None:
-        """Change what the client needs changed. Most transcripts have nothing of the kind, and keep every byte."""
+        """Rewrites the project paths that the client reads from the transcript. Most have none, and stay unchanged."""
 
         def propose(file: OpenFile) -> Proposal | None:
             if undone is None:

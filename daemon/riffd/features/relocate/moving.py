@@ -1,4 +1,4 @@
-"""Takes a project's sessions to its new folder."""
+"""The handler of `riffd move`, which takes a project's sessions to its new folder."""
 
 import os
 

@@ -28,7 +28,7 @@ class RestoredMany(TypedDict):
 MovedFile = TypedDict("MovedFile", {"from": str, "to": str})
 
 
-class Unmoved(RefusalView):
+class SkippedMove(RefusalView):
     session: str | None
 
 
@@ -39,7 +39,7 @@ class Moved(TypedDict):
     dry_run: bool
     moved: list[MovedSession]
     memory: list[MovedFile]
-    skipped: list[Unmoved]
+    skipped: list[SkippedMove]
     notes: list[str]
 
 
@@ -55,10 +55,10 @@ class SessionLocation(TypedDict):
     project_is_gone: bool
     moved_to: str | None
     held: str | None
-    """Why a client is taken to have it open."""
+    """Why a client is believed to have the session open."""
     surely_held: bool
     client: list[str]
-    """The command that resumes it, in its project's folder."""
+    """The command that resumes the session when run in its project's folder."""
 
 
 class MoveRequest(Request[Moved], kw_only=True):
@@ -83,7 +83,7 @@ class RestoreRequest(Request[Restored], kw_only=True):
 
 
 class RestoreManyRequest(Request[RestoredMany], kw_only=True):
-    """With no `sessions`, all that are missing here. With `project` and `to`, subfolders keep their place."""
+    """Without `sessions`, it restores all that are missing here. `project` with `to` preserves the subfolders."""
 
     handler = "riffd.features.relocate.restoring:restore_many"
 

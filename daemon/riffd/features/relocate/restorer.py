@@ -1,4 +1,4 @@
-"""Brings sessions back whole, below this machine's watched folder."""
+"""Restores sessions with their side files into this machine's watched folders."""
 
 import os
 import time
@@ -31,11 +31,11 @@ from riffd.storage.manifest import Version
 from riffd.storage.places import is_shared, original_of, split_place
 from riffd.storage.scope import Scope, place_in
 
-_TOGETHER_SECONDS = 300
+_DELETED_TOGETHER_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
-class Restoration:
+class RestorePlan:
     """What a restore of one session writes."""
 
     main: Entry
@@ -43,10 +43,10 @@ class Restoration:
     path: str
     project: str | None
     files: list[tuple[Entry, str]]
-    """Each with its place. The transcript is first, if it is missing or differs."""
+    """Each file to write, with its destination. The transcript comes first, if it is missing or differs."""
     replaces: bool
     kept: list[tuple[Entry, str]]
-    """The side files in whose place is another."""
+    """The side files that are not restored, because a different file is at their destination."""
 
 
 @dataclass
@@ -58,14 +58,14 @@ class Restorer:
     repairer: Repairer
     mover: Mover
 
-    def project_here(self, entry: Entry) -> str | None:
-        """A project of another home folder is at the same place below this one."""
+    def local_project(self, entry: Entry) -> str | None:
+        """Returns the project's path on this machine, mapping a path in another home folder to this one."""
         if (project := entry.summary.project) is None or not entry.home or self.scope.contains(entry.path):
             return project
         here = moved(project, entry.home, self.scope.home)
         return here if here and (os.path.isdir(here) or not os.path.isdir(project)) else project
 
-    def plan(self, main: Entry, version: Version, project: str | None, *, force: bool) -> Restoration:
+    def plan(self, main: Entry, version: Version, project: str | None, *, force: bool) -> RestorePlan:
         agent = main.agent
         watched, folder = split_place(main.path, self.scope.as_linked)
         is_named = agent.projects.is_named_folder(os.path.join(watched, folder))
@@ -79,7 +79,7 @@ class Restorer:
         def place(entry: Entry) -> str:
             if not ((keeps_folder or not is_relocated) and is_in_place and self.scope.is_in_place(entry)):
                 return place_in(agent, agent.layout.name_of(entry.path), given, folder)
-            is_unpacked = is_packed(entry.path) and not os.path.lexists(entry.path)  # The archive has the plain bytes.
+            is_unpacked = is_packed(entry.path) and not os.path.lexists(entry.path)  # The archive stores it unpacked.
             return entry.path.removesuffix(PACKED) if is_unpacked else entry.path
 
         if (path := place(main)) != main.path and os.path.lexists(path):
@@ -93,24 +93,29 @@ class Restorer:
         if (replaces := os.path.lexists(path) and not is_whole) and not force:
             raise RiffdError(f"{path} exists and differs; --force replaces it, and keeps it in the archive")
         sides = {
-            place(side): side for side in sorted(self._sides_of(main, is_relocated), key=lambda side: side.modified_at)
+            place(side): side
+            for side in sorted(self._side_files_of(main, is_relocated), key=lambda side: side.modified_at)
         }
         files = [(side, at) for at, side in sides.items() if not os.path.lexists(at)]
         bases = (base for base in bases_of(self.catalog, main) if not self._is_there(base))
         files += [(base, at) for base in bases if not os.path.lexists(at := place(base))]
         files = [(main, path), *files] if replaces or not os.path.lexists(path) else files
         kept = [(side, at) for at, side in sides.items() if at != side.path and _differs(at, side)]
-        return Restoration(main, version, path, project, files, replaces, kept)
+        return RestorePlan(main, version, path, project, files, replaces, kept)
 
     def _is_there(self, entry: Entry) -> bool:
         return self.scope.is_in_place(entry) and os.path.lexists(entry.path)
 
-    def _sides_of(self, main: Entry, is_relocated: bool) -> Iterator[Entry]:
+    def _side_files_of(self, main: Entry, is_relocated: bool) -> Iterator[Entry]:
         sides = (*self.catalog.belonging_to(main), *self._memory_for(main, is_relocated))
         return (side for side in sides if side.versions and original_of(side.path) is None)
 
     def _memory_for(self, main: Entry, is_relocated: bool) -> list[Entry]:
-        """What went with the session, or with the rest of the memory. A note that the user deleted stays deleted."""
+        """Returns the memory files that were deleted together with the session, or with all other memory files.
+
+        A file that the user deleted separately stays deleted. A restore into another project also includes those that
+        still exist.
+        """
         folder, now = main.agent.projects.project_folder_of(main.path), time.time()
         memory = [
             entry
@@ -120,17 +125,17 @@ class Restorer:
         lost = [entry for entry in memory if not self._is_there(entry)]
         with_what = memory if len(lost) == len(memory) else [main]
         gone_at = max((entry.gone_at or now for entry in with_what), default=now)
-        due = [entry for entry in lost if abs((entry.gone_at or now) - gone_at) < _TOGETHER_SECONDS]
+        due = [entry for entry in lost if abs((entry.gone_at or now) - gone_at) < _DELETED_TOGETHER_SECONDS]
         return due + [entry for entry in memory if is_relocated and entry not in lost]
 
-    async def restore(self, plan: Restoration, mtimes: Mtimes) -> None:
+    async def restore(self, plan: RestorePlan, mtimes: Mtimes) -> None:
         main, old_project = plan.main, plan.main.summary.project
         is_relocated, mtime = plan.project != old_project, None
         if plan.files:
             await to_thread.run_sync(check_intact, self.catalog, main, plan.version)
             if plan.project is not None:
                 main.agent.projects.note_project(plan.path, plan.project)
-        # The transcript is last, so that a restore that was interrupted is still due.
+        # The transcript is written last, so that after an interruption the session still counts as missing.
         for entry, path in plan.files[::-1]:
             if entry is not main:
                 await self.maintenance.check(entry)
@@ -144,8 +149,8 @@ class Restorer:
                 continue
             async with self.repairer.lock, self.scheduler.paused(path), self.scheduler.paused(entry.path):
                 if path != entry.path or is_relocated:
-                    goes_along = is_relocated and (entry is main or not entry.is_main)  # A base keeps its project.
-                    self.mover.put(entry, path, plan.project if goes_along else entry.moved_to, sync=False)
+                    goes_along = is_relocated and (entry is main or not entry.is_main)  # A base keeps its own project.
+                    self.mover.record_location(entry, path, plan.project if goes_along else entry.moved_to, sync=False)
                 mtime = mtimes.choose(main) if entry is main and main.is_main else None
                 await to_thread.run_sync(restore_missing, self.catalog, entry, version, mtime)
                 self.catalog.note_restored(entry, os.lstat(path).st_mtime_ns)
@@ -155,17 +160,17 @@ class Restorer:
             await self.repairer.wait_until_quiet(main.path, main.summary)
             await self.repairer.change(main.path, lambda _: propose_introduction, "cli")
         is_written = any(entry is main for entry, _ in plan.files)
-        # No client can have opened a file that did not exist a moment ago, so a guess that one may have is overruled.
+        # No client can have opened a file that did not exist a moment ago, so the liveness heuristics are overridden.
         force = is_written and not plan.replaces
-        for move in self.mover.missed_by(main, plan.version, old_project) if is_written else ():
-            await self.mover.tell_client(main, move.old, move.new, force=force)
+        for move in self.mover.moves_after(main, plan.version, old_project) if is_written else ():
+            await self.mover.rewrite_paths(main, move.old, move.new, force=force)
         if is_relocated and old_project and plan.project:
-            await self.mover.tell_client(main, old_project, plan.project, force=force)
+            await self.mover.rewrite_paths(main, old_project, plan.project, force=force)
 
     async def _copy(self, entry: Entry, version: Version, path: str) -> None:
         async with self.scheduler.paused(path):
             await to_thread.run_sync(restore_missing, self.catalog, entry, version, None, path)
-            if self.catalog.at(path) is None:  # Or it could be taken for the old one, moved.
+            if self.catalog.at(path) is None:  # Otherwise the copy could be mistaken for the original after a move.
                 self.scheduler.follower.add(path)
             await self.scheduler.follow_now(path)
 

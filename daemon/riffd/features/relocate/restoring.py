@@ -1,4 +1,4 @@
-"""Brings one session back from the archive, or many."""
+"""The handlers of `riffd restore`, for one session or for many."""
 
 import os
 import shlex
@@ -19,12 +19,12 @@ from riffd.storage.lookup import folder_spellings, new_folder
 
 
 async def restore(
-    request: RestoreRequest, known: SessionDirectory, restorer: Restorer, freshness: Freshness
+    request: RestoreRequest, directory: SessionDirectory, restorer: Restorer, freshness: Freshness
 ) -> Restored:
-    entry = await restorer.maintenance.current_entry(known.path_even_if_excluded(request.session, request.cwd))
-    project = restorer.project_here(entry) if request.to is None else new_folder(request.to, request.cwd)
+    entry = await restorer.maintenance.current_entry(directory.path_even_if_excluded(request.session, request.cwd))
+    project = restorer.local_project(entry) if request.to is None else new_folder(request.to, request.cwd)
     restored = await _restore(
-        known, restorer, Mtimes(known.catalog), entry, project, request.version, request.force, request.dry_run
+        directory, restorer, Mtimes(directory.catalog), entry, project, request.version, request.force, request.dry_run
     )
     await freshness.wait()
     return restored
@@ -32,54 +32,56 @@ async def restore(
 
 async def restore_many(
     request: RestoreManyRequest,
-    known: SessionDirectory,
+    directory: SessionDirectory,
     restorer: Restorer,
     backlog: Backlog,
     freshness: Freshness,
     progress: Progress,
 ) -> RestoredMany:
-    olds = folder_spellings(request.project, request.cwd) if request.project is not None else []
+    old_spellings = folder_spellings(request.project, request.cwd) if request.project is not None else []
     new = new_folder(request.to, request.cwd) if request.to is not None else None
-    paths = [known.path_even_if_excluded(session, request.cwd) for session in request.sessions] or await _missing(
-        known, restorer, backlog, request.force
+    paths = [directory.path_even_if_excluded(session, request.cwd) for session in request.sessions] or await _missing(
+        directory, restorer, backlog, request.force
     )
     wanted = []
     for path in dict.fromkeys(path for path in paths if is_of(request.agent, path)):
-        entry = known.catalog.at(path)
-        spellings = [each for each in (entry.summary.project, restorer.project_here(entry)) if each] if entry else []
-        if matches := [(each, old) for each in spellings for old in olds if is_below(each, old)]:
+        entry = directory.catalog.at(path)
+        spellings = [each for each in (entry.summary.project, restorer.local_project(entry)) if each] if entry else []
+        if matches := [(each, old) for each in spellings for old in old_spellings if is_below(each, old)]:
             wanted.append((entry.modified_at if entry else 0, path, new and (moved(*matches[0], new) or matches[0][0])))
         elif request.project is None:
             wanted.append((entry.modified_at if entry else 0, path, new))
-    restored, skipped, mtimes = list[Restored](), list[RefusalView](), Mtimes(known.catalog)
+    restored, skipped, mtimes = list[Restored](), list[RefusalView](), Mtimes(directory.catalog)
     for _, path, place in progress.through(sorted(wanted, key=lambda each: -each[0])):
         try:
             entry = await restorer.maintenance.current_entry(path)
-            place = place or restorer.project_here(entry)
-            restored.append(await _restore(known, restorer, mtimes, entry, place, None, request.force, request.dry_run))
+            place = place or restorer.local_project(entry)
+            restored.append(
+                await _restore(directory, restorer, mtimes, entry, place, None, request.force, request.dry_run)
+            )
         except (OSError, RiffdError) as error:
             skipped.append({"path": path, "reason": describe(error)})
     await freshness.wait()
     return {"dry_run": request.dry_run, "sessions": restored, "skipped": skipped}
 
 
-async def _missing(known: SessionDirectory, restorer: Restorer, backlog: Backlog, force: bool) -> list[str]:
-    await backlog.read_everything()  # What only moved is not missing.
+async def _missing(directory: SessionDirectory, restorer: Restorer, backlog: Backlog, force: bool) -> list[str]:
+    await backlog.read_everything()  # A session that has only moved must not count as missing.
 
     def is_missing(entry: Entry) -> bool:
-        if not (known.scope.is_in_place(entry) and os.path.lexists(entry.path)):
-            return entry.agent.name not in known.scope.disabled
-        return force and known.catalog.is_archive_only(entry)
+        if not (directory.scope.is_in_place(entry) and os.path.lexists(entry.path)):
+            return entry.agent.name not in directory.scope.disabled
+        return force and directory.catalog.is_archive_only(entry)
 
     def is_wanted(entry: Entry) -> bool:
-        has_session = entry.is_main or not known.catalog.users_of(entry.conversation)
-        return has_session and all(map(is_missing, known.catalog.copies_of(entry)))
+        has_session = entry.is_main or not directory.catalog.users_of(entry.conversation)
+        return has_session and all(map(is_missing, directory.catalog.copies_of(entry)))
 
-    return [entry.path for entry in known.listed() if is_wanted(entry)]
+    return [entry.path for entry in directory.listed() if is_wanted(entry)]
 
 
 async def _restore(
-    known: SessionDirectory,
+    directory: SessionDirectory,
     restorer: Restorer,
     mtimes: Mtimes,
     entry: Entry,
@@ -95,7 +97,7 @@ async def _restore(
         "session": entry.session_id,
         "path": plan.path,
         "version": plan.version.number,
-        "fuller_version": known.fuller_version(entry, plan.version.messages),
+        "fuller_version": directory.fuller_version(entry, plan.version.messages),
         "restored": [path for _, path in plan.files],
         "resume": entry.agent.layout.resume_command(plan.path, project),
         "project": project,

@@ -1,6 +1,6 @@
-"""`riffd resume`: does what a session needs, and becomes its client.
+"""`riffd resume`: restores, moves and repairs a session as needed, and then execs its client.
 
-It speaks on stderr, so that stdout is the client's alone.
+It prints to stderr, so that stdout belongs to the client alone.
 """
 
 import os
@@ -19,7 +19,7 @@ from riffd.api.output import short_path, short_session
 from riffd.base.errors import RiffdError
 from riffd.base.text import counted, printable
 from riffd.features.relocate.requests import MoveRequest, RestoreRequest, SessionLocationRequest
-from riffd.features.repair.requests import CopyRequest, ExplainRequest, Fixed, FixRequest, LatestRequest
+from riffd.features.repair.requests import CopyRequest, ExplainRequest, FixRequest, FixResult, LatestRequest
 
 if TYPE_CHECKING:
     from riffd.features.relocate.requests import SessionLocation
@@ -30,7 +30,7 @@ _ISSUES_SHOWN = 5
 
 
 class _WithClientArguments(click.Command):
-    """Click would take the first word after `--` for the session."""
+    """Splits off the arguments after `--`. Otherwise Click would take the first of them for the session."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
@@ -67,18 +67,18 @@ def resume(
         session if session is not None else output.ask(LatestRequest(cwd=output.working_folder(), agent=agent))
     )
     resumption.restore()
-    if not (resumption.get_free(copy) and resumption.follow_project()):
+    if not (resumption.ensure_not_open(copy) and resumption.follow_project()):
         return 1
     resumption.repair(unsafe, last_accepted)
-    return resumption.become_client(context.meta[_CLIENT_ARGUMENTS])
+    return resumption.exec_client(context.meta[_CLIENT_ARGUMENTS])
 
 
 def _say(*parts: Part) -> None:
     output.say(*parts, stderr=True)
 
 
-def _agrees(question: str, *, default: bool = False) -> bool:
-    """Only a terminal is asked. A pipe's input is the client's."""
+def _confirm(question: str, *, default: bool = False) -> bool:
+    """Asks a yes/no question on a terminal, and returns False elsewhere. Piped input is left for the client."""
     is_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
     return is_terminal and click.confirm(printable(question), default=default, err=True)
 
@@ -88,28 +88,31 @@ class _Resumption:
     _cwd: str
     _force: bool
     _is_free: bool = False
-    """Whatever the guess, no client has this one session open."""
+    """Whether it is certain that no client has this session open, whatever the liveness heuristics say."""
 
     def find(self, session: str) -> None:
-        self._place: SessionLocation = output.ask(
+        self._location: SessionLocation = output.ask(
             SessionLocationRequest(cwd=self._cwd, session=session, force=self._force or self._is_free)
         )
-        self._path = self._place["path"]
+        self._path = self._location["path"]
 
     def restore(self) -> None:
-        if self._place["archive_only"]:
+        if self._location["archive_only"]:
             restored = output.ask(RestoreRequest(cwd=self._cwd, session=self._path, force=os.path.lexists(self._path)))
             _say(("Restored ", "bold green"), f"{short_path(restored['path'])} from the archive.")
             self.find(restored["path"])
 
-    def get_free(self, copy: bool) -> bool:
-        """Two clients on one session lose one's turns."""
-        held, is_sure = self._place["held"], self._place["surely_held"]
+    def ensure_not_open(self, copy: bool) -> bool:
+        """Returns whether it is safe to resume, and offers a copy of a session that is open elsewhere.
+
+        With two clients on one session, the turns of one of them are lost.
+        """
+        held, is_sure = self._location["held"], self._location["surely_held"]
         if held and not copy:
             _say((f"Session {short_session(self._path)} {'is' if is_sure else 'may be'} open: {held}.", "yellow"))
-            if not is_sure and _agrees("Is that client at work on another session?"):
+            if not is_sure and _confirm("Is that client at work on another session?"):
                 self._is_free = True
-            elif not (copy := _agrees("Resume a copy of it, as a new session?", default=True)):
+            elif not (copy := _confirm("Resume a copy of it, as a new session?", default=True)):
                 otherwise = "" if is_sure else " If that is another session, pass --force."
                 _say(f"Quit that client first, or pass --copy to resume a copy.{otherwise}")
                 return False
@@ -125,12 +128,12 @@ class _Resumption:
         self.find(copy["path"] or self._path)
 
     def follow_project(self) -> bool:
-        old, new = self._place["project"] or "", self._place["moved_to"]
-        if not self._place["project_is_gone"]:
+        old, new = self._location["project"] or "", self._location["moved_to"]
+        if not self._location["project_is_gone"]:
             return True
         if new is None:
             _say((f"Its project's folder is gone: {old}", "yellow"))
-            if not _agrees(f"Move that project's sessions to {self._cwd}, and go on here?"):
+            if not _confirm(f"Move that project's sessions to {self._cwd}, and go on here?"):
                 _say("To say where it is now: ", (f"riffd move {shlex.quote(old)} NEW", "cyan"))
                 return False
         moved = output.ask(MoveRequest(cwd=self._cwd, old=old, new=new or self._cwd, force=self._force))
@@ -140,27 +143,27 @@ class _Resumption:
         if left := next((each for each in moved["skipped"] if each["path"] == self._path), None):
             raise RiffdError(f"it cannot follow its project to {moved['new']}: {left['reason']}")
         self.find(next((each["to"] for each in moved["moved"] if each["from"] == self._path), self._path))
-        self._place["project"] = moved["new"]
+        self._location["project"] = moved["new"]
         return True
 
     def repair(self, unsafe: bool, last_accepted: bool) -> None:
         state = self._explain()
-        # An unfinished end goes unreported while a client is guessed to be at work.
+        # An unfinished last turn is not reported as an issue while the session seems live.
         if state["live"] or any(issue["fix"] == "safe" for issue in state["issues"]):
             state = self._fix(keep_undone=True)
         costly = [issue for issue in state["issues"] if issue["fix"] == "unsafe" and issue["severity"] != "minor"]
         _show_issues(state)
-        if costly and "costs" in (prospect := state["after_unsafe_fix"] or {}):
+        if costly and "costs" in (forecast := state["after_unsafe_fix"] or {}):
             for issue in costly[:_ISSUES_SHOWN]:
                 _say(f"The fix for line {issue['line']}: {issue['fix_summary']}.")
-            for cost in prospect["costs"]:
+            for cost in forecast["costs"]:
                 _say((f"The cost: {cost}.", "yellow"))
-            if unsafe or _agrees("Apply it? `riffd undo` takes it back."):
+            if unsafe or _confirm("Apply it? `riffd undo` takes it back."):
                 _show_issues(state := self._fix(unsafe=True))
             else:
                 _say("Going on without it. --unsafe applies it.")
         if line := state["last_accepted_line"]:
-            if last_accepted or _agrees(f"Resume a copy that ends at line {line}, the last that the API accepted?"):
+            if last_accepted or _confirm(f"Resume a copy that ends at line {line}, the last that the API accepted?"):
                 self._copy(last_accepted=True)
             else:
                 _say("The API may refuse it again. --last-accepted resumes a copy that ends before the refusal.")
@@ -172,7 +175,7 @@ class _Resumption:
         return state
 
     def _fix(self, **options: Any) -> "FullExplanation":
-        fixed: Fixed = output.ask(
+        fixed: FixResult = output.ask(
             FixRequest(cwd=self._cwd, targets=[self._path], force=self._force or self._is_free, **options)
         )
         for repair in fixed["repairs"]:
@@ -187,8 +190,8 @@ class _Resumption:
                 _say((f"It was not repaired: {skipped['reason']}.", "yellow"))
         return state
 
-    def become_client(self, arguments: list[str]) -> NoReturn:
-        project, command = self._place["project"], [*self._place["client"], *arguments]
+    def exec_client(self, arguments: list[str]) -> NoReturn:
+        project, command = self._location["project"], [*self._location["client"], *arguments]
         if (program := shutil.which(command[0])) is None:
             by_hand = (f"cd {shlex.quote(project)} && " if project else "") + shlex.join(command)
             raise RiffdError(f"`{command[0]}` is not on PATH. The session is ready; start it with: {by_hand}")

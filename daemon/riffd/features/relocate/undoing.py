@@ -1,4 +1,4 @@
-"""Takes a move back."""
+"""Undoes a project's move."""
 
 import os
 
@@ -13,7 +13,7 @@ from riffd.storage.journal import Journal, Move
 
 
 async def undo_move(app: App, move: Move, force: bool) -> Undone:
-    """Sessions that were live can be taken back later, by the same command."""
+    """Moves the sessions back. Live sessions are skipped, and running the same command later moves them too."""
     journal, mover, backlog = app.get(Journal), app.get(Mover), app.get(Backlog)
     if move.undoes is not None:
         return {
@@ -26,16 +26,16 @@ async def undo_move(app: App, move: Move, force: bool) -> Undone:
         if plan.transfers:
             record, plan = await mover.move(move.new, move.old, plan, move.id, force=force)
             repairs.append(change_view(record, journal))
-        elif not plan.left:
+        elif not plan.skipped:
             reason = (
                 "is already undone"
                 if move.id in journal.undone
                 else "has no session left there; undo a later move first"
             )
-            plan.left.append(SkippedSession(None, move.new, f"move {move.id} {reason}"))
+            plan.skipped.append(SkippedSession(None, move.new, f"move {move.id} {reason}"))
     view = moved_view(None, move.new, move.old, plan, False, [])
-    skipped: list[RefusalView] = [*view["skipped"]]
+    refusals: list[RefusalView] = [*view["skipped"]]
     sizes = {transfer.session: transfer.size for transfer in move.transfers}
     back = ((each.session, each.files[0][1]) for each in plan.transfers if each.session and each.size)
-    is_exact = not skipped and all(os.path.getsize(path) == sizes[session] for session, path in back)
-    return {"repairs": repairs, "skipped": skipped, "exact": is_exact, "moved": view["moved"]}
+    is_exact = not refusals and all(os.path.getsize(path) == sizes[session] for session, path in back)
+    return {"repairs": repairs, "skipped": refusals, "exact": is_exact, "moved": view["moved"]}

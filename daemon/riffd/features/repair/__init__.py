@@ -1,4 +1,4 @@
-"""Repairs damaged transcripts, by itself or on request, and keeps the audit trail that undoes each repair."""
+"""Repairs damaged transcripts, automatically or on request, and keeps an audit trail so that repairs can be undone."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING

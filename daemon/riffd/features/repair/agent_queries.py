@@ -10,7 +10,7 @@ from riffd.base.errors import RiffdError
 from riffd.editing.maintenance import ArchiveMaintenance
 from riffd.features.repair.explain import explanation_of
 from riffd.features.repair.requests import ExplainInProjectRequest, FullExplanation
-from riffd.features.repair.scan import pasts_in
+from riffd.features.repair.scan import archived_histories
 from riffd.features.search.access import AccessFilter, searcher_for
 from riffd.ingest.liveness import ClientLiveness
 from riffd.storage.data_folder import DataFolder
@@ -25,12 +25,15 @@ async def explain_in_project(
     clients: ClientLiveness,
 ) -> FullExplanation:
     searcher = searcher_for(app, request.project)
-    known, entry = searcher.known, searcher.session_of(AccessFilter(searcher, request.project).named(request.session))
+    directory, entry = (
+        searcher.directory,
+        searcher.session_of(AccessFilter(searcher, request.project).named(request.session)),
+    )
     if not entry.is_session:
         raise RiffdError(f"{entry.key} is a file of no session")
     if data.is_read_only:
         sizes = {entry.path: os.path.getsize(entry.path)} if os.path.exists(entry.path) else {}
-        past = dict(pasts_in(known.catalog, lambda: known.journal, sizes)).get(entry.path, entry.past)
+        past = dict(archived_histories(directory.catalog, lambda: directory.journal, sizes)).get(entry.path, entry.past)
     else:
         past = await maintenance.known_past(entry.path)
-    return await to_thread.run_sync(explanation_of, known, rules, clients, entry.path, past)
+    return await to_thread.run_sync(explanation_of, directory, rules, clients, entry.path, past)

@@ -1,4 +1,4 @@
-"""The audit trail, one repair's diff, and its reversal."""
+"""The handlers that list the audit trail, show one repair's diff, and undo a repair."""
 
 import os
 from functools import partial
@@ -15,7 +15,7 @@ from riffd.editing.changes import Repairer
 from riffd.editing.maintenance import ArchiveMaintenance
 from riffd.editing.undo import check_undoable, propose_undo
 from riffd.features.repair.requests import RepairPageRequest, Repairs, RepairsPageRequest, RepairsRequest, UndoRequest
-from riffd.features.repair.trail import trail_card, trail_of, undo_of
+from riffd.features.repair.trail import audit_trail, trail_card, undo_offer
 from riffd.ingest.scheduler import Scheduler
 from riffd.storage.entry import Entry
 from riffd.storage.journal import Move, Transfer
@@ -23,13 +23,13 @@ from riffd.storage.journal import Move, Transfer
 _REPAIRS_PER_PAGE = 50
 
 
-async def repairs(request: RepairsRequest, known: SessionDirectory) -> Repairs:
-    journal, changes = known.journal, trail_of(known, request.agent)
+async def repairs(request: RepairsRequest, directory: SessionDirectory) -> Repairs:
+    journal, changes = directory.journal, audit_trail(directory, request.agent)
     if request.repair_id is not None:
-        view = await to_thread.run_sync(known.with_diff, known.change_named(request.repair_id))
+        view = await to_thread.run_sync(directory.with_diff, directory.change_named(request.repair_id))
         return {"repairs": [view], "total": 1}
     if request.session is not None:
-        keys = {entry.key for entry in known.catalog.copies_at(known.path_of(request.session, request.cwd))}
+        keys = {entry.key for entry in directory.catalog.copies_at(directory.path_of(request.session, request.cwd))}
         changes = [change for change in changes if not isinstance(change, Move) and change.key in keys]
     views = [change_view(change, journal) for change in changes[: request.limit or None]]
     return {"repairs": views, "total": len(changes)}
@@ -41,10 +41,10 @@ class MoveUndoer(Protocol):
 
 
 async def undo(
-    request: UndoRequest, app: App, known: SessionDirectory, repairer: Repairer, maintenance: ArchiveMaintenance
+    request: UndoRequest, app: App, directory: SessionDirectory, repairer: Repairer, maintenance: ArchiveMaintenance
 ) -> Undone:
-    catalog, journal = known.catalog, known.journal
-    if isinstance(repair := known.change_named(request.repair_id), Move):
+    catalog, journal = directory.catalog, directory.journal
+    if isinstance(repair := directory.change_named(request.repair_id), Move):
         for undoer in app.extensions(MoveUndoer):
             return await undoer.undo_move(repair, request.force)
         raise RiffdError("this build of riffd cannot undo a move")
@@ -53,7 +53,7 @@ async def undo(
         if (entry := catalog.entries.get(repair.key)) is None:
             fate = "forgotten" if repair.key in journal.erased_keys else "lost from the archive"
             raise RiffdError(f"its session was {fate}, and the original with it")
-        copy = await _copy_on_disk(known, app.get(Scheduler), entry)
+        copy = await _copy_on_disk(directory, app.get(Scheduler), entry)
         await maintenance.check(entry)
         await repairer.wait_until_quiet(copy.path, copy.summary)
         propose = partial(propose_undo, catalog, journal, repair, holder=copy.key)
@@ -64,40 +64,42 @@ async def undo(
     return {"repairs": [change_view(change, journal)], "skipped": [], "exact": change.after == repair.before}
 
 
-async def _copy_on_disk(known: SessionDirectory, scheduler: Scheduler, entry: Entry) -> Entry:
-    """A repair follows its transcript, also where no daemon has seen that move."""
+async def _copy_on_disk(directory: SessionDirectory, scheduler: Scheduler, entry: Entry) -> Entry:
+    """Finds the transcript's copy on this machine's disk, even if it moved while no daemon was running."""
 
     def is_here(copy: Entry) -> bool:
-        return os.path.isfile(copy.path) and (known.scope.is_in_place(copy) or copy.home == known.scope.home)
+        return os.path.isfile(copy.path) and (directory.scope.is_in_place(copy) or copy.home == directory.scope.home)
 
-    if is_here(entry) and (entry.is_named or known.scope.contains(entry.path)):
+    if is_here(entry) and (entry.is_named or directory.scope.contains(entry.path)):
         return entry
-    for path in [file.path for file in known.scope.files() if file.name == entry.name]:
+    for path in [file.path for file in directory.scope.files() if file.name == entry.name]:
         await scheduler.follow_now(path)
-    copies = sorted(known.catalog.copies_of(entry), key=lambda e: (not known.scope.contains(e.path), e is not entry))
+    copies = sorted(
+        directory.catalog.copies_of(entry), key=lambda e: (not directory.scope.contains(e.path), e is not entry)
+    )
     if (copy := next(filter(is_here, copies), None)) is None and os.path.isfile(entry.path):
         raise RiffdError("its transcript is in another home folder; `riffd restore` brings it here")
     return copy or entry
 
 
-async def repairs_page(request: RepairsPageRequest, known: SessionDirectory) -> Page:
-    shown, paging = page_of(trail_of(known, request.agent), request.page, _REPAIRS_PER_PAGE)
-    cards = ({**trail_card(known, change), **undo_of(known, change)} for change in shown)
+async def repairs_page(request: RepairsPageRequest, directory: SessionDirectory) -> Page:
+    shown, paging = page_of(audit_trail(directory, request.agent), request.page, _REPAIRS_PER_PAGE)
+    cards = ({**trail_card(directory, change), **undo_offer(directory, change)} for change in shown)
     return {"repairs": await to_thread.run_sync(list, cards), "paging": paging}
 
 
-async def repair_page(request: RepairPageRequest, known: SessionDirectory) -> Page:
+async def repair_page(request: RepairPageRequest, directory: SessionDirectory) -> Page:
     start = request.repair_id.strip().lower().removeprefix("repair:")
-    found = [change for change in known.trail() if start and change.id.startswith(start)]
+    found = [change for change in directory.trail() if start and change.id.startswith(start)]
     if len(found) != 1:
-        return {"choices": [trail_card(known, change) for change in found[:_REPAIRS_PER_PAGE]], "total": len(found)}
+        return {"choices": [trail_card(directory, change) for change in found[:_REPAIRS_PER_PAGE]], "total": len(found)}
     [change] = found
-    details = await to_thread.run_sync(lambda: {**known.with_diff(change), **undo_of(known, change)})
-    repair = {**details, **trail_card(known, change)}
+    details = await to_thread.run_sync(lambda: {**directory.with_diff(change), **undo_offer(directory, change)})
+    repair = {**details, **trail_card(directory, change)}
     if isinstance(change, Move):
         return {
             "repair": repair,
-            "transfers": [_transfer(known, each) for each in change.transfers[:_REPAIRS_PER_PAGE]],
+            "transfers": [_transfer(directory, each) for each in change.transfers[:_REPAIRS_PER_PAGE]],
         }
     return {
         "repair": repair,
@@ -106,9 +108,9 @@ async def repair_page(request: RepairPageRequest, known: SessionDirectory) -> Pa
     }
 
 
-def _transfer(known: SessionDirectory, transfer: Transfer) -> Page:
+def _transfer(directory: SessionDirectory, transfer: Transfer) -> Page:
     old, new = transfer.files[0]
     return linked(
         {"session": transfer.session, "old": old, "new": new},
-        next(iter(known.scope.included(filter(None, map(known.catalog.at, (new, old))))), None),
+        next(iter(directory.scope.included(filter(None, map(directory.catalog.at, (new, old))))), None),
     )

@@ -15,9 +15,9 @@ from riffd.storage.journal import Journal
 from riffd.transcript.formats import NEWEST_TESTED, ClientVersion
 
 _MIN_SESSIONS = 3
-"""A rule that fires on fewer sessions of one version proves nothing."""
+"""A rule that fires on fewer sessions of one client version is no evidence of a format change."""
 _LATEST_SESSIONS = 10
-"""Where sessions record no version, this many of the latest stand for the newest client."""
+"""For a client that records no version, this many of the latest sessions represent its newest release."""
 
 
 class Cohort(NamedTuple):
@@ -26,7 +26,7 @@ class Cohort(NamedTuple):
     agent: str
     title: str
     version: ClientVersion | None
-    """None for a client that records no version. Its cohort is every session begun after it was last tested."""
+    """None for a client that records no version. The cohort is then every session begun since it was last tested."""
 
     def __str__(self) -> str:
         return f"{self.title} {self.version}" if self.version else self.title
@@ -36,12 +36,12 @@ class _Sample(NamedTuple):
     cohort: Cohort
     started_at: str
     rules: frozenset[str]
-    """Those that fire on the session, or did before a repair."""
+    """The rules that fire on the session, or did before a repair."""
     has_issues: bool
 
 
 def cohort_of(entry: Entry) -> Cohort | None:
-    """None unless the session may come from a client that is newer than any tested one."""
+    """Returns None unless the session may come from a client that is newer than any tested one."""
     agent, summary = entry.agent, entry.summary
     if (tested := NEWEST_TESTED.get(agent.name)) is None or not (summary.messages and entry.is_main):
         return None
@@ -52,7 +52,7 @@ def cohort_of(entry: Entry) -> Cohort | None:
     return Cohort(agent.name, agent.title, version) if version and version > tested.version else None
 
 
-class Breaker:
+class CircuitBreaker:
     def __init__(self, catalog: Catalog, journal: Journal, problems: Problems) -> None:
         self._catalog = catalog
         self._journal = journal
@@ -61,7 +61,7 @@ class Breaker:
         self._reasons: dict[Cohort, str] = {}
         self._reported: set[Cohort] = set()
 
-    def why_stopped(self, entry: Entry) -> str | None:
+    def stop_reason(self, entry: Entry) -> str | None:
         if (cohort := cohort_of(entry)) is None:
             return None
         if self._samples is None:
@@ -69,7 +69,7 @@ class Breaker:
         return self._reasons.get(cohort)
 
     def update(self, changed_keys: Iterable[str] | None = None) -> bool:
-        """Count these entries again, or all. Returns whether repairs may resume for any cohort."""
+        """Recounts these entries, or all if none are given. Returns whether repairs may resume for any cohort."""
         has_changed = self._samples is None or changed_keys is None
         if self._samples is None or changed_keys is None:
             self._samples, changed_keys = {}, self._catalog.entries
@@ -84,7 +84,7 @@ class Breaker:
         return bool(stopped - self._reasons.keys())
 
     def report(self) -> None:
-        """List each stopped cohort in `status`, for as long as one of its sessions has an issue."""
+        """Lists each stopped cohort in `status`, for as long as one of its sessions has an issue."""
         samples = self._samples.values() if self._samples and self._reasons else ()
         stopped = {sample.cohort for sample in samples if sample.has_issues and sample.cohort in self._reasons}
         for cohort in self._reported - stopped:
@@ -98,7 +98,7 @@ class Breaker:
             return None
         repaired = [issue for repair in self._journal.repairs(entry.key) for issue in repair.issues]
         if not (entry.on_disk or repaired):
-            return None  # Its issues were dropped with its file, which does not make it a healthy session.
+            return None  # Its issues were dropped when its file was deleted, so it must not count as healthy.
         rules = frozenset(issue.rule for issue in (*entry.issues, *repaired))
         return _Sample(cohort, entry.summary.started_at or "", rules, bool(entry.issues))
 

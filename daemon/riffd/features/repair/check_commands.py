@@ -10,7 +10,7 @@ from riffd.api import completion, output
 from riffd.api.output import View, json_option, say, short_path
 from riffd.base.errors import RiffdError
 from riffd.base.text import counted
-from riffd.features.repair.requests import BranchView, ExplainRequest, LatestRequest, Prospect
+from riffd.features.repair.requests import BranchView, ExplainRequest, FixForecast, LatestRequest
 
 if TYPE_CHECKING:
     from riffd.features.repair.requests import FullExplanation
@@ -147,7 +147,7 @@ def _show_loading(result: "FullExplanation") -> None:
     say(("What is wrong", "bold") if result["issues"] else ("Nothing is wrong with it.", "green"))
 
 
-def _show_outcome(outcome: Prospect | None, command: str) -> None:
+def _show_outcome(outcome: FixForecast | None, command: str) -> None:
     if outcome is None:
         return
     say()

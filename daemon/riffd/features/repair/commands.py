@@ -12,8 +12,8 @@ from riffd.api.results import ChangeView, Described, Undone
 from riffd.base.text import counted
 from riffd.features.repair.requests import (
     CopyRequest,
-    Fixed,
     FixRequest,
+    FixResult,
     LatestRequest,
     Repairs,
     RepairsRequest,
@@ -77,7 +77,7 @@ def fix(
     return 1 if result["remaining"] or any(file["live"] for file in result["skipped"]) else 0
 
 
-def _show_fix(result: Fixed) -> None:
+def _show_fix(result: FixResult) -> None:
     for repair in result["repairs"]:
         say(("Would repair " if result["dry_run"] else "Repaired ", "bold green"), short_path(repair["path"]))
         _show_operations(repair)

@@ -1,4 +1,4 @@
-"""Waits on the client of each session that is being written, so that a repair need not wait for a timer."""
+"""Waits for the client of each active session to exit, so that a repair need not wait for the quiet period."""
 
 import time
 from collections.abc import Callable
@@ -19,9 +19,9 @@ _MAX_SESSIONS = 256
 
 
 class ExitWatch:
-    """It follows healthy sessions too: a client in print mode is gone moments after it logs a refusal.
+    """Watches the clients of healthy sessions too, since one in print mode exits moments after it logs a refusal.
 
-    A client that it misses costs only time, since the quiet period then applies.
+    Missing a client only delays the repair, since the quiet period then applies.
     """
 
     def __init__(self, catalog: Catalog, clients: ClientLiveness, bus: Bus, on_exit: Callable[[Entry], None]) -> None:
@@ -30,7 +30,7 @@ class ExitWatch:
         self._bus = bus
         self._on_exit = on_exit
         self._awaited: dict[str, int] = {}
-        """The pid, by the entry's key."""
+        """The pid of each awaited client, by entry key."""
         self._listed_at = float("-inf")
 
     async def run(self) -> None:

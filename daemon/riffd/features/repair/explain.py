@@ -1,4 +1,4 @@
-"""Why a session is stuck, and what would help."""
+"""Explains why a session is stuck and what would help, and finds the current project's latest session."""
 
 import os
 import shlex
@@ -13,14 +13,14 @@ from riffd.base.files import open_file
 from riffd.base.source import Source
 from riffd.editing.maintenance import ArchiveMaintenance
 from riffd.editing.plan import Choice, NoSoundRepairError, all_fixes, plan_repair, safe_fixes
-from riffd.features.repair.latest import Latest, folders_up_from
+from riffd.features.repair.latest import LatestSessionFinder, folders_up_from
 from riffd.features.repair.policy import RepairPolicy
 from riffd.features.repair.requests import (
     BranchView,
     ExplainRequest,
+    FixForecast,
     FullExplanation,
     LatestRequest,
-    Prospect,
 )
 from riffd.ingest.liveness import ClientLiveness
 from riffd.ingest.scanning import past_of
@@ -34,24 +34,26 @@ _PREVIEW_CHARACTERS = 60
 
 async def explain(
     request: ExplainRequest,
-    known: SessionDirectory,
+    directory: SessionDirectory,
     maintenance: ArchiveMaintenance,
     rules: RuleBook,
     clients: ClientLiveness,
     policy: RepairPolicy,
 ) -> FullExplanation:
-    path = known.path_of(request.session, request.cwd)
-    result = await to_thread.run_sync(explanation_of, known, rules, clients, path, await maintenance.known_past(path))
-    if result["issues"] and (entry := known.catalog.at(path)) and (reason := policy.breaker.why_stopped(entry)):
+    path = directory.path_of(request.session, request.cwd)
+    result = await to_thread.run_sync(
+        explanation_of, directory, rules, clients, path, await maintenance.known_past(path)
+    )
+    if result["issues"] and (entry := directory.catalog.at(path)) and (reason := policy.breaker.stop_reason(entry)):
         result["notes"].append(f"The daemon leaves it alone: {reason}.")
     return result
 
 
 def explanation_of(
-    known: SessionDirectory, rules: RuleBook, clients: ClientLiveness, path: str, past: ArchivedHistory
+    directory: SessionDirectory, rules: RuleBook, clients: ClientLiveness, path: str, past: ArchivedHistory
 ) -> FullExplanation:
-    """It only reads."""
-    inspector, entry = rules.inspector(path), known.catalog.at(path)
+    """Checks a session and describes its state, without changing anything."""
+    inspector, entry = rules.inspector(path), directory.catalog.at(path)
     version = entry.best_version if entry and not os.path.exists(path) else None
 
     def read(source: Source) -> FullExplanation:
@@ -59,7 +61,7 @@ def explanation_of(
         client = None if version else clients.client_of(path, checker.summarise(source), fresh=True)
         report, summary = (
             checker.check(source, live=client is not None, past=past_of(path, past)),
-            known.placed(path, checker.summarise(source)),
+            directory.placed(path, checker.summarise(source)),
         )
         if report.foreign is not None and entry is not None and entry.versions and not report.issues:
             raise RiffdError(f"{path} is archived and searchable, but riffd cannot check it: {report.foreign}")
@@ -76,10 +78,10 @@ def explanation_of(
             "client_version": summary.client_version,
             "is_subagent": summary.is_subagent,
             "on_disk": version is None,
-            "fuller_version": known.fuller_version(entry, summary.messages),
+            "fuller_version": directory.fuller_version(entry, summary.messages),
             "live": client is not None,
             "live_reason": client.reason if client else None,
-            "messages_total": messages_in(outline),
+            "messages_total": total_messages(outline),
             "messages_loaded": len(outline.loaded),
             "messages_lost": outline.count(LoadStatus.LOST),
             "messages_compacted": outline.count(LoadStatus.COMPACTED),
@@ -87,25 +89,25 @@ def explanation_of(
             "lost_lines": [place.line for place in outline.places if place.standing is LoadStatus.LOST],
             "loaded": [{"line": place.line, "uuid": place.uuid, "role": place.role} for place in outline.loaded],
             "issues": [issue_view(path, issue) for issue in report.issues],
-            "after_fix": _prospect(source, inspector, safe_fixes) if "safe" in fixes else None,
-            "after_unsafe_fix": _prospect(source, inspector, all_fixes) if "unsafe" in fixes else None,
+            "after_fix": _forecast(source, inspector, safe_fixes) if "safe" in fixes else None,
+            "after_unsafe_fix": _forecast(source, inspector, all_fixes) if "unsafe" in fixes else None,
             "branches": [_branch(path, number, branch) for number, branch in enumerate(outline.branches, 1)],
             "last_accepted_line": outline.last_accepted.line if outline.last_accepted else None,
             "notes": [*hazards, *outline.notes],
-            "move": known.move_command(summary.project),
+            "move": directory.move_command(summary.project),
             "resume": inspector.agent.layout.resume_command(path, summary.project),
         }
 
-    with known.catalog.open(entry, version) if entry and version else open_file(path) as source:
+    with directory.catalog.open(entry, version) if entry and version else open_file(path) as source:
         return read(source)
 
 
-def messages_in(outline: Outline) -> int:
-    """Those that a resume loads, and those that it passes over. A compaction is no message."""
+def total_messages(outline: Outline) -> int:
+    """Counts the messages that a resume loads and those that it skips. A compaction does not count as a message."""
     return len(outline.loaded) + sum(map(outline.count, (LoadStatus.LOST, LoadStatus.COMPACTED, LoadStatus.BRANCH)))
 
 
-def _prospect(source: Source, inspector: Inspector, choose: Choice) -> Prospect:
+def _forecast(source: Source, inspector: Inspector, choose: Choice) -> FixForecast:
     try:
         plan = plan_repair(source, inspector, choose)
     except NoSoundRepairError as error:
@@ -128,17 +130,19 @@ def _branch(path: str, number: int, branch: Branch) -> BranchView:
     }
 
 
-async def latest(request: LatestRequest, known: SessionDirectory) -> str:
+async def latest(request: LatestRequest, directory: SessionDirectory) -> str:
     """The path of the current project's latest session, on the disk or in the archive."""
 
     def find() -> str | None:
         sessions, folders = (
-            Latest(known.catalog, known.scope, request.agent),
-            list(folders_up_from(request.cwd, known.scope.home)),
+            LatestSessionFinder(directory.catalog, directory.scope, request.agent),
+            list(folders_up_from(request.cwd, directory.scope.home)),
         )
-        if path := next(filter(None, (sessions.of([folder]) for folder in folders)), None):
+        if path := next(filter(None, (sessions.latest_in([folder]) for folder in folders)), None):
             return path
-        return sessions.of([each["project"] for each in known.missing_projects() if each["moved_to"] in folders])
+        return sessions.latest_in(
+            [each["project"] for each in directory.missing_projects() if each["moved_to"] in folders]
+        )
 
     if (path := await to_thread.run_sync(find)) is None:
         session = f"session of {request.agent}" if request.agent else "session"

@@ -1,4 +1,4 @@
-"""Repairs on request: in place, as a preview, or as a new session."""
+"""The handlers of `riffd fix`, which repairs in place, previews a repair, or writes a repaired copy."""
 
 import os
 from collections.abc import Container, Sequence
@@ -17,7 +17,7 @@ from riffd.editing.copy import plan_copy, write_copy
 from riffd.editing.diff import unified_diff
 from riffd.editing.maintenance import ArchiveMaintenance
 from riffd.editing.plan import Choice, all_fixes, plan_repair, safe_fixes
-from riffd.features.repair.requests import Copy, CopyRequest, Fixed, FixRequest
+from riffd.features.repair.requests import Copy, CopyRequest, FixRequest, FixResult
 from riffd.ingest.liveness import ClientLiveness
 from riffd.ingest.scanning import find_transcripts, scan_file
 from riffd.storage.places import session_id_of
@@ -28,74 +28,76 @@ from riffd.transcript.summary import NO_SUMMARY
 
 async def fix(
     request: FixRequest,
-    known: SessionDirectory,
+    directory: SessionDirectory,
     settings: Settings,
     rules: RuleBook,
     clients: ClientLiveness,
     maintenance: ArchiveMaintenance,
     repairer: Repairer,
-) -> Fixed:
+) -> FixResult:
     wanted, named = (
         _choice(request.unsafe, request.duplicates),
-        [known.path_of(target, request.cwd) for target in request.targets],
+        [directory.path_of(target, request.cwd) for target in request.targets],
     )
     if gone := next((path for path in named if not os.path.exists(path)), None):
         raise RiffdError(f"{gone} is only in the archive; `riffd restore` brings it back")
     paths, unlisted = await to_thread.run_sync(find_transcripts, named, settings, request.agent)
-    report: Fixed = {"dry_run": request.dry_run, "files": len(paths), "repairs": [], "skipped": [], "remaining": []}
+    report: FixResult = {"dry_run": request.dry_run, "files": len(paths), "repairs": [], "skipped": [], "remaining": []}
     for folder in unlisted:
         _skip(report, folder.path, folder.skipped or "", is_error=True)
     for path in paths:
         inspector, past = rules.inspector(path, on_request=request.duplicates), await maintenance.known_past(path)
         scanned = await to_thread.run_sync(scan_file, path, inspector, None if request.force else clients, past)
         undone = (
-            known.journal.undone_issues(copy.key for copy in known.catalog.copies_at(path))
+            directory.journal.undone_issues(copy.key for copy in directory.catalog.copies_at(path))
             if request.keep_undone
             else ()
         )
-        choose = _except(undone, wanted)
+        choose = _excluding(undone, wanted)
         try:
             if scanned.skipped is not None:
                 _skip(report, path, scanned.skipped, is_error=path in named or not scanned.is_foreign)
             elif scanned.why_live is not None and not scanned.issues:
                 _skip(report, path, scanned.why_live, is_live=True)
             elif any(map(wanted, scanned.issues)) and not any(map(choose, scanned.issues)):
-                _leave(report, path, scanned.issues)
+                _add_remaining(report, path, scanned.issues)
                 _skip(report, path, "its repair was undone; `riffd fix` applies it again")
             elif not any(map(choose, scanned.issues)):
-                _leave_unfixable(report, path, scanned.issues)
+                _add_unfixable(report, path, scanned.issues)
             elif request.dry_run:
                 await to_thread.run_sync(_preview, report, path, inspector, choose)
             else:
                 await repairer.wait_until_quiet(path, NO_SUMMARY)
                 change = await repairer.repair(path, choose, "cli", force=request.force, duplicates=request.duplicates)
-                report["repairs"] += [change_view(change, known.journal)] if change else []
-                entry = known.catalog.at(change.path) if change else None  # A packed file is unpacked for its repair.
-                _leave_unfixable(report, path, entry.issues if entry else scanned.issues)
+                report["repairs"] += [change_view(change, directory.journal)] if change else []
+                entry = (
+                    directory.catalog.at(change.path) if change else None
+                )  # A packed file is unpacked for its repair.
+                _add_unfixable(report, path, entry.issues if entry else scanned.issues)
         except (OSError, RiffdError) as error:
             _skip(
                 report, path, describe(error), is_error=isinstance(error, OSError), is_live=isinstance(error, LiveError)
             )
-            _leave(report, path, scanned.issues)
+            _add_remaining(report, path, scanned.issues)
     return report
 
 
-async def copy(request: CopyRequest, known: SessionDirectory, rules: RuleBook) -> Fixed:
+async def copy(request: CopyRequest, directory: SessionDirectory, rules: RuleBook) -> FixResult:
     choose, paths = (
         _choice(request.unsafe, request.duplicates),
-        [known.path_of(target, request.cwd) for target in request.targets],
+        [directory.path_of(target, request.cwd) for target in request.targets],
     )
-    report: Fixed = {"dry_run": request.dry_run, "files": len(paths), "repairs": [], "skipped": [], "remaining": []}
+    report: FixResult = {"dry_run": request.dry_run, "files": len(paths), "repairs": [], "skipped": [], "remaining": []}
 
     def copy_one(path: str) -> Copy:
         inspector = rules.inspector(path, on_request=request.duplicates)
         with open_file(path) as file:
             if (foreign := (checker := inspector.read(file)).check(file).foreign) is not None:
                 raise RiffdError(f"{path} cannot be copied: {foreign}")
-            project = known.placed(path, checker.summarise(file)).project
+            project = directory.placed(path, checker.summarise(file)).project
             plan = plan_copy(file, inspector, request.branch, choose, last_accepted=request.last_accepted)
             new = None if request.dry_run else write_copy(path, plan.result)
-        _leave(report, new or path, plan.remaining)
+        _add_remaining(report, new or path, plan.remaining)
         session, resume = new and session_id_of(new), new and inspector.agent.layout.resume_command(new, project)
         return {
             "from": path,
@@ -116,29 +118,29 @@ def _choice(unsafe: bool, duplicates: bool) -> Choice:
     return all_fixes if unsafe else safe_fixes
 
 
-def _except(keys: Container[str], choose: Choice) -> Choice:
+def _excluding(keys: Container[str], choose: Choice) -> Choice:
     return lambda issue: choose(issue) and issue.key not in keys
 
 
-def _skip(report: Fixed, path: str, reason: str, *, is_error: bool = False, is_live: bool = False) -> None:
+def _skip(report: FixResult, path: str, reason: str, *, is_error: bool = False, is_live: bool = False) -> None:
     if is_live:
         reason = f"it is live: {reason}; `riffd fix --copy` makes a repaired session of it now"
     report["skipped"].append({"path": path, "reason": reason, "error": is_error, "live": is_live})
 
 
-def _leave(report: Fixed, path: str, issues: Sequence[Issue]) -> None:
+def _add_remaining(report: FixResult, path: str, issues: Sequence[Issue]) -> None:
     report["remaining"] += [issue_view(path, issue) for issue in issues]
 
 
-def _leave_unfixable(report: Fixed, path: str, issues: Sequence[Issue]) -> None:
-    _leave(report, path, issues)
+def _add_unfixable(report: FixResult, path: str, issues: Sequence[Issue]) -> None:
+    _add_remaining(report, path, issues)
     if reason := next((issue.why_unsafe for issue in issues if issue.risk), None):
         _skip(report, path, f"its fix is unsafe, because {reason}; `--unsafe` applies it")
     elif issues:
         _skip(report, path, "riffd has no fix for it; `riffd explain` says what you can do")
 
 
-def _preview(report: Fixed, path: str, inspector: Inspector, choose: Choice) -> None:
+def _preview(report: FixResult, path: str, inspector: Inspector, choose: Choice) -> None:
     with open_file(path) as file:
         plan = plan_repair(file, inspector, choose)
         operations, diff = [issue.operation() for issue in plan.fixed], "\n".join(unified_diff(path, plan.result))
@@ -153,5 +155,5 @@ def _preview(report: Fixed, path: str, inspector: Inspector, choose: Choice) -> 
             "diff": diff,
         }
     )
-    _leave(report, path, plan.fixed)
-    _leave_unfixable(report, path, plan.remaining)
+    _add_remaining(report, path, plan.fixed)
+    _add_unfixable(report, path, plan.remaining)

@@ -25,8 +25,8 @@ _LATEST_REPAIRS = 5
 
 
 def repair_report(app: App) -> StatusReport:
-    known, fates, waiting, observed = app.get(SessionDirectory), Counter[Fate](), list[Waiting](), dict[str, str]()
-    if (damaged := known.damaged()) or app.is_daemon:
+    directory, fates, waiting, observed = app.get(SessionDirectory), Counter[Fate](), list[Waiting](), dict[str, str]()
+    if (damaged := directory.damaged()) or app.is_daemon:
         from riffd.features.repair.ownership import OBSERVING
         from riffd.features.repair.policy import RepairPolicy
 
@@ -40,7 +40,7 @@ def repair_report(app: App) -> StatusReport:
         "sessions_with_issues": len(damaged),
         "sessions_by_fate": {fate: fates[fate] for fate in get_args(Fate)},
         "waiting": waiting,
-        "latest_repairs": [_latest_view(known, change) for change in islice(known.trail(), _LATEST_REPAIRS)],
+        "latest_repairs": [_latest_view(directory, change) for change in islice(directory.trail(), _LATEST_REPAIRS)],
     }
     findings = [
         HealthFinding(kind="second_daemon", severity="warning", message=f"{path}: {reason}", command=None)
@@ -54,20 +54,20 @@ def repair_report(app: App) -> StatusReport:
     return StatusReport(fields, findings)
 
 
-def _latest_view(known: SessionDirectory, change: Change | Move) -> LatestRepair:
-    entry = known.entry(change.key) if isinstance(change, Change) else None
+def _latest_view(directory: SessionDirectory, change: Change | Move) -> LatestRepair:
+    entry = directory.entry(change.key) if isinstance(change, Change) else None
     session, title = (entry.session_id, entry.summary.title) if entry else (None, None)
-    return {**change_view(change, known.journal), "session": session, "title": title}
+    return {**change_view(change, directory.journal), "session": session, "title": title}
 
 
 def _fate(entry: Entry, policy: "RepairPolicy") -> Fate:
     if entry.health == Severity.MINOR or entry.is_subagent:
         return "left_alone"
-    return "needs_you" if policy.leaves_to_the_user(entry) else "will_be_repaired"
+    return "needs_you" if policy.needs_user(entry) else "will_be_repaired"
 
 
 def _most_pressing(damaged: list[tuple[Entry, Fate]]) -> list[tuple[Entry, Fate]]:
-    """The worst and newest first. What needs the user is not crowded out by what does not."""
+    """Selects the sessions to list, preferring those that need the user. The most severe and newest come first."""
 
     def rank(pair: tuple[Entry, Fate]) -> tuple[int, float]:
         return [*Severity].index(Severity(pair[0].health)), -pair[0].modified_at
@@ -86,5 +86,5 @@ def _waiting_view(entry: Entry, fate: Fate, policy: "RepairPolicy", is_running: 
         "rules": list(dict.fromkeys(issue.rule for issue in entry.issues)),
         "severity": entry.health,
         "fate": fate,
-        "reason": policy.why_waiting(entry) or ("it is next" if is_running else "no daemon is running"),
+        "reason": policy.wait_reason(entry) or ("it is next" if is_running else "no daemon is running"),
     }

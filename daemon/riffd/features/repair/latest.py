@@ -1,4 +1,4 @@
-"""The session that a user means who names none: the latest of the project that they are in."""
+"""Finds the current project's latest session, which is the default when a command names no session."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -15,14 +15,14 @@ from riffd.transcript.agent import Inspector, Kind
 
 
 def folders_up_from(cwd: str, home: str) -> Iterator[str]:
-    """The folder and those above it, as far as its repository goes. The home folder is no project of theirs."""
+    """Yields the folder and its ancestors up to the repository's root, but never climbs into the home folder."""
     yield (folder := os.path.realpath(cwd))
     while not os.path.lexists(f"{folder}/.git") and folder != home and os.path.dirname(folder) not in (home, "/"):
         yield (folder := os.path.dirname(folder))
 
 
-class Latest:
-    """It looks at the disk too, since without a daemon the catalog is behind."""
+class LatestSessionFinder:
+    """Searches the disk as well as the catalog, which is out of date when no daemon runs."""
 
     def __init__(self, catalog: Catalog, scope: Scope, agent: str | None = None) -> None:
         self._catalog = catalog
@@ -35,10 +35,12 @@ class Latest:
         wanted = (path for path in times if is_of(agent, path) and agent_of(path).name not in scope.disabled)
         self._newest_first = sorted(wanted, key=times.__getitem__, reverse=True)
 
-    def of(self, projects: Sequence[str]) -> str | None:
-        return next((path for path in self._newest_first if any(self._is_of(path, each) for each in projects)), None)
+    def latest_in(self, projects: Sequence[str]) -> str | None:
+        return next(
+            (path for path in self._newest_first if any(self._belongs_to(path, each) for each in projects)), None
+        )
 
-    def _is_of(self, path: str, project: str) -> bool:
+    def _belongs_to(self, path: str, project: str) -> bool:
         agent, entry = agent_of(path), self._catalog.at(path)
         folder = os.path.basename(agent.projects.project_folder_of(self._scope.as_linked(path)) or "")
         named = agent.projects.project_folder_for(project) if agent.projects.has_project_folder(path) else None
@@ -57,5 +59,5 @@ class Latest:
         if summary is None or summary.is_subagent or not (summary.messages or (entry and entry.held_messages)):
             return False
         own = project_of(path, summary, entry.moved_to if entry else None)
-        # Different folders can share a name, and a project folder that was renamed by hand keeps its old records.
+        # Two projects can map to the same folder name, and a folder that was renamed by hand keeps its old records.
         return own == project or (named is not None and (own is None or is_gone(own)))

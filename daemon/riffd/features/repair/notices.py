@@ -22,13 +22,13 @@ from riffd.transcript.issues import Severity
 _GRACE_SECONDS = 0.5
 
 
-# A file that was only copied into place is quiet by then, and gets its repair instead of a warning.
+# By then a file that was merely copied into place is quiet, so it is repaired without a warning.
 _GRACE_WITHOUT_CLIENT_SECONDS = 2.5
 
 
 @dataclass
 class RepairNotices:
-    """Passes each repair to the notify command. It is no alert, since nothing is left to do."""
+    """Passes each repair to the notify command. It opens no alert, since the user has nothing to do."""
 
     _alerts: Alerts
     _journal: Journal
@@ -56,7 +56,7 @@ class RepairNotices:
 
 
 class LiveDamageWatch:
-    """Warns of damage in a session that is still open. If it falls behind the bus, it goes through every entry."""
+    """Warns of damage in a session that is still open. If it misses events on the bus, it checks every entry."""
 
     def __init__(self, alerts: Alerts, catalog: Catalog, scope: Scope, clients: ClientLiveness, bus: Bus) -> None:
         self._alerts = alerts
@@ -75,7 +75,7 @@ class LiveDamageWatch:
             suspects = {key: since for key, since in suspects.items() if not self._decide(key, now - since)}
 
     def _decide(self, key: str, age: float) -> bool:
-        """Raise or withdraw the session's warning. True once there is nothing more to watch for."""
+        """Raises or withdraws the session's warning. Returns True once the session needs no more watching."""
         entry = self._catalog.entries.get(key)
         is_harmful = entry is not None and entry.health in (Severity.BLOCKS_RESUME, Severity.LOSES_HISTORY)
         live = self._clients.why_live(entry.path, entry.summary) if entry and is_harmful else None

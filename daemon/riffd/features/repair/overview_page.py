@@ -9,7 +9,7 @@ from riffd.api.results import Page
 from riffd.api.sessions import SessionDirectory, linked
 from riffd.features.repair.policy import RepairPolicy
 from riffd.features.repair.requests import OverviewPageRequest
-from riffd.features.repair.trail import trail_card, trail_of
+from riffd.features.repair.trail import audit_trail, trail_card
 from riffd.ingest.backlog import Backlog
 from riffd.storage.entry import Entry
 from riffd.transcript.issues import Severity
@@ -24,11 +24,11 @@ _WAITING_SHOWN = 5
 
 
 async def overview_page(
-    request: OverviewPageRequest, known: SessionDirectory, policy: RepairPolicy, backlog: Backlog
+    request: OverviewPageRequest, directory: SessionDirectory, policy: RepairPolicy, backlog: Backlog
 ) -> Page:
-    catalog, journal, trail = known.catalog, known.journal, trail_of(known, request.agent)
-    listed = [entry for entry in known.listed() if is_of(request.agent, entry.path)]
-    damaged = [entry for entry in known.damaged() if is_of(request.agent, entry.path)]
+    catalog, journal, trail = directory.catalog, directory.journal, audit_trail(directory, request.agent)
+    listed = [entry for entry in directory.listed() if is_of(request.agent, entry.path)]
+    damaged = [entry for entry in directory.damaged() if is_of(request.agent, entry.path)]
     damaged.sort(key=lambda entry: ([*Severity].index(Severity(entry.health)), -entry.modified_at))
     changes = [journal.changes[each.id] for each in trail if each.id in journal.changes]
     repairs = [change for change in changes if change.kind == "repair"]
@@ -46,7 +46,7 @@ async def overview_page(
                 **linked({}, entry),
                 "rules": list(dict.fromkeys(issue.rule for issue in entry.issues)),
                 "severity": entry.health,
-                "reason": policy.why_waiting(entry) or usual_reason,
+                "reason": policy.wait_reason(entry) or usual_reason,
             }
             for entry in damaged[:_WAITING_SHOWN]
         ],
@@ -54,7 +54,7 @@ async def overview_page(
         "undone": sum(repair.id in journal.undone for repair in repairs),
         "messages_back": sum(change.messages_back for change in changes if change.id not in journal.undone),
         "repairs_by_day": [{"name": day.isoformat(), "repairs": per_day[day]} for day in days],
-        "feed": [trail_card(known, change) for change in trail[:_FEED_LENGTH]],
+        "feed": [trail_card(directory, change) for change in trail[:_FEED_LENGTH]],
     }
 
 

@@ -1,6 +1,7 @@
-"""Which riffd edits a folder, where several with different data folders watch it.
+"""Decides which riffd may edit a folder when several with different data folders watch it.
 
-Each locks the folders that it watches, which leaves no file there. The lock nearest above a transcript decides.
+Each riffd takes an `flock` on the folders that it watches, which creates no file. The lock on a transcript's nearest
+locked ancestor decides.
 """
 
 import fcntl
@@ -13,7 +14,7 @@ from loguru import logger
 OBSERVING = "another riffd with a different data folder edits it, so this one only observes until that one ends"
 
 
-class Ownership:
+class FolderOwnership:
     def __init__(self, folders: Sequence[str]) -> None:
         self._folders = folders
         self._descriptors: dict[str, int] = {}
@@ -21,22 +22,22 @@ class Ownership:
         """The folders that another riffd was found to edit."""
 
     def refresh(self) -> None:
-        """Lock the folders that have appeared, been replaced or become free."""
+        """Locks the folders that have appeared, been replaced or become free."""
         for folder in self._descriptors.keys() - set(self._folders):
             os.close(self._descriptors.pop(folder))
         for folder in {*self._folders, *self.observed}:
-            self._is_anothers(folder)
+            self._is_locked_by_another(folder)
 
     def may_edit(self, path: str) -> bool:
         while (folder := os.path.dirname(path)) != path:
-            if self._is_anothers(path := folder):
+            if self._is_locked_by_another(path := folder):
                 return False
             if folder in self._folders:
                 break
         return True
 
     def is_observed(self, path: str) -> bool:
-        """As last found. This takes no lock."""
+        """Whether another riffd owned the path at the last check. This takes no lock."""
         folders = (each for each in (*self._folders, *self.observed) if path.startswith(os.path.join(each, "")))
         return max(folders, key=len, default=None) in self.observed
 
@@ -44,7 +45,7 @@ class Ownership:
         while self._descriptors:
             os.close(self._descriptors.popitem()[1])
 
-    def _is_anothers(self, folder: str) -> bool:
+    def _is_locked_by_another(self, folder: str) -> bool:
         try:
             self._lock(folder)
         except BlockingIOError:
@@ -52,7 +53,7 @@ class Ownership:
                 logger.warning("{}: {}", folder, OBSERVING)
             self.observed.add(folder)
             return True
-        except OSError:  # It is not there, or its file system has no locks.
+        except OSError:  # The folder does not exist, or its file system has no locks.
             pass
         if folder in self.observed:
             logger.info("{}: the other riffd has gone, so this one edits it now", folder)
@@ -60,7 +61,7 @@ class Ownership:
         return False
 
     def _lock(self, folder: str) -> None:
-        """A watched folder stays locked. Any other is only tested."""
+        """Locks a watched folder and keeps the lock. For any other folder, it only tests the lock."""
         if folder in self._descriptors:
             with suppress(OSError):
                 if os.path.samestat(os.fstat(self._descriptors[folder]), os.stat(folder)):

@@ -1,4 +1,4 @@
-"""Which record each of a session's open and repaired issues is shown beside."""
+"""Decides beside which record the session page shows each open or repaired issue."""
 
 from bisect import bisect_right
 from collections import deque
@@ -27,14 +27,14 @@ def position_of(outline: Outline, line: float) -> int:
 def issues_by_position(
     catalog: Catalog, entry: Entry, outline: Outline, repairs: Sequence[Change], archived: Sequence[Issue]
 ) -> dict[int, list[Page]]:
-    """`archived` are those of the version that is shown, if the transcript was deleted or emptied."""
+    """`archived` holds the issues of the displayed version, if the transcript was deleted or emptied."""
     is_current, line_of = entry.best_version is entry.current, {place.uuid: place.line for place in outline.places}
     own = entry.issues if catalog.is_on_disk(entry) else ()
     placed: list[tuple[Issue, float, str | None]] = [(i, i.line if is_current else 0, None) for i in own]
     placed += [(issue, issue.line, None) for issue in archived]
     archived_keys = {issue.key for issue in archived}
     for repair in repairs:
-        with suppress(RiffdError):  # Without its original, a repair is listed and has no place.
+        with suppress(RiffdError):  # A repair whose original is lost is listed without a position.
             placed += [(issue, line, repair.id) for issue, line in _lines_now(catalog, repair, line_of)]
     found: dict[int, list[Page]] = {}
     for issue, line, repair_id in placed:
@@ -47,7 +47,10 @@ def issues_by_position(
 
 
 def _lines_now(catalog: Catalog, repair: Change, line_of: dict[str, int]) -> Iterator[tuple[Issue, float]]:
-    """A repair moves lines. An issue goes with its record, or half a line behind the last one that is still there."""
+    """Maps a repair's issues to current line numbers, since repairs shift lines.
+
+    An issue follows its record. If that is gone, it goes half a line after the nearest earlier record that remains.
+    """
     waiting = deque(sorted(repair.issues, key=lambda issue: issue.line))
     recent: deque[bytes] = deque(maxlen=_LINES_LOOKED_BACK)
     with replay(catalog, repair) as result:

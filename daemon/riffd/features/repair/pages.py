@@ -18,7 +18,7 @@ async def overview(request: PageRequest) -> Rendering:
 async def session(request: PageRequest) -> Rendering:
     wanted, page, line = request.path["session"], request.number("page"), request.number("line")
     found = await request.riffd.ask(SessionPageRequest(session=wanted, page=page, line=line))
-    if "session" in found:  # Its key gives the same pulse as its id, and is quicker to look up.
+    if "session" in found:  # The key identifies the session for polling as well as its id, and is quicker to look up.
         found["followed"] = found["session"]["key"]
     return one_of("session", wanted, found, " It may have been forgotten.")
 

@@ -1,4 +1,4 @@
-"""Whether the daemon repairs a damaged transcript now, and if not, why."""
+"""Decides whether the daemon repairs a damaged transcript now, and gives the reason if not."""
 
 import time
 from collections import Counter
@@ -8,8 +8,8 @@ from typing import Protocol, runtime_checkable
 from riffd.base.app import App
 from riffd.base.files import Stamp
 from riffd.base.logs import Problems, explain
-from riffd.features.repair.breaker import Breaker, cohort_of
-from riffd.features.repair.ownership import OBSERVING, Ownership
+from riffd.features.repair.breaker import CircuitBreaker, cohort_of
+from riffd.features.repair.ownership import OBSERVING, FolderOwnership
 from riffd.ingest.backlog import Backlog
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
@@ -33,7 +33,7 @@ class _Failure:
 @runtime_checkable
 class RepairVeto(Protocol):
     def skip_reason(self, entry: Entry) -> str | None:
-        """Why this daemon must leave the repair of a transcript to someone else."""
+        """Returns why this daemon must leave the transcript's repair to another, or None if it need not."""
 
 
 class RepairPolicy:
@@ -42,35 +42,35 @@ class RepairPolicy:
         self._observe = app.settings.mode == "observe"
         self._vetoes = app.extensions(RepairVeto)
         self._failures: dict[str, _Failure] = {}
-        self.ownership = Ownership([] if self._observe else scope.folders)
-        self.breaker = Breaker(catalog, journal, problems)
+        self.ownership = FolderOwnership([] if self._observe else scope.folders)
+        self.breaker = CircuitBreaker(catalog, journal, problems)
         self.is_worker_running = False
 
     def skip_reason(self, entry: Entry) -> str | None:
         return next(filter(None, (veto.skip_reason(entry) for veto in self._vetoes)), None)
 
-    def why_waiting(self, entry: Entry) -> str | None:
+    def wait_reason(self, entry: Entry) -> str | None:
         failure = self._failures.get(entry.key)
         last_failure = failure.reason if failure and failure.stamp == entry.stamp else None
-        return self.why_never(entry) or self.why_not_now(entry) or last_failure
+        return self.refusal_reason(entry) or self.delay_reason(entry) or last_failure
 
-    def leaves_to_the_user(self, entry: Entry) -> bool:
+    def needs_user(self, entry: Entry) -> bool:
         """Whether no daemon, here or on another machine, is going to repair it."""
-        reason = self.why_never(entry)
+        reason = self.refusal_reason(entry)
         return reason is not None and reason != self.skip_reason(entry)
 
-    def barred(self, entry: Entry) -> tuple[set[str], set[str]]:
-        """The keys of the issues whose repair was undone, and of those that keep coming back."""
+    def blocked_issues(self, entry: Entry) -> tuple[set[str], set[str]]:
+        """Returns the keys of the issues whose repair was undone, and the keys of those that keep coming back."""
         repairs = self._journal.repairs(entry.key)
         undone = self._journal.undone_issues(copy.key for copy in self._catalog.copies_of(entry))
         counts = Counter(issue.key for repair in repairs for issue in repair.issues)
         return undone, {key for key, count in counts.items() if count >= MAX_REPAIRS_PER_ISSUE}
 
-    def why_never(self, entry: Entry) -> str | None:
-        """Why the daemon leaves the transcript as it is until something changes."""
-        return self.why_not_wanted(entry) or ("riffd is in observe mode" if self._observe else None)
+    def refusal_reason(self, entry: Entry) -> str | None:
+        """Returns why the daemon will not repair the transcript until something changes, or None if it will."""
+        return self.ineligible_reason(entry) or ("riffd is in observe mode" if self._observe else None)
 
-    def why_not_wanted(self, entry: Entry) -> str | None:
+    def ineligible_reason(self, entry: Entry) -> str | None:
         safe = [issue for issue in entry.issues if issue.fix == "safe"]
         if hazard := next((issue.hazard for issue in entry.issues if issue.hazard), None):
             return f"its fix is unsafe, because {hazard}; see `riffd explain`"
@@ -87,11 +87,11 @@ class RepairPolicy:
             return "it is a sync tool's copy"
         if entry.is_subagent:
             return "it is a subagent's transcript; `riffd fix` repairs it"
-        if (stopped := self.breaker.why_stopped(entry)) is not None:
+        if (stopped := self.breaker.stop_reason(entry)) is not None:
             return stopped
         if (elsewhere := self.skip_reason(entry)) is not None:
             return elsewhere
-        undone, recurring = self.barred(entry)
+        undone, recurring = self.blocked_issues(entry)
         if not (fresh := [issue for issue in safe if issue.key not in undone]):
             return "its repair was undone; `riffd fix` applies it again"
         if not (fresh := [issue for issue in fresh if issue.key not in recurring]):
@@ -99,10 +99,10 @@ class RepairPolicy:
         if not entry.seen_active and all(issue.severity is Severity.MINOR for issue in fresh):
             return "its issues are minor and it has not changed since riffd started; `riffd fix` repairs it"
         failure = self._failures.get(entry.key)
-        is_hopeless = failure is not None and failure.stamp == entry.stamp and failure.retry_at == float("inf")
-        return failure.reason if failure and is_hopeless else None
+        is_permanent = failure is not None and failure.stamp == entry.stamp and failure.retry_at == float("inf")
+        return failure.reason if failure and is_permanent else None
 
-    def why_not_now(self, entry: Entry) -> str | None:
+    def delay_reason(self, entry: Entry) -> str | None:
         if self.ownership.is_observed(entry.path):
             return OBSERVING
         from riffd.ingest.liveness import ClientLiveness
@@ -121,8 +121,11 @@ class RepairPolicy:
     def note_success(self, key: str) -> None:
         self._failures.pop(key, None)
 
-    def note_failure(self, entry: Entry, error: Exception, *, may_clear: bool) -> None:
-        """A full disk may clear, so that is tried again, ever less often. The same bytes give the same plan."""
+    def note_failure(self, entry: Entry, error: Exception, *, is_transient: bool) -> None:
+        """Records a failed repair. A transient error, such as a full disk, is retried with exponential backoff.
+
+        Any other error is not retried until the file changes, since the same bytes give the same plan.
+        """
         count = self._failures[entry.key].count + 1 if entry.key in self._failures else 1
-        delay = min(2.0 ** min(count - 1, 10), _MAX_RETRY_SECONDS) if may_clear else float("inf")
+        delay = min(2.0 ** min(count - 1, 10), _MAX_RETRY_SECONDS) if is_transient else float("inf")
         self._failures[entry.key] = _Failure(explain(error), entry.stamp, count, time.monotonic() + delay)

@@ -15,7 +15,7 @@ class Repairs(TypedDict):
     total: int
 
 
-class Unfixed(RefusalView):
+class SkippedFile(RefusalView):
     error: bool
     live: bool
 
@@ -26,16 +26,16 @@ Copy = TypedDict(
 )
 
 
-class Fixed(TypedDict):
+class FixResult(TypedDict):
     dry_run: bool
     files: int
     repairs: list[Preview | ChangeView]
-    skipped: list[Unfixed]
+    skipped: list[SkippedFile]
     remaining: list[IssueView]
     copies: NotRequired[list[Copy]]
 
 
-class Prospect(TypedDict, total=False):
+class FixForecast(TypedDict, total=False):
     error: str
     messages_back: int
     issues_left: int
@@ -72,8 +72,8 @@ class Explanation(LocatedSession):
     lost_lines: list[int]
     loaded: list[dict[str, int | str]]
     issues: list[IssueView]
-    after_fix: Prospect | None
-    after_unsafe_fix: Prospect | None
+    after_fix: FixForecast | None
+    after_unsafe_fix: FixForecast | None
     branches: list[BranchView]
     move: NotRequired[str | None]
     resume: str
@@ -85,7 +85,7 @@ class FullExplanation(Explanation):
     notes: list[str]
 
 
-class FixRequest(Request[Fixed], kw_only=True):
+class FixRequest(Request[FixResult], kw_only=True):
     handler = "riffd.features.repair.fix:fix"
 
     targets: list[str]
@@ -98,7 +98,7 @@ class FixRequest(Request[Fixed], kw_only=True):
     agent: str | None = None
 
 
-class CopyRequest(Request[Fixed], kw_only=True):
+class CopyRequest(Request[FixResult], kw_only=True):
     handler = "riffd.features.repair.fix:copy"
 
     targets: list[str]
@@ -125,7 +125,7 @@ class LatestRequest(Request[str], kw_only=True):
 
 
 class RepairsRequest(Request[Repairs], kw_only=True):
-    """Newest first. A limit of zero is none."""
+    """Lists repairs, newest first. A `limit` of zero means no limit."""
 
     handler = "riffd.features.repair.audit:repairs"
 
@@ -151,7 +151,7 @@ class RepairsPageRequest(Request[Page], kw_only=True):
 
 
 class RepairPageRequest(Request[Page], kw_only=True):
-    """`repair_id` may be the start of one. Unless just one has it, the result is the `choices`."""
+    """`repair_id` may be a prefix. Unless exactly one repair matches, the result lists the `choices`."""
 
     handler = "riffd.features.repair.audit:repair_page"
 
@@ -159,7 +159,7 @@ class RepairPageRequest(Request[Page], kw_only=True):
 
 
 class SessionPageRequest(Request[Page], kw_only=True):
-    """Unless `session` names just one, the result is the `choices`. With `line`, the page is the one that shows it."""
+    """Unless exactly one session matches, the result lists the `choices`. `line` selects the page that shows it."""
 
     handler = "riffd.features.repair.session_page:session_page"
 

@@ -1,4 +1,4 @@
-"""`riffd scan`, which is no operation: it takes no lock, writes nothing, and needs no daemon."""
+"""Implements `riffd scan` in the calling process. It takes no lock, writes nothing, and needs no daemon."""
 
 import os
 from collections import deque
@@ -27,27 +27,29 @@ def scan_places(
     places: Sequence[str], settings: Settings, on_progress: Callable[[int, int], None], agent: str | None = None
 ) -> list[Scanned]:
     sizes, scanned = find_transcripts(places, settings, agent)
-    done, total, pasts = 0, sum(sizes.values()), dict(_pasts(paths.data_folder(), sizes))
-    for file in scan_files(sizes, RuleBook(settings.rules.disabled), ClientLiveness(0, settings.watch), pasts):
+    done, total, histories = 0, sum(sizes.values()), dict(_load_histories(paths.data_folder(), sizes))
+    for file in scan_files(sizes, RuleBook(settings.rules.disabled), ClientLiveness(0, settings.watch), histories):
         scanned.append(file)
         on_progress(done := done + file.size, total)
     return scanned
 
 
-def _pasts(folder: Path, sizes: dict[str, int]) -> Iterator[tuple[str, ArchivedHistory]]:
+def _load_histories(folder: Path, sizes: dict[str, int]) -> Iterator[tuple[str, ArchivedHistory]]:
     if not (folder / "archive").is_dir():
         return
     from riffd.storage.catalog import Catalog
     from riffd.storage.data_folder import DamageLog
     from riffd.storage.journal import Journal
 
-    yield from pasts_in(Catalog(folder, DamageLog(folder)), cache(partial(Journal, folder / "journal.jsonl")), sizes)
+    yield from archived_histories(
+        Catalog(folder, DamageLog(folder)), cache(partial(Journal, folder / "journal.jsonl")), sizes
+    )
 
 
-def pasts_in(
+def archived_histories(
     catalog: "Catalog", journal: Callable[[], "Journal"], sizes: dict[str, int]
 ) -> Iterator[tuple[str, ArchivedHistory]]:
-    """It changes the catalog's entries, and saves none."""
+    """Yields the archived history of each path. It updates the catalog's entries in memory, and saves none."""
     from riffd.ingest.losses import LossTracker
 
     for path, size in sizes.items():

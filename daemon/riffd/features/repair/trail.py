@@ -1,4 +1,4 @@
-"""The audit trail as pages show it, and whether an undo can be offered."""
+"""Prepares the audit trail for the dashboard, and decides whether an undo can be offered."""
 
 from riffd.agents import agent_of, is_of
 from riffd.api.results import Page
@@ -10,48 +10,48 @@ from riffd.storage.entry import Entry
 from riffd.storage.journal import Change, Move
 
 
-def trail_of(known: SessionDirectory, agent: str | None) -> list[Change | Move]:
-    """Newest first."""
-    return [change for change in known.trail() if any(is_of(agent, path) for path in _files_of(change))]
+def audit_trail(directory: SessionDirectory, agent: str | None) -> list[Change | Move]:
+    """Returns the agent's repairs and moves, newest first."""
+    return [change for change in directory.trail() if any(is_of(agent, path) for path in _files_of(change))]
 
 
 def _files_of(change: Change | Move) -> list[str]:
     return [each.files[0][1] for each in change.transfers] if isinstance(change, Move) else [change.path]
 
 
-def trail_card(known: SessionDirectory, change: Change | Move) -> Page:
-    view = change_view(change, known.journal)
+def trail_card(directory: SessionDirectory, change: Change | Move) -> Page:
+    view = change_view(change, directory.journal)
     card = {**view, "agents": sorted({agent_of(p).name for p in _files_of(change)})}
     if isinstance(change, Move):
         sessions = sum(each.session is not None for each in change.transfers)
         return {**card, "move": {"old": change.old, "new": change.new, "sessions": sessions}, "session": None}
-    entry = known.catalog.entries.get(change.key)
+    entry = directory.catalog.entries.get(change.key)
     return {**card, "move": None, "session": entry and linked({"project": entry.summary.project}, entry)}
 
 
-def undo_of(known: SessionDirectory, change: Change | Move) -> Page:
-    """The command, or what stands in its way and the command that removes that. It may read the archive."""
+def undo_offer(directory: SessionDirectory, change: Change | Move) -> Page:
+    """Returns the undo command, or else the obstacle and any command that removes it. This may read the archive."""
     nothing: Page = {"undo": None, "obstacle": None, "first": None}
-    if is_undo(known.journal, change) or is_undone(known.journal, change):
+    if is_undo(directory.journal, change) or is_undone(directory.journal, change):
         return nothing
     if isinstance(change, Change):
-        if (entry := known.catalog.entries.get(change.key)) is None:
+        if (entry := directory.catalog.entries.get(change.key)) is None:
             return {**nothing, "obstacle": "its session was forgotten, and the original with it"}
-        copies = (entry, *known.catalog.copies_of(entry))
-        if (copy := next((each for each in copies if not known.catalog.is_archive_only(each)), None)) is None:
-            fate = "emptied" if known.catalog.is_on_disk(entry) else "deleted"
+        copies = (entry, *directory.catalog.copies_of(entry))
+        if (copy := next((each for each in copies if not directory.catalog.is_archive_only(each)), None)) is None:
+            fate = "emptied" if directory.catalog.is_on_disk(entry) else "deleted"
             obstacle = f"its transcript was {fate}; restore the session first"
-            return {**nothing, "obstacle": obstacle, "first": known.card(entry)["command"]}
+            return {**nothing, "obstacle": obstacle, "first": directory.card(entry)["command"]}
         try:
-            _try_undo(known, change, copy)
+            _try_undo(directory, change, copy)
         except RiffdError as refusal:
             return {**nothing, "obstacle": describe(refusal)}
     return {**nothing, "undo": f"riffd undo {change.id}"}
 
 
-def _try_undo(known: SessionDirectory, repair: Change, copy: Entry) -> None:
-    check_undoable(known.journal, repair)
+def _try_undo(directory: SessionDirectory, repair: Change, copy: Entry) -> None:
+    check_undoable(directory.journal, repair)
     has_only_grown = copy.key == repair.key and copy.last_number <= repair.version + (not repair.only_appends)
     if not has_only_grown and copy.current is not None:
-        with known.catalog.open(copy, copy.current) as current:
-            propose_undo(known.catalog, known.journal, repair, current, copy.key)
+        with directory.catalog.open(copy, copy.current) as current:
+            propose_undo(directory.catalog, directory.journal, repair, current, copy.key)

@@ -1,4 +1,4 @@
-"""The repair worker: applies safe fixes by itself once the client has gone."""
+"""The repair worker, which applies safe fixes automatically once a session's client has exited."""
 
 import time
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ _OWNERSHIP_SECONDS = 1.0
 
 @dataclass
 class Worker:
-    """If it falls behind the bus, it goes through every entry."""
+    """Repairs the entries that events name. If it misses events on the bus, it checks every entry."""
 
     _policy: RepairPolicy
     _repairer: Repairer
@@ -67,7 +67,7 @@ class Worker:
             await anyio.sleep(0.1)
 
     def _on_exit(self, entry: Entry) -> None:
-        """A call that was running has no result now, and a repair that waited can go ahead."""
+        """Rechecks a session after its client exits: a running call now lacks its result, and a repair can go ahead."""
         self._bus.pace.stir()
         self._repairer.look_again(entry.path)
         self._events.offer(EntryChanged(entry.key))
@@ -88,7 +88,7 @@ class Worker:
             self._policy.ownership.release()
 
     async def work(self, *, only_changed: bool = False) -> None:
-        """Repair every transcript that can be repaired now."""
+        """Repairs every transcript that can be repaired now."""
         try:
             if not only_changed:
                 self._policy.ownership.refresh()
@@ -107,13 +107,13 @@ class Worker:
                 self._policy.note_success(key)
                 self._observed.pop(key, None)
                 self._problems.clear(f"repairing {entry.path}" if entry else "")
-            if entry is None or not entry.issues or self._policy.why_never(entry) is not None:
+            if entry is None or not entry.issues or self._policy.refusal_reason(entry) is not None:
                 self.candidates.pop(key, None)
                 self._note_observation(entry)
-            elif self._policy.why_not_now(entry) is None and self._policy.ownership.may_edit(entry.path):
+            elif self._policy.delay_reason(entry) is None and self._policy.ownership.may_edit(entry.path):
                 if not self._is_stopped_by_recount(entry):
                     await self._repair(entry)
-            elif not only_changed and self._is_resting_with_its_client(entry):
+            elif not only_changed and self._is_client_idle(entry):
                 await self._repairer.prepare(entry, self._choice(entry))
             else:
                 await anyio.lowlevel.checkpoint()
@@ -124,22 +124,22 @@ class Worker:
         self._policy.breaker.report()
 
     def _is_stopped_by_recount(self, entry: Entry) -> bool:
-        """Other sessions may have been read since this pass took its events."""
+        """Updates the breaker and asks it again, since other sessions may have been read since this pass began."""
         if cohort_of(entry) is not None:
             self._update_breaker(None)
-        return self._policy.breaker.why_stopped(entry) is not None
+        return self._policy.breaker.stop_reason(entry) is not None
 
-    def _is_resting_with_its_client(self, entry: Entry) -> bool:
-        """Between turns, which is when a user quits."""
+    def _is_client_idle(self, entry: Entry) -> bool:
+        """Whether the session's client is running but between turns, which is when a user is likely to quit."""
         live = None if entry.open_until else self._clients.why_live(entry.path, entry.summary)
         return live is not None and live.pid is not None
 
     def _choice(self, entry: Entry) -> Choice:
-        barred = set().union(*self._policy.barred(entry))
-        return lambda issue: issue.fix == "safe" and issue.key not in barred
+        blocked_issues = set().union(*self._policy.blocked_issues(entry))
+        return lambda issue: issue.fix == "safe" and issue.key not in blocked_issues
 
     def _note_observation(self, entry: Entry | None) -> None:
-        if not self._observe or entry is None or self._policy.why_not_wanted(entry) is not None:
+        if not self._observe or entry is None or self._policy.ineligible_reason(entry) is not None:
             return
         if self._observed.get(entry.key) != entry.issues:
             self._observed[entry.key] = entry.issues
@@ -156,8 +156,8 @@ class Worker:
         except LiveError:
             return
         except Exception as error:
-            may_clear = isinstance(error, OSError | RiffdError) and not isinstance(error, NoSoundRepairError)
-            self._policy.note_failure(entry, error, may_clear=may_clear)
+            is_transient = isinstance(error, OSError | RiffdError) and not isinstance(error, NoSoundRepairError)
+            self._policy.note_failure(entry, error, is_transient=is_transient)
             self._problems.report(f"repairing {entry.path}", explain(error))
         else:
             self._policy.note_success(entry.key)

@@ -1,4 +1,4 @@
-"""Which archived files an agent may see through `riffd mcp`."""
+"""Limits which archived files an agent may see through `riffd mcp`."""
 
 from dataclasses import dataclass, replace
 
@@ -8,7 +8,7 @@ from riffd.base.text import shown
 from riffd.features.search.filters import is_in_project
 from riffd.features.search.finding import Searcher
 from riffd.features.search.index import SearchIndex
-from riffd.features.search.storage import BorrowedStorage
+from riffd.features.search.storage import ReadOnlyStorage
 from riffd.storage.data_folder import DataFolder
 from riffd.storage.entry import Entry
 
@@ -17,21 +17,21 @@ from riffd.storage.entry import Entry
 class AccessFilter:
     searcher: Searcher
     project: str
-    """A folder, with those below it. Empty for all."""
+    """The visible project folder, including its subfolders. If it is empty, every project is visible."""
 
     def __call__(self, file: Entry) -> bool:
         session = self.searcher.session_of(file)
         if self.project and not is_in_project(session, self.project):
             return False
-        is_forgotten = self.searcher.known.journal.is_forgotten(file.path)  # Its erasure may have been cut short.
-        return bool(file.versions) and not (is_forgotten or self.searcher.known.scope.excludes(file.path))
+        is_forgotten = self.searcher.directory.journal.is_forgotten(file.path)  # The erasure may be unfinished.
+        return bool(file.versions) and not (is_forgotten or self.searcher.directory.scope.excludes(file.path))
 
     def named(self, wanted: str) -> Entry:
-        """By a key, an id or the start of one, and never by a path. What is out of sight is simply unknown."""
-        known, start = self.searcher.known, wanted.strip()
-        if (file := known.catalog.entries.get(start)) is not None and self(file):
+        """Finds an entry by key, id or id prefix, never by path. A hidden entry is reported as unknown."""
+        directory, start = self.searcher.directory, wanted.strip()
+        if (file := directory.catalog.entries.get(start)) is not None and self(file):
             return file
-        found = [e for e in known.listed() if start and e.session_id.lower().startswith(start.lower())]
+        found = [e for e in directory.listed() if start and e.session_id.lower().startswith(start.lower())]
         found = list(filter(self, found))
         found = [entry for entry in found if entry.session_id == start] or found
         if not found:
@@ -43,10 +43,13 @@ class AccessFilter:
 
 
 def searcher_for(app: App, project: str) -> Searcher:
-    """Without the data folder's lock, it only borrows the index, and adds to it in memory what the project lacks."""
+    """Returns a searcher for this process.
+
+    A process without the data folder's lock only reads the stored index, and indexes the rest of the project in memory.
+    """
     searcher, data = app.get(Searcher), app.get(DataFolder)
     if not data.is_read_only:
         return searcher
-    is_visible, entries = AccessFilter(searcher, project), searcher.known.catalog.entries
-    storage = BorrowedStorage(data.path, lambda key: key in entries and is_visible(entries[key]))
+    is_visible, entries = AccessFilter(searcher, project), searcher.directory.catalog.entries
+    storage = ReadOnlyStorage(data.path, lambda key: key in entries and is_visible(entries[key]))
     return replace(searcher, index=SearchIndex(storage, app))

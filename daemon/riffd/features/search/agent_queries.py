@@ -1,4 +1,4 @@
-"""What an agent may ask. Each operation only reads, and sees one `project`, or all if that is empty."""
+"""The read-only operations behind `riffd mcp`. Each sees one `project`, or all projects if that is empty."""
 
 from riffd.api.results import Page
 from riffd.base.app import App
@@ -11,41 +11,43 @@ from riffd.features.search.requests import (
     ListProjectRequest,
     ReadInProjectRequest,
     ReadLinesRequest,
-    Searched,
     SearchProjectRequest,
+    SearchResult,
 )
 from riffd.storage.entry import Entry
 
 
-async def search_project(request: SearchProjectRequest, app: App) -> Searched:
+async def search_project(request: SearchProjectRequest, app: App) -> SearchResult:
     searcher = searcher_for(app, request.project)
-    sight, filters = (
+    access, filters = (
         AccessFilter(searcher, request.project),
         Filters(agent=request.agent, role=request.role, since=request.since, until=request.until),
     )
     only = (
-        searcher.known.catalog.copies_of(searcher.session_of(sight.named(request.session))) if request.session else None
+        searcher.directory.catalog.copies_of(searcher.session_of(access.named(request.session)))
+        if request.session
+        else None
     )
 
-    def admits(entry: Entry) -> bool:
-        return (only is None or any(entry is each for each in only)) and filters.admit(entry) and sight(entry)
+    def is_included(entry: Entry) -> bool:
+        return (only is None or any(entry is each for each in only)) and filters.accepts(entry) and access(entry)
 
-    search = Search(searcher, request.query, filters.among, everything=False)
-    matches = await search.find(admits)
+    search = Search(searcher, request.query, filters.passage_filter, everything=False)
+    matches = await search.find(is_included)
     cards = await search.cards(matches[request.offset :][: request.limit], in_full=bool(request.session))
     return {"sessions": cards, "total": len(matches), "searched": search.searched, "notes": search.notes}
 
 
 async def list_project(request: ListProjectRequest, app: App) -> Page:
     searcher = searcher_for(app, request.project)
-    sight, filters, known = (
+    access, filters, directory = (
         AccessFilter(searcher, request.project),
         Filters(agent=request.agent, since=request.since, until=request.until),
-        searcher.known,
+        searcher.directory,
     )
-    chosen = [e for e in known.listed() if e.is_main and filters.admit(e) and filters.admit_time(e.modified_at)]
-    entries = sorted(filter(sight, chosen), key=lambda entry: (-entry.modified_at, entry.key))
-    cards = list(map(known.card, entries[request.offset :][: request.limit]))
+    chosen = [e for e in directory.listed() if e.is_main and filters.accepts(e) and filters.accepts_time(e.modified_at)]
+    entries = sorted(filter(access, chosen), key=lambda entry: (-entry.modified_at, entry.key))
+    cards = list(map(directory.card, entries[request.offset :][: request.limit]))
     return {"sessions": cards, "total": len(entries), "notes": await searcher.backlog.notes()}
 
 

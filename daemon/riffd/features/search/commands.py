@@ -10,7 +10,7 @@ from riffd.api import output
 from riffd.api.feature import Part
 from riffd.api.output import ago, json_option, say
 from riffd.base.text import counted, short_id
-from riffd.features.search.requests import FoundSession, Searched, SearchRequest
+from riffd.features.search.requests import FoundSession, SearchRequest, SearchResult
 
 _SEARCH_RESULTS = 10
 _LINES_NAMED = 8
@@ -50,7 +50,7 @@ def search(
     return 0 if result["total"] else 1
 
 
-def _show_search(result: Searched, filters: Mapping[str, object]) -> None:
+def _show_search(result: SearchResult, filters: Mapping[str, object]) -> None:
     for number, session in enumerate(result["sessions"]):
         if number:
             say()

@@ -1,4 +1,4 @@
-"""What narrows a search."""
+"""The filters that narrow a search by agent, project, role and time."""
 
 import os
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ ROLES = {
 
 
 def is_in_project(entry: Entry, project: str) -> bool:
-    """`project` is a folder, with those below it, or the name of one."""
+    """`project` is either a path, which includes its subfolders, or a folder's base name."""
     own = entry.summary.project or ""
     if project.startswith("/"):
         return any(is_below(own, form.rstrip("/") or "/") for form in unicode_forms(project))
@@ -28,25 +28,29 @@ def is_in_project(entry: Entry, project: str) -> bool:
 
 
 class Filters:
-    """An empty one lets everything through."""
+    """The filters of one search. A filter that is left empty matches everything."""
 
     def __init__(self, *, agent: str = "", project: str = "", role: str = "", since: str = "", until: str = "") -> None:
         self._agent = agent_named(agent) if agent else None
         self._project = project
-        self.among = PassageFilter(
+        self.passage_filter = PassageFilter(
             frozenset(_roles(role)),
             parse_moment(since).timestamp() if since else None,
             parse_moment(until, as_end=True).timestamp() if until else None,
         )
-        if self.among.since and self.among.until and self.among.since >= self.among.until:
+        if (
+            self.passage_filter.since
+            and self.passage_filter.until
+            and self.passage_filter.since >= self.passage_filter.until
+        ):
             raise RiffdError(f"no time is since {since} and until {until}")
 
-    def admit(self, entry: Entry) -> bool:
+    def accepts(self, entry: Entry) -> bool:
         is_of_agent = self._agent is None or entry.agent is self._agent
         return is_of_agent and (not self._project or is_in_project(entry, self._project))
 
-    def admit_time(self, seconds: float) -> bool:
-        return (self.among.since or 0) <= seconds < (self.among.until or float("inf"))
+    def accepts_time(self, seconds: float) -> bool:
+        return (self.passage_filter.since or 0) <= seconds < (self.passage_filter.until or float("inf"))
 
 
 def _roles(typed: str) -> Iterator[TextRole]:

@@ -1,4 +1,4 @@
-"""One search: which sessions it covers, what it finds in them, and what it could not look at."""
+"""Runs one search: selects the sessions, finds the matches, and notes what could not be searched."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,9 +11,9 @@ from riffd.base.errors import RiffdError
 from riffd.base.text import counted
 from riffd.features.search.index import IndexFailedError, SearchIndex
 from riffd.features.search.query import Query
-from riffd.features.search.ranking import Closeness, Match, Ranker
-from riffd.features.search.requests import FoundSession, Quoted
-from riffd.features.search.snippets import Quoter
+from riffd.features.search.ranking import Match, Proximity, Ranker
+from riffd.features.search.requests import FoundSession, SessionHits
+from riffd.features.search.snippets import SnippetBuilder
 from riffd.features.search.tables import IndexTables, PassageFilter
 from riffd.ingest.backlog import Backlog
 from riffd.storage.entry import Entry
@@ -24,93 +24,93 @@ _READ_THROUGH_CHARACTERS = 30_000_000
 _NOTABLE_BYTES = 1 << 20
 _SNIPPETS = 3
 _SHARED_SNIPPETS = 12
-"""Among the closest matches, so that a phrase that one session repeats is shown on each of its lines."""
-_SNIPPETS_OF_ONE = 200
-_QUOTED_IN_FULL = 50
-"""The sessions after them have one snippet each."""
+"""The closest matches share this many snippets, so a phrase that one session repeats is shown on each of its lines."""
+_SNIPPETS_IN_FULL = 200
+_SESSIONS_WITH_SEVERAL_SNIPPETS = 50
+"""Only this many sessions get several snippets. Later ones get one each."""
 
 
 @dataclass
 class Searcher:
-    known: SessionDirectory
+    directory: SessionDirectory
     index: SearchIndex
     backlog: Backlog
 
     def session_of(self, file: Entry) -> Entry:
-        return self.known.catalog.session_served_by(file)
+        return self.directory.catalog.session_served_by(file)
 
     def entry_named(self, wanted: str) -> Entry:
-        """By a key, or as a command names a session."""
-        catalog = self.known.catalog
-        entry = catalog.entries.get(wanted) or catalog.at(self.known.path_of(wanted, "/"))
+        """Finds an archived entry by its key, or by anything that a command accepts as a session."""
+        catalog = self.directory.catalog
+        entry = catalog.entries.get(wanted) or catalog.at(self.directory.path_of(wanted, "/"))
         if entry is None or not entry.versions:
             raise RiffdError(f"the archive holds nothing of {wanted}")
-        self.known.refuse_excluded(entry.path)
+        self.directory.refuse_excluded(entry.path)
         return entry
 
 
 class Search:
     """`find` ranks every match, and `cards` adds snippets to those that will be shown."""
 
-    def __init__(self, searcher: Searcher, query: str, among: PassageFilter, *, everything: bool) -> None:
+    def __init__(self, searcher: Searcher, query: str, passage_filter: PassageFilter, *, everything: bool) -> None:
         self.notes: list[str] = []
-        """What was not searched."""
+        """Messages for the user about what was not searched."""
         self.searched = 0
-        self._searcher, self._index, self._known = searcher, searcher.index, searcher.known
-        self._query, self._among, self._everything = Query(query), among, everything
+        self._searcher, self._index, self._directory = searcher, searcher.index, searcher.directory
+        self._query, self._passage_filter, self._everything = Query(query), passage_filter, everything
         self._keys: dict[int, str] = {}
 
-    async def find(self, admits: Callable[[Entry], bool]) -> list[Match]:
+    async def find(self, is_included: Callable[[Entry], bool]) -> list[Match]:
         try:
-            return await self._find(admits)
+            return await self._find(is_included)
         except IndexFailedError as error:
             if not error.was_damaged:
                 raise
-        return await self._find(admits)
+        return await self._find(is_included)
 
-    async def _find(self, admits: Callable[[Entry], bool]) -> list[Match]:
-        is_patient = self._everything or not self._searcher.backlog.is_daemon
+    async def _find(self, is_included: Callable[[Entry], bool]) -> list[Match]:
+        waits_for_index = self._everything or not self._searcher.backlog.is_daemon
         try:
-            await self._index.catch_up(math.inf if is_patient else _WAIT_SECONDS)
+            await self._index.catch_up(math.inf if waits_for_index else _WAIT_SECONDS)
         except IndexFailedError as error:
             if error.was_damaged:
                 raise
-            self.notes.append(f"Not all is indexed, since {error}.")  # On a full disk, it can still be read.
-        listed = {entry.key: entry for entry in self._known.copies.listed()}
-        admitted = {key: entry for key, entry in listed.items() if admits(entry)}
-        catalog, scope, behind = self._known.catalog, self._known.scope, self._index.feed.keys_behind()
+            self.notes.append(f"Not all is indexed, since {error}.")  # A full disk still allows reads.
+        listed = {entry.key: entry for entry in self._directory.copies.listed()}
+        included = {key: entry for key, entry in listed.items() if is_included(entry)}
+        catalog, scope, behind = self._directory.catalog, self._directory.scope, self._index.feed.keys_behind()
         excluded = {key for key, e in list(catalog.entries.items()) if scope.has_exclusions and scope.excludes(e.path)}
 
         def session_in(tables: IndexTables, key: str) -> Entry | None:
-            """None if it is not searched."""
+            """Returns the session that a file's hits count for, or None if the file is not searched."""
             if (file := catalog.entries.get(key)) is None or key in excluded:
                 return None
             if key in listed:
-                return admitted.get(key)
+                return included.get(key)
             if (indexed := tables.files.get(key)) and indexed.serves in listed:
-                return admitted.get(indexed.serves)
+                return included.get(indexed.serves)
             if not (session := catalog.session_served_by(file)).is_session:
-                return session if admits(session) else None
+                return session if is_included(session) else None
             copies = (session,) if session.key in listed else catalog.copies_of(session)
-            return next((copy for copy in copies if copy.key in admitted), None)
+            return next((copy for copy in copies if copy.key in included), None)
 
-        def look(tables: IndexTables) -> list[Match]:
+        def rank_matches(tables: IndexTables) -> list[Match]:
             session_of = partial(session_in, tables)
-            sessions = [entry for key, entry in admitted.items() if key not in excluded]
-            ranker = Ranker(tables, self._query, self._among, session_of)
+            sessions = [entry for key, entry in included.items() if key not in excluded]
+            ranker = Ranker(tables, self._query, self._passage_filter, session_of)
             ranker.look_up()
-            ranker.matches |= {entry.key: Match(entry, Closeness.ID, []) for entry in self._by_id(sessions)}
+            ranker.matches |= {entry.key: Match(entry, Proximity.ID, []) for entry in self._by_id(sessions)}
             unread = 0
             if self._everything or not ranker.matches:
-                unread = ranker.read_through(math.inf if self._everything else _READ_THROUGH_CHARACTERS)
+                unread = ranker.scan_substrings(math.inf if self._everything else _READ_THROUGH_CHARACTERS)
             self.searched, self._keys = len(sessions), {file.number: file.key for file in ranker.files}
-            self.notes += self._shortfalls(session_of, behind, unread, len(sessions))
+            self.notes += self._coverage_notes(session_of, behind, unread, len(sessions))
             if not ranker.matches:
                 binary = sum(any(each.is_binary for each in file.cursors.values()) for file in ranker.files)
-                self.notes += self._never_searched(len(admitted) - len(sessions), binary)
+                self.notes += self._never_searched(len(included) - len(sessions), binary)
             return ranker.ranked()
 
-        matches = await self._index.use(look)
+        matches = await self._index.use(rank_matches)
         self.notes += await self._searcher.backlog.notes()
         return matches
 
@@ -119,7 +119,7 @@ class Search:
             return []
         return [e for e in sessions if start[:_SHORTEST_ID] in e.path and e.session_id.startswith(start)]
 
-    def _shortfalls(
+    def _coverage_notes(
         self, session_of: Callable[[str], Entry | None], behind: list[str], unread: int, total: int
     ) -> Iterator[str]:
         if self._searcher.backlog.unread_bytes > _NOTABLE_BYTES:
@@ -143,16 +143,20 @@ class Search:
         return [f"Not searched: {', '.join(left_out)}."] if left_out else []
 
     async def cards(self, matches: Sequence[Match], *, in_full: bool = False) -> list[FoundSession]:
-        closest = sum(match.closeness >= Closeness.IN_A_ROW for match in matches)
+        closest = sum(match.proximity >= Proximity.IN_A_ROW for match in matches)
         share = max(_SNIPPETS, _SHARED_SNIPPETS // max(1, closest))
 
-        def quote_all(tables: IndexTables) -> Iterator[Quoted]:
-            quoter = Quoter(tables, self._query, lambda number: self._known.catalog.entries.get(self._keys[number]))
+        def quote_all(tables: IndexTables) -> Iterator[SessionHits]:
+            builder = SnippetBuilder(
+                tables, self._query, lambda number: self._directory.catalog.entries.get(self._keys[number])
+            )
             for rank, match in enumerate(matches):
-                count = _SNIPPETS_OF_ONE if in_full else share if match.closeness >= Closeness.IN_A_ROW else _SNIPPETS
-                count = count if rank < _QUOTED_IN_FULL else 1
-                yield quoter.quote(match.entry, [*match.best_passages(), *(match.looser if in_full else ())], count)
+                count = _SNIPPETS_IN_FULL if in_full else share if match.proximity >= Proximity.IN_A_ROW else _SNIPPETS
+                count = count if rank < _SESSIONS_WITH_SEVERAL_SNIPPETS else 1
+                yield builder.quote(
+                    match.entry, [*match.best_passages(), *(match.all_term_passages if in_full else ())], count
+                )
 
         quoted = await self._index.use(lambda tables: list(quote_all(tables)))
-        cards = (self._known.card(match.entry) for match in matches)
+        cards = (self._directory.card(match.entry) for match in matches)
         return [cast(FoundSession, {**card, **hits}) for card, hits in zip(cards, quoted, strict=True)]

@@ -13,7 +13,7 @@ from loguru import logger
 from riffd.base.app import App
 from riffd.base.errors import RiffdError
 from riffd.base.logs import explain
-from riffd.features.search.storage import OwnStorage, Storage
+from riffd.features.search.storage import IndexStorage, OwnStorage
 from riffd.features.search.tables import IndexTables, is_damage
 from riffd.storage.data_folder import DataFolder
 from riffd.storage.entry import Entry
@@ -37,7 +37,7 @@ class IndexFailedError(RiffdError):
 class SearchIndex(View):
     name, is_background = "the search index", True
 
-    def __init__(self, storage: Storage, app: App) -> None:
+    def __init__(self, storage: IndexStorage, app: App) -> None:
         self.unreadable: dict[str, str] = {}
         self.folder, self._storage, self._app = storage.folder, storage, app
         self.feed = app.get(ViewRunner).feed(self)
@@ -75,7 +75,7 @@ class SearchIndex(View):
         return (
             (tables := self._tables) is not None
             and (file := tables.files.get(entry.key)) is not None
-            and file.has(entry)
+            and file.is_up_to_date(entry)
         )
 
     async def load(self) -> Iterable[str]:
@@ -105,7 +105,7 @@ class SearchIndex(View):
     async def erase(self, keys: Collection[str], reason: EraseReason) -> None:
         def erase(tables: IndexTables) -> None:
             held = [tables.files[key] for key in keys if key in tables.files]
-            # A prune may come every minute, and is not worth writing the whole index again.
+            # A prune may happen every minute, which is too often to rewrite the whole index.
             if reason is EraseReason.JOB or (reason is EraseReason.EXCLUDED and held):
                 self._storage.note_deletion()
             for file in held:
@@ -138,7 +138,10 @@ class SearchIndex(View):
             self._discard()
 
     async def use(self, work: Callable[[IndexTables], _Result]) -> _Result:
-        """Off the event loop, and alone. After a failure the index is as last committed, or gone if it was damaged."""
+        """Runs `work` in a thread, with exclusive access to the tables.
+
+        After a failure the index is rolled back to its last commit, or deleted if it was damaged.
+        """
         async with self._lock:
             try:
                 return await to_thread.run_sync(lambda: work(self._opened()))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from riffd.base.bounded import put
 from riffd.base.logs import explain
 from riffd.features.search.tables import IndexedFile, IndexTables, TextPart, TextRole, VersionCursor, title_of
-from riffd.features.search.texts import Extractor, is_binary
+from riffd.features.search.texts import TextExtractor, is_binary
 from riffd.storage.entry import Entry
 from riffd.storage.manifest import Version
 from riffd.transcript.times import parse_time
@@ -17,7 +17,7 @@ from riffd.views.decoder import Decoder
 _TITLE_VERSION = 0
 _EXTRACTORS_KEPT = 8
 _BYTES_PER_FILE = 4096
-"""What opening one counts for."""
+"""The cost of opening a file, counted in bytes against a slice's limit."""
 
 
 def _has_only_grown(file: IndexedFile, versions: Sequence[Version]) -> bool:
@@ -28,7 +28,7 @@ def _has_only_grown(file: IndexedFile, versions: Sequence[Version]) -> bool:
     )
 
 
-class Indexed(NamedTuple):
+class IndexingResult(NamedTuple):
     bytes_read: int
     is_complete: bool
     error: str | None
@@ -38,18 +38,18 @@ class Indexed(NamedTuple):
 class Indexer:
     def __init__(self, decoder: Decoder) -> None:
         self._decoder, self._catalog = decoder, decoder.catalog
-        self._extractors: dict[tuple[str, int, str], Extractor] = {}
+        self._extractors: dict[tuple[str, int, str], TextExtractor] = {}
 
-    def index(self, tables: IndexTables, entry: Entry, limit: int) -> Indexed:
+    def index(self, tables: IndexTables, entry: Entry, limit: int) -> IndexingResult:
         """Indexes about `limit` bytes of the entry at most."""
         versions = list(entry.versions)
         if entry.key in tables.files and not _has_only_grown(tables.files[entry.key], versions):
-            tables.drop(entry.key)  # The version that went may have taken passages over from one that stays.
+            tables.drop(entry.key)  # The removed version may have taken over passages of a version that remains.
         file = tables.file(entry.key)
         file.serves = None if entry.is_session else self._catalog.session_served_by(entry).key
         if (title := title_of(entry)) != file.title:
             if file.title is not None:
-                tables.cut(file, _TITLE_VERSION, 0)
+                tables.delete_from_line(file, _TITLE_VERSION, 0)
             if title is not None:
                 tables.add(file, _TITLE_VERSION, 0, _time_of(entry, versions[-1]), TextPart(TextRole.TITLE, title))
             file.title = title
@@ -71,37 +71,37 @@ class Indexer:
             if not is_complete:
                 break
         tables.save(file)
-        return Indexed(bytes_read, is_complete, failure)
+        return IndexingResult(bytes_read, is_complete, failure)
 
     def _index_version(
         self, tables: IndexTables, entry: Entry, file: IndexedFile, version: Version, until: int
     ) -> None:
         cursor = file.cursors[version.number]
         if cursor.is_done and cursor.offset < cursor.size:
-            tables.cut(file, version.number, cursor.line)
+            tables.delete_from_line(file, version.number, cursor.line)
         if entry.is_plain_text and cursor.at != (changed_at := _time_of(entry, version)):
-            tables.date(file, version.number, changed_at)
+            tables.set_time(file, version.number, changed_at)
             cursor.at = changed_at
-        extractor = self._extractors.pop((entry.key, version.number, cursor.sha256), None) or Extractor(entry)
+        extractor = self._extractors.pop((entry.key, version.number, cursor.sha256), None) or TextExtractor(entry)
         cursor.size, cursor.sha256, cursor.is_done = version.size, version.sha256, False
         put(self._extractors, (entry.key, version.number, version.sha256), extractor, _EXTRACTORS_KEPT)
         if entry.is_plain_text and not cursor.offset:
             with self._catalog.open(entry, version) as stored:
                 cursor.is_binary = is_binary(entry, stored)
         read = partial(self._decoder.lines, entry, version, frame=cursor.frame, with_json=True)
-        for stretch in () if cursor.is_binary else extractor.stretches(read, version.size, cursor.offset, cursor.line):
-            cursor.at = _seconds(stretch.at) or cursor.at
-            for part in stretch.parts:
-                tables.add(file, version.number, stretch.line, cursor.at, part)
-            if stretch.is_whole:
-                cursor.offset, cursor.line = stretch.end, stretch.line + stretch.lines
-            if until <= stretch.end < version.size:
+        for segment in () if cursor.is_binary else extractor.segments(read, version.size, cursor.offset, cursor.line):
+            cursor.at = _seconds(segment.at) or cursor.at
+            for part in segment.parts:
+                tables.add(file, version.number, segment.line, cursor.at, part)
+            if segment.is_whole:
+                cursor.offset, cursor.line = segment.end, segment.line + segment.lines
+            if until <= segment.end < version.size:
                 return
         cursor.is_done, cursor.frame = True, (version.size, version.stored)
 
 
 def _time_of(entry: Entry, version: Version) -> int:
-    """For text that has no time of its own."""
+    """Returns the time to use for text that has no timestamp of its own."""
     return _seconds(entry.summary.started_at) or int(min(entry.modified_at, version.saved_at))
 
 

@@ -1,4 +1,4 @@
-"""Some lines of any archived version or side file: for a program to read, and for a hit to open at."""
+"""Reads lines of any archived version or side file, for programs and for the page that opens at a search hit."""
 
 from itertools import takewhile
 
@@ -19,19 +19,19 @@ from riffd.storage.entry import Entry
 
 _PARTS_AROUND = 8
 _LINES_BACK, _LINES_AHEAD = 60, 400
-"""Most lines may hold only notes, which are not shown."""
+"""These limits are generous because most lines may hold only notes, which are not shown."""
 _CHARACTERS_AROUND = 10_000
-"""On each side of the place that is asked for."""
+"""This many characters are shown on each side of the requested position."""
 _NEIGHBOUR_CHARACTERS = 1500
-_Shown = tuple[list[Page], int | None, int | None]
-"""Some parts, and the lines at which the pages before and after them open."""
+_PageParts = tuple[list[Page], int | None, int | None]
+"""The parts on a page, and the lines at which the previous and the next page open."""
 
 
 async def read_lines(request: ReadLinesRequest, searcher: Searcher) -> Lines:
     session = searcher.session_of(file := searcher.entry_named(request.key))
     if request.project and not is_in_project(session, request.project):
         raise RiffdError(f"{request.key} is not in the project {request.project}")
-    with searcher.known.catalog.open(file, chosen := file.chosen_version(request.version or None)) as stored:
+    with searcher.directory.catalog.open(file, chosen := file.chosen_version(request.version or None)) as stored:
         if is_binary(file, stored):
             raise RiffdError(f"{file.path} is not text")
         pieces, following = await to_thread.run_sync(
@@ -44,7 +44,7 @@ async def read_lines(request: ReadLinesRequest, searcher: Searcher) -> Lines:
             )
         )
     return {
-        "session": searcher.known.card(session),
+        "session": searcher.directory.card(session),
         "key": file.key,
         "path": file.path,
         "version": chosen.number,
@@ -64,16 +64,16 @@ async def read_lines(request: ReadLinesRequest, searcher: Searcher) -> Lines:
 
 
 async def lines_page(request: LinesPageRequest, searcher: Searcher) -> Page | None:
-    """The part at this place, marked, between its neighbours. None if the archive has no such version."""
-    catalog, place = searcher.known.catalog, TextPosition(max(request.line, 1), request.start)
-    file = searcher.known.entry(request.key)
+    """Shows the requested part, highlighted, between its neighbours. Returns None if the version is not archived."""
+    catalog, place = searcher.directory.catalog, TextPosition(max(request.line, 1), request.start)
+    file = searcher.directory.entry(request.key)
     if file is None or (chosen := file.version(request.version) if request.version else file.best_version) is None:
         return None
-    session, marking = searcher.session_of(file), Query(request.query) if request.query.strip() else None
+    session, query = searcher.session_of(file), Query(request.query) if request.query.strip() else None
     with catalog.open(file, chosen) as stored:
-        parts, earlier, later = await to_thread.run_sync(_around, file, stored, place, marking)
+        parts, earlier, later = await to_thread.run_sync(_around, file, stored, place, query)
     return {
-        "session": searcher.known.card(session),
+        "session": searcher.directory.card(session),
         "place": {"key": request.key, "version": chosen.number, "line": place.line, "q": request.query},
         "where": where_in(session, file, chosen.number),
         "is_in_conversation": file is session and file.is_session and chosen is file.best_version,
@@ -84,7 +84,7 @@ async def lines_page(request: LinesPageRequest, searcher: Searcher) -> Page | No
     }
 
 
-def _around(file: Entry, source: Source, place: TextPosition, query: Query | None) -> _Shown:
+def _around(file: Entry, source: Source, place: TextPosition, query: Query | None) -> _PageParts:
     if file.is_plain_text:
         return _in_plain_text(file, source, place, query)
     if query is not None and not place.start:
@@ -96,7 +96,7 @@ def _around(file: Entry, source: Source, place: TextPosition, query: Query | Non
             later = line
             break
         if line == place.line and part.start <= place.start < part.start + len(part.text):
-            views.append(_opened(line, at, part, place.start - part.start, query))
+            views.append(_focused_view(line, at, part, place.start - part.start, query))
         elif part.role is not TextRole.NOTE or line == place.line:
             (before if line < place.line else views).append(_view(line, at, part, 0, _NEIGHBOUR_CHARACTERS))
     earlier = before[-_PARTS_AROUND - 1]["line"] if len(before) > _PARTS_AROUND else first - 1
@@ -104,24 +104,24 @@ def _around(file: Entry, source: Source, place: TextPosition, query: Query | Non
 
 
 def _first_match(file: Entry, source: Source, line: int, query: Query) -> TextPosition:
-    """The part with the most of the query in one piece wins."""
+    """Returns the position of the longest contiguous match on the line."""
     parts = (part for _, _, part in takewhile(lambda each: each[0] == line, parts_from(file, source, line)))
     found = [(span[0] - span[1], part.start + span[0]) for part in parts if (span := query.first(part.text))]
     return TextPosition(line, min(found)[1] if found else 0)
 
 
-def _in_plain_text(file: Entry, source: Source, place: TextPosition, query: Query | None) -> _Shown:
+def _in_plain_text(file: Entry, source: Source, place: TextPosition, query: Query | None) -> _PageParts:
     first = max(1, place.line - _LINES_BACK)
     for line, at, part in takewhile(lambda each: each[0] <= place.line, parts_from(file, source, first)):
         if len(pieces := part.text.split("\n", place.line - line)) > place.line - line and (rest := pieces[-1]):
             before = len(part.text) - len(rest)
-            view = _opened(place.line, at, part._replace(start=-before), before + place.start, query)
+            view = _focused_view(place.line, at, part._replace(start=-before), before + place.start, query)
             passed = rest.count("\n", 0, place.start + _CHARACTERS_AROUND)
             return [view], first - 1 or None, place.line + passed if passed and view["after"] else None
     return [], first - 1 or None, None
 
 
-def _opened(line: int, at: str | None, part: TextPart, offset: int, query: Query | None) -> Page:
+def _focused_view(line: int, at: str | None, part: TextPart, offset: int, query: Query | None) -> Page:
     begin = max(0, offset - _CHARACTERS_AROUND)
     view = _view(line, at, part, begin, offset + _CHARACTERS_AROUND)
     matches = query.spans(view["text"]) if query else []

@@ -17,7 +17,7 @@ _FILTERS = ("agent", "project", "role", "since", "until")
 
 
 def _read_form(given: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, object]]:
-    """The arguments of `sessions_page`, and the values with which the template shows the form."""
+    """Returns the arguments of `sessions_page`, and the values that the template needs to show the form."""
     chosen = {name: given.get(name, "") for name in ("q", "all", "state", "session", *_FILTERS)}
     if (state := chosen["state"] or "all") not in _STATES:
         raise HTTPException(400, f"There is no state “{state}”. The states are {', '.join(_STATES)}.")

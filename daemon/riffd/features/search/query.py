@@ -1,4 +1,4 @@
-"""What was typed: its terms, how the index is asked for them, and where they are in a text."""
+"""Parses a search query into terms and FTS5 expressions, and locates its matches in a text."""
 
 import re
 from functools import cached_property
@@ -14,7 +14,7 @@ _LETTER = re.compile(LETTER)
 
 
 class Query:
-    """A term is a quoted phrase, or what stands between spaces, so `a/b.py` is a phrase too."""
+    """A parsed query. A term is a quoted phrase or a run without spaces, so `a/b.py` is a phrase too."""
 
     def __init__(self, typed: str) -> None:
         if not typed.strip():
@@ -26,23 +26,23 @@ class Query:
         self.text = (is_quoted and typed[1:-1].strip()) or typed
         terms = dict.fromkeys(" ".join((quoted or bare).lower().split()) for quoted, bare in _TERM.findall(typed))
         self.terms = sorted(filter(None, terms), key=len, reverse=True) or [typed]
-        """The longest first, since it is likely to be the rarest."""
-        self._worded = [term for term in self.terms if WORD.search(term)]
-        self.phrases = list(map(phrase, self._worded))
-        """The terms that the index can look up. It holds no punctuation."""
+        """The longest term comes first, since it is likely to be the rarest."""
+        self._indexable_terms = [term for term in self.terms if WORD.search(term)]
+        self.phrases = list(map(phrase, self._indexable_terms))
+        """The terms that the index can look up. The index holds no punctuation."""
         self.whole = phrase(self.text)
 
     def first(self, text: str) -> Span | None:
-        """The best place to show, found without tokenizing all of a long text."""
+        """Returns the best match to show, if possible without tokenizing all of a long text."""
         plain = without_colours(text)
-        patterns = (*self._all_in_a_row, *self._longest_term)
+        patterns = (*self._phrase_patterns, *self._longest_term_patterns)
         found = next(filter(None, (pattern.search(plain) for pattern in patterns)), None)
         return found.span() if found else next(iter(self.spans(text)), None)
 
     def spans(self, text: str) -> list[Span]:
-        """All of the query in a row if the text has that, or else each term."""
+        """Returns the matches of the whole query as a phrase, or of each term if there are none."""
         plain = without_colours(text)
-        for pattern in self._all_in_a_row:
+        for pattern in self._phrase_patterns:
             if spans := [found.span() for found in pattern.finditer(plain)]:
                 return spans
         if self.phrases and (spans := highlighted(text, " OR ".join([self.whole, *self.phrases]))):
@@ -51,20 +51,20 @@ class Query:
         return [found.span() for found in re.finditer(inside_words, text, re.IGNORECASE)]
 
     @cached_property
-    def _all_in_a_row(self) -> list[re.Pattern[str]]:
-        """As typed, and with any punctuation."""
-        return [_in_a_row(self.text.split(), r"\s+"), *_whatever_the_punctuation(self.text)]
+    def _phrase_patterns(self) -> list[re.Pattern[str]]:
+        """Patterns for the whole query as a phrase: first as typed, and then ignoring punctuation."""
+        return [_sequence_pattern(self.text.split(), r"\s+"), *_ignoring_punctuation(self.text)]
 
     @cached_property
-    def _longest_term(self) -> list[re.Pattern[str]]:
-        return _whatever_the_punctuation(self._worded[0]) if self._worded else []
+    def _longest_term_patterns(self) -> list[re.Pattern[str]]:
+        return _ignoring_punctuation(self._indexable_terms[0]) if self._indexable_terms else []
 
 
-def _whatever_the_punctuation(text: str) -> list[re.Pattern[str]]:
-    return [_in_a_row(words, r"[\W_]*+")] if (words := WORD.findall(text)) else []
+def _ignoring_punctuation(text: str) -> list[re.Pattern[str]]:
+    return [_sequence_pattern(words, r"[\W_]*+")] if (words := WORD.findall(text)) else []
 
 
-def _in_a_row(pieces: list[str], between: str) -> re.Pattern[str]:
+def _sequence_pattern(pieces: list[str], between: str) -> re.Pattern[str]:
     before = f"(?<!{LETTER})" if _LETTER.match(pieces[0]) else ""
     after = f"(?!{LETTER})" if _LETTER.match(pieces[-1][-1]) else ""
     return re.compile(f"{before}(?i:{between.join(map(re.escape, pieces))}){after}")

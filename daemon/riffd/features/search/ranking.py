@@ -1,4 +1,4 @@
-"""Finds the sessions that hold every term, and puts the best first."""
+"""Finds the sessions that contain every term, and ranks them."""
 
 import math
 from bisect import bisect_left
@@ -11,14 +11,14 @@ from riffd.features.search.query import Query
 from riffd.features.search.tables import FILE_SHIFT, ROLE_MASK, IndexedFile, IndexTables, PassageFilter
 from riffd.storage.entry import Entry
 
-# Asking for a term file by file costs about as much as reading a thousand of its ids.
-_FILES_ASKED_SINGLY = 40
+# Querying one file for a term costs about as much as reading a thousand of the term's passage ids.
+_MAX_PER_FILE_QUERIES = 40
 _TERMS_SHOWN = 3
 _CHARACTERS_PER_PASSAGE = 2000
-"""What fetching one counts for, when text is read through."""
+"""The cost of fetching a passage, counted in characters against the budget of a full scan."""
 
 
-class Closeness(IntEnum):
+class Proximity(IntEnum):
     INSIDE_WORDS = 0
     APART = 1
     TOGETHER = 2
@@ -29,31 +29,35 @@ class Closeness(IntEnum):
 @dataclass(slots=True)
 class Match:
     entry: Entry
-    closeness: Closeness
+    proximity: Proximity
     groups: list[list[int]]
-    """The ids of its passages: those that hold all terms, or else a list for each of the rarest terms."""
-    looser: tuple[int, ...] = ()
-    """Those that hold all terms, if others hold them in a row."""
+    """Passage ids: one list of those that contain all terms, or else one list for each of the rarest terms."""
+    all_term_passages: tuple[int, ...] = ()
+    """All passages that contain every term, when `groups` holds only the exact phrase matches."""
 
     @property
     def rank(self) -> tuple[int, bool, int, int, float]:
         groups = self.groups or [[0]]
         role, hits = min([max([each & ROLE_MASK for each in ids]) for ids in groups]), min(map(len, groups))
-        return self.closeness, self.entry.is_main, role, hits.bit_length(), self.entry.modified_at
+        return self.proximity, self.entry.is_main, role, hits.bit_length(), self.entry.modified_at
 
     def best_passages(self) -> list[int]:
-        """Each term has its turn."""
+        """Returns the passage ids by descending role, interleaved so that every term is represented."""
         ranked = (sorted(ids, key=lambda each: -(each & ROLE_MASK)) for ids in self.groups)
         return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*ranked)))))
 
 
 class Ranker:
-    """One search. `session_of` gives the session that an entry's hits count for, or None if it is not searched."""
+    """Ranks one search. `session_of` returns the session that an entry's hits count for, or None to skip the entry."""
 
     def __init__(
-        self, tables: IndexTables, query: Query, among: PassageFilter, session_of: Callable[[str], Entry | None]
+        self,
+        tables: IndexTables,
+        query: Query,
+        passage_filter: PassageFilter,
+        session_of: Callable[[str], Entry | None],
     ) -> None:
-        self._tables, self._query, self._among = tables, query, among
+        self._tables, self._query, self._passage_filter = tables, query, passage_filter
         self._sessions: dict[str, Entry] = {}
         self._files: dict[str, list[IndexedFile]] = {}
         self._session_keys: dict[int, str] = {}
@@ -73,14 +77,14 @@ class Ranker:
     def look_up(self) -> None:
         if not (phrases := self._query.phrases):
             return
-        together = self._by_session(self._tables.matching(" AND ".join(phrases), self._among))
+        together = self._by_session(self._tables.matching(" AND ".join(phrases), self._passage_filter))
         is_one = len(phrases) == 1
         in_a_row = together if is_one or not together else self._by_session(self._matching(self._query.whole))
         for key, ids in together.items():
             if key in in_a_row:
-                self.matches[key] = Match(self._sessions[key], Closeness.IN_A_ROW, [in_a_row[key]], tuple(ids))
+                self.matches[key] = Match(self._sessions[key], Proximity.IN_A_ROW, [in_a_row[key]], tuple(ids))
             else:
-                self.matches[key] = Match(self._sessions[key], Closeness.TOGETHER, [ids])
+                self.matches[key] = Match(self._sessions[key], Proximity.TOGETHER, [ids])
         if not is_one:
             self._look_up_apart(phrases)
 
@@ -91,23 +95,23 @@ class Ranker:
                 ids = self._matching(phrase, files)
                 counts[phrase], numbers = len(ids), [each >> FILE_SHIFT for each in ids]
             else:
-                counts[phrase], numbers = self._tables.files_matching(phrase, self._among)
+                counts[phrase], numbers = self._tables.files_matching(phrase, self._passage_filter)
             if not (left := left.intersection(map(self._session_keys.get, numbers))):
                 return
         rarest = sorted(counts, key=counts.__getitem__)[:_TERMS_SHOWN]
         groups = [self._by_session(self._matching(phrase, self._few_files(left))) for phrase in rarest]
-        self.matches |= {key: Match(self._sessions[key], Closeness.APART, [g[key] for g in groups]) for key in left}
+        self.matches |= {key: Match(self._sessions[key], Proximity.APART, [g[key] for g in groups]) for key in left}
 
     def _few_files(self, sessions: Iterable[str]) -> list[IndexedFile] | None:
-        """Their files, if it is quicker to ask each by itself."""
-        files = list(islice((file for key in sessions for file in self._files[key]), _FILES_ASKED_SINGLY))
-        return files if len(files) < _FILES_ASKED_SINGLY else None
+        """Returns the sessions' files if they are few enough to query one by one, and None otherwise."""
+        files = list(islice((file for key in sessions for file in self._files[key]), _MAX_PER_FILE_QUERIES))
+        return files if len(files) < _MAX_PER_FILE_QUERIES else None
 
     def _matching(self, expression: str, files: Iterable[IndexedFile] | None = None) -> list[int]:
         if files is None:
-            return self._tables.matching(expression, self._among)
+            return self._tables.matching(expression, self._passage_filter)
         ranges = sorted(file.ids for file in files)
-        return [each for ids in ranges for each in self._tables.matching(expression, self._among, ids)]
+        return [each for ids in ranges for each in self._tables.matching(expression, self._passage_filter, ids)]
 
     def _by_session(self, ids: list[int]) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
@@ -120,8 +124,11 @@ class Ranker:
             start = end
         return found
 
-    def read_through(self, characters: float = math.inf) -> int:
-        """Look for the terms inside words and among punctuation, the newest first. Returns how many were not read."""
+    def scan_substrings(self, characters: float = math.inf) -> int:
+        """Scans the unmatched sessions' text for the terms as substrings, newest first.
+
+        Returns how many sessions were left unread when the budget of characters ran out.
+        """
         unmatched = (session for key, session in self._sessions.items() if key not in self.matches)
         waiting, terms = sorted(unmatched, key=lambda session: session.modified_at), self._query.terms
         while waiting:
@@ -135,8 +142,8 @@ class Ranker:
                         ids.append(passage)
             session = waiting.pop()
             if all(groups):
-                self.matches[session.key] = Match(session, Closeness.INSIDE_WORDS, groups)
+                self.matches[session.key] = Match(session, Proximity.INSIDE_WORDS, groups)
         return 0
 
     def _texts(self, session: Entry) -> Iterator[tuple[int, str]]:
-        return chain.from_iterable(self._tables.texts(file, self._among) for file in self._files[session.key])
+        return chain.from_iterable(self._tables.texts(file, self._passage_filter) for file in self._files[session.key])

@@ -1,4 +1,4 @@
-"""Reads an archived version from a given line on, as the parts that the index has."""
+"""Reads an archived version from a given line on, split into the same parts as in the index."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from riffd.base.source import Source, chunks
 from riffd.features.search.tables import TextPart, TextRole
-from riffd.features.search.texts import Extractor
+from riffd.features.search.texts import TextExtractor
 from riffd.storage.entry import Entry
 from riffd.views.decoder import decode_lines, stateful_reader
 
@@ -14,11 +14,11 @@ from riffd.views.decoder import decode_lines, stateful_reader
 class TextPosition(NamedTuple):
     line: int
     start: int = 0
-    """In characters of the line's parts. In plain text it may reach into later lines."""
+    """A character offset into the line's parts. In plain text it may reach into later lines."""
 
 
 class TextExcerpt(NamedTuple):
-    """What is given of a part."""
+    """The piece of a part that a read returns."""
 
     position: TextPosition
     at: str | None
@@ -27,7 +27,7 @@ class TextExcerpt(NamedTuple):
 
 
 def offset_of(source: Source, line: int) -> int:
-    """The source's size if it has no such line."""
+    """Returns the byte offset of a line, or the source's size if there is no such line."""
     offset, breaks_left = 0, line - 1
     for data in chunks(source):
         if (breaks := data.count(b"\n")) >= breaks_left:
@@ -38,14 +38,17 @@ def offset_of(source: Source, line: int) -> int:
 
 def parts_from(entry: Entry, source: Source, line: int) -> Iterator[tuple[int, str | None, TextPart]]:
     read = partial(decode_lines, entry, source, reader=stateful_reader(entry), with_json=True)
-    for stretch in Extractor(entry).stretches(read, source.size, offset_of(source, line), line):
-        yield from ((stretch.line, stretch.at, part) for part in stretch.parts)
+    for segment in TextExtractor(entry).segments(read, source.size, offset_of(source, line), line):
+        yield from ((segment.line, segment.at, part) for part in segment.parts)
 
 
 def read_from(
     entry: Entry, source: Source, first: TextPosition, characters: int, *, with_notes: bool
 ) -> tuple[list[TextExcerpt], TextPosition | None]:
-    """At most this many characters, and where to go on. The first line always comes with its notes."""
+    """Returns at most `characters` of text, and the position to continue from.
+
+    The first line always includes its notes.
+    """
     pieces: list[TextExcerpt] = []
     for line, at, part in parts_from(entry, source, first.line):
         skipped = max(0, first.start - part.start) if line == first.line else 0

@@ -10,11 +10,11 @@ from riffd.api.results import Page, SessionView
 
 class Hit(TypedDict):
     key: str
-    """Of the file that it is in, which may be a side file."""
+    """The key of the file that contains the hit, which may be a side file."""
     version: int
     line: int
     where: str | None
-    """In words, unless it is the transcript as it is now."""
+    """A description of the file and version. It is None for the transcript's current version."""
 
 
 class HitSnippet(Hit):
@@ -24,24 +24,24 @@ class HitSnippet(Hit):
     at: str
     text: str
     matches: list[tuple[int, int]]
-    """Offsets into `text`, so that showing them needs no markup in it."""
+    """The matches as offsets into `text`, so that the text needs no markup."""
 
 
-class Quoted(TypedDict):
+class SessionHits(TypedDict):
     hits: int
     snippets: list[HitSnippet]
     also: list[Hit]
     """Further hits, without their text."""
 
 
-class FoundSession(SessionView, Quoted):
+class FoundSession(SessionView, SessionHits):
     key: str
     issues_open: int
     repairs: int
     command: str
 
 
-class Searched(TypedDict):
+class SearchResult(TypedDict):
     sessions: list[FoundSession]
     total: int
     searched: int
@@ -55,7 +55,7 @@ class PartView(TypedDict):
     at: str | None
     text: str
     length: int
-    """Of the whole part."""
+    """The length of the whole part, of which `text` may be a piece."""
 
 
 class LinePosition(TypedDict):
@@ -72,8 +72,8 @@ class Lines(TypedDict):
     next: LinePosition | None
 
 
-class SearchRequest(Request[Searched], kw_only=True):
-    """A limit of zero is none. `everything` waits for the whole index, and looks inside words too."""
+class SearchRequest(Request[SearchResult], kw_only=True):
+    """A `limit` of zero means no limit. `everything` waits for the whole index, and also matches inside words."""
 
     handler = "riffd.features.search.operations:search"
 
@@ -90,7 +90,7 @@ class SearchRequest(Request[Searched], kw_only=True):
 
 
 class SessionsPageRequest(Request[Page], kw_only=True):
-    """`project` is one folder alone, as in the list of them."""
+    """`project` matches one folder exactly, without its subfolders, as in the page's list of projects."""
 
     handler = "riffd.features.search.operations:sessions_page"
 
@@ -107,7 +107,7 @@ class SessionsPageRequest(Request[Page], kw_only=True):
 
 
 class ReadLinesRequest(Request[Lines], kw_only=True):
-    """`key` may be a session's id too. With `project`, a session of any other is refused."""
+    """`key` may also be a session id. If `project` is given, a session of any other project is refused."""
 
     handler = "riffd.features.search.lines:read_lines"
 
@@ -130,8 +130,8 @@ class LinesPageRequest(Request[Page | None], kw_only=True):
     query: str = ""
 
 
-class SearchProjectRequest(Request[Searched], kw_only=True):
-    """With `session`, that one transcript's hits in full."""
+class SearchProjectRequest(Request[SearchResult], kw_only=True):
+    """If `session` is given, the result has that one transcript's hits in full."""
 
     handler = "riffd.features.search.agent_queries:search_project"
 

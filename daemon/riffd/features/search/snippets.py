@@ -1,4 +1,4 @@
-"""A session's hits, the best with the stretch of text around what was searched for."""
+"""Lists a session's hits, and gives the best ones a snippet of the text around the match."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from riffd.api.sessions import time_view
 from riffd.features.search.query import Query
-from riffd.features.search.requests import Hit, HitSnippet, Quoted
+from riffd.features.search.requests import Hit, HitSnippet, SessionHits
 from riffd.features.search.tables import FILE_SHIFT, ROLE_MASK, IndexTables, Passage, TextRole
 from riffd.features.search.words import without_colours
 from riffd.storage.entry import Entry
@@ -18,13 +18,13 @@ _LINE = itemgetter("key", "version", "line")
 
 
 @dataclass
-class Quoter:
+class SnippetBuilder:
     _tables: IndexTables
     _query: Query
     _file_numbered: Callable[[int], Entry | None]
 
-    def quote(self, session: Entry, ranked: Iterable[int], count: int) -> Quoted:
-        """With a `count` of one, no further hit is listed."""
+    def quote(self, session: Entry, ranked: Iterable[int], count: int) -> SessionHits:
+        """Returns up to `count` snippets, and the locations of further hits unless `count` is one."""
         ids = [each for each in dict.fromkeys(ranked) if each & ROLE_MASK != TextRole.TITLE]
         snippets, taken = list[HitSnippet](), 0
         for each in ids[: count + _FURTHER_HITS]:
@@ -32,23 +32,23 @@ class Quoter:
                 break
             taken += 1
             file, passage = self._file_numbered(each >> FILE_SHIFT), self._tables.passage(each)
-            if file is not None and passage is not None:  # Else it went while this search was under way.
+            if file is not None and passage is not None:  # Otherwise it was deleted during this search.
                 found = _snippet(self._query, passage, session, file)
-                if not _is_an_echo(found, snippets, session.summary.title):
+                if not _is_redundant(found, snippets, session.summary.title):
                     snippets.append(found)
-        further = self._places(session, ids[taken : taken + _FURTHER_HITS]) if len(ids) > taken and count > 1 else ()
+        further = self._locations(session, ids[taken : taken + _FURTHER_HITS]) if len(ids) > taken and count > 1 else ()
         return {"hits": len(snippets) + len(ids) - taken, "snippets": snippets, "also": list(further)}
 
-    def _places(self, session: Entry, ids: list[int]) -> Iterator[Hit]:
-        """Only its text tells the line of a hit in plain text."""
+    def _locations(self, session: Entry, ids: list[int]) -> Iterator[Hit]:
+        """Yields the hits' locations. Plain-text files are skipped, because finding the line there needs the text."""
         lines = {(each >> FILE_SHIFT, version, line) for each, version, line in self._tables.places(ids)}
         for number, version, line in sorted(lines):
             if (file := self._file_numbered(number)) is not None and not file.is_plain_text:
                 yield {"key": file.key, "version": version, "line": line, "where": where_in(session, file, version)}
 
 
-def _is_an_echo(found: HitSnippet, shown: list[HitSnippet], title: str | None) -> bool:
-    """Of a better hit: in a record's notes, in the rest of its torn line, or in another copy."""
+def _is_redundant(found: HitSnippet, shown: list[HitSnippet], title: str | None) -> bool:
+    """Whether a hit repeats a better one: in a record's notes, in the rest of a torn line, or in another copy."""
     is_minor = found["source"] in ("note", "torn")
     if is_minor and any(_LINE(each) == _LINE(found) for each in shown):
         return True
@@ -70,7 +70,7 @@ def _snippet(query: Query, passage: Passage, session: Entry, file: Entry) -> Hit
         start = space + 1
     end = start + _CHARACTERS
     shown = "…" * bool(start) + _on_one_line(text[start:end]) + "…" * (end < len(text))
-    if last > end:  # The match is cut short, and would not be recognised.
+    if last > end:  # The match is truncated, so `spans` would not find it.
         matches = [(len(shown) - 1 - len(_on_one_line(text[first:end])), len(shown) - 1)]
     else:
         matches = query.spans(shown)

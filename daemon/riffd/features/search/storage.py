@@ -1,4 +1,4 @@
-"""Where the index's tables are kept: by the owner of the data folder, and by a process that only looks on."""
+"""Stores the index's tables: on disk for the data folder's owner, and without writing for a read-only process."""
 
 import math
 import os
@@ -15,10 +15,10 @@ from riffd.features.search.tables import IndexTables
 _COPIED_BYTES = 64 << 20
 
 
-class Storage(Protocol):
+class IndexStorage(Protocol):
     folder: Path
     indexing_seconds: float
-    """How long a search may spend on what is not indexed yet."""
+    """How long a search may spend on indexing before it answers."""
     is_writable: bool
 
     def exists(self) -> bool: ...
@@ -27,16 +27,16 @@ class Storage(Protocol):
         """Whether this entry belongs in the tables."""
 
     def open(self) -> IndexTables:
-        """Empty ones, if those that are stored are another release's."""
+        """Opens the tables. Returns empty ones if those on disk were written by another release."""
 
     def discard(self) -> None:
-        """The tables have been closed."""
+        """Discards the stored index. The caller has closed the tables."""
 
     def note_deletion(self) -> None:
-        """Ahead of deleting text that must leave no trace."""
+        """Records that the index must be scrubbed. Call it before deleting text that must leave no trace."""
 
     def scrubbed(self, tables: IndexTables) -> IndexTables:
-        """Those to use from now on, which have no trace of the deletions that were noted."""
+        """Returns the tables to use from now on, which hold no trace of the noted deletions."""
 
 
 class OwnStorage:
@@ -47,7 +47,7 @@ class OwnStorage:
         self._path = _path_in(data_folder)
         self.folder = self._path.parent
         self._unscrubbed = self.folder / "unscrubbed"
-        """It is there from a deletion until no trace is left, so that a kill between the two is made good."""
+        """This marker exists from a deletion until the scrub, so that a scrub is not lost in a crash."""
 
     def exists(self) -> bool:
         return self._path.exists()
@@ -58,7 +58,7 @@ class OwnStorage:
     def open(self) -> IndexTables:
         while True:
             self.folder.mkdir(0o700, exist_ok=True)
-            with durable.opened(self._path, os.O_WRONLY | os.O_CREAT):  # SQLite gives its log the same mode.
+            with durable.opened(self._path, os.O_WRONLY | os.O_CREAT):  # SQLite's log inherits this file's mode.
                 sql = sqlite3.connect(self._path, check_same_thread=False)
             if (tables := IndexTables.load(sql)) is not None:
                 return tables
@@ -83,10 +83,10 @@ class OwnStorage:
         return self.open()
 
 
-class BorrowedStorage:
-    """It writes no file, and takes no lock. A small index is copied to memory, where it can be completed.
+class ReadOnlyStorage:
+    """Storage that writes no file and takes no lock. A small index is copied to memory, where it can be completed.
 
-    It holds only the entries that `covers` says, so that one project does not wait for the others' indexing.
+    It holds only the entries that `covers` accepts, so that one project does not wait for the others to be indexed.
     """
 
     indexing_seconds: float = 10
@@ -107,7 +107,7 @@ class BorrowedStorage:
     def open(self) -> IndexTables:
         with suppress(OSError, sqlite3.DatabaseError):
             if not self._is_discarded and (tables := IndexTables.load(self._connect())) is not None:
-                # The others' passages stay, and no search can reach them.
+                # The passages of other entries remain, but no search can reach them.
                 tables.files = {key: file for key, file in tables.files.items() if self.covers(key)}
                 return tables
         self.is_writable = True
@@ -115,7 +115,7 @@ class BorrowedStorage:
 
     def _connect(self) -> sqlite3.Connection:
         self.is_writable = self._path.stat().st_size <= _COPIED_BYTES
-        # Any other way of opening it makes or locks a file. This one ignores a log that a killed daemon left.
+        # Any other mode creates or locks a file. This mode ignores a write-ahead log that a killed daemon left.
         stored = sqlite3.connect(f"{self._path.absolute().as_uri()}?immutable=1", uri=True, check_same_thread=False)
         if not self.is_writable:
             return stored
@@ -127,7 +127,7 @@ class BorrowedStorage:
         self._is_discarded = True
 
     def note_deletion(self) -> None:
-        """That is left to the owner."""
+        """Scrubbing is left to the process that owns the data folder."""
 
     def scrubbed(self, tables: IndexTables) -> IndexTables:
         return tables

@@ -1,7 +1,7 @@
-"""The index's SQLite tables. Whoever uses them holds the lock of `SearchIndex`.
+"""The index's SQLite tables. Callers must hold the lock of `SearchIndex`.
 
-A passage's id is made of its file's number, a serial number and its role. So the ids that FTS5 gives back can be
-grouped, filtered and ranked with no further look-up.
+A passage's id packs its file's number, a serial number and its role. The ids that FTS5 returns can therefore be
+grouped, filtered and ranked with no further lookup.
 """
 
 import os
@@ -39,13 +39,13 @@ _SETTINGS = "PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA sync
 
 
 class TextRole(IntEnum):
-    """A hit in a later one ranks higher."""
+    """The kind of text in a passage. A hit in a role with a higher value ranks higher."""
 
     NOTE = 0
-    """What a record holds beside its message, such as an attachment or the file before an edit."""
+    """Text that a record holds besides its message, such as an attachment or a file's content before an edit."""
     TORN = 1
     CLIENT = 2
-    """What the client said in the conversation, such as a reminder or a summary."""
+    """Text that the client added to the conversation, such as a reminder or a summary."""
     FILE = 3
     RESULT = 4
     CALL = 5
@@ -67,7 +67,7 @@ class VersionCursor(Struct, array_like=True, gc=False):
 
     size: int = 0
     sha256: str = ""
-    """Of the version as it was last met."""
+    """The hash of the version when it was last indexed."""
     is_done: bool = False
     is_binary: bool = False
     offset: int = 0
@@ -83,9 +83,9 @@ class IndexedFile(Struct, array_like=True, gc=False):
     title: str | None = None
     cursors: dict[int, VersionCursor] = {}
     serves: str | None = None
-    """The key of a side file's session, which is too slow to work out for each search."""
+    """The key of a side file's session. It is cached, because it is too slow to compute for each search."""
 
-    def has(self, entry: Entry) -> bool:
+    def is_up_to_date(self, entry: Entry) -> bool:
         """Whether all of the entry is indexed."""
         done = {number: cursor.sha256 for number, cursor in self.cursors.items() if cursor.is_done}
         is_whole = len(done) == len(self.cursors) and done == {each.number: each.sha256 for each in entry.versions}
@@ -104,7 +104,7 @@ class Passage(NamedTuple):
 
 
 class PassageFilter(NamedTuple):
-    """Which passages count."""
+    """Restricts a search to passages with these roles and in this time range."""
 
     roles: frozenset[TextRole] = frozenset()
     since: float | None = None
@@ -124,11 +124,14 @@ def title_of(entry: Entry) -> str | None:
 
 
 def is_damage(error: Exception) -> bool:
-    is_sqlites = (getattr(error, "sqlite_errorcode", 0) & 0xFF) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-    return is_sqlites or isinstance(error, sqlite3.IntegrityError | zstandard.ZstdError | msgspec.DecodeError)
+    is_sqlite_corruption = (getattr(error, "sqlite_errorcode", 0) & 0xFF) in (
+        sqlite3.SQLITE_CORRUPT,
+        sqlite3.SQLITE_NOTADB,
+    )
+    return is_sqlite_corruption or isinstance(error, sqlite3.IntegrityError | zstandard.ZstdError | msgspec.DecodeError)
 
 
-def _maker() -> int:
+def _release_stamp() -> int:
     return zlib.crc32(repr((_FORMAT, __version__, [agent.name for agent in AGENTS])).encode()) >> 1
 
 
@@ -143,16 +146,16 @@ class IndexTables:
 
     @classmethod
     def create(cls, sql: sqlite3.Connection) -> Self:
-        sql.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version={_maker()}; COMMIT")
+        sql.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version={_release_stamp()}; COMMIT")
         return cls(sql)
 
     @classmethod
     def load(cls, sql: sqlite3.Connection) -> Self | None:
-        """None if another release made them, which may read a transcript differently."""
+        """Returns None if another release wrote the tables, since that release may parse transcripts differently."""
         with ExitStack() as unless_loaded:
             unless_loaded.callback(sql.close)
             sql.executescript(_SETTINGS)
-            if (stamp := sql.execute("PRAGMA user_version").fetchone()[0]) not in (0, _maker()):
+            if (stamp := sql.execute("PRAGMA user_version").fetchone()[0]) not in (0, _release_stamp()):
                 return None
             tables = cls(sql) if stamp else cls.create(sql)
             unless_loaded.pop_all()
@@ -174,7 +177,7 @@ class IndexTables:
         self._sql.execute("REPLACE INTO file VALUES (?, ?)", [file.number, msgspec.json.encode(file)])
 
     def add(self, file: IndexedFile, version: int, line: int, at: int, part: TextPart) -> None:
-        """A passage that an older version has too is moved, so a repair costs only the lines that it changed."""
+        """Adds a passage. An identical one of an older version is reused, so a repair costs only its changed lines."""
         data = part.text.encode()
         digest = xxhash.xxh3_64_intdigest(data, seed=part.role) >> 1
         if len(file.cursors) > 1 and (
@@ -192,13 +195,13 @@ class IndexTables:
         self._sql.execute("INSERT INTO body VALUES (?, ?)", [new, self._compress(data)])
         self._sql.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", [new, spaced(part.text)])
 
-    def date(self, file: IndexedFile, version: int, at: int) -> None:
+    def set_time(self, file: IndexedFile, version: int, at: int) -> None:
         self._sql.execute(
             "UPDATE passage SET at = ? WHERE id BETWEEN ? AND ? AND version = ?", [at, *file.ids, version]
         )
 
-    def cut(self, file: IndexedFile, version: int, line: int) -> None:
-        """Take out a version's passages from this line on."""
+    def delete_from_line(self, file: IndexedFile, version: int, line: int) -> None:
+        """Deletes a version's passages from this line on."""
         self._delete("id BETWEEN ? AND ? AND version = ? AND line >= ?", *file.ids, version, line)
 
     def drop(self, key: str) -> None:
@@ -207,7 +210,7 @@ class IndexTables:
             self._sql.execute("DELETE FROM file WHERE number = ?", [file.number])
 
     def _delete(self, condition: str, *values: int) -> None:
-        """FTS5 keeps no text, and must be told the words that it is to forget."""
+        """Deletes passages. The FTS5 table is contentless, so it must be given the text of each row to delete."""
         chosen = f"id IN (SELECT id FROM passage WHERE {condition})"
         rows = self._sql.execute(f"SELECT id, text FROM body WHERE {chosen} ORDER BY id", values)
         texts = ((each, spaced(self._decompress(body).decode())) for each, body in rows)
@@ -216,36 +219,41 @@ class IndexTables:
         self._sql.execute(f"DELETE FROM passage WHERE {condition}", values)
 
     def close_into(self, empty: Path) -> None:
-        """The copy has no trace of what was deleted. FTS5 keeps its words until a merge, and a page stale bytes."""
+        """Copies the index into an empty file, with no trace of deleted text, and closes the tables.
+
+        A delete is not enough: FTS5 keeps deleted words until a merge, and database pages keep stale bytes.
+        """
         self._sql.execute("INSERT INTO words (words) VALUES ('optimize')")
         self._sql.commit()
         self._sql.execute("VACUUM INTO CAST(? AS TEXT)", [os.fsencode(empty)])
-        self._sql.execute("PRAGMA journal_mode=DELETE")  # Unlike closing, it fails if the log stays.
+        self._sql.execute("PRAGMA journal_mode=DELETE")  # Unlike `close`, this fails if the log remains.
         self._sql.close()
 
-    def matching(self, expression: str, among: PassageFilter, within: tuple[int, int] | None = None) -> list[int]:
-        """The ids, in order."""
-        return sorted(self._gathered("words.rowid", expression, among, within)[1])
+    def matching(
+        self, expression: str, passage_filter: PassageFilter, within: tuple[int, int] | None = None
+    ) -> list[int]:
+        """Returns the ids of the matching passages in ascending order."""
+        return sorted(self._aggregate("words.rowid", expression, passage_filter, within)[1])
 
-    def files_matching(self, expression: str, among: PassageFilter) -> tuple[int, list[int]]:
-        """How many passages match, and the numbers of their files."""
-        return self._gathered(f"DISTINCT words.rowid >> {FILE_SHIFT}", expression, among, None)
+    def files_matching(self, expression: str, passage_filter: PassageFilter) -> tuple[int, list[int]]:
+        """Returns the number of matching passages, and the numbers of their files."""
+        return self._aggregate(f"DISTINCT words.rowid >> {FILE_SHIFT}", expression, passage_filter, None)
 
-    def _gathered(
-        self, what: str, expression: str, among: PassageFilter, within: tuple[int, int] | None
+    def _aggregate(
+        self, what: str, expression: str, passage_filter: PassageFilter, within: tuple[int, int] | None
     ) -> tuple[int, list[int]]:
-        """As one value, since a row costs Python more than it costs FTS5."""
-        condition = among.condition("words.rowid") + " AND words.rowid BETWEEN ? AND ?" * bool(within)
+        """Fetches all results as one string, since each row costs Python more than it costs FTS5."""
+        condition = passage_filter.condition("words.rowid") + " AND words.rowid BETWEEN ? AND ?" * bool(within)
         wanted = f"SELECT count(*), group_concat({what}) FROM words(?) WHERE {condition}"
         [(count, numbers)] = self._sql.execute(wanted, [expression, *(within or ())])
         return count, msgspec.json.decode(f"[{numbers or ''}]")
 
-    def texts(self, file: IndexedFile, among: PassageFilter) -> Iterator[tuple[int, str]]:
-        wanted = f"SELECT id, text FROM body WHERE id BETWEEN ? AND ? AND {among.condition('body.id')}"
+    def texts(self, file: IndexedFile, passage_filter: PassageFilter) -> Iterator[tuple[int, str]]:
+        wanted = f"SELECT id, text FROM body WHERE id BETWEEN ? AND ? AND {passage_filter.condition('body.id')}"
         return ((each, self._decompress(body).decode()) for each, body in self._sql.execute(wanted, file.ids))
 
     def places(self, ids: Sequence[int]) -> list[tuple[int, int, int]]:
-        """Each one's id, version and line."""
+        """Returns each passage's id, version and line."""
         wanted = f"SELECT id, version, line FROM passage WHERE id IN ({', '.join(map(str, ids))})"
         return self._sql.execute(wanted).fetchall()
 

@@ -1,4 +1,4 @@
-"""The text in an archived file, part by part. The index holds these parts, and a hit is shown among them."""
+"""Extracts the text of an archived file as parts, which the index stores and a hit's page shows."""
 
 import codecs
 import json
@@ -18,18 +18,18 @@ _PLAIN_BYTES = 1 << 20
 _SNIFFED_BYTES = 8000
 _ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
 _NULS = re.compile("\0+")
-# Under a key that ends in none of these, a string without a space is an id, a path or encoded data.
+# Under a key with none of these suffixes, a string without a space is taken for an id, a path or encoded data.
 _TEXT_KEYS = ("text", "content", "prompt", "message", "summary", "title", "output", "stdout", "stderr", "command")
 
 
-class Stretch(NamedTuple):
-    """A line of JSON, or many lines of plain text."""
+class TextSegment(NamedTuple):
+    """The text of one line of JSON, or of many lines of plain text."""
 
     line: int
     lines: int
     end: int
     is_whole: bool
-    """Otherwise it reads differently once the file has grown."""
+    """If False, the segment may parse differently once the file has grown."""
     at: str | None
     parts: list[TextPart]
 
@@ -38,38 +38,42 @@ def is_binary(entry: Entry, source: Source) -> bool:
     return entry.is_plain_text and b"\0" in source.read(0, _SNIFFED_BYTES)
 
 
-class Extractor:
-    """Takes the text out of one version. If it is kept, it goes on where it stopped."""
+class TextExtractor:
+    """Extracts the text of one version. A reused instance continues where it stopped."""
 
     def __init__(self, entry: Entry) -> None:
         self._entry = entry
-        self._unread = TextRole.TORN if ".jsonl" in entry.name else TextRole.FILE
+        self._unparsed_role = TextRole.TORN if ".jsonl" in entry.name else TextRole.FILE
         """The role of a line that is not a record."""
-        self._once: _EachOnce | None = None
+        self._deduplicator: _Deduplicator | None = None
 
-    def stretches(
+    def segments(
         self, read: Callable[[int, int], Iterator[Line]], size: int, offset: int = 0, number: int = 1
-    ) -> Iterator[Stretch]:
+    ) -> Iterator[TextSegment]:
         """Starts at the line with this offset and number. `read` takes an offset and the count of lines before it."""
         if self._entry.is_plain_text:
             yield from _plain(read(offset, number - 1), size)
             return
         start = offset, number - 1
-        if self._once is None or self._once.offset != offset:
-            self._once = _EachOnce(self._unread) if stateful_reader(self._entry) else None
-            start = (0, 0) if self._once else start
+        if self._deduplicator is None or self._deduplicator.offset != offset:
+            self._deduplicator = _Deduplicator(self._unparsed_role) if stateful_reader(self._entry) else None
+            start = (0, 0) if self._deduplicator else start
         for line in read(*start):
-            at, parts = self._once.read(line, line.end == size) if self._once else _read(line, self._unread)
+            at, parts = (
+                self._deduplicator.read(line, line.end == size)
+                if self._deduplicator
+                else _read(line, self._unparsed_role)
+            )
             if line.offset >= offset:
-                yield Stretch(line.number, 1, line.end, line.is_whole, at, parts)
+                yield TextSegment(line.number, 1, line.end, line.is_whole, at, parts)
 
 
-class _EachOnce:
-    """For an agent that writes a message several times: a line has only what no earlier one held."""
+class _Deduplicator:
+    """Yields only text that no earlier line held, for agents that write a message several times."""
 
-    def __init__(self, unread: TextRole) -> None:
+    def __init__(self, unparsed_role: TextRole) -> None:
         self.offset: int | None = 0
-        self._unread = unread
+        self._unparsed_role = unparsed_role
         self._seen: set[int] = set()
         self._waiting: list[str] = []
         """In an indented document, the strings of a message that has not ended yet."""
@@ -78,32 +82,34 @@ class _EachOnce:
         self.offset, data = line.end if line.is_whole else None, line.data
         records = [read.news for read in line.reads if read.news]
         texts = [_of_block(block, record) for record in records for block in record.blocks]
-        if (value := line.value or _parsed(data)) is None and self._unread is TextRole.TORN:
-            return None, _parts([*texts, (TextRole.TORN, _as_it_reads(data))])
+        if (value := line.value or _parsed(data)) is None and self._unparsed_role is TextRole.TORN:
+            return None, _parts([*texts, (TextRole.TORN, _readable_text(data))])
         for text in _strings(_parsed(b"{%s}" % data.rstrip(b", \r\n")) if value is None else value):
             if hash(text) not in self._seen:
                 self._seen.add(hash(text))
                 self._waiting.append(text)
-        if not (records or is_last or self._unread is TextRole.TORN):
+        if not (records or is_last or self._unparsed_role is TextRole.TORN):
             return None, []
         others, self._waiting = self._waiting, []
         return records[0].timestamp if records else None, _with_notes(texts, others)
 
 
-def _plain(lines: Iterable[Line], size: int) -> Iterator[Stretch]:
+def _plain(lines: Iterable[Line], size: int) -> Iterator[TextSegment]:
     held: list[Line] = []
     for line in lines:
         held.append(line)
         if line.end == size or line.end - held[0].offset >= _PLAIN_BYTES:
             text = b"".join(each.data for each in held).decode(errors="replace")
-            yield Stretch(held[0].number, len(held), line.end, line.end < size, None, [TextPart(TextRole.FILE, text)])
+            yield TextSegment(
+                held[0].number, len(held), line.end, line.end < size, None, [TextPart(TextRole.FILE, text)]
+            )
             held = []
 
 
-def _read(line: Line, unread: TextRole) -> tuple[str | None, list[TextPart]]:
+def _read(line: Line, unparsed_role: TextRole) -> tuple[str | None, list[TextPart]]:
     record, value = line.reads[0].record if line.reads else None, line.value or _parsed(line.data)
-    if record is None and (unread is TextRole.FILE or not isinstance(value, dict)):
-        return None, _parts([(unread, _as_it_reads(line.data))])
+    if record is None and (unparsed_role is TextRole.FILE or not isinstance(value, dict)):
+        return None, _parts([(unparsed_role, _readable_text(line.data))])
     texts = [_of_block(block, record) for block in record.blocks] if record else []
     return (record and record.timestamp) or string_at(value, "timestamp"), _with_notes(texts, _strings(value))
 
@@ -115,13 +121,13 @@ def _parsed(data: bytes) -> object:
         return None
 
 
-def _as_it_reads(data: bytes) -> str:
+def _readable_text(data: bytes) -> str:
     return _unescaped(_NULS.sub(" ", data.decode(errors="replace"))).strip()
 
 
 def _with_notes(texts: list[tuple[TextRole, str]], strings: Iterable[str]) -> list[TextPart]:
-    said = "\n".join(text for _, text in texts)
-    others = dict.fromkeys(text for text in strings if not _is_in(text, said))
+    message_text = "\n".join(text for _, text in texts)
+    others = dict.fromkeys(text for text in strings if not _is_in(text, message_text))
     return _parts([*texts, (TextRole.NOTE, encodable("\n".join(others)))])
 
 
@@ -162,14 +168,17 @@ def _strings(value: object) -> Iterator[str]:
             waiting += ((key, item) for item in reversed(each))
 
 
-def _is_in(text: str, said: str) -> bool:
-    """Line by line, since a result numbers the lines that the client also keeps bare."""
-    if text in said:
+def _is_in(text: str, message_text: str) -> bool:
+    """Whether the message text contains `text`.
+
+    It compares line by line, since a tool result numbers its lines and the client also stores them without numbers.
+    """
+    if text in message_text:
         return True
     position = 0
-    return all((position := said.find(line, position)) >= 0 for line in text.split("\n"))
+    return all((position := message_text.find(line, position)) >= 0 for line in text.split("\n"))
 
 
 def _unescaped(text: str) -> str:
-    """JSON with its strings as they read. In `\\nword`, an index would see the word `nword`."""
+    """Decodes the escapes in JSON text. Otherwise `\\nword` would be indexed as the word `nword`."""
     return encodable(_ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)) if "\\" in text else text

@@ -1,4 +1,4 @@
-"""What counts as a word, for the index and for a query alike."""
+"""Tokenization and highlighting, shared by the index and by queries."""
 
 import re
 import sqlite3
@@ -7,7 +7,7 @@ from functools import cache
 
 TOKENIZER = "porter unicode61 remove_diacritics 2"
 
-# Thai, Lao, Myanmar, Khmer, Japanese, Chinese and Korean put no space around a word, so each character stands for one.
+# Thai, Lao, Myanmar, Khmer, Japanese, Chinese and Korean do not delimit words, so each character is one token.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
 LETTER = f"[^\\W_{_UNSPACED}]"
 WORD = re.compile(f"{LETTER}+|[^\\W_]")
@@ -22,23 +22,23 @@ Span = tuple[int, int]
 
 
 def without_colours(text: str) -> str:
-    """As long as before. A terminal's colour code ends in a letter, which would join the next word."""
+    """Replaces ANSI colour codes with spaces of the same length. A code's last letter would join the next word."""
     return _COLOUR.sub(lambda code: " " * len(code[0]), text) if "\x1b" in text else text
 
 
 def spaced(text: str) -> str:
-    """As the tokenizer is given it."""
+    """Prepares text for the tokenizer: blanks colour codes, and separates the characters of unspaced scripts."""
     text = without_colours(text)
     return text if text.isascii() else _UNSPACED_RUN.sub(lambda run: f"{_GAP}{_GAP.join(run[0])}{_GAP}", text)
 
 
 def phrase(text: str) -> str:
-    """In FTS5's syntax, where nothing between quotes is an operator."""
+    """Quotes text as an FTS5 phrase, in which nothing is an operator."""
     return '"' + spaced(_RESERVED.sub(" ", text)).replace('"', " ") + '"'
 
 
 def highlighted(text: str, expression: str) -> list[Span]:
-    """Where the index would find the expression in this text."""
+    """Returns the spans at which the index would match the expression in this text."""
     with _scratch_lock:
         try:
             _scratch().execute("INSERT INTO one VALUES (?)", [spaced(_RESERVED.sub(" ", text))])

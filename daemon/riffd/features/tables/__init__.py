@@ -24,7 +24,7 @@ class TablesFeature(Feature):
     )
 
     @property
-    def _tables(self) -> "Freshness":
+    def _freshness(self) -> "Freshness":
         from riffd.features.tables.freshness import Freshness
 
         return self.app.get(Freshness)
@@ -32,7 +32,7 @@ class TablesFeature(Feature):
     def views(self) -> "Iterable[View]":
         from riffd.features.tables.fallback import FallbackDetection
 
-        return [self._tables.view, self.app.get(FallbackDetection)]
+        return [self._freshness.view, self.app.get(FallbackDetection)]
 
     def tasks(self) -> Iterable[Task]:
         from riffd.features.tables.fallback import FallbackDetection
@@ -40,25 +40,25 @@ class TablesFeature(Feature):
 
         # A single run learns only in its last phase that the database is down.
         fallback = self.app.get(ViewRunner).feed(self.app.get(FallbackDetection))
-        return [Task(Phase.STORE, self._tables.expire_messages, fallback.flush)]
+        return [Task(Phase.STORE, self._freshness.expire_messages, fallback.flush)]
 
     async def after_changes(self) -> None:
-        await self._tables.feed.flush()
+        await self._freshness.feed.flush()
 
     def has_failed(self) -> bool:
-        return self._tables.feed.problem is not None
+        return self._freshness.feed.problem is not None
 
     def pending_work(self) -> "PendingWork":
         from riffd.ingest.backlog import PendingWork
 
-        feed = self._tables.feed
+        feed = self._freshness.feed
         if feed.problem or not feed.is_behind:
             return PendingWork()
         keys = feed.keys_behind()
-        return PendingWork(max(1, self._tables.view.unstored_bytes(keys)), len(keys))
+        return PendingWork(max(1, self._freshness.view.unstored_bytes(keys)), len(keys))
 
     def on_first_read(self, entry: "Entry", checker: "Checker", source: "Source") -> None:
-        self._tables.view.note_first_read(entry, checker, source)
+        self._freshness.view.note_first_read(entry, checker, source)
 
     async def status(self) -> StatusReport:
         from riffd.features.tables.health import database_report
@@ -66,7 +66,7 @@ class TablesFeature(Feature):
         return await database_report(self.app)
 
     async def metrics(self) -> Mapping[str, Any]:
-        return {"database_healthy": await self._tables.is_available()}
+        return {"database_healthy": await self._freshness.is_available()}
 
     @classmethod
     def status_lines(cls, status: Mapping[str, Any]) -> Iterable[tuple[str, Line]]:

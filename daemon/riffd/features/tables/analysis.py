@@ -1,4 +1,4 @@
-"""How tables other than `message` are made from a transcript's lines, in the same pass and the same commit."""
+"""The interface through which features add tables, whose rows share the `message` table's pass and commit."""
 
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
@@ -15,29 +15,29 @@ from riffd.surreal.batch import Batch
 from riffd.transcript.records import Record
 from riffd.views.decoder import Line
 
-_MAX_READINGS = 64
+_MAX_CACHED_PASSES = 64
 
 
 class RowBuilder(Protocol):
-    """Sees each record of one transcript that has a uuid, in order. The same records must give the same rows."""
+    """Builds rows from a transcript's records that have a uuid, in order. The same records must give the same rows."""
 
     @property
     def detector(self) -> Saved:
-        """All of its state that a checkpoint has to hold."""
+        """The part of the builder's state that a checkpoint has to hold."""
 
     def read(self, offset: int, line: int, record: Record, batch: Batch) -> None: ...
 
     def flush(self, batch: Batch) -> None:
-        """The batch is about to commit, with the cursor behind the last record that was read."""
+        """Adds any pending rows. The batch is about to commit, with the cursor after the last record that was read."""
 
 
 class Analysis(Protocol):
     @property
     def tables(self) -> tuple[str, ...]:
-        """Their ids have the form [session key, ...]. A session's rows go when the session does."""
+        """The analysis's tables. Row ids have the form [session key, ...], and are deleted with their session."""
 
     def start_over(self, key: str, batch: Batch) -> None:
-        """The session's rows are about to be made again, because it was rewritten or a setting changed."""
+        """Clears a session's rows before they are rebuilt, after a rewrite or a change of settings."""
 
     def reader(self, entry: Entry, key: str, is_recent: bool) -> RowBuilder:
         """`is_recent` says whether the `message` table holds the session."""
@@ -51,16 +51,16 @@ class AnalysisSource(Protocol):
 
 
 class AnalysisPass:
-    """The readers of one archived version, and how far they have got."""
+    """One pass of the row builders over an archived version, and its current position."""
 
-    def __init__(self, readers: Sequence[RowBuilder], identity: object, redactions: int) -> None:
+    def __init__(self, builders: Sequence[RowBuilder], identity: object, redactions: int) -> None:
         self.identity = identity
         self.redactions = redactions
-        """How many there had been when it began."""
-        self.detectors = [reader.detector for reader in readers]
+        """The number of redactions in the journal when the pass began."""
+        self.detectors = [reader.detector for reader in builders]
         self.offset = self.saved_offset = 0
         self.line = 0
-        self._readers = readers
+        self._builders = builders
         self._seen_offset = -1
 
     def read(self, line: Line, batch: Batch) -> None:
@@ -68,55 +68,64 @@ class AnalysisPass:
             self._seen_offset = line.offset
             for key, number, _, news in line.reads:
                 if news is not None:
-                    for reader in self._readers:
+                    for reader in self._builders:
                         reader.read(key, number, news, batch)
         if line.is_whole:
             self.offset, self.line = line.end, line.number
 
     def flush(self, batch: Batch) -> None:
-        for reader in self._readers:
+        for reader in self._builders:
             reader.flush(batch)
 
 
 class AnalysisPasses:
-    """Keeps the state of the sessions that were read last. Any other is read again from its checkpoint."""
+    """Caches the passes of the most recently read sessions. Any other session resumes from its checkpoint."""
 
-    def __init__(self, analyses: Sequence[Analysis], catalog: Catalog, saved: Checkpoints, journal: Journal) -> None:
-        self._catalog, self._checkpoints, self._journal = catalog, saved, journal
+    def __init__(
+        self, analyses: Sequence[Analysis], catalog: Catalog, checkpoint_store: Checkpoints, journal: Journal
+    ) -> None:
+        self._catalog, self._checkpoints, self._journal = catalog, checkpoint_store, journal
         self.analyses = analyses
-        self._kept: dict[str, AnalysisPass] = {}
+        self._cached: dict[str, AnalysisPass] = {}
 
     def take(self, entry: Entry, key: str, identity: object, offset: int, *, is_recent: bool) -> AnalysisPass:
-        """One that has got no further than `offset` in the entry's newest version."""
+        """Returns a pass over the entry's newest version, positioned at or before `offset`."""
 
         def fresh() -> AnalysisPass:
-            readers = [analysis.reader(entry, key, is_recent) for analysis in self.analyses]
-            return AnalysisPass(readers, identity, len(self._journal.redactions))
+            builders = [analysis.reader(entry, key, is_recent) for analysis in self.analyses]
+            return AnalysisPass(builders, identity, len(self._journal.redactions))
 
-        reading = self._kept.pop(key, None)
-        if reading is not None and reading.identity == identity and reading.offset == offset:
-            return reading
+        analysis_pass = self._cached.pop(key, None)
+        if analysis_pass is not None and analysis_pass.identity == identity and analysis_pass.offset == offset:
+            return analysis_pass
         if offset >= checkpoints.FROM_BYTES:
-            reading = fresh()
-            if position := self._checkpoints.load_detectors(entry, entry.versions[-1], reading.detectors, offset):
-                reading.offset, reading.line = position
-                reading.saved_offset = reading.offset
-                return reading
+            analysis_pass = fresh()
+            if position := self._checkpoints.load_detectors(entry, entry.versions[-1], analysis_pass.detectors, offset):
+                analysis_pass.offset, analysis_pass.line = position
+                analysis_pass.saved_offset = analysis_pass.offset
+                return analysis_pass
         return fresh()
 
-    def save(self, entry: Entry, reading: AnalysisPass, version: Version) -> None:
-        """After its flush. One that began before a redaction may still hold the secret."""
-        is_clean = reading.redactions == len(self._journal.redactions)
-        if reading.offset == version.size and is_clean and checkpoints.is_due(reading.offset, reading.saved_offset):
+    def save(self, entry: Entry, analysis_pass: AnalysisPass, version: Version) -> None:
+        """Saves a checkpoint of a flushed pass, if one is due.
+
+        A pass that began before a redaction is not saved, because it may still hold the secret.
+        """
+        is_clean = analysis_pass.redactions == len(self._journal.redactions)
+        if (
+            analysis_pass.offset == version.size
+            and is_clean
+            and checkpoints.is_due(analysis_pass.offset, analysis_pass.saved_offset)
+        ):
             with self._catalog.open(entry, version) as stored:
-                self._checkpoints.save_detectors(entry, version, stored, reading.line, reading.detectors)
-            reading.saved_offset = reading.offset
+                self._checkpoints.save_detectors(entry, version, stored, analysis_pass.line, analysis_pass.detectors)
+            analysis_pass.saved_offset = analysis_pass.offset
 
     def __contains__(self, key: str) -> bool:
-        return key in self._kept
+        return key in self._cached
 
-    def keep(self, key: str, reading: AnalysisPass) -> None:
-        put(self._kept, key, reading, _MAX_READINGS)
+    def keep(self, key: str, analysis_pass: AnalysisPass) -> None:
+        put(self._cached, key, analysis_pass, _MAX_CACHED_PASSES)
 
     def drop(self, key: str) -> None:
-        self._kept.pop(key, None)
+        self._cached.pop(key, None)

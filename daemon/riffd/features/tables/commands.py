@@ -11,7 +11,7 @@ import click
 from riffd.api import output
 from riffd.api.output import json_option, say
 from riffd.base.text import counted
-from riffd.features.tables.requests import QueryRequest, RebuildRequest, Rebuilt, Verified, VerifyRequest
+from riffd.features.tables.requests import QueryRequest, RebuildRequest, RebuildResult, VerifyRequest, VerifyResult
 from riffd.surreal.surql import columns_of
 
 _TABLE_COLUMNS = 7
@@ -37,7 +37,7 @@ def query(surql: str, as_json: bool) -> None:
 
 
 def _in_order(names: set[str], asked: list[str]) -> list[str]:
-    """Those that were not named come where the `*` is, or else last."""
+    """Orders the columns as the query names them. The other columns go where the `*` is, or else last."""
     others = sorted(names.difference(asked), key=lambda name: (name != "id", name))
     listed = (name for each in [*asked, "*"] for name in (others if each == "*" else [each]))
     return [name for name in dict.fromkeys(listed) if name in names]
@@ -84,7 +84,7 @@ def serve(port: int | None, origin: list[str]) -> None:
     from riffd.base import logs
     from riffd.features.tables.endpoint import listener
 
-    def on_ready(served: listener.Served) -> None:
+    def on_ready(served: listener.EndpointInfo) -> None:
         print(json.dumps(served), flush=True)
         if sys.stderr.isatty():
             say(("Serving read-only until Ctrl-C.", "dim"), stderr=True)
@@ -102,7 +102,7 @@ def verify(as_json: bool) -> int:
     return 0 if result["ok"] else 1
 
 
-def _show_verified(result: Verified) -> None:
+def _show_verified(result: VerifyResult) -> None:
     for problem in result["problems"]:
         label = (
             (f"{problem['part']} (healed): ", "bold yellow")
@@ -126,6 +126,6 @@ def rebuild(as_json: bool) -> None:
     output.show(output.ask(RebuildRequest()), as_json, _show_rebuilt)
 
 
-def _show_rebuilt(result: Rebuilt) -> None:
+def _show_rebuilt(result: RebuildResult) -> None:
     rows = f"{counted(result['sessions'], 'session')} and {counted(result['repairs'], 'audit row')}"
     say(("Rebuilt the database", "bold green"), f" with {rows}.")

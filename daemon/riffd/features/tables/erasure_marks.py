@@ -1,4 +1,4 @@
-"""Records on a database server which erasure jobs its rows have been through.
+"""Records on a database server which erasure jobs have been applied to its rows.
 
 The marks are in this data folder's `machine` row, so they are backed up and restored with the rows. If the journal has
 a job without a mark, the server is behind. If the server has a mark without a job, the data folder is from a backup,
@@ -15,23 +15,23 @@ from riffd.storage.journal import Journal
 from riffd.surreal.database import Database
 
 
-class Mark(Struct, frozen=True, omit_defaults=True):
+class ErasureMark(Struct, frozen=True, omit_defaults=True):
     id: str
-    """Of a forget's job, or of one step of a redaction."""
+    """The id of a `forget` job, or of one step of a redaction."""
     job: str = ""
     is_forget: bool = False
     sessions: tuple[str, ...] = ()
     machines: tuple[str, ...] = ()
-    """The other machines whose rows this one has cleared for the job."""
+    """The other machines whose rows this machine has cleared for the job."""
 
 
 class ErasureMarks:
     """One comparison of the server's marks with the journal."""
 
-    def __init__(self, projection: Projection, stored: dict[str, list[Mark]]) -> None:
+    def __init__(self, projection: Projection, stored: dict[str, list[ErasureMark]]) -> None:
         self._projection, self._stored = projection, stored
         self.own = {mark.id: mark for mark in stored.get(projection.rows.origin, ())}
-        self.missed: dict[Mark, set[str]] = {}
+        self.missed: dict[ErasureMark, set[str]] = {}
         """The marks of jobs that this data folder has not applied, each with the entries that it may cover."""
         journal, keys = projection.journal, [entry.key for entry in projection.catalog.sessions()]
         for origin, marks in stored.items():
@@ -45,9 +45,9 @@ class ErasureMarks:
     @classmethod
     async def read(cls, database: Database, projection: Projection) -> "ErasureMarks":
         found = [] if database.is_embedded else await database.select(_SELECT)
-        return cls(projection, dict(msgspec.convert(found, list[tuple[str, list[Mark]]])))
+        return cls(projection, dict(msgspec.convert(found, list[tuple[str, list[ErasureMark]]])))
 
-    def _is_missed(self, journal: Journal, origin: str, mark: Mark) -> bool:
+    def _is_missed(self, journal: Journal, origin: str, mark: ErasureMark) -> bool:
         if mark.id in journal.redactions or ((state := journal.jobs.get(mark.job)) is not None and state.is_applied):
             return False
         return origin == self._projection.rows.origin or (
@@ -55,31 +55,43 @@ class ErasureMarks:
         )
 
     def accept_repeated_redactions(self) -> None:
-        """Without sync, nothing tells which secret a mark is about. Each new redaction stands for the likeliest one."""
-        journal, known = self._projection.journal, {mark.id for marks in self._stored.values() for mark in marks}
-        for fact in (fact for fact in journal.redactions.values() if fact.id not in known):
-            state = journal.jobs.get(journal.job_of_redaction.get(fact.id, ""))
+        """Accepts each new local redaction as a repeat of the missed one whose sessions overlap with it most.
+
+        Without sync, nothing tells which secret a mark refers to.
+        """
+        journal, marked_ids = self._projection.journal, {mark.id for marks in self._stored.values() for mark in marks}
+        for redaction in (redaction for redaction in journal.redactions.values() if redaction.id not in marked_ids):
+            state = journal.jobs.get(journal.job_of_redaction.get(redaction.id, ""))
             open_marks = [m for m in self.missed if not m.is_forget and journal.jobs.get(m.job) is None]
-            best = max(open_marks, key=lambda mark: len(self.missed[mark].intersection(fact.keys)), default=None)
-            if best and state and not state.job.host and (self.missed[best].intersection(fact.keys) or not fact.keys):
+            best = max(open_marks, key=lambda mark: len(self.missed[mark].intersection(redaction.keys)), default=None)
+            if (
+                best
+                and state
+                and not state.job.host
+                and (self.missed[best].intersection(redaction.keys) or not redaction.keys)
+            ):
                 for mark in (each for each in open_marks if each is best or (best.job and each.job == best.job)):
                     del self.missed[mark]
                     self.own[mark.id] = replace(mark, sessions=())
 
-    def add_the_journals(self) -> None:
-        """Call it once the rows have been through every job in the journal."""
+    def add_journal_jobs(self) -> None:
+        """Adds a mark for every job in the journal. Call it only after all of them were applied to the rows."""
         journal, key_of = self._projection.journal, self._projection.rows.session_key
-        for fact in journal.redactions.values():
-            mark = Mark(fact.id, journal.job_of_redaction.get(fact.id, ""), False, tuple(map(key_of, fact.keys)))
-            self.own.setdefault(fact.id, mark)
+        for redaction in journal.redactions.values():
+            mark = ErasureMark(
+                redaction.id, journal.job_of_redaction.get(redaction.id, ""), False, tuple(map(key_of, redaction.keys))
+            )
+            self.own.setdefault(redaction.id, mark)
         for state in (state for state in journal.jobs if state.forgets):
-            self.own.setdefault(state.job.id, Mark(state.job.id, state.job.id, True, tuple(map(key_of, state.keys))))
+            self.own.setdefault(
+                state.job.id, ErasureMark(state.job.id, state.job.id, True, tuple(map(key_of, state.keys)))
+            )
 
     def cleared_machines(self, job_id: str) -> tuple[str, ...]:
-        return self.own.get(job_id, Mark(job_id)).machines
+        return self.own.get(job_id, ErasureMark(job_id)).machines
 
     def note_cleared(self, job_id: str, machines: tuple[str, ...]) -> None:
-        mark = self.own.get(job_id, Mark(job_id))
+        mark = self.own.get(job_id, ErasureMark(job_id))
         self.own[job_id] = replace(mark, machines=(*mark.machines, *machines))
 
     def as_field(self) -> dict[str, object]:

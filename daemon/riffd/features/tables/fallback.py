@@ -34,13 +34,13 @@ class _Pass(NamedTuple):
 
 
 class FallbackDetection(RecordView):
-    """It stores nothing, since the detectors themselves remember what they have announced."""
+    """A view that only runs the detectors. It stores nothing, since they track what they have announced."""
 
     name, poll_seconds = "the search for repetition", 1.0
 
-    def __init__(self, decoder: Decoder, saved: Checkpoints, tables: Freshness, app: App) -> None:
+    def __init__(self, decoder: Decoder, checkpoint_store: Checkpoints, tables: Freshness, app: App) -> None:
         super().__init__(decoder)
-        self._checkpoints, self._tables = saved, tables.feed
+        self._checkpoints, self._tables_feed = checkpoint_store, tables.feed
         self._sources = app.extensions(DetectorSource)
         self._started_at = time.time()
         self._passes: dict[str, _Pass] = {}
@@ -52,16 +52,19 @@ class FallbackDetection(RecordView):
         return ()
 
     def due(self) -> Iterable[str]:
-        is_new_outage = self._tables.problem is not None and not self._has_seen_outage
-        self._has_seen_outage = self._tables.problem is not None
+        is_new_outage = self._tables_feed.problem is not None and not self._has_seen_outage
+        self._has_seen_outage = self._tables_feed.problem is not None
         if is_new_outage:
             return [entry.key for entry in self._decoder.catalog.sessions()]
-        return self._tables.keys_behind() if self._tables.is_stalled and not self._has_seen_outage else ()
+        return self._tables_feed.keys_behind() if self._tables_feed.is_stalled and not self._has_seen_outage else ()
 
     def is_current(self, entry: Entry) -> bool:
-        """Old sessions wait for a slow database, and not for one that is down."""
+        """If the database is only slow, this view reads just the sessions that changed since it started.
+
+        If the database is down, it reads every session.
+        """
         is_new = entry.modified_at >= self._started_at - 1
-        is_needed = self._tables.problem is not None or (is_new and self._tables.is_stalled)
+        is_needed = self._tables_feed.problem is not None or (is_new and self._tables_feed.is_stalled)
         return not is_needed or self._done.get(entry.key) == entry.versions[-1].sha256
 
     async def update(self, entry: Entry) -> bool:
@@ -76,7 +79,7 @@ class FallbackDetection(RecordView):
         return put(self._passes, entry.key, self._passes.get(entry.key) or self._start(entry), _SESSIONS_KEPT).position
 
     def _start(self, entry: Entry) -> _Pass:
-        """It starts from the tables' checkpoint, whose detectors have announced all that came before it."""
+        """Starts a pass from the tables' checkpoint, if any. Everything before a checkpoint has been announced."""
         version = entry.versions[-1]
         if version.size >= checkpoints.FROM_BYTES:
             detectors = [source.detector_for(entry) for source in self._sources]

@@ -18,11 +18,14 @@ class Freshness:
     async def expire_messages(self) -> None:
         """Removes the message rows of sessions as they outlive `database.message_days`."""
         while True:
-            self.feed.request(self.view.aged_out())
+            self.feed.request(self.view.expired_sessions())
             await anyio.sleep(_EXPIRY_SECONDS)
 
     async def wait(self, *, reading_first: bool = False) -> None:
-        """A read then sees the repair that was just reported. It does not wait for the end of an initial load."""
+        """Lets the tables catch up, so that a query sees a repair that was just reported.
+
+        In a daemon the wait is short, and does not last until the end of an initial load.
+        """
         if not self._backlog.is_daemon:
             if reading_first:
                 await self._backlog.read_everything()
@@ -32,7 +35,7 @@ class Freshness:
                 await anyio.sleep(0.02)
 
     async def is_available(self) -> bool:
-        """A daemon keeps the tables current by itself, and knows at once if they are out of reach."""
+        """Whether the database is reachable. A daemon already knows, and any other process updates the tables first."""
         if not self._backlog.is_daemon:
             await self.feed.flush()
         return self.feed.problem is None

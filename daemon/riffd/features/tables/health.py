@@ -14,7 +14,7 @@ _PATIENCE_SECONDS = 10
 
 
 async def database_report(app: App) -> StatusReport:
-    """A daemon reports what it last saw, so that a slow database never holds up `status`."""
+    """Reports the database's health. A daemon uses its last known state, so a slow database never delays `status`."""
     database, warnings = app.get(Database), list[str]()
     problem = reported = app.get(Problems).current.get("database")
     try:
@@ -37,7 +37,7 @@ async def database_report(app: App) -> StatusReport:
     findings = [
         HealthFinding(kind="database", severity="warning", message=each, command=None) for each in view["warnings"]
     ]
-    if problem and problem != reported:  # A reported problem is among the errors already.
+    if problem and problem != reported:  # A reported problem is already listed among the errors.
         findings.append(HealthFinding(kind="database", severity="error", message=problem, command=None))
     return StatusReport({"database": view}, findings)
 
@@ -47,5 +47,5 @@ async def _server_warnings(app: App) -> list[str]:
 
     view = app.get(TablesView)
     if not app.is_daemon:
-        await view.look()
+        await view.load_warning_state()
     return view.warnings()

@@ -1,4 +1,4 @@
-"""Queries the database, checks it and the journal and the archive against each other, and makes it anew."""
+"""The handlers that query the database, verify it against the journal and the archive, and rebuild it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +14,14 @@ from riffd.editing.changes import Repairer
 from riffd.editing.maintenance import ArchiveMaintenance
 from riffd.features.tables import queries
 from riffd.features.tables.freshness import Freshness
-from riffd.features.tables.requests import QueryRequest, RebuildRequest, Rebuilt, RelayRequest, Verified, VerifyRequest
+from riffd.features.tables.requests import (
+    QueryRequest,
+    RebuildRequest,
+    RebuildResult,
+    RelayRequest,
+    VerifyRequest,
+    VerifyResult,
+)
 from riffd.storage.catalog import Catalog
 from riffd.storage.data_folder import Damage, DataFolder
 from riffd.storage.journal import Journal
@@ -30,7 +37,7 @@ async def query(request: QueryRequest, database: Database, freshness: Freshness)
 
 
 async def relay(request: RelayRequest, database: Database, freshness: Freshness) -> bytes:
-    """A read in SurrealDB's own protocol, with its parameters and its reply in CBOR."""
+    """Relays a read in SurrealDB's RPC protocol. The parameters and the reply are CBOR."""
     await freshness.wait()
     return await database.relay(request.method, *cbor2.loads(request.params))
 
@@ -42,9 +49,12 @@ async def verify(
     journal: Journal,
     maintenance: ArchiveMaintenance,
     repairer: Repairer,
-    tables: Freshness,
-) -> Verified:
-    """It heals what it can. Damage that was healed, now or since the last `verify`, is reported once."""
+    freshness: Freshness,
+) -> VerifyResult:
+    """Checks the journal, the archive and the database, and heals what it can.
+
+    Damage that was healed, now or since the last `verify`, is reported once.
+    """
     data.heal()
     await to_thread.run_sync(journal.heal)
     for entry in list(catalog.entries.values()):
@@ -52,8 +62,8 @@ async def verify(
     async with repairer.lock:
         found = list(_disagreements(catalog, journal))
         try:
-            await _store_everything(tables)  # Rows that are only late are no mismatch.
-            found += await queries.mismatches(tables.view.database, tables.view.projection)
+            await _store_everything(freshness)  # Rows that merely lag must not count as mismatches.
+            found += await queries.mismatches(freshness.view.database, freshness.view.projection)
         except DatabaseError as error:
             found.append(Damage("database", describe(error)))
     problems = msgspec.to_builtins([*data.damage.take(), *found])
@@ -67,25 +77,27 @@ async def verify(
     }
 
 
-async def rebuild(request: RebuildRequest, catalog: Catalog, journal: Journal, tables: Freshness, app: App) -> Rebuilt:
+async def rebuild(
+    request: RebuildRequest, catalog: Catalog, journal: Journal, freshness: Freshness, app: App
+) -> RebuildResult:
     for feature in app.extensions(Feature):
         await feature.rebuild()
-    await tables.feed.reset(tables.view.discard)
-    await _store_everything(tables)
+    await freshness.feed.reset(freshness.view.discard)
+    await _store_everything(freshness)
     return {"sessions": len(catalog.sessions()), "repairs": len(journal.changes)}
 
 
-async def _store_everything(tables: Freshness) -> None:
-    if not await tables.feed.flush():
-        raise DatabaseError(tables.feed.problem)
+async def _store_everything(freshness: Freshness) -> None:
+    if not await freshness.feed.flush():
+        raise DatabaseError(freshness.feed.problem)
 
 
 def _disagreements(catalog: Catalog, journal: Journal) -> Iterator[Damage]:
     yield from (Damage("journal", fault) for fault in journal.chain.faults())
     yield from (Damage("journal", f"repair {change_id} is not finished") for change_id in journal.unfinished)
-    known = {*journal.changes, *journal.unfinished, *journal.called_off}
+    journalled = {*journal.changes, *journal.unfinished, *journal.called_off}
     for entry in list(catalog.entries.values()):
-        for lost in set(catalog.patch_ids(entry)) - known:
+        for lost in set(catalog.patch_ids(entry)) - journalled:
             yield Damage("journal", f"repair {lost} of {entry.path} is in the archive and not in the journal")
     for change in journal.changes.values():
         if change.key not in catalog.entries and change.key not in journal.erased_keys:

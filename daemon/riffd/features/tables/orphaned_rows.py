@@ -10,7 +10,7 @@ from typing import Any
 
 import zstandard
 
-from riffd.features.tables.projection import as_progress
+from riffd.features.tables.projection import parse_row_cursor
 from riffd.storage.frames import decompress
 from riffd.storage.jobs import Machine
 from riffd.surreal.batch import Batch, Row, rows_of
@@ -19,7 +19,7 @@ from riffd.surreal.rpc import record_id
 from riffd.transcript.secret import Secret
 
 _WITH_TEXT, _WITH_NAMES = ("message", "long_message", "duplicate", "chunk"), ("issue", "reread")
-_MAX_ROWS_OF_A_PLAIN_TEXT = 200
+_MAX_ROWS_FOR_NON_RANDOM_SECRET = 200
 
 
 class OrphanedRows:
@@ -62,13 +62,13 @@ class OrphanedRows:
         [sessions] = await self._database.execute(f"SELECT * FROM session WHERE {self._condition}", **self._values)
         changes, chunks = list(_masked_rows(secret, sessions)), list[object]()
         for session in sessions:
-            tables = (*_WITH_NAMES, *_WITH_TEXT * as_progress(session.get("sync")).holds_text)
+            tables = (*_WITH_NAMES, *_WITH_TEXT * parse_row_cursor(session.get("sync")).holds_text)
             selections = [*(f"SELECT * FROM {rows_of(t)}" for t in tables), "SELECT * FROM repair WHERE session = $id"]
             results = await self._database.execute("; ".join(selections), key=session["id"].value[1], id=session["id"])
             found = dict(zip((*tables, "repair"), results, strict=True))
             chunks += _chunks_with(secret, found.pop("chunk", []))
             changes += _masked_rows(secret, (row for rows in found.values() for row in rows))
-        if (changes or chunks) and (secret.looks_random or len(changes) <= _MAX_ROWS_OF_A_PLAIN_TEXT):
+        if (changes or chunks) and (secret.looks_random or len(changes) <= _MAX_ROWS_FOR_NON_RANDOM_SECRET):
             # Importing skips the event that makes the repair table append-only.
             await self._database.write(
                 "OPTION IMPORT; DELETE $chunks; FOR $row IN $rows { UPDATE $row.id MERGE $row RETURN NONE }",
@@ -89,12 +89,12 @@ def _masked(secret: Secret, value: Any) -> Any:
         return {name: _masked(secret, each) for name, each in value.items()}
     if isinstance(value, list):
         return [_masked(secret, each) for each in value]
-    # The ellipsis finds a secret in the middle of which the stored text was cut off.
+    # The appended ellipsis lets the search match a secret that was cut in half when the text was truncated.
     return secret.mask_text(f"{value}…").removesuffix("…") if isinstance(value, str) else value
 
 
 def _chunks_with(secret: Secret, chunks: list[Row]) -> Iterator[object]:
-    """The chunks of one repair are one file, so they go together."""
+    """Yields the ids of all chunks of each repair that holds the secret, since together they form one file."""
     for _, group in groupby(chunks, key=lambda row: row["repair"]):
         rows = sorted(group, key=lambda row: row["number"])
         with suppress(zstandard.ZstdError):

@@ -1,7 +1,8 @@
 """The `outline` table: which of a session's messages a resume loads, and how the session starts.
 
-Only the agent can tell, and only from the whole transcript. So a long session that keeps growing has its outline made
-less often than its rows, and `fn::conversation` takes the messages since then to follow in the order of the file.
+Only the agent's checker can compute an outline, and it needs the whole transcript. A long session that keeps growing
+therefore has its outline updated less often than its rows, and `fn::conversation` assumes that newer messages follow in
+file order.
 """
 
 import time
@@ -30,11 +31,11 @@ from riffd.transcript.outline import HasPosition, LoadOrder
 from riffd.transcript.reading import records_in
 
 _SMALL_BYTES = 256 << 10
-"""Up to this size an outline is too quick to be worth a thread, or a wait."""
+"""Up to this size, an outline is so cheap that it needs neither a thread nor rate limiting."""
 _WAIT_SECONDS_PER_BYTE = 1 / (1 << 20)
-# Following a conversation reads backwards too, which a compressed version does slowly.
+# Following a conversation also seeks backwards, which is slow in a compressed version.
 _IN_MEMORY_BYTES = 16 << 20
-_KEPT_READY = 5000
+_MAX_PREPARED = 5000
 
 
 class Outlines:
@@ -44,51 +45,51 @@ class Outlines:
         self._catalog = catalog
         self._rows = rows
         self._not_before: dict[str, float] = {}
-        self._put_off: set[str] = set()
-        self._ready: dict[tuple[str, str], Row] = {}
+        self._deferred: set[str] = set()
+        self._prepared: dict[tuple[str, str], Row] = {}
 
     def prepare(self, entry: Entry, checker: Checker, source: Source) -> None:
-        """From the follower's reading of what it has just archived, which spares an initial load another."""
+        """Computes an outline from the follower's checker, so that an initial load need not parse the file again."""
         if source.size <= _IN_MEMORY_BYTES and not checker.is_open_ended:
-            facts = _facts(entry, checker.order(source), source.size)
-            put(self._ready, (entry.key, entry.versions[-1].sha256), facts, _KEPT_READY)
+            fields = _outline_fields(entry, checker.order(source), source.size)
+            put(self._prepared, (entry.key, entry.versions[-1].sha256), fields, _MAX_PREPARED)
 
     def take_due(self) -> list[str]:
-        """The entries whose outline was put off, and has waited long enough."""
+        """Returns the keys of the entries whose deferred outline is now due."""
         now = time.monotonic()
         self._not_before = {key: when for key, when in self._not_before.items() if when > now}
-        due = self._put_off - self._not_before.keys()
-        self._put_off -= due
+        due = self._deferred - self._not_before.keys()
+        self._deferred -= due
         return list(due)
 
-    def hurry(self, entry_key: str) -> None:
+    def cancel_delay(self, entry_key: str) -> None:
         self._not_before.pop(entry_key, None)
 
-    async def update(self, entry: Entry, progress: RowCursor, batch: Batch) -> RowCursor:
-        """`progress` has the entry's other rows complete."""
-        if not progress.lacks_outline:
-            return progress
-        if progress.outlined is not None and self._not_before.get(entry.key, 0) > time.monotonic():
-            self._put_off.add(entry.key)
-            return progress
+    async def update(self, entry: Entry, row_cursor: RowCursor, batch: Batch) -> RowCursor:
+        """Adds the entry's outline to the batch, unless it is deferred. The entry's other rows must be complete."""
+        if not row_cursor.lacks_outline:
+            return row_cursor
+        if row_cursor.outlined is not None and self._not_before.get(entry.key, 0) > time.monotonic():
+            self._deferred.add(entry.key)
+            return row_cursor
         key, size = self._rows.session_key(entry.key), entry.versions[-1].size
-        read = self._outline if progress.has_messages else self._start
-        facts = self._ready.pop((entry.key, entry.versions[-1].sha256), None)
-        is_level = progress.has_messages and progress.offset == size and not entry.issues
-        if facts is None and is_level and (state := self._follower.live_state(entry)) is not None:
-            if (facts := await self._from_live_checker(entry, state)) is None:
-                return progress  # The session has grown meanwhile, so it comes again.
-        elif facts is None or not progress.has_messages:
-            facts = await to_thread.run_sync(read, entry) if size > _SMALL_BYTES else read(entry)
-        row = {"id": record_id("outline", [key, 0]), "session": record_id("session", key), **facts}
-        if progress.outlined is None:
+        read = self._outline if row_cursor.has_messages else self._start
+        fields = self._prepared.pop((entry.key, entry.versions[-1].sha256), None)
+        is_caught_up = row_cursor.has_messages and row_cursor.offset == size and not entry.issues
+        if fields is None and is_caught_up and (state := self._follower.live_state(entry)) is not None:
+            if (fields := await self._from_live_checker(entry, state)) is None:
+                return row_cursor  # The session has grown meanwhile, so it will be updated again.
+        elif fields is None or not row_cursor.has_messages:
+            fields = await to_thread.run_sync(read, entry) if size > _SMALL_BYTES else read(entry)
+        row = {"id": record_id("outline", [key, 0]), "session": record_id("session", key), **fields}
+        if row_cursor.outlined is None:
             batch.insert("outline", row)
         else:
             batch.replace(row)
-        batch.count_bytes(8 * len(facts.get("runs", ())))
+        batch.count_bytes(8 * len(fields.get("runs", ())))
         if size > _SMALL_BYTES:
             self._not_before[entry.key] = time.monotonic() + size * _WAIT_SECONDS_PER_BYTE
-        return replace(progress, outlined=progress.offset)
+        return replace(row_cursor, outlined=row_cursor.offset)
 
     async def _from_live_checker(self, entry: Entry, state: FollowState) -> Row | None:
         """Asks the follower's checker, which has already parsed every line. Returns None if it was fed meanwhile."""
@@ -96,14 +97,14 @@ class Outlines:
 
         def read() -> Row:
             with self._catalog.open(entry, version) as stored:
-                return _facts(entry, state.checker.order(stored), version.size)
+                return _outline_fields(entry, state.checker.order(stored), version.size)
 
         try:
-            facts = await to_thread.run_sync(read) if version.size > _SMALL_BYTES else read()
+            fields = await to_thread.run_sync(read) if version.size > _SMALL_BYTES else read()
         except Exception:
             if state.tail.offset == version.size:
                 raise
-        return facts if state.tail.offset == version.size else None
+        return fields if state.tail.offset == version.size else None
 
     def _outline(self, entry: Entry) -> Row:
         version, inspector = entry.versions[-1], Inspector(entry.agent, ())
@@ -114,28 +115,31 @@ class Outlines:
             for data in chunks(source, offset):
                 checker.feed(data)
             checker.finish()
-            return _facts(entry, checker.order(source), source.size)
+            return _outline_fields(entry, checker.order(source), source.size)
 
     def _start(self, entry: Entry) -> Row:
-        """A session without message rows is not worth a whole reading."""
+        """Reads only the first message, since a session without message rows does not justify a full parse."""
         with self._catalog.open(entry, entry.versions[-1]) as stored:
             first = next((record for _, record in records_in(entry.agent.records, stored) if record.is_message), None)
         return {"starts": _ids(entry, [first.uuid] if first else [])}
 
 
-def _facts(entry: Entry, order: LoadOrder, size: int) -> Row:
+def _outline_fields(entry: Entry, order: LoadOrder, size: int) -> Row:
     # A fork is a copy from the first message on, or from the last compaction.
     starts = [*order.places[:1], *(each for each in order.compactions if each is not order.places[0])]
     return {"size": size, "runs": _runs(order), "starts": _ids(entry, [each.uuid for each in starts])}
 
 
 def _ids(entry: Entry, uuids: list[str]) -> list[str]:
-    """A subagent is nobody's fork."""
+    """Returns no ids for a subagent, since its transcript is never a fork."""
     return [] if entry.is_subagent else [uuid.encode(errors="replace").decode() for uuid in uuids]
 
 
 def _runs(order: LoadOrder) -> list[list[int]]:
-    """The first and the last offset of each stretch of the file that is loaded as it stands. Most sessions have one."""
+    """Returns the first and last offset of each run of messages that a resume loads in file order.
+
+    Most sessions have one run.
+    """
     offsets = array("q", map(_line_start, order.places))
     if any(earlier > later for earlier, later in pairwise(offsets)):
         offsets = array("q", sorted(offsets))

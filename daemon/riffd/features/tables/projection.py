@@ -1,4 +1,4 @@
-"""Works out the rows that the database lacks, from the archive and the journal."""
+"""Computes the rows that the database lacks, from the archive and the journal."""
 
 import os
 import time
@@ -32,34 +32,34 @@ from riffd.transcript.times import DAY_SECONDS
 from riffd.views.decoder import Decoder
 
 MAX_CHUNKED_BYTES = 64 << 20
-_PAUSE_BYTES = 1 << 20
-_OF_MESSAGES = ("message", "long_message", "outline")
+_YIELD_BYTES = 1 << 20
+_MESSAGE_TABLES = ("message", "long_message", "outline")
 
 
 class RowCursor(Struct, frozen=True):
-    """How far a session's rows have got. It is the `sync` field of its row, and commits with them."""
+    """How much of a session is stored. It is the `sync` field of the session's row, and commits with the rows."""
 
     version: int = 0
     has_messages: bool = False
     has_text: bool = False
     has_whole_text: bool = False
     has_old_text: bool = False
-    """Some rows have text from when `store_text` was on, and newer rows have none."""
+    """Whether older rows have text from when `store_text` was on, while newer rows have none."""
     offset: int = 0
     frame: tuple[int, int] = (0, 0)
-    """Where the archived version ended, which is where reading can start next time."""
+    """The version's size and compressed size when it was last read to its end. The next read can seek there."""
     sha256: str = ""
-    """Of the version up to there."""
+    """The hash of the version up to `frame`."""
     superseded: int = 0
     issues: str = ""
     outlined: int | None = None
-    """The offset at which its outline was made."""
+    """The offset at which the session's outline was last computed."""
     state: str = ""
-    """A hash of everything that the rows depend on. Empty until they are complete."""
+    """A hash of everything that the rows depend on. It is empty until the rows are complete."""
 
     @property
     def basis(self) -> tuple[int, bool, bool, bool, bool]:
-        """Rows made on another basis have to be made again."""
+        """The version and options that the rows were built with. If any of them changes, the rows are rebuilt."""
         return self.version, self.has_messages, self.has_text, self.has_whole_text, self.has_old_text
 
     @property
@@ -71,7 +71,7 @@ class RowCursor(Struct, frozen=True):
         return self.outlined != self.offset
 
 
-def as_progress(stored: object) -> RowCursor:
+def parse_row_cursor(stored: object) -> RowCursor:
     try:
         return msgspec.convert(stored, RowCursor)
     except msgspec.ValidationError:
@@ -104,14 +104,14 @@ class Projection:
         self.rows = rows
         self.scope = scope
         self.withheld: set[str] = set()
-        """The keys of the entries that a job has erased from the server, and that this data folder has not seen."""
-        self.spares_old_text = not rows.store_text and "store_text" not in settings.model_fields_set
-        """Text that is stored already is deleted only if the user turned `store_text` off, and not by its default."""
+        """The keys of the entries that were erased from the server by a job that this data folder has not seen."""
+        self.keeps_old_text = not rows.store_text and "store_text" not in settings.model_fields_set
+        """Whether stored text is kept. It is deleted only if the user explicitly turned `store_text` off."""
         days = settings.message_days
         self._message_seconds = float("inf") if days == "all" else days * DAY_SECONDS
-        self._readings = AnalysisPasses(analyses, self.catalog, checkpoints, journal)
-        self.tables = (*_OF_MESSAGES, "issue", "chunk", *(table for each in analyses for table in each.tables))
-        """Those whose ids start with a session's key."""
+        self._passes = AnalysisPasses(analyses, self.catalog, checkpoints, journal)
+        self.tables = (*_MESSAGE_TABLES, "issue", "chunk", *(table for each in analyses for table in each.tables))
+        """The tables whose row ids start with a session's key."""
 
     @classmethod
     def build(cls, app: App) -> Self:
@@ -119,81 +119,91 @@ class Projection:
         return cls(get(Decoder), get(Checkpoints), get(Journal), get(Scope), get(Rows), app.settings.database, analyses)
 
     def remove_session(self, key: str, batch: Batch, *, keeping: Container[str] = ()) -> None:
-        self._readings.drop(key)
+        self._passes.drop(key)
         batch.clear(tuple(table for table in self.tables if table not in keeping), key)
         batch.delete(record_id("session", key))
 
     def is_excluded(self, entry_key: str) -> bool:
         return (entry := self.catalog.entries.get(entry_key)) is not None and self.scope.excludes(entry.path)
 
-    def is_left_out(self, entry_key: str) -> bool:
+    def is_omitted(self, entry_key: str) -> bool:
         """Whether nothing of the entry may be written to the database."""
         entry = self.catalog.entries.get(entry_key)
         is_withheld = entry is not None and (entry_key in self.withheld or self.journal.jobs.is_withheld(entry))
         return is_withheld or self.is_excluded(entry_key)
 
-    def is_ahead(self, entry: Entry, done: RowCursor) -> bool:
-        """Whether the rows hold what neither the archive nor the disk still does."""
+    def is_ahead(self, entry: Entry, previous: RowCursor) -> bool:
+        """Whether the rows hold data that is no longer in the archive or on the disk."""
         version = entry.current
-        is_lost = version is None or (done.version, done.offset) > (version.number, version.size)
-        # Not `entry.on_disk`, which an archive that was rolled back has from before.
-        return is_lost and not os.path.lexists(entry.path) and (entry.key, done.version) not in self.journal.pruned
+        is_lost = version is None or (previous.version, previous.offset) > (version.number, version.size)
+        # `entry.on_disk` is not used, because it is stale after the archive was rolled back.
+        return is_lost and not os.path.lexists(entry.path) and (entry.key, previous.version) not in self.journal.pruned
 
     def is_recent(self, entry: Entry) -> bool:
-        """The engine's memory grows with its rows, so old sessions keep their messages in the archive alone."""
+        """Whether the session gets message rows.
+
+        Old sessions get none, since the engine's memory grows with its rows.
+        """
         return bool(self.journal.of(entry.key)) or time.time() - entry.modified_at <= self._message_seconds
 
     def state(self, entry: Entry) -> str:
         changes = len(self.journal.of(entry.key))
         facts = (entry.path, entry.on_disk, entry.stamp, entry.current, entry.summary, entry.issues)
-        text = None if self.spares_old_text else self.rows.store_text
+        text = None if self.keeps_old_text else self.rows.store_text
         return _hash([facts, changes, self.is_recent(entry), text, self.rows.host])
 
-    def session(self, entry: Entry, done: RowCursor | None, batch: Batch) -> Iterator[RowCursor | None]:
-        """Add the entry's next rows to the batch, pausing now and then. The last value is the new progress."""
+    def session(self, entry: Entry, previous: RowCursor | None, batch: Batch) -> Iterator[RowCursor | None]:
+        """Adds the entry's next rows to the batch. Yields None to let other tasks run, and finally the new cursor."""
         key, version, state = self.rows.session_key(entry.key), entry.versions[-1], self.state(entry)
         is_whole = self.rows.store_text and bool(self.journal.of(entry.key))
-        progress = RowCursor(version.number, self.is_recent(entry), self.rows.store_text, is_whole)
-        if is_spared := done is not None and done.holds_text and self.spares_old_text:
-            progress = replace(progress, has_old_text=True)
-            done = done and replace(done, has_text=False, has_whole_text=False, has_old_text=True)
-        if done is not None and done.basis == progress.basis and (yield from self._continues(entry, version, done)):
-            progress = done
-        elif done is not None:
+        cursor = RowCursor(version.number, self.is_recent(entry), self.rows.store_text, is_whole)
+        if keeps_text := previous is not None and previous.holds_text and self.keeps_old_text:
+            cursor = replace(cursor, has_old_text=True)
+            previous = previous and replace(previous, has_text=False, has_whole_text=False, has_old_text=True)
+        if (
+            previous is not None
+            and previous.basis == cursor.basis
+            and (yield from self._continues(entry, version, previous))
+        ):
+            cursor = previous
+        elif previous is not None:
             if not (yield from self._starts_with(entry, version, version.size, version.sha256)):
                 raise DamagedArchiveError(self.catalog.path_of(entry, version), "does not match its checksum")
-            self._readings.drop(key)
-            progress = replace(progress, issues=done.issues)
-            batch.clear(_OF_MESSAGES if progress.has_text or is_spared else (*_OF_MESSAGES, "chunk"), key)
-            for analysis in self._readings.analyses:
+            self._passes.drop(key)
+            cursor = replace(cursor, issues=previous.issues)
+            batch.clear(_MESSAGE_TABLES if cursor.has_text or keeps_text else (*_MESSAGE_TABLES, "chunk"), key)
+            for analysis in self._passes.analyses:
                 analysis.start_over(key, batch)
-        progress, is_complete = yield from self._read(entry, version, progress, batch)
+        cursor, is_complete = yield from self._read(entry, version, cursor, batch)
         if is_complete:
-            for offset in entry.summary.superseded[progress.superseded :]:
+            for offset in entry.summary.superseded[cursor.superseded :]:
                 batch.delete(record_id("message", [key, offset]))
-                if progress.has_whole_text:
+                if cursor.has_whole_text:
                     batch.delete(record_id("long_message", [key, offset]))
-            issues = self._issues(entry, progress.issues, batch)
-            progress = replace(progress, superseded=len(entry.summary.superseded), issues=issues)
-        yield replace(progress, state=state if is_complete else "")
+            issues = self._issues(entry, cursor.issues, batch)
+            cursor = replace(cursor, superseded=len(entry.summary.superseded), issues=issues)
+        yield replace(cursor, state=state if is_complete else "")
 
-    def session_row(self, entry: Entry, progress: RowCursor, batch: Batch, *, is_new: bool) -> None:
+    def session_row(self, entry: Entry, cursor: RowCursor, batch: Batch, *, is_new: bool) -> None:
         repairs = len(self.journal.repairs(entry.key))
-        row = self.rows.session(entry, repairs, present(msgspec.to_builtins(progress)))
+        row = self.rows.session(entry, repairs, present(msgspec.to_builtins(cursor)))
         if is_new:
             batch.insert("session", row)
-        elif progress.has_old_text:
+        elif cursor.has_old_text:
             batch.run("UPSERT $each.id CONTENT $each + { title: $each.id.title } RETURN NONE", row)
         else:
             batch.replace(row)
 
-    def _continues(self, entry: Entry, version: Version, done: RowCursor) -> Generator[None, None, bool]:
-        """An archive that was rolled back gives a version's number to other bytes."""
-        if done.offset > version.size:
+    def _continues(self, entry: Entry, version: Version, previous: RowCursor) -> Generator[None, None, bool]:
+        """Whether the version extends the bytes that the rows were built from.
+
+        An archive that was rolled back can reuse a version's number for other bytes.
+        """
+        if previous.offset > version.size:
             return False
-        if done.sha256 in ("", version.sha256) or self.rows.session_key(entry.key) in self._readings:
+        if previous.sha256 in ("", version.sha256) or self.rows.session_key(entry.key) in self._passes:
             return True
-        return (yield from self._starts_with(entry, version, done.frame[0], done.sha256))
+        return (yield from self._starts_with(entry, version, previous.frame[0], previous.sha256))
 
     def _starts_with(self, entry: Entry, version: Version, size: int, sha256: str) -> Generator[None, None, bool]:
         for answer in self.catalog.checking(entry, version, size, sha256):  # noqa: B007
@@ -201,38 +211,40 @@ class Projection:
         return answer
 
     def _read(
-        self, entry: Entry, version: Version, progress: RowCursor, batch: Batch
+        self, entry: Entry, version: Version, cursor: RowCursor, batch: Batch
     ) -> Generator[None, None, tuple[RowCursor, bool]]:
-        """Read until the version ends or the batch is full. Returns how far that is, and whether it is the end."""
-        if progress.offset == version.size:
-            return progress, True
+        """Reads until the version ends or the batch is full. Returns the new cursor, and whether it is at the end."""
+        if cursor.offset == version.size:
+            return cursor, True
         key, is_complete = self.rows.session_key(entry.key), True
-        reading = self._readings.take(entry, key, progress.basis, progress.offset, is_recent=progress.has_messages)
-        # Readers that lost their state go over what is stored already, and those rows are thrown away.
-        target, pause_at = Batch(), reading.offset + _PAUSE_BYTES
-        with closing(self._decoder.lines(entry, version, reading.offset, reading.line, frame=progress.frame)) as new:
+        analysis_pass = self._passes.take(entry, key, cursor.basis, cursor.offset, is_recent=cursor.has_messages)
+        # Row builders that lost their state reread the lines that are already stored, and those rows are discarded.
+        target, yield_at = Batch(), analysis_pass.offset + _YIELD_BYTES
+        with closing(
+            self._decoder.lines(entry, version, analysis_pass.offset, analysis_pass.line, frame=cursor.frame)
+        ) as new:
             for line in new:
-                if line.offset >= progress.offset and target is not batch:
-                    reading.flush(target)
+                if line.offset >= cursor.offset and target is not batch:
+                    analysis_pass.flush(target)
                     target = batch
-                reading.read(line, target)
-                for read in line.reads if progress.has_messages and target is batch else ():
+                analysis_pass.read(line, target)
+                for read in line.reads if cursor.has_messages and target is batch else ():
                     if read.record.is_message:
-                        self._message(key, read, batch, is_whole=progress.has_whole_text)
+                        self._message(key, read, batch, is_whole=cursor.has_whole_text)
                 if target is batch and batch.is_full and line.end < version.size:
                     is_complete = False
                     break
-                if line.offset > pause_at:
-                    pause_at, target = line.offset + _PAUSE_BYTES, batch if target is batch else Batch()
+                if line.offset > yield_at:
+                    yield_at, target = line.offset + _YIELD_BYTES, batch if target is batch else Batch()
                     yield
-        reading.flush(target)
-        self._readings.save(entry, reading, version)
+        analysis_pass.flush(target)
+        self._passes.save(entry, analysis_pass, version)
         may_grow = time.time() - entry.modified_at < LIVE_SECONDS
         if not is_complete or (may_grow and self.catalog.is_worth_keeping_state(version.size)):
-            self._readings.keep(key, reading)
+            self._passes.keep(key, analysis_pass)
         if is_complete:
-            progress = replace(progress, frame=(version.size, version.stored), sha256=version.sha256)
-        return replace(progress, offset=reading.offset), is_complete
+            cursor = replace(cursor, frame=(version.size, version.stored), sha256=version.sha256)
+        return replace(cursor, offset=analysis_pass.offset), is_complete
 
     def _message(self, key: str, read: Read, batch: Batch, *, is_whole: bool) -> None:
         rows = {"message": self.rows.message(key, read.key, read.line, read.record)}
@@ -256,11 +268,11 @@ class Projection:
         return current
 
     def change(self, change: Change, batch: Batch) -> Iterator[None]:
-        """Add a repair's audit row, and the exact bytes that it left."""
+        """Adds a repair's audit row, and the exact bytes of the repaired transcript."""
         batch.insert("repair", self.rows.repair(change))
         if not self.rows.store_text or change.after.size > MAX_CHUNKED_BYTES:
             return
-        # A forgotten session has no bytes left, and its audit row stands without them.
+        # A forgotten session has no bytes left, so its audit row is stored without chunks.
         with suppress(RiffdError), replay(self.catalog, change) as fixed:
             if not starts_with(fixed, change.after):
                 return
@@ -270,7 +282,7 @@ class Projection:
                 yield
 
     def expected_messages(self, entry: Entry) -> int:
-        """How many message rows the entry's archived version stands for."""
+        """Counts the message rows that the entry's archived version should have."""
         if entry.current is None or not self.is_recent(entry):
             return 0
         superseded, read = set(entry.summary.superseded), reader_of(entry.agent.records)

@@ -1,4 +1,4 @@
-"""What riffd itself asks of the tables."""
+"""riffd's own queries, which export a repaired transcript and verify the tables."""
 
 from hashlib import sha256
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from anyio import to_thread
 
 from riffd.base.errors import RiffdError, describe
-from riffd.features.tables.projection import MAX_CHUNKED_BYTES, Projection, as_progress
+from riffd.features.tables.projection import MAX_CHUNKED_BYTES, Projection, parse_row_cursor
 from riffd.storage.data_folder import Damage
 from riffd.storage.frames import decompress
 from riffd.surreal.batch import rows_of
@@ -16,7 +16,7 @@ from riffd.transcript.quotes import without_quotes
 
 
 async def fixed_transcript(database: Database, repair_id: str) -> bytes:
-    """The exact bytes that a repair left, from the database alone."""
+    """Returns the exact bytes of a repaired transcript, from the database alone."""
     _, expected, frames = await database.execute(
         "LET $key = IF $repair.session { record::id($repair.session) };"
         "RETURN $repair.hash_after;"
@@ -35,7 +35,7 @@ async def fixed_transcript(database: Database, repair_id: str) -> bytes:
 
 
 async def latest_repair(database: Database, session: str) -> tuple[str, str]:
-    """The last repair or undo of a session that any machine has stored, and its path."""
+    """Returns the id and the path of a session's latest repair or undo, whichever machine stored it."""
     found = await database.select(
         "SELECT record::id(id) AS id, session, path, at FROM repair "
         "WHERE path = $wanted OR string::starts_with(session.session_id ?? '', $wanted) ORDER BY at DESC",
@@ -47,7 +47,7 @@ async def latest_repair(database: Database, session: str) -> tuple[str, str]:
 
 
 async def mismatches(database: Database, projection: Projection) -> list[Damage]:
-    """Where the tables disagree with the journal and the archive. A row too many is the trace of a loss there."""
+    """Finds where the tables disagree with the journal and the archive. An extra row means that those lost data."""
     return [*await _repair_mismatches(database, projection), *await _session_mismatches(database, projection)]
 
 
@@ -59,7 +59,7 @@ async def _own_rows(database: Database, projection: Projection, table: str) -> d
 async def _repair_mismatches(database: Database, projection: Projection) -> list[Damage]:
     stored, problems = await _own_rows(database, projection, "repair"), []
     for change in list(projection.journal.changes.values()):
-        if projection.is_left_out(change.key):
+        if projection.is_omitted(change.key):
             stored.pop(change.id, None)
             continue
         # A data folder that was copied has its earlier repairs in common with the original.
@@ -79,7 +79,7 @@ async def _repair_mismatches(database: Database, projection: Projection) -> list
 
 
 async def _has_chunks(database: Database, repair_id: str) -> bool:
-    """A repair that was stored while `store_text` was off has none."""
+    """Whether the repair has chunks. It has none if it was stored while `store_text` was off."""
     first = "RETURN record::exists(type::record('chunk', [record::id($repair.session), record::id($repair), 0]))"
     return bool(await database.select(first, repair=record_id("repair", repair_id)))
 
@@ -89,7 +89,7 @@ async def _session_mismatches(database: Database, projection: Projection) -> lis
     for entry in projection.catalog.sessions():
         key, state = projection.rows.session_key(entry.key), projection.state(entry)
         row = stored.pop(key, {})
-        if projection.is_left_out(entry.key):
+        if projection.is_omitted(entry.key):
             continue
         repairs = len(projection.journal.repairs(entry.key))
         expected = {
@@ -104,18 +104,21 @@ async def _session_mismatches(database: Database, projection: Projection) -> lis
             f"count(SELECT VALUE 1 FROM {rows_of('issue')} WHERE status = 'open')]",
             key=key,
         )
-        progress = row.get("sync")
-        is_moving = isinstance(progress, dict) and {progress.get("state"), projection.state(entry)} != {state}
-        if projection.is_ahead(entry, as_progress(progress)):
+        cursor = row.get("sync")
+        is_changing = isinstance(cursor, dict) and {cursor.get("state"), projection.state(entry)} != {state}
+        if projection.is_ahead(entry, parse_row_cursor(cursor)):
             problems.append(Damage("archive", f"the database holds more of {entry.path} than the archive"))
-        elif not is_moving and not (_agrees(row, expected) and found == counts):
+        elif not is_changing and not (_agrees(row, expected) and found == counts):
             problems.append(Damage("database", f"the rows of {entry.path} are missing or differ from the archive"))
     lost = (f"{row.get('path')} is in the database and not in the archive" for row in stored.values())
     return problems + [Damage("archive", message) for message in lost]
 
 
 def _agrees(stored: dict[str, object], expected: dict[str, object]) -> bool:
-    """A host may be renamed and `store_text` changed, while audit rows stay as they were written."""
+    """Compares a row with its expected fields, ignoring the host and quoted API errors.
+
+    Audit rows stay as they were written, even after the host is renamed or `store_text` is changed.
+    """
     fields = expected.keys() - {"host"}
     return all(_unquoted(stored.get(name), name) == _unquoted(plain(expected[name]), name) for name in fields)
 

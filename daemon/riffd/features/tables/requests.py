@@ -5,12 +5,12 @@ from typing import Any, Literal, TypedDict
 from riffd.api.request import Request
 
 
-class Rebuilt(TypedDict):
+class RebuildResult(TypedDict):
     sessions: int
     repairs: int
 
 
-class Verified(Rebuilt):
+class VerifyResult(RebuildResult):
     ok: bool
     problems: list[dict[str, Any]]
     files: int
@@ -29,9 +29,9 @@ class RelayRequest(Request[bytes], kw_only=True):
     params: bytes
 
 
-class VerifyRequest(Request[Verified], kw_only=True):
+class VerifyRequest(Request[VerifyResult], kw_only=True):
     handler = "riffd.features.tables.operations:verify"
 
 
-class RebuildRequest(Request[Rebuilt], kw_only=True):
+class RebuildRequest(Request[RebuildResult], kw_only=True):
     handler = "riffd.features.tables.operations:rebuild"

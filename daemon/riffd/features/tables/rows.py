@@ -20,7 +20,7 @@ from riffd.transcript.times import parse_time, time_at
 
 MESSAGE_CHARACTERS = 1000
 LONG_MESSAGE_CHARACTERS = 16_000_000
-"""At four bytes each, they still fit in a request to a server."""
+"""At four bytes for each character, this much still fits in one request to a server."""
 
 
 @cache
@@ -32,7 +32,7 @@ class Rows:
     def __init__(self, host: str, origin: str, store_text: bool) -> None:
         self.host = host
         self.origin = origin
-        """Stands for this host and data folder in every id, so that machines sharing a server never collide."""
+        """Identifies this host and data folder in every id, so that machines that share a server never collide."""
         self.store_text = store_text
 
     @classmethod
@@ -52,7 +52,7 @@ class Rows:
             "store_text": self.store_text,
         }
 
-    def session(self, entry: Entry, repairs: int, progress: Row) -> Row:
+    def session(self, entry: Entry, repairs: int, cursor: Row) -> Row:
         summary = entry.summary
         row = {
             "id": record_id("session", self.session_key(entry.key)),
@@ -76,7 +76,7 @@ class Rows:
             "started_at": parse_time(summary.started_at),
             "last_active_at": parse_time(summary.last_active_at),
             "modified_at": time_at(entry.modified_at),
-            "sync": progress,
+            "sync": cursor,
         }
         return present(row)
 
@@ -89,7 +89,7 @@ class Rows:
             "role": message.role,
             "made_by_riffd": message.made_by_riffd,
         }
-        # An initial load makes this row by the hundred thousand, and each field costs the engine time.
+        # An initial load writes hundreds of thousands of these rows, and each field costs the engine time.
         if message.parent:
             row["parent"] = message.parent
         if (time := time_value(message.timestamp)) is not None:

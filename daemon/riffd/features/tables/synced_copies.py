@@ -16,9 +16,9 @@ _SESSIONS = """
 
 
 async def redundant_copies(database: Database) -> dict[str, bool]:
-    """The keys of the sessions that another machine's copy stands for.
+    """Returns the keys of the sessions for which another machine's copy is counted instead.
 
-    They are the keys of an object, because SurrealQL would search an array from its start for each row.
+    They are the keys of an object, because SurrealQL would scan an array linearly for each row.
     """
     if database.is_embedded:
         return {}
@@ -34,5 +34,5 @@ async def redundant_copies(database: Database) -> dict[str, bool]:
 
 
 def _rank(row: Row) -> tuple[int, bool, str]:
-    """The fullest copy comes first, and then the one whose file the user can open here."""
+    """Prefers the copy with the most messages, and then the one whose file exists on this machine."""
     return row.get("messages") or 0, os.path.lexists(row.get("path") or ""), row["origin"]

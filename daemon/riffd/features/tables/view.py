@@ -12,10 +12,10 @@ from riffd.base import durable
 from riffd.base.errors import describe
 from riffd.base.logs import Problems
 from riffd.base.source import Source
-from riffd.features.tables.erasure_marks import ErasureMarks, Mark
+from riffd.features.tables.erasure_marks import ErasureMark, ErasureMarks
 from riffd.features.tables.orphaned_rows import OrphanedRows
 from riffd.features.tables.outlines import Outlines
-from riffd.features.tables.projection import Projection, RowCursor, as_progress
+from riffd.features.tables.projection import Projection, RowCursor, parse_row_cursor
 from riffd.features.tables.quotes import remove_stored_quotes
 from riffd.features.tables.rebuilding import Rebuilder
 from riffd.features.tables.warnings import missed_job_warnings, old_text_warnings
@@ -47,22 +47,22 @@ class TablesView(View):
         folder = data.path
         self.database = database
         self.projection = projection
-        self._erased_note = folder / "store-erased"
-        """Holds how many sessions had been forgotten when the embedded store was last erased."""
-        self._redacted_note = folder / "store-redacted"
-        """Holds the ids of the redactions that the rows have been through."""
+        self._erased_marker = folder / "store-erased"
+        """This file holds how many sessions had been forgotten when the embedded store was last erased."""
+        self._redacted_marker = folder / "store-redacted"
+        """This file holds the ids of the redactions that have been applied to the rows."""
         self._loaded_at_redactions = 0
         self._problems, self._pace = problems, bus.pace
         self._rebuilder = Rebuilder(database, projection, folder)
         self._outlines = outlines
-        self._strays: dict[str, str] = {}
-        """The path of each stored session that the archive lacks, by its key."""
-        self._missed: dict[Mark, set[str]] = {}
-        self._progress: dict[str, RowCursor] = {}
+        self._orphans: dict[str, str] = {}
+        """The path of each stored session that the archive lacks, by session key."""
+        self._missed: dict[ErasureMark, set[str]] = {}
+        self._cursors: dict[str, RowCursor] = {}
         self._stored_changes: set[str] = set()
         self._loaded_at_losses: int | None = None
         self._batch = Batch()
-        self._batch_progress: dict[str, RowCursor] = {}
+        self._batch_cursors: dict[str, RowCursor] = {}
         self._batch_changes: list[str] = []
 
     def note_first_read(self, entry: Entry, checker: Checker, source: Source) -> None:
@@ -92,19 +92,19 @@ class TablesView(View):
     def is_full(self) -> bool:
         return self._batch.is_full
 
-    def aged_out(self) -> list[str]:
-        """Sessions whose message rows have outlived the setting."""
+    def expired_sessions(self) -> list[str]:
+        """Returns the keys of the sessions whose message rows are older than `database.message_days`."""
         old = (entry for entry in self.projection.catalog.sessions() if not self.projection.is_recent(entry))
-        return [entry.key for entry in old if self._stored(entry).has_messages]
+        return [entry.key for entry in old if self._cursor_of(entry).has_messages]
 
-    def _stored(self, entry: Entry) -> RowCursor:
-        return self._progress.get(self.projection.rows.session_key(entry.key), RowCursor())
+    def _cursor_of(self, entry: Entry) -> RowCursor:
+        return self._cursors.get(self.projection.rows.session_key(entry.key), RowCursor())
 
     def unstored_bytes(self, keys: Iterable[str]) -> int:
-        """How much of these entries is archived and not yet in the tables. Each counts as at least one byte."""
+        """Counts these entries' archived bytes that are not yet in the tables. Each entry counts as at least one."""
         total = 0
         for entry in filter(None, map(self.projection.catalog.entries.get, keys)):
-            done = self._stored(entry)
+            done = self._cursor_of(entry)
             if (version := entry.current) is not None:
                 total += max(1, version.size - (done.offset if done.version == version.number else 0))
         return total
@@ -116,10 +116,10 @@ class TablesView(View):
         for change in list(self.projection.journal.changes.values()):
             if change.id not in self._stored_changes and not batch.is_full:
                 added.append(change.id)
-                if self.projection.is_left_out(change.key):
+                if self.projection.is_omitted(change.key):
                     continue
                 repaired.append(change.key)
-                self._outlines.hurry(change.key)
+                self._outlines.cancel_delay(change.key)
                 for _ in self.projection.change(change, batch):
                     await anyio.lowlevel.checkpoint()
         for move in self._moves_behind():
@@ -129,13 +129,13 @@ class TablesView(View):
         return repaired
 
     async def update(self, entry: Entry) -> bool:
-        if self.projection.is_left_out(entry.key) or (done := await self._add_session(entry, self._batch)) is None:
+        if self.projection.is_omitted(entry.key) or (done := await self._add_session(entry, self._batch)) is None:
             return True
-        self._batch_progress[self.projection.rows.session_key(entry.key)] = done
+        self._batch_cursors[self.projection.rows.session_key(entry.key)] = done
         return bool(done.state)
 
     async def erase(self, keys: Collection[str], reason: EraseReason) -> None:
-        """A job also reaches other machines' rows and the engine's files, so the next `load` applies it."""
+        """A job is left to the next `load`, since it also affects other machines' rows and the engine's files."""
         if reason is EraseReason.JOB:
             self._start_batch()
             self._loaded_at_losses = None
@@ -146,45 +146,45 @@ class TablesView(View):
     async def commit(self) -> None:
         if self._batch:
             await self._batch.commit(self.database)
-        self._progress.update(self._batch_progress)
+        self._cursors.update(self._batch_cursors)
         self._stored_changes.update(self._batch_changes)
         self._start_batch()
 
     def _start_batch(self) -> None:
-        self._batch, self._batch_progress, self._batch_changes = Batch(), {}, []
+        self._batch, self._batch_cursors, self._batch_changes = Batch(), {}, []
 
     def _moves_behind(self) -> list[Move]:
-        """No event announces the end of one."""
+        """Returns the moves that the tables lack. They are polled, because no event announces the end of a move."""
         return [move for move in list(self.projection.journal.moves.values()) if move.id not in self._stored_changes]
 
     async def _add_session(self, entry: Entry, batch: Batch) -> RowCursor | None:
-        entry = replace(entry)  # A snapshot, since the follower goes on while this pauses.
-        done = self._progress.get(self.projection.rows.session_key(entry.key))
+        entry = replace(entry)  # Take a snapshot, since the follower keeps running while this awaits.
+        done = self._cursors.get(self.projection.rows.session_key(entry.key))
         is_current = done is not None and done.state == self.projection.state(entry) and not done.lacks_outline
         if is_current or (done is not None and self.projection.is_ahead(entry, done)):
             return None
-        progress = None
+        cursor = None
         try:
-            for progress in self.projection.session(entry, done, batch):  # noqa: B007
+            for cursor in self.projection.session(entry, done, batch):  # noqa: B007
                 await anyio.lowlevel.checkpoint()
-            if progress is not None and progress.state:
-                progress = await self._outlines.update(entry, progress, batch)
+            if cursor is not None and cursor.state:
+                cursor = await self._outlines.update(entry, cursor, batch)
         except Exception as error:
             self._problems.report(entry.path, f"cannot be put in the database: {describe(error)}")
-        if progress is not None and progress != done:
-            self.projection.session_row(entry, progress, batch, is_new=done is None)
-        return progress
+        if cursor is not None and cursor != done:
+            self.projection.session_row(entry, cursor, batch, is_new=done is None)
+        return cursor
 
     def _remove_session(self, key: str, batch: Batch) -> None:
-        if self._progress.pop(key, None) is not None:
+        if self._cursors.pop(key, None) is not None:
             self.projection.remove_session(key, batch)
 
     def paths_without_source(self) -> list[str]:
-        return list(self._strays.values())
+        return list(self._orphans.values())
 
     async def load(self) -> Iterable[str]:
         count = str(self.projection.journal.times_forgotten).encode()
-        erased = self._erased_note.read_bytes() if self._erased_note.exists() else b"0"
+        erased = self._erased_marker.read_bytes() if self._erased_marker.exists() else b"0"
         if self._rebuilder.was_interrupted and self.database.is_embedded:
             await self._empty()
         redactions = dict(self.projection.journal.redactions)
@@ -192,18 +192,18 @@ class TablesView(View):
         if await self._remove_redacted(redactions, marks) or count != erased:
             # The embedded engine would keep the deleted rows on the disk.
             await (self._empty() if self.database.is_embedded else self.database.erase_embedded())
-            durable.write_durably(self._erased_note, [count])
+            durable.write_durably(self._erased_marker, [count])
             if redactions:
-                durable.write_durably(self._redacted_note, [" ".join(redactions).encode()])
+                durable.write_durably(self._redacted_marker, [" ".join(redactions).encode()])
         losses = self.database.losses
-        await self._read_progress()
+        await self._read_cursors()
         if not self.database.is_embedded:
             await self._reconcile(marks)
         await self._remove_excluded_repairs()
-        if not (self.projection.rows.store_text or self.projection.spares_old_text):
+        if not (self.projection.rows.store_text or self.projection.keeps_old_text):
             await remove_stored_quotes(self.database, self.projection.rows.origin)
         batch = Batch()
-        for key in self._ordered_away():
+        for key in self._removed_on_purpose():
             self._remove_session(key, batch)
         machine = self.projection.rows.machine() | marks.as_field()
         if await self.database.select("RETURN $id.*", id=machine["id"]) != plain(machine):
@@ -212,33 +212,33 @@ class TablesView(View):
             await batch.commit(self.database)
         self._loaded_at_losses, self._loaded_at_redactions = losses, len(redactions)
         session_key = self.projection.rows.session_key
-        return [entry.key for entry in self.projection.catalog.sessions() if session_key(entry.key) in self._progress]
+        return [entry.key for entry in self.projection.catalog.sessions() if session_key(entry.key) in self._cursors]
 
     async def _remove_redacted(self, redactions: dict[str, Redacted], marks: ErasureMarks) -> bool:
-        """Whether there was a redaction that the rows had not been through."""
-        done = self._redacted_note.read_text(errors="replace").split() if self._redacted_note.exists() else []
+        """Deletes the rows affected by redactions that were not yet applied. Returns whether there were any."""
+        done = self._redacted_marker.read_text(errors="replace").split() if self._redacted_marker.exists() else []
         if not self.database.is_embedded:  # The server may have been restored from a backup.
             done = [each for each in done if each in marks.own]
-        if due := [fact for fact in redactions.values() if fact.id not in done]:
-            await self._read_progress()
-            for order in self.projection.journal.redaction_jobs if self._strays else ():
-                await OrphanedRows.of_sessions(self.database, self._strays).erase_secret(order.secret)
-            await self._rebuilder.remove_all_of({key for fact in due for key in fact.keys})
+        if due := [redaction for redaction in redactions.values() if redaction.id not in done]:
+            await self._read_cursors()
+            for job in self.projection.journal.redaction_jobs if self._orphans else ():
+                await OrphanedRows.of_sessions(self.database, self._orphans).erase_secret(job.secret)
+            await self._rebuilder.remove_all_of({key for redaction in due for key in redaction.keys})
         return bool(due)
 
     async def _reconcile(self, marks: ErasureMarks) -> None:
-        """Clears the rows of machines that have not confirmed a job, and holds back what a missed job erased."""
+        """Clears the rows of machines that have not confirmed a job, and withholds what a missed job erased."""
         journal = self.projection.journal
         marks.accept_repeated_redactions()
-        marks.add_the_journals()
+        marks.add_journal_jobs()
         self._note_missed(marks)
         for state in (state for state in journal.jobs if not state.job.host):
             if machines := [m for m in state.pending_machines if m.id not in marks.cleared_machines(state.job.id)]:
                 others = OrphanedRows.of_machines(self.database, self.projection.rows.origin, machines)
                 for each in (forgotten for forgotten in state.forgets if is_main(forgotten.path)):
                     await others.erase_session(agent_of(each.path).name, each.session_id, self.projection.tables)
-                if (order := journal.redaction_jobs.get(state.job.id)) is not None:
-                    await others.erase_secret(order.secret)
+                if (job := journal.redaction_jobs.get(state.job.id)) is not None:
+                    await others.erase_secret(job.secret)
                 marks.note_cleared(state.job.id, tuple(machine.id for machine in machines))
 
     def _note_missed(self, marks: ErasureMarks) -> None:
@@ -250,21 +250,21 @@ class TablesView(View):
         if ids := [c.id for c in changes if c.id in self._stored_changes and self.projection.is_excluded(c.key)]:
             await self._rebuilder.remove_repairs(ids)
 
-    async def look(self) -> None:
+    async def load_warning_state(self) -> None:
         """Reads what `warnings` needs, and changes no row."""
-        await self._read_progress()
+        await self._read_cursors()
         self._note_missed(await ErasureMarks.read(self.database, self.projection))
 
     def warnings(self) -> list[str]:
         entries = self.projection.catalog.entries
         missed = {entries[key].path: mark for mark, keys in self._missed.items() for key in keys if key in entries}
-        with_text = {key for key, done in self._progress.items() if done.holds_text and self.projection.spares_old_text}
-        strays = [path for key, path in self._strays.items() if key in with_text]
-        return [*old_text_warnings(len(with_text) - len(strays), strays), *missed_job_warnings(missed)]
+        with_text = {key for key, done in self._cursors.items() if done.holds_text and self.projection.keeps_old_text}
+        orphans = [path for key, path in self._orphans.items() if key in with_text]
+        return [*old_text_warnings(len(with_text) - len(orphans), orphans), *missed_job_warnings(missed)]
 
-    async def _read_progress(self) -> None:
+    async def _read_cursors(self) -> None:
         rows = self.projection.rows
-        if self.database.is_embedded:  # It is copied with its folder, and all its rows are that folder's own.
+        if self.database.is_embedded:  # The store is copied with its data folder, which owns all of its rows.
             rows.origin = (
                 await self.database.select("(SELECT origin FROM session, repair LIMIT 1)[0].origin") or rows.origin
             )
@@ -273,28 +273,28 @@ class TablesView(View):
             "SELECT VALUE record::id(id) FROM repair, move WHERE origin = $origin",
             origin=rows.origin,
         )
-        self._progress = {key: as_progress(stored) for key, stored, _ in sessions}
+        self._cursors = {key: parse_row_cursor(stored) for key, stored, _ in sessions}
         self._stored_changes = set(repairs)
         archived = {rows.session_key(entry.key) for entry in self.projection.catalog.sessions()}
-        self._strays = {key: path for key, _, path in sessions if key not in archived}
+        self._orphans = {key: path for key, _, path in sessions if key not in archived}
 
-    def _ordered_away(self) -> set[str]:
-        """A session that is merely missing from the archive keeps its rows."""
+    def _removed_on_purpose(self) -> set[str]:
+        """Returns the stored sessions that were removed on purpose. One that is merely missing keeps its rows."""
         journal, entries = self.projection.journal, self.projection.catalog.entries
-        no_sessions = (key for key, entry in list(entries.items()) if entry.kind is not Kind.TRANSCRIPT)
-        keys = set(map(self.projection.rows.session_key, [*journal.erased_keys, *no_sessions]))
+        non_transcripts = (key for key, entry in list(entries.items()) if entry.kind is not Kind.TRANSCRIPT)
+        keys = set(map(self.projection.rows.session_key, [*journal.erased_keys, *non_transcripts]))
         return {
-            key for key, path in self._strays.items() if key in keys or any(f.covers(path) for f in journal.forgotten)
+            key for key, path in self._orphans.items() if key in keys or any(f.covers(path) for f in journal.forgotten)
         }
 
     async def _empty(self) -> None:
-        self._progress, self._strays = {}, {}
-        with suppress(*(DatabaseError,) * self.database.is_embedded):  # A corrupt store is what this is for.
-            await self._read_progress()
-        await self._rebuilder.empty(self._progress, self._ordered_away())
+        self._cursors, self._orphans = {}, {}
+        with suppress(*(DatabaseError,) * self.database.is_embedded):  # A rebuild must cope with a corrupt store.
+            await self._read_cursors()
+        await self._rebuilder.empty(self._cursors, self._removed_on_purpose())
 
     async def discard(self) -> None:
-        """Deletes those of this data folder's rows that can be made again."""
+        """Deletes this data folder's rows that can be rebuilt."""
         await self._empty()
         if not self.projection.rows.store_text:
             await remove_stored_quotes(self.database, self.projection.rows.origin)

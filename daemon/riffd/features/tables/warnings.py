@@ -1,10 +1,10 @@
-"""What the user has to decide about the rows on a database server."""
+"""Warnings about rows on a database server that need a decision from the user."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from riffd.base.text import counted
-from riffd.features.tables.erasure_marks import Mark
+from riffd.features.tables.erasure_marks import ErasureMark
 
 
 def old_text_warnings(sessions: int, paths_without_source: Sequence[str]) -> Iterator[str]:
@@ -21,14 +21,14 @@ def old_text_warnings(sessions: int, paths_without_source: Sequence[str]) -> Ite
         )
 
 
-def missed_job_warnings(marks_by_path: Mapping[str, Mark]) -> Iterator[str]:
+def missed_job_warnings(marks_by_path: Mapping[str, ErasureMark]) -> Iterator[str]:
     for path, mark in sorted(marks_by_path.items()):
-        what, cure = (
+        what, remedy = (
             ("was forgotten", f"`riffd forget {shlex.quote(path)}` erases it again")
             if mark.is_forget
             else ("had a secret redacted", "`riffd redact` with that secret removes it again")
         )
         yield (
             f"According to the database server, {path} {what}, and this data folder has no record of that, as after "
-            f"a restore from a backup. Its rows are not stored. {cure}."
+            f"a restore from a backup. Its rows are not stored. {remedy}."
         )

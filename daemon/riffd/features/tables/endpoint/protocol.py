@@ -1,7 +1,7 @@
 """Answers one connection's RPC requests.
 
-Sessions, sign-in and variables live here, so they outlast the engine, which is started again now and then. No frame is
-passed on as it came: a read is asked anew, as the daemon's viewer, and every other method ends here.
+Sessions, sign-in and variables are kept here, so they survive the engine's occasional restarts. No frame is forwarded
+verbatim: a read is sent again as the daemon's read-only user, and every other method is handled here.
 """
 
 import json
@@ -18,7 +18,7 @@ import cbor2
 from riffd.base.errors import RiffdError, describe
 
 Relay = Callable[[str, list[Any]], Awaitable[bytes]]
-"""Takes a method and its parameters, and gives the engine's reply."""
+"""A function that sends a method and its parameters to the engine, and returns the reply."""
 
 USERNAME = "viewer"
 MAX_REQUEST_BYTES = 4 << 20
@@ -28,7 +28,7 @@ _MAX_SESSIONS = 64
 _TOKEN_SECONDS = 14 * 86400
 _WRITES = {"create", "insert", "insert_relation", "update", "upsert", "merge", "patch", "relate", "delete", "signup"}
 
-# SurrealDB's codes and kinds. An SDK falls back to plain queries when a newer method is not found.
+# These are SurrealDB's error codes and kinds. An SDK falls back to plain queries when a newer method is not found.
 _UNREADABLE = {"code": -32700, "kind": "Validation"}
 _BAD_PARAMETERS = {"code": -32603, "kind": "Validation"}
 _NOT_FOUND = {"code": -32601, "kind": "NotFound"}
@@ -38,8 +38,8 @@ _FAILED = {"code": -32000, "kind": "Query"}
 
 
 @dataclass(frozen=True)
-class Site:
-    """What is served, and the secrets that open it."""
+class EndpointConfig:
+    """The namespace and database that are served, and the credentials that give access to them."""
 
     namespace: str
     database: str
@@ -48,7 +48,10 @@ class Site:
     ticket: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
 
     def token(self) -> str:
-        """Only the ticket at its end counts. The JavaScript SDK reconnects with no token that is not like a JWT."""
+        """Returns a token in the shape of a JWT, of which only the ticket at the end is verified.
+
+        The JavaScript SDK does not reconnect with a token of any other shape.
+        """
         claims = {"exp": int(time.time()) + _TOKEN_SECONDS, "NS": self.namespace, "DB": self.database, "ID": USERNAME}
         parts = (urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") for part in ({"typ": "JWT"}, claims))
         return ".".join([*parts, self.ticket])
@@ -66,15 +69,15 @@ class _RefusedError(Exception):
 
 
 class Connection:
-    def __init__(self, site: Site, relay: Relay) -> None:
-        self._site = site
+    def __init__(self, config: EndpointConfig, relay: Relay) -> None:
+        self._config = config
         self._relay = relay
         self._sessions: dict[UUID | None, _Session] = {None: _Session()}
 
     async def answer(self, frame: bytes | str) -> bytes:
         envelope: dict[str, object] = {}
         try:
-            request = _request_in(frame)
+            request = _decode_request(frame)
             envelope = {name: request[name] for name in ("id", "session") if name in request}
             reply = await self._reply(request)
         except _RefusedError as refusal:
@@ -106,19 +109,21 @@ class Connection:
         return {part: reply[part] for part in ("result", "error") if part in reply}
 
     def _result(self, method: str, params: list[Any], name: UUID | None, session: _Session) -> object:
-        site = self._site
+        config = self._config
         match method, params:
             case "version", _:
-                return site.version
+                return config.version
             case "use", _:
-                for given, served in zip(params, (site.namespace, site.database), strict=False):
+                for given, served in zip(params, (config.namespace, config.database), strict=False):
                     if isinstance(given, str) and given != served:
                         raise _RefusedError(_NOT_ALLOWED, "only the namespace and database that riffd serve printed")
-                return {"namespace": site.namespace, "database": site.database}
-            case "signin", [{"user": user, "pass": password}, *_] if user == USERNAME and _is(password, site.password):
+                return {"namespace": config.namespace, "database": config.database}
+            case "signin", [{"user": user, "pass": password}, *_] if user == USERNAME and _matches_secret(
+                password, config.password
+            ):
                 session.is_signed_in = True
-                return site.token()
-            case "authenticate", [str(token), *_] if _is(token.rpartition(".")[2], site.ticket):
+                return config.token()
+            case "authenticate", [str(token), *_] if _matches_secret(token.rpartition(".")[2], config.ticket):
                 session.is_signed_in = True
             case "signin" | "authenticate", _:
                 raise _RefusedError(_NOT_SIGNED_IN, "There was a problem with authentication")
@@ -148,9 +153,9 @@ class Connection:
         return _NONE
 
 
-def _request_in(frame: bytes | str) -> Mapping[str, Any]:
+def _decode_request(frame: bytes | str) -> Mapping[str, Any]:
     try:
-        cbor2.dumps(request := cbor2.loads(frame) if isinstance(frame, bytes) else None)  # It may refer to itself.
+        cbor2.dumps(request := cbor2.loads(frame) if isinstance(frame, bytes) else None)  # Rejects cyclic data.
     except (cbor2.CBORError, ValueError, TypeError, RecursionError):
         request = None
     if not isinstance(request, Mapping):
@@ -158,5 +163,5 @@ def _request_in(frame: bytes | str) -> Mapping[str, Any]:
     return request
 
 
-def _is(given: object, secret: str) -> bool:
+def _matches_secret(given: object, secret: str) -> bool:
     return isinstance(given, str) and secrets.compare_digest(given.encode(), secret.encode())
