@@ -1,1 +1,1 @@
-"""What commands and pages ask for: typed operations, the daemon's socket, and the client that reaches either."""
+"""The building blocks of a feature: requests, results, commands, pages and metrics, and the daemon's client."""

@@ -1,4 +1,4 @@
-"""Tells the user while it still helps: in the log, in `status`, and through their notify command."""
+"""Alerts the user promptly: in the log, in `status`, and through their notify command."""
 
 import json
 import subprocess
@@ -20,7 +20,7 @@ Alert = dict[str, Any]
 
 
 class Alerts:
-    """The alerts that stand. If the notify command falls behind, new notifications are logged and not queued."""
+    """The active alerts. If the notify command falls behind, new alerts are logged but not queued for it."""
 
     def __init__(self, command: Sequence[str], problems: Problems) -> None:
         self.standing: dict[str, Alert] = {}
@@ -56,7 +56,7 @@ class Alerts:
             except (OSError, ValueError) as error:
                 self._problems.report("notify command", f"cannot be run: {describe(error)}")
             except anyio.BrokenResourceError:
-                pass  # It need not read the details.
+                pass  # The command is free to ignore its stdin.
 
     def close(self) -> None:
         self._send.close()

@@ -37,7 +37,7 @@ def ask_daemon(request: Request[Result]) -> Result:
     """A daemon of another build answers only the requests that report on it."""
     operation, arguments = request.name(), msgspec.to_builtins(request)
     if operation not in _ANSWERED_BY_ANY_BUILD:
-        arguments["build"] = BUILD  # An earlier release refuses the argument, and so does nothing.
+        arguments["build"] = BUILD  # An earlier release rejects this argument, and so does nothing.
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(_PATIENCE_SECONDS.get(operation))
         try:
@@ -45,12 +45,12 @@ def ask_daemon(request: Request[Result]) -> Result:
                 connection.connect(address)
         except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
             raise NoDaemonError("the daemon is not running") from None
-        except BlockingIOError:  # So many have asked in vain that its queue is full.
+        except BlockingIOError:  # The socket's backlog is full of unanswered connections.
             raise HungDaemonError from None
         try:
             connection.sendall(json.dumps({"operation": operation, "arguments": arguments}).encode() + b"\n")
             while operation.endswith("_page") and not select.select([connection], [], [], _SECONDS_BETWEEN_PULSES)[0]:
-                ask_daemon(PulseRequest())  # A page may take long, but only while the daemon shows signs of life.
+                ask_daemon(PulseRequest())  # A page may take long, so wait as long as the daemon answers a pulse.
             with connection.makefile("rb") as replies:
                 if "bytes" in (reply := json.loads(replies.readline())):
                     reply["result"] = replies.read(reply["bytes"])

@@ -1,4 +1,4 @@
-"""What a shell offers for an argument. Completing takes no lock and writes nothing."""
+"""Shell completion for arguments. It takes no lock and writes nothing."""
 
 from contextlib import suppress
 
@@ -9,7 +9,7 @@ from riffd.base.errors import RiffdError
 
 
 def sessions(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    """Those on the disk, and with a daemon running those in the archive too."""
+    """Complete the ids of sessions on the disk and, if a daemon is running, of those in the archive too."""
     from riffd.api.client import ask_daemon
     from riffd.storage.configured import load_settings
     from riffd.storage.places import owner_of, session_id_of

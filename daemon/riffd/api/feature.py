@@ -1,4 +1,4 @@
-"""Everything by which a feature reaches the daemon and the command line. Each hook is optional."""
+"""The hooks by which a feature extends the daemon and the command line. Each hook is optional."""
 
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from enum import Enum, IntEnum, auto
@@ -38,11 +38,11 @@ class Command(NamedTuple):
     module: str
     section: Section
     position: int
-    """Within its section."""
+    """The command's position within its section."""
 
 
 class Phase(IntEnum):
-    """The order in which `riffd run --once` does the work that the daemon does all at once."""
+    """The order in which `riffd run --once` does the work that the daemon does concurrently."""
 
     INGEST = auto()
     RECEIVE = auto()
@@ -54,15 +54,15 @@ class Phase(IntEnum):
 
 
 class Task(NamedTuple):
-    """Background work. It may have any of three forms."""
+    """Background work, in up to three forms."""
 
     phase: Phase
     run: Callable[[], Coroutine[Any, Any, object]] | None = None
-    """The daemon runs it until it stops."""
+    """The daemon runs this until it stops."""
     catch_up: Callable[[], Awaitable[object]] | None = None
-    """It does what is due now, for a single run."""
+    """`riffd run --once` calls this to do the work that is due now."""
     drain: Callable[[], Awaitable[object]] | None = None
-    """The daemon runs it once as it stops, within a deadline."""
+    """The daemon runs this once during shutdown, within a deadline."""
 
 
 class HealthFinding(TypedDict):
@@ -95,7 +95,7 @@ class Feature:
         self.app = app
 
     def finish_writes(self) -> None:
-        """Completes a write that was killed halfway. It runs before the archive is healed, which would see damage."""
+        """Completes an interrupted write. This runs before the archive is healed, which would take it for damage."""
 
     def migrate(self) -> None:
         """Converts what an earlier release stored for the feature. It may be interrupted and run again."""
@@ -104,14 +104,14 @@ class Feature:
         """Resumes whatever else was interrupted. It runs whenever the data folder is opened."""
 
     def views(self) -> "Iterable[View]":
-        """The feature's derived data. The view runner feeds it, and applies exclusion and erasure to it."""
+        """Returns the feature's views. The view runner feeds them, and applies exclusion and erasure to them."""
         return ()
 
     def tasks(self) -> Iterable[Task]:
         return ()
 
     async def after_changes(self) -> None:
-        """A command without a daemon has changed a transcript, and is about to exit."""
+        """Called when a command without a daemon has changed a transcript, and is about to exit."""
 
     async def rebuild(self) -> None:
         """Discards the feature's derived data, for `riffd rebuild`."""
@@ -125,17 +125,17 @@ class Feature:
 
     @classmethod
     def status_lines(cls, status: Mapping[str, Any]) -> Iterable[tuple[str, Line]]:
-        """The labelled lines at the end of `riffd status`."""
+        """Returns the feature's labelled lines for the end of `riffd status`."""
         return ()
 
     async def metrics(self) -> Mapping[str, Any]:
-        """Fields for `riffd metrics --json`. Dictionaries that several features give under one name are merged."""
+        """Returns fields for `riffd metrics --json`. Dictionaries from several features under one name are merged."""
         return {}
 
     def pulse(self) -> object:
-        """A hashable value that changes whenever the dashboard's account of the feature does."""
+        """Returns a hashable value that changes whenever what the dashboard shows of the feature changes."""
         return None
 
     def open_elsewhere(self, entry: "Entry") -> str | None:
-        """The name of another machine on which a client has the session open."""
+        """Returns the name of another machine on which a client has the session open."""
         return None

@@ -1,4 +1,4 @@
-"""An issue as results show it. Apart from `views`, so that `scan` need not load the service."""
+"""Converts an issue for results. It is separate from `api/sessions.py`, so that `scan` need not import that."""
 
 from riffd.agents import agent_of
 from riffd.api.results import IssueView

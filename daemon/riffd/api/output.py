@@ -1,4 +1,7 @@
-"""What commands print. Everything goes out as plain text, so nothing in a transcript is markup or an escape."""
+"""What commands share: options, output, progress bars, and sending a request.
+
+All output is plain text, so nothing in a transcript is interpreted as markup or as an escape sequence.
+"""
 
 import json
 import os
@@ -61,7 +64,7 @@ agent_option = click.option(
 
 
 def read_stdin(max_bytes: int = -1) -> str:
-    """The error holds none of it, since it may be a secret."""
+    """The error message quotes none of the input, which may be a secret."""
     try:
         return sys.stdin.buffer.read(max_bytes).decode("utf-8-sig") if sys.stdin else ""
     except UnicodeDecodeError:
@@ -78,7 +81,7 @@ def _console(*, stderr: bool = False) -> "Console":
 
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-    # Any narrower, a table would lose columns. It is better that the terminal wraps it.
+    # Below this width a table would lose columns, so it is better to let the terminal wrap it.
     console.width = max(console.width, 60) if is_terminal else 10_000
     return console
 
@@ -104,7 +107,7 @@ def say_how_many_more(count: int) -> None:
 
 
 def first_lines(lines: list[list[Part]]) -> list[list[Part]]:
-    """For a list that has no --limit."""
+    """Truncate a list that has no --limit option."""
     more = len(lines) - _LISTED
     return [*lines[:_LISTED], [(f"and {more:,} more; --json lists all", "dim")]] if more > 0 else lines
 
@@ -115,7 +118,7 @@ def say_skipped(files: Iterable[Mapping[str, Any]]) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Part]], *, flexible: Sequence[str] = ()) -> None:
-    """On a narrow terminal only the `flexible` columns give way."""
+    """On a narrow terminal, only the `flexible` columns shrink."""
     from rich.table import Table
 
     grid = Table(box=None, pad_edge=False, header_style="bold")
@@ -129,11 +132,11 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Part]], *, flexible: S
         print(line.rstrip().encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
 
 
-def show(result: Any, as_json: bool, for_people: Callable[[Any], None]) -> None:
+def show(result: Any, as_json: bool, show_text: Callable[[Any], None]) -> None:
     if as_json:
         print(json.dumps(result, indent=2))
     else:
-        for_people(result)
+        show_text(result)
 
 
 class Backend(Protocol):
@@ -167,7 +170,10 @@ def ask_with_progress(label: str, request: Request[Result]) -> Result:
 
 @contextmanager
 def progress(label: str, total: int | None) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function that takes the bytes done and the total. Quick work, or no terminal, shows nothing."""
+    """Yields a function that takes the bytes done and the total.
+
+    No bar appears for quick work or without a terminal.
+    """
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
@@ -210,7 +216,7 @@ def short_path(path: str) -> str:
 
 
 def short_session(path: str) -> str:
-    """Enough of the id to pass as SESSION."""
+    """Return enough of the session's id to pass as SESSION."""
     if not re.fullmatch(UUID, name := os.path.basename(path).removesuffix(".jsonl")):
         from riffd.storage.places import session_id_of
 
@@ -244,7 +250,7 @@ def section(title: str, lines: list[list[Part]]) -> None:
 
 
 def say_remaining_machines(remaining: Iterable[Remaining]) -> None:
-    """After a `forget` or a `redact`: the other machines that have not confirmed it."""
+    """List the other machines that have not yet confirmed a `forget` or a `redact`."""
     if machines := [place["reason"] for place in remaining if place["host"]]:
         section("Not erased everywhere yet; `riffd status` follows it", [[reason] for reason in machines])
 

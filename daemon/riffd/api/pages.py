@@ -24,7 +24,7 @@ class PageRequest:
     """The agent that the user has filtered by."""
 
     def number(self, name: str) -> int:
-        """Returns zero if the query does not have it."""
+        """Returns the query parameter as an integer, or zero if it is absent."""
         given = self.query.get(name) or "0"
         if not (given.isdecimal() and len(given) <= _LONGEST_NUMBER):
             raise HTTPException(400, f"The {name} must be a whole number, and “{given}” is none.")
@@ -35,11 +35,11 @@ class Route(NamedTuple):
     path: str
     handler: Callable[[PageRequest], Awaitable[Rendering]]
     tab: int | None = None
-    """Its position in the navigation bar, if it has one."""
+    """The page's position in the navigation bar, if it has a tab."""
 
 
 def one_of(kind: str, wanted: str, found: Page, hint: str = "") -> Rendering:
-    """The page of one session or repair, or a choice if several match."""
+    """Render the page of one session or repair, or a list of choices if several match."""
     if "choices" not in found:
         return kind, found
     if not found["choices"]:

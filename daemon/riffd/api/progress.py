@@ -1,4 +1,4 @@
-"""How far the long operation that is under way has got."""
+"""The progress of the long operation that is running."""
 
 from collections.abc import Iterator, Sequence
 from typing import TypeVar

@@ -9,14 +9,14 @@ Count = Annotated[int, Meta(ge=0)]
 
 
 class Request(Struct, Generic[Result], forbid_unknown_fields=True):
-    """Requests live apart from their handlers, so that a command which asks the daemon imports none of those."""
+    """Requests are defined apart from their handlers, so that a command which asks the daemon imports no handler."""
 
     handler: ClassVar[str]
     """A coroutine function, as `module:name`. It takes the request, and then the components that it needs."""
 
     @classmethod
     def name(cls) -> str:
-        """What the operation is called on the daemon's socket."""
+        """Returns the operation's name on the daemon's socket."""
         return cls.handler.partition(":")[2]
 
 
@@ -26,6 +26,6 @@ class Requester(Protocol):
     async def ask(self, request: Request[Result]) -> Result: ...
 
     async def run(self) -> None:
-        """Gives the data folder back whenever requests pause."""
+        """Releases the data folder whenever requests pause."""
 
     async def close(self) -> None: ...

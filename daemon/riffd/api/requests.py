@@ -9,7 +9,7 @@ from riffd.api.results import (
 
 
 class SessionsRequest(Request[Sessions], kw_only=True):
-    """Most recently changed first. A limit of zero is none."""
+    """Lists sessions, the most recently changed first. A limit of zero means no limit."""
 
     handler = "riffd.daemon.sessions:sessions"
 

@@ -20,7 +20,7 @@ class IssueView(TypedDict):
 
 
 class OperationView(TypedDict):
-    """One fix, as `transcript.issues.Operation` has it. Importing that would slow every command."""
+    """One fix, with the fields of `transcript.issues.Operation`. Importing that class would slow every command."""
 
     rule: str
     line: int
@@ -82,7 +82,7 @@ class SessionView(TypedDict):
     versions: list[VersionView]
     copies: list[str]
     open_on: str | None
-    """Another machine on which a client has it open."""
+    """Another machine on which a client has the session open."""
 
 
 class Sessions(TypedDict):
@@ -117,7 +117,7 @@ class MissingProject(TypedDict):
 
 
 Fate = Literal["needs_you", "will_be_repaired", "left_alone"]
-"""What is left alone keeps no session from resuming whole: its issues are minor, or it is a subagent's."""
+"""A `left_alone` transcript keeps no session from resuming in full: it is a subagent's, or its issues are minor."""
 
 
 class Waiting(RefusalView):
@@ -155,7 +155,7 @@ class AgentView(TypedDict):
     state: str
     sessions: int
     new: bool
-    """It has been watched for less than a week, and not from the start."""
+    """The agent has been watched for less than a week, and not since riffd's first start."""
 
 
 class ExclusionView(TypedDict):
@@ -168,11 +168,11 @@ class ExclusionView(TypedDict):
 
 
 class Remaining(TypedDict):
-    """A place that an erasure job has not cleared."""
+    """A target that an erasure job has not cleared."""
 
     place: str
     host: str | None
-    """The other machine, if the place is one."""
+    """The other machine's name, if the target is a machine."""
     reason: str
 
 
@@ -229,7 +229,7 @@ class Status(Totals):
     archive: dict[str, Any]
     search_index: dict[str, Any]
     unhealed_damage: int
-    """In riffd's own records, since `verify` last ran."""
+    """The number of unhealed faults in riffd's own records since `verify` last ran."""
     issues_open: int
     issues_by_severity: dict[str, int]
     sessions_with_issues: int
@@ -239,7 +239,7 @@ class Status(Totals):
     warnings: list[dict[str, Any]]
     errors: list[dict[str, str]]
     sync: dict[str, Any] | None
-    """None while it is off."""
+    """None while sync is off."""
 
 
 class Metrics(Totals):

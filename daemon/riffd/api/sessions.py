@@ -1,4 +1,4 @@
-"""Sessions, issues and repairs as results show them."""
+"""Finds sessions, repairs and missing projects, and converts them for results."""
 
 import os
 import shlex
@@ -25,7 +25,7 @@ from riffd.transcript.summary import Summary
 from riffd.transcript.times import format_time, time_at
 
 
-class Card(SessionCard):
+class SessionPageCard(SessionCard):
     is_outdated: bool
     """The file has changed since it was last read, and no daemon runs."""
 
@@ -35,7 +35,7 @@ def time_view(seconds: float) -> str:
 
 
 def _move_view(move: Move, journal: Journal) -> ChangeView:
-    """It has the project's folder for a path, and no bytes to hash."""
+    """A move's view has the project's folder as its path, and no hashes."""
     reason = f"The project moved from {move.old} to {move.new}."
     return {
         "id": move.id,
@@ -90,7 +90,7 @@ def change_view(change: Change | Move, journal: Journal) -> ChangeView:
 
 @dataclass
 class SessionDirectory:
-    """The sessions that riffd knows: how one is found, and how a list shows it."""
+    """Finds the known sessions, and builds their rows for listings."""
 
     catalog: Catalog
     journal: Journal
@@ -100,14 +100,17 @@ class SessionDirectory:
 
     def __post_init__(self) -> None:
         self._names: tuple[object, Counter[str]] = None, Counter()
-        """How many listed sessions have each file name. A page asks for every row, so it is kept for a second."""
+        """How many listed sessions have each file name.
+
+        A page needs this for every row, so it is cached for a second.
+        """
 
     def path_of(self, wanted: str, cwd: str) -> str:
         self.refuse_excluded(path := self.path_even_if_excluded(wanted, cwd))
         return path
 
     def path_even_if_excluded(self, wanted: str, cwd: str) -> str:
-        """For `export`, `restore` and `forget`, which reach what was archived before its project was excluded."""
+        """`export`, `restore` and `forget` use this to reach what was archived before its project was excluded."""
         from riffd.storage.lookup import find_path
 
         return find_path(self.catalog, self.scope, self.copies, wanted, cwd)
@@ -120,7 +123,7 @@ class SessionDirectory:
             )
 
     def listed(self) -> list[Entry]:
-        """Every session once, without the excluded ones."""
+        """Return each session once, without the excluded ones."""
         return self.scope.included(self.copies.listed())
 
     def open_elsewhere(self, entry: Entry) -> str | None:
@@ -134,12 +137,12 @@ class SessionDirectory:
         return self.scope.included(entry for entry in list(self.catalog.entries.values()) if entry.issues)
 
     def entry(self, key: str) -> Entry | None:
-        """None for an excluded entry too."""
+        """Return the entry, or None if it is unknown or excluded."""
         entry = self.catalog.entries.get(key)
         return None if entry is None or self.scope.excludes(entry.path) else entry
 
     def trail(self) -> Iterator[Change | Move]:
-        """The audit trail, newest first, without what concerns only excluded sessions."""
+        """Return the audit trail, newest first, without the changes that concern only excluded sessions."""
         changes = reversed(list(self.journal.trail.values()))
         return filterfalse(self._is_hidden, changes) if self.scope.has_exclusions else changes
 
@@ -157,13 +160,13 @@ class SessionDirectory:
         return self.scope.excludes(self._path_now(change))
 
     def named(self, wanted: str) -> list[Entry]:
-        """The sessions with this key, this id or an id that starts so. One's copies and parts count once."""
+        """Return the sessions with this key, id or id prefix. The copies and parts of one session count once."""
         if (entry := self.entry(wanted)) is not None:
             return [entry] if entry.is_session else []
         start = wanted.strip().lower().removesuffix(".jsonl")
         alike = [entry for entry in self.catalog.sessions() if start and entry.session_id.lower().startswith(start)]
         alike = self.scope.included([entry for entry in alike if entry.session_id.lower() == start] or alike)
-        folded = {copy.key for entry in alike for copy in self.copies.folded_into(entry)}
+        folded = {copy.key for entry in alike for copy in self.copies.copies_represented_by(entry)}
         alike = [entry for entry in alike if entry.key not in folded]
         if len({(entry.agent, entry.session_id) for entry in alike}) != 1:
             return alike
@@ -171,11 +174,14 @@ class SessionDirectory:
         return [entry for entry in alike if entry.path in latest]
 
     def placed(self, path: str, summary: Summary) -> Summary:
-        """With the project that the session is in now."""
+        """Return the summary with the project that the session is in now."""
         return (self.catalog.at(path) or Entry(key="", path=path, kind=Kind.TRANSCRIPT)).placed(summary)
 
     def missing_projects(self, only: str | None = None) -> list[MissingProject]:
-        """Those with a known new place first. It looks at the user's folders, so call it off the event loop."""
+        """Projects with a known new location come first.
+
+        This reads the user's folders, so call it off the event loop.
+        """
         from riffd.storage.projects import Projects, is_gone
 
         by_project: dict[str, list[Entry]] = {only: []} if only else {}
@@ -184,7 +190,7 @@ class SessionDirectory:
             if project and (project == only if only else entry.on_disk and self.scope.covers(entry.path)):
                 by_project.setdefault(project, []).append(entry)
         gone = {project: entries for project, entries in sorted(by_project.items()) if is_gone(project)}
-        places = self._app.get(Projects).new_places(gone)
+        places = self._app.get(Projects).new_locations(gone)
         return [
             {
                 "project": project,
@@ -222,11 +228,11 @@ class SessionDirectory:
                 {"version": v.number, "size": v.size, "messages": v.messages, "saved_at": time_view(v.saved_at)}
                 for v in entry.versions
             ],
-            "copies": [copy.path for copy in self.copies.folded_into(entry)],
+            "copies": [copy.path for copy in self.copies.copies_represented_by(entry)],
             "open_on": self.open_elsewhere(entry),
         }
 
-    def card(self, entry: Entry) -> Card:
+    def card(self, entry: Entry) -> SessionPageCard:
         main, repairs = self.catalog.at(entry.owner) or entry, len(self.journal.standing(entry.key))
         command = main.agent.layout.resume_command(main.path, main.summary.project)
         if self.catalog.is_archive_only(main):
@@ -242,7 +248,7 @@ class SessionDirectory:
         }
 
     def argument(self, entry: Entry) -> str:
-        """How a command names it: by its id, unless another folder has the same or it would read as an option."""
+        """Return the session's argument for a command: its id, or its path if the id is ambiguous or like an option."""
         is_clear = self._times_listed(entry) == 1 and not entry.name.startswith("-")
         return shlex.quote(entry.session_id if is_clear else entry.path)
 
@@ -272,7 +278,7 @@ def _has_changed(entry: Entry) -> bool:
 
 
 def linked(row: Mapping[str, object], entry: Entry | None) -> Page:
-    """With what a page needs to link to its session. Another machine's has no page here."""
+    """Add the fields with which a page links to the row's session. Another machine's session has no page here."""
     if entry is None:
         return {**row, "key": None, "title": None}
     names = {"key": entry.key, "id": entry.session_id, "title": entry.summary.title}

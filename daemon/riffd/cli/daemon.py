@@ -19,7 +19,7 @@ from riffd.cli.status import sessions_and_subagents
 @click.option("--json", "as_json", is_flag=True, help="With --once: print one JSON document.")
 def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> int:
     """Run the daemon in the foreground."""
-    gc.disable()  # Until the daemon has started: its imports and its catalog are many objects, and no garbage.
+    gc.disable()  # Until the daemon has started, its imports and catalog create many objects and no garbage.
     from functools import partial
 
     import anyio

@@ -7,7 +7,7 @@ import click
 from riffd.api import output
 from riffd.api.output import View, json_option, say
 from riffd.base.text import counted
-from riffd.cli.viewing import no_open_option, port_option, serve_dashboard, stop_like_ctrl_c
+from riffd.cli.viewing import interrupt_on_termination, no_open_option, port_option, serve_dashboard
 
 
 @click.command()
@@ -24,7 +24,7 @@ def demo(browse: bool, no_open: bool, port: int | None, as_json: bool) -> None:
     if browse and as_json:
         raise click.UsageError("--json does not go with --dashboard")
     own_environment = dict(os.environ)
-    stop_like_ctrl_c()
+    interrupt_on_termination()
     with playground() as report:
         output.show(report, as_json, _show_demo)
         if browse:

@@ -8,7 +8,7 @@ from riffd.storage.event_file import EventFile, Line
 
 
 def events(*, since: datetime | None, follow: bool) -> Iterator[Line]:
-    """To follow without `since` is to start from now."""
+    """With `follow` and without `since`, only new events are yielded."""
     is_skipping, last, missed = follow and since is None, 0, 0
     for line in EventFile(paths.data_folder()).read():
         if line is None:
@@ -16,12 +16,12 @@ def events(*, since: datetime | None, follow: bool) -> Iterator[Line]:
                 return
             is_skipping = False
             continue
-        # The log's start is no gap to somebody who asked for what it has.
+        # Events before the log's start do not count as missed for a reader who asked only for its contents.
         if last or since or follow:
             missed += max(0, line["number"] - last - 1)
         last = line.pop("number")
         if "event" not in line and not is_skipping:
-            continue  # Its session was forgotten.
+            continue  # The event's session was forgotten.
         if is_skipping or (since is not None and datetime.fromisoformat(line["at"]) < since):
             missed = 0
             continue

@@ -1,4 +1,4 @@
-"""The command that shows the bus: events."""
+"""`riffd events`."""
 
 import json
 from datetime import datetime

@@ -16,7 +16,7 @@ _PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 _STOP_SECONDS = 60
 _POLL_SECONDS = 0.1
 _NOT_LOADED = (3, 112, 113, 125)
-"""112 and 125 mean that nobody is logged in at the screen, so there is no domain to be loaded in."""
+"""112 and 125 mean that nobody is logged in at the screen, so there is no GUI domain to load the service in."""
 _IN_PROGRESS = 36
 
 
@@ -44,7 +44,7 @@ class Launchd(Supervisor):
             "ProcessType": "Interactive",
             "Nice": 10,
             "Umask": 0o077,
-            # The usual limit is 256, and each client that is waited for takes one.
+            # The default limit is 256, and each client that riffd waits for takes one descriptor.
             "SoftResourceLimits": {"NumberOfFiles": 4096},
             "StandardErrorPath": str(self._log),
         }
@@ -69,7 +69,7 @@ class Launchd(Supervisor):
         control("launchctl", "bootstrap", self._domain, str(self.path))
 
     def stop(self) -> None:
-        """`bootout` returns while the daemon still drains, and until that is over `bootstrap` fails."""
+        """`bootout` returns while the daemon is still shutting down, and `bootstrap` fails until it has exited."""
         control("launchctl", "bootout", self._target, allowed=[*_NOT_LOADED, _IN_PROGRESS])
         deadline = time.monotonic() + 2 * _STOP_SECONDS
         while control("launchctl", "print", self._target, allowed=_NOT_LOADED):
@@ -77,6 +77,6 @@ class Launchd(Supervisor):
                 raise RiffdError(f"launchd has not stopped the service; see `launchctl print {self._target}`")
             time.sleep(_POLL_SECONDS)
 
-    def forget(self) -> None:
+    def uninstall(self) -> None:
         self.stop()
         self.remove()

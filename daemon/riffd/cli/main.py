@@ -1,4 +1,4 @@
-"""The `riffd` command, and how every command ends."""
+"""The `riffd` command group, and the error handling and exit codes of every command."""
 
 import atexit
 import gc
@@ -57,8 +57,8 @@ def _load(command: Command) -> click.Command:
 
 class _Backend:
     def ask_once(self, request: Request[Result], on_progress: Callable[[int, int], None] | None = None) -> Result:
-        gc.set_threshold(100_000)  # The imports and the catalog are many objects, and no garbage.
-        atexit.register(gc.freeze)  # Nor do they have to be looked through on the way out.
+        gc.set_threshold(100_000)  # The imports and the catalog create many objects and no garbage.
+        atexit.register(gc.freeze)  # The collector need not visit them at exit either.
         from riffd.daemon.standalone import ask_once
 
         return ask_once(request, on_progress)
@@ -79,8 +79,8 @@ def riffd() -> None:
     """Watch coding agents' transcripts, repair the damage that loses history, and archive them."""
 
 
-def _place_of_fault(error: BaseException) -> str:
-    """For a bug report. It reads no file, since memory may be short."""
+def _error_location(error: BaseException) -> str:
+    """Return the error's file and line, for a bug report. This reads no file, since memory may be short."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, RiffdError | OSError | MemoryError) or (step := error.__traceback__) is None:
@@ -94,7 +94,7 @@ def run() -> None:
     if "_RIFFD_COMPLETE" in os.environ:
         riffd.main(prog_name="riffd")
     try:
-        # Not `riffd.main`, which ends a closed pipe with 1, the code for "issues found".
+        # `riffd.main` would exit with 1 on a closed pipe, which is the code for "issues found".
         with riffd.make_context("riffd", sys.argv[1:], obj=_Backend()) as context:
             code = riffd.invoke(context)
         sys.stdout.flush()
@@ -108,7 +108,7 @@ def run() -> None:
     except BrokenPipeError:
         code = 141
     except Exception as error:
-        click.echo(f"riffd: {printable_lines(describe(error))}{_place_of_fault(error)}", err=True)
+        click.echo(f"riffd: {printable_lines(describe(error))}{_error_location(error)}", err=True)
         is_daemon = sys.argv[1:2] == ["run"]
         code = system.failed_daemon_code(is_lasting=isinstance(error, LastingError)) if is_daemon else 2
     with suppress(OSError):

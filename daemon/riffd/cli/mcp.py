@@ -1,4 +1,4 @@
-"""The command that an agent starts: mcp."""
+"""`riffd mcp`, the command that an agent starts."""
 
 import os
 import sys
@@ -28,7 +28,7 @@ def mcp(project: str | None, all_projects: bool) -> None:
     folder = os.path.realpath(os.path.expanduser(project or output.working_folder()))
     refusal = None
     if not (project or all_projects) and paths.is_below(paths.home(), folder):
-        # Not an exit, which the agent would report at every start in such a folder.
+        # The server refuses each call and does not exit, since the agent would report an exit at every start.
         refusal = (
             f"{folder} holds every project; start the agent in one, or `riffd mcp` with --project or --all-projects"
         )

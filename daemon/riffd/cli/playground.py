@@ -1,4 +1,4 @@
-"""Runs the daemon on the samples, in a home that is removed afterwards."""
+"""Runs the daemon on the samples, in a temporary home folder."""
 
 import os
 import site
@@ -28,19 +28,19 @@ _PATIENCE_SECONDS = 30
 
 @contextmanager
 def playground() -> Iterator[View]:
-    """Yields what the daemon did. Until the end, all of riffd in this process sees only the temporary home."""
-    with tempfile.TemporaryDirectory(prefix="riffd-demo-") as folder, _living_in(Path(folder).resolve()):
+    """Yields what the daemon did. Inside the context, all of riffd in this process sees only the temporary home."""
+    with tempfile.TemporaryDirectory(prefix="riffd-demo-") as folder, _with_home(Path(folder).resolve()):
         samples = {path: is_deleted for agent in AGENTS for path, is_deleted in agent.client.write_samples().items()}
         with _daemon(Path(folder) / "daemon.log") as wait_until:
-            wait_until(lambda status: status["sessions"] == len(samples) and _is_at_rest(status))
+            wait_until(lambda status: status["sessions"] == len(samples) and _is_idle(status))
             deleted = list(filter(samples.get, samples))
             for path in deleted:
                 path.unlink()
-            wait_until(lambda status: status["sessions_archive_only"] == len(deleted) and _is_at_rest(status))
+            wait_until(lambda status: status["sessions_archive_only"] == len(deleted) and _is_idle(status))
             yield _report()
 
 
-def _is_at_rest(status: Status) -> bool:
+def _is_idle(status: Status) -> bool:
     return not status["backlog_bytes"] and all(each["reason"] != "it is next" for each in status["waiting"])
 
 
@@ -59,8 +59,8 @@ def _report() -> View:
 
 
 @contextmanager
-def _living_in(home: Path) -> Iterator[None]:
-    """Only what Python and the terminal need is kept, so no setting of the user's can point outside."""
+def _with_home(home: Path) -> Iterator[None]:
+    """Only the variables that Python and the terminal need are kept, so that no user setting can point outside."""
     original = dict(os.environ)
     kept = {name: value for name, value in original.items() if name.startswith(_KEPT_VARIABLES)}
     user_packages = site.getuserbase()  # `pip install --user` puts riffd itself below the real home.
@@ -82,7 +82,7 @@ def _daemon(log_path: Path) -> Iterator[Callable[[Callable[[Status], bool]], Non
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            start_new_session=True,  # Ctrl-C is for the demo, which then stops it.
+            start_new_session=True,  # Ctrl-C goes only to the demo, which then stops the daemon.
             preexec_fn=system.die_with_parent,
         )
 
@@ -93,9 +93,9 @@ def _daemon(log_path: Path) -> Iterator[Callable[[Callable[[Status], bool]], Non
                 if condition(client.ask_daemon(StatusRequest())):
                     return
             time.sleep(0.05)
-        last_words = log_path.read_text(errors="replace").strip().rpartition("\n")[2]
+        last_line = log_path.read_text(errors="replace").strip().rpartition("\n")[2]
         what = "stopped" if process.poll() is not None else f"did not finish in {_PATIENCE_SECONDS} s"
-        raise RiffdError(f"the demo's daemon {what}; its log ends with: {last_words}")
+        raise RiffdError(f"the demo's daemon {what}; its log ends with: {last_line}")
 
     try:
         yield wait_until

@@ -84,7 +84,7 @@ def _show_installed(supervisor: "Supervisor", result: View) -> None:
         say((f"It is running (pid {result['daemon']['pid']}), in {result['daemon']['mode']} mode.", "green"))
     elif result["daemon"]:
         say((f"{_still_running(result['daemon'])} None of this applies until it is restarted.", "bold yellow"))
-    elif result["backup"]:  # Its data folder may be another, where nobody was asked.
+    elif result["backup"]:  # The old service may use another data folder, whose daemon was not queried.
         say(("If the service is running, it keeps its old settings until it is restarted.", "bold yellow"))
     title = "Next" if result["started"] else "Next, add --start to this command, or run"
     output.section(title, [[command] for command in result["next"]])
@@ -98,7 +98,7 @@ def uninstall(stop: bool, as_json: bool) -> None:
     supervisor = _supervisor()
     existed = supervisor.path.exists()
     if stop:
-        supervisor.forget()
+        supervisor.uninstall()
     else:
         supervisor.remove()
     daemon = _running_daemon()
@@ -134,7 +134,7 @@ def _daemon_command() -> list[str]:
 
 
 def _running_daemon() -> View | None:
-    """The one that has this data folder. Of one that does not answer, neither value is known."""
+    """Return the pid and mode of this data folder's daemon. Both are None if the daemon does not answer."""
     from riffd.api import client
 
     try:
@@ -154,7 +154,7 @@ def _still_running(daemon: View) -> str:
 
 
 def _start(supervisor: "Supervisor") -> View:
-    """Returns the new daemon, once it answers."""
+    """Start the service, and return the new daemon's pid and mode once it answers."""
     with output.progress("Starting", None):
         try:
             supervisor.stop()

@@ -1,4 +1,4 @@
-"""Commands for the archive: sessions, export, forget."""
+"""`riffd sessions`."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""`riffd status`: is everything safe, what was repaired, and what needs the user."""
+"""`riffd status`: whether everything is safe, what was repaired, and what needs the user."""
 
 import json
 import os
@@ -24,7 +24,7 @@ _STAGES = {
     "checking": "Stage 1 of 2, checking and archiving, newest first",
     "tables": "Stage 2 of 2, filling the database's tables",
 }
-_HARM = {"blocks_resume": "blocks a resume", "loses_history": "loses history"}
+_SEVERITY_LABELS = {"blocks_resume": "blocks a resume", "loses_history": "loses history"}
 
 
 @click.command()
@@ -65,7 +65,7 @@ def _show_status(status: Status) -> None:
     output.section("Also note", output.first_lines(_finding_lines(status, "notice")))
     output.section("To be repaired", _damaged_lines(status, "will_be_repaired"))
     output.section("Latest repairs", list(map(_repair_line, status["latest_repairs"])))
-    output.section("Newly watched", _news([agent for agent in status["agents"] if agent["new"]]))
+    output.section("Newly watched", _new_agent_lines([agent for agent in status["agents"] if agent["new"]]))
     say()
     _show_labelled(_details(status))
 
@@ -145,15 +145,15 @@ def _finding_lines(status: Status, *severities: str) -> list[Line]:
 
 def _damaged_lines(status: Status, fate: str) -> list[Line]:
     listed = [each for each in status["waiting"] if each["fate"] == fate][:_LISTED]
-    lines = [line for each in listed for line in _about_damage(each)]
+    lines = [line for each in listed for line in _damaged_session_lines(each)]
     if more := status["sessions_by_fate"][fate] - len(listed):
         lines.append([(f"{'and ' * bool(listed)}{more:,} more; `riffd scan` lists the issues", "dim")])
     return lines
 
 
-def _about_damage(damaged: Waiting) -> list[Line]:
+def _damaged_session_lines(damaged: Waiting) -> list[Line]:
     name = short_id(damaged["session"])
-    harm = (_HARM[damaged["severity"]], output.SEVERITY_STYLES[damaged["severity"]])
+    harm = (_SEVERITY_LABELS[damaged["severity"]], output.SEVERITY_STYLES[damaged["severity"]])
     reason = damaged["reason"].replace("`riffd explain`", f"`riffd explain {name}`")
     project = f"  in {os.path.basename(damaged['project'])}" if damaged["project"] else ""
     return [
@@ -175,7 +175,7 @@ def _repair_line(repair: LatestRepair) -> Line:
     return [(repair["id"], "cyan"), f"  {subject}", (f"  {what}, {ago(repair['at'])}", "dim")]
 
 
-def _news(agents: list[AgentView]) -> list[Line]:
+def _new_agent_lines(agents: list[AgentView]) -> list[Line]:
     titles, names = ", ".join(each["title"] for each in agents), json.dumps([each["name"] for each in agents])
     return [
         [f"{titles}. An old session is edited only if it is blocked or loses history."],
@@ -204,7 +204,7 @@ def _details(status: Status) -> list[tuple[str, Line]]:
 
 
 def sessions_and_subagents(transcripts: int, subagents: int) -> str:
-    """As `riffd sessions` and the dashboard count."""
+    """Count sessions and subagents separately, as `riffd sessions` and the dashboard do."""
     return counted(transcripts - subagents, "session") + f" and {counted(subagents, 'subagent')}" * bool(subagents)
 
 

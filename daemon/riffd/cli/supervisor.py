@@ -13,16 +13,16 @@ from riffd.base import durable
 from riffd.base.errors import RiffdError
 from riffd.base.settings import Settings, unknown_variables
 
-_PASSED_ON = ("XDG_CONFIG_HOME", "XDG_DATA_HOME")
+_INHERITED_VARIABLES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME")
 
 
 class Supervisor(ABC):
-    """Only `start`, `stop` and `forget` run its command. The lists are for a user who would rather do that."""
+    """Only `start`, `stop` and `uninstall` run the service manager. The `to_*` lists are commands for the user."""
 
     path: Path
     log_command: str
     note: str
-    """When the service runs, and when it does not."""
+    """A sentence on when the service runs, and when it does not."""
     to_start: list[str]
     to_restart: list[str]
     to_stop: list[str]
@@ -36,15 +36,15 @@ class Supervisor(ABC):
 
     @abstractmethod
     def start(self) -> None:
-        """Now, and at every login."""
+        """Start the service now, and enable it for every login."""
 
     @abstractmethod
     def stop(self) -> None:
         """Returns once the daemon has ended, or at once if there is none."""
 
     @abstractmethod
-    def forget(self) -> None:
-        """Stop it, remove the file, and leave nothing loaded."""
+    def uninstall(self) -> None:
+        """Stop the service, remove its file, and leave nothing loaded."""
 
     def installed_variables(self) -> dict[str, str]:
         try:
@@ -57,7 +57,7 @@ class Supervisor(ABC):
             ) from None
 
     def write(self, command: list[str], variables: dict[str, str]) -> Path | None:
-        """Returns where the file that it replaces was put, if that one differed."""
+        """Write the service's file. If it replaces a different one, return the path of that file's backup."""
         text, backup = self.describe(command, variables), None
         durable.make_private_folder(self.path.parent)
         if self.path.exists() and (old := self.path.read_bytes()) != text:
@@ -70,7 +70,7 @@ class Supervisor(ABC):
 
 
 def control(*command: str, allowed: Container[int] = ()) -> bool:
-    """Whether it succeeded. It may fail only with one of the `allowed` codes."""
+    """Run the command, and return whether it succeeded. A failure raises unless its code is in `allowed`."""
     ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if ran.returncode and ran.returncode not in allowed:
         raise RiffdError(f"`{shlex.join(command)}` failed: {ran.stderr.strip() or f'code {ran.returncode}'}")
@@ -79,7 +79,10 @@ def control(*command: str, allowed: Container[int] = ()) -> bool:
 
 @contextmanager
 def keeping_settings(installed: dict[str, str]) -> Iterator[list[str]]:
-    """Add to the environment each `RIFFD_*` variable of the installed service that the shell lacks, and name them."""
+    """Add to the environment each `RIFFD_*` variable of the installed service that the shell lacks.
+
+    Yield their names.
+    """
     in_shell = {name.upper() for name in os.environ}
     kept = sorted(name for name in installed if name.upper().startswith("RIFFD_") and name.upper() not in in_shell)
     os.environ.update({name: installed[name] for name in kept})
@@ -91,9 +94,9 @@ def keeping_settings(installed: dict[str, str]) -> Iterator[list[str]]:
 
 
 def environment(settings: Settings) -> dict[str, str]:
-    """A service does not inherit the shell's environment, so what riffd needs of it is written in."""
+    """Return the variables to write into the service's file, since a service does not inherit the shell's."""
     variables = {name: value for agent in AGENTS for name, value in agent.layout.variables().items()}
-    variables |= {name: os.path.abspath(os.environ[name]) for name in _PASSED_ON if os.environ.get(name)}
+    variables |= {name: os.path.abspath(os.environ[name]) for name in _INHERITED_VARIABLES if os.environ.get(name)}
     for name in sorted({name for name in os.environ if name.upper().startswith("RIFFD_")} - set(unknown_variables())):
         value = os.environ[name]
         if name.upper().startswith("RIFFD_DATABASE") and ("@" in value or "PASSWORD" in (name + value).upper()):

@@ -47,16 +47,16 @@ class Systemd(Supervisor):
         return {name: value for name, _, value in assignments}
 
     def start(self) -> None:
-        # By its path, since systemd may not share this shell's XDG_CONFIG_HOME. It also reloads.
+        # The path is given, since systemd may not share this shell's XDG_CONFIG_HOME. `enable` also reloads the units.
         _systemctl("enable", str(self.path))
         _systemctl("start", _UNIT)
 
     def stop(self) -> None:
         _systemctl("stop", _UNIT, allowed=[_NOT_LOADED])
 
-    def forget(self) -> None:
+    def uninstall(self) -> None:
         self.stop()
-        # Its links may have outlived the file. It fails for one that systemd has never seen.
+        # The unit's symlinks may have outlived its file. `disable` fails for a unit that systemd has never seen.
         _systemctl("disable", _UNIT, allowed=[1])
         self.remove()
         _systemctl("daemon-reload")
@@ -67,7 +67,7 @@ class Systemd(Supervisor):
 
 
 def _systemctl(*arguments: str, allowed: Container[int] = ()) -> None:
-    # systemctl's own message for this, about a bus, does not say what to do.
+    # systemctl's own error for this case mentions only a bus, and does not say what to do.
     if not (folder := os.environ.get("XDG_RUNTIME_DIR")) or not os.path.isdir(f"{folder}/systemd"):
         raise RiffdError(_NO_USER_MANAGER)
     control("systemctl", "--user", *arguments, allowed=allowed)

@@ -26,12 +26,12 @@ def dashboard(no_open: bool, port: int | None) -> None:
     from riffd.storage.configured import load_settings
 
     load_settings()  # A bad setting is reported here, and not on every page.
-    stop_like_ctrl_c()
+    interrupt_on_termination()
     serve_dashboard(port, None if no_open else os.environ)
 
 
-def stop_like_ctrl_c() -> None:
-    """So that everything is put away, however the command is ended."""
+def interrupt_on_termination() -> None:
+    """Treat SIGTERM and SIGHUP like Ctrl-C, so that cleanup runs however the command is ended."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
@@ -47,7 +47,7 @@ def serve_dashboard(port: int | None, browser_environment: Mapping[str, str] | N
         print(url, flush=True)
         say(("Anyone on this machine who has that URL can read these transcripts. Ctrl-C stops.", "dim"), stderr=True)
         if browser_environment is not None:
-            # In a process of its own, since a browser may block, and must outlive the dashboard.
+            # This uses a separate process, since a browser may block, and must outlive the dashboard.
             command, none = [sys.executable, "-P", "-m", "webbrowser", "-t", url], subprocess.DEVNULL
             subprocess.Popen(command, env=browser_environment, stdin=none, stdout=none, stderr=none, process_group=0)
 

@@ -21,7 +21,7 @@ async def perform(app: App, request: Request[Result]) -> Result:
 
 @cache
 def request_types() -> dict[str, type[Request[Any]]]:
-    """By name. They are in `api/requests.py`, and in each feature's `requests.py`."""
+    """Return the request types by name. They are in `api/requests.py`, and in each feature's `requests.py`."""
     found = (each for module in (requests, *feature_modules("requests")) for each in vars(module).values())
     kinds = (each for each in found if isinstance(each, type) and issubclass(each, Request) and each is not Request)
     return {kind.name(): kind for kind in kinds}

@@ -10,7 +10,7 @@ from riffd.storage.scope import Scope
 
 
 def exclusion_report(scope: Scope, catalog: Catalog) -> list[ExclusionView]:
-    """It lists the watched folders, so call it off the event loop."""
+    """This lists the watched folders, so call it off the event loop."""
     mains = [entry for entry in catalog.sessions() if entry.is_main] if scope.has_exclusions else []
     archived = Counter(rule.entry for main in mains for rule in set(scope.exclusion.rules_for(main.path)))
     return [

@@ -24,7 +24,7 @@ from riffd.storage.data_folder import DataFolder, FolderLostError
 _RESTART_SECONDS = 1
 _DRAIN_SECONDS = 10
 _SWITCH_SECONDS = 0.0002
-"""After each system call, the event loop waits this long for a thread that runs rules or a repair."""
+"""After each system call, the event loop waits this long for the GIL while a thread runs rules or a repair."""
 
 OnProgress = Callable[[int], None]
 
@@ -46,7 +46,7 @@ async def _run(
     finished = None
     async with open_app(settings, is_daemon=True) as app:
         work = all_tasks(app)
-        gc.freeze()  # The imports and the catalog stay for good, so no collection has to visit them.
+        gc.freeze()  # The imports and the catalog are permanent, so no collection has to visit them.
         gc.enable()
         gc.set_threshold(20_000)  # A batch of rows is many small objects and no garbage.
         sys.setswitchinterval(_SWITCH_SECONDS)
@@ -57,8 +57,8 @@ async def _run(
             if on_progress is not None:
                 group.start_soon(_report_progress, app, on_progress)
             if not once:
-                await group.start(app.get(FolderWatch).run)  # It is ready sooner with the event loop to itself.
-                group.start_soon(_reassure_systemd)
+                await group.start(app.get(FolderWatch).run)  # It starts faster before the other tasks run.
+                group.start_soon(_ping_systemd_watchdog)
             for task in work:
                 # In a single run, only the database works in the background, since its engine has a core of its own.
                 if task.run is not None and (not once or task.phase is Phase.STORE):
@@ -80,7 +80,7 @@ async def catch_up(work: list[Task]) -> None:
 
 
 async def _drain(work: list[Task]) -> None:
-    """A repair that was under way has finished by now. What is left after the deadline waits for the next start."""
+    """Any running repair has finished by now. Work that is left after the deadline waits for the next start."""
     with anyio.move_on_after(_DRAIN_SECONDS):
         halfway = anyio.current_time() + _DRAIN_SECONDS / 2
         for task in work:
@@ -99,10 +99,10 @@ async def _stop_on_signal(signals: AsyncIterator[signal.Signals], scope: anyio.C
 async def _report_progress(app: App, on_progress: OnProgress) -> None:
     while True:
         await anyio.sleep(0.2)
-        on_progress(app.get(Backlog).bytes + app.get(Scheduler).backlog_bytes)  # What is unread is also to be stored.
+        on_progress(app.get(Backlog).bytes + app.get(Scheduler).backlog_bytes)  # Unread bytes also have to be stored.
 
 
-async def _reassure_systemd() -> None:
+async def _ping_systemd_watchdog() -> None:
     while (seconds := system.watchdog_seconds()) is not None:
         system.notify_systemd("WATCHDOG=1")
         await anyio.sleep(seconds)

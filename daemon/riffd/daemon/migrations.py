@@ -28,7 +28,7 @@ def migrate(app: App) -> None:
 
 
 def _add_home(catalog: Catalog, entry: Entry) -> bool:
-    """Archive format 1 stores neither `home` nor `is_named`. The path tells both."""
+    """Archive format 1 stores neither `home` nor `is_named`. Both are derived from the path."""
     if entry.home or entry.is_named:
         return False
     catalog.set_home(entry, entry.agent.layout.home_of(entry.path) or "")

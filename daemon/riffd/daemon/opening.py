@@ -63,7 +63,7 @@ def _log_event(app: App, event: Event) -> None:
 
 
 async def _recover(app: App) -> None:
-    """Picks up after a crash, an upgrade, or damage to riffd's own records. Each step imports what it needs."""
+    """Recovers from a crash, an upgrade, or damage to riffd's own records. Each step imports what it needs."""
     journal, problems, features = app.get(Journal), app.get(Problems), app.extensions(Feature)
     if torn := journal.chain.torn_bytes:
         logger.warning("the journal ends in a torn entry of {} bytes, which is ignored", torn)
@@ -75,7 +75,7 @@ async def _recover(app: App) -> None:
         problems.report("healing", describe(error))
     for fault in journal.chain.faults():
         problems.report(fault, "see `riffd verify`")
-    if journal.unfinished or (app.get(DataFolder).path / data_folder.WRITE_NOTE).exists():
+    if journal.unfinished or (app.get(DataFolder).path / data_folder.WRITE_MARKER).exists():
         from riffd.editing.changes import Repairer
 
         await app.get(Repairer).recover()
@@ -92,10 +92,10 @@ def _heal(app: App) -> None:
         from riffd.daemon.migrations import migrate
 
         migrate(app)
-    if catalog.without_index or catalog.on_spare:
+    if catalog.without_index or catalog.loaded_from_spare:
         from riffd.editing.maintenance import ArchiveMaintenance
 
-        app.get(ArchiveMaintenance).mend_indexes(scope)
+        app.get(ArchiveMaintenance).rebuild_indexes(scope)
     if any(scope.may_have_moved(entry.path) for entry in catalog.entries.values()):
         from riffd.ingest.follower import Follower
 

@@ -1,4 +1,4 @@
-"""riffd's figures as Prometheus metrics. Every label value is one of riffd's own words, never an id or a path."""
+"""riffd's Prometheus metrics. Every label value is one of riffd's own words, never an id or a path."""
 
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
@@ -18,31 +18,31 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def exposition(figures: Metrics) -> bytes:
-    """In the text format that the node exporter's textfile collector reads."""
-    return generate_latest(_Figures(figures))
+    """Return the metrics in the text format that the node exporter's textfile collector reads."""
+    return generate_latest(_MetricsCollector(figures))
 
 
 def write_textfile(figures: Metrics, path: str) -> None:
-    """In one step. Unlike riffd's other files it follows the umask, since the node exporter is another user."""
+    """Write the file atomically. Unlike riffd's other files it follows the umask, as the exporter is another user."""
     try:
-        write_to_textfile(path, _Figures(figures))
+        write_to_textfile(path, _MetricsCollector(figures))
     except OSError as error:
         raise RiffdError(f"cannot write {path}: {error.strerror}") from None
 
 
-class _Figures(Collector):
+class _MetricsCollector(Collector):
     def __init__(self, figures: Metrics) -> None:
         self._figures = figures
 
     def collect(self) -> Iterator[Metric]:
-        yield from _of_the_archive(self._figures)
+        yield from _archive_metrics(self._figures)
         if self._figures["running"]:
-            yield from _of_the_daemon(self._figures)
+            yield from _daemon_metrics(self._figures)
         for module in feature_modules("metrics"):
             yield from module.families(self._figures)
 
 
-def _of_the_archive(figures: Mapping[str, Any]) -> Iterator[Metric]:
+def _archive_metrics(figures: Mapping[str, Any]) -> Iterator[Metric]:
     yield labelled("version", {figures["version"]: 1}, GaugeMetricFamily, "build_info", "The release of riffd.")
     for name, field, meaning in (
         ("up", "running", "Whether the daemon is running."),
@@ -63,7 +63,7 @@ def _of_the_archive(figures: Mapping[str, Any]) -> Iterator[Metric]:
     )
 
 
-def _of_the_daemon(figures: Mapping[str, Any]) -> Iterator[Metric]:
+def _daemon_metrics(figures: Mapping[str, Any]) -> Iterator[Metric]:
     latency = figures["detection_latency"]
     bounds = map(floatToGoString, [*latency["bounds"], float("inf")])
     yield CounterMetricFamily("riffd_errors", "Errors since the daemon started.", figures["errors"])

@@ -1,6 +1,7 @@
-"""Answers a request without a daemon, and leaves every file as it is.
+"""Answers a request without a daemon, and modifies no file.
 
-It takes no lock, so a daemon can start at any moment. Nothing is kept between requests, which would outlive a `forget`.
+This takes no lock, so a daemon can start at any moment. Nothing is cached between requests, because a cache would
+outlive a `forget`.
 """
 
 import json
@@ -20,8 +21,8 @@ async def ask_readonly(request: Request[Result]) -> Result:
     if not ((folder := paths.data_folder()) / "archive").is_dir():
         raise RiffdError(f"riffd has archived nothing in {folder} yet; `riffd run --once` reads the transcripts")
     app = new_app(load_settings(), is_daemon=False)
-    app.put(DataFolder, data := data_folder.look_at(folder))
+    app.put(DataFolder, data := data_folder.open_readonly(folder))
     app.put(DamageLog, data.damage)
     async with app.resources:
-        # Through JSON, so that the caller sees the same whoever answers.
+        # The JSON round trip gives the caller the same types as a daemon's reply would.
         return cast(Result, json.loads(json.dumps(await perform(app, request))))

@@ -1,4 +1,4 @@
-"""Lists, exports and forgets what the archive holds."""
+"""The handlers that list sessions and agents, and that report the dashboard's pulse and an operation's progress."""
 
 from riffd.agents import is_of
 from riffd.api.alerts import Alerts
@@ -11,37 +11,40 @@ from riffd.ingest.backlog import Backlog
 from riffd.storage.catalog import Catalog
 
 
-async def sessions(request: SessionsRequest, known: SessionDirectory, backlog: Backlog) -> Sessions:
-    entries = [entry for entry in known.listed() if request.subagents or not entry.is_subagent]
-    entries = [entry for entry in entries if not request.archived or known.catalog.is_archive_only(entry)]
+async def sessions(request: SessionsRequest, directory: SessionDirectory, backlog: Backlog) -> Sessions:
+    entries = [entry for entry in directory.listed() if request.subagents or not entry.is_subagent]
+    entries = [entry for entry in entries if not request.archived or directory.catalog.is_archive_only(entry)]
     entries = [entry for entry in entries if is_of(request.agent, entry.path)]
     entries.sort(key=lambda entry: -entry.modified_at)
     return {
-        "sessions": list(map(known.view, entries[: request.limit or None])),
+        "sessions": list(map(directory.view, entries[: request.limit or None])),
         "total": len(entries),
         "notes": await backlog.notes(),
     }
 
 
 async def pulse(
-    request: PulseRequest, known: SessionDirectory, backlog: Backlog, problems: Problems, alerts: Alerts
+    request: PulseRequest, directory: SessionDirectory, backlog: Backlog, problems: Problems, alerts: Alerts
 ) -> str:
-    """Changes when the pages do, or that session's. It is cheap enough to ask for every second."""
+    """Return a value that changes whenever the pages, or one session's page, do.
+
+    It is cheap enough to poll each second.
+    """
     if request.session:
         state: object = tuple(
-            (e.path, e.on_disk, e.current, e.issues, e.awaits_client) for e in known.named(request.session)
+            (e.path, e.on_disk, e.current, e.issues, e.awaits_client) for e in directory.named(request.session)
         )
     else:
-        entries = known.catalog.entries.values()
+        entries = directory.catalog.entries.values()
         files = (len(entries), sum(entry.on_disk for entry in entries), *(e.issues for e in entries if e.issues))
         trouble = (
-            *(feature.pulse() for feature in known.features),
+            *(feature.pulse() for feature in directory.features),
             *problems.current,
             *alerts.standing,
             backlog.notable_bytes.bit_length(),
         )
         state = (files, trouble)
-    return f"running-{hash((backlog.started_at, known.journal.chain.head, state)):x}"
+    return f"running-{hash((backlog.started_at, directory.journal.chain.head, state)):x}"
 
 
 async def agents_in_use(request: AgentsInUseRequest, catalog: Catalog) -> list[str]:

@@ -1,4 +1,4 @@
-"""The daemon's Unix socket: one line of JSON in, one line of JSON out. A result of bytes follows that line."""
+"""The daemon's Unix socket: one line of JSON in, one line of JSON out. A binary result follows that line."""
 
 import json
 import os
@@ -27,7 +27,7 @@ _GONE = (anyio.BrokenResourceError, anyio.IncompleteRead, anyio.DelimiterNotFoun
 
 
 async def serve(app: App, *, task_status: TaskStatus[None]) -> None:
-    """Only the folder's owner gets here, so a socket that exists is a dead daemon's."""
+    """Only the data folder's owner calls this, so an existing socket belongs to a dead daemon."""
     durable.remove(path := app.get(DataFolder).path / paths.SOCKET_NAME)
     raw = socket.socket(socket.AF_UNIX)
     with system.socket_address(path) as address:

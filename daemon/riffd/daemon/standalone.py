@@ -36,7 +36,7 @@ OnProgress = Callable[[int, int], None]
 
 
 class Standalone:
-    """With no daemon it owns the data folder while requests come, and `run` gives the folder back."""
+    """Without a daemon, this owns the data folder while requests keep coming, and `run` releases it."""
 
     def __init__(self) -> None:
         self._stack = AsyncExitStack()
@@ -69,7 +69,7 @@ class Standalone:
                     on_progress(done, total)
 
     async def pulse(self) -> str:
-        """Changes when the pages do. It never takes the lock, so an open page keeps nothing else waiting."""
+        """Return a value that changes whenever the pages do. This takes no lock, so an open page blocks nothing."""
         with suppress(client.NoDaemonError):
             return str(await to_thread.run_sync(client.ask_daemon, PulseRequest()))
         watched = (paths.data_folder() / name for name in ("journal.jsonl", "archive"))
@@ -121,5 +121,5 @@ def ask_once(request: Request[Result], on_progress: OnProgress | None = None) ->
             await standalone.close()
 
     logs.configure("warning")
-    # Through JSON, so that a command sees the same whoever answers.
+    # The JSON round trip gives a command the same types as a daemon's reply would.
     return cast(Result, json.loads(json.dumps(anyio.run(ask))))

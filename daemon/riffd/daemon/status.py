@@ -31,15 +31,15 @@ _ERRORS_LISTED = 20
 
 
 async def status(
-    request: StatusRequest, app: App, known: SessionDirectory, backlog: Backlog, problems: Problems
+    request: StatusRequest, app: App, directory: SessionDirectory, backlog: Backlog, problems: Problems
 ) -> Status:
-    settings, catalog, is_running = app.settings, known.catalog, app.is_daemon
+    settings, catalog, is_running = app.settings, directory.catalog, app.is_daemon
     excluded = []
     if settings.exclude:
         from riffd.daemon.exclusion_report import exclusion_report
 
-        excluded = await to_thread.run_sync(exclusion_report, known.scope, catalog)
-    (totals, listed), severities = await _totals(known, backlog), _severities(known)
+        excluded = await to_thread.run_sync(exclusion_report, directory.scope, catalog)
+    (totals, listed), severities = await _totals(directory, backlog), _severities(directory)
     subagents = [entry for entry in listed if entry.is_subagent]
     reports = [await feature.status() for feature in app.extensions(Feature)]
     fields: dict[str, Any] = {
@@ -54,7 +54,7 @@ async def status(
         "mode": settings.mode,
         "agents": [
             {"name": agent.name, "title": agent.title, "state": state, "sessions": sessions, "new": is_new}
-            for agent, state, sessions, is_new in app.get(Roster).standings(listed)
+            for agent, state, sessions, is_new in app.get(Roster).agent_states(listed)
         ],
         "folders": [{"path": path, "state": state} for path, state in backlog.folder_states.items()],
         "exclude": excluded,
@@ -64,7 +64,7 @@ async def status(
         "unhealed_damage": sum(not damage.healed for damage in app.get(DataFolder).damage.unseen),
         "issues_open": sum(severities.values()),
         "issues_by_severity": severities,
-        "warnings": _standing_alerts(app),
+        "warnings": _active_alerts(app),
         "errors": [{"subject": s, "message": m} for s, m in islice(problems.current.items(), _ERRORS_LISTED)],
         **{name: value for report in reports for name, value in report.fields.items()},
     }
@@ -73,7 +73,7 @@ async def status(
     return cast(Status, {**fields, "findings": findings})
 
 
-def _standing_alerts(app: App) -> list[dict[str, Any]]:
+def _active_alerts(app: App) -> list[dict[str, Any]]:
     if not app.is_daemon:
         return []
     from riffd.api.alerts import Alerts
@@ -99,16 +99,18 @@ def _findings(status: Status) -> Iterator[HealthFinding]:
 
 
 async def metrics(
-    request: MetricsRequest, app: App, known: SessionDirectory, backlog: Backlog, problems: Problems
+    request: MetricsRequest, app: App, directory: SessionDirectory, backlog: Backlog, problems: Problems
 ) -> Metrics:
-    """What only a daemon knows is null without one, and so is what only the database knows while it is down."""
-    (totals, _), latency = await _totals(known, backlog), app.get(IngestStatistics)
-    repaired = (issue.rule for change in known.journal.changes.values() if not change.undoes for issue in change.issues)
+    """The daemon's own metrics are null without a daemon, and the database's are null while it is down."""
+    (totals, _), latency = await _totals(directory, backlog), app.get(IngestStatistics)
+    repaired = (
+        issue.rule for change in directory.journal.changes.values() if not change.undoes for issue in change.issues
+    )
     buckets = {"bounds": BUCKET_SECONDS[:-1], "counts": latency.counts, "total_seconds": latency.total_seconds}
     figures: dict[str, Any] = {
         **totals,
-        "archive_bytes": known.catalog.stored_bytes,
-        "issues_open": _severities(known),
+        "archive_bytes": directory.catalog.stored_bytes,
+        "issues_open": _severities(directory),
         "issues_repaired": dict(Counter(repaired)),
         "errors": problems.total if app.is_daemon else None,
         "detection_latency": buckets if app.is_daemon else None,
@@ -119,16 +121,16 @@ async def metrics(
     return cast(Metrics, figures)
 
 
-async def _totals(known: SessionDirectory, backlog: Backlog) -> tuple[Totals, list[Entry]]:
-    """It also returns the sessions that it counted, which are costly to list."""
+async def _totals(directory: SessionDirectory, backlog: Backlog) -> tuple[Totals, list[Entry]]:
+    """Return the totals and the counted sessions, which are costly to list again."""
     backlog_bytes = await backlog.measure()
-    sessions, journal = known.listed(), known.journal
+    sessions, journal = directory.listed(), directory.journal
     changes = journal.changes.values()
     return {
         "running": backlog.is_daemon,
         "version": __version__,
         "sessions": len(sessions),
-        "sessions_archive_only": sum(map(known.catalog.is_archive_only, sessions)),
+        "sessions_archive_only": sum(map(directory.catalog.is_archive_only, sessions)),
         "backlog_bytes": backlog_bytes,
         "repairs": sum(change.kind == "repair" for change in changes),
         "undos": len(journal.undone),
@@ -136,8 +138,8 @@ async def _totals(known: SessionDirectory, backlog: Backlog) -> tuple[Totals, li
     }, sessions
 
 
-def _severities(known: SessionDirectory) -> dict[str, int]:
-    found = Counter(issue.severity for entry in known.damaged() for issue in entry.issues)
+def _severities(directory: SessionDirectory) -> dict[str, int]:
+    found = Counter(issue.severity for entry in directory.damaged() for issue in entry.issues)
     return {severity.value: found[severity] for severity in Severity}
 
 

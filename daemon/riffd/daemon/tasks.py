@@ -1,4 +1,4 @@
-"""All background work as one list, which the daemon runs at once and `riffd run --once` runs phase by phase."""
+"""All background work as one list, which the daemon runs concurrently and `riffd run --once` runs phase by phase."""
 
 from functools import partial
 
@@ -19,12 +19,12 @@ from riffd.storage.catalog import Catalog
 from riffd.storage.scope import Scope
 from riffd.views.runner import Feed, ViewRunner
 
-_READ_BACK_SECONDS = 3600
+_VERIFY_INTERVAL_SECONDS = 3600
 
 
 def all_tasks(app: App) -> list[Task]:
-    """In the order of their phases. Building them subscribes them to the bus, so do it before any file is read."""
-    scheduler, warn = app.get(Scheduler), partial(_warn_of_idle_exclusions, app)
+    """Return the tasks in phase order. Building them subscribes them to the bus, so call this before reading a file."""
+    scheduler, warn = app.get(Scheduler), partial(_warn_of_unmatched_exclusions, app)
     own = [
         Task(Phase.INGEST, scheduler.run, partial(_ingest_once, app), partial(_ingest_last_changes, scheduler)),
         Task(Phase.INGEST, app.get(MoveTracker).run),
@@ -51,10 +51,10 @@ def _view_task(feed: Feed) -> Task:
 async def _ingest_once(app: App) -> None:
     maintenance = app.get(ArchiveMaintenance)
     app.get(Roster).note()
-    await maintenance.check_what_is_due()
+    await maintenance.check_due_entries()
     await app.get(Backlog).read_everything()
-    await app.get(MoveTracker).look_at(app.get(Catalog).entries)
-    await maintenance.check_what_is_in_doubt()
+    await app.get(MoveTracker).examine(app.get(Catalog).entries)
+    await maintenance.check_unhealed_entries()
 
 
 async def _ingest_last_changes(scheduler: Scheduler) -> None:
@@ -67,14 +67,14 @@ async def _keep_verifying_the_archive(app: App) -> None:
     maintenance, problems = app.get(ArchiveMaintenance), app.get(Problems)
     while True:
         try:
-            await maintenance.check_what_is_due()
+            await maintenance.check_due_entries()
             problems.clear("the archive")
         except Exception as error:
             problems.report("the archive", explain(error))
-        await anyio.sleep(_READ_BACK_SECONDS)
+        await anyio.sleep(_VERIFY_INTERVAL_SECONDS)
 
 
-async def _warn_of_idle_exclusions(app: App) -> None:
+async def _warn_of_unmatched_exclusions(app: App) -> None:
     if app.settings.exclude:
         for entry in await to_thread.run_sync(exclusion_report, app.get(Scope), app.get(Catalog)):
             if entry["warning"]:

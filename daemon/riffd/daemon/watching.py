@@ -1,4 +1,4 @@
-"""Feeds file events to the scheduler, and does on a timer what no event announces."""
+"""Feeds file events to the scheduler, and runs the periodic work that no event triggers."""
 
 import asyncio
 import os
@@ -30,7 +30,7 @@ _TICK_SECONDS = 1.0
 _BUSY_TICK_SECONDS = 0.25
 
 
-_STILL_TICK_SECONDS = 5.0
+_IDLE_TICK_SECONDS = 5.0
 
 
 _POLL_SECONDS = 2.0
@@ -57,7 +57,7 @@ class FolderWatch:
     _problems: Problems
 
     def __post_init__(self) -> None:
-        self._doubt = anyio.Event()
+        self._invalidated = anyio.Event()
         self._last = dict.fromkeys(("sweep", "retry", "housekeeping"), float("-inf"))
 
     async def run(self, *, task_status: TaskStatus[None]) -> None:
@@ -66,12 +66,12 @@ class FolderWatch:
         def on_change(path: str) -> None:
             loop.call_soon_threadsafe(self._scheduler.on_event, path)
             if path in self._scope.links or (os.path.dirname(path) in self._scope.folders and os.path.islink(path)):
-                on_doubt()
+                on_invalidate()
 
-        def on_doubt() -> None:
-            loop.call_soon_threadsafe(self._doubt_everything)
+        def on_invalidate() -> None:
+            loop.call_soon_threadsafe(self._invalidate_all)
 
-        with Watcher([], on_change, on_doubt) as watcher:
+        with Watcher([], on_change, on_invalidate) as watcher:
             await self._tick(watcher)
             logger.info("riffd {} (pid {}) is ready, in {} mode", __version__, os.getpid(), self._settings.mode)
             system.notify_systemd("READY=1")
@@ -89,25 +89,25 @@ class FolderWatch:
         pace = self._bus.pace
         is_waiting = self._follower.awaiting_clients or self._scheduler.failed or watcher.needs_polling
         if pace.is_still and not is_waiting:
-            return await pace.doze(min(_STILL_TICK_SECONDS, max(_TICK_SECONDS, self._settings.sweep_seconds)))
+            return await pace.doze(min(_IDLE_TICK_SECONDS, max(_TICK_SECONDS, self._settings.sweep_seconds)))
         with anyio.move_on_after(_BUSY_TICK_SECONDS if self._follower.awaiting_clients else _TICK_SECONDS):
-            await self._doubt.wait()
+            await self._invalidated.wait()
             await anyio.sleep(0.05)  # New folders come in bursts.
         return None
 
-    def _doubt_everything(self) -> None:
-        self._doubt.set()
+    def _invalidate_all(self) -> None:
+        self._invalidated.set()
         self._bus.pace.stir()
 
-    def _is_due(self, chore: str, seconds: float) -> bool:
-        if is_due := time.monotonic() - self._last[chore] >= seconds:
-            self._last[chore] = time.monotonic()
+    def _is_due(self, task: str, seconds: float) -> bool:
+        if is_due := time.monotonic() - self._last[task] >= seconds:
+            self._last[task] = time.monotonic()
         return is_due
 
     async def _tick(self, watcher: Watcher) -> None:
         if self._scope.is_stale:
-            self._doubt.set()
-        if self._doubt.is_set() and self._scope.refresh():
+            self._invalidated.set()
+        if self._invalidated.is_set() and self._scope.refresh():
             self._follower.find_moved_folders()
         watcher.watch_only([*self._scope.folders, *self._scope.side_folders])
         watcher.refresh()
@@ -120,10 +120,10 @@ class FolderWatch:
             self._roster.note()
         self._backlog.folder_states = states
         interval = min(self._settings.sweep_seconds, _POLL_SECONDS if watcher.needs_polling else float("inf"))
-        if self._is_due("sweep", 0 if self._doubt.is_set() else interval):
-            self._doubt = anyio.Event()
+        if self._is_due("sweep", 0 if self._invalidated.is_set() else interval):
+            self._invalidated = anyio.Event()
             await self._scheduler.sweep()
-        self._backlog.stage()  # So that its pace is known before anyone asks.
+        self._backlog.stage()  # This samples the progress, so that an estimate is ready when someone asks.
         self._scheduler.recheck_live()
         if self._is_due("retry", _RETRY_SECONDS):
             for path in self._scheduler.failed:

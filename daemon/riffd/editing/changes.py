@@ -1,4 +1,4 @@
-"""Runs repairs, undos and restores one at a time and off the event loop, for the worker and for commands."""
+"""Runs repairs, undos and restores one at a time and off the event loop, for the repair worker and for commands."""
 
 import os
 import time
@@ -48,22 +48,22 @@ class _ReadyPlan:
     messages: int
     plan: Plan | None
     content: Content | None
-    """The bytes that it was made for."""
+    """The bytes for which the plan was made."""
     kept_until: float
-    """One that was costly to make is not made again for each turn."""
+    """Until this time the plan is kept even if outdated, so that a costly plan is not recomputed for every turn."""
 
     def fits(self, entry: Entry) -> bool:
         return self.issues == entry.issues and self.messages == entry.summary.messages
 
 
-def _knock_on(splices: list[Splice], _: Entry) -> Propose:
+def _dependent_proposer(splices: list[Splice], _: Entry) -> Propose:
     return partial(propose_knock_on, splices)
 
 
 @runtime_checkable
 class ChangeObserver(Protocol):
     def on_change(self, entry: Entry, change: Change, result: Patched) -> None:
-        """A repair has been written, and the repaired file has not been read yet. This runs in a worker thread."""
+        """Called in a worker thread after a repair is written, and before the repaired file is read."""
 
 
 @dataclass
@@ -84,11 +84,11 @@ class Repairer:
     async def repair(
         self, path: str, choose: Choice, actor: str, *, force: bool = False, duplicates: bool = False
     ) -> Change | None:
-        """With `duplicates`, repeated text goes too."""
+        """With `duplicates`, the repair also removes repeated text."""
         inspector = self._rules.inspector(path, on_request=duplicates)
 
         def propose(entry: Entry, file: OpenFile) -> Proposal | None:
-            # A plan takes the end of the file for final, and the daemon may have reason not to.
+            # A plan treats the end of the file as final, but the daemon may know that it is still open.
             reported = {issue.key for issue in entry.issues} if entry.open_until and actor == "daemon" else None
             plan = self._take_ready_plan(entry, file, choose) if actor == "daemon" else None
             plan = plan or plan_repair(file, inspector, lambda i: choose(i) and (reported is None or i.key in reported))
@@ -97,7 +97,7 @@ class Repairer:
         return await self.change(path, lambda entry: partial(propose, entry), actor, force=force)
 
     async def prepare(self, entry: Entry, choose: Choice) -> None:
-        """Plan the repair of an open session, once for each state of its messages, so that its exit finds it ready."""
+        """Plan an open session's repair once per state of its messages, so that it is ready when the client exits."""
         path, issues, messages = entry.path, entry.issues, entry.summary.messages
         ready = self._ready.get(path)
         if ready and (ready.fits(entry) or time.monotonic() < ready.kept_until):
@@ -130,7 +130,10 @@ class Repairer:
     async def change(
         self, path: str, proposer: Callable[[Entry], Propose], actor: str, *, force: bool = False
     ) -> Change | None:
-        """The transcripts that point into this one change with it, or else it does not change either."""
+        """Change a transcript together with the forks that refer to its bytes.
+
+        If a fork cannot change, nothing does.
+        """
         dependent_edits, locks = list[DependentEdit](), ExitStack()
 
         def propose(entry: Entry, file: OpenFile) -> Proposal | None:
@@ -138,7 +141,7 @@ class Repairer:
                 dependent_edits.extend(entry.agent.external.dependent_edits(file.path, proposal.result))
             for other, _ in dependent_edits:
                 try:
-                    if from_thread.run_sync(self.keeps_out, other):
+                    if from_thread.run_sync(self.is_blocked, other):
                         raise RiffdError("it is excluded or forgotten")
                     locks.enter_context(entry.agent.client.lock(other))
                     from_thread.run(self._check_changeable, other, force)
@@ -151,22 +154,22 @@ class Repairer:
             with locks:
                 change = await self._change(path, lambda entry: partial(propose, entry), actor, force)
                 with anyio.CancelScope(shield=True):
-                    by = "daemon" if actor == "sync" else actor  # No other machine has asked for these.
+                    by = "daemon" if actor == "sync" else actor  # No other machine has requested these edits.
                     for other, splices in dependent_edits if change else ():
-                        await self._change(other, partial(_knock_on, splices), by, force)
+                        await self._change(other, partial(_dependent_proposer, splices), by, force)
         return change
 
     async def _change(self, path: str, proposer: Callable[[Entry], Propose], actor: str, force: bool) -> Change | None:
         if is_packed(path):
             path = await self._unpack(path, force)
         async with self._scheduler.rewriting(path):
-            entry = self._resting_entry(path, force)
+            entry = self._quiet_entry(path, force)
             change = await to_thread.run_sync(
                 self._apply, entry, proposer(entry), actor, partial(self._why_live, entry, force=force, fresh=True)
             )
             if change is None and entry.issues:
-                self._editor.catalog.request_check(entry)  # An issue outside the file may have gone by itself.
-                self._editor.catalog.erase_checkpoints(entry.key)  # Or only a checkpoint has it.
+                self._editor.catalog.request_check(entry)  # An issue outside the file may have resolved itself.
+                self._editor.catalog.erase_checkpoints(entry.key)  # Or the issue may exist only in a checkpoint.
         if change is not None:
             self._announce(change)
         return change
@@ -175,7 +178,7 @@ class Repairer:
         live = self._clients.why_live(entry.path, entry.summary, force=force, fresh=fresh)
         return live.reason if live else None
 
-    def _resting_entry(self, path: str, force: bool) -> Entry:
+    def _quiet_entry(self, path: str, force: bool) -> Entry:
         entry = self._editor.catalog.at(path)
         if entry is None or not entry.on_disk:
             cause = self._problems.current.get(path, "it is gone, or its session was forgotten")
@@ -188,7 +191,7 @@ class Repairer:
         await self._scheduler.follow_now(path)
         if not os.access(path, os.W_OK) and os.path.lexists(path):
             raise RiffdError("it is read-only")
-        return self._resting_entry(path, force)
+        return self._quiet_entry(path, force)
 
     async def _unpack(self, path: str, force: bool) -> str:
         async with self._scheduler.paused(path), self._scheduler.paused(path.removesuffix(PACKED)):
@@ -199,26 +202,26 @@ class Repairer:
     def _apply(self, entry: Entry, propose: Propose, actor: str, why_live: Callable[[], str | None]) -> Change | None:
         change = self._editor.change(entry, propose, actor, why_live)
         if change is not None and change.undoes is None:
-            # From the archive and afterwards, since a user may be waiting to resume.
+            # Observers run afterwards, on the archived copy, because a user may be waiting to resume.
             with suppress(OSError, RiffdError), replay(self._editor.catalog, change) as repaired:
                 for observer in self._observers:
                     observer.on_change(entry, change, repaired)
         return change
 
     def look_again(self, path: str) -> None:
-        if not self.keeps_out(path):
+        if not self.is_blocked(path):
             self._scheduler.hurry(path)
 
-    def keeps_out(self, path: str) -> bool:
-        return self._scheduler.follower.admission.bars(path)
+    def is_blocked(self, path: str) -> bool:
+        return self._scheduler.follower.admission.is_blocked(path)
 
     async def wait_until_quiet(self, path: str, summary: Summary) -> None:
-        """Commands wait out a recent write, once."""
+        """Wait once for the quiet period after a recent write. Commands use this."""
         if seconds := self._clients.seconds_until_quiet(path, summary):
             await anyio.sleep(seconds + 0.02)
 
     async def recover(self) -> None:
-        """Finish or call off what a crash or a failure interrupted."""
+        """Complete or abort the changes that a crash or a failure interrupted."""
         async with self.lock:
             interrupted = list(self._editor.journal.unfinished.values())
             stuck = await to_thread.run_sync(self._editor.recover)

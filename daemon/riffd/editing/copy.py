@@ -1,4 +1,4 @@
-"""Works out a repaired conversation, or one of its branches, for a new session. The original is only read."""
+"""Plans and writes a repaired conversation, or one of its branches, as a new session. The original is only read."""
 
 from riffd.agents import agent_of
 from riffd.base import durable
@@ -21,11 +21,13 @@ def plan_copy(
         leaves = [outline.last_accepted.uuid]
     if not 1 <= branch <= len(leaves):
         raise RiffdError(f"there is no branch {branch}: it has {len(leaves)}, and `riffd explain` shows them")
-    # Bytes and links first: until they are mended, records cannot be taken out.
+    # Structural fixes come first, because records cannot be removed until the bytes and links are repaired.
     structural = {rule.name for rule in inspector.rules if rule.is_structural}
-    mended = plan_repair(source, inspector, lambda issue: choose(issue) and issue.rule in structural)
-    repaired = plan_repair(inspector.agent.writer.only_branch(mended.result, leaves[branch - 1]), inspector, choose)
-    return Plan(repaired.result, (*mended.fixed, *repaired.fixed), repaired.remaining)
+    structurally_fixed = plan_repair(source, inspector, lambda issue: choose(issue) and issue.rule in structural)
+    repaired = plan_repair(
+        inspector.agent.writer.only_branch(structurally_fixed.result, leaves[branch - 1]), inspector, choose
+    )
+    return Plan(repaired.result, (*structurally_fixed.fixed, *repaired.fixed), repaired.remaining)
 
 
 def write_copy(original_path: str, source: Source) -> str:

@@ -33,14 +33,14 @@ def unified_diff(path: str, result: Patched) -> list[str]:
 
 
 def _hunks(result: Patched) -> Iterator[tuple[int, list[bytes], list[bytes]]]:
-    """The first line number, the old lines and the new lines of each stretch that changed."""
+    """Yield the first line number, the old lines and the new lines of each changed range."""
     splices = list(result.splices)[::-1]
     old: list[bytes] = []
     first = start = covered = shift = growth = number = 0
 
     def hunk(end: int) -> tuple[int, list[bytes], list[bytes]]:
         new = [line for _, line in lines(BytesSource(result.read(start + shift, end - start + growth)))]
-        kept = 1 if old and new[-1:] == old[-1:] else 0  # The line that an insertion comes before.
+        kept = 1 if old and new[-1:] == old[-1:] else 0  # Omit the unchanged line that follows an insertion.
         return first, old[: len(old) - kept], new[: len(new) - kept]
 
     for number, (offset, line) in enumerate(lines(result.base), 1):
@@ -69,7 +69,7 @@ def _text(line: bytes) -> str:
 
 
 def _focus(old: str, new: str) -> tuple[str, str]:
-    """Cut what two lines share at their start and end down to some context."""
+    """Shorten the common prefix and suffix of two lines to a little context."""
     head, tail = (max(0, shared - _CONTEXT_CHARACTERS) for shared in shared_ends(old, new))
     old, new = ("…" * bool(head) + line[head : len(line) - tail] + "…" * bool(tail) for line in (old, new))
     return old, new

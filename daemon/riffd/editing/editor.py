@@ -1,4 +1,4 @@
-"""Changes a transcript in the one safe order: save the original, write beside it, journal, check again, swap."""
+"""Changes a transcript in a safe order: archive the original, stage the new file, journal, check again, swap."""
 
 import os
 import secrets
@@ -17,7 +17,7 @@ from riffd.base.liveness import LiveError as LiveError
 from riffd.base.source import CHUNK_BYTES, BytesSource, digest
 from riffd.editing import writing
 from riffd.storage.catalog import Catalog
-from riffd.storage.data_folder import WRITE_NOTE, DataFolder
+from riffd.storage.data_folder import WRITE_MARKER, DataFolder
 from riffd.storage.entry import Entry
 from riffd.storage.frames import DamagedArchiveError
 from riffd.storage.journal import Change, ChangeOutcome, Content, Journal, now
@@ -34,11 +34,11 @@ class Proposal:
     undoes: str | None = None
     moved: tuple[str, str] | None = None
     outside: Sequence[OutsideEdit] = ()
-    """Beyond those that the agent works out from the result."""
+    """Edits to other files, in addition to those that the agent derives from the result."""
 
 
-def own_reason(rule: str, severity: Severity, message: str, summary: str) -> Issue:
-    """For a safe change that no rule has asked for."""
+def synthetic_issue(rule: str, severity: Severity, message: str, summary: str) -> Issue:
+    """Return the issue that justifies a safe change which no rule has asked for."""
     return Issue(rule, rule, severity, 1, message, "safe", summary)
 
 
@@ -46,20 +46,20 @@ Propose = Callable[[OpenFile], Proposal | None]
 
 
 class Editor:
-    """One change at a time: the caller sees to that."""
+    """The caller must ensure that only one change runs at a time."""
 
     def __init__(self, catalog: Catalog, journal: Journal, folder: Path) -> None:
         self.catalog = catalog
         self.journal = journal
-        self._writing_note = folder / WRITE_NOTE
-        """Names the transcript that may have riffd's temporary files beside it."""
+        self._write_marker = folder / WRITE_MARKER
+        """This file names the transcript that may have riffd's temporary files beside it."""
 
     @classmethod
     def build(cls, app: App) -> Self:
         return cls(app.get(Catalog), app.get(Journal), app.get(DataFolder).path)
 
     def change(self, entry: Entry, propose: Propose, actor: str, why_live: Callable[[], str | None]) -> Change | None:
-        """Apply what `propose` makes of the file, if anything."""
+        """Apply the change that `propose` returns for the file, if there is one."""
         self.recover()
         if any(change.key == entry.key for change in self.journal.unfinished.values()):
             raise RiffdError("an earlier repair of it is not finished, since a process still writes to the old file")
@@ -74,13 +74,13 @@ class Editor:
             writing.check_writable(file)
             change = self._describe(entry, file, before, proposal, actor)
             try:
-                durable.write_durably(self._writing_note, [f"{entry.key}\0{change.id}\0{entry.path}".encode()])
+                durable.write_durably(self._write_marker, [f"{entry.key}\0{change.id}\0{entry.path}".encode()])
                 self.catalog.save_patch(entry, change.id, proposal.result.inserted())
                 writing.write_beside(file, proposal.result)
                 with entry.agent.client.lock(entry.path):
                     self._write(file, change, proposal.result, why_live)
             finally:
-                self._tidy()
+                self._remove_temporary_files()
         return change
 
     def _describe(self, entry: Entry, file: OpenFile, before: Content, proposal: Proposal, actor: str) -> Change:
@@ -92,7 +92,9 @@ class Editor:
             at=now(),
             path=entry.path,
             key=entry.key,
-            version=self.catalog.secure(entry, file, before.sha256, entry.summary.messages).number if file.size else 0,
+            version=self.catalog.archive_durably(entry, file, before.sha256, entry.summary.messages).number
+            if file.size
+            else 0,
             before=before,
             after=Content(result.size, digest(result)),
             mtime_ns=file.stamp.mtime_ns,
@@ -113,58 +115,58 @@ class Editor:
             _apply_outside(change.path, change.outside)
             writing.commit(file, result)
         except RiffdError:
-            with suppress(OSError, RiffdError):  # It may be just that which has failed.
-                _apply_outside(change.path, taken_back(change.outside))
+            with suppress(OSError, RiffdError):  # The outside edits may be the very step that failed.
+                _apply_outside(change.path, inverted_edits(change.outside))
             self.journal.record(ChangeOutcome(change.id, applied=False))
             raise
         except OSError:
-            self._conclude(change)
+            self._resolve_interrupted(change)
             raise
         writing.finish(change)
         self.journal.record(ChangeOutcome(change.id, applied=True))
 
-    def _conclude(self, change: Change) -> None:
+    def _resolve_interrupted(self, change: Change) -> None:
         entry = self.catalog.entries.get(change.key)
         inserted = b"\0"
         if entry is not None and change.only_appends:
-            # If it is damaged, the file's own hash still tells whether it was written.
+            # If the patch is damaged, the file's own hash still shows whether the change was written.
             with suppress(DamagedArchiveError), self.catalog.open_patch(entry, change.id, change.inserted) as patch:
                 inserted = patch.read(0, patch.size)
         if applied := writing.was_written(change, inserted):
             writing.finish(change, again=True)
         else:
-            _apply_outside(change.path, taken_back(change.outside))
+            _apply_outside(change.path, inverted_edits(change.outside))
         self.journal.record(ChangeOutcome(change.id, applied))
 
     def recover(self) -> list[tuple[Change, RiffdError | OSError]]:
-        """Finish or call off whatever a crash interrupted. Returns what still cannot be finished, and why."""
+        """Complete or abort the changes that a crash interrupted. Return those that are still stuck, with the error."""
         stuck: list[tuple[Change, RiffdError | OSError]] = []
         for change in list(self.journal.unfinished.values()):
             try:
-                self._conclude(change)
+                self._resolve_interrupted(change)
                 writing.remove_leftovers(change.path)
             except (OSError, RiffdError) as error:
                 stuck.append((change, error))
-        self._tidy()
+        self._remove_temporary_files()
         return stuck
 
-    def _tidy(self) -> None:
+    def _remove_temporary_files(self) -> None:
         try:
-            key, noted_id, path = self._writing_note.read_text().split("\0")
+            key, noted_id, path = self._write_marker.read_text().split("\0")
         except (FileNotFoundError, ValueError):
             return
         if noted_id not in self.journal.unfinished:
             writing.remove_leftovers(path)
             if noted_id not in self.journal.changes:
                 self.catalog.drop_patch(key, noted_id)
-        os.unlink(self._writing_note)
+        os.unlink(self._write_marker)
 
 
 def _with_outside_edits(entry: Entry, proposal: Proposal) -> Proposal:
-    worked_out = entry.agent.external.outside_edits(
+    derived = entry.agent.external.outside_edits(
         entry.path, proposal.result, () if proposal.undoes else proposal.issues
     )
-    return replace(proposal, outside=list(dict.fromkeys([*proposal.outside, *worked_out])))
+    return replace(proposal, outside=list(dict.fromkeys([*proposal.outside, *derived])))
 
 
 def _apply_outside(path: str, edits: Sequence[OutsideEdit]) -> None:
@@ -173,13 +175,13 @@ def _apply_outside(path: str, edits: Sequence[OutsideEdit]) -> None:
             agent.external.apply_outside(path, edits)
 
 
-def taken_back(edits: Sequence[OutsideEdit]) -> list[OutsideEdit]:
+def inverted_edits(edits: Sequence[OutsideEdit]) -> list[OutsideEdit]:
     return [edit.inverse() for edit in reversed(edits)]
 
 
 @contextmanager
 def replay(catalog: Catalog, change: Change) -> Iterator[Patched]:
-    """The transcript as the change left it, from the archive alone. Its `base` is the original."""
+    """Reconstruct from the archive the transcript as the change left it. The result's `base` is the original."""
     entry = catalog.entries.get(change.key)
     version = entry and entry.version(change.version)
     if entry is None or (version is None and change.before.size):
@@ -196,5 +198,5 @@ def replay(catalog: Catalog, change: Change) -> Iterator[Patched]:
 
 
 def change_id() -> str:
-    """Random, since a hash of the file would confirm a guess of a secret that was redacted from it."""
-    return "r" + secrets.token_hex(6)[:11]  # A first letter lets SurrealQL take the id unquoted.
+    """The id is random, because a hash of the file could confirm a guess of a secret that was redacted from it."""
+    return "r" + secrets.token_hex(6)[:11]  # A leading letter lets SurrealQL accept the id unquoted.

@@ -6,6 +6,6 @@ from riffd.transcript.issues import Risk
 
 
 def is_unknown_format(agent: Agent, source: Source) -> bool:
-    """It reads the whole transcript, so ask only when there is an edit to make."""
+    """This reads the whole transcript, so call it only when there is an edit to make."""
     report = Inspector(agent, ()).read(source).check(source)
     return report.foreign is not None or (report.hazard is not None and report.hazard.risk is Risk.UNKNOWN_FORMAT)

@@ -1,4 +1,4 @@
-"""Checks an entry of the archive against its checksums and the journal, and makes it whole from what is intact."""
+"""Verifies an archive entry against its checksums and the journal, and rebuilds damaged parts from intact ones."""
 
 import os
 import re
@@ -25,14 +25,14 @@ _KEY = re.compile(r"([\w-]*)\.[0-9a-f]{8}")
 
 class Healer:
     def __init__(self, catalog: Catalog, journal: Journal, damage: DamageLog) -> None:
-        self.in_doubt: set[tuple[str, int]] = set()
-        """The versions of entries that could not be healed. An older one may be all that is left."""
+        self.unhealed: set[tuple[str, int]] = set()
+        """Every version of the entries that could not be healed. An older version may be all that is left."""
         self._catalog = catalog
         self._journal = journal
         self._note = partial(damage.note, "archive")
 
-    def mend_indexes(self, known_paths: Callable[[], Iterable[str]], unknown_folder: str) -> None:
-        """At a start. A copy whose path nothing tells any longer is listed in `unknown_folder`."""
+    def rebuild_indexes(self, known_paths: Callable[[], Iterable[str]], unknown_folder: str) -> None:
+        """Rebuild lost or damaged indexes at startup. An entry whose path is unknown is listed in `unknown_folder`."""
         catalog = self._catalog
         paths = catalog.copies_without_index(known_paths()) if catalog.without_index else {}
         paths |= {change.key: change.path for change in self._journal.changes.values()}
@@ -47,20 +47,20 @@ class Healer:
                 catalog.note_not_on_disk(entry)
                 if not entry.held_messages:
                     catalog.demote_to_side_file(entry)
-            # A first copy that a crash interrupted has no index yet, and its file is still there.
+            # If a crash interrupted the first archiving, there is no index yet and the file still exists.
             if any((folder / each).exists() for each in INDEX_NAMES) or (entry.versions and not os.path.exists(path)):
                 self._note(
                     f"{folder / INDEX_NAMES[0]} and its spare were lost; the copy is listed as {path}", healed=True
                 )
             catalog.save(entry, sync=True)
-        for entry in (entry for entry in catalog.on_spare if entry.key in catalog.entries):
+        for entry in (entry for entry in catalog.loaded_from_spare if entry.key in catalog.entries):
             catalog.recover_unlisted(entry)
             index = catalog.folder / entry.key / INDEX_NAMES[0]
             self._note(f"{index} was damaged, and is made again from its spare and the copies", healed=True)
             catalog.save(entry, sync=True)
 
     def is_sound(self, entry: Entry) -> bool:
-        """Reads all of it back and changes nothing, so it may run while the file is followed."""
+        """Read back all of the entry. This changes nothing, so it may run while the file is being followed."""
         catalog = self._catalog
         return (
             (not entry.versions or all(catalog.read_index(entry.key, name) for name in INDEX_NAMES))
@@ -69,20 +69,20 @@ class Healer:
         )
 
     def heal(self, entry: Entry) -> None:
-        """Nothing else may be writing the entry."""
+        """The caller must ensure that nothing else is writing the entry."""
         catalog = self._catalog
         for path in (catalog.folder / entry.key / name for name in INDEX_NAMES):
             # The first release wrote a spare for only some entries.
             if catalog.read_index(entry.key, path.name) is None and (path.exists() or entry.verified_at):
                 self._note(f"{path} was damaged, and is written again", healed=True)
         catalog.recover_unlisted(entry)
-        self.in_doubt = {doubted for doubted in self.in_doubt if doubted[0] != entry.key}
+        self.unhealed = {each for each in self.unhealed if each[0] != entry.key}
         changes = [change for change in self._journal.of(entry.key) if change.id not in self._journal.damaged]
         unlisted = {c.version: c for c in changes if c.version and entry.version(c.version) is None}
         originals = [Version(n, c.before.size, 0, c.before.sha256, c.at.timestamp()) for n, c in unlisted.items()]
         damaged = [*originals, *(version for version in entry.versions if not catalog.is_intact(entry, version))]
         broken = [change for change in changes if not self._can_replay(change)]
-        # A patch may come from the version after it, and that version from the patch.
+        # Repeat, because a patch can be rebuilt from the version after it, and that version from the patch.
         while damaged or broken:
             left = (
                 [v for v in damaged if not self._heal_version(entry, v)],
@@ -92,8 +92,8 @@ class Healer:
                 break
             damaged, broken = left
         for version in (version for version in damaged if version in entry.versions):
-            self._give_up(entry, version)
-            self.in_doubt.update((entry.key, each.number) for each in entry.versions)
+            self._report_unhealable(entry, version)
+            self.unhealed.update((entry.key, each.number) for each in entry.versions)
         for change in broken:
             self._note(f"the undo data of repair {change.id} is damaged ({entry.path})", healed=False)
         catalog.save(entry, sync=True)
@@ -124,8 +124,8 @@ class Healer:
             self._note(f"the undo data of repair {change.id} was damaged, and is made again", healed=True)
         return is_healed
 
-    def _give_up(self, entry: Entry, version: Version) -> None:
-        """A damaged file stays, for what `zstd` can read of it. One that is gone is no longer offered."""
+    def _report_unhealable(self, entry: Entry, version: Version) -> None:
+        """Keep a damaged file, since `zstd` can read part of it. A version whose file is gone is unlisted."""
         if (path := self._catalog.path_of(entry, version)).exists():
             self._note(f"{path} does not match its checksum, and no other copy does ({entry.path})", healed=False)
         else:
@@ -135,7 +135,7 @@ class Healer:
             self._catalog.drop_version(entry, version)
 
     def _sources_of(self, entry: Entry, wanted: Content) -> Iterator[Source]:
-        """Whatever starts with these bytes: the file itself, a version, or what a repair left."""
+        """Yield each source that starts with the wanted bytes: the file itself, a version, or a repair's result."""
         openers: list[Callable[[], AbstractContextManager[Source]]] = [
             partial(open_file, entry.path),
             *(partial(self._catalog.open, entry, version) for version in entry.versions),

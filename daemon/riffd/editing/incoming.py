@@ -1,4 +1,4 @@
-"""Puts another machine's continuation of a file on this disk, only ever over the bytes that the archive has seen."""
+"""Writes another machine's version of a file to this disk. It only ever replaces bytes that are archived."""
 
 import os
 import stat
@@ -37,7 +37,7 @@ def create(path: str, source: Source, mtime: float) -> None:
 
 
 def append(path: str, stamp: Stamp, source: Source, mtime: float, why_live: WhyLive) -> None:
-    """The file must be the start of `source`, and stays so if this is cut short."""
+    """The file must be a prefix of `source`, and is still one if this call is interrupted."""
     with agent_of(path).client.lock(path), open_file(path) as file:
         _check(file, stamp, why_live)
         for offset in range(file.size, source.size, _ONE_WRITE_BYTES):
@@ -46,7 +46,7 @@ def append(path: str, stamp: Stamp, source: Source, mtime: float, why_live: WhyL
 
 
 def set_mtime(path: str, size: int, mtime: float) -> None:
-    """Unless a client has written since."""
+    """Set the mtime, unless a client has written since and so changed the size."""
     with suppress(FileNotFoundError):
         if os.lstat(path).st_size == size:
             os.utime(path, (mtime, mtime), follow_symlinks=False)
@@ -55,9 +55,9 @@ def set_mtime(path: str, size: int, mtime: float) -> None:
 def replace_side_file(
     catalog: Catalog, entry: Entry, stamp: Stamp, source: Source, mtime: float, why_live: WhyLive
 ) -> None:
-    """A side file has no lines to carry over, so a write that comes in between goes to the archive."""
+    """A side file has no lines to carry over, so a concurrent write is saved in the archive instead."""
     with open_file(entry.path) as file:
-        catalog.secure(entry, file, before := digest(file), entry.summary.messages)
+        catalog.archive_durably(entry, file, before := digest(file), entry.summary.messages)
 
         def checked_at_the_end() -> Iterator[bytes]:
             yield from chunks(source)
@@ -66,11 +66,11 @@ def replace_side_file(
         durable.write_durably(entry.path, checked_at_the_end(), mtime=mtime)
         os.chmod(entry.path, stat.S_IMODE(file.status.st_mode))
         if (late := digest(old := file.now())) != before:
-            catalog.secure(entry, old, late, entry.summary.messages)
+            catalog.archive_durably(entry, old, late, entry.summary.messages)
 
 
 def propose_rewrite(stamp: Stamp, source: Source, file: OpenFile) -> Proposal:
-    """A rewrite of a transcript is a repair like any other, so it is on record and can be undone."""
+    """Propose the rewrite as an ordinary repair, so that it is journalled and can be undone."""
     if file.stamp != stamp:
         raise ChangedError
     start, line = 0, 1

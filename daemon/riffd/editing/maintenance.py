@@ -1,4 +1,4 @@
-"""Looks after the archive: reads it back, and heals it."""
+"""Verifies the archive by reading it back, and heals it."""
 
 import os
 import time
@@ -21,8 +21,8 @@ from riffd.storage.scope import Scope
 from riffd.storage.write_lock import WriteLock
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory
 
-# Well within the 30 days for which the client keeps the transcript that can heal a copy.
-_READ_BACK_SECONDS = 7 * 86400
+# This is well within the 30 days for which the client keeps the transcript that can heal an archived copy.
+_VERIFY_INTERVAL_SECONDS = 7 * 86400
 _ENTRIES_PER_PAUSE = 100
 
 
@@ -39,27 +39,27 @@ class ArchiveMaintenance:
     def __post_init__(self) -> None:
         self._healer = Healer(self._catalog, self._journal, self._damage)
 
-    def mend_indexes(self, scope: Scope) -> None:
-        self._healer.mend_indexes(
+    def rebuild_indexes(self, scope: Scope) -> None:
+        self._healer.rebuild_indexes(
             lambda: (file.path for file in scope.files(side_files=True)), f"{scope.folders[0]}/-riffd-recovered"
         )
 
-    async def check_what_is_due(self) -> None:
+    async def check_due_entries(self) -> None:
         for count, entry in enumerate(list(self._catalog.entries.values()), 1):
-            is_recent = 0 <= time.time() - entry.verified_at < _READ_BACK_SECONDS
-            if not (is_recent and self._catalog.looks_untouched(entry)):
+            is_recent = 0 <= time.time() - entry.verified_at < _VERIFY_INTERVAL_SECONDS
+            if not (is_recent and self._catalog.looks_unmodified(entry)):
                 await self.check(entry)
             elif count % _ENTRIES_PER_PAUSE == 0:
                 await anyio.lowlevel.checkpoint()
 
-    async def check_what_is_in_doubt(self) -> None:
-        """A file that could heal its copy may have been found in a new place since."""
-        doubted = filter(None, map(self._catalog.entries.get, {key for key, _ in self._healer.in_doubt}))
-        for entry in [entry for entry in doubted if entry.on_disk]:
+    async def check_unhealed_entries(self) -> None:
+        """Retry the entries that could not be healed, since a file that can heal one may have been found since."""
+        unhealed = filter(None, map(self._catalog.entries.get, {key for key, _ in self._healer.unhealed}))
+        for entry in [entry for entry in unhealed if entry.on_disk]:
             await self.check(entry)
 
     async def check(self, entry: Entry) -> None:
-        """Read an entry back, and heal it if need be."""
+        """Verify an entry by reading it back, and heal it if it is damaged."""
         async with self._lock:
             if self._catalog.entries.get(entry.key) is not entry or entry.key in self._journal.erased_keys:
                 return
@@ -69,7 +69,7 @@ class ArchiveMaintenance:
                 async with self._scheduler.paused(entry.path):
                     await to_thread.run_sync(self._healer.heal, entry)
                 if os.path.isfile(entry.path) and self._scheduler.scope.covers(entry.path):
-                    self._catalog.request_check(entry)  # What could not be healed is followed by a fresh copy.
+                    self._catalog.request_check(entry)  # Archive the file afresh in case healing failed.
                     await self._scheduler.follow_now(entry.path)
             self._catalog.note_verified(entry)
             if entry.versions:
@@ -78,7 +78,7 @@ class ArchiveMaintenance:
                 self._bus.publish(EntryChanged(entry.key))
 
     async def current_entry(self, path: str) -> Entry:
-        """The file's entry, brought up to date in full and read back."""
+        """Return the file's entry after reading the file in full and verifying its archived versions."""
         if self._catalog.at(path) is not None or self._scheduler.scope.covers(path):
             async with self._lock:
                 await self._scheduler.follow_now(path, in_full=True)
@@ -89,7 +89,7 @@ class ArchiveMaintenance:
         return entry
 
     async def known_past(self, path: str) -> ArchivedHistory:
-        """What the archive knows of the file as it is now."""
+        """Bring the file's entry up to date, and return its archived history."""
         if (entry := self._catalog.at(path)) is None or not os.path.exists(path):
             return NO_HISTORY
         async with self._lock:
@@ -97,6 +97,6 @@ class ArchiveMaintenance:
         return entry.past
 
     def needed_versions(self) -> set[tuple[str, int]]:
-        """The versions that an undo needs, or that may yet heal a damaged one."""
+        """Return the versions that an undo needs, or that may still heal a damaged one."""
         changes = [*self._journal.changes.values(), *self._journal.unfinished.values()]
-        return {(change.key, change.version) for change in changes} | self._healer.in_doubt
+        return {(change.key, change.version) for change in changes} | self._healer.unhealed

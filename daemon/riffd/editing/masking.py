@@ -1,7 +1,7 @@
-"""Covers a secret in a file on the disk.
+"""Finds and masks a secret in a file on the disk, which may be plain, compressed or an SQLite database.
 
-It writes in place and changes no length. So a client that riffd did not see loses no line, whoever has the file open
-keeps it, and the old bytes are left in no other file.
+A plain file is overwritten in place and keeps its length. So a client that riffd did not detect loses no line, open
+descriptors stay valid, and no other file is left with the old bytes.
 """
 
 import os
@@ -25,13 +25,13 @@ from riffd.transcript.splices import overwritten
 
 _BUSY_SECONDS = 2
 _PRIMARY_CODE = 0xFF
-_PASSING_FAULTS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL)
-_STARTS = {".zst": zstandard.FRAME_HEADER, ".sqlite": b"SQLite format 3"}
+_TRANSIENT_ERRORS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL)
+_MAGIC_BYTES = {".zst": zstandard.FRAME_HEADER, ".sqlite": b"SQLite format 3"}
 
 
 def packing_of(path: str) -> str | None:
-    """The suffix of a file whose bytes are not its text."""
-    if (start := _STARTS.get(suffix := os.path.splitext(path)[1])) is None:
+    """Return the suffix if the file is compressed or is an SQLite database, and None for a plain file."""
+    if (start := _MAGIC_BYTES.get(suffix := os.path.splitext(path)[1])) is None:
         return None
     with durable.opened(path, os.O_RDONLY) as descriptor:
         return suffix if os.pread(descriptor, len(start), 0) == start else None
@@ -57,18 +57,18 @@ def masked_content(secret: Secret, packed: Path) -> Iterator[bytes]:
 
 
 def mask(secret: Secret, path: str, size: int, mtime_ns: int) -> None:
-    """The file gets that mtime back if it still has that size. It may be cut short, and run again."""
+    """Mask the secret, and restore the mtime if the file still has `size`. An interrupted call can be repeated."""
     try:
-        _cover(secret, path, size, mtime_ns)
+        _mask_file(secret, path, size, mtime_ns)
     except (OSError, RiffdError):
         raise
     except Exception as error:  # A MemoryError, for example. It must not stop the other files.
         raise RiffdError(f"it could not be redacted: {describe(error)}") from None
 
 
-def _cover(secret: Secret, path: str, size: int, mtime_ns: int) -> None:
+def _mask_file(secret: Secret, path: str, size: int, mtime_ns: int) -> None:
     if (packing := packing_of(path)) == ".sqlite":
-        return _cover_in_database(secret, path)
+        return _mask_database(secret, path)
     with open_file(path) as file:
         try:
             writing.lock(file)
@@ -88,7 +88,7 @@ def _cover(secret: Secret, path: str, size: int, mtime_ns: int) -> None:
 
 @contextmanager
 def _writable(file: OpenFile) -> Iterator[int]:
-    """A backup of a read-only file is read-only too."""
+    """Open the file for writing even if it is read-only, as the backup of a read-only file is."""
     mode = stat.S_IMODE(file.status.st_mode)
     if is_read_only := not mode & stat.S_IWUSR:
         os.fchmod(file.descriptor, mode | stat.S_IWUSR)
@@ -104,7 +104,7 @@ def _writable(file: OpenFile) -> Iterator[int]:
 
 @contextmanager
 def _database(secret: Secret, path: str) -> Iterator[tuple[sqlite3.Connection, list[tuple[str, str]]]]:
-    """With the function `covered`, and every column as SQL names it."""
+    """Yield a connection that has the SQL function `covered`, and the quoted table and name of every column."""
 
     def covered(value: str | bytes | float | None) -> str | bytes | float | None:
         if isinstance(value, str):
@@ -120,12 +120,12 @@ def _database(secret: Secret, path: str) -> Iterator[tuple[sqlite3.Connection, l
             )
             yield database, columns.fetchall()
     except sqlite3.Error as error:
-        may_pass = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE in _PASSING_FAULTS
-        raise (LiveError if may_pass else RiffdError)(f"SQLite says: {secret.mask_text(str(error))}") from None
+        is_transient = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE in _TRANSIENT_ERRORS
+        raise (LiveError if is_transient else RiffdError)(f"SQLite says: {secret.mask_text(str(error))}") from None
 
 
 def _in_database(secret: Secret, path: str) -> list[object]:
-    """A long value is split over pages, and a deleted one stays in its page or in the log."""
+    """Search the rows, since a long value spans pages, and then the bytes, which may still hold a deleted value."""
     with _database(secret, path) as (database, columns):
         selections = (f"SELECT 1 FROM {table} WHERE covered({name}) != {name}" for table, name in columns)
         rows: list[object] = [row for selection in selections for row in database.execute(selection)]
@@ -134,7 +134,7 @@ def _in_database(secret: Secret, path: str) -> list[object]:
     ]
 
 
-def _cover_in_database(secret: Secret, path: str) -> None:
+def _mask_database(secret: Secret, path: str) -> None:
     with _database(secret, path) as (database, columns):
         with database:
             for table, name in columns:

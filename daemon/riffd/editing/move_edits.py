@@ -20,7 +20,7 @@ class MoveEdits:
     move: dict[str, str] = field(default_factory=dict)
     """The move, or the undo of a move, that made the edit."""
     undoes: dict[str, str] = field(default_factory=dict)
-    """What an edit of a move's undo took back: the earlier edit, or the move if that made none in the transcript."""
+    """For an edit of a move's undo, the edit that it reverted, or the move if that made none in the transcript."""
     undone_by: dict[str, str] = field(default_factory=dict)
 
 
@@ -73,7 +73,7 @@ def _made_by(move: Move, changes: list[Change]) -> Iterator[Change]:
 
 
 def still_in_effect(journal: Journal, move: Move) -> Move:
-    """The move without the sessions that an undo has taken back and another move has taken since."""
+    """Return the move without the sessions that an undo has moved back and another move has moved since."""
     origins = {(transfer.session, transfer.project) for transfer in move.transfers}
     taken_back, moved_again = set[tuple[str | None, str]](), set[tuple[str | None, str]]()
     for other in list(journal.moves.values()):
@@ -85,7 +85,7 @@ def still_in_effect(journal: Journal, move: Move) -> Move:
 
 
 def moves_since(journal: Journal, session: str, project: str | None, moment: float) -> list[Move]:
-    """The moves after this moment that led the session to this project, oldest first."""
+    """Return the moves after `moment` that brought the session to this project, oldest first."""
     moves = []
     for move in reversed(list(journal.moves.values())):
         transfer = next((t for t in move.transfers if (t.session, t.new_project) == (session, project)), None)

@@ -1,4 +1,4 @@
-"""Takes one file to its new place, overwriting nothing. After a kill, the same call finishes it."""
+"""Moves a file without overwriting anything, and proposes the edits that a move or a changed base requires."""
 
 import errno
 import os
@@ -12,14 +12,17 @@ from riffd.base import durable
 from riffd.base.errors import RiffdError
 from riffd.base.files import OpenFile, open_file
 from riffd.base.source import Source, chunks
-from riffd.editing.editor import Proposal, own_reason
+from riffd.editing.editor import Proposal, synthetic_issue
 from riffd.editing.writing import check_writable
 from riffd.transcript.issues import Severity
 from riffd.transcript.splices import Patched, Splice
 
 
 def move_file(source: str, destination: str, watched: Container[str]) -> None:
-    """On one disk it stays the same file, so even a writer that riffd did not see loses nothing."""
+    """After a kill, the same call completes the move.
+
+    Within one file system the inode stays the same, so even a writer that riffd did not detect loses nothing.
+    """
     if source == destination or not os.path.lexists(source):
         return
     durable.make_private_folder(folder := os.path.dirname(destination))
@@ -52,11 +55,11 @@ def _copy(source: str, destination: str) -> None:
 def propose_relocation(
     old: str, new: str, current: OpenFile, splices: list[Splice], undoes: str | None = None
 ) -> Proposal | None:
-    """`undoes` is the id of the edit that this one takes back, or of the move if that made none in this file."""
+    """`undoes` is the id of the edit that this one reverts, or of the move if that made no edit in this file."""
     outside = agent_of(current.path).external.relocate_outside(current.path, old, new)
     if not (splices or outside):
         return None
-    reason = own_reason(
+    reason = synthetic_issue(
         "move",
         Severity.MINOR,
         "The project has moved, and the client still has its old folder on record.",
@@ -66,7 +69,7 @@ def propose_relocation(
 
 
 def propose_knock_on(splices: list[Splice], current: Source) -> Proposal:
-    reason = own_reason(
+    reason = synthetic_issue(
         "base",
         Severity.LOSES_HISTORY,
         "It goes on from a transcript whose bytes riffd has moved.",

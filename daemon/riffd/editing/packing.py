@@ -1,4 +1,4 @@
-"""A transcript that its client has compressed is unpacked before it is changed, as the client itself does."""
+"""Decompresses a transcript that its client has compressed. The client also does so before it changes one."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from riffd.base.source import chunks
 
 
 def unpack(path: str) -> str:
-    """Returns the plain file's path. A kill may leave both, and the client then takes the plain one."""
+    """Return the plain file's path. A kill may leave both files, and the client then uses the plain one."""
     plain = path.removesuffix(PACKED)
     with agent_of(path).client.lock(path), open_file(path) as file:
         durable.write_durably(plain, chunks(file), replace=False)

@@ -1,4 +1,4 @@
-"""Brings archived files back to the disk."""
+"""Restores archived files to the disk, with mtimes that keep their order and survive the client's cleanup."""
 
 import os
 import time
@@ -10,7 +10,7 @@ from riffd.agents import agent_of
 from riffd.base import durable
 from riffd.base.files import OpenFile, open_file
 from riffd.base.source import Source, chunks
-from riffd.editing.editor import Proposal, Propose, own_reason
+from riffd.editing.editor import Proposal, Propose, synthetic_issue
 from riffd.editing.format_guard import is_unknown_format
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
@@ -33,14 +33,14 @@ def check_intact(catalog: Catalog, entry: Entry, version: Version) -> None:
 
 
 def renewed(path: str, source: Source, mtime: float) -> Patched:
-    """A transcript as it has to be for the client's next sweep to spare it."""
+    """Return the transcript with the edits that keep the client's next cleanup from deleting it."""
     splices = (agent := agent_of(path)).relocation.renew(source, mtime, split_place(path)[0])
     return Patched(source, () if splices and is_unknown_format(agent, source) else splices)
 
 
 def propose_introduction(file: OpenFile) -> Proposal:
-    """For a transcript that riffd has put in place: what the client's own records need in order to lead to it."""
-    reason = own_reason(
+    """Propose the edits that the client's own records need in order to find a transcript that riffd has placed."""
+    reason = synthetic_issue(
         "place",
         Severity.BLOCKS_RESUME,
         "The transcript was put here, and the client's own records do not agree with it.",
@@ -58,7 +58,7 @@ def needs_introduction(path: str) -> bool:
 def restore_missing(
     catalog: Catalog, entry: Entry, version: Version, mtime: float | None = None, path: str | None = None
 ) -> None:
-    """Write a file that is gone. By default its mtime is now, or the client's next sweep would delete it again."""
+    """Write a file that is gone. The mtime defaults to now, or the client's next cleanup would delete it again."""
     check_intact(catalog, entry, version)
     durable.make_private_folder(os.path.dirname(path := path or entry.path))
     with catalog.open(entry, version) as stored:
@@ -70,7 +70,7 @@ def restore_missing(
 
 @contextmanager
 def proposing_restore(catalog: Catalog, entry: Entry, version: Version, mtime: float) -> Iterator[Propose]:
-    """Replacing a file that exists is a repair like any other, so it is on record and can be undone."""
+    """Propose replacing an existing file as an ordinary repair, so that it is journalled and can be undone."""
     reason = Issue(
         key=f"restore-{version.number}",
         rule="restore",
@@ -89,22 +89,23 @@ def proposing_restore(catalog: Catalog, entry: Entry, version: Version, mtime: f
 @dataclass
 class _Folder:
     others: list[tuple[float, float]]
-    """Of each session that is there and not yet passed: when it really last changed, and its mtime."""
+    """For each other session in the folder that is not yet passed, the time of its last real change and its mtime."""
     oldest_safe: float
     latest: float = 0.0
     last_given: float = float("inf")
 
 
 def oldest_safe_mtime(agent: Agent, watched: str) -> float:
-    """With an older one, the client's sweep might delete the file before the user has had time to resume it."""
+    """With an older mtime, the client's cleanup might delete the file before the user has had time to resume it."""
     retention = agent.relocation.retention_seconds(watched)
     return time.time() - retention + min(DAY_SECONDS, retention / 4)
 
 
 class Mtimes:
-    """The client continues the session with the newest mtime, and deletes those with an old one.
+    """Chooses the mtimes of restored transcripts. Call `choose` for the newest transcript first.
 
-    So a restored transcript gets the newest time that is behind any later session's. Ask for the newest first.
+    The client continues the session with the newest mtime, and deletes those with an old one. So a restored transcript
+    gets the newest time that is earlier than the mtime of every later session.
     """
 
     def __init__(self, catalog: Catalog) -> None:

@@ -1,4 +1,4 @@
-"""Works out how to take a repair back."""
+"""Computes the edits that undo a repair or a move."""
 
 import shlex
 from functools import partial
@@ -7,7 +7,7 @@ from itertools import takewhile
 from riffd.agents import agent_of
 from riffd.base.errors import RiffdError
 from riffd.base.source import Source
-from riffd.editing.editor import Proposal, replay, taken_back
+from riffd.editing.editor import Proposal, inverted_edits, replay
 from riffd.editing.move_edits import move_edits
 from riffd.editing.writing import starts_with
 from riffd.storage.catalog import Catalog
@@ -33,7 +33,7 @@ def check_undoable(journal: Journal, repair: Change) -> None:
 
 
 def _check_is_no_part_of_a_move(journal: Journal, change: Change) -> None:
-    """Undone alone, such an edit would leave records that name one project in a session that belongs to another."""
+    """Undoing only such an edit would leave a session in one project with records that name another."""
     edits = move_edits(journal)
     if change.id in edits.undoes:
         raise CannotUndoError(f"{change.id} is part of the undo {edits.move[change.id]}; `riffd move` moves it again")
@@ -43,7 +43,7 @@ def _check_is_no_part_of_a_move(journal: Journal, change: Change) -> None:
         return
     if (move := edits.move.get(change.id)) is not None:
         raise CannotUndoError(f"{change.id} is part of the move {move}; `riffd undo {move}` takes that back")
-    if change.moved is not None:  # A restore made it.
+    if change.moved is not None:  # A restore made this change.
         command = shlex.join(["riffd", "move", *reversed(change.moved)])
         raise CannotUndoError(f"{change.id} names the session's project; `{command}` moves that project back")
 
@@ -51,9 +51,9 @@ def _check_is_no_part_of_a_move(journal: Journal, change: Change) -> None:
 def propose_undo(
     catalog: Catalog, journal: Journal, repair: Change, current: Source, holder: str | None = None
 ) -> Proposal:
-    """`holder` is the key of the copy that `current` is, if another. What moves have changed since stays changed."""
+    """If `current` is another copy of the transcript, `holder` is its key. The edits of later moves are kept."""
     check_undoable(journal, repair)
-    propose = partial(Proposal, issues=repair.issues, undoes=repair.id, outside=taken_back(repair.outside))
+    propose = partial(Proposal, issues=repair.issues, undoes=repair.id, outside=inverted_edits(repair.outside))
     if not repair.splices:
         return propose(Patched(current))
     if starts_with(current, repair.after):
@@ -62,9 +62,9 @@ def propose_undo(
     since_in_file = (change for change in since if not _is_undone_alone(journal, change))
     moves, agent, result = [(c, *c.moved) for c in since_in_file if c.moved], agent_of(repair.path), Patched(current)
     for change, old, new in moves:
-        is_as_left = starts_with(result, change.after)
+        is_unmodified = starts_with(result, change.after)
         result = result.then(
-            _inverse(catalog, journal, change, result) if is_as_left else agent.relocation.relocate(result, new, old)
+            _inverse(catalog, journal, change, result) if is_unmodified else agent.relocation.relocate(result, new, old)
         )
     result = result.then(_inverse(catalog, journal, repair, result))
     for _, old, new in reversed(moves):
@@ -73,20 +73,20 @@ def propose_undo(
 
 
 def _is_undone_alone(journal: Journal, change: Change) -> bool:
-    """Released versions let the edit of a move be undone by itself, and the undo has no `moved`."""
+    """Released versions allowed a move's edit to be undone by itself. Such an undo has no `moved`."""
     undo = journal.changes.get(journal.undone.get(change.id, ""))
     return undo is not None and undo.moved is None
 
 
 def edit_made_by(journal: Journal, main: Entry, move: Move) -> Change | None:
-    """The move's edit of this transcript, if it made one and that is not undone."""
+    """Return the move's edit of this transcript, if there is one and it is not undone."""
     undone = move_edits(journal).undone_by
     edits = (change for change in reversed(journal.standing(main.key)) if change.moved == (move.old, move.new))
     return next((change for change in edits if change.at >= move.at and change.id not in undone), None)
 
 
 def splices_to_move_back(catalog: Catalog, journal: Journal, main: Entry, move: Move, current: Source) -> list[Splice]:
-    """What named the new folder even before the move, as a worktree's session may name its checkout, stays so."""
+    """A record that named the new folder even before the move, as a worktree's session may, is left unchanged."""
     mapped = main.agent.relocation.relocate(current, move.new, move.old)
     if (edit := edit_made_by(journal, main, move)) is None:
         size = next((transfer.size for transfer in move.transfers if transfer.session == main.session_id), 0)
@@ -97,7 +97,7 @@ def splices_to_move_back(catalog: Catalog, journal: Journal, main: Entry, move: 
 
 
 def _inverse(catalog: Catalog, journal: Journal, repair: Change, current: Source) -> list[Splice]:
-    """They give the original bytes, followed by whatever has been appended since the repair."""
+    """Return the splices that restore the original bytes, followed by whatever was appended since the repair."""
     if not starts_with(current, repair.after):
         if (last := [c for c in journal.standing(repair.key) if not c.moved or c is repair][-1]).id != repair.id:
             raise CannotUndoError(f"a later repair changed the same transcript; undo {last.id} first")

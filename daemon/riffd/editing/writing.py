@@ -1,6 +1,6 @@
-"""Puts new bytes in a transcript without losing a line, even to a writer that riffd did not see.
+"""Writes new bytes to a transcript without losing a line, even one from a writer that riffd did not detect.
 
-Every step can be cut short by a crash. `was_written` and `finish` take it from there.
+A crash can interrupt any step. `was_written` and `finish` recover from that.
 """
 
 import errno
@@ -32,15 +32,15 @@ class StillOpenError(RiffdError):
         super().__init__("another process has it open for writing")
 
 
-def _beside(path: str, suffix: str) -> str:
+def _temporary_path(path: str, suffix: str) -> str:
     folder, name = os.path.split(path)
     return os.path.join(folder, f".riffd-{sha256(os.fsencode(name)).hexdigest()[:12]}.{suffix}")
 
 
 def remove_leftovers(path: str) -> None:
     for suffix in ("old", "new"):
-        if os.path.lexists(_beside(path, suffix)):
-            durable.remove(_beside(path, suffix))
+        if os.path.lexists(_temporary_path(path, suffix)):
+            durable.remove(_temporary_path(path, suffix))
 
 
 def starts_with(source: Source, content: Content) -> bool:
@@ -48,16 +48,19 @@ def starts_with(source: Source, content: Content) -> bool:
 
 
 def lock(file: OpenFile) -> None:
-    """Against a riffd with another data folder, until the file is closed. After its rename, that one locks the old."""
+    """Lock out a riffd with another data folder until the file is closed.
+
+    After its rename, that riffd holds its lock on the old file, so the old file is tested too.
+    """
     try:
         fcntl.flock(file.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        with suppress(FileNotFoundError), open_file(_beside(file.path, "old")) as old:
+        with suppress(FileNotFoundError), open_file(_temporary_path(file.path, "old")) as old:
             if old.stamp.inode != file.stamp.inode:
                 fcntl.flock(old.descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         raise RiffdError("another riffd is repairing it") from None
     except OSError:
-        pass  # Its file system has no locks.
+        pass  # The file system does not support locks.
 
 
 def check_writable(file: OpenFile) -> None:
@@ -70,8 +73,11 @@ def check_writable(file: OpenFile) -> None:
 
 
 def write_beside(file: OpenFile, result: Patched) -> None:
-    """Write the new file beside the old. For an append, the added bytes alone prove that there is room."""
-    with durable.opened(_beside(file.path, "new"), os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
+    """Write the new file beside the old one.
+
+    For an append, only the added bytes are written, to prove that they fit.
+    """
+    with durable.opened(_temporary_path(file.path, "new"), os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
         for data in chunks(result, file.size if result.only_appends else 0):
             durable.write_all(descriptor, data)
         if (os.geteuid(), os.fstat(descriptor).st_gid) != (file.status.st_uid, file.status.st_gid):
@@ -94,12 +100,12 @@ def check_unchanged(file: OpenFile, before: Content, result: Patched) -> None:
 
 
 def commit(file: OpenFile, result: Patched) -> None:
-    """The one step that changes the transcript. The new file is gone from then on."""
+    """This is the only step that changes the transcript. Afterwards the staged file no longer exists."""
     if result.only_appends:
-        durable.remove(_beside(file.path, "new"))
+        durable.remove(_temporary_path(file.path, "new"))
         append(file.path, result.read(file.size, result.size - file.size), file.size)
         return
-    old = _beside(file.path, "old")
+    old = _temporary_path(file.path, "old")
     try:
         os.link(file.path, old)
     except OSError as error:
@@ -109,14 +115,14 @@ def commit(file: OpenFile, result: Patched) -> None:
     if os.lstat(old).st_ino != file.stamp.inode:
         raise RiffdError("it was replaced during the repair")
     durable.flush(os.path.dirname(file.path))
-    os.replace(_beside(file.path, "new"), file.path)
+    os.replace(_temporary_path(file.path, "new"), file.path)
 
 
 def was_written(change: Change, inserted: bytes) -> bool:
-    """After a crash: whether the commit took place. An append that was cut short is completed."""
-    if os.path.lexists(_beside(change.path, "new")):
+    """Return whether the commit took place before a crash. An interrupted append is completed."""
+    if os.path.lexists(_temporary_path(change.path, "new")):
         return False
-    if os.path.lexists(_beside(change.path, "old")):
+    if os.path.lexists(_temporary_path(change.path, "old")):
         return True
     try:
         with open_file(change.path) as file:
@@ -134,8 +140,8 @@ def was_written(change: Change, inserted: bytes) -> bool:
 
 
 def finish(change: Change, *, again: bool = False) -> None:
-    """Carry over what reached the old file, and put the mtime back. `again` says that this may have run before."""
-    old = _beside(change.path, "old")
+    """Carry over the lines that reached the old file, and restore the mtime. `again` means this may have run before."""
+    old = _temporary_path(change.path, "old")
     if change.only_appends:
         with suppress(FileNotFoundError):
             status = os.lstat(change.path)
@@ -149,24 +155,24 @@ def finish(change: Change, *, again: bool = False) -> None:
 
 def _carry_over(old: OpenFile, change: Change, again: bool) -> None:
     time.sleep(_STRAGGLER_SECONDS_WITHOUT_LEASES if system.is_open_for_writing(old.descriptor) is None else 0)
-    carried, quiet_looks = change.before.size, 0
-    while quiet_looks < 2:
+    carried, quiet_checks = change.before.size, 0
+    while quiet_checks < 2:
         closed = _wait_for_writers(old, _WRITER_WAIT_SECONDS, change.path)
         now = old.now()
         if late := now.read(carried, now.size - carried):
-            carried, quiet_looks = now.size, 0
+            carried, quiet_checks = now.size, 0
             if carried - len(late) == change.before.size:
                 late = _interrupted_start(old, change.before.size, late) + late
             if late := _not_yet_carried(change, late if closed else late[: late.rfind(b"\n") + 1], again):
                 append(change.path, late)
         if not closed:
             raise StillOpenError
-        quiet_looks += 1
-        time.sleep(_STRAGGLER_SECONDS if quiet_looks < 2 else 0)
+        quiet_checks += 1
+        time.sleep(_STRAGGLER_SECONDS if quiet_checks < 2 else 0)
 
 
 def _interrupted_start(old: OpenFile, size: int, late: bytes) -> bytes:
-    """The last line that the plan saw, if it was not torn after all but still being written."""
+    """Return the last line that the plan saw if it was not torn after all, but was still being written."""
     if not size or old.read(size - 1, 1) == b"\n" or late.startswith(b"\n"):
         return b""
     start = max(offset for offset, _ in lines(old) if offset < size)
@@ -207,7 +213,7 @@ def _wait_for_writers(file: OpenFile, seconds: float, *former_paths: str) -> boo
 
 
 def append(path: str, data: bytes, expected_size: int | None = None) -> None:
-    """One write, so that it lands whole between any other writer's lines."""
+    """Use a single write, so that the data cannot be interleaved with another writer's lines."""
     with durable.opened(path, os.O_WRONLY | os.O_APPEND | (os.O_CREAT if expected_size is None else 0)) as descriptor:
         size = os.fstat(descriptor).st_size
         if expected_size is not None and size != expected_size:

@@ -1,4 +1,4 @@
-"""What the follower keeps in memory of the files that are being written. An idle one has only its entry."""
+"""The follower's in-memory state for the files that are being written. An idle file has only its entry."""
 
 import time
 from dataclasses import dataclass, field
@@ -21,10 +21,10 @@ class FollowState:
     used_at: float = 0.0
     checked_at: float = 0.0
     check_seconds: float = 0.0
-    """When every rule last ran, and how long that took."""
+    """`checked_at` is when all rules last ran, and this is how long they took."""
     has_grown: bool = False
     saved_size: int = 0
-    """Of the checkpoint that it started from."""
+    """How many bytes the checkpoint covered from which this state was loaded."""
 
 
 class ActiveFiles:
@@ -42,21 +42,21 @@ class ActiveFiles:
         return stamp.ctime_ns >= self._started_ns
 
     def keep(self, path: str, state: FollowState, stamp: Stamp, *, awaits_client: bool) -> None:
-        """If the file is likely to grow."""
+        """Keep the state in memory if the file is likely to grow."""
         states = self._states
         states.pop(path, None)
         is_recent = time.time() - stamp.mtime_ns / 1e9 < IDLE_SECONDS
         if self.has_changed_since_start(stamp) or ((is_recent or awaits_client) and len(states) < _MAX_STATES):
             state.used_at, states[path] = time.monotonic(), state
         if len(states) > _MAX_STATES:
-            # Files that have not grown since they were first read go first.
+            # Files that have not grown since they were first read are evicted first.
             del states[min(states, key=lambda each: (states[each].has_grown, states[each].used_at))]
 
     def release(self, path: str) -> None:
         self._states.pop(path, None)
 
     def retire(self, idle_seconds: float) -> list[str]:
-        """Drop the state of idle files. Returns those to read once in full, since appends check only the edges."""
+        """Drop the state of idle files. Return those that need a full read, as an append verifies only the edges."""
         idle = {path: state for path, state in self._states.items() if time.monotonic() - state.used_at >= idle_seconds}
         for path in idle:
             del self._states[path]

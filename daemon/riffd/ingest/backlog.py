@@ -1,4 +1,4 @@
-"""What is still to be read, repaired or stored, and the ways in which an operation waits for it."""
+"""The work that is still to be read, repaired or stored, and the progress of the initial load."""
 
 import time
 from functools import cached_property
@@ -28,11 +28,11 @@ class LoadStage(NamedTuple):
     total_bytes: int
     files_left: int
     seconds_left: float | None
-    """For this stage alone, at its pace so far. None until there is a pace."""
+    """The estimate for this stage alone, at its rate so far. None until a rate has been measured."""
 
 
 class StageMeter:
-    """It knows only what it is told is left, so it has to be told as a stage begins."""
+    """Derives progress from successive reports of the bytes left, so the first report must come as the stage begins."""
 
     def __init__(self, name: StageName) -> None:
         self.name = name
@@ -58,7 +58,7 @@ class PendingWork(NamedTuple):
 @runtime_checkable
 class Workload(Protocol):
     def pending_work(self) -> PendingWork:
-        """What a feature has still to do, not counting what waits for a client or for an absent database."""
+        """Return the feature's remaining work, not counting what waits for a client or for an absent database."""
 
 
 class Backlog:
@@ -71,14 +71,14 @@ class Backlog:
 
     @cached_property
     def _scheduler(self) -> "Scheduler":
-        """A command that only reports has no need of it."""
+        """The import is deferred, because a command that only reports does not need the scheduler."""
         from riffd.ingest.scheduler import Scheduler
 
         return self._app.get(Scheduler)
 
     @property
     def unread_bytes(self) -> int:
-        """What the daemon has still to check and archive."""
+        """The bytes that the daemon has still to check and archive."""
         return self._scheduler.backlog_bytes if self.is_daemon else 0
 
     @property
@@ -101,15 +101,15 @@ class Backlog:
 
     @property
     def notable_bytes(self) -> int:
-        """A few lines of a live session are always on their way, and count as none."""
+        """The backlog, or zero if it is no more than the few lines that a live session always has in flight."""
         return size if (size := self.bytes) > _NOTABLE_BYTES else 0
 
     def is_protecting(self) -> bool:
-        """Whether it is busy checking, archiving or repairing. Old sessions' rows wait for that."""
+        """Whether riffd is busy checking, archiving or repairing. The rows of old sessions wait until it is done."""
         return self._checking() is not None or any(work.protects for work in self._pending())
 
     def stage(self) -> LoadStage | None:
-        """None without a daemon, and while no more than a live session's few lines are on their way."""
+        """Return the current stage, or None without a daemon or while only a live session's few lines are in flight."""
         if self.is_daemon and (checking := self._checking()) is not None:
             return checking
         pending = self._pending() if self.is_daemon else []
@@ -119,7 +119,7 @@ class Backlog:
         return None
 
     def _checking(self) -> LoadStage | None:
-        """Once begun, it lasts until no file waits, however small the last ones are."""
+        """Once this stage has begun, it lasts until no file is queued, however small the last files are."""
         has_begun = self._meter is not None and self._meter.name == "checking"
         if (size := self._scheduler.backlog_bytes) > _NOTABLE_BYTES or (has_begun and self._scheduler.has_queue):
             return self._measured("checking", size, self._scheduler.backlog_files)
@@ -134,11 +134,11 @@ class Backlog:
         return self._meter.note(bytes_left, files_left)
 
     async def measure(self) -> int:
-        """Without a daemon, it is what has changed on the disk since one last ran."""
+        """Return the backlog in bytes. Without a daemon, that is what has changed on the disk since one last ran."""
         return self.bytes if self.is_daemon else self._app.get(Admission).total_unread_bytes()
 
     async def notes(self) -> list[str]:
-        """For a list that is made from the archive alone."""
+        """Return the notes for a listing that is made from the archive alone."""
         note = "No daemon is running, and some transcripts have changed since. `riffd run --once` reads them."
         return [note] if not self.is_daemon and await self.measure() else []
 

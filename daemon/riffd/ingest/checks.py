@@ -1,4 +1,4 @@
-"""Decides when a followed transcript gets the rules, and puts the issues that come and go on the bus."""
+"""Decides when the rules run on a followed transcript, and publishes its opened and resolved issues."""
 
 import time
 from collections.abc import Generator
@@ -23,13 +23,13 @@ from riffd.transcript.quotes import without_quotes
 CHEAP_CHECK_SECONDS = 0.02
 LONG_FROM_LINES = 2000
 _LONG_FROM_BYTES = 16 << 20
-# The share of the time that checks may take, however fast a file grows: with news, and seemingly without.
+# The share of time that checks may take, however fast a file grows: after a suspect append, and after a clean one.
 _CHECK_SHARE, _QUIET_CHECK_SHARE = 0.1, 0.002
 _MAX_ISSUES_LOGGED = 10
 
 
 @dataclass
-class Checks:
+class CheckScheduler:
     _catalog: Catalog
     _clients: ClientLiveness
     _bus: Bus
@@ -39,12 +39,12 @@ class Checks:
     def __post_init__(self) -> None:
         self.awaiting_clients = {entry.path for entry in self._catalog.entries.values() if entry.awaits_client}
         self._due_at: dict[str, float] = {}
-        """When each file whose last check was quick, or was put off, gets every rule."""
+        """When all rules are due for each file whose last check was only a quick one, or was postponed."""
 
     def is_waiting(self, path: str) -> bool:
         return path in self.awaiting_clients or path in self._due_at
 
-    def ask_for(self, path: str) -> None:
+    def schedule_now(self, path: str) -> None:
         self._due_at[path] = 0.0
 
     def drop(self, path: str) -> None:
@@ -52,19 +52,21 @@ class Checks:
         self._due_at.pop(path, None)
 
     def due(self) -> list[str]:
-        """The files that deserve another look, though they have not changed."""
+        """Return the files that need another check although they have not changed."""
         waiting = filter(None, map(self._catalog.at, self.awaiting_clients))
-        left_by_clients = [entry.path for entry in waiting if not self._clients.why_live(entry.path, entry.summary)]
-        return left_by_clients + [path for path, due_at in self._due_at.items() if due_at <= time.monotonic()]
+        no_longer_live = [entry.path for entry in waiting if not self._clients.why_live(entry.path, entry.summary)]
+        return no_longer_live + [path for path, due_at in self._due_at.items() if due_at <= time.monotonic()]
 
     def run(
         self, entry: Entry, state: FollowState, file: OpenFile, *, is_append: bool
     ) -> Generator[Pause, None, CheckReport | None]:
-        """None if the check is put off. The entry's issues then stand."""
+        """Check the file. Return None if the check is postponed, which leaves the entry's issues unchanged."""
         checker, path, live = state.checker, entry.path, self._note_liveness(entry, state, file)
-        is_plain = is_append and checker.is_clean_append(live=live)
+        is_clean = is_append and checker.is_clean_append(live=live)
         if entry.issues and state.check_seconds > CHEAP_CHECK_SECONDS:
-            due_at = self._once_quiet(state) if is_plain else state.checked_at + state.check_seconds / _CHECK_SHARE
+            due_at = (
+                self._next_quiet_check(state) if is_clean else state.checked_at + state.check_seconds / _CHECK_SHARE
+            )
             if time.monotonic() < due_at:
                 self._due_at[path] = due_at
                 return None
@@ -74,21 +76,21 @@ class Checks:
             started = time.thread_time()
             return checker.check(file, live=live, past=past, quick=is_append), time.thread_time() - started
 
-        self._due_at.pop(path, None)  # Whoever asks for a check while this one runs gets another.
+        self._due_at.pop(path, None)  # A request that arrives during this check causes another one.
         is_long = entry.summary.lines >= LONG_FROM_LINES or file.size >= _LONG_FROM_BYTES
-        report, seconds = (yield from in_thread(check)) if is_long and (entry.issues or not is_plain) else check()
+        report, seconds = (yield from in_thread(check)) if is_long and (entry.issues or not is_clean) else check()
         if not is_append or report.issues:
             state.checked_at, state.check_seconds = time.monotonic(), seconds
         elif self._catalog.at(path) is entry:
-            self._due_at.setdefault(path, self._once_quiet(state))
+            self._due_at.setdefault(path, self._next_quiet_check(state))
         return report
 
-    def _once_quiet(self, state: FollowState) -> float:
+    def _next_quiet_check(self, state: FollowState) -> float:
         affordable_at = state.checked_at + state.check_seconds / _QUIET_CHECK_SHARE
         return max(time.monotonic() + self._settings.quiet_seconds, affordable_at)
 
     def _note_liveness(self, entry: Entry, state: FollowState, file: OpenFile) -> bool:
-        """Whether the end of the file may yet change."""
+        """Record the file's liveness, and return whether its end may still change."""
         live = self._clients.why_live(entry.path, entry.summary) if state.checker.awaits_client else None
         open_until = self._open_until(entry, file) if state.checker.is_open_ended else 0.0
         self._catalog.note_liveness(entry, awaits_client=live is not None, open_until=open_until)
@@ -96,7 +98,7 @@ class Checks:
         return bool(live or entry.open_until)
 
     def _open_until(self, entry: Entry, file: OpenFile) -> float:
-        """A sync tool brings in sessions that are running on another machine, and each time as a new file."""
+        """A sync tool delivers sessions that are running on another machine, and gives each update a new inode."""
         if entry.client_inode != file.stamp.inode and self._clients.client_of(entry.path, entry.summary) is not None:
             self._catalog.set_client_inode(entry, file.stamp.inode)
         until = min(file.stamp.mtime_ns, file.stamp.ctime_ns) / 1e9 + self._settings.elsewhere_seconds

@@ -1,4 +1,4 @@
-"""Gives the follower a state for a file that has none in memory: from its checkpoint where that is proven to fit."""
+"""Builds the follower's state for a file that has none in memory, from a checkpoint if that matches the file."""
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
@@ -39,14 +39,17 @@ class ColdReads:
         if (loaded := (yield from in_thread(partial(self._checkpoints.load_checker, entry, inspector, fits)))) is None:
             return FollowState(inspector.checker())
         checker, cursor = loaded
-        # The archive would hash the same bytes again.
+        # Continue the hash here, so that the archive need not hash the same bytes again.
         if (yield from in_thread(partial(starts_with, version.size, version.sha256))):
             self._catalog.recover_unlisted(entry)
             appender.version = version
         return FollowState(checker, Tail.at(file, cursor.size), appender, saved_size=cursor.size)
 
     def save(self, entry: Entry, state: FollowState, file: OpenFile) -> Iterator[Pause]:
-        """After a first reading. Checker and archive each read the file, and agree only if it has stayed as it was."""
+        """Save a checkpoint after a cold read.
+
+        The checker and the archive read the file separately, so they agree only if the file has not changed.
+        """
         version = state.appender.version
         is_due = checkpoints.is_due(file.size, state.saved_size) and entry.foreign is None
         if is_due and version and version.size == state.tail.offset and file.now().stamp == file.stamp:

@@ -1,4 +1,4 @@
-"""Follows one file: its new bytes go to its agent's checker and to the archive, and what changed goes on the bus."""
+"""Follows one file: feeds its new bytes to its agent's checker and to the archive, and publishes what changed."""
 
 import os
 import stat
@@ -20,11 +20,11 @@ from riffd.base.settings import Settings
 from riffd.base.source import Source
 from riffd.ingest.active import IDLE_SECONDS, ActiveFiles, FollowState
 from riffd.ingest.admission import Admission
-from riffd.ingest.checks import Checks
+from riffd.ingest.checks import CheckScheduler
 from riffd.ingest.cold_reads import ColdReads
 from riffd.ingest.liveness import ClientLiveness
-from riffd.ingest.moves import Moves
-from riffd.ingest.overwrites import drop_repeat
+from riffd.ingest.moves import MoveDetector
+from riffd.ingest.overwrites import drop_duplicate_version
 from riffd.ingest.pauses import Pause
 from riffd.ingest.statistics import IngestStatistics
 from riffd.storage.bases import built_on
@@ -49,7 +49,7 @@ from riffd.transcript.summary import Summary
 @runtime_checkable
 class FirstReadObserver(Protocol):
     def on_first_read(self, entry: Entry, checker: Checker, source: Source) -> None:
-        """A file has been checked and archived for the first time. Its checker may be discarded afterwards."""
+        """Called after a file is first checked and archived. Its checker may be discarded afterwards."""
 
 
 @dataclass
@@ -71,8 +71,8 @@ class Follower:
     def __post_init__(self) -> None:
         self._active = ActiveFiles()
         self._cold_reads = ColdReads(self._catalog, self._checkpoints, self._rules)
-        self._checks = Checks(self._catalog, self._clients, self._bus, self._problems, self._settings)
-        self.moves = Moves(self._catalog, self._scope)
+        self._checks = CheckScheduler(self._catalog, self._clients, self._bus, self._problems, self._settings)
+        self.moves = MoveDetector(self._catalog, self._scope)
         self.awaiting_clients = self._checks.awaiting_clients
         self._observers = self._app.extensions(FirstReadObserver)
 
@@ -80,10 +80,10 @@ class Follower:
         return path in self._active
 
     def live_state(self, entry: Entry) -> FollowState | None:
-        """The state of a file that is being written, if its checker has read exactly the entry's newest version."""
+        """Return the state of an active file, if its checker has read exactly the entry's newest version."""
         state, version = self._active.get(entry.path), entry.current
-        is_level = state and version and state.appender.version == version and state.tail.offset == version.size
-        return state if is_level else None
+        is_current = state and version and state.appender.version == version and state.tail.offset == version.size
+        return state if is_current else None
 
     def unread_bytes(self, path: str, stamp: Stamp) -> int:
         return self.admission.unread_bytes(path, stamp, is_active=path in self._active)
@@ -101,17 +101,17 @@ class Follower:
             self.note_gone(path)
 
     def _follow(self, file: OpenFile) -> Iterator[Pause]:
-        self._make_room(file.path)
+        self._displace_other_session(file.path)
         path, state = file.path, self._active.get(file.path)
         is_continued = state is not None and state.tail.continues_in(file)
-        is_waiting = self._checks.is_waiting(path) and not self.admission.bars(path)
+        is_waiting = self._checks.is_waiting(path) and not self.admission.is_blocked(path)
         if not (self.unread_bytes(path, file.stamp) or is_waiting or (state and not is_continued)):
             return None
         entry = self._catalog.at(path) or self._find_or_add(file)
         last_number = entry.last_number
         if state is None or not is_continued or (state.checker.is_finished and state.tail.offset < file.size):
             self._active.release(path)
-            del state  # A huge file has no room for two.
+            del state  # Two states of a huge file may not fit in memory.
             state, is_continued = (yield from self._cold_reads.state_for(entry, file)), False
         is_append = is_continued and state.tail.offset < file.size
         state.has_grown |= is_append
@@ -126,7 +126,7 @@ class Follower:
                     yield None
             self._summarise(entry, state.checker, file)
             if not entry.last_number and entry.is_subagent and self._journal.is_forgotten(entry.owner):
-                return self._catalog.remove(entry.key)  # Only its records tell whose it is.
+                return self._catalog.remove(entry.key)  # Only the subagent's records identify its session.
             if not is_continued and entry.versions and file.size:
                 yield from self._archive(entry, state, file)
                 yield from state.losses.read(
@@ -135,9 +135,9 @@ class Follower:
             state.losses.note(self._catalog, entry, state.checker)
             report = yield from self._checks.run(entry, state, file, is_append=is_append)
             if self._catalog.at(path) is not entry:
-                return None  # It was moved or forgotten meanwhile.
+                return None  # The entry was moved or forgotten meanwhile.
             if report is not None:
-                is_unchecked_session = self._take_report(entry, state.checker, file, report)
+                is_unchecked_session = self._apply_report(entry, state.checker, file, report)
             if is_append:
                 self._statistics.observe(time.time() - file.stamp.ctime_ns / 1e9)
         is_blank = (
@@ -151,15 +151,15 @@ class Follower:
         self._catalog.note_read(entry, file.stamp, self.admission.checked_with, mode=mode, edges_only=state.has_grown)
         self._save(entry, was_rewritten=0 < last_number < entry.last_number)
         if not last_number:
-            self._recheck_namesakes(entry)
+            self._recheck_same_short_id(entry)
             for observer in self._observers:
                 observer.on_first_read(entry, state.checker, file)
         if not is_continued:
             yield from self._cold_reads.save(entry, state, file)
         return None
 
-    def _make_room(self, path: str) -> None:
-        """If another session has taken the path, the archived one keeps its entry under a name of its own."""
+    def _displace_other_session(self, path: str) -> None:
+        """If another session has taken over the path, move the archived session's entry to a distinct path."""
         if (entry := self._catalog.at(path)) is None or not (entry.whole_id and entry.versions):
             return
         has_another_id = entry.agent.short_ids.whole_id_at(path) not in (None, entry.whole_id)
@@ -167,8 +167,8 @@ class Follower:
             self.note_moved(entry, aside, sync=True)
             self.note_gone(aside)
 
-    def _take_report(self, entry: Entry, checker: Checker, file: OpenFile, report: CheckReport) -> bool:
-        """Returns whether the file is a session to archive although its checker cannot read it."""
+    def _apply_report(self, entry: Entry, checker: Checker, file: OpenFile, report: CheckReport) -> bool:
+        """Publish the report. Return whether the file is a session to archive although its checker cannot read it."""
         if checker.is_finished:
             self._summarise(entry, checker, file)
         is_unreadable = report.foreign is not None or (report.hazard is not None and not entry.summary.messages)
@@ -176,24 +176,24 @@ class Follower:
         if summary is not None:
             self._catalog.set_summary(entry, summary)
         elif report.foreign is not None:
-            self._catalog.clear_summary(entry, self._named(entry, Summary()))
+            self._catalog.clear_summary(entry, self._with_earlier_title(entry, Summary()))
         self._checks.publish(entry, report)
         return summary is not None and not self._may_be_excluded(entry)
 
     def _unchecked_summary(self, entry: Entry, file: OpenFile) -> Summary | None:
-        """What can be read of a session in an old or a future format. None for any other file."""
+        """Return a best-effort summary of a session in an old or a future format, or None for any other file."""
         if not is_saved_session(entry.path, skimmed := skim(file)):
             return None
-        known, guessed = entry.summary, skimmed.summary
+        checked, guessed = entry.summary, skimmed.summary
         return replace(
-            known,
-            title=known.title or guessed.title,
-            project=known.project or guessed.project,
-            started_at=known.started_at or guessed.started_at,
+            checked,
+            title=checked.title or guessed.title,
+            project=checked.project or guessed.project,
+            started_at=checked.started_at or guessed.started_at,
         )
 
     def _may_be_excluded(self, entry: Entry) -> bool:
-        """A session may name its project only with its first prompt, so one that has neither waits."""
+        """A session may record its project only with its first prompt, so one that has neither is not archived yet."""
         is_undecided = self._scope.has_exclusions and not (entry.summary.project or entry.summary.title)
         return self._scope.excludes(entry.path) or (
             is_undecided and not entry.agent.projects.has_project_folder(entry.path)
@@ -201,11 +201,11 @@ class Follower:
 
     def _summarise(self, entry: Entry, checker: Checker, file: OpenFile) -> None:
         project = entry.summary.project
-        self._catalog.set_summary(entry, self._named(entry, checker.summarise(file)))
+        self._catalog.set_summary(entry, self._with_earlier_title(entry, checker.summarise(file)))
         if project not in (None, entry.summary.project) and entry.summary.project is not None:
             self._catalog.set_home(entry, self._scope.home)
 
-    def _named(self, entry: Entry, summary: Summary) -> Summary:
+    def _with_earlier_title(self, entry: Entry, summary: Summary) -> Summary:
         """An emptied transcript keeps the title and the project of the version that has its messages."""
         if summary.messages or not entry.held_messages:
             return summary
@@ -219,7 +219,7 @@ class Follower:
             before = entry.current
             yield from self._catalog.update(entry, file, state.appender, entry.summary.messages)
             compared = before.size if before and entry.current and before.number == entry.current.number else 0
-            if not drop_repeat(self._catalog, self._journal, entry, file, compared):
+            if not drop_duplicate_version(self._catalog, self._journal, entry, file, compared):
                 return
 
     def add(self, path: str) -> Entry:
@@ -241,15 +241,15 @@ class Follower:
         return entry
 
     def find_moved_folders(self) -> None:
-        """After a watched folder has moved, so that even a command without a daemon reaches the right file."""
-        for entry, path in self.moves.found_elsewhere():
+        """Update the entries after a watched folder has moved, so that even a command without a daemon finds them."""
+        for entry, path in self.moves.relocated_entries():
             if self._catalog.at(path) is None:
                 self.note_moved(entry, path)
             else:
                 self.note_gone(entry.path)
 
     def note_moved(self, entry: Entry, path: str, *, sync: bool = False) -> None:
-        """Without `sync`, a power cut may lose this, and the move is then recognised again."""
+        """Without `sync`, a power failure may lose this update, and the move is then detected again."""
         self.drop(entry.path)
         self._catalog.move(entry, path)
         if self._scope.contains(path):
@@ -259,7 +259,7 @@ class Follower:
         self._bus.publish(EntryChanged(entry.key))
 
     def due(self) -> list[str]:
-        for path in filter(self.admission.bars, due := self._checks.due()):
+        for path in filter(self.admission.is_blocked, due := self._checks.due()):
             self._checks.drop(path)
         return list(filter(self._checks.is_waiting, due))
 
@@ -275,23 +275,23 @@ class Follower:
         try:
             self._catalog.save(entry, sync=was_rewritten)
         except OSError:
-            self._catalog.request_check(entry)  # So that the next look tries again.
+            self._catalog.request_check(entry)  # The next read of the file then tries to save again.
             raise
 
     def _recheck_forks(self, entry: Entry, *, unless_healthy: bool = False) -> None:
-        """Their own bytes are the same, and their issues may not be."""
+        """A fork's issues may change when its base changes, although its own bytes do not."""
         for other in built_on(self._catalog, entry.path) if entry.kind is Kind.TRANSCRIPT else ():
             if other is not entry and (other.issues or not unless_healthy):
-                self._checks.ask_for(other.path)
+                self._checks.schedule_now(other.path)
                 self._catalog.request_check(other)
-                with suppress(OSError):  # So that it is checked after a kill too.
+                with suppress(OSError):  # Saving the request makes it survive a kill.
                     self._catalog.save(other)
 
-    def _recheck_namesakes(self, entry: Entry) -> None:
-        """A client may delete all of a session's transcripts in a folder for the sake of one."""
+    def _recheck_same_short_id(self, entry: Entry) -> None:
+        """Recheck the transcripts in the folder with the same short id. A client may delete them all because of one."""
         for other in self._catalog.with_short_id_of(entry.path) if entry.is_main else ():
             if other is not entry and other.on_disk and os.path.dirname(other.path) == os.path.dirname(entry.path):
-                self._checks.ask_for(other.path)
+                self._checks.schedule_now(other.path)
 
     def note_gone(self, path: str) -> None:
         self.drop(path)
@@ -300,7 +300,7 @@ class Follower:
         self._catalog.note_gone(entry)
         self.moves.note(entry, is_missing=True)
         self._recheck_forks(entry)
-        self._recheck_namesakes(entry)
+        self._recheck_same_short_id(entry)
         self._checks.publish_issues(entry, ())
         self._catalog.erase_checkpoints(entry.key)
         self._catalog.recover_unlisted(entry)

@@ -1,4 +1,4 @@
-"""Notices that a transcript no longer has messages which an archived version of it does."""
+"""Detects that a transcript has lost messages which one of its archived versions holds."""
 
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
@@ -13,7 +13,7 @@ from riffd.transcript.summary import ArchivedHistory
 
 
 class LossTracker:
-    """Messages are told by their ids, since a cut transcript may since have grown past its old length."""
+    """Messages are compared by id, because a truncated transcript may since have grown past its old length."""
 
     def __init__(self) -> None:
         self._earlier: dict[int, Checker] = {}
@@ -21,7 +21,7 @@ class LossTracker:
     def read(
         self, catalog: Catalog, entry: Entry, versions: Iterable[Version], repaired: Container[int]
     ) -> Iterator[None]:
-        """What a repair rewrote has lost nothing that the audit trail does not show."""
+        """Load the earlier versions. Those that a repair rewrote are skipped, as the journal accounts for them."""
         for version in versions:
             if version.messages and version.number not in repaired and version.number not in entry.outgrown:
                 earlier = entry.agent.format.checker(())

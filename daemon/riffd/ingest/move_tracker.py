@@ -1,4 +1,4 @@
-"""Keeps track of where sessions are: joins what a copy and a delete split, and remembers the projects' folders."""
+"""Merges the two entries left by copying a file and deleting its original, and fingerprints project folders."""
 
 import os
 from collections.abc import Iterable
@@ -37,7 +37,7 @@ class MoveTracker:
         events, keys = self._bus.subscribe(EntryChanged), list(self._catalog.entries)
         while True:
             try:
-                await self.look_at(keys)
+                await self.examine(keys)
                 self._problems.clear("following moves")
             except Exception as error:
                 self._problems.report("following moves", explain(error))
@@ -45,7 +45,7 @@ class MoveTracker:
             await anyio.sleep(_PAUSE_SECONDS)
             keys = events.take_keys(self._catalog.entries)
 
-    async def look_at(self, keys: Iterable[str]) -> None:
+    async def examine(self, keys: Iterable[str]) -> None:
         entries = list(filter(None, map(self._catalog.entries.get, keys)))
         if due := self._projects.due(self._scheduler.scope.included(entries)):
             await to_thread.run_sync(self._projects.remember, due, abandon_on_cancel=True)
@@ -55,39 +55,39 @@ class MoveTracker:
 
     async def _join(self, copies: list[Entry]) -> None:
         for gone in (copy for copy in copies if not copy.on_disk and copy.versions):
-            for heir in (copy for copy in copies if copy.on_disk and self._scheduler.scope.covers(copy.path)):
-                if await self._merge(gone, heir):
+            for successor in (copy for copy in copies if copy.on_disk and self._scheduler.scope.covers(copy.path)):
+                if await self._merge(gone, successor):
                     break
 
-    async def _merge(self, gone: Entry, heir: Entry) -> bool:
-        """One entry is enough if the other has neither repairs nor bytes of its own."""
-        async with self._lock, self._scheduler.paused(path := heir.path), self._scheduler.paused(gone.path):
+    async def _merge(self, gone: Entry, successor: Entry) -> bool:
+        """Merge the entries if one of them has neither repairs nor unique bytes. Return whether they were merged."""
+        async with self._lock, self._scheduler.paused(path := successor.path), self._scheduler.paused(gone.path):
             await self._scheduler.follow_now(path)
             is_back = gone.on_disk or (os.path.lexists(gone.path) and os.path.realpath(gone.path) == gone.path)
-            if is_back or not heir.on_disk or not {gone.key, heir.key} <= self._catalog.entries.keys():
+            if is_back or not successor.on_disk or not {gone.key, successor.key} <= self._catalog.entries.keys():
                 return False
-            if (spare := await to_thread.run_sync(self._spare_of, gone, heir)) is None:
+            if (redundant := await to_thread.run_sync(self._redundant_entry, gone, successor)) is None:
                 return False
             logger.info("{} has moved to {}", gone.path, path)
-            self._journal.record(Pruned(now(), (), (spare.key,)))
-            self._catalog.remove(spare.key)
-            self._bus.publish(EntryChanged(spare.key))
-            if spare is heir:
+            self._journal.record(Pruned(now(), (), (redundant.key,)))
+            self._catalog.remove(redundant.key)
+            self._bus.publish(EntryChanged(redundant.key))
+            if redundant is successor:
                 self._scheduler.follower.drop(path)
-                self._catalog.note_merged(gone, heir)
+                self._catalog.note_merged(gone, successor)
                 self._scheduler.follower.note_moved(gone, path)
                 await self._scheduler.follow_now(path)
             else:
-                self._catalog.note_merged(heir, gone)
-                self._catalog.save(heir)
+                self._catalog.note_merged(successor, gone)
+                self._catalog.save(successor)
             return True
 
-    def _spare_of(self, gone: Entry, heir: Entry) -> Entry | None:
-        if not self._copies.are_versions(gone, heir):
+    def _redundant_entry(self, gone: Entry, successor: Entry) -> Entry | None:
+        if not self._copies.are_versions(gone, successor):
             return None
-        # The heir's newest version is on the disk, and is archived again at once.
-        for spare, kept, versions in ((heir, gone, heir.versions[:-1]), (gone, heir, gone.versions)):
-            is_busy = any(change.key == spare.key for change in self._journal.unfinished.values())
-            if not (is_busy or self._journal.of(spare.key)) and all(self._copies.holds(kept, v) for v in versions):
-                return spare if all(self._catalog.is_intact(kept, version) for version in kept.versions) else None
+        # The successor's newest version is on the disk, and is archived again at once.
+        for redundant, kept, versions in ((successor, gone, successor.versions[:-1]), (gone, successor, gone.versions)):
+            is_busy = any(change.key == redundant.key for change in self._journal.unfinished.values())
+            if not (is_busy or self._journal.of(redundant.key)) and all(self._copies.holds(kept, v) for v in versions):
+                return redundant if all(self._catalog.is_intact(kept, version) for version in kept.versions) else None
         return None

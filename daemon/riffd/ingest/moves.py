@@ -14,7 +14,7 @@ from riffd.storage.scope import Scope, place_in
 from riffd.transcript.agent import Kind
 
 
-class Moves:
+class MoveDetector:
     def __init__(self, catalog: Catalog, scope: Scope) -> None:
         self._catalog = catalog
         self._scope = scope
@@ -30,20 +30,20 @@ class Moves:
             self._missing_by_name.setdefault(entry.name, set()).add(entry.key)
 
     def origin_of(self, file: OpenFile, kind: Kind) -> Entry | None:
-        """The entry that a file without one has taken over from. A rename keeps the inode, and a copy the name."""
+        """Return the entry from which a new file has moved. A rename keeps the inode, and a copy keeps the name."""
         keys = [
             self._by_inode.get(file.stamp.inode, ""),
             *(entry.key for entry in self._catalog.copies_at(file.path)),
             *sorted(self._missing_by_name.get(os.path.basename(file.path), ())),
         ]
         candidates = filter(None, map(self._catalog.entries.get, dict.fromkeys(keys)))
-        return next((e for e in candidates if e.kind is kind and e.versions and self._has_become(e, file)), None)
+        return next((e for e in candidates if e.kind is kind and e.versions and self._has_moved_to(e, file)), None)
 
-    def _has_become(self, entry: Entry, file: OpenFile) -> bool:
+    def _has_moved_to(self, entry: Entry, file: OpenFile) -> bool:
         if entry.whole_id and entry.agent.short_ids.whole_id_at(file.path) not in (None, entry.whole_id):
             return False
         if not os.path.lexists(entry.path):
-            # Inodes are used again, and many small side files are alike.
+            # Inodes are reused, and many small side files have the same content.
             may_be = entry.kind is Kind.TRANSCRIPT or (
                 is_shared(file.path) and entry.name == os.path.basename(file.path)
             )
@@ -53,8 +53,8 @@ class Moves:
         is_left_behind = entry.home not in ("", self._scope.home) or (not entry.is_named and _continues(file, entry))
         return is_left_behind and is_same_file(entry.path, file.path)
 
-    def found_elsewhere(self) -> Iterator[tuple[Entry, str]]:
-        """The entries whose watched folder has moved, each with its path now. It reads no file if none has."""
+    def relocated_entries(self) -> Iterator[tuple[Entry, str]]:
+        """Yield each entry whose watched folder has moved, with its new path. No file is read if none has moved."""
         resolve = cache(os.path.realpath)
         for entry in list(self._catalog.entries.values()):
             if not self._scope.may_have_moved(entry.path):
@@ -62,10 +62,10 @@ class Moves:
             folder, name = os.path.split(entry.path)
             if (path := os.path.join(resolve(folder), name)) != entry.path:
                 yield entry, path
-            if not self._scope.contains(path) and (found := next(self._in_the_same_place(entry), None)) is not None:
+            if not self._scope.contains(path) and (found := next(self._same_relative_paths(entry), None)) is not None:
                 yield entry, found
 
-    def _in_the_same_place(self, entry: Entry) -> Iterator[str]:
+    def _same_relative_paths(self, entry: Entry) -> Iterator[str]:
         agent = entry.agent
         folder = os.path.basename(agent.projects.project_folder_of(entry.path) or "")
         for watched in self._scope.watched_folders():
@@ -74,14 +74,14 @@ class Moves:
             if self._catalog.at(path := place_in(agent, name, watched, folder)) is None and self._scope.covers(path):
                 try:
                     with open_file(path) as file:
-                        has_become = self._has_become(entry, file)
+                        has_moved = self._has_moved_to(entry, file)
                 except (OSError, RiffdError):
                     continue
-                if has_become:
+                if has_moved:
                     yield path
 
     def left_behind(self, main: Entry, new_path: str) -> list[tuple[Entry, str]]:
-        """The moved session's side files that are gone from the old place, each with its path in the new one."""
+        """Return the moved session's side files that are gone from the old location, each with its new path."""
         old, new = (path.removesuffix(".jsonl") for path in (main.path, new_path))
         gone = (side for side in self._catalog.belonging_to(main) if not os.path.lexists(side.path))
         moved = ((side, new + side.path.removeprefix(old)) for side in gone if side.path.startswith(old))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def places_named(typed: Sequence[str], settings: Settings) -> list[str]:
-    """Each file or folder as it was typed, and in place of a session's id its transcript."""
+    """Return each file or folder as it was typed, and replace each session id with its transcript's path."""
     if all(os.path.exists(each) and not _is_side_folder(each) for each in typed):
         return list(typed)
     from riffd.storage.catalog import Catalog

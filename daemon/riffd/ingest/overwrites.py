@@ -1,4 +1,4 @@
-"""Keeps the archive from growing when a file is copied over with what it has held before."""
+"""Keeps the archive from growing when a file is overwritten with content that it has had before."""
 
 from riffd.base.source import Source, digest
 from riffd.storage.catalog import Catalog
@@ -7,10 +7,11 @@ from riffd.storage.journal import Journal, Pruned, now
 from riffd.storage.manifest import Version
 
 
-def drop_repeat(catalog: Catalog, journal: Journal, entry: Entry, file: Source, compared_size: int) -> bool:
+def drop_duplicate_version(catalog: Catalog, journal: Journal, entry: Entry, file: Source, compared_size: int) -> bool:
     """Drop one version whose bytes are all in another, now that the newest has grown past `compared_size`.
 
-    If the file is back at the version before the newest, that one goes on, and the caller must update it.
+    If the file has reverted to the version before the newest, the newest is dropped and the result is True. The earlier
+    version then continues, and the caller must update it.
     """
     if len(entry.versions) < 2 or (newest := entry.versions[-1]).size != file.size:
         return False
@@ -21,12 +22,12 @@ def drop_repeat(catalog: Catalog, journal: Journal, entry: Entry, file: Source, 
         if compared_size < version.size <= file.size
         if version.number not in needed and digest(file, version.size) == version.sha256
     ]
-    spare: Version | None = None
+    redundant: Version | None = None
     if repeated and repeated[-1] is entry.versions[-2] and newest.number not in needed:
-        spare = newest if catalog.is_intact(entry, repeated[-1]) else None
+        redundant = newest if catalog.is_intact(entry, repeated[-1]) else None
     elif len(repeated) > 1 and catalog.is_intact(entry, newest):
-        spare = repeated[-1]  # The first keeps its number, which someone may have noted.
-    if spare is not None:
-        journal.record(Pruned(now(), ((entry.key, spare.number),), ()))
-        catalog.drop_version(entry, spare)
-    return spare is newest
+        redundant = repeated[-1]  # The first duplicate is kept, because someone may have noted its number.
+    if redundant is not None:
+        journal.record(Pruned(now(), ((entry.key, redundant.number),), ()))
+        catalog.drop_version(entry, redundant)
+    return redundant is newest

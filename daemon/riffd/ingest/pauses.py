@@ -1,11 +1,11 @@
-"""How the following of one file lets the others go on."""
+"""How the follower of one file yields to the others, and runs slow work in a thread."""
 
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 Pause = Future[Any] | None
-"""Other files get their turn. With a future, this one has nothing to do until that is done."""
+"""A point at which other files get their turn. If it is a future, this file waits until the future is done."""
 
 _THREADS = ThreadPoolExecutor(4, "follower")
 _Result = TypeVar("_Result")
@@ -16,5 +16,5 @@ def in_thread(work: Callable[[], _Result]) -> Generator[Pause, None, _Result]:
     try:
         yield job
     finally:
-        wait([job])  # The file stays open for it.
+        wait([job])  # The file has to stay open until the thread has finished.
     return job.result()

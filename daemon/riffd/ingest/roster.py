@@ -20,25 +20,25 @@ from riffd.transcript.agent import Agent
 _NEW_FOR_SECONDS = 7 * 86400
 _FROM_THE_START = 0.0
 
-State = Literal["watched", "not installed", "not in `watch`", "off"]
+WatchState = Literal["watched", "not installed", "not in `watch`", "off"]
 
 
 class AgentState(NamedTuple):
     agent: Agent
-    state: State
+    state: WatchState
     sessions: int
     is_new: bool
 
 
 class Roster:
-    """Its file only tells news from what is known, so one that is lost or damaged costs nothing else."""
+    """The roster's file only tells which agents are new, so losing it affects nothing else."""
 
     def __init__(self, path: Path, scope: Scope, catalog: Catalog) -> None:
         self._path, self._scope = path, scope
         try:
             self._since = self._saved = msgspec.json.decode(path.read_bytes(), type=dict[str, float])
         except (OSError, msgspec.DecodeError):
-            # With sessions on record this is an upgrade, and the agents that have none are new to it.
+            # If sessions are archived, this is an upgrade, and the agents without sessions count as new.
             known = {entry.agent for entry in catalog.sessions() if entry.held_messages} or self._watched()
             self._since, self._saved = {agent.name: _FROM_THE_START for agent in known}, {}
 
@@ -53,19 +53,19 @@ class Roster:
                 durable.write_durably(self._path, [msgspec.json.encode(self._since)])
                 self._saved = self._since
 
-    def standings(self, listed: list[Entry]) -> list[AgentState]:
+    def agent_states(self, listed: list[Entry]) -> list[AgentState]:
         sessions, now = Counter(entry.agent for entry in listed if not entry.is_subagent), time.time()
-        standings = []
+        agent_states = []
         for agent in sorted(AGENTS, key=lambda agent: agent.name):
             state = self._state(agent)
             is_new = state == "watched" and now - self._since.get(agent.name, now) < _NEW_FOR_SECONDS
-            standings.append(AgentState(agent, state, sessions[agent], is_new))
-        return standings
+            agent_states.append(AgentState(agent, state, sessions[agent], is_new))
+        return agent_states
 
     def _watched(self) -> set[Agent]:
         return {agent for agent in AGENTS if self._state(agent) == "watched"}
 
-    def _state(self, agent: Agent) -> State:
+    def _state(self, agent: Agent) -> WatchState:
         if agent.name in self._scope.disabled:
             return "off"
         if Path(self._scope.watched_for(agent)) not in agent.layout.folders():

@@ -35,15 +35,15 @@ class Scanned:
     skipped: str | None = None
     is_foreign: bool = False
     is_subagent: bool = False
-    """Known only of one with issues."""
+    """This is determined only for a transcript with issues."""
     why_live: str | None = None
-    """Why its unfinished end was not judged."""
+    """Why the file's unfinished end was not checked."""
 
 
 def find_transcripts(
     places: Sequence[str], settings: Settings, agent: str | None = None
 ) -> tuple[dict[str, int], list[Scanned]]:
-    """The size of each transcript in these files and folders, and the folders that cannot be listed."""
+    """Return the size of each transcript in these files and folders, and the folders that cannot be listed."""
     sizes: dict[str, int] = {}
     unlisted: list[Scanned] = []
 
@@ -75,21 +75,21 @@ def _size(file: os.DirEntry[str]) -> int:
         return 0
 
 
-def past_of(path: str, known: ArchivedHistory) -> ArchivedHistory:
-    """A checker heeds `held_messages` only if it finds none."""
-    return known if known.held_messages else ArchivedHistory(agent_of(path).layout.has_held_messages(path))
+def past_of(path: str, history: ArchivedHistory) -> ArchivedHistory:
+    """Fill in `held_messages` from the agent's layout. A checker uses that field only if it finds no messages."""
+    return history if history.held_messages else ArchivedHistory(agent_of(path).layout.has_held_messages(path))
 
 
 def scan_file(
-    path: str, inspector: Inspector, clients: ClientLiveness | None, known: ArchivedHistory = NO_HISTORY
+    path: str, inspector: Inspector, clients: ClientLiveness | None, history: ArchivedHistory = NO_HISTORY
 ) -> Scanned:
-    """With `clients`, a call or a last line that a running client may yet finish is no issue."""
+    """With `clients`, a tool call or a last line that a running client may still finish is not an issue."""
     try:
         with open_file(os.path.realpath(path) if os.path.islink(path) else path) as file:
             checker, client = inspector.read(file), None
             if clients is not None and checker.is_open_ended:
                 client = clients.client_of(os.path.abspath(path), checker.summarise(file))
-            report = checker.check(file, live=client is not None, past=past_of(path, known))
+            report = checker.check(file, live=client is not None, past=past_of(path, history))
             is_subagent = bool(report.issues) and checker.summarise(file).is_subagent
     except (OSError, RiffdError, MemoryError) as error:
         return Scanned(path, 0, skipped=describe(error).removesuffix(f": {path}").replace(f"{path} ", "it "))
@@ -99,12 +99,12 @@ def scan_file(
 
 
 def scan_files(
-    sizes: dict[str, int], rules: RuleBook, clients: ClientLiveness, pasts: dict[str, ArchivedHistory]
+    sizes: dict[str, int], rules: RuleBook, clients: ClientLiveness, histories: dict[str, ArchivedHistory]
 ) -> Iterator[Scanned]:
-    """In the order given, on every core once there is enough to read."""
+    """Yield the results in the given order. A large scan uses every core."""
 
     def scan(path: str) -> Scanned:
-        return scan_file(path, rules.inspector(path), clients, pasts.get(path, NO_HISTORY))
+        return scan_file(path, rules.inspector(path), clients, histories.get(path, NO_HISTORY))
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
     gc.freeze()

@@ -31,14 +31,14 @@ class Scheduler:
         self._problems = problems
         self._urgent: OrderedDict[str, int] = OrderedDict()
         self._backlog: OrderedDict[str, int] = OrderedDict()
-        """Both map a path to its unread bytes."""
+        """`_urgent` and `_backlog` both map a path to its unread bytes."""
         self._running: dict[str, tuple[Iterator[Pause], int]] = {}
         self._parked: set[str] = set()
         """The running files that wait for a thread."""
         self._paused: set[str] = set()
         self._work_arrived = anyio.Event()
-        self._news = anyio.Event()
-        """The same, for any number of tasks that wait."""
+        self._woken = anyio.Event()
+        """Like `_work_arrived`, but any number of tasks may wait for it."""
         self._sweeps = 0
         self.has_been_idle = False
 
@@ -62,7 +62,7 @@ class Scheduler:
         self.scope.save_exclusions()
 
     def hurry(self, path: str) -> None:
-        """Look at this file soon. An active session goes ahead of everything."""
+        """Follow this file soon. An active session goes ahead of everything else."""
         if path not in self._urgent:
             self._urgent[path] = self._backlog.pop(path, 1)
         if self.follower.is_active(path):
@@ -75,7 +75,10 @@ class Scheduler:
             self._wake()
 
     async def sweep(self) -> None:
-        """Compare every file with its entry. The newest come first, and last the gone, which may only have moved."""
+        """Compare every file with its entry, and queue the changed ones, newest first.
+
+        Missing files are queued last, because they may only have moved.
+        """
         self._sweeps += 1
         try:
             if self.scope.refresh():
@@ -98,7 +101,7 @@ class Scheduler:
             self._sweeps -= 1
 
     def recheck_live(self) -> None:
-        """A killed client raises no file event, so files that were judged as live are asked about again."""
+        """A killed client causes no file event, so the files that were judged as live are checked again."""
         for path in self.follower.due():
             self.hurry(path)
 
@@ -124,9 +127,9 @@ class Scheduler:
             await self._take_turn(list(self._running))
 
     async def _take_turn(self, paths: list[str]) -> None:
-        """Give each of these open files one chunk. Most are done in one."""
+        """Process one chunk of each of these open files. Most files need only one."""
         if self._parked.issuperset(paths):
-            return await self._news.wait()
+            return await self._woken.wait()
         for path in paths:
             if path not in self._parked:
                 self._step(path)
@@ -151,22 +154,22 @@ class Scheduler:
             if isinstance(error, OSError):
                 self.failed.add(path)
         del self._running[path]
-        while claimed := self.follower.admission.claimed:
-            self.queue(claimed.pop())
+        while newly_admissible := self.follower.admission.newly_admissible:
+            self.queue(newly_admissible.pop())
 
     def _unpark(self, path: str, job: asyncio.Future[object]) -> None:
-        job.exception()  # The follower raises it.
+        job.exception()  # This marks the exception as retrieved. The follower raises it.
         self._parked.discard(path)
         self._wake()
 
     def _wake(self) -> None:
         self._work_arrived.set()
-        self._news.set()
-        self._news = anyio.Event()
+        self._woken.set()
+        self._woken = anyio.Event()
 
     async def follow_now(self, path: str, *, in_full: bool = False) -> None:
         """Bring one file up to date, whether or not it is in a watched folder."""
-        await self._finish(path)  # A look that is under way began before this call.
+        await self._finish(path)  # A read that is in progress began before this call, and may miss changes.
         if in_full and (entry := self._catalog.at(path)) is not None and entry.edges_only:
             self.follower.release(path)
         self._urgent.pop(path, None)
@@ -175,13 +178,13 @@ class Scheduler:
         await self._finish(path)
 
     async def _finish(self, path: str) -> None:
-        look = self._running.get(path)
-        while look is not None and self._running.get(path) is look:
+        running = self._running.get(path)
+        while running is not None and self._running.get(path) is running:
             await self._take_turn([path])
 
     @asynccontextmanager
     async def paused(self, path: str) -> AsyncIterator[None]:
-        """Keep the follower off a file and its entry while another thread works on them."""
+        """Keep the follower away from a file and its entry while another thread works on them."""
         self._paused.add(path)
         try:
             await self._finish(path)
@@ -192,11 +195,11 @@ class Scheduler:
 
     @asynccontextmanager
     async def rewriting(self, path: str) -> AsyncIterator[None]:
-        """The same, for changing the file: it is brought up to date before and after."""
+        """Like `paused`, for changing the file. The entry is brought up to date before and after."""
         async with self.paused(path):
             try:
                 await self.follow_now(path)
-                self.follower.release(path)  # A repair builds its own, and a huge file has no room for both.
+                self.follower.release(path)  # A repair builds its own checker, and two may not fit in memory.
                 yield
             finally:
                 with anyio.CancelScope(shield=True):

@@ -9,10 +9,10 @@ class IngestStatistics:
     def __init__(self) -> None:
         self.bytes_read = 0
         self.counts = [0] * len(BUCKET_SECONDS)
-        """For each bucket, the appends that took longer than the one before and at most this long."""
+        """For each bucket, the number of appends that took longer than the previous bound and at most its own."""
         self.total_seconds = 0.0
 
     def observe(self, seconds: float) -> None:
-        """Takes the time from an append until its issues were on the bus."""
+        """Record the time from an append until its issues were published."""
         self.counts[bisect_left(BUCKET_SECONDS, seconds)] += 1
         self.total_seconds += max(seconds, 0.0)

@@ -28,7 +28,7 @@ _AT_LIMIT = "polled, because the inotify limit is reached (raise fs.inotify.max_
 
 
 @dataclass(slots=True)
-class Folder:
+class WatchedFolder:
     path: str
     state: str = "not there yet"
     is_polled: bool = False
@@ -37,12 +37,14 @@ class Folder:
 
 
 class Watcher(events.FileSystemEventHandler):
-    """Calls `on_change` and `on_doubt` from another thread. After `on_doubt`, any file may have changed."""
+    """Calls both callbacks from another thread. After `on_invalidate`, any file may have changed."""
 
-    def __init__(self, folders: Iterable[str], on_change: Callable[[str], None], on_doubt: Callable[[], None]) -> None:
-        self.folders = [Folder(path) for path in folders]
+    def __init__(
+        self, folders: Iterable[str], on_change: Callable[[str], None], on_invalidate: Callable[[], None]
+    ) -> None:
+        self.folders = [WatchedFolder(path) for path in folders]
         self._on_change = on_change
-        self._on_doubt = on_doubt
+        self._on_invalidate = on_invalidate
         self._observer = Observer()
         self._warnings = _WarningHandler(self._poll_everything)
 
@@ -64,7 +66,7 @@ class Watcher(events.FileSystemEventHandler):
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         if event.is_directory:
-            self._on_doubt()
+            self._on_invalidate()
         else:
             for path in filter(None, (event.dest_path, event.src_path)):
                 self._on_change(os.fsdecode(path))
@@ -73,7 +75,7 @@ class Watcher(events.FileSystemEventHandler):
         known = {folder.path: folder for folder in self.folders}
         for path in known.keys() - set(paths):
             self._rewatch(known[path], None)
-        self.folders = [known.get(path) or Folder(path) for path in paths]
+        self.folders = [known.get(path) or WatchedFolder(path) for path in paths]
 
     def refresh(self) -> None:
         """Watch folders that have appeared or been replaced. A watch dies silently with its folder."""
@@ -85,9 +87,9 @@ class Watcher(events.FileSystemEventHandler):
                 inode = None
             if inode != folder.inode or (folder.watch is not None and folder.watch not in alive):
                 self._rewatch(folder, inode)
-                self._on_doubt()
+                self._on_invalidate()
 
-    def _rewatch(self, folder: Folder, inode: int | None) -> None:
+    def _rewatch(self, folder: WatchedFolder, inode: int | None) -> None:
         if folder.watch is not None:
             self._observer.unschedule(folder.watch)
         folder.inode, folder.watch, folder.is_polled, folder.state = inode, None, False, "not there yet"

@@ -1,4 +1,4 @@
-"""The tools. Their docstrings and descriptions are what the model reads."""
+"""The MCP server and its tools. The model reads the tools' docstrings and parameter descriptions."""
 
 import inspect
 from typing import Annotated, Any
@@ -19,10 +19,10 @@ from riffd.base.text import printable
 from riffd.features.repair.requests import ExplainInProjectRequest
 from riffd.features.search.requests import ListProjectRequest, ReadInProjectRequest, SearchProjectRequest
 from riffd.mcp import answers
-from riffd.mcp.answers import View
+from riffd.mcp.answers import JsonObject
 
 _PATIENCE_SECONDS = 50
-"""Clients give up after a minute, and then say nothing of the cause."""
+"""Clients time out after a minute without reporting a cause, so riffd gives its own error first."""
 _FOUND_SESSIONS = 5
 _HITS_OF_EACH = 3
 _HITS = 15
@@ -36,11 +36,11 @@ Agent = Annotated[str, Field(description="claude, codex, gemini or pi", max_leng
 Time = Annotated[str, Field(description="A date, an ISO time, or an age such as 7d", max_length=50)]
 
 
-class Tools:
+class SessionTools:
     def __init__(self, project: str, refusal: str | None) -> None:
         self._project = project
         self._refusal = refusal
-        self._looking = anyio.Lock()
+        self._readonly_lock = anyio.Lock()
 
     async def search_sessions(
         self,
@@ -117,7 +117,7 @@ class Tools:
         issues = list(map(answers.issue_view, explained["issues"][offset:][:_LISTED]))
         return answers.page(answers.explanation_view(explained), "issues", issues, offset, len(explained["issues"]))
 
-    def _head(self, result: View) -> View:
+    def _head(self, result: JsonObject) -> JsonObject:
         return {"scope": self._project or "all projects", **answers.notes_of(result)}
 
     async def _ask(self, request: Request[Result]) -> Result:
@@ -136,23 +136,23 @@ class Tools:
         except client.NoDaemonError:
             from riffd.daemon.readonly import ask_readonly
 
-            async with self._looking:
+            async with self._readonly_lock:
                 return await ask_readonly(request)
 
 
 def create_server(project: str, refusal: str | None = None) -> MCPServer:
-    """An empty `project` is all of them. With a `refusal`, that is every answer."""
+    """An empty `project` means all projects. If `refusal` is given, every call fails with that message."""
     where = f"the project {project}" if project else "every project"
     instructions = f"riffd has archived past coding-agent sessions of {where}. These tools only read. {answers.NOTICE}"
     server = MCPServer("riffd", instructions=instructions, version=__version__, log_level="WARNING")
-    tools = Tools(project, refusal)
+    tools = SessionTools(project, refusal)
     for tool in (tools.search_sessions, tools.list_sessions, tools.read_session, tools.explain_session):
-        # As text alone: a client that is given structured content shows that instead, without the escapes.
+        # Results are text only, because a client would show structured content instead, without the escapes.
         server.add_tool(tool, description=inspect.getdoc(tool), annotations=_READ_ONLY, structured_output=False)
     return server
 
 
 def serve(project: str, refusal: str | None) -> None:
-    """Until stdin is closed."""
+    """Serve until stdin is closed."""
     logs.configure("warning")
     create_server(project, refusal).run()

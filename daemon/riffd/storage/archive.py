@@ -31,15 +31,15 @@ from riffd.storage.frames import (
 )
 from riffd.storage.manifest import Manifest, Version
 
-# The first is rewritten with every append, too often to flush. The second is flushed when it matters.
+# The main index is rewritten on every append, too often to fsync. The spare is fsynced when durability matters.
 INDEX_NAMES = ("index.json", "index.spare.json")
 _VERSION_NAME = re.compile(r"([1-9]\d*)\.zst")
-_NOTHING = Version(0, 0, 0, "", 0.0)
+_EMPTY_VERSION = Version(0, 0, 0, "", 0.0)
 _M = TypeVar("_M", bound=Manifest)
 
 
 class Appender:
-    """Keeps the place in a file that is known to have only grown, so that an append costs its own size."""
+    """Tracks the read position in a file that has only grown, so that archiving an append reads only the new bytes."""
 
     def __init__(self) -> None:
         self.reset()
@@ -56,15 +56,15 @@ class Appender:
 
 
 class Archive(Generic[_M]):
-    """Opening it only reads."""
+    """The archived versions and patches of all files. The constructor writes nothing."""
 
     def __init__(self, folder: Path, damage: DamageLog, manifest_type: type[_M]) -> None:
         self.folder = folder
         self.entries: dict[str, _M] = {}
         self.without_index: set[str] = set()
-        """Folders of which neither index can be read."""
-        self.on_spare: list[_M] = []
-        """Entries that were loaded from their spare index, which may be behind."""
+        """The folders in which neither index can be read."""
+        self.loaded_from_spare: list[_M] = []
+        """The entries that were loaded from their spare index, which may be out of date."""
         self._damage = damage
         self._decode = msgspec.json.Decoder(manifest_type).decode
         self._appending: set[str] = set()
@@ -73,7 +73,7 @@ class Archive(Generic[_M]):
                 if (entry := self.read_index(key, INDEX_NAMES[1])) is None:
                     self.without_index.add(key)
                     continue
-                self.on_spare.append(entry)
+                self.loaded_from_spare.append(entry)
             self.entries[key] = entry
 
     def read_index(self, key: str, name: str) -> _M | None:
@@ -85,7 +85,7 @@ class Archive(Generic[_M]):
         return entry if entry.key == key and not durable.fails_checksum(data) else None
 
     def copies_without_index(self, paths: Iterable[str]) -> dict[str, str]:
-        """Which of these files each folder without an index was made for."""
+        """Map the key of each folder without an index to the path among `paths` that it was created for."""
         return {key: path for path in paths for key in islice(_keys_for(path), 4) if key in self.without_index}
 
     def new_key(self, path: str, retired: Container[str]) -> str:
@@ -103,11 +103,11 @@ class Archive(Generic[_M]):
         self._set(entry, verified_at=time.time())
 
     def count_messages(self, entry: _M, found: Version) -> int:
-        """Of a version that the index had lost."""
+        """Return the number of messages in a version that was missing from the index."""
         return 0
 
     def save(self, entry: _M, *, sync: bool = False) -> None:
-        """`sync` is for an entry that could not be made again from its file."""
+        """Write the entry's index. Pass `sync` if the entry could not be rebuilt from its file."""
         index = [durable.with_checksum(msgspec.json.encode(entry))]
         main, spare = (f"{self.folder}/{entry.key}/{name}" for name in INDEX_NAMES)
         if sync or not os.path.exists(spare):
@@ -116,7 +116,7 @@ class Archive(Generic[_M]):
         durable.write_durably(main, index, sync=False, scratch=self.folder)
 
     def _make_folder(self, entry: _M) -> None:
-        """Never its parents: a data folder that was deleted is not to come back in part."""
+        """Parent folders are never created, so that a deleted data folder is not partly recreated."""
         if not os.path.isdir(folder := f"{self.folder}/{entry.key}"):
             os.mkdir(folder, 0o700)
 
@@ -130,7 +130,7 @@ class Archive(Generic[_M]):
         return Path(self._file_of(entry, version))
 
     def _file_of(self, entry: _M, version: Version) -> str:
-        """Making a `Path` costs more than opening the file."""
+        """Return the path as a string, because constructing a `Path` costs more than opening the file."""
         return f"{self.folder}/{entry.key}/{version.number}.zst"
 
     def open(
@@ -139,7 +139,7 @@ class Archive(Generic[_M]):
         return open_version(self._file_of(entry, version), version, size, seek_point)
 
     def update(self, entry: _M, file: Source, appender: Appender, messages: int) -> Iterator[None]:
-        """Copy what is new, pausing after each chunk. A file that has not just grown gets a new version.
+        """Archive the new bytes, yielding after each chunk. Any change but an append starts a new version.
 
         The entry changes only at the end, and the caller saves it.
         """
@@ -177,31 +177,35 @@ class Archive(Generic[_M]):
         except (FileNotFoundError, NotADirectoryError):
             return {}
 
-    def looks_untouched(self, entry: _M) -> bool:
-        """From sizes and times alone, so it misses a disk that rots."""
+    def looks_unmodified(self, entry: _M) -> bool:
+        """Compare sizes and timestamps only. This does not detect bit rot."""
         has_no_others = len(self._files_of(entry)) == len(entry.versions)
         return has_no_others and all(self._is_as_written(entry, version) for version in entry.versions)
 
     def recover_unlisted(self, entry: _M) -> None:
-        """Take up every intact frame that the index does not know of: it is behind after a crash or a rollback."""
+        """Add every intact frame that is missing from the index, which lags after a crash or a rollback."""
         if entry.key in self._appending:
             return
         if not all(self._is_as_written(entry, version) for version in entry.versions):
-            self._set(entry, verified_at=0.0)  # An append is about to hide that something else has been at it.
+            self._set(entry, verified_at=0.0)  # The next append would hide the outside modification.
         for number, status in sorted(self._files_of(entry).items()):
             self._set(entry, last_number=max(entry.last_number, number))
-            if status.st_size <= ((listed := entry.version(number)) or _NOTHING).stored:
+            if status.st_size <= ((listed := entry.version(number)) or _EMPTY_VERSION).stored:
                 continue
             found = survey(path := self.folder / entry.key / f"{number}.zst", number)
-            if found.stored > (listed or _NOTHING).stored and (
+            if found.stored > (listed or _EMPTY_VERSION).stored and (
                 not listed or self.starts_with(entry, found, listed.size, listed.sha256)
             ):
                 self._list(entry, listed := replace(found, messages=self.count_messages(entry, found)))
-            if status.st_size > found.stored == (listed or _NOTHING).stored:
-                self._cut_off(entry, path, found)
+            if status.st_size > found.stored == (listed or _EMPTY_VERSION).stored:
+                self._truncate_after(entry, path, found)
 
-    def _cut_off(self, entry: _M, path: Path, intact: Version) -> None:
-        """A crash leaves part of one frame, whose bytes the file still has. Anything else may be their last trace."""
+    def _truncate_after(self, entry: _M, path: Path, intact: Version) -> None:
+        """Truncate a version's file after its intact frames.
+
+        A crash leaves one partial frame, whose bytes are still in the source file. Any other tail may be the last copy
+        of its bytes, so it is set aside first.
+        """
         is_in_the_file = os.path.isfile(entry.path) and os.path.getsize(entry.path) > intact.size
         with path.open("rb") as file:
             file.seek(intact.stored)
@@ -221,8 +225,8 @@ class Archive(Generic[_M]):
         self._set(entry, last_number=max(entry.last_number, version.number))
 
     def _append(self, entry: _M, file: Source, appender: Appender, messages: int) -> Iterator[None]:
-        """Extend the appender's version, or start a new one if it has none."""
-        base = appender.version or replace(_NOTHING, number=entry.last_number + 1)
+        """Extend the appender's version, or start a new version if the appender has none."""
+        base = appender.version or replace(_EMPTY_VERSION, number=entry.last_number + 1)
         appender.version = None  # Until the copy is complete, the appender is ahead of the archive.
         size, stored, seek_points = base.size, base.stored, list(base.seek_points)
         if not stored:
@@ -238,7 +242,7 @@ class Archive(Generic[_M]):
                     size, stored = size + len(data), stored + len(frame)
                     yield
             except BaseException:
-                os.ftruncate(descriptor, base.stored)  # Half a frame would make `zstd` stumble.
+                os.ftruncate(descriptor, base.stored)  # A partial frame would make `zstd` fail.
                 if not base.stored:
                     durable.remove(self.path_of(entry, base))
                 raise
@@ -249,7 +253,7 @@ class Archive(Generic[_M]):
         self._list(entry, appender.version)
 
     def rewrite(self, entry: _M, version: Version, source: Source) -> None:
-        """Make a version's file anew, from a source that starts with its bytes."""
+        """Rebuild a version's file from a source that starts with the version's bytes."""
         path = self.path_of(entry, version)
         if (status := self._stat(entry, version)) is not None and status.st_size > version.stored:
             self.set_aside(path)
@@ -258,9 +262,9 @@ class Archive(Generic[_M]):
         self._list(entry, replace(survey(path, version.number), saved_at=version.saved_at, messages=version.messages))
         self.save(entry, sync=True)
 
-    def secure(self, entry: _M, file: Source, sha256: str, messages: int) -> Version:
-        """Return a version that is on the disk and has been read back as exactly these bytes."""
-        # A copy that has rotted is followed by a fresh one.
+    def archive_durably(self, entry: _M, file: Source, sha256: str, messages: int) -> Version:
+        """Archive the file, and return a version that is durable and has been read back as exactly these bytes."""
+        # If the existing copy is corrupt, a new version is written.
         for copying in (
             self.update(entry, file, Appender(), messages),
             self._append(entry, file, Appender(), messages),
@@ -280,7 +284,7 @@ class Archive(Generic[_M]):
         return deque(self.checking(entry, version, size, sha256), maxlen=1)[0]
 
     def checking(self, entry: _M, version: Version, size: int, sha256: str) -> Iterator[bool]:
-        """`starts_with`, with a pause after each chunk. The last value is the answer."""
+        """Run the check of `starts_with` incrementally, yielding after each chunk. The last value is the result."""
         hasher = hashlib.sha256()
         with suppress(DamagedArchiveError), self.open(entry, version, size) as stored:
             for data in chunks(stored):
@@ -294,11 +298,11 @@ class Archive(Generic[_M]):
         return self.starts_with(entry, version, version.size, version.sha256)
 
     def save_patch(self, entry: _M, change_id: str, parts: Iterable[bytes]) -> None:
-        """Keep the bytes that a repair writes. They may quote the conversation, so the journal cannot."""
+        """Store the bytes that a repair inserts. They may quote the conversation, so they cannot go in the journal."""
         durable.write_durably(self.patch_path(entry.key, change_id), compress_all(parts), scratch=self.folder)
 
     def open_patch(self, entry: _M, change_id: str, size: int) -> AbstractContextManager[StoredVersion]:
-        return open_version(self.patch_path(entry.key, change_id), _NOTHING, size)
+        return open_version(self.patch_path(entry.key, change_id), _EMPTY_VERSION, size)
 
     def patch_ids(self, entry: _M) -> list[str]:
         return [path.stem.removeprefix("patch-") for path in (self.folder / entry.key).glob("patch-*.zst")]

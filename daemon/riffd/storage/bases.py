@@ -1,4 +1,4 @@
-"""Transcripts that hold no copy of their first turns, and go on from another's bytes."""
+"""Forks and their bases. A fork has no copy of its first turns, and continues from the bytes of its base."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -11,7 +11,7 @@ from riffd.transcript.agent import BASE, Shared
 
 
 def built_on(catalog: Catalog, path: str) -> list[Entry]:
-    """Those on the disk that need the transcript at this path, directly or through another."""
+    """Return the transcripts on the disk that depend on the one at `path`, directly or transitively."""
     found: dict[str, Entry] = {}
     paths, agent = [path], agent_of(path)
     while paths:
@@ -23,7 +23,7 @@ def built_on(catalog: Catalog, path: str) -> list[Entry]:
 
 
 def bases_of(catalog: Catalog, entry: Entry) -> Iterator[Entry]:
-    """Those that it needs, nearest first, as far as the archive has them."""
+    """Yield the transcripts that the entry depends on, nearest first, as far as the archive has them."""
     agent, seen = entry.agent, set[str]()
     while (base := entry.summary.base) is not None and base not in seen:
         seen.add(base)

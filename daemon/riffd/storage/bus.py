@@ -1,4 +1,4 @@
-"""Typed publish and subscribe over bounded streams."""
+"""Typed publish and subscribe over bounded streams, and the idle detection that events reset."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -15,44 +15,47 @@ _CAPACITY = 1024
 STILL_SECONDS = 20
 
 
-_DOZE_SECONDS = 60
+_MAX_IDLE_SLEEP_SECONDS = 60
 
 
-def gathering_seconds(sessions: int) -> float:
-    """How long changes are left to add up. Each session costs a round some work, however little it has grown."""
+def batching_seconds(sessions: int) -> float:
+    """Return how long to collect changes before a batch. Each session adds a fixed cost, however little it grew."""
     return min(1.0, max(0.2, 0.025 * sessions))
 
 
 class Pace:
     def __init__(self) -> None:
-        self._stirred_at = time.monotonic()
-        self._stirred: anyio.Event | None = None
+        self._active_at = time.monotonic()
+        self._activity: anyio.Event | None = None
 
     @property
     def is_still(self) -> bool:
-        return time.monotonic() - self._stirred_at >= STILL_SECONDS
+        return time.monotonic() - self._active_at >= STILL_SECONDS
 
     def stir(self) -> None:
-        """Something has happened, or is being waited for."""
-        self._stirred_at = time.monotonic()
-        if self._stirred is not None:
-            self._stirred.set()
-            self._stirred = None
+        """Record activity, or that something is being waited for, and wake the tasks in `doze`."""
+        self._active_at = time.monotonic()
+        if self._activity is not None:
+            self._activity.set()
+            self._activity = None
 
-    async def doze(self, seconds: float = _DOZE_SECONDS) -> None:
-        """Until it is stirred, or the time is up. It returns at once unless all is still."""
+    async def doze(self, seconds: float = _MAX_IDLE_SLEEP_SECONDS) -> None:
+        """Sleep until `stir` is called or the timeout expires. Return at once unless riffd is idle."""
         if self.is_still:
-            self._stirred = self._stirred or anyio.Event()
+            self._activity = self._activity or anyio.Event()
             with anyio.move_on_after(seconds):
-                await self._stirred.wait()
+                await self._activity.wait()
 
 
 E = TypeVar("E", bound=Event)
 
 
 class Subscription(Generic[E]):
-    """A publisher never waits. A subscriber that falls behind loses events and is told so; it must then look
-    at the catalog's entries, which hold the current state of everything that events announce."""
+    """A bounded queue of events, on which a publisher never waits.
+
+    A subscriber that falls behind loses events and is told so. It must then read the catalog's entries, which hold the
+    current state of everything that events announce.
+    """
 
     def __init__(self, types: tuple[type[E], ...]) -> None:
         self._types = types
@@ -68,21 +71,21 @@ class Subscription(Generic[E]):
                 self._missed = True
 
     async def wait(self, seconds: float | None = None) -> None:
-        """Until there is an event to take, or the time is up."""
+        """Wait until an event is available or the timeout expires."""
         with anyio.move_on_after(seconds):
             if not self._taken:
                 self._taken.append(await self._receive.receive())
 
     def take(self) -> tuple[list[E], bool]:
-        """The events so far, and whether any were missed."""
+        """Remove and return the queued events, and whether any were dropped."""
         waiting = self._receive.statistics().current_buffer_used
         events, missed = [*self._taken, *(self._receive.receive_nowait() for _ in range(waiting))], self._missed
-        self._taken.clear()  # In place: a task that waits is about to append to this very list.
+        self._taken.clear()  # Clear in place, because a waiting task is about to append to this list.
         self._missed = False
         return events, missed
 
     def take_keys(self, everything: Iterable[str]) -> list[str]:
-        """The entries that events were about, or all if any were missed."""
+        """Return the entry keys of the queued events, or `everything` if any events were dropped."""
         events, missed = self.take()
         return list(everything if missed else dict.fromkeys(event.key for event in events))
 
@@ -96,7 +99,7 @@ class Bus:
         self._subscriptions: list[Subscription[Any]] = []
         self._listeners: list[Callable[[Event], None]] = []
         self.pace = Pace()
-        """Every event stirs it."""
+        """Every published event counts as activity."""
 
     @classmethod
     def build(cls, app: App) -> Self:
@@ -109,7 +112,7 @@ class Bus:
         return subscription
 
     def listen(self, listener: Callable[[Event], None]) -> None:
-        """It is called for every event as that is published, so it misses none. It must neither wait nor raise."""
+        """Call `listener` synchronously for every event, so that it misses none. It must neither block nor raise."""
         self._listeners.append(listener)
 
     def publish(self, event: Event) -> None:

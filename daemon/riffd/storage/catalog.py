@@ -1,4 +1,4 @@
-"""Every file that riffd knows, with its state, kept in the archive beside its bytes."""
+"""The catalog: an entry for every known file, stored in the archive beside that file's versions."""
 
 import os
 import time
@@ -22,7 +22,7 @@ _HUGE_BYTES = 64 << 20
 
 
 class _Index:
-    """Entries by what they have in common, so that finding a session's files costs their number."""
+    """Groups entries by shared labels, so that finding a session's files needs no scan of the catalog."""
 
     def __init__(self) -> None:
         self._groups: dict[Hashable, dict[str, Entry]] = {}
@@ -47,7 +47,7 @@ class _Index:
             return
         self.drop(entry.key)
         name, conversation = portable_name(entry.path), entry.conversation
-        # The records of a subagent may tell its session where its place does not.
+        # A subagent's records may identify its session when its path does not.
         copies = {(conversation, name), (conversation_of(entry.path) if summary.is_subagent else conversation, name)}
         self._bases[entry.key] = basis
         short = [_short_id_label(entry.path)] if entry.agent.short_ids.has_short_id(entry.path) else []
@@ -83,7 +83,7 @@ def _stem(path: str) -> str:
 
 
 def _publish_labels(entry: Entry) -> None:
-    """Makes what the entry knows available to code that has only its path."""
+    """Make the entry's whole id, branch and agent available to code that has only its path."""
     for table, value in ((WHOLE_IDS, entry.whole_id), (BRANCHES, entry.branch)):
         if value:
             table[entry.path] = value
@@ -98,7 +98,7 @@ class Catalog(EntryUpdates):
         super().__init__(data_folder / "archive", damage, Entry)
         self.is_watched = is_watched
         self._by_path = {entry.path: entry for entry in self.entries.values()}
-        for entry in self.on_spare:
+        for entry in self.loaded_from_spare:
             self.request_check(entry)
         for entry in self.entries.values():
             if entry.whole_id or entry.branch or entry.recognised_as:
@@ -118,7 +118,7 @@ class Catalog(EntryUpdates):
 
     @cached_property
     def _stems(self) -> Counter[str]:
-        """As at the start. Any change makes the index."""
+        """Counts of the file name stems at startup. Any later change builds `_index`, which supersedes them."""
         return Counter(map(_stem, self._by_path))
 
     def at(self, path: str) -> Entry | None:
@@ -131,22 +131,22 @@ class Catalog(EntryUpdates):
         return self._index.find(conversation)
 
     def copies_at(self, path: str) -> list[Entry]:
-        """The entries of every copy of the file at this path, which need not have one itself."""
+        """Return the entries of every copy of the file at `path`. That file need not have an entry itself."""
         entry = self.at(path)
         return self.copies_of(entry) if entry else self._index.find((conversation_of(path), portable_name(path)))
 
     def copies_of(self, entry: Entry) -> list[Entry]:
-        """With the entry itself. A command that only looks is spared the index, if no other has such a name."""
+        """The result includes the entry itself. A read-only command skips building the index if the name is unique."""
         if "_index" not in vars(self) and self._stems[_stem(entry.path)] < 2:
             return [entry]
         return self._index.copies_of(entry)
 
     def with_short_id_of(self, path: str) -> list[Entry]:
-        """The files whose names hold the same start of an id as this one, whichever their conversation."""
+        """Return the files whose names contain the same short id as `path`, in any conversation."""
         return self._index.find(_short_id_label(path))
 
     def reserve(self, path: str, whole_id: str) -> None:
-        """Note the session of a file with a short id that is not there yet, or has no header."""
+        """Record the whole id of a file with a short id that does not exist yet, or has no header."""
         WHOLE_IDS[path] = whole_id
         if (entry := self.at(path)) is not None and not entry.whole_id:
             self._set(entry, whole_id=whole_id)
@@ -158,19 +158,19 @@ class Catalog(EntryUpdates):
         self.save(entry, sync=True)
 
     def users_of(self, conversation: str) -> list[Entry]:
-        """The main transcripts of the sessions that a file of this `conversation` serves."""
+        """Return the main transcripts of the sessions that use the files of this `conversation`."""
         owners = (entry for entry in self.in_conversation(conversation) if entry.is_main)
         return [*owners, *self._index.find(f"user of {conversation}")]
 
     def session_served_by(self, file: Entry) -> Entry:
-        """A side file counts for its session, for the latest of those that share it, or else for itself."""
+        """Return the session that a side file counts towards: its owner, its latest user, or else the file itself."""
         if file.is_session:
             return file
         users = [user for user in self.users_of(file.conversation) if user.is_session]
         return max(users, key=lambda user: (user.path == file.owner, user.modified_at), default=file)
 
     def belonging_to(self, main: Entry) -> list[Entry]:
-        """A session's subagents, side files and plans, but not those that lie beside another copy of it."""
+        """Return a session's subagents, side files and plans, except those that belong to another copy of it."""
         if not main.is_main:
             return []
         others = {copy.path for copy in self.copies_of(main)} - {main.path}
@@ -181,7 +181,7 @@ class Catalog(EntryUpdates):
         ]
 
     def memory_of(self, main: Entry) -> list[Entry]:
-        """The files that all sessions of its project share."""
+        """Return the memory files, which all sessions of the project share."""
         return [
             entry for entry in self._shared_by(main) if entry.agent.projects.project_folder_of(entry.path) is not None
         ]
@@ -214,7 +214,7 @@ class Catalog(EntryUpdates):
         super().save(entry, sync=sync)
 
     def move(self, entry: Entry, path: str) -> None:
-        """An entry that is in the way is of a file that is gone, and the two change places."""
+        """If another entry has the new path, its file must be gone, and the two entries swap paths."""
         if path == entry.path:
             return
         del self._by_path[entry.path]
@@ -246,11 +246,11 @@ class Catalog(EntryUpdates):
         return summary.messages
 
     def is_worth_keeping_state(self, size: int) -> bool:
-        """A command sees no later append, and has no room for two readings of a huge transcript."""
+        """A command never sees a later append, and lacks the memory for two checker states of a huge transcript."""
         return self.is_watched or size < _HUGE_BYTES
 
     def is_on_disk(self, entry: Entry) -> bool:
-        """Without a daemon, nothing has been there to see a deletion."""
+        """Without a daemon, a deletion may not have been recorded, so the file system is checked too."""
         return entry.on_disk and (self.is_watched or os.path.lexists(entry.path))
 
     def is_archive_only(self, entry: Entry) -> bool:

@@ -1,4 +1,4 @@
-"""The journal's bytes: hash-chained lines, kept in two files so that either can heal the other."""
+"""The journal's storage: hash-chained lines, kept in two files so that either can heal the other."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -45,7 +45,7 @@ class HashChain:
         return next((line.fields.hash for line in reversed(self.lines) if line.fields.hash), "")
 
     def faults(self) -> Iterator[str]:
-        """What neither file has intact."""
+        """Describe each break in the chain that neither file can heal."""
         expected: str | None = ""
         for number, line in enumerate(self.lines, 1):
             if not line.is_intact:
@@ -55,18 +55,21 @@ class HashChain:
             expected = line.fields.hash if line.is_intact else None
 
     @property
-    def is_as_left(self) -> bool:
+    def is_unmodified(self) -> bool:
         return self._stamps == list(map(_stamp, self._paths))
 
     def heal(self) -> list[str]:
-        """Make both files hold every line. Returns what was wrong, other than what a crash leaves."""
+        """Make both files hold every line.
+
+        Return the damage that was found, except for what a crash normally leaves.
+        """
         whole, found = b"".join(line.data for line in self.lines), []
         for path in self._paths:
             if (data := _read(path)) == whole:
                 continue
             ended = data[: data.rfind(b"\n") + 1]
             if _redactions(_lines(data)) < _redactions(self.lines) and all(line.is_intact for line in _lines(data)):
-                pass  # A kill can leave the spare so, and it has the hashes that were to go.
+                pass  # A kill can leave the spare unredacted. It is not set aside, since it has the old hashes.
             elif not whole.startswith(ended):
                 aside = path.with_name(f"journal.damaged-{sha256(data).hexdigest()[:8]}")
                 durable.write_durably(aside, [data])
@@ -98,7 +101,7 @@ class HashChain:
             self._stamps = list(map(_stamp, self._paths))
 
     def rewrite(self, rewritten: Callable[[bytes], bytes], entry: bytes) -> None:
-        """Change entries and add one, in one step. A break in the chain stays a break."""
+        """Atomically rewrite the entries and append one. An existing break in the chain is preserved."""
         lines, hashes = [], dict[str, str]()
         for line in self.lines:
             previous = hashes.get(line.fields.previous, line.fields.previous)
@@ -135,7 +138,7 @@ def _hash(previous: str, entry: bytes) -> str:
 
 
 def _lines(copy: bytes) -> Iterator[ChainLine]:
-    """A torn last entry never took effect."""
+    """Parse the complete lines. A torn last entry never took effect, so it is skipped."""
     for data in filter(bytes.strip, copy.split(b"\n")[:-1]):
         try:
             fields = msgspec.json.decode(data, type=_Fields)
@@ -149,13 +152,13 @@ def _redactions(lines: Iterable[ChainLine]) -> int:
 
 
 def _since_the_last_redaction(copies: list[list[ChainLine]]) -> list[list[ChainLine]]:
-    """A copy from before one is another chain."""
+    """Drop a copy that predates the latest redaction, because its hashes form a different chain."""
     counts = list(map(_redactions, copies)) if copies[1:] else [0]
     return [copy for copy, count in zip(copies, counts, strict=True) if count == max(counts)]
 
 
 def _merge(copies: Iterable[list[ChainLine]]) -> list[ChainLine]:
-    """Every intact line, behind the one that it names. A damaged line stays only where no intact one fills in."""
+    """Order every intact line after its predecessor. A damaged line is kept only where no intact one replaces it."""
     intact: dict[str, ChainLine] = {}
     damaged_after: dict[str, list[ChainLine]] = {}
     for copy in copies:
@@ -163,8 +166,10 @@ def _merge(copies: Iterable[list[ChainLine]]) -> list[ChainLine]:
         for line in copy:
             if not line.is_intact:
                 damaged.setdefault(previous, []).append(line)
-            # The hash does not cover a line's format, nor how it is spelt.
-            elif (twin := intact.get(previous := line.fields.hash)) is None or _doubt(line) < _doubt(twin):
+            # The hash covers neither a line's format number nor its JSON encoding.
+            elif (duplicate := intact.get(previous := line.fields.hash)) is None or _irregularities(
+                line
+            ) < _irregularities(duplicate):
                 intact[previous] = line
         damaged_after = damaged | damaged_after
     for line in intact.values():
@@ -181,5 +186,5 @@ def _merge(copies: Iterable[list[ChainLine]]) -> list[ChainLine]:
     return merged
 
 
-def _doubt(line: ChainLine) -> tuple[bool, bool]:
+def _irregularities(line: ChainLine) -> tuple[bool, bool]:
     return line.data != msgspec.json.encode(line.fields) + b"\n", not 0 < line.fields.v <= FORMAT

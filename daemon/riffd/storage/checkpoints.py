@@ -1,7 +1,7 @@
-"""Checkpoints: what a reader made of a long transcript's first bytes, so that it need not read them again.
+"""Checkpoints: a reader's saved state after a long transcript's first bytes, so that it need not read them again.
 
-One lies in its entry's folder, and may quote the conversation. It is a cache: whatever is wrong with it, its reader
-starts from the first byte. No repair is planned from one.
+A checkpoint is stored in its entry's folder, and may quote the conversation. It is a cache: if anything is wrong with
+it, the reader starts from the first byte. No repair is planned from a checkpoint.
 """
 
 import io
@@ -30,8 +30,8 @@ from riffd.transcript.agent import Inspector
 from riffd.transcript.checker import Checker
 
 FROM_BYTES = 4 << 20
-"""A shorter transcript is read again in about the time that its checkpoints would take."""
-_RENEWED_AFTER = 1 / 32
+"""Rereading a shorter transcript takes about as long as using its checkpoints would."""
+_REFRESH_GROWTH_SHARE = 1 / 32
 _EDGE_BYTES = 8192
 _END = b"end\n"
 _CHECKER, _DETECTORS = "checker", "detectors"
@@ -39,7 +39,7 @@ _Reader = TypeVar("_Reader")
 
 
 class CheckpointCursor(Struct, frozen=True):
-    """The bytes that a checkpoint stands for."""
+    """Identifies the bytes that a checkpoint covers."""
 
     made_by: str
     version: int
@@ -48,17 +48,20 @@ class CheckpointCursor(Struct, frozen=True):
     edges: str
 
     def starts(self, version: Version, stored: Source) -> bool:
-        """A version only grows, so its edges are proof enough. A file is not: it needs the whole hash."""
+        """Whether the version starts with these bytes.
+
+        A version only grows, so comparing the first and last bytes is enough. A file on the disk needs the whole hash.
+        """
         return self.version == version.number and self.size <= version.size and self.edges == _edges(stored, self.size)
 
 
 def is_due(size: int, saved_size: int) -> bool:
-    return size >= FROM_BYTES and size - saved_size > size * _RENEWED_AFTER
+    return size >= FROM_BYTES and size - saved_size > size * _REFRESH_GROWTH_SHARE
 
 
 @dataclass
 class Checkpoints:
-    """Any thread may save and load."""
+    """Saves and loads checkpoints. Any thread may call it."""
 
     _catalog: Catalog
     _scope: Scope
@@ -80,13 +83,16 @@ class Checkpoints:
     def save_detectors(
         self, entry: Entry, version: Version, stored: Source, lines: int, detectors: Sequence[saved.Saved]
     ) -> None:
-        if entry.agent.records.reader() is None:  # Any other has a state of its own.
+        if entry.agent.records.reader() is None:  # A stateful reader cannot resume from a checkpoint.
             self._save(entry, _DETECTORS, version, stored, chain([b"%d" % lines], map(saved.dump, detectors)))
 
     def load_detectors(
         self, entry: Entry, version: Version, detectors: Sequence[saved.Saved], up_to: int
     ) -> tuple[int, int] | None:
-        """How many bytes and lines they have now read. After None they may be half loaded, and of no use."""
+        """Restore the detectors, and return how many bytes and lines they have read.
+
+        After a result of None they may be partly loaded, and must be discarded.
+        """
 
         def restore(cursor: CheckpointCursor, parts: Iterator[bytes]) -> tuple[int, int] | None:
             with self._catalog.open(entry, version) as stored:
@@ -100,14 +106,14 @@ class Checkpoints:
         return self._load(entry, _DETECTORS, restore)
 
     def _save(self, entry: Entry, name: str, version: Version, source: Source, parts: Iterable[bytes]) -> None:
-        """The state after all of `version`, which `source` holds. No part has a newline."""
-        # A full disk, a session that is forgotten meanwhile, or a lone surrogate, which JSON cannot hold.
+        """Save the state after all of `version`, whose bytes `source` holds. No part may contain a newline."""
+        # The disk may be full, the session may be forgotten meanwhile, and JSON cannot hold a lone surrogate.
         with suppress(OSError, RiffdError, UnicodeEncodeError):
             if self._scope.excludes(entry.path) or (first := next(parts := iter(parts), None)) is None:
                 return
             edges = _edges(source, version.size)
             cursor = msgspec.json.encode(
-                CheckpointCursor(_maker(entry), version.number, version.size, version.sha256, edges)
+                CheckpointCursor(_producer_id(entry), version.number, version.size, version.sha256, edges)
             )
             lines = chain((part + b"\n" for part in chain([cursor, first], parts)), [_END])
             durable.write_durably(
@@ -117,16 +123,16 @@ class Checkpoints:
     def _load(
         self, entry: Entry, name: str, restore: Callable[[CheckpointCursor, Iterator[bytes]], _Reader | None]
     ) -> _Reader | None:
-        """What `restore` makes of the parts, if they are intact. It raises a ValueError if they make no sense."""
+        """Return the result of `restore` if the checkpoint is intact. `restore` raises ValueError for invalid parts."""
         with (
             suppress(OSError, RiffdError, ValueError, msgspec.DecodeError, zstandard.ZstdError),
             self._path(entry, name).open("rb") as file,
             io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file)) as lines,
         ):
             cursor = msgspec.json.decode(lines.readline(), type=CheckpointCursor)
-            is_usable = cursor.made_by == _maker(entry) and not self._scope.excludes(entry.path)
+            is_usable = cursor.made_by == _producer_id(entry) and not self._scope.excludes(entry.path)
             if is_usable and (reader := restore(cursor, _parts(lines))) is not None:
-                return None if lines.read() else reader  # Its checksum comes last.
+                return None if lines.read() else reader  # Reading to the end verifies the zstd checksum.
         return None
 
     def _path(self, entry: Entry, name: str) -> Path:
@@ -141,7 +147,7 @@ def _parts(lines: Iterable[bytes]) -> Iterator[bytes]:
     raise ValueError("it is cut short")
 
 
-def _maker(entry: Entry) -> str:
+def _producer_id(entry: Entry) -> str:
     return f"{BUILD} {entry.agent.name}"
 
 

@@ -1,4 +1,4 @@
-"""The settings, with the defaults and the checks that depend on the agents."""
+"""Loads the settings, with the defaults and the validation that depend on the agents."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""The copies that sync tools, backups and file managers leave among the transcripts, known by their names."""
+"""Recognises by name the copies that sync tools, backups and file managers leave among the transcripts."""
 
 import re
 from functools import lru_cache
@@ -33,7 +33,7 @@ _CONFLICT = re.compile(
     )(?:\ \(\d+\))?(?=\.|$)""",
     re.VERBOSE,
 )
-# Google Drive, iCloud and OneDrive add only a number or a machine's name. That proves something only after an id.
+# Google Drive, iCloud and OneDrive add only a number or a machine's name, which marks a copy only after an id.
 _NUMBERED = re.compile(
     r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|agent-[0-9a-f]+)(?: ?\(\d+\)| [^.]+|-[A-Z][\w-]*)(?=\.|$)"
 )
@@ -42,7 +42,7 @@ _PLAIN = re.compile(r"[a-z0-9-]+\.jsonl")
 
 @lru_cache(maxsize=64)
 def trace(path: str) -> tuple[str, bool]:
-    """The path without any tool's marks, and whether it is an old version, trash or an unfinished transfer."""
+    """Return the path without any tool's markers, and whether it is an old version, trash or an unfinished transfer."""
     folder, slash, name = path.rpartition("/")
     folder, is_spare = _trace_folder(folder + slash)
     if _PLAIN.fullmatch(name):

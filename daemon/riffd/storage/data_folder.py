@@ -1,4 +1,4 @@
-"""riffd's data folder: its format versions, and the lock that gives it one owner at a time."""
+"""riffd's data folder: its format versions, its damage log, and the lock that gives it one owner at a time."""
 
 import fcntl
 import json
@@ -21,19 +21,19 @@ from riffd.base.errors import LastingError, RiffdError
 from riffd.storage import chain
 
 FORMATS = {"journal": chain.FORMAT, "archive": 2, "schema": 2}
-"""The schema's is the number of files in `surreal/migrations`."""
-WRITE_NOTE = "staging"
+"""The schema's format is the number of files in `surreal/migrations`."""
+WRITE_MARKER = "staging"
 """This file names the transcript that is being written, so that a crash leaves no temporary file beside it."""
 _MIGRATING = "migrating"
 """This file exists from when older formats are found until `daemon/migrations.py` has finished."""
 _FORMAT_NAMES = ("format.json", "format.spare.json")
 
 
-Part = Literal["data folder", "journal", "archive", "database"]
+DamagedPart = Literal["data folder", "journal", "archive", "database"]
 
 
 class Damage(Struct, frozen=True):
-    part: Part
+    part: DamagedPart
     message: str
     healed: bool = False
 
@@ -45,11 +45,11 @@ class DamageLog:
         with suppress(OSError, ValueError, msgspec.DecodeError):
             self.unseen = msgspec.json.decode(self._path.read_bytes(), type=list[Damage])
 
-    def note(self, part: Part, message: str, *, healed: bool) -> None:
+    def note(self, part: DamagedPart, message: str, *, healed: bool) -> None:
         if (damage := Damage(part, message, healed)) not in self.unseen:
             logger.log("WARNING" if healed else "ERROR", "{}", message)
             self.unseen.append(damage)
-            with suppress(OSError):  # On a full disk the log has to do.
+            with suppress(OSError):  # On a full disk, the log message has to be enough.
                 durable.write_durably(self._path, [msgspec.json.encode(self.unseen)], sync=False)
 
     def take(self) -> list[Damage]:
@@ -75,13 +75,13 @@ class FolderLostError(RiffdError):
 class DataFolder:
     path: Path
     origin: str
-    """The id that tells its rows from those of other data folders."""
+    """The id that distinguishes this folder's database rows from those of other data folders."""
     damage: DamageLog
     _inodes: dict[Path, os.stat_result]
 
     @property
     def is_read_only(self) -> bool:
-        """It was opened by `look_at`, so another riffd may own it at any moment."""
+        """Whether it was opened by `open_readonly`, in which case another riffd may own it at any moment."""
         return not self._inodes
 
     @property
@@ -92,7 +92,7 @@ class DataFolder:
         durable.remove(self.path / _MIGRATING)
 
     def heal(self) -> None:
-        _bring_up_to_date(self.path, self.damage, self.origin)
+        _update_format_files(self.path, self.damage, self.origin)
 
     def owns(self, path: Path) -> bool:
         try:
@@ -101,30 +101,30 @@ class DataFolder:
             return False
 
     def guard(self, path: Path) -> None:
-        """Count one more file among those without which the folder is lost."""
+        """Add a file whose deletion or replacement means that the folder is lost."""
         self._inodes[path] = path.stat()
 
     def release(self, path: Path) -> bool:
-        """Stop guarding it, and say whether it is still the same file."""
+        """Stop guarding the file, and return whether it is still the same file."""
         is_own = self.owns(path)
         del self._inodes[path]
         return is_own
 
     def check_owner(self) -> None:
-        """With the lock gone another riffd may own the folder, and with the archive gone no original is safe."""
+        """Raise if the lock or the archive is gone. Another riffd may then own the folder, and no original is safe."""
         if self.is_read_only or not all(map(self.owns, self._inodes)):
             raise FolderLostError(self.path)
 
 
-def look_at(folder: Path) -> DataFolder:
-    """Takes no lock, and neither heals nor migrates."""
+def open_readonly(folder: Path) -> DataFolder:
+    """Open the folder without locking, healing or migrating it."""
     _refuse_newer(folder)
     return DataFolder(folder, "", DamageLog(folder), {})
 
 
 @contextmanager
 def own(folder: Path, role: str) -> Iterator[DataFolder]:
-    _refuse_newer(folder)  # Before anything in it is touched.
+    _refuse_newer(folder)  # This check comes before anything in the folder is modified.
     durable.make_private_folder(folder / "archive")
     with durable.opened(folder / "lock", os.O_RDWR | os.O_CREAT) as lock:
         try:
@@ -135,8 +135,8 @@ def own(folder: Path, role: str) -> Iterator[DataFolder]:
         os.pwrite(lock, f"{role} {os.getpid()}".ljust(32).encode(), 0)
         for each in (folder, folder / "archive"):
             durable.remove_unfinished(each)
-        origin = _bring_up_to_date(folder, damage := DamageLog(folder))
-        # While they are open, their inodes cannot be used again.
+        origin = _update_format_files(folder, damage := DamageLog(folder))
+        # While these descriptors are open, their inode numbers cannot be reused.
         held = {folder / "lock": os.dup(lock), folder / "archive": os.open(folder / "archive", os.O_RDONLY)}
     try:
         yield DataFolder(folder, origin, damage, {path: os.fstat(descriptor) for path, descriptor in held.items()})
@@ -163,8 +163,8 @@ def _refuse_newer(folder: Path) -> None:
             )
 
 
-def _bring_up_to_date(folder: Path, damage: DamageLog, origin: str | None = None) -> str:
-    """The schema migrates itself on connecting."""
+def _update_format_files(folder: Path, damage: DamageLog, origin: str | None = None) -> str:
+    """Heal and update the format files, and return the origin. The database schema is migrated on connecting."""
     main, spare = (_read_format(folder / name) for name in _FORMAT_NAMES)
     stored, journal = spare or main or {}, folder / "journal.jsonl"
     if (not stored and any((folder / "archive").iterdir())) or any(
@@ -192,12 +192,12 @@ def _bring_up_to_date(folder: Path, damage: DamageLog, origin: str | None = None
 
 
 def _machine() -> str:
-    """Hashed, since a machine's id is not meant to be passed around."""
+    """The machine id is hashed, because it is not meant to be shared."""
     return sha256(f"riffd {machine}".encode()).hexdigest()[:12] if (machine := system.machine_id()) else ""
 
 
 def _is_a_copy(stored: dict[str, Any], here: dict[str, Any]) -> bool:
-    """A folder that was moved, or put back from a backup, is still the same one."""
+    """A folder that was moved, or restored from a backup, does not count as a copy."""
     was = stored.get("place", here)
     if was.get("machine") != here["machine"]:
         return True

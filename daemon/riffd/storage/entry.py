@@ -1,4 +1,4 @@
-"""What riffd knows of one file, beyond its bytes."""
+"""The catalog's record of one file: everything that riffd knows about it apart from its bytes."""
 
 import os
 import re
@@ -25,51 +25,51 @@ class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
 
     kind: Kind
     stamp: Stamp | None = None
-    """The file as it was last read in full."""
+    """The file's stamp when it was last read to its end."""
     on_disk: bool = True
     summary: Summary = Summary()
     issues: tuple[Issue, ...] = ()
     checked_with: str = ""
-    """The release and the rules that found `issues`."""
+    """Identifies the build and the rules that found `issues`."""
     foreign: str | None = None
     awaits_client: bool = msgspec.field(default=False, name="unsettled")
-    """It was judged as live, and needs another look once its client has gone."""
+    """The file was checked as live, and needs another check once its client has exited."""
     seen_active: bool = False
-    """It has changed under a running daemon."""
+    """The file has changed while a daemon was running."""
     edges_only: bool = False
-    """Its last bytes were taken as an append on the evidence of its edges, so its middle may have changed."""
+    """The last append was verified only by the edges of the earlier bytes, so their middle may have changed."""
     client_inode: int | None = None
-    """Which file it was when a client on this machine was last seen with it."""
+    """The file's inode when a client on this machine was last seen using it."""
     open_until: float = 0.0
-    """Until then, its unfinished end is left to a client that may be running on another machine."""
+    """Until this time, an unfinished end is not an issue, because a client may be running on another machine."""
     past: ArchivedHistory = NO_HISTORY
     outgrown: tuple[int, ...] = ()
     """The versions whose messages are all in a later one."""
     repeats_announced: int = 0
-    """How many of its wasted reads have been on the bus."""
+    """How many of the session's wasted reads have been published on the bus."""
 
     home: str = ""
     """The home folder of the user who had the session's project at its path."""
     is_named: bool = False
-    """It is in no agent's usual folder: the user named its own."""
+    """The file is outside the agents' default folders, in a folder that the user named."""
     moved_to: str | None = None
     """The project that riffd has put the session in."""
     former_paths: tuple[str, ...] = ()
     gone_at: float = 0.0
-    """When it was found to be gone, while it is."""
+    """When the file was found to be gone, or zero while it exists."""
     mode: int = 0o600
     restored: tuple[int, float] | None = None
-    """The mtime that a restore gave it, in nanoseconds, and when it had really last changed."""
+    """The mtime that a restore gave the file, in nanoseconds, and the time of its last real change."""
     recognised_as: str | None = None
-    """Its agent, if only its content told that."""
+    """The file's agent, if it was recognised only by the content."""
     whole_id: str = ""
-    """Its session's id, if its name holds only the start of that."""
+    """The session's id, if the file name holds only the start of it."""
     branch: str = ""
-    """The label under which it is synced, if it has diverged from another copy on this machine."""
+    """The label under which the file is synced, if it has diverged from another copy on this machine."""
     first_seen_at: float = 0.0
     """A time at which the file is known to have been on this machine. Earlier releases did not record it."""
     is_received: bool = False
-    """Sync has put it on the disk."""
+    """Sync wrote the file to the disk."""
 
     @property
     def agent(self) -> Agent:
@@ -86,7 +86,7 @@ class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def is_live(self) -> bool:
-        """Whether a client has written to it lately, so that more is likely to come."""
+        """Whether a client has written to the file recently, so that more is likely to follow."""
         return self.seen_active and time.time() - self.modified_at < LIVE_SECONDS
 
     @property
@@ -95,12 +95,12 @@ class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def is_subagent(self) -> bool:
-        """Lists ask this of thousands of entries, and only one without messages has nothing but its place to go by."""
+        """Listings call this for thousands of entries, so the path is examined only for an entry without messages."""
         return self.summary.is_subagent or (not self.summary.messages and owner_of(self.path) is not None)
 
     @property
     def owner(self) -> str:
-        """The path of the main transcript, which may be its own."""
+        """The path of the session's main transcript, which may be this entry's own path."""
         return owner_of(self.path, self.summary) or self.path
 
     @property
@@ -115,12 +115,12 @@ class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def uses(self) -> list[str]:
-        """The shared files of a main transcript's session, each kind by its `conversation`."""
+        """The conversation ids of the shared files that a main transcript's session uses."""
         return self._used_at(self.path)
 
     @property
-    def once_used(self) -> list[str]:
-        """The same, in the projects that it has left."""
+    def formerly_used(self) -> list[str]:
+        """Like `uses`, for the projects that the session has left."""
         return [shared for path in self.former_paths for shared in self._used_at(path)]
 
     def _used_at(self, path: str) -> list[str]:
@@ -128,7 +128,7 @@ class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
         return [shared_id(self.agent.name, each) for each in shared]
 
     def placed(self, summary: Summary) -> Summary:
-        """With the project that the session is in now."""
+        """Return the summary with the project that the session is in now."""
         project = project_of(self.path, summary, self.moved_to)
         return summary if project == summary.project else replace(summary, project=project)
 
@@ -152,14 +152,14 @@ class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
         return any(version.messages for version in self.versions)
 
     def is_only_copy(self, version: Version) -> bool:
-        """Whether it is the newest, or holds messages that no version after it does."""
+        """Whether the version is the newest, or holds messages that no later version does."""
         if version.messages and version.number not in self.outgrown:
             return True
         return all(later.messages < version.messages for later in self.versions if later.number > version.number)
 
     @property
     def best_version(self) -> Version | None:
-        """The newest that holds messages, or else the newest."""
+        """The newest version that holds messages, or else the newest."""
         return next((version for version in reversed(self.versions) if version.messages), self.current)
 
     def chosen_version(self, number: int | None) -> Version:
@@ -169,6 +169,9 @@ class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
         return version
 
     def fuller_version(self, messages: int, repaired: Container[int]) -> int | None:
-        """The archived version with the most messages, if it has more. What a repair rewrote may just hold copies."""
+        """Return the archived version with the most messages, if it has more than `messages`.
+
+        Versions that a repair rewrote are skipped, because their extra messages may just be duplicates.
+        """
         fuller = [(v.messages, v.number) for v in self.versions if v.messages > messages and v.number not in repaired]
         return max(fuller)[1] if fuller else None

@@ -1,4 +1,4 @@
-"""Every way in which an entry can change, each under its own name. They change memory only; `save` stores it."""
+"""One named method for each way in which an entry can change. The methods change memory only; `save` stores it."""
 
 import time
 
@@ -17,11 +17,11 @@ class EntryUpdates(Archive[Entry]):
     """The part of the catalog that changes the fields of an entry."""
 
     def request_check(self, entry: Entry) -> None:
-        """Has the file read and checked again, even if it has not changed."""
+        """Mark the file to be read and checked again, even if it has not changed."""
         self._set(entry, checked_with="")
 
     def note_read(self, entry: Entry, stamp: Stamp, checked_with: str, *, mode: int, edges_only: bool) -> None:
-        """The file, as it was at `stamp`, is checked and archived."""
+        """Record that the file, as it was at `stamp`, is checked and archived."""
         self._set(entry, stamp=stamp, checked_with=checked_with, mode=mode, edges_only=edges_only)
         self._set(entry, on_disk=True, gone_at=0.0)
 
@@ -29,7 +29,7 @@ class EntryUpdates(Archive[Entry]):
         self._set(entry, on_disk=False, awaits_client=False, gone_at=time.time())
 
     def note_active(self, entry: Entry) -> None:
-        """The file has changed under a running daemon."""
+        """Record that the file has changed while the daemon was running."""
         self._set(entry, seen_active=True)
 
     def note_liveness(self, entry: Entry, *, awaits_client: bool, open_until: float) -> None:
@@ -40,11 +40,11 @@ class EntryUpdates(Archive[Entry]):
         self._set(entry, client_inode=inode)
 
     def set_summary(self, entry: Entry, summary: Summary) -> None:
-        """It stores the summary with the project that the session is in now."""
+        """Store the summary with the project that the session is in now."""
         self._set(entry, summary=entry.placed(summary))
 
     def clear_summary(self, entry: Entry, kept: Summary) -> None:
-        """The file is no longer a transcript, so it is in no project but the one that `kept` names."""
+        """Store `kept` unchanged. The file is no longer a transcript, so its project is not derived again."""
         self._set(entry, summary=kept)
 
     def set_issues(self, entry: Entry, issues: tuple[Issue, ...]) -> None:
@@ -57,7 +57,7 @@ class EntryUpdates(Archive[Entry]):
         self._set(entry, past=history)
 
     def note_outgrown(self, entry: Entry, version: int) -> None:
-        """All of this version's messages are in a later one."""
+        """Record that all of this version's messages are in a later one."""
         self._set(entry, outgrown=(*entry.outgrown, version))
 
     def note_repeats_announced(self, entry: Entry, count: int) -> None:
@@ -73,29 +73,29 @@ class EntryUpdates(Archive[Entry]):
         self._set(entry, is_named=is_named)
 
     def note_relocated(self, entry: Entry, project: str | None, home: str) -> None:
-        """riffd has put the session in this project."""
+        """Record that riffd has put the session in this project."""
         self._set(entry, moved_to=project, home=home)
         if entry.summary.project is not None and project is not None:
             self._set(entry, summary=replace(entry.summary, project=project))
 
     def note_restored(self, entry: Entry, mtime_ns: int) -> None:
-        """A restore gave the file this mtime, which does not count as a change to the session."""
+        """Record the mtime that a restore gave the file, which does not count as a change to the session."""
         self._set(entry, restored=(mtime_ns, entry.modified_at))
 
     def note_received(self, entry: Entry) -> None:
-        """Sync is putting the file on the disk."""
+        """Record that sync is writing the file to the disk."""
         self._set(entry, is_received=True)
 
     def note_not_on_disk(self, entry: Entry) -> None:
-        """Unlike a file that is gone, this one was never at its path."""
+        """Record that the file was never at its path. `note_gone` is for a file that was deleted."""
         self._set(entry, on_disk=False)
 
     def note_archived_only(self, entry: Entry, stamp: Stamp, mode: int) -> None:
-        """Another machine's version is in the archive, and not on the disk."""
+        """Record that another machine's version is in the archive, and not on the disk."""
         self._set(entry, on_disk=False, stamp=stamp, mode=mode)
 
     def note_merged(self, kept: Entry, removed: Entry) -> None:
-        """Two entries turned out to be one file before and after a move."""
+        """Record that two entries turned out to be one file before and after a move."""
         if kept.on_disk:
             self._set(kept, former_paths=(*kept.former_paths, *removed.former_paths, removed.path))
         else:

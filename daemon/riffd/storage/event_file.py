@@ -1,6 +1,6 @@
-"""The latest events, one JSON object a line. Readers share only the files with the daemon, so none can hold it up.
+"""The latest events, one JSON object per line. Readers only read the files, so they cannot block the daemon.
 
-Events are numbered without a gap, which is how a reader knows what it has missed.
+Events are numbered consecutively, so a reader can tell how many it has missed.
 """
 
 import json
@@ -26,7 +26,7 @@ class EventFile:
         self._number: int | None = None
 
     def append(self, line: Line) -> None:
-        """Only the data folder's owner may. If it fails, its number is used up all the same."""
+        """Only the data folder's owner may append. A failed append still uses up its number."""
         if self._number is None:
             self._number = self._last_number()
         self._number += 1
@@ -45,7 +45,7 @@ class EventFile:
         return 0
 
     def erase(self, is_unwanted: Callable[[Line], bool]) -> None:
-        """All but a line's number is blanked where it stands, so that a reader keeps its place."""
+        """Blank each unwanted line in place, except for its number, so that a reader's position stays valid."""
         for path in (self._earlier, self._current):
             with suppress(FileNotFoundError), path.open("r+b") as file:
                 offset = 0
@@ -57,7 +57,7 @@ class EventFile:
                 system.flush(file.fileno())
 
     def read(self) -> Iterator[Line | None]:
-        """Oldest first, and for ever. None says that there is nothing more for now."""
+        """Yield the events oldest first, without ever ending. None means that there are no more for now."""
         finished: os.stat_result | None = None
         while True:
             earlier, current = map(_opened, (self._earlier, self._current))
@@ -75,7 +75,7 @@ class EventFile:
                 finished = os.fstat(current.fileno())
 
     def _follow(self, file: BinaryIO) -> Iterator[Line | None]:
-        """Until another file has taken its name."""
+        """Yield the file's events until it is rotated."""
         while True:
             try:
                 is_last_round = not os.path.samestat(os.fstat(file.fileno()), self._current.stat())
@@ -92,7 +92,7 @@ class EventFile:
 
 
 def _is_same(one: os.stat_result, other: os.stat_result) -> bool:
-    """A deleted file's inode is soon used again."""
+    """The size is compared too, because a deleted file's inode is soon reused."""
     return os.path.samestat(one, other) and one.st_size == other.st_size
 
 

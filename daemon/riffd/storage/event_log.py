@@ -1,4 +1,4 @@
-"""Writes what is on the bus to the file that `riffd events` reads. A new kind of event needs nothing here."""
+"""Writes the bus's events to the file that `riffd events` reads. A new kind of event needs no change here."""
 
 import re
 import time
@@ -20,7 +20,7 @@ from riffd.storage.events import EntryChanged, Event
 from riffd.storage.journal import Journal
 from riffd.storage.scope import Scope
 
-_CHANGES_APART_SECONDS = 60
+_CHANGE_INTERVAL_SECONDS = 60
 _REMEMBERED_CHANGES = 4096
 _SUBJECT = "the event log"
 
@@ -45,22 +45,22 @@ class EventLog:
 
     def write(self, event: Event) -> None:
         try:
-            if self._is_news(event):
+            if self._should_log(event):
                 self._file.append(self._line(event))
                 self._problems.clear(_SUBJECT)
         except OSError as error:
             self._problems.report(_SUBJECT, describe(error))
 
-    def _is_news(self, event: Event) -> bool:
-        """A live session changes with every line, which would crowd out all else."""
+    def _should_log(self, event: Event) -> bool:
+        """`EntryChanged` is rate-limited, because a live session changes with every line and would flood the log."""
         if not isinstance(event, EntryChanged):
             return event.key not in self._journal.erased_keys
         entry, now = self._catalog.entries.get(event.key), time.monotonic()
         if entry is None or not entry.is_session or self._scope.excludes(entry.path):
             return False
-        if is_news := now - self._changed_at.get(event.key, float("-inf")) >= _CHANGES_APART_SECONDS:
+        if is_due := now - self._changed_at.get(event.key, float("-inf")) >= _CHANGE_INTERVAL_SECONDS:
             put(self._changed_at, event.key, now, _REMEMBERED_CHANGES)
-        return is_news
+        return is_due
 
     def _line(self, event: Event) -> Line:
         entry = self._catalog.entries.get(event.key)

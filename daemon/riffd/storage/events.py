@@ -1,4 +1,4 @@
-"""What happens to sessions. Each event has the key of its entry, and holds no conversation text."""
+"""The events on the bus. Each event has the key of its entry, and holds no conversation text."""
 
 from msgspec import Struct
 
@@ -10,7 +10,7 @@ class Event(Struct, frozen=True):
 
 
 class EntryChanged(Event, frozen=True):
-    """Its state or its archived bytes have changed, or it has gone."""
+    """The entry's state or its archived bytes have changed, or the entry was removed."""
 
 
 class IssueOpened(Event, frozen=True):
@@ -34,7 +34,7 @@ class DuplicateFound(Event, frozen=True):
 
 
 class ReadRepeated(Event, frozen=True):
-    """For nothing. Legitimate repeats are only counted."""
+    """A read was repeated needlessly. Legitimate repeats are counted, but not published."""
 
     call_id: str | None
     tool: str

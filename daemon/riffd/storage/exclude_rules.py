@@ -12,7 +12,7 @@ from riffd.storage.repositories import Checkout, checkouts_of
 
 
 class ExcludeRule:
-    """An entry is read both as a pattern and as a plain name, through its symlinks, and in each Unicode form."""
+    """An entry matches both as a glob and as a literal name, through its symlinks, and in each Unicode form."""
 
     def __init__(self, entry: str) -> None:
         self.entry = entry
@@ -42,7 +42,7 @@ class ExcludeRule:
         )
 
     def may_match_folder(self, path: str) -> bool:
-        """A guess from the name of the file's project folder, which cannot tell `acme/blog` from `acme-blog`."""
+        """Guess from the name of the file's project folder, which cannot distinguish `acme/blog` from `acme-blog`."""
         return self._folder_name.match(path) is not None
 
 

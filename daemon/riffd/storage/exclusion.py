@@ -81,7 +81,7 @@ class Exclusion:
         )
         if (
             agent.projects.project_folder_of(original_of(path) or path) is None
-        ):  # Only the sessions that it serves tell.
+        ):  # Only the sessions that use the file can decide.
             for user in self._catalog.users_of(conversation_of(path)) if self._catalog else ():
                 yield from self.rules_for(user.path)
             return
@@ -105,7 +105,10 @@ class Exclusion:
         return rules
 
     def _rules_for_folder(self, agent: Agent, path: str, directories: list[str]) -> list[ExcludeRule]:
-        """A project's memory has no records, and a session may have been put in a project folder by hand."""
+        """Decide by the project folder's name.
+
+        A project's memory has no records, and a session may have been copied into a project folder by hand.
+        """
         spellings = list(self._spellings(path))
         guessed = [rule for rule in self.rules if any(map(rule.may_match_folder, spellings))]
         if directories and not guessed:
@@ -119,7 +122,7 @@ class Exclusion:
         return [rule for directory in named for rule in self._rules_for_directory(directory)] if named else guessed
 
     def _directories_of(self, path: str) -> list[str]:
-        """Where the file's session is now, and where it began."""
+        """Return the current and the first working directory of the file's session."""
         entry = self._entry_at(path)
         found = []
         for each in dict.fromkeys([path, entry.owner if entry else owner_of(path) or path]):

@@ -1,4 +1,4 @@
-"""Reads an archived version at any offset."""
+"""The archive's zstd frames: compression, random access to a version, and salvage of a damaged file."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from riffd.storage.manifest import Version
 
 SEEK_POINT_BYTES = 4 << 20
 _PIECE_BYTES = 256
-"""How much is given to a decompressor that has no output limit. It expands to 8 MiB at most."""
+"""How many bytes at a time go to a decompressor that has no output limit. They expand to 8 MiB at most."""
 _CHECKSUM_BYTES = 4
 
 
@@ -29,12 +29,12 @@ class DamagedArchiveError(RiffdError):
 
 
 def compress(data: bytes) -> bytes:
-    """One frame with a checksum. Plain `zstd` reads any number of them in a row."""
+    """Return one frame with a checksum. The `zstd` command reads any number of concatenated frames."""
     return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(data)
 
 
 def compress_all(parts: Iterable[bytes]) -> Iterator[bytes]:
-    """The same, for more than fits in memory."""
+    """Like `compress`, but streaming, for more data than fits in memory."""
     frame = zstandard.ZstdCompressor(level=1, write_checksum=True).compressobj()
     yield from map(frame.compress, parts)
     yield frame.flush()
@@ -45,12 +45,12 @@ def decompress(frames: bytes) -> bytes:
 
 
 class StoredVersion:
-    """A source that is quick to read forwards. Reading backwards starts again from the nearest point."""
+    """A source over an archived version. Reading forwards is fast; reading backwards restarts at a seek point."""
 
     def __init__(self, file: BinaryIO, version: Version, size: int, seek_point: tuple[int, int]) -> None:
         self.size = size
         self._file = file
-        # A version that was healed has other frames, and a point from before that points into one.
+        # Healing a version rewrites its frames, so an older seek point may fall inside a frame.
         is_frame = any(seek_point) and os.pread(file.fileno(), 4, seek_point[1]) == zstandard.FRAME_HEADER
         self._seek_points = sorted({(0, 0), *version.seek_points, seek_point if is_frame else (0, 0)})
         self._reader: zstandard.ZstdDecompressionReader | None = None
@@ -95,7 +95,7 @@ def open_version(
 
 
 def unpacked(path: Path) -> Iterator[bytes]:
-    """All that can be read of a file, whatever its index says. Behind damage, it goes on at the next frame."""
+    """Yield all readable content of a file, ignoring its index. After damage, reading resumes at the next frame."""
     done = 0
     try:
         with path.open("rb") as file:
@@ -118,7 +118,7 @@ def _frame_starts(file: BinaryIO) -> Iterator[int]:
 
 
 def _salvage_frame(file: BinaryIO, start: int, end: int) -> Iterator[bytes]:
-    """Yield a frame's content up to its damage. The checksum is fed separately, as a piece that fails gives nothing."""
+    """Yield a frame's content up to its damage. The checksum is fed separately, as a failing piece yields nothing."""
     frame, checksum = zstandard.ZstdDecompressor().decompressobj(), end - _CHECKSUM_BYTES
     file.seek(start)
     with suppress(zstandard.ZstdError):
@@ -128,7 +128,7 @@ def _salvage_frame(file: BinaryIO, start: int, end: int) -> Iterator[bytes]:
 
 
 def survey(path: Path, number: int) -> Version:
-    """The version that a file's leading intact frames make up, worked out without an index."""
+    """Compute the version that a file's leading intact frames make up, without using an index."""
     hasher, size, stored, seek_points, unused = sha256(), 0, 0, list[tuple[int, int]](), b""
     with path.open("rb") as file, suppress(zstandard.ZstdError):
         while True:

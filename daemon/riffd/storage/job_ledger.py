@@ -1,4 +1,4 @@
-"""The state of every erasure job, as the journal's entries add up to it."""
+"""The state of every erasure job, derived from the journal's entries."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from riffd.storage.entry import Entry
 from riffd.storage.jobs import Deferred, Job, JobTarget, Machine, Visited
 from riffd.storage.tombstones import Forgotten
 
-_PLACES = {
+_TARGETS = {
     "forget": (JobTarget.FILES, JobTarget.VIEWS, JobTarget.PROJECTS, JobTarget.EVENTS, JobTarget.TABLES),
     "redact": (JobTarget.FILES, JobTarget.VIEWS, JobTarget.TABLES),
     "prune": (JobTarget.FILES, JobTarget.PROJECTS, JobTarget.TABLES),
@@ -19,12 +19,15 @@ _PLACES = {
 class JobState:
     job: Job
     keys: dict[str, int] = field(default_factory=dict)
-    """The entries that it covers. For a redaction, each has the first line that held the secret, or zero."""
+    """The keys of the entries that the job covers.
+
+    For a redaction, each maps to its first line with the secret, or 0.
+    """
     forgets: list[Forgotten] = field(default_factory=list)
     visits: dict[str, Visited] = field(default_factory=dict)
     deferred: Deferred | None = None
     was_searched: bool = False
-    """For a redaction, whether this machine has had the secret, and has looked for it."""
+    """For a redaction, whether this machine has received the secret and searched for it."""
 
     def is_done(self, place: str) -> bool:
         return place in self.visits and self.visits[place].is_done
@@ -36,7 +39,7 @@ class JobState:
 
     @property
     def pending_places(self) -> list[JobTarget]:
-        places = (*_PLACES[self.job.kind], *[JobTarget.RELAY] * self.job.is_shared)
+        places = (*_TARGETS[self.job.kind], *[JobTarget.RELAY] * self.job.is_shared)
         return [place for place in places if not self.is_done(place)]
 
     @property
@@ -72,7 +75,7 @@ class JobLedger:
         return state
 
     def cover(self, state: JobState, keys: dict[str, int]) -> None:
-        """The job has reached more entries, so it has to visit every place on this machine again."""
+        """Add entries to the job, which then has to visit every target on this machine again."""
         state.keys |= keys
         for place in JobTarget:
             state.visits.pop(place, None)
@@ -81,7 +84,7 @@ class JobLedger:
         state = self.open(forgotten.job or _job_of_an_old_forget(forgotten))
         state.forgets.append(forgotten)
         self.cover(state, dict.fromkeys(forgotten.keys, 0))
-        if forgotten.job is None:  # Earlier releases saw to these places by themselves.
+        if forgotten.job is None:  # Earlier releases erased these targets without a job.
             self.visit(Visited(state.job.id, (JobTarget.FILES, JobTarget.VIEWS, JobTarget.TABLES)))
 
     def defer(self, deferred: Deferred) -> None:

@@ -20,7 +20,7 @@ class Machine(Struct, frozen=True):
     id: str
     host: str
     origin: str = ""
-    """The id of its data folder, which stays the same when the machine takes a new `id`."""
+    """The id of the machine's data folder, which stays the same when the machine gets a new `id`."""
 
     @property
     def place(self) -> str:
@@ -36,19 +36,19 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="job"):
     kind: Literal["forget", "redact", "prune"]
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
-    """When the user asked for it, by the clock of the machine that was asked."""
+    """When the user requested the job, by the clock of the machine on which they did so."""
     host: str = ""
     """The name of that machine, if it is not this one."""
     is_shared: bool = False
     """Whether the other machines of the sync group must apply it too."""
     machines: tuple[Machine, ...] = ()
-    """The other machines that have to confirm it. The job is recorded again when one is added."""
+    """The other machines that have to confirm the job. It is recorded again when one is added."""
     hint: str = ""
     """For a redaction, `secret_hint` of its secret."""
 
 
 class JobTarget(StrEnum):
-    """Where a job erases data on this machine, in the order of its visits. Each other machine is a place too."""
+    """Where a job erases data on this machine, in the order of its visits. Each other machine is a target too."""
 
     FILES = "files"
     """The archive and, for a redaction, the agents' folders."""
@@ -61,17 +61,17 @@ class JobTarget(StrEnum):
 
 
 class Visited(Struct, frozen=True, omit_defaults=True, tag="visited"):
-    """What a job did in some places. A later record about a place replaces an earlier one."""
+    """What a job did at some targets. A later record about a target replaces an earlier one."""
 
     job: str
     places: tuple[str, ...]
     is_done: bool = True
     note: str = ""
-    """What was left there, and why."""
+    """What the job left there, and why."""
 
 
 class Deferred(Struct, frozen=True, tag="deferred"):
-    """Another machine's job that needs the user here. Its files are neither synced nor stored until then."""
+    """Another machine's job that needs the user's action here. Until then its files are neither synced nor stored."""
 
     job: Job
     keys: tuple[str, ...]

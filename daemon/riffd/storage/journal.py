@@ -44,14 +44,14 @@ class Change(Struct, frozen=True, tag="change"):
     after: Content
     mtime_ns: int
     splices: tuple[tuple[int, int, int], ...]
-    """Offset, bytes removed and bytes inserted. What is inserted is in the archive."""
+    """Each splice's offset, bytes removed and bytes inserted. The inserted bytes are stored in the archive."""
     issues: tuple[Issue, ...]
     messages_back: int = 0
     undoes: str | None = None
     moved: tuple[str, str] | None = None
-    """The old and the new working directory, if it only tells the client of that."""
+    """The old and the new working directory, if the change only records a move for the client."""
     outside: tuple[OutsideEdit, ...] = ()
-    """What changes with it in the client's other files."""
+    """The accompanying edits to the client's other files."""
 
     @property
     def inserted(self) -> int:
@@ -79,11 +79,11 @@ class Transfer(Struct, frozen=True):
     files: tuple[tuple[str, str], ...]
     """A session's transcript comes first."""
     size: int = 0
-    """Of that transcript."""
+    """The size of that transcript."""
 
 
 class Move(Struct, frozen=True, tag="move"):
-    """Recorded before its first step. Each step can be repeated, so an interrupted one is simply run again."""
+    """A move, recorded before its first step. The steps are idempotent, so an interrupted move is run again."""
 
     id: str
     at: datetime
@@ -109,13 +109,13 @@ class Pruned(Struct, frozen=True, omit_defaults=True, tag="pruned"):
     at: datetime
     versions: tuple[tuple[str, int], ...]
     keys: tuple[str, ...]
-    """The entries of which nothing is left."""
+    """The entries that were removed entirely."""
     job: Job | None = None
-    """None if it only dropped bytes that the archive holds twice."""
+    """None if the prune only dropped bytes that the archive holds twice."""
 
 
 class Noted(Struct, frozen=True, tag="noted"):
-    """What a detector must not forget of an entry, though the database is made anew."""
+    """A detector's facts about an entry, which have to survive a rebuild of the database."""
 
     key: str
     topic: str
@@ -123,7 +123,7 @@ class Noted(Struct, frozen=True, tag="noted"):
 
 
 class Redacted(Struct, frozen=True, tag="redacted"):
-    """A secret was taken out of these entries. The secret itself is not kept."""
+    """A secret was removed from these entries. The secret itself is not recorded."""
 
     id: str
     at: datetime
@@ -146,14 +146,14 @@ Fact = (
 
 
 class Journal:
-    """Opening it only reads. `check_owner` raises if the data folder is no longer this process's to write."""
+    """The constructor writes nothing. `check_owner` raises if this process no longer owns the data folder."""
 
     def __init__(
         self, path: Path, damage: DamageLog | None = None, check_owner: Callable[[], None] = lambda: None
     ) -> None:
         self.path = path
         self.changes: dict[str, Change] = {}
-        """Those that were applied, oldest first."""
+        """The changes that were applied, oldest first."""
         self.unfinished: dict[str, Change] = {}
         self.moves: dict[str, Move] = {}
         self.unfinished_moves: dict[str, Move] = {}
@@ -161,13 +161,13 @@ class Journal:
         """The changes and the moves, in the order in which they were finished."""
         self.called_off: set[str] = set()
         self.damaged: set[str] = set()
-        """Changes whose entry fails its hash. They are shown, and never acted on."""
+        """The ids of the changes whose entry fails its hash. They are shown, but never acted on."""
         self.undone: dict[str, str] = {}
         """For each repair that was undone, the id of its undo."""
         self.forgotten = Tombstones()
         self.times_forgotten = self.times_lifted = 0
         self.erased_keys: set[str] = set()
-        """The entries that a forget or a prune has ordered away. No other is ever deleted."""
+        """The keys of the entries that a forget or a prune has removed. No other entry is ever deleted."""
         self.pruned: set[tuple[str, int]] = set()
         self.redactions: dict[str, Redacted] = {}
         self.jobs = JobLedger()
@@ -191,15 +191,15 @@ class Journal:
         return self._by_key.get(key, [])
 
     def repairs(self, key: str) -> list[Change]:
-        """The entry's changes, less the undos."""
+        """Return the entry's changes, without the undos."""
         return [change for change in self.of(key) if change.kind == "repair"]
 
     def standing(self, key: str) -> list[Change]:
-        """The entry's repairs that have not been undone."""
+        """Return the entry's repairs that have not been undone."""
         return [repair for repair in self.repairs(key) if repair.id not in self.undone]
 
     def undone_issues(self, keys: Iterable[str]) -> set[str]:
-        """The keys of the issues whose repair was undone in any of these entries."""
+        """Return the keys of the issues whose repair was undone in any of these entries."""
         undone = (repair for key in keys for repair in self.repairs(key) if repair.id in self.undone)
         return {issue.key for repair in undone for issue in repair.issues}
 
@@ -207,23 +207,26 @@ class Journal:
         return self.forgotten.covers(path)
 
     def rewritten(self, key: str) -> set[int]:
-        """The entry's versions that a change has ended."""
+        """Return the numbers of the entry's versions that a change has ended by rewriting the file."""
         return {change.version for change in self.of(key) if not change.only_appends}
 
     def notes(self, key: str, topic: str) -> list[Any]:
         return self._notes.get((key, topic), [])
 
     def record(self, fact: Fact) -> None:
-        """Return once the entry is on the disk."""
+        """Append the fact, and return once it is durable."""
         with self._lock:
             self._check_owner()
-            if not self.chain.is_as_left:
+            if not self.chain.is_unmodified:
                 self.heal()
             self.chain.append(msgspec.json.encode(fact), 1 if isinstance(fact, Change | ChangeOutcome) else FORMAT)
             self._apply(fact)
 
     def record_redaction(self, fact: Redacted, redacted: Callable[[Change], Change]) -> None:
-        """The one time that entries change: those of its repairs, whose hashes would confirm a guess."""
+        """Record a redaction, and rewrite the affected changes, whose hashes could confirm a guess of the secret.
+
+        This is the only operation that modifies existing journal entries.
+        """
         keys = set(fact.keys)
 
         def rewritten(entry: bytes) -> bytes:
@@ -268,14 +271,14 @@ class Journal:
             fact = None
         if line.is_intact and fact is not None:
             return self._apply(fact)
-        if self.unfinished:  # It may be a repair's outcome, and a repair that happened must stay undoable.
+        if self.unfinished:  # The damaged line may be a repair's outcome, and an applied repair must stay undoable.
             self._apply(ChangeOutcome(next(reversed(self.unfinished)), applied=True))
         if isinstance(fact, Change):
             self.damaged.add(fact.id)
             self._apply(fact)
             self._apply(ChangeOutcome(fact.id, applied=True))
         elif isinstance(fact, Forgotten):
-            self.forgotten.add(fact)  # The session stays out, and nothing is deleted on a doubtful word.
+            self.forgotten.add(fact)  # The session stays forgotten, but a damaged record never causes a deletion.
         return None
 
     def _apply(self, fact: Fact) -> None:

@@ -1,4 +1,4 @@
-"""Turns what the user typed into a transcript: a path, a session id, or the start of one."""
+"""Resolves what the user typed: a transcript's path, a session id or its prefix, or a project's folder."""
 
 import os
 
@@ -14,7 +14,7 @@ _MATCHES_LISTED = 10
 
 
 def find_path(catalog: Catalog, scope: Scope, copies: Copies, wanted: str, cwd: str) -> str:
-    """It may be on disk, in the archive, or both. `cwd` is the user's, since the daemon has its own."""
+    """The transcript may be on the disk, in the archive, or both. `cwd` is the user's, not the daemon's."""
     path = os.path.realpath(os.path.join(cwd, wanted))
     if "/" not in wanted and os.path.isdir(path) and os.path.isfile(f"{path}.jsonl"):
         return f"{path}.jsonl"  # In its project's folder, a session's id also names the folder of its side files.
@@ -48,13 +48,13 @@ def _conversation(catalog: Catalog, path: str) -> str:
 
 
 def folder_spellings(typed: str, cwd: str) -> list[str]:
-    """What a client may have recorded for a folder that is gone, or has become a symlink since."""
+    """Return the paths that a client may have recorded for a folder that is now gone or has become a symlink."""
     folder, name = os.path.split(absolute := os.path.abspath(os.path.join(cwd, os.path.expanduser(typed))))
     return list(dict.fromkeys((os.path.join(os.path.realpath(folder), name), absolute, os.path.realpath(absolute))))
 
 
 def new_folder(typed: str, cwd: str) -> str:
-    """A working directory as a client will name it. It need not exist yet."""
+    """Return a working directory as a client will record it. The folder need not exist yet."""
     folder = os.path.realpath(os.path.join(cwd, os.path.expanduser(typed)))
     if os.path.exists(folder) and not os.path.isdir(folder):
         raise RiffdError(f"{folder} is not a folder")

@@ -10,27 +10,27 @@ class Version(Struct, frozen=True):
     number: int
     size: int
     stored: int
-    """How much of the `.zst` file counts. A crash can leave more."""
+    """How many bytes of the `.zst` file are valid. A crash can leave more."""
     sha256: str
     saved_at: float
     messages: int = 0
     seek_points: tuple[tuple[int, int], ...] = msgspec.field(default=(), name="marks")
-    """Places to start reading: an offset in the file, and the offset of the frame that starts there."""
+    """Where decompression can start. Each is an offset in the original file, and the offset of its frame."""
 
 
 class Manifest(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """The archive stores the fields of a subclass with these, and never looks at them.
+    """The archive stores a subclass's fields along with these, and never interprets them.
 
-    It is read-only to everything but the archive that holds it, which updates it in place.
+    A manifest is read-only to everything but the archive that holds it, which updates it in place.
     """
 
     key: str
-    """Its folder's name. It stays the same when the file moves."""
+    """The name of the file's archive folder. It stays the same when the file moves."""
     path: str
     versions: list[Version] = []
     last_number: int = 0
     verified_at: float = 0.0
-    """When its versions were last read back."""
+    """When the versions were last read back and verified."""
 
     @property
     def current(self) -> Version | None:

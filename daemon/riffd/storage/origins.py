@@ -1,4 +1,4 @@
-"""Tells a moved session from another project's session of the same name, where the name is no unique id."""
+"""Relates project folders to working directories, to identify a moved session whose name is not a unique id."""
 
 import os
 from contextlib import suppress
@@ -14,7 +14,7 @@ _RECORDS_TRIED = 20
 
 
 def may_have_moved(old: str, new: str) -> bool:
-    """Whether the transcript at `new` may be the one that is gone from `old`. Its first working directory decides."""
+    """Whether the transcript at `new` may be the one that left `old`, judged by its first working directory."""
     if os.path.basename(old) != os.path.basename(new) or os.path.lexists(old) or not os.path.lexists(new):
         return False
     agent, directory = agent_of(new), _first_directory(new)
@@ -24,7 +24,7 @@ def may_have_moved(old: str, new: str) -> bool:
         or (folder := agent.projects.project_folder_for(directory)) is None
     ):
         return True
-    # A session that was synced names the other machine's path, which usually ends as the path here does.
+    # A synced session records the other machine's path, whose last component is usually the same as here.
     ends_like_old, ends_like_new = (_is_named_after(agent, path, directory) for path in (old, new))
     return folder == _folder_name(old) or (ends_like_old and not ends_like_new)
 
@@ -49,7 +49,7 @@ def _is_named_after(agent: Agent, path: str, directory: str) -> bool:
 
 
 def directory_named_by(agent: Agent, folder: str, above: str = "/") -> str | None:
-    """The existing working directory whose path a project folder's name spells."""
+    """Return the existing working directory whose path the project folder's name encodes."""
     try:
         with os.scandir(above) as listing:
             names = {each.path: agent.projects.project_folder_for(each.path) or "" for each in listing if each.is_dir()}

@@ -1,4 +1,4 @@
-"""Which files are transcripts and which belong to one, for any agent and among a sync tool's copies."""
+"""Derives a file's kind, session and conversation from its path, for any agent and for a sync tool's copies."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _START_OF_A_UUID = re.compile("[0-9a-f]{8}")
 
 
 def kind_of(path: str, root: str = "") -> Kind | None:
-    """`root` is a folder that the user chose: nothing in its own path makes a file a sync tool's."""
+    """`root` is a folder that the user chose, so a sync tool's markers in the path of `root` itself are ignored."""
     root = root.rstrip("/")
     original, is_spare = trace(path[len(root) :])
     name = path.rpartition("/")[2]
@@ -28,13 +28,13 @@ def kind_of(path: str, root: str = "") -> Kind | None:
 
 
 def original_of(path: str) -> str | None:
-    """The file that a sync tool's copy is a copy of. A trash folder keeps no tree, so there only the name is sure."""
+    """Return the original's path for a sync tool's copy. A trash folder is flat, so there only the name is reliable."""
     original = trace(path)[0]
     return None if original == path else original
 
 
 def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
-    """The main transcript that a subagent's transcript, a side file or a conflict copy belongs to."""
+    """Return the main transcript that a subagent's transcript, a side file or a conflict copy belongs to."""
     original, is_spare = trace(path)
     if is_spare or original == path:
         return agent_of(path).layout.owner_of(path, summary)
@@ -42,7 +42,7 @@ def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
 
 
 def session_id_of(path: str, summary: Summary = NO_SUMMARY) -> str:
-    """A file's name may hold only the start of it."""
+    """Return the session's id, completing it if the file name holds only its start."""
     named, recorded = (agent := agent_of(path)).layout.session_id_of(path), summary.session_id or ""
     if len(named) >= _SHORTEST_ID and recorded.startswith(named):
         return recorded
@@ -50,17 +50,17 @@ def session_id_of(path: str, summary: Summary = NO_SUMMARY) -> str:
 
 
 def has_short_id(path: str) -> bool:
-    """Whether the path alone does not tell the file's conversation."""
+    """Whether the path alone does not identify the file's conversation."""
     return agent_of(path := original_of(path) or path).short_ids.has_short_id(path)
 
 
 def has_random_id(path: str) -> bool:
-    """Whether a short id is the start of a UUID. Unlike a name that the user chose, two sessions rarely share that."""
+    """Whether a short id is the start of a UUID, which two sessions rarely share, unlike a name that the user chose."""
     return _START_OF_A_UUID.fullmatch(agent_of(path).layout.session_id_of(path)) is not None
 
 
 def whole_id_of(path: str) -> str | None:
-    """For a file with a short id: the id in the file on the disk, or else the one that it is known to have had."""
+    """For a file with a short id, return the whole id from its content, or else the one recorded for its path."""
     agent = agent_of(original := original_of(path) or path)
     if found := agent.short_ids.whole_id_at(path) or WHOLE_IDS.get(path):
         return found
@@ -69,7 +69,7 @@ def whole_id_of(path: str) -> str | None:
 
 
 def provisional_conversation(path: str) -> str:
-    """Stands for the conversation of a file with a short id while its whole id is unknown."""
+    """Return a placeholder conversation id for a file with a short id whose whole id is unknown."""
     agent = agent_of(path := original_of(path) or path)
     folder = "" if has_random_id(path) else os.path.basename(agent.projects.project_folder_of(path) or "")
     stem = agent.short_ids.plain_name(os.path.basename(path)).partition(".")[0]
@@ -77,13 +77,13 @@ def provisional_conversation(path: str) -> str:
 
 
 def is_unique(conversation: str) -> bool:
-    """Whether it names one session wherever that is. Any other holds only within a folder, or is provisional."""
+    """Whether a conversation id is globally unique. Any other is unique only within a folder, or is provisional."""
     session = conversation.partition(":")[2]
     return session.startswith("@") or _UNIQUE.search(session, session.rfind("/") + 1) is not None
 
 
 def conversation_of(path: str, summary: Summary = NO_SUMMARY) -> str:
-    """The same for all the files of a session, and of each copy of it. Shared files have one of their own."""
+    """Return the id that all files and copies of a session have in common. Shared files have an id of their own."""
     agent = agent_of(original := original_of(path) or path)
     if agent.short_ids.has_short_id(original):
         return f"{agent.name}:{whole}" if (whole := whole_id_of(path)) else provisional_conversation(path)
@@ -102,7 +102,7 @@ def shared_id(agent: str, shared: Shared) -> str:
 
 
 def is_main(path: str) -> bool:
-    """As far as its place tells."""
+    """Whether the file is a main transcript, judged by its path alone."""
     return kind_of(path) is not Kind.SIDE_FILE and owner_of(path) is None
 
 
@@ -111,7 +111,7 @@ def is_shared(path: str) -> bool:
 
 
 def portable_name(path: str) -> tuple[str, str]:
-    """What stays the same when a file moves. Only its content tells whether two files with one name are copies."""
+    """Return the agent and the part of the path that survives a move. Files with equal names need not be copies."""
     return (agent := agent_of(path)).name, agent.short_ids.plain_name(agent.layout.name_of(path))
 
 
@@ -121,7 +121,7 @@ def is_same_file(one: str, other: str) -> bool:
 
 
 def project_of(path: str, summary: Summary, moved_to: str | None = None) -> str | None:
-    """Of the working directories that a session has had, the one after which its project folder is named."""
+    """Return the session's working directory, preferring the one after which its project folder is named."""
     agent = agent_of(path)
     recorded = summary.project or agent.projects.project_at(path)
     known = dict.fromkeys(filter(None, (moved_to, recorded, summary.last_directory)))
@@ -132,13 +132,13 @@ def project_of(path: str, summary: Summary, moved_to: str | None = None) -> str 
 
 
 def split_place(path: str, as_linked: Callable[[str], str] = str) -> tuple[str, str]:
-    """The watched folder that a file is in, and the name of its project folder: what its agent's `path_of` takes."""
+    """Return the file's watched folder and the name of its project folder, as the agent's `path_of` takes them."""
     folder = as_linked((agent := agent_of(path)).projects.project_folder_of(path) or "")
     return os.path.split(folder) if agent.projects.has_project_folder(path) else (folder, os.path.basename(folder))
 
 
 def check_name(path: str) -> None:
-    """The journal, the archive and the database hold names as UTF-8."""
+    """Reject a name that is not UTF-8, which the journal, the archive and the database cannot store."""
     if not path.isprintable() and path != path.encode(errors="replace").decode():
         raise RiffdError("its name is not UTF-8, so it is left alone")
 
@@ -150,7 +150,7 @@ def may_be_id_of(typed: str, path: str) -> bool:
     named = (agent := agent_of(path)).layout.session_id_of(path)
     if not agent.short_ids.has_short_id(path):
         return named.startswith(typed)
-    if typed[:_SHORT_ID] not in os.path.basename(path):  # This spares reading the file.
+    if typed[:_SHORT_ID] not in os.path.basename(path):  # This avoids reading the file.
         return False
     if whole_id_of(path) is not None:
         return session_id_of(path).startswith(typed)

@@ -1,4 +1,4 @@
-"""Notices that a project's folder is gone, and finds where it went if the evidence tells."""
+"""Detects that a project's folder is gone, and finds its new location where there is evidence for one."""
 
 import os
 import time
@@ -16,12 +16,12 @@ from riffd.storage.data_folder import DataFolder
 from riffd.storage.entry import Entry
 from riffd.storage.scope import Scope
 
-_RENEW_SECONDS = 600
+_REFRESH_SECONDS = 600
 _MAX_FOLDERS_SEARCHED = 20_000
 
 
 class _Fingerprint(NamedTuple):
-    """A rename keeps all of this. The inode alone would not do, since a new folder often gets a deleted one's."""
+    """The properties that a rename preserves. The inode alone is not enough, because inodes are often reused."""
 
     inode: int
     mtime_ns: int
@@ -45,14 +45,14 @@ class _Fingerprint(NamedTuple):
 
 
 class Projects:
-    """It looks at the user's own folders, which may be slow to answer, so call it off the event loop."""
+    """The methods access the user's own folders, which may be slow, so call them off the event loop."""
 
     def __init__(self, path: Path, home: str) -> None:
         self._path = path
         self._home = home
         self._seen_at: dict[str, float] = {}
         self._fingerprints: dict[str, _Fingerprint] = {}
-        with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):  # They are only hints.
+        with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):  # Fingerprints are only hints.
             self._fingerprints = msgspec.json.decode(path.read_bytes(), type=dict[str, _Fingerprint])
 
     @classmethod
@@ -61,7 +61,7 @@ class Projects:
 
     def due(self, entries: Iterable[Entry]) -> set[str]:
         projects = {project for entry in entries if (project := entry.summary.project) and project.startswith("/")}
-        return {p for p in projects if time.monotonic() - self._seen_at.get(p, float("-inf")) > _RENEW_SECONDS}
+        return {p for p in projects if time.monotonic() - self._seen_at.get(p, float("-inf")) > _REFRESH_SECONDS}
 
     def remember(self, projects: Iterable[str]) -> None:
         before = dict(self._fingerprints)
@@ -70,7 +70,7 @@ class Projects:
             with suppress(OSError, ValueError):
                 self._fingerprints[project] = _Fingerprint.of(project)
         if self._fingerprints != before:
-            with suppress(OSError):  # A full disk is to stop nothing for the sake of a hint.
+            with suppress(OSError):  # A full disk must not cause a failure over a mere hint.
                 self._save()
 
     def keep_only(self, entries: Iterable[Entry]) -> None:
@@ -83,8 +83,8 @@ class Projects:
     def _save(self) -> None:
         durable.write_durably(self._path, [msgspec.json.encode(self._fingerprints)], sync=False)
 
-    def new_places(self, gone: dict[str, list[Entry]]) -> dict[str, str]:
-        """Takes the sessions of each project that is gone."""
+    def new_locations(self, gone: dict[str, list[Entry]]) -> dict[str, str]:
+        """Map each missing project to its new folder, if one is found. `gone` holds each project's sessions."""
         renamed = self._renamed([project for project in gone if project in self._fingerprints])
         found = {}
         for project, sessions in gone.items():
@@ -92,22 +92,22 @@ class Projects:
                 os.path.realpath(project),
                 renamed.get(project),
                 *(moved(project, old, new) for old, new in renamed.items()),
-                *self._told_by(project, sessions),
+                *self._candidates_from_sessions(project, sessions),
             )
             if place := next((c for c in candidates if c and c != project and os.path.isdir(c)), None):
                 found[project] = place
         return found
 
-    def _told_by(self, project: str, sessions: Sequence[Entry]) -> Iterator[str | None]:
+    def _candidates_from_sessions(self, project: str, sessions: Sequence[Entry]) -> Iterator[str | None]:
         for entry in sessions:
             yield moved(project, entry.home, self._home) if entry.home else None
             yield entry.agent.projects.main_checkout_of(project)
-            # It was resumed by its id in the new folder. One that merely visited another has a different name.
+            # The session was resumed by its id in the new folder. A folder that it only visited has another name.
             last = entry.summary.last_directory
             yield last if last and os.path.basename(last) == os.path.basename(project) else None
 
     def _renamed(self, projects: Sequence[str]) -> dict[str, str]:
-        """Looks beside each, beside the other projects and in the home folder, three levels deep."""
+        """Search three levels deep: beside each missing project, beside the other projects, and in the home folder."""
         if not (wanted := {self._fingerprints[project].inode: project for project in projects}):
             return {}
         above = [_nearest_folder(project) for project in (*projects, *map(os.path.dirname, list(self._fingerprints)))]
@@ -126,7 +126,7 @@ class Projects:
 
 
 def is_gone(project: str | None) -> bool:
-    """A symlink in its place does not help: the client goes by the real path."""
+    """A symlink at the old path also counts as gone, because the client uses the real path."""
     if project is None or not project.startswith("/") or "\0" in project:
         return False
     return not os.path.isdir(project) or os.path.realpath(project) != os.path.normpath(project)

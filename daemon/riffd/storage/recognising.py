@@ -1,4 +1,4 @@
-"""Tells whose session a file is where its name or its content alone does not."""
+"""Recognises a session and its agent where the file's name or its content alone is not enough."""
 
 import os
 import re
@@ -20,8 +20,8 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 def is_saved_session(path: str, skimmed: Skimmed) -> bool:
     """Whether an agent saved the file as a session, although its checker cannot read it.
 
-    A name with the agent's own prefix and date needs only JSON behind it. A bare id may be any program's name for a
-    file, so then the content has to hold that id or a message.
+    If the name has the agent's own prefix and a date, any JSON content is enough. Any program may name a file with a
+    bare id, so then the content has to hold that id or a message.
     """
     agent, name = agent_of(path), os.path.basename(path)
     if agent is not AGENTS[-1] and _DATE.search(name):
@@ -33,7 +33,7 @@ def is_saved_session(path: str, skimmed: Skimmed) -> bool:
 def recognise(path: str) -> None:
     """Find the agent of a copy that has lost its name, such as an export or the attachment of a bug report.
 
-    It counts only if just one agent's checker takes the file's start for a conversation.
+    The result is recorded only if exactly one agent's checker accepts the start of the file as a conversation.
     """
     if agent_of(path) is not AGENTS[-1] or _USUAL_NAME.fullmatch(os.path.basename(path)):
         return

@@ -1,4 +1,4 @@
-"""The redactions that are not finished. Each is a private file, and the only place on the disk that has its secret."""
+"""The unfinished redaction jobs. Each is a private file, which is the only place where riffd stores the secret."""
 
 import os
 import secrets
@@ -23,7 +23,7 @@ _KEY_BYTES = 32
 
 
 def wrap(secret: "Secret") -> bytes:
-    """The key goes with it, so this is no protection. It keeps the secret from a search, and so from an agent."""
+    """Obfuscate the secret, so that an agent's text search cannot find it. The key is included, so it is not secure."""
     from nacl.secret import SecretBox
 
     key = secrets.token_bytes(_KEY_BYTES)
@@ -40,56 +40,57 @@ def unwrap(wrapped: bytes) -> "Secret":
 
 
 def secret_hint(secret: "Secret", job_id: str) -> str:
-    """Tells a machine that missed a redaction which one its user is repeating.
+    """Return a hint by which a machine that missed a redaction recognises it when its user repeats it.
 
-    It is the secret's length, which the redacted files show anyway, and eight bits of a hash, which confirm no guess.
+    The hint is the secret's length, which the redacted files show anyway, and eight bits of a hash, which are too few
+    to confirm a guess.
     """
     return f"{len(secret.text)}-{blake2b(secret.text.encode(), key=job_id.encode()[:64], digest_size=1).hexdigest()}"
 
 
 class Staged(Struct):
-    """What changes in an entry's index, once the files that are ready in its folder take their places."""
+    """The changes to an entry's index that apply once its staged files replace the old ones."""
 
     versions: list[tuple[str, Version]] = []
-    """Each with the hash of the one that it replaces."""
+    """Each new version, with the hash of the version that it replaces."""
     title: str | None = None
 
 
 class Step(Struct):
-    """All that is redacted at one time. From when it is saved it is carried through, and that may be repeated."""
+    """Everything that is redacted at one time. Once saved, a step is always completed, and may be run again."""
 
     id: str
     occurrences: int
     entries: dict[str, Staged]
     files: dict[str, tuple[int, int]]
-    """Those on the disk, each with its size and mtime."""
+    """The files on the disk, each with its size and mtime."""
 
 
 class RedactionJob(Struct, kw_only=True):
     id: str
     wrapped: bytes
     is_own: bool
-    """It was given on this machine."""
+    """The user requested the job on this machine."""
     step: Step | None = None
     keys: set[str] = set()
-    """The entries that it has changed."""
+    """The keys of the entries that the job has changed."""
     renamed: dict[str, str] = {}
-    """Each hash, issue key or message that came from bytes with the secret, and what it is without."""
+    """Maps each hash, issue key or message that was derived from bytes with the secret to its redacted form."""
     waiting: dict[str, str] = {}
-    """Why, by path. While this is empty, the secret may be anywhere."""
+    """For each path that cannot be redacted yet, the reason. While this is empty, the secret may be anywhere."""
     is_applied: bool = False
     """This machine is done, and keeps the secret only for the machines that have not confirmed the job."""
     named_paths: list[str] = []
-    """For another machine's job, the copies here of the files in which that machine found the secret."""
+    """For another machine's job, the local copies of the files in which that machine found the secret."""
 
     @property
     def secret(self) -> "Secret":
         return unwrap(self.wrapped)
 
 
-def _with_paths(order: RedactionJob, convert: Callable[[str], str]) -> RedactionJob:
-    step = order.step and replace(order.step, files={convert(path): each for path, each in order.step.files.items()})
-    return replace(order, step=step, waiting={convert(path): encodable(why) for path, why in order.waiting.items()})
+def _with_paths(job: RedactionJob, convert: Callable[[str], str]) -> RedactionJob:
+    step = job.step and replace(job.step, files={convert(path): each for path, each in job.step.files.items()})
+    return replace(job, step=step, waiting={convert(path): encodable(why) for path, why in job.waiting.items()})
 
 
 def _escaped(path: str) -> str:
@@ -102,21 +103,21 @@ def _unescaped(saved: str) -> str:
 
 
 class RedactionJobs:
-    """Opening them only reads."""
+    """The constructor writes nothing."""
 
     def __init__(self, data_folder: Path) -> None:
         self._folder = data_folder
-        self._orders: dict[str, RedactionJob] = {}
+        self._jobs: dict[str, RedactionJob] = {}
         self._damaged: list[Path] = []
         for path in sorted(data_folder.glob("redaction-*.json")):
             try:
-                order = _with_paths(msgspec.json.decode(data := path.read_bytes(), type=RedactionJob), _unescaped)
+                job = _with_paths(msgspec.json.decode(data := path.read_bytes(), type=RedactionJob), _unescaped)
             except (FileNotFoundError, msgspec.DecodeError, ValueError):
-                order = None
-            if order is None or durable.fails_checksum(data):
+                job = None
+            if job is None or durable.fails_checksum(data):
                 self._damaged.append(path)
             else:
-                self._orders[order.id] = order
+                self._jobs[job.id] = job
 
     def drop_damaged(self) -> Iterator[Path]:
         while self._damaged:
@@ -124,33 +125,34 @@ class RedactionJobs:
             yield path
 
     def __iter__(self) -> Iterator[RedactionJob]:
-        return iter(list(self._orders.values()))
+        return iter(list(self._jobs.values()))
 
     def __len__(self) -> int:
-        return len(self._orders)
+        return len(self._jobs)
 
-    def get(self, order_id: str) -> RedactionJob | None:
-        return self._orders.get(order_id)
+    def get(self, job_id: str) -> RedactionJob | None:
+        return self._jobs.get(job_id)
 
     def give(self, secret: "Secret") -> RedactionJob:
-        """To give the same secret again is to hurry its order."""
-        order = next((each for each in self if not each.is_applied and each.secret.text == secret.text), None)
-        order = order or RedactionJob(id=secrets.token_hex(8), wrapped=wrap(secret), is_own=True)
-        order.is_own, order.waiting = True, {}
-        self.save(order)
-        return order
+        """Create a job for the secret.
 
-    def save(self, order: RedactionJob) -> None:
-        durable.write_durably(
-            self._path(order), [durable.with_checksum(msgspec.json.encode(_with_paths(order, _escaped)))]
-        )
-        self._orders[order.id] = order
+        If an unfinished job has the same secret, that job is retried at once instead.
+        """
+        job = next((each for each in self if not each.is_applied and each.secret.text == secret.text), None)
+        job = job or RedactionJob(id=secrets.token_hex(8), wrapped=wrap(secret), is_own=True)
+        job.is_own, job.waiting = True, {}
+        self.save(job)
+        return job
 
-    def remove(self, order: RedactionJob) -> None:
-        durable.remove(self._path(order))
+    def save(self, job: RedactionJob) -> None:
+        durable.write_durably(self._path(job), [durable.with_checksum(msgspec.json.encode(_with_paths(job, _escaped)))])
+        self._jobs[job.id] = job
+
+    def remove(self, job: RedactionJob) -> None:
+        durable.remove(self._path(job))
         durable.flush(self._folder)
-        del self._orders[order.id]
+        del self._jobs[job.id]
         unwrap.cache_clear()
 
-    def _path(self, order: RedactionJob) -> Path:
-        return self._folder / f"redaction-{order.id}.json"
+    def _path(self, job: RedactionJob) -> Path:
+        return self._folder / f"redaction-{job.id}.json"

@@ -14,7 +14,7 @@ _REMOTE = re.compile(
 
 
 class Checkout(NamedTuple):
-    """A folder's place in one repository."""
+    """A folder's location in one repository."""
 
     main: str
     """The main checkout, which all worktrees of a clone share."""
@@ -29,7 +29,7 @@ class Checkout(NamedTuple):
 
 
 def checkouts_of(directory: str) -> Iterator[Checkout]:
-    """The innermost comes first. A folder in a submodule is in several."""
+    """Yield the checkouts that contain the directory, innermost first. A folder in a submodule is in several."""
     for root in (Path(directory), *Path(directory).parents):
         with suppress(OSError, ValueError):
             if (root / ".git").exists():
@@ -55,7 +55,7 @@ def _remote(config: Path) -> str:
 
 
 def normalised_remote(url: str) -> str:
-    """The same for the SSH and HTTPS spellings of an address, and without credentials."""
+    """Return an address without credentials that is the same for the SSH and HTTPS forms of a URL."""
     if (match := _REMOTE.fullmatch(url.strip('"').lower())) is None:
         return ""
     return f"{match['url_host'] or match['host']}/{match['path'].strip('/').removesuffix('.git')}"

@@ -1,4 +1,4 @@
-"""The watched folders and what is linked into them, less the excluded projects."""
+"""The files that riffd covers: the watched folders and the folders linked into them, minus excluded projects."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def _links_in(folder: str) -> Iterator[tuple[str, str]]:
-    """Each project folder that is a symlink, and where it leads."""
+    """Yield each project folder that is a symlink, with its target."""
     with suppress(OSError), os.scandir(folder) as entries:
         yield from ((each.path, os.path.realpath(each)) for each in entries if each.is_symlink() and each.is_dir())
 
@@ -32,7 +32,7 @@ def _is_in(path: str, folders: Iterable[str]) -> bool:
 
 
 class Scope:
-    """Every path that it takes or gives has its symlinks resolved."""
+    """Every path that its methods take or return has its symlinks resolved."""
 
     def __init__(
         self,
@@ -42,20 +42,20 @@ class Scope:
         catalog: Catalog | None = None,
     ) -> None:
         self.disabled = disabled
-        """The agents whose files are not in it, whatever folder they lie in."""
+        """The agents whose files are out of scope in any folder."""
         self._given = [os.path.abspath(folder) for folder in folders]
         self._own = {agent.name: list(map(os.fspath, agent.layout.folders())) for agent in AGENTS}
         self._usual = [folder for folders in self._own.values() for folder in folders]
         self._exclude, self._catalog = list(exclude), catalog
         self.home = paths.home()
         self.folders: list[str] = []
-        """The watched folders, then the project folders that are linked into them. It changes in place."""
+        """The watched folders, then the project folders that are linked into them. The list is updated in place."""
         self.side_folders: list[str] = []
         self.links: dict[str, str] = {}
         self._roots: dict[str, str] = {}
         self._linked_as: dict[str, str] = {}
         self._reserved: set[str] = set()
-        """The other agents' own folders, where the one that claims every file has none."""
+        """The other agents' default folders, in which the fallback agent must not claim any file."""
         self.refresh()
 
     @classmethod
@@ -65,7 +65,7 @@ class Scope:
 
     @cached_property
     def exclusion(self) -> "Exclusion":
-        """It is loaded only if something is excluded."""
+        """The import is deferred, because it is needed only if something is excluded."""
         from riffd.storage.exclusion import Exclusion
 
         return Exclusion(self._exclude, self._spellings, self._catalog)
@@ -76,11 +76,11 @@ class Scope:
 
     @property
     def is_stale(self) -> bool:
-        """Whether a watched folder leads elsewhere now."""
+        """Whether a watched folder now resolves to a different path."""
         return any(os.path.realpath(given) != root for given, root in self._roots.items())
 
     def refresh(self) -> bool:
-        """Follow the symlinks again, and say whether any has changed."""
+        """Resolve the symlinks again, and return whether any has changed."""
         before = (self._roots, self.links, self.side_folders)
         self._roots = {given: os.path.realpath(given) for given in self._given}
         roots = list(dict.fromkeys(self._roots.values()))
@@ -88,7 +88,7 @@ class Scope:
             map(os.path.realpath, self._own[AGENTS[-1].name])
         )
         self.links = {link: target for root in roots for link, target in sorted(_links_in(root))}
-        # A link to a folder above would bring in a whole home.
+        # A link to a parent folder is ignored, because it could bring in a whole home folder.
         outside = (
             (target, link)
             for link, target in reversed(self.links.items())
@@ -103,7 +103,7 @@ class Scope:
         return before != (self._roots, self.links, self.side_folders)
 
     def as_linked(self, path: str) -> str:
-        """The path by which the agent reaches a file of a linked project folder."""
+        """Return the path by which the agent reaches a file of a linked project folder."""
         target = next((target for target in self._linked_as if is_below(path, target)), None)
         return path if target is None else self._linked_as[target] + path[len(target) :]
 
@@ -119,7 +119,7 @@ class Scope:
         return {path, linked, *filter(None, (moved(linked, root, given) for given, root in self._roots.items()))}
 
     def excludes_project(self, agent: Agent, directory: str) -> bool:
-        """By its working directory, or by an entry that names its project folder."""
+        """Whether a project is excluded by its working directory, or by an entry that names its project folder."""
         if not self.has_exclusions:
             return False
         folder = agent.projects.project_folder_for(directory)
@@ -128,11 +128,11 @@ class Scope:
         return is_named or self.exclusion.excludes_directory(directory)
 
     def included(self, entries: Iterable[Entry]) -> list[Entry]:
-        """Leaves out what was archived before its project was excluded."""
+        """Filter out the entries that were archived before their project was excluded."""
         return [entry for entry in entries if not self.excludes(entry.path)] if self.has_exclusions else list(entries)
 
     def excluded_files(self) -> dict[str, list[str]]:
-        """What each entry of `exclude` matches on the disk now."""
+        """Return the files on the disk that each entry of `exclude` matches now."""
         matched: dict[str, list[str]] = {rule.entry: [] for rule in self.exclusion.rules}
         for path in sorted(file.path for file in Scope(self._given).files()) if matched else ():
             for rule in set(self.exclusion.rules_for(path)):
@@ -140,7 +140,7 @@ class Scope:
         return matched
 
     def may_have_moved(self, path: str) -> bool:
-        """Whether an entry's path is outside the watched folders, or has come to lead through a link."""
+        """Whether an entry's path is outside the watched folders, or now passes through a symlink."""
         return not self.contains(path) or any(is_below(path, link) for link in self.links)
 
     def contains(self, path: str) -> bool:
@@ -151,7 +151,10 @@ class Scope:
 
     @property
     def expected_folders(self) -> list[str]:
-        """The watched folders, less those of agents that are not installed. With none installed, the first."""
+        """The watched folders, except those of agents that are not installed.
+
+        If none is installed, the first folder.
+        """
         absent = {root for given, root in self._roots.items() if given in self._usual and not os.path.exists(root)}
         return [folder for folder in self.folders if folder not in absent] or self.folders[:1]
 
@@ -160,7 +163,7 @@ class Scope:
 
     @property
     def is_usual(self) -> bool:
-        """Whether it has the agents' own folders and no other."""
+        """Whether every watched folder is one of the agents' default folders."""
         return all(given in self._usual for given in self._given)
 
     def is_named(self, path: str) -> bool:
@@ -169,7 +172,7 @@ class Scope:
         return not _is_in(self.as_linked(path), usual) and not _is_in(path, self.side_folders)
 
     def kind_of(self, path: str) -> Kind | None:
-        """As `kind_of`, but a watched folder is the user's own even inside a sync tool's."""
+        """Like `places.kind_of`, but a watched folder inside a sync tool's folder does not make its files copies."""
         if root := max([folder for folder in self.folders if is_below(path, folder)], key=len, default=""):
             return None if root in self._reserved and agent_of(path) is AGENTS[-1] else kind_of(path, root)
         if _is_in(path, self.side_folders):
@@ -187,22 +190,22 @@ class Scope:
                 yield from found
 
     def watched_for(self, agent: Agent) -> str:
-        """The folder in which its sessions are put, as the settings spell it."""
+        """Return the folder in which the agent's sessions are placed, as written in the settings."""
         own = self._own[agent.name]
         watched = [folder for folder in own if self._is_watched(folder)]
-        # Only the agent that claims every file can be at home in a folder of any name.
+        # Only the fallback agent, which claims every file, can use a folder of any name.
         named = [given for given in self._given if given not in self._usual] if agent is AGENTS[-1] else []
         return next(iter([*(given for given in self._given if given in own), *named, *watched, *own]))
 
     def watches(self, agent: Agent) -> bool:
-        """Whether one of its own folders is in a watched one."""
+        """Whether one of the agent's default folders is inside a watched folder."""
         return agent.name not in self.disabled and any(map(self._is_watched, self._own[agent.name]))
 
     def _is_watched(self, folder: StrPath) -> bool:
         return _is_in(os.path.realpath(folder), self.folders)
 
     def is_in_place(self, entry: Entry) -> bool:
-        """Whether its path is still where it belongs, as it is in a folder that the user named for one run."""
+        """Whether the entry's path is still valid. A path in a folder that the user named for one run counts too."""
         if self.contains(entry.path):
             return True
         is_of_this_home = entry.is_named and entry.home in ("", self.home) and self.is_usual
@@ -212,7 +215,7 @@ class Scope:
         return list(self._given)
 
     def place(self, agent: Agent, name: str, project: str) -> str:
-        """The path here of the file with this portable name, for a working directory."""
+        """Return the local path of the file with this portable name, for a working directory."""
         return place_in(agent, name, self.watched_for(agent), agent.projects.project_folder_for(project) or "")
 
 

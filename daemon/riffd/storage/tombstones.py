@@ -29,7 +29,7 @@ from riffd.storage.places import (
 
 
 class Target(NamedTuple):
-    """The file that a forget names. A main transcript stands for its whole conversation."""
+    """The file that a forget names. A main transcript represents its whole conversation."""
 
     path: str
     conversation: str
@@ -45,11 +45,11 @@ class Target(NamedTuple):
 
     @property
     def _identity(self) -> str:
-        """A subagent that only its records link to a session does not stand for that session."""
+        """A subagent that is linked to a session only by its records does not represent that session."""
         return self.conversation if has_short_id(self.path) else conversation_of(self.path)
 
     def reaches(self, path: str) -> bool:
-        """Forgetting a file means every copy of it, and forgetting a main transcript the whole conversation."""
+        """Whether the forget covers `path`: any copy of the file or, for a main transcript, the whole conversation."""
         original = original_of(path) or path
         if agent_of(original) is not agent_of(self.path):
             return False
@@ -57,13 +57,13 @@ class Target(NamedTuple):
             is_same_name = portable_name(self.path) == portable_name(original)
             return is_same_name and (self.is_provisional or self._identity == conversation_of(path))
         if self.is_provisional or (has_short_id(path) and whole_id_of(path) is None):
-            return self._has_the_name_of(owner_of(original) or original, is_side_file=not is_main(original))
+            return self._matches_by_name(owner_of(original) or original, is_side_file=not is_main(original))
         return self._identity == conversation_of(path)
 
-    def _has_the_name_of(self, main: str, *, is_side_file: bool) -> bool:
-        """Decides by names alone, for two main transcripts of which one has no known whole id."""
+    def _matches_by_name(self, main: str, *, is_side_file: bool) -> bool:
+        """Compare two main transcripts by name alone, because the whole id of one of them is unknown."""
         agent, is_beside = agent_of(main), os.path.dirname(main) == os.path.dirname(self.path)
-        if is_side_file and is_beside and not os.path.lexists(main):  # The name of its owner is only a guess then.
+        if is_side_file and is_beside and not os.path.lexists(main):  # The owner's name is then only a guess.
             return self.is_provisional and agent.layout.session_id_of(main) == agent.layout.session_id_of(self.path)
         if len({os.path.basename(each).partition(".")[0] for each in (main, self.path)}) > 1:
             return False
@@ -74,9 +74,9 @@ class Target(NamedTuple):
         )
 
     def entries(self, catalog: Catalog) -> list[Entry]:
-        """The archived files that the forget erases. Files that sessions share are erased with the last session."""
+        """Return the entries that the forget erases. A shared file is erased with the last session that uses it."""
         own = {e.key: e for e in list(catalog.entries.values()) if self.reaches(e.path) or self.reaches(e.owner)}
-        for shared in {shared for entry in own.values() for shared in (*entry.uses, *entry.once_used)}:
+        for shared in {shared for entry in own.values() for shared in (*entry.uses, *entry.formerly_used)}:
             if all(user.key in own for user in catalog.users_of(shared)):
                 own |= {entry.key: entry for entry in catalog.in_conversation(shared)}
         return list(own.values())
@@ -95,7 +95,7 @@ class Forgotten(Struct, frozen=True, omit_defaults=True, tag="forgotten"):
 
     @property
     def target(self) -> Target:
-        """If the record lacks the whole id, the file supplies it for as long as it is on the disk."""
+        """If the record lacks the whole id, the id is read from the file for as long as that exists."""
         recorded = Target(self.path, self.conversation)
         if self.conversation and not recorded.is_provisional:
             return recorded
@@ -109,7 +109,7 @@ class Forgotten(Struct, frozen=True, omit_defaults=True, tag="forgotten"):
         return session_id_of(self.path)
 
     def covers(self, path: str) -> bool:
-        """This includes a session without a unique id that has moved since."""
+        """Whether the forget covers `path`. This includes a session without a unique id that has since moved."""
         if (target := self.target).reaches(path):
             return True
         path = original_of(path) or path
@@ -149,7 +149,7 @@ class Tombstones:
             self.add(each)
 
     def named(self, wanted: str, cwd: str) -> list[str]:
-        """The paths under which the session that the user names was forgotten, the best match first."""
+        """Return the paths under which the named session was forgotten, best match first."""
         path = os.path.realpath(os.path.join(cwd, wanted))
         found = (
             [each for each in self._all if each.path == path][-1:]
@@ -159,7 +159,7 @@ class Tombstones:
         )
         if (count := len(set(map(_subject_of, found)))) > 1:
             raise RiffdError(f"{wanted!r} matches {count} sessions; give more of the id, or the path")
-        same = (each.path for first in found[:1] for each in self._all if _are_of_one_subject(first, each))
+        same = (each.path for first in found[:1] for each in self._all if _have_same_subject(first, each))
         return list(dict.fromkeys([*(each.path for each in found), *same]))
 
     def covers(self, path: str) -> bool:
@@ -179,7 +179,7 @@ def _subject_of(forgotten: Forgotten) -> tuple[str, str]:
     return forgotten.target.conversation, forgotten.session_id
 
 
-def _are_of_one_subject(one: Forgotten, other: Forgotten) -> bool:
+def _have_same_subject(one: Forgotten, other: Forgotten) -> bool:
     if is_main(one.path) and is_main(other.path) and _subject_of(one) == _subject_of(other):
         return True
     return one.target.reaches(other.path) and other.target.reaches(one.path)

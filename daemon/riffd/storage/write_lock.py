@@ -1,4 +1,4 @@
-"""The lock that keeps changes to transcripts and removals from the archive apart."""
+"""The lock that serialises changes to transcripts and removals from the archive."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""Who riffd is to the database: the configured user, and a viewer for other people's queries."""
+"""Database authentication: as the configured user, and as a read-only viewer for queries from outside riffd."""
 
 import secrets
 from urllib.parse import unquote, urlsplit
@@ -7,13 +7,13 @@ from riffd.base.settings import DatabaseSettings
 from riffd.surreal import retry
 from riffd.surreal.rpc import ConflictError, DatabaseError, QueryError, Transport, UnavailableError
 
-# The embedded engine listens to riffd alone, so its password guards nothing. This is the hash of `viewer` at the least
-# cost, since the usual one takes half the time of a command's query.
+# Only riffd can reach the embedded engine, so its password protects nothing. This is the hash of `viewer` at minimum
+# cost, because the default cost takes half the time of a command's query.
 _EMBEDDED_VIEWER = "viewer", "PASSHASH '$argon2id$v=19$m=8,t=1,p=1$ZW1iZWRkZWQ$0RYRBZebQt/uMb343pRN0A'"
 
 
 async def sign_in(transport: Transport, settings: DatabaseSettings) -> None:
-    """The user may be the server's, the namespace's or the database's."""
+    """The user may be defined on the server, the namespace or the database, so each level is tried."""
     parts = urlsplit(settings.url)
     user = settings.username or unquote(parts.username or "")
     password = settings.password.get_secret_value() or unquote(parts.password or "")
@@ -28,13 +28,13 @@ async def sign_in(transport: Transport, settings: DatabaseSettings) -> None:
         except ConflictError:
             raise
         except QueryError as error:
-            if "problem with authentication" not in str(error):  # A busy server gives up with other words.
+            if "problem with authentication" not in str(error):  # A busy server fails with a different message.
                 failure = f"the sign-in did not finish: {error}"
     raise UnavailableError(failure)
 
 
 async def require_editor(transport: Transport) -> None:
-    """A viewer's writes would succeed and store nothing. Setting an option is refused aloud."""
+    """A viewer's writes would succeed and store nothing, so this sets an option, which fails visibly for a viewer."""
     try:
         await retry.query(transport, "OPTION IMPORT")
     except ConflictError:
@@ -44,8 +44,8 @@ async def require_editor(transport: Transport) -> None:
 
 
 async def sign_in_viewer(transport: Transport, settings: DatabaseSettings, name: str) -> None:
-    """A session outlives its user, so the user exists only for the sign-in."""
-    # DEFINE takes no bound values. The name and the password are riffd's own hexadecimal.
+    """A session outlives its user, so the viewer user exists only during the sign-in."""
+    # DEFINE takes no bound values. Interpolation is safe, because riffd generates the name and the password.
     password = secrets.token_hex(24)
     password, proof = (password, f"PASSWORD '{password}'") if settings.url else _EMBEDDED_VIEWER
     try:

@@ -15,24 +15,27 @@ _FULL_BYTES = 2 << 20
 
 
 def rows_of(table: str, key: str = "$key") -> str:
-    """SurrealQL for one session's rows. Their ids have the form [session key, ...], so no scan is needed."""
+    """Return SurrealQL for one session's rows. Their ids have the form [session key, ...], so no scan is needed."""
     return f"{table}:[{key}, NONE]..=[{key}, ..]"
 
 
 def insertion(table: str, rows: str) -> str:
-    """SurrealQL that adds the rows which are not there yet. IGNORE would also pass over one that fails its type."""
+    """Return SurrealQL that adds the missing rows.
+
+    For a typed table, IGNORE would also skip a row with a type error.
+    """
     if table in TYPED_TABLES:
         return f"INSERT INTO {table} ({rows}[WHERE !record::exists(id)]) RETURN NONE"
     return f"INSERT IGNORE INTO {table} {rows} RETURN NONE"
 
 
 def present(row: Row) -> Row:
-    """None would be stored as NULL. An absent field is NONE, which is what queries expect."""
+    """Drop the fields that are None, which would be stored as NULL. Queries expect NONE, which an absent field is."""
     return {name: value for name, value in row.items() if value is not None}
 
 
 class Batch:
-    """Running it twice has the effect of running it once."""
+    """A batch is idempotent: committing it twice has the same effect as committing it once."""
 
     def __init__(self) -> None:
         self._cleared: dict[str, list[str]] = defaultdict(list)
@@ -60,12 +63,12 @@ class Batch:
         self._rows += 1
 
     def insert(self, table: str, row: Row) -> None:
-        """A row that is there already stays as it is."""
+        """Insert a row. An existing row is left unchanged."""
         self._inserted[table].append(row)
         self._rows += 1
 
     def insert_or_set(self, table: str, row: Row, field: str) -> None:
-        """A row that is there already takes this one field. The engine does this far faster than `replace`."""
+        """Insert a row, or set only `field` in an existing one. The engine does this far faster than `replace`."""
         self._updates[table] = f"ON DUPLICATE KEY UPDATE {field} = $input.{field}"
         self.insert(table, row)
 
@@ -78,7 +81,7 @@ class Batch:
         self._rows += 1
 
     def run(self, statements: str, values: Row, rows: int = 1) -> None:
-        """Run SurrealQL in which `$each` holds `values`. This comes after clearing, and before every other change."""
+        """Add SurrealQL in which `$each` holds `values`. It runs after `clear`, and before every other change."""
         self._custom[statements].append(values)
         self._rows += rows
 
@@ -100,6 +103,6 @@ class Batch:
             custom=list(self._custom.values()),
             deleted=self._deleted,
             replaced=self._replaced,
-            # Each is a value of its own, since the engine copies a whole object to take one field of it.
+            # Each table has its own parameter, because the engine copies a whole object to read one field of it.
             **{f"{table}_rows": rows for table, rows in self._inserted.items()},
         )

@@ -34,8 +34,8 @@ _BUSY_GROWTH_BYTES = 160 << 20
 _IDLE_GROWTH_BYTES = 48 << 20
 _LONG_IDLE_GROWTH_BYTES = 8 << 20
 
-# What a new store would meet as well. Only the text of the engine's errors reaches riffd.
-_NOT_THE_STORE = re.compile(
+# These errors would also occur with a new store, so they do not suggest corruption. riffd gets only an error's text.
+_NOT_CORRUPTION = re.compile(
     r"memory|Killed|space left|quota|too large|Permission denied|not permitted|Read-only|open files|locked"
     r"|temporarily unavailable|ended with code|signal \((?!Abort|Segmentation|Bus|Illegal)",
     re.IGNORECASE,
@@ -47,7 +47,7 @@ class Database:
         self.settings = settings
         self.is_embedded = not settings.url
         self.losses = 0
-        """How often the connection was lost. The last commits may have gone with it."""
+        """How often the connection was lost. The last commits may have been lost with it."""
         self._folder = folder
         self._viewer_name = f"riffd_viewer_{origin}"
         self._has_viewer = self._may_write = False
@@ -64,7 +64,7 @@ class Database:
 
     @property
     def address(self) -> str:
-        """Without credentials."""
+        """The server's URL without credentials, or the embedded store's folder."""
         parts = urlsplit(self.settings.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}" if parts.scheme else str(self._folder)
 
@@ -78,21 +78,21 @@ class Database:
             async with self._connection() as transport:
                 return await retry.query(transport, statements, values)
 
-        return await self._reading(run)
+        return await self._with_reconnect(run)
 
-    async def _reading(self, read: Callable[[], Awaitable[_Result]]) -> _Result:
-        """A server may have restarted since it was last used, and a fresh engine very rarely misses a file once."""
+    async def _with_reconnect(self, read: Callable[[], Awaitable[_Result]]) -> _Result:
+        """Retry once: a server may have restarted since its last use, and a new engine very rarely misses a file."""
         if self._transport is not None or self.is_embedded:
             with suppress(UnavailableError):
                 return await read()
         return await read()
 
     async def select(self, statements: str, **values: object) -> Any:
-        """The last statement's result, as JSON types."""
+        """Return the last statement's result, as JSON types."""
         return plain((await self.execute(statements, **values))[-1])
 
     async def write(self, statements: str, **values: object) -> None:
-        """After a failed write the engine may acknowledge commits that it then loses, so it is started again."""
+        """After a failed write the engine may acknowledge commits that it then loses, so a failure restarts it."""
         async with self._connection() as transport:
             if not (self.is_embedded or self._may_write):
                 await access.require_editor(transport)
@@ -103,19 +103,19 @@ class Database:
                 raise UnavailableError(f"a write failed: {str(error)[:200]}") from None
 
     async def run_user_query(self, statements: str) -> Any:
-        """The last statement's result, as JSON types."""
+        """Run the statements as the read-only viewer, and return the last one's result as JSON types."""
 
         async def run() -> Any:
             return await to_thread.run_sync(last_result, await self._ask_as_viewer("query", statements))
 
-        return await self._reading(run)
+        return await self._with_reconnect(run)
 
     async def relay(self, method: str, *params: object) -> bytes:
-        """The engine's own reply to a request of somebody else's."""
-        return await self._reading(partial(self._ask_as_viewer, method, *params))
+        """Run an outside request as the viewer, and return the engine's encoded reply."""
+        return await self._with_reconnect(partial(self._ask_as_viewer, method, *params))
 
     async def _ask_as_viewer(self, method: str, *params: object) -> bytes:
-        """A conflict that outlasts the retries is returned like any other reply, since a relay passes it on."""
+        """A conflict that outlasts the retries is returned like any other reply, since `relay` passes it on."""
         for delay in retry.delays():
             reply = await self._ask_as_viewer_once(method, *params)
             if not await to_thread.run_sync(reports_conflict, reply):
@@ -124,7 +124,7 @@ class Database:
         return await self._ask_as_viewer_once(method, *params)
 
     async def _ask_as_viewer_once(self, method: str, *params: object) -> bytes:
-        """The engine lets a viewer change nothing. It says nothing either, so a plain write is named first."""
+        """The engine silently ignores a viewer's writes, so an obvious write is rejected here with an error."""
         from riffd.surreal import limits, surql
 
         if method == "query" and (write := surql.write_in(str(params[0]))):
@@ -137,42 +137,45 @@ class Database:
             try:
                 reply = await limits.exchange(transport, method, params, self.settings.query_seconds)
             except UnavailableError as error:
-                await self._let_go(transport, lost=True)
+                await self._drop_connection(transport, lost=True)
                 raise UnavailableError(self._explain(error)) from None
             except BaseException as error:
-                await self._stop_viewer(transport, at_once=isinstance(error, limits.GreedyError))
+                await self._stop_viewer(transport, at_once=isinstance(error, limits.MemoryLimitError))
                 raise
-            # Before the next query has its turn, or a stream of them would put this off for ever.
+            # Restart before the next query starts, or a stream of queries would postpone the restart for ever.
             if transport.memory_growth() > _BUSY_GROWTH_BYTES:
-                await self._let_go(transport, lost=False)
+                await self._drop_connection(transport, lost=False)
         return reply
 
     async def _stop_viewer(self, transport: Transport, *, at_once: bool) -> None:
-        """Only its end stops the embedded engine. That waits for riffd's own request, unless memory is running out."""
+        """A query on the embedded engine stops only when the engine exits.
+
+        The exit waits for riffd's own request to finish, unless memory is running out.
+        """
         with anyio.CancelScope(shield=True):
             self._has_viewer = False
             if at_once or not self.is_embedded:
                 await transport.stop_viewer()
             if self.is_embedded:
-                await self._let_go(transport, lost=True)
+                await self._drop_connection(transport, lost=True)
 
-    async def _let_go(self, transport: Transport, *, lost: bool) -> None:
+    async def _drop_connection(self, transport: Transport, *, lost: bool) -> None:
         with anyio.CancelScope(shield=True):
             async with self._lock:
                 if self._transport is transport:
                     await self._disconnect(lost=lost)
 
     def _has_grown(self, size: int) -> bool:
-        """A fresh start waits for the end of a viewer's query, which has a limit of its own."""
+        """A restart waits for the end of a viewer's query, which has its own memory limit."""
         return self._transport is not None and not self._viewer_lock.locked() and self._transport.memory_growth() > size
 
     async def rest(self, *, for_long: bool) -> None:
-        """Give back the memory that a burst of work took, and have a fresh engine ready for the next query."""
+        """Release the memory that a burst of work took, and have a new engine ready for the next query."""
         async with self._lock:
             if self._has_grown(_LONG_IDLE_GROWTH_BYTES if for_long else _IDLE_GROWTH_BYTES):
                 await self._disconnect()
         if self._transport is None:
-            with suppress(DatabaseError):  # It counts as a loss, which the writer then meets and reports.
+            with suppress(DatabaseError):  # The failure counts in `losses`, so the writer notices and reports it.
                 await self.execute("RETURN 1")
 
     async def close(self) -> None:
@@ -181,7 +184,10 @@ class Database:
                 await self._disconnect()
 
     async def erase_embedded(self) -> None:
-        """The engine keeps deleted rows on disk, and may be unable to open a corrupt store."""
+        """Delete the store's folder.
+
+        The engine keeps deleted rows on the disk, and may be unable to open a corrupt store.
+        """
         async with self._lock:
             await self._disconnect(lost=True)
             with suppress(FileNotFoundError):
@@ -199,14 +205,14 @@ class Database:
                 await self._disconnect(lost=True)
                 raise UnavailableError(self._explain(error)) from None
             except BaseException:
-                await self._disconnect(lost=True)  # A reply may still be on its way.
+                await self._disconnect(lost=True)  # A reply may still be in flight.
                 raise
             if self._has_grown(_BUSY_GROWTH_BYTES):
                 await self._disconnect()
 
     def _explain(self, error: Exception) -> str:
         is_store = self.is_embedded and not isinstance(error, OSError)
-        may_be_corrupt = is_store and not _NOT_THE_STORE.search(str(error).replace(str(self._folder), ""))
+        may_be_corrupt = is_store and not _NOT_CORRUPTION.search(str(error).replace(str(self._folder), ""))
         advice = "; if the store is corrupt, `riffd rebuild` makes it anew" if may_be_corrupt else ""
         return f"the database at {self.address} is unavailable: {describe(error)}{advice}"
 

@@ -22,20 +22,20 @@ from riffd.surreal.rpc import UnavailableError, decode_reply, encode_request
 _HEADER = struct.Struct("!?I")
 _LOCK_RETRIES = 20
 _CLOSE_SECONDS = 20
-_FRESH_BYTES = 48 << 20
+_MAX_START_BYTES = 48 << 20
 _GONE = (anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 _ENVIRONMENT = {
-    # A query may never let go of its thread, so another has to be free, even on one core.
+    # A query may never release its thread, so another thread has to be free, even on one core.
     "TOKIO_WORKER_THREADS": "3",
     "RUST_MIN_STACK": str(10 << 20),
-    # glibc would give each thread a heap of its own, with 64 MiB of addresses.
+    # glibc would give each thread its own heap, which reserves 64 MiB of address space.
     "MALLOC_ARENA_MAX": "1",
 }
 
 
 class Embedded:
-    """The owner and the viewer each have a socket, and both are indexed by `as_viewer`."""
+    """The owner and the viewer each have a socket. `_sockets` and `_is_busy` are indexed by `as_viewer`."""
 
     def __init__(self, process: Process, sockets: list[BufferedByteStream]) -> None:
         self._process = process
@@ -48,8 +48,8 @@ class Embedded:
     async def start(cls, folder: Path) -> "Embedded":
         durable.make_private_folder(folder)
         engine = await cls._open(folder)
-        # Now and then an opening merges the store's files, which takes as much memory as their rows, and keeps it.
-        if engine._memory_at_start > _FRESH_BYTES:
+        # Opening sometimes compacts the store, which takes as much memory as its rows and never releases it.
+        if engine._memory_at_start > _MAX_START_BYTES:
             await engine.close()
             engine = await cls._open(folder)
         return engine
@@ -62,7 +62,7 @@ class Embedded:
                 await engine._receive(as_viewer=False)
             except BaseException as error:
                 await engine.close()
-                # The engine of a daemon that was killed takes a moment to follow it.
+                # The engine of a killed daemon takes a moment to exit.
                 if not (isinstance(error, UnavailableError) and "locked" in str(error) and retries_left):
                     raise
                 await anyio.sleep(0.1)
@@ -94,7 +94,7 @@ class Embedded:
             await self.call("attach", as_viewer=True)
         _, request = encode_request(method, params, **({"session": self._viewer} if as_viewer else {}))
         self._is_busy[as_viewer] = True
-        with suppress(*_GONE):  # Then the reply says why.
+        with suppress(*_GONE):  # `_receive` then reports the cause.
             await self._sockets[as_viewer].send(_HEADER.pack(True, len(request)) + request)
         return await self._receive(as_viewer)
 
@@ -120,7 +120,7 @@ class Embedded:
         self._kill()
 
     async def close(self) -> None:
-        """An idle engine flushes and exits when its input ends. Only a kill stops one that is in a query."""
+        """An idle engine flushes and exits when its input ends. An engine that is running a query has to be killed."""
         with anyio.CancelScope(shield=True):
             with anyio.move_on_after(0 if any(self._is_busy) else _CLOSE_SECONDS), suppress(*_GONE):
                 await self._sockets[False].send_eof()

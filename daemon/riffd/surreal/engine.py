@@ -1,12 +1,12 @@
-"""The child process that hosts the embedded engine. It answers CBOR requests on two sockets, side by side.
+"""The child process that hosts the embedded engine. It answers CBOR requests on two sockets concurrently.
 
-The engine aborts on a panic, cannot cancel a query and gives memory back only by exiting, so it runs apart.
-It imports next to nothing, because it is started again whenever one of those happens.
+The engine aborts on a panic, cannot cancel a query and releases memory only by exiting, so it has its own process. This
+module imports very little, because the process is restarted in each of those cases.
 """
 
 import sys
 
-if __name__ == "__main__":  # asyncio does without it, and OpenSSL would be 4 MiB of an idle daemon.
+if __name__ == "__main__":  # asyncio works without `ssl`, and OpenSSL would add 4 MiB to an idle daemon.
     sys.modules["ssl"] = None  # type: ignore[assignment]
 
 import asyncio
@@ -21,10 +21,10 @@ from surrealdb_embedded import AsyncEmbeddedDB
 from riffd.base import system
 
 HEADER = struct.Struct("!?I")
-"""Whether all went well, and the size of what follows: CBOR if so, else the error's text."""
+"""A success flag and the size of the payload, which is CBOR on success and otherwise the error's text."""
 
-# Relative, because a `?` in a path would start the URL's options. Commits are not flushed one by one: cursors
-# commit with their rows, so what a power cut takes is simply written again.
+# The path is relative, because a `?` in it would start the URL's options. Commits are not flushed one by one: cursors
+# commit with their rows, so whatever a power failure loses is written again.
 _URL = "surrealkv://kv?sync=never"
 
 
@@ -48,14 +48,14 @@ async def _answer(database: AsyncEmbeddedDB, connection: socket.socket) -> None:
 
 
 async def _serve(owner: socket.socket, viewer: socket.socket) -> None:
-    # After a torn log, commits are lost at the next crash unless the store is closed and opened once more.
+    # After a torn write-ahead log, the next crash loses commits unless the store is closed and reopened first.
     await AsyncEmbeddedDB(_URL).close()
     database = AsyncEmbeddedDB(_URL)
     try:
         await database.connect()
-        os.chmod("kv/wal", 0o700)  # The engine opens this one folder to the group, whatever the umask.
+        os.chmod("kv/wal", 0o700)  # The engine gives the group access to this folder, whatever the umask.
         for name in os.listdir("kv/manifest"):
-            if name.startswith(".tmp_"):  # An engine that was killed left it.
+            if name.startswith(".tmp_"):  # A killed engine left this file behind.
                 os.unlink(f"kv/manifest/{name}")
         owner.sendall(_frame(True, b""))
         viewing = asyncio.create_task(_answer(database, viewer))

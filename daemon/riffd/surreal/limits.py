@@ -1,4 +1,4 @@
-"""Holds somebody else's query to a time and an amount of memory. The engine has no limit that always works."""
+"""Limits the time and memory of a query from outside riffd. The engine's own limits do not always work."""
 
 import anyio
 import psutil
@@ -9,7 +9,7 @@ MEMORY_BYTES = min(2 << 30, psutil.virtual_memory().total // 4)
 _POLL_SECONDS = 0.02
 
 
-class GreedyError(QueryError):
+class MemoryLimitError(QueryError):
     pass
 
 
@@ -23,7 +23,7 @@ async def exchange(transport: Transport, method: str, params: tuple[object, ...]
         nonlocal outcome
         while transport.memory_growth() <= ceiling:
             await anyio.sleep(_POLL_SECONDS)
-        outcome = GreedyError(f"the query was stopped at {MEMORY_BYTES >> 20:,} MiB of memory; ask for fewer rows")
+        outcome = MemoryLimitError(f"the query was stopped at {MEMORY_BYTES >> 20:,} MiB of memory; ask for fewer rows")
         tasks.cancel_scope.cancel()
 
     with anyio.move_on_after(seconds):

@@ -18,7 +18,7 @@ from riffd.base.errors import RiffdError
 from riffd.transcript.times import parse_time
 
 _ISO_DATETIME, _RECORD, _DATETIME, _DURATION = 0, 8, 12, 14
-# Only dates that every month has: one that the engine refused would fail its whole batch.
+# This matches only days that every month has, because a date that the engine rejects would fail its whole batch.
 _USUAL_TIME = re.compile(r"2\d{3}-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])T([01]\d|2[0-3])(:[0-5]\d){2}\.\d{3}Z", re.ASCII)
 _STORAGE_FAULT = re.compile(r"(There was|Cannot COMMIT)[^'`]*: IO error")
 _CONFLICT_KIND, _CONFLICT_ENDING = "TransactionConflict", "This transaction can be retried"
@@ -36,7 +36,7 @@ class UnavailableError(DatabaseError):
 
 
 class QueryError(DatabaseError):
-    """The database answered, and refused."""
+    """The database answered with an error."""
 
 
 class ConflictError(QueryError):
@@ -45,18 +45,18 @@ class ConflictError(QueryError):
 
 class Transport(Protocol):
     async def call(self, method: str, *params: object, as_viewer: bool = False) -> Any:
-        """The owner and the viewer each have a session, and neither waits for the other. One request each at a time."""
+        """The owner and the viewer have independent sessions. Each session runs one request at a time."""
 
     async def exchange(self, method: str, *params: object, as_viewer: bool = False) -> bytes:
-        """The reply as it came. Decoding a large one would hold up the daemon."""
+        """Return the reply undecoded, because decoding a large one would block the daemon."""
 
     async def stop_viewer(self) -> None:
-        """End the viewer's session, and the query that it is in. The embedded engine ends with it."""
+        """End the viewer's session and its running query. This also ends the embedded engine."""
 
     async def close(self) -> None: ...
 
     def memory_growth(self) -> int:
-        """How many bytes a fresh start would give back."""
+        """Return how many bytes a restart would release."""
 
 
 def record_id(table: str, key: object) -> CBORTag:
@@ -64,14 +64,14 @@ def record_id(table: str, key: object) -> CBORTag:
 
 
 def time_value(text: str | None) -> object:
-    """A transcript's timestamp as a datetime, or None. The usual form is cheapest to send as the text it is."""
+    """Return a transcript's timestamp as a datetime, or None. The usual form is cheapest to send as tagged text."""
     if text is not None and _USUAL_TIME.fullmatch(text):
         return CBORTag(_ISO_DATETIME, text)
     return parse_time(text)
 
 
 def encode_request(method: str, params: tuple[object, ...], **envelope: object) -> tuple[str, bytes]:
-    """Its id, which the reply will have, and its bytes."""
+    """Return the request's id, which the reply will carry, and its bytes."""
     request_id = str(next(_request_ids))
     return request_id, cbor2.dumps({"id": request_id, "method": method, "params": params, **envelope})
 
@@ -90,7 +90,7 @@ def result_of(reply: Mapping[str, Any]) -> Any:
 
 
 def statement_results(replies: list[dict[str, Any]]) -> list[Any]:
-    """A failed statement does not fail the request. In a transaction the cause follows the statements it undid."""
+    """A failed statement does not fail the request. In a transaction, the cause comes after the rolled-back ones."""
     if failed := [reply for reply in replies if reply["status"] != "OK"]:
         errors = [str(reply["result"]) for reply in failed]
         cause = next((error for error in errors if "not executed" not in error), errors[0])
@@ -102,7 +102,7 @@ def statement_results(replies: list[dict[str, Any]]) -> list[Any]:
 
 
 def _is_conflict(error: Mapping[str, Any], message: str) -> bool:
-    """SurrealDB 3.1 gives a failed commit no kind of its own, so the wording counts too, unless a query threw it."""
+    """SurrealDB 3.1 gives a failed commit no error kind, so the message counts too, unless a query threw it."""
     if isinstance(details := error.get("details"), Mapping) and details.get("kind") == _CONFLICT_KIND:
         return True
     return error.get("kind") != "Thrown" and message.rstrip(". ").endswith(_CONFLICT_ENDING)
@@ -121,13 +121,13 @@ def reports_conflict(reply: bytes) -> bool:
 
 
 def last_result(reply: bytes) -> Any:
-    """Of a query's last statement, as JSON types."""
+    """Return the result of a query's last statement, as JSON types."""
     results = statement_results(decode_reply(reply))
     return plain(results[-1]) if results else None
 
 
 def plain(value: Any) -> Any:
-    """A result as JSON types: ids as `table:key`, times as ISO 8601, bytes as base64."""
+    """Convert a result to JSON types: ids to `table:key`, times to ISO 8601, and bytes to base64."""
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, Mapping):

@@ -1,7 +1,8 @@
-"""Brings a database up to this release's schema, one `.surql` file a version.
+"""Migrates a database to this release's schema, with one `.surql` file per version.
 
-Machines that share a server are not upgraded at once. So `meta:schema` has two numbers: `revision` is the schema, and
-`version` the oldest one that a riffd may know and still write here. Every release refuses a `version` above its own.
+Machines that share a server are not all upgraded at once, so `meta:schema` has two numbers. `revision` is the current
+schema, and `version` is the oldest schema whose releases may still write to the database. Every release refuses a
+`version` above its own.
 """
 
 from pathlib import Path
@@ -12,13 +13,13 @@ from riffd.surreal.rpc import Transport, UnavailableError, statement_results
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.surql"))
 VERSION = len(MIGRATIONS)
 _OLDEST_WRITER = 1
-"""Raise it with a migration that an earlier release's rows would not survive."""
+"""Increase this when a migration is incompatible with the rows that an earlier release writes."""
 
 TYPED_TABLES = frozenset({"machine", "session", "issue", "repair", "move", "duplicate", "reread"})
 
 
 async def migrate(transport: Transport) -> None:
-    """After a conflict it reads the revision again, because the other client has probably migrated the database."""
+    """After a conflict the revision is read again, because the other client has probably migrated the database."""
     await retry.on_conflict(lambda: _migrate_once(transport))
 
 
@@ -32,7 +33,7 @@ async def _migrate_once(transport: Transport) -> None:
     if (needed := numbers.get("version", 0)) > VERSION:
         raise UnavailableError(f"a newer riffd wrote it (schema {needed}, and this one knows {VERSION}); upgrade riffd")
     if (current := numbers.get("revision", needed)) < VERSION:
-        # Each is a request of its own, so that none runs after one has failed. All can be run again.
+        # Each step is a separate request, so that none runs after a failure. Every step is idempotent.
         *steps, last = ";\n".join(each.read_text() for each in MIGRATIONS[current:]).split("COMMIT; BEGIN;")
         for step in (*steps, f"{last}; UPSERT meta:schema SET version = {_OLDEST_WRITER}, revision = {VERSION}"):
             await run(f"BEGIN; {step}; COMMIT")

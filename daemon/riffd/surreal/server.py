@@ -30,7 +30,7 @@ class Server:
         return result_of(reply)
 
     async def exchange(self, method: str, *params: object, as_viewer: bool = False) -> bytes:
-        """It takes as long as its caller lets it."""
+        """There is no timeout, so the caller has to impose one."""
         data, _ = await self._ask(method, params, as_viewer, None)
         return data
 
@@ -44,7 +44,7 @@ class Server:
                 await socket.send(request)
                 while True:
                     reply = _decoded(data := await socket.recv(decode=False))
-                    # A notification has no id, and nor has the refusal of a request that could not be read.
+                    # A notification has no id, and neither has the error for a request that could not be parsed.
                     if reply.get("id") == request_id or ("error" in reply and not isinstance(reply.get("id"), str)):
                         return data, reply
         except (OSError, WebSocketException) as error:

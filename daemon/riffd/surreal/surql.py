@@ -1,4 +1,4 @@
-"""What can be told from a query's text without running it. Nothing that keeps the data safe rests on this."""
+"""Inspects a query's text without running it. The safety of the data never depends on this module."""
 
 import re
 from collections.abc import Iterator
@@ -14,13 +14,13 @@ _COMMENTS = ("--", "//", "#", "/*")
 
 
 def write_in(statements: str) -> str | None:
-    """The keyword of the first statement that plainly writes."""
+    """Return the keyword of the first statement that obviously writes."""
     write = _WRITE.search(_QUOTED.sub(lambda match: " " if match[0].startswith(_COMMENTS) else "''", statements))
     return write[1].upper() if write else None
 
 
 def columns_of(statements: str) -> list[str]:
-    """The names that the last statement asks for, in its order, with `*` for all others. The engine sorts them."""
+    """Return the last statement's column names in query order, which the engine loses. `*` stands for all others."""
     tokens = [token for token in _TOKEN.findall(statements) if not token.startswith(_COMMENTS)]
     last = next((each for each in reversed(list(_split(tokens, ";"))) if each), [])
     for position, token in enumerate(last):
@@ -29,7 +29,7 @@ def columns_of(statements: str) -> list[str]:
             return [_unquoted(member[0]) for member in _split(members, ",") if member]
         if token.upper() == "SELECT" and _word(last, position + 1) != "VALUE":
             selection = next(_split(next(_split(last[position + 1 :], "FROM")), "OMIT"))
-            if selection != ["*"] or _word(last, position + 3) != "(":  # Else those of its subquery.
+            if selection != ["*"] or _word(last, position + 3) != "(":  # Otherwise the subquery's columns apply.
                 return [_name(field) for field in _split(selection, ",") if field]
     return []
 
@@ -39,7 +39,7 @@ def _word(tokens: list[str], position: int) -> str:
 
 
 def _split(tokens: list[str], separator: str) -> Iterator[list[str]]:
-    """Not within brackets."""
+    """Split the tokens at each separator that is not inside brackets."""
     depth = start = 0
     for position, token in enumerate(tokens):
         if depth == 0 and token.upper() == separator:
@@ -51,7 +51,7 @@ def _split(tokens: list[str], separator: str) -> Iterator[list[str]]:
 
 
 def _name(field: list[str]) -> str:
-    """Its alias, or how it starts: `a.b` comes back within `a`, and `count()` as `count`."""
+    """Return the field's alias, or else its first token: `a.b` is returned inside `a`, and `count()` as `count`."""
     named = list(_split(field, "AS"))[-1] or field
     return "".join(named[:2]) if named[0] in ("->", "<-", "<->") else _unquoted(named[0]).removeprefix("$")
 

@@ -15,26 +15,26 @@ class EraseReason(Enum):
     JOB = auto()
     """A `forget` or a `redact` covers the entries. No trace of their text may stay on the disk."""
     EXCLUDED = auto()
-    """Their project is excluded. No trace may stay either."""
+    """The entries' project is excluded. No trace of their text may stay on the disk."""
     OBSOLETE = auto()
-    """The archive has removed or replaced their bytes on purpose, as in a prune or a repair."""
+    """The archive has removed or replaced the entries' bytes on purpose, as in a prune or a repair."""
     MISSING = auto()
-    """The archive lacks them, and no job explains that. A view may keep what it could not rebuild."""
+    """The archive lacks the entries, and no job explains that. A view may keep what it could not rebuild."""
 
 
 class View(ABC):
-    """Most views subclass `RecordView`. One that does more than follow each transcript's records subclasses this.
+    """The base class of all views. A view that only follows each transcript's records subclasses `RecordView`.
 
     The runner works in batches: `begin`, then `update` or `erase` for each entry that is behind, then `commit`. It
     never passes an excluded entry to `update`. After a failure it calls `load`, and compares every entry again.
     """
 
     name: str
-    """How errors name it."""
+    """The view's name in error messages."""
     is_background = False
-    """Whether it gathers changes for longer, and waits while riffd has anything else to do."""
+    """Whether the view collects changes for longer, and waits while riffd has any other work."""
     is_remote = False
-    """Whether it can be out of reach for long, so that erasure jobs have to track it separately."""
+    """Whether the view can be unreachable for a long time, so that erasure jobs have to track it separately."""
     poll_seconds: float | None = None
     """How often the runner calls `due` and `rest` while no entry changes."""
 
@@ -48,7 +48,10 @@ class View(ABC):
 
     @abstractmethod
     async def erase(self, keys: Collection[str], reason: EraseReason) -> None:
-        """Removes the entries' data and positions. A job may call it before `load`, and for keys that it lacks."""
+        """Removes the entries' data and positions.
+
+        A job may call this before `load`, and with keys unknown to the view.
+        """
 
     @abstractmethod
     async def commit(self) -> None:
@@ -81,7 +84,7 @@ class View(ABC):
         return entry.is_session
 
     def is_current(self, entry: Entry) -> bool:
-        """A quick test that spares an `update`."""
+        """Whether the view is up to date with the entry. This is a quick test that saves a call of `update`."""
         return False
 
     def is_urgent(self, entry: Entry) -> bool:
@@ -89,11 +92,11 @@ class View(ABC):
         return entry.is_live
 
     def due(self) -> Iterable[str]:
-        """The keys that need an update although their entries have not changed."""
+        """Returns the keys that need an update although their entries have not changed."""
         return ()
 
     async def rest(self) -> None:
-        """Releases what it can while it has nothing to do."""
+        """Releases resources while the view is idle."""
         return
 
 

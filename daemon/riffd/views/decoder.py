@@ -17,7 +17,7 @@ from riffd.transcript.agent import Kind
 from riffd.transcript.reading import Read, RecordReader, one_a_line
 
 _SHARED_BYTES = 8 << 20
-"""How much of the latest lines is kept until every view has read it."""
+"""How many bytes of recently decoded lines are cached until every view has read them."""
 _READERS_KEPT = 64
 _LineKey = tuple[str, int, int]
 """An entry's key, a version's number and an offset."""
@@ -28,9 +28,9 @@ class Line(NamedTuple):
     offset: int
     data: bytes
     reads: tuple[Read, ...]
-    """The records in it."""
+    """The records in the line."""
     value: object
-    """Its JSON. It is None unless that was asked for or shared, and the line is strictly valid."""
+    """The parsed JSON. It is None unless the line is strictly valid, and JSON was requested or the line is cached."""
 
     @property
     def end(self) -> int:
@@ -38,19 +38,19 @@ class Line(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        """A last line without its newline may still grow, so it comes again."""
+        """A last line without its newline may still grow, so it is yielded again later."""
         return self.data.endswith(b"\n")
 
 
 def stateful_reader(entry: Entry) -> RecordReader | None:
-    """The reader for a file whose lines can only be understood in order from the first."""
+    """Returns a reader if the file's lines can only be decoded in order from the first, and otherwise None."""
     return entry.agent.records.reader() if entry.kind is Kind.TRANSCRIPT or ".jsonl" in entry.name else None
 
 
 def decode_lines(
     entry: Entry, source: Source, offset: int, number: int, reader: RecordReader | None, *, with_json: bool
 ) -> Generator[Line, None, None]:
-    """`number` lines come before `offset`. A stateful `reader` must have read them."""
+    """Yields the lines from `offset` on, which `number` lines precede. A stateful `reader` must have read those."""
     read = None if entry.is_plain_text else reader or one_a_line(entry.agent.records.read_record)
     for start, data in lines(source, offset):
         number, value = number + 1, None
@@ -61,21 +61,21 @@ def decode_lines(
 
 
 class Decoder:
-    """Any thread may use it."""
+    """Caches decoded lines and stateful readers for all views. Any thread may use it."""
 
     def __init__(self, catalog: Catalog, journal: Journal) -> None:
         self.catalog, self._journal = catalog, journal
         self._shared: dict[_LineKey, Line] = {}
         self._shared_bytes = 0
         self._readers: dict[_LineKey, RecordReader] = {}
-        """Stateful readers, each under the line that it would read next."""
+        """Stateful readers, each keyed by the line that it would read next."""
         self._erasures = 0
         self._valid_for = self._epoch
         self._lock = threading.Lock()
 
     @property
     def _epoch(self) -> tuple[int, int]:
-        """What was decoded before a redaction or an erasure may hold the text that it removed."""
+        """Changes with each redaction or erasure, since lines that were decoded earlier may hold the removed text."""
         return self._erasures, len(self._journal.redactions)
 
     def lines(
@@ -104,7 +104,7 @@ class Decoder:
             with self.catalog.open(entry, version, seek_point=frame) as stored:
                 for line in decode_lines(entry, stored, *start, reader, with_json=with_json or is_shared):
                     if line.reads and not line.is_whole:
-                        reader = None  # It would not report these records again when the line is complete.
+                        reader = None  # The reader would not report these records again once the line is complete.
                     if line.offset >= offset:
                         offset = line.end if line.is_whole else offset
                         if is_shared and line.is_whole:
@@ -127,7 +127,7 @@ class Decoder:
                 self._shared_bytes -= len(self._shared.pop(next(iter(self._shared))).data)
 
     def release_lines(self) -> None:
-        """Call it when every view is up to date."""
+        """Drops the cached lines. Call this when every view is up to date."""
         with self._lock:
             self._shared, self._shared_bytes = {}, 0
 

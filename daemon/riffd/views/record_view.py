@@ -16,7 +16,7 @@ _BYTES_PER_UPDATE, _BYTES_PER_BATCH = 256 << 10, 4 << 20
 
 
 class Position(Struct, frozen=True):
-    """How far a view has read a file. The view stores it with its data, and need not look inside."""
+    """How far a view has read a file. The view stores the position with its data, and can treat it as opaque."""
 
     version: int
     offset: int = 0
@@ -37,11 +37,11 @@ class RecordView(View):
 
     @abstractmethod
     def position(self, entry: Entry) -> Position | None:
-        """The position that `apply` was last given for the entry."""
+        """Returns the position that `apply` was last given for the entry."""
 
     @abstractmethod
     def apply(self, entry: Entry, lines: Sequence[Line], position: Position) -> None:
-        """Takes the next whole lines of the entry, and the position after them."""
+        """Applies the entry's next complete lines. `position` is the position after them."""
 
     async def begin(self) -> Iterable[str]:
         self._bytes_in_batch = 0
@@ -75,7 +75,7 @@ class RecordView(View):
         return is_complete
 
     async def _continues(self, entry: Entry, version: Version, position: Position) -> bool:
-        """An archive that was restored from a backup can give a version's number to other bytes."""
+        """Whether the position is valid for this version. Restoring the archive from a backup can reuse its number."""
         if position.version != version.number or position.offset > version.size:
             return False
         if position.sha256 in ("", version.sha256) or entry.key in self._verified:

@@ -16,7 +16,7 @@ from riffd.base.app import App
 from riffd.base.errors import RiffdError
 from riffd.base.logs import Problems, explain
 from riffd.ingest.backlog import Backlog
-from riffd.storage.bus import Bus, gathering_seconds
+from riffd.storage.bus import Bus, batching_seconds
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
 from riffd.storage.events import EntryChanged, Event, RepairApplied
@@ -25,14 +25,14 @@ from riffd.storage.scope import Scope
 from riffd.views import EraseReason, View, ViewSource
 
 BACKGROUND_GATHER_SECONDS = 5.0
-_GIVE_WAY_SECONDS = 0.25
+_YIELD_SECONDS = 0.25
 """A background view competes with the event loop for the interpreter, and would delay what live sessions write."""
 _MAX_RETRY_SECONDS, _MAX_BACKGROUND_RETRY_SECONDS = 5, 60
 _STALL_SECONDS = 2
 
 
 class Feed:
-    """Feeds one view. Each view has its own, so that a slow or failing view holds up no other."""
+    """The queue and retry loop of one view. Each view has its own, so that a slow or failing view blocks no other."""
 
     def __init__(self, view: View, app: App, on_idle: Callable[[], None]) -> None:
         self.view = view
@@ -67,7 +67,7 @@ class Feed:
         return list(self._behind)
 
     def request(self, keys: Iterable[str]) -> None:
-        """Has the view look at these entries."""
+        """Queues these entries for the view."""
         self._changed.update(dict.fromkeys(keys))
         self._wake.set()
 
@@ -76,7 +76,7 @@ class Feed:
         return await self._attempt(self.catch_up)
 
     async def catch_up(self, seconds: float = math.inf) -> None:
-        """Returns once the view has all that changed before the call, or after the batch in which the time is up."""
+        """Returns once the view has every change from before the call, or after the batch in which `seconds` ends."""
         deadline, wanted = time.monotonic() + seconds, set[str]()
         while True:
             async with self._lock:
@@ -88,19 +88,19 @@ class Feed:
                 return
 
     async def load(self) -> None:
-        """Finds out what the view is behind on, and changes nothing in it."""
+        """Determines which entries the view is behind on, without updating any."""
         async with self._lock:
             await self._load_if_needed()
 
     async def erase(self, keys: Collection[str]) -> None:
-        """For a `forget` or a `redact`. Entries that are still in the archive are fed to the view again."""
+        """Erases entries for a `forget` or a `redact`. Those still in the archive are then fed to the view again."""
         async with self._lock:
             await self.view.erase(keys, EraseReason.JOB)
             await self.view.commit()
         self.request(keys)
 
     async def reset(self, discard: Callable[[], Awaitable[None]]) -> None:
-        """Runs `discard` between two batches, and then has the view loaded again."""
+        """Runs `discard` between two batches, and then reloads the view."""
         async with self._lock:
             self._is_loaded = False
             await discard()
@@ -108,13 +108,13 @@ class Feed:
 
     async def run(self) -> None:
         self._is_running, is_background = True, self.view.is_background
-        least = BACKGROUND_GATHER_SECONDS if is_background else gathering_seconds(0)
+        least = BACKGROUND_GATHER_SECONDS if is_background else batching_seconds(0)
         seconds = least if is_background else 0
         try:
             while True:
                 await anyio.sleep(seconds)
                 self._take_changes()
-                gather_until = time.monotonic() + gathering_seconds(len(self._urgent))
+                gather_until = time.monotonic() + batching_seconds(len(self._urgent))
                 if await self._attempt(self._keep_up):
                     await self._wait_for_work()
                     seconds = max(least, gather_until - time.monotonic())
@@ -125,18 +125,20 @@ class Feed:
             self._is_running = False
 
     async def _keep_up(self) -> None:
-        """While riffd checks, archives or repairs, a view gets only what is urgent, and a background view nothing."""
+        """While riffd checks, archives or repairs, a view gets only urgent entries, and a background view gets none."""
         while not (self.view.is_background and self._backlog.notable_bytes):
             async with self._lock:
                 self._take_changes()
                 await self._load_if_needed()
                 only_urgent, due = self._backlog.is_protecting(), set(self._behind)
                 due &= self._urgent.keys() if only_urgent else due
-                was_full = await self._run_batch(due, only_urgent=only_urgent, gives_way=self.view.is_background)
+                was_full = await self._run_batch(
+                    due, only_urgent=only_urgent, yields_to_changes=self.view.is_background
+                )
             if not (due or was_full):
                 return
             if self.view.is_background and self._changed:
-                await anyio.sleep(_GIVE_WAY_SECONDS)
+                await anyio.sleep(_YIELD_SECONDS)
 
     async def _wait_for_work(self) -> None:
         while not self.is_behind:
@@ -196,7 +198,7 @@ class Feed:
                 if self.view.is_urgent(entry):
                     self._urgent[key] = None
 
-    async def _run_batch(self, wanted: set[str], *, only_urgent: bool = False, gives_way: bool = False) -> bool:
+    async def _run_batch(self, wanted: set[str], *, only_urgent: bool = False, yields_to_changes: bool = False) -> bool:
         """Removes the keys that it finishes from `wanted`. Returns whether the batch filled up."""
         self._batch_began_at = time.monotonic()
         try:
@@ -210,7 +212,7 @@ class Feed:
                     wanted.discard(key)
                 else:
                     self._note([key])
-                if gives_way and self._changed:
+                if yields_to_changes and self._changed:
                     break
             was_full = self.view.is_full
             await self.view.commit()
@@ -229,8 +231,8 @@ class Feed:
         elif entry is not None and self.view.covers(entry):
             return await self.view.update(entry)
         else:
-            is_ordered = key in self._journal.erased_keys
-            await self.view.erase([key], EraseReason.OBSOLETE if is_ordered else EraseReason.MISSING)
+            is_erased = key in self._journal.erased_keys
+            await self.view.erase([key], EraseReason.OBSOLETE if is_erased else EraseReason.MISSING)
         return True
 
 
@@ -247,11 +249,11 @@ class ViewRunner:
 
     @cached_property
     def feeds(self) -> list[Feed]:
-        """Those of every feature's views."""
+        """The feeds of all features' views."""
         return [self.feed(view) for source in self._app.extensions(ViewSource) for view in source.views()]
 
     async def erase(self, keys: Collection[str], *, remote: bool) -> bool:
-        """Erases entries from the local views, or from the remote ones. Returns False if one is out of reach."""
+        """Erases entries from the local views, or from the remote ones. Returns False if a view is unreachable."""
         from riffd.views.decoder import Decoder
 
         self._app.get(Decoder).erase()

@@ -1,1 +1,1 @@
-"""The dashboard. Thin: parse a request, call an operation, show the result."""
+"""The dashboard, a thin layer that parses a request, calls an operation and shows the result."""

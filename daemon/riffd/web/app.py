@@ -55,10 +55,10 @@ class _Pages:
             tasks.cancel_scope.cancel()
 
     def route(self, page: PageRoute) -> Route:
-        """Every page has a pulse and keeps the chosen agent. One about many things offers the choice."""
+        """Every page gets a pulse and keeps the chosen agent. A listing page also offers the agent filter."""
 
         async def respond(request: Request) -> Response:
-            # The pulse comes first, so that a change in between is fetched again and never missed.
+            # The pulse is read first, so that a change during rendering causes a reload and is never missed.
             if await self._pulse_of(request) == "hung":
                 raise client.HungDaemonError
             chosen_agent.set(_agent(request))
@@ -81,7 +81,7 @@ class _Pages:
         return str(request.state.pulse)
 
     async def _take_pulse(self, session: str | None) -> str:
-        """It starts with the daemon's state."""
+        """The pulse starts with the daemon's state, such as "running" or "hung"."""
         try:
             if session:
                 with suppress(client.NoDaemonError):
@@ -93,7 +93,7 @@ class _Pages:
             return "unknown"  # The page's own operation fails too, and says why.
 
     async def _agents_offered(self, request: Request) -> dict[str | None, str]:
-        """This page's address for each agent that has sessions, if there is a choice."""
+        """Return this page's URL for each agent that has sessions, or nothing if there is no choice to make."""
         chosen, path = chosen_agent.get(), request.url.path.removeprefix("/")
         names = sorted({*await self._riffd.ask(AgentsInUseRequest()), *filter(None, [chosen])})
         if len(names) < 2 and chosen is None:

@@ -11,10 +11,10 @@ _MOST_DAYS = 90
 
 
 def daily(rows: Sequence[Page], field: str) -> list[tuple[str, float | None]]:
-    """Every day up to the last that has a row, so that distance on the axis is time. A day without one is None."""
+    """Return a point for every day up to the last row, so that the axis is linear. A day without a row has None."""
     values = {}
     for row in rows:
-        with suppress(ValueError):  # Records without a time are in the totals alone.
+        with suppress(ValueError):  # Records without a timestamp appear only in the totals.
             values[date.fromisoformat(row["name"]).toordinal()] = row[field]
     if not values:
         return []

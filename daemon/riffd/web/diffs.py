@@ -1,4 +1,4 @@
-"""Lays a repair's unified diff out as before and after."""
+"""Lays out a repair's unified diff as its lines before and after."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 from riffd.base.text import shared_ends
 
 _HEADER = re.compile(r"@@ -(\d+),\d+ \+(\d+),\d+ @@")
-# So that a changed id is pointed out whole, though its ends may happen to agree.
+# Lines are compared by token, so that a changed id is highlighted whole even if its ends happen to match.
 _TOKEN = re.compile(r"[\w-]+|.", re.DOTALL)
 
-Line = tuple[str, str, str]
-"""What both sides start with, what differs, and what both end with."""
+DiffLine = tuple[str, str, str]
+"""A line's common prefix, its differing part, and its common suffix."""
 
 
 @dataclass(slots=True)
 class Hunk:
     line_before: int
     line_after: int
-    before: list[Line] = field(default_factory=list)
-    after: list[Line] = field(default_factory=list)
+    before: list[DiffLine] = field(default_factory=list)
+    after: list[DiffLine] = field(default_factory=list)
     note: str = ""
 
 
@@ -34,11 +34,11 @@ def hunks(diff: str) -> list[Hunk]:
     for hunk in found:
         if len(hunk.before) == len(hunk.after):
             for index, (old, new) in enumerate(zip(hunk.before, hunk.after, strict=True)):
-                hunk.before[index], hunk.after[index] = _point_out(old[0], new[0])
+                hunk.before[index], hunk.after[index] = _split_at_difference(old[0], new[0])
     return found
 
 
-def _point_out(old: str, new: str) -> tuple[Line, Line]:
+def _split_at_difference(old: str, new: str) -> tuple[DiffLine, DiffLine]:
     old_tokens, new_tokens = _TOKEN.findall(old), _TOKEN.findall(new)
     head, tail = shared_ends(old_tokens, new_tokens)
     start, end = "".join(old_tokens[:head]), "".join(old_tokens[len(old_tokens) - tail :])

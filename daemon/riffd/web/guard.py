@@ -1,4 +1,4 @@
-"""Lets through only requests that name this machine and carry the token.
+"""Admits only requests that have a loopback host name and carry the token.
 
 The token travels in every link and never in a cookie, since a browser sends a cookie to every port of a host.
 """
@@ -11,7 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-# Any port, so that a tunnel works. A foreign name that resolves to 127.0.0.1 is how a web page would get in.
+# Any port is allowed, so that a tunnel works. Other host names are refused to prevent DNS rebinding.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)
 _HEADERS = {
     "Content-Security-Policy": (

@@ -21,7 +21,7 @@ from riffd.transcript.times import parse_time
 from riffd.web import charts, diffs
 
 chosen_agent: ContextVar[str | None] = ContextVar("chosen_agent", default=None)
-"""The filter of the request in hand, which every link to a page keeps."""
+"""The current request's agent filter, which every link to a page keeps."""
 
 
 def url(token: str, /, *path: str, **query: object) -> str:
@@ -61,7 +61,7 @@ def environment(token: str, tabs: Sequence[str]) -> Environment:
         short_id=short_id,
         size=size_in_words,
     )
-    for name in templates.list_templates():  # Now, so that no first request waits for it.
+    for name in templates.list_templates():  # Compile them now, so that no first request has to wait.
         templates.get_template(name)
     return templates
 
@@ -75,7 +75,7 @@ def _visible(value: object) -> object:
 
 
 def _clock(time: str, form: str = "%Y-%m-%d %H:%M:%S") -> str:
-    """In this machine's time zone."""
+    """Format a timestamp in this machine's time zone."""
     try:
         return parsed.astimezone().strftime(form) if (parsed := parse_time(time)) else ""
     except (OverflowError, ValueError):
@@ -98,7 +98,7 @@ def _from_home(path: str) -> str:
 
 
 def _highlighted(snippet: Page) -> Iterator[tuple[str, str]]:
-    """Each match with the text before it."""
+    """Yield each match with the text before it."""
     text, position = snippet["text"], 0
     for start, end in snippet["matches"]:
         yield text[position:start], text[start:end]
@@ -107,5 +107,5 @@ def _highlighted(snippet: Page) -> Iterator[tuple[str, str]]:
 
 
 def _runs(records: Sequence[Page]) -> list[list[Page]]:
-    """Neighbouring records that a resume treats alike."""
+    """Group the adjacent records that a resume treats alike."""
     return [list(run) for _, run in groupby(records, key=lambda record: (record["standing"], record["branch"]))]

@@ -16,9 +16,9 @@ _SHUTDOWN_SECONDS = 3
 
 
 def serve(port: int | None, on_ready: Callable[[str], None]) -> None:
-    """Until a signal ends it. `on_ready` gets the URL once connections are accepted."""
+    """Serve until a signal arrives. `on_ready` gets the URL once connections are accepted."""
     token = secrets.token_urlsafe(24)
-    # No access log, since each URL holds the token and may hold a search.
+    # The access log is off, since each URL holds the token and may hold a search query.
     config = uvicorn.Config(
         create_app(token),
         log_level="error",
@@ -34,7 +34,7 @@ def serve(port: int | None, on_ready: Callable[[str], None]) -> None:
 
 
 def _listen(port: int | None) -> socket.socket:
-    """With no port given it takes the usual one, or any if that is busy."""
+    """Without a `port`, use the default one, or any free one if that is busy."""
     try:
         listener = socket.create_server((HOST, USUAL_PORT if port is None else port))
     except OSError as error:
@@ -43,6 +43,6 @@ def _listen(port: int | None) -> socket.socket:
         cause = {errno.EADDRINUSE: "is already in use", errno.EACCES: "needs privileges"}.get(error.errno or 0)
         advice = "choose another with --port, or leave --port out for a free one"
         raise RiffdError(f"port {port} of {HOST} {cause or f'cannot be opened ({error.strerror})'}; {advice}") from None
-    # Connections inherit it. Without it a response's body waits 40 ms for its headers to be acknowledged.
+    # Connections inherit this option. Without it, a response's body waits 40 ms for the ACK of its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
