@@ -1,8 +1,8 @@
-"""The hook client: hands an agent's payload to the daemon, and prints its answer.
+"""The hook client, which sends an agent's payload to the daemon and prints the daemon's answer.
 
-An agent waits for this twice in every read. So it runs as a script of its own, and imports only what is built
-into Python: `socket` and `json` would double its time, and even `os` adds to it.
-Whatever goes wrong, it prints nothing and exits 0.
+An agent waits for the hook twice in every read. It therefore runs as a standalone script and imports only Python's
+built-in modules: `socket` and `json` would double its run time, and even `os` adds to it. On any failure, the hook
+prints nothing and exits 0.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -14,14 +14,14 @@ DEADLINE_SECONDS = 0.5
 MAX_PAYLOAD_BYTES = 4 << 20
 SOCKET_NAME = "control.sock"
 COMMAND_END = " # riffd hook"
-"""By this comment riffd knows its own entry in a client's settings."""
+"""riffd recognises its own entry in a client's settings by this shell comment."""
 
 _CHUNK_BYTES = 1 << 16
 _REPLY_START, _REPLY_END = b'{"result": "', b'"}\n'
 
 
 def data_folder() -> str:
-    """As `riffd.base.paths` has it, which is too slow to import."""
+    """Return the same folder as `riffd.base.paths`, which is too slow to import."""
     import os
 
     base = os.environ.get("XDG_DATA_HOME", "")
@@ -31,7 +31,7 @@ def data_folder() -> str:
 
 
 def _read_payload() -> bytes:
-    """One that is too large is still read to its end, so that the client's write does not fail."""
+    """Read stdin. An oversized payload is discarded, but still read to its end so that the client's write succeeds."""
     parts, size = [], 0
     while part := posix.read(0, _CHUNK_BYTES):
         if (size := size + len(part)) <= MAX_PAYLOAD_BYTES:
@@ -39,7 +39,7 @@ def _read_payload() -> bytes:
     return b"".join(parts) if size <= MAX_PAYLOAD_BYTES else b""
 
 
-def _ask(folder: str, payload: bytes) -> bytes:
+def _send_request(folder: str, payload: bytes) -> bytes:
     posix.chdir(folder)  # A socket's address holds only about 100 bytes.
     connection = _socket.socket(_socket.AF_UNIX)
     connection.connect(SOCKET_NAME)
@@ -53,12 +53,12 @@ def _ask(folder: str, payload: bytes) -> bytes:
 
 
 def main(folder: str | None = None) -> None:
-    """Never returns: leaving at once also saves the interpreter's shutdown."""
+    """Run the hook and exit the process. Exiting immediately also skips the interpreter's shutdown."""
     try:
         _signal.signal(_signal.SIGALRM, lambda *_: posix._exit(0))
         _signal.setitimer(_signal.ITIMER_REAL, DEADLINE_SECONDS)
         payload = _read_payload()
-        answer = _ask(folder or data_folder(), payload) if payload else b""
+        answer = _send_request(folder or data_folder(), payload) if payload else b""
         while answer:
             answer = answer[posix.write(1, answer) :]
     finally:

@@ -1,1 +1,1 @@
-"""Errors, paths, settings, logs, durable writes, and what differs between platforms."""
+"""Errors, paths, settings, logs, durable writes, and platform differences."""

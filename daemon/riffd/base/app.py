@@ -21,7 +21,7 @@ class App:
         self.settings, self.is_daemon = settings, is_daemon
         self.features: list[object] = []
         self.resources = AsyncExitStack()
-        """What has to be closed with the app."""
+        """The resources that are closed with the app."""
         self._components: dict[type, Any] = {App: self, Settings: settings}
 
     def get(self, kind: type[T]) -> T:
@@ -34,10 +34,10 @@ class App:
         self._components[kind] = component
 
     def arguments_for(self, function: Callable[..., object], skip: int = 0) -> list[Any]:
-        """The components that a function's parameters name, leaving out the first `skip`."""
+        """Return the components that a function's parameter types name, leaving out the first `skip` parameters."""
         parameters = list(inspect.signature(function).parameters.values())[skip:]
         return [self.get(parameter.annotation) for parameter in parameters]
 
     def extensions(self, protocol: Callable[..., T]) -> list[T]:
-        """The features that implement a protocol. This is how a lower layer calls them without importing them."""
+        """Return the features that implement a protocol, so that a lower layer can call them without importing them."""
         return [cast(T, feature) for feature in self.features if isinstance(feature, cast(type, protocol))]

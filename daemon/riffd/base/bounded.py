@@ -7,7 +7,7 @@ _Value = TypeVar("_Value")
 
 
 def put(bounded: dict[_Key, _Value], key: _Key, value: _Value, limit: int) -> _Value:
-    """The key becomes the newest."""
+    """Store the key as the newest entry, and evict the oldest entry if that exceeds `limit`."""
     bounded.pop(key, None)
     bounded[key] = value
     if len(bounded) > limit:

@@ -1,11 +1,11 @@
-"""Which code this process runs. Two installations from a repository can differ and have one version number."""
+"""Identifies the code that this process runs. Two installs from a repository can differ but share a version."""
 
 import os
 import zlib
 
 
 def checksum_of_source(package: str) -> str:
-    """The same wherever and whenever it was installed."""
+    """Checksum the package's source files. The result does not depend on where or when it was installed."""
     checksum = 0
     for folder, subfolders, names in os.walk(package):
         subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
@@ -16,4 +16,4 @@ def checksum_of_source(package: str) -> str:
 
 
 BUILD = checksum_of_source(os.path.dirname(os.path.dirname(__file__)))
-"""Taken on import, since an upgrade replaces the files under a running daemon."""
+"""The checksum is computed on import, since an upgrade replaces the files under a running daemon."""

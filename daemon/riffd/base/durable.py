@@ -1,4 +1,4 @@
-"""Writes that are private, whole, and on the disk when they return."""
+"""File writes that are private to the user, atomic, and flushed to disk when they return."""
 
 import errno
 import os
@@ -12,15 +12,15 @@ from riffd.base import system
 StrPath = str | os.PathLike[str]
 
 NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
-"""How a file system without them refuses one."""
+"""The errors with which a file system that lacks hard links refuses to create one."""
 
-_UNFINISHED = ".riffd-tmp"
+_TEMPORARY_SUFFIX = ".riffd-tmp"
 _CHECKSUM = b',"checksum":"'
 
 
 @contextmanager
 def opened(path: StrPath, flags: int) -> Iterator[int]:
-    """A descriptor that follows no symlink and waits on no FIFO. Errors from using it name the file."""
+    """Open a descriptor without following a symlink or blocking on a FIFO. Errors from using it name the file."""
     descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
     try:
         yield descriptor
@@ -38,7 +38,7 @@ def write_all(descriptor: int, data: bytes) -> None:
 
 
 def make_private_folder(path: StrPath) -> None:
-    """Unlike `os.makedirs`, this gives the mode to missing parents too."""
+    """Create a folder with mode 0700. Unlike `os.makedirs`, this gives that mode to missing parents too."""
     try:
         os.mkdir(path, 0o700)
     except FileNotFoundError:
@@ -50,7 +50,7 @@ def make_private_folder(path: StrPath) -> None:
 
 
 def flush(path: StrPath) -> None:
-    """Put a file's bytes, or a folder's names, on the disk."""
+    """Flush a file's contents, or a folder's entries, to disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         system.flush(descriptor)
@@ -64,9 +64,9 @@ def remove(path: StrPath) -> None:
 
 
 def remove_unfinished(folder: StrPath) -> None:
-    """Remove what `write_durably` left in a folder when it was killed."""
+    """Remove the temporary files that a killed `write_durably` left in a folder."""
     for name in os.listdir(folder):
-        if name.endswith(_UNFINISHED):
+        if name.endswith(_TEMPORARY_SUFFIX):
             remove(os.path.join(folder, name))
 
 
@@ -79,12 +79,12 @@ def write_durably(
     scratch: StrPath | None = None,
     mtime: float | None = None,
 ) -> None:
-    """Readers see the old file or the whole new one. Without `sync`, a power cut may bring back the old one.
+    """Write a file atomically. Without `sync`, a power cut may bring back the old file.
 
-    The file is put together beside its place, or in `scratch`, which must be on the same file system.
+    The temporary file is created beside `path`, or in `scratch`, which must be on the same file system.
     """
     folder = os.path.dirname(path)
-    temporary = os.path.join(scratch or folder, f".{sha256(os.fsencode(path)).hexdigest()[:16]}{_UNFINISHED}")
+    temporary = os.path.join(scratch or folder, f".{sha256(os.fsencode(path)).hexdigest()[:16]}{_TEMPORARY_SUFFIX}")
     try:
         with opened(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
             for part in parts:
@@ -96,7 +96,7 @@ def write_durably(
         if replace:
             os.replace(temporary, path)
         else:
-            rename_to_new(temporary, path)
+            rename_without_overwrite(temporary, path)
     except BaseException:
         remove(temporary)
         raise
@@ -104,7 +104,7 @@ def write_durably(
         flush(folder or ".")
 
 
-def rename_to_new(source: StrPath, path: StrPath) -> None:
+def rename_without_overwrite(source: StrPath, path: StrPath) -> None:
     try:
         os.link(source, path)
     except OSError as error:
@@ -116,11 +116,11 @@ def rename_to_new(source: StrPath, path: StrPath) -> None:
 
 
 def with_checksum(json_object: bytes) -> bytes:
-    """The same object, with a last key that holds the checksum of all before it."""
+    """Add a last key to a JSON object, which holds the checksum of all the bytes before it."""
     return b'%b%b%08x"}' % (json_object[:-1], _CHECKSUM, zlib.crc32(json_object[:-1]))
 
 
 def fails_checksum(json_object: bytes) -> bool:
-    """One that has none, as the first release wrote them, cannot fail."""
+    """Whether the object's checksum is wrong. An object without one, as the first release wrote them, passes."""
     start, found, _ = json_object.rpartition(_CHECKSUM)
     return bool(found) and json_object != with_checksum(start + b"}")

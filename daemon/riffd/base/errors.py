@@ -5,15 +5,15 @@ import signal
 
 
 class RiffdError(Exception):
-    """Its text says what happened, where, and what to do next."""
+    """An expected error, whose message says what happened, where, and what to do next."""
 
 
 class LastingError(RiffdError):
-    """Trying again cannot help until the user changes something, so the service is not restarted."""
+    """A retry cannot succeed until the user changes something, so the service is not restarted."""
 
 
 def describe(error: BaseException) -> str:
-    """One line for any error. An unexpected one gives only its type, since its text may quote a transcript."""
+    """Describe an error in one line. An unexpected error shows only its type: its text may quote a transcript."""
     if isinstance(error, BaseExceptionGroup):
         return describe(error.exceptions[0])
     if isinstance(error, RiffdError):
@@ -21,18 +21,25 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError):
         cause = error.strerror or str(error) or type(error).__name__
         return f"{cause}: {error.filename}" if isinstance(error.filename, str) else cause
-    return ("out of memory" if isinstance(error, MemoryError) else f"unexpected {type(error).__name__}") + memory_cap()
+    return (
+        "out of memory" if isinstance(error, MemoryError) else f"unexpected {type(error).__name__}"
+    ) + memory_limit_clause()
 
 
 def describe_exit(code: int) -> str:
-    """How a child process ended, as the rest of a sentence."""
+    """Describe how a child process ended, as a phrase that follows the sentence's subject."""
     if code == -signal.SIGKILL:
         return "was killed (SIGKILL), perhaps because memory ran out"
-    return (f"ended with code {code}" if code >= 0 else f"ended on a signal ({signal.strsignal(-code)})") + memory_cap()
+    return (
+        f"ended with code {code}" if code >= 0 else f"ended on a signal ({signal.strsignal(-code)})"
+    ) + memory_limit_clause()
 
 
-def memory_cap() -> str:
-    """A clause that names the limit, if there is one. Under it, a library or a thread fails in ways of its own."""
+def memory_limit_clause() -> str:
+    """Return a clause that names the process's memory limit, or an empty string if there is none.
+
+    Under such a limit, libraries and threads fail with errors other than `MemoryError`.
+    """
     for limit, setting in (
         (resource.RLIMIT_AS, "ulimit -v or LimitAS"),
         (resource.RLIMIT_DATA, "ulimit -d or LimitDATA"),

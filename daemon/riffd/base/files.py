@@ -1,4 +1,4 @@
-"""Lists and opens files, and reads what is new in one after checking that what was read before is still there."""
+"""Lists and opens files, and reads a file's new bytes after verifying that the earlier ones are still there."""
 
 import io
 import os
@@ -15,12 +15,12 @@ from riffd.base.errors import RiffdError
 from riffd.base.source import CHUNK_BYTES, Source, chunks
 
 PACKED = ".zst"
-"""What a client adds to the name of a transcript that it has compressed."""
+"""The suffix that a client adds to the name of a transcript that it has compressed."""
 _EDGE_BYTES = 8192
 
 
 class Stamp(NamedTuple):
-    """While this stays the same, so do the file's bytes. A repair restores the mtime, but nothing restores ctime."""
+    """A file's bytes are unchanged while its stamp is. A repair restores the mtime, but nothing restores the ctime."""
 
     inode: int
     size: int
@@ -33,7 +33,7 @@ class Stamp(NamedTuple):
 
 
 class OpenFile:
-    """A file as it was when opened: whatever is appended later lies beyond `size`."""
+    """A file as it was when it was opened. Bytes that are appended later lie beyond `size`."""
 
     def __init__(self, path: str, descriptor: int) -> None:
         self.path = path
@@ -52,8 +52,8 @@ class OpenFile:
         return type(self)(self.path, self.descriptor)
 
 
-class _PackedFile(OpenFile):
-    """Gives the unpacked bytes, a block at a time. To go back by more than a block is to start again."""
+class _CompressedFile(OpenFile):
+    """Reads a compressed file's decompressed bytes by blocks. Seeking before the current block restarts the stream."""
 
     def __init__(self, path: str, descriptor: int) -> None:
         super().__init__(path, descriptor)
@@ -98,14 +98,14 @@ def is_packed(path: str) -> bool:
 @contextmanager
 def open_file(path: StrPath) -> Iterator[OpenFile]:
     with opened(path, os.O_RDONLY) as descriptor:
-        file = (_PackedFile if is_packed(os.fspath(path)) else OpenFile)(os.fspath(path), descriptor)
+        file = (_CompressedFile if is_packed(os.fspath(path)) else OpenFile)(os.fspath(path), descriptor)
         if not stat.S_ISREG(file.status.st_mode):
             raise RiffdError(f"{path} is not a regular file")
         yield file
 
 
 class Tail:
-    """A position in a file, with the bytes at the start and just before that position."""
+    """A read position in a file. It keeps the file's first bytes and those before the position, to detect a rewrite."""
 
     def __init__(self) -> None:
         self.offset = 0
@@ -120,7 +120,7 @@ class Tail:
         return tail
 
     def continues_in(self, file: OpenFile) -> bool:
-        """Whether the file has at most grown. One that changed and did not grow was rewritten."""
+        """Whether the file is unchanged or only appended to. A file that changed without growing was rewritten."""
         if self._stamp is None or file.stamp.inode != self._stamp.inode:
             return False
         return (file.size > self.offset or file.stamp == self._stamp) and self._edges_match(file)
@@ -140,7 +140,7 @@ class Tail:
 
 
 def walk(folder: StrPath, on_error: Callable[[OSError], None]) -> Iterator[os.DirEntry[str]]:
-    """Every regular file below a folder. Symlinks are not followed: they may lead anywhere."""
+    """Yield every regular file below a folder. Symlinks are not followed, since they may lead anywhere."""
     folders = [os.fspath(folder)]
     while folders:
         try:
@@ -159,6 +159,6 @@ def walk(folder: StrPath, on_error: Callable[[OSError], None]) -> Iterator[os.Di
 def bytes_in(folder: str) -> int:
     size = 0
     for file in walk(folder, lambda _: None):
-        with suppress(OSError):  # The engine merges its files at any time.
+        with suppress(OSError):  # The database engine may merge and delete its files at any time.
             size += file.stat().st_size
     return size

@@ -20,9 +20,9 @@ class Liveness:
     evidence: Evidence
     reason: str
     seconds_left: float = 0.0
-    """Of the quiet period, for a recent write."""
+    """For a recent write, the time that remains of the quiet period."""
     pid: int | None = None
-    """The client on this machine, whose exit the daemon waits for."""
+    """The client's process on this machine, whose exit the daemon waits for."""
 
 
 class LiveError(RiffdError):

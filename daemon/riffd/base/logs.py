@@ -1,4 +1,4 @@
-"""One line an event, on stderr. Nothing that is logged holds conversation text."""
+"""Logs one line for each event to stderr, and tracks ongoing problems. No log entry holds conversation text."""
 
 import os
 import sys
@@ -19,22 +19,22 @@ _MAX_PROBLEMS = 1000
 
 def configure(level: str) -> None:
     logger.remove()
-    logger.add(_for_journald if "JOURNAL_STREAM" in os.environ else _for_people, level=level.upper(), format="")
+    logger.add(_journald_sink if "JOURNAL_STREAM" in os.environ else _console_sink, level=level.upper(), format="")
 
 
-def _for_journald(message: "Message") -> None:
+def _journald_sink(message: "Message") -> None:
     priority = _SYSLOG_PRIORITY.get(message.record["level"].name, 6)
     print(f"<{priority}>{printable(message.record['message'])}", file=sys.stderr, flush=True)
 
 
-def _for_people(message: "Message") -> None:
+def _console_sink(message: "Message") -> None:
     record = message.record
     line = f"{record['time']:%Y-%m-%d %H:%M:%S} {record['level'].name:<7} {printable(record['message'])}"
     print(line, file=sys.stderr, flush=True)
 
 
 def explain(error: Exception) -> str:
-    """For a fault of riffd's own, add where it happened."""
+    """Describe an error. For a bug in riffd itself, add the file and line that raised it."""
     if isinstance(error, OSError | RiffdError):
         return describe(error)
     frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -42,7 +42,7 @@ def explain(error: Exception) -> str:
 
 
 class Problems:
-    """What is going wrong just now, by subject. Each is logged once, however often it is met."""
+    """The ongoing problems, by subject. Each is logged once, however often it is reported."""
 
     def __init__(self) -> None:
         self.current: dict[str, str] = {}

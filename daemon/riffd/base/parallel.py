@@ -1,6 +1,6 @@
 """Spreads work over forked processes.
 
-The standard pools wait for ever on a worker that is killed mid-reply, or on a thread that a memory cap refuses.
+The standard pools hang if a worker is killed mid-reply, or if a memory limit prevents a thread from starting.
 """
 
 import multiprocessing
@@ -17,10 +17,10 @@ _Result = TypeVar("_Result")
 
 
 def map_in_processes(function: Callable[[_Task], _Result], tasks: Sequence[_Task], count: int) -> Iterator[_Result]:
-    """The results in the order of the tasks."""
+    """Run the tasks in up to `count` processes, and yield the results in the order of the tasks."""
 
     def serve(pipe: Connection, parents_end: Connection) -> None:
-        parents_end.close()  # So that the parent's death ends this too.
+        parents_end.close()  # The worker then sees the end of the pipe, and exits, when the parent dies.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
             while True:

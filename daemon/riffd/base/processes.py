@@ -19,14 +19,14 @@ _VERSION = re.compile(r"\d+\.\d+\.\d")
 
 @dataclass(frozen=True, slots=True)
 class ClientElsewhere(Liveness):
-    """Evidence from a process that works in another folder than the session's project."""
+    """Evidence from a process whose working directory is not the session's project."""
 
     rests_on_last_write: bool = False
     """The process counts only because it may have made the transcript's last write."""
 
 
 class ClientProcesses:
-    """Those that are named `program` or one of `aliases`, or that run a script that `is_script` knows by its path."""
+    """The processes that are named `program` or one of `aliases`, or that run a script which `is_script` accepts."""
 
     def __init__(self, program: str, *aliases: str, is_script: Callable[[str], bool] | None = None) -> None:
         self._program = program
@@ -42,13 +42,13 @@ class ClientProcesses:
         fresh: bool,
         is_accounted_for: Callable[[int], bool] = lambda _: False,
     ) -> Liveness | None:
-        """One whose working directory is the project's, or cannot be told. `fresh` uses no cached list."""
+        """Find a process whose working directory is the project or is unknown. `fresh` bypasses the cached list."""
 
         def search() -> int | None:
             pids = (process.pid for process in self._processes if _may_work_in(process, is_project))
             return next((pid for pid in pids if not is_accounted_for(pid)), None)
 
-        # Listing every process is the costly part, and a known one that is still there settles the question.
+        # Listing every process is the costly part, and is needless if a cached process still matches.
         if (pid := search()) is None and (fresh or time.monotonic() - self._listed_at > _PROCESS_LIST_SECONDS):
             self._processes, self._listed_at = self._list(), time.monotonic()
             pid = search()
@@ -61,7 +61,7 @@ class ClientProcesses:
     def working_elsewhere(
         self, may_have_opened: Callable[[int], bool], *, rests_on_last_write: bool
     ) -> ClientElsewhere | None:
-        """Find one that may have the session open from any folder. Call `working_in` first, which lists them."""
+        """Find a process that may have the session open from any folder. Call `working_in` first to list them."""
         for process in self._processes:
             if process.is_running() and is_running(process.pid) and may_have_opened(process.pid):
                 who = f"a {self._program} process (pid {process.pid})"
@@ -75,13 +75,13 @@ class ClientProcesses:
         clients = []
         for pid, name in system.own_processes():
             if name in self._names or name in _SCRIPT_RUNNERS or _VERSION.match(name):
-                with system.unless_unreadable():
+                with system.suppress_process_errors():
                     if self._is_client(process := psutil.Process(pid), name):
                         clients.append(process)
         return clients
 
     def _is_client(self, process: psutil.Process, name: str) -> bool:
-        """macOS names a process after the file that it runs, whatever link led there and whatever title it takes."""
+        """macOS names a process after its executable file, ignoring symlinks and any title that the process sets."""
         if name in self._names:
             return True
         words = process.cmdline()
@@ -102,16 +102,16 @@ def is_running(pid: int) -> bool:
 
 
 def is_same_folder(directory: str, project: str | None) -> bool:
-    """A process's working directory has its symlinks resolved, and the one that a client recorded may not."""
+    """A process's working directory has its symlinks resolved, but the project that a client recorded may not."""
     return project is not None and "\0" not in project and directory in (project, os.path.realpath(project))
 
 
 def may_use_files_at(pid: int, path: str, *variables: str) -> bool:
-    """Whether the process has riffd's home folder, or the file is below its own or a folder that a variable names.
+    """Whether the process shares riffd's home, or `path` is below its own home or a folder named in `variables`.
 
     Only `HOME` and these variables are looked up in its environment. An unreadable environment counts as a match.
     """
-    with system.unless_unreadable():
+    with system.suppress_process_errors():
         environment = psutil.Process(pid).environ()
         if not (home := environment.get("HOME")) or os.path.realpath(home) == os.path.realpath(paths.home()):
             return True

@@ -1,4 +1,4 @@
-"""Saves an object's state as JSON, and puts it back into a fresh one. The code names the types, never the data."""
+"""Saves an object's state as JSON, and loads it into a new object. Types come from the code, never from the data."""
 
 from collections import deque
 from collections.abc import Callable
@@ -11,17 +11,17 @@ from msgspec import Raw
 
 
 class Saved:
-    """The attributes that a subclass annotates in its body are its state. One of them may be `Saved` itself."""
+    """The attributes that a subclass annotates in its body are its state. An attribute may itself be `Saved`."""
 
     def after_loading(self) -> None:
-        """Work out what follows from the state."""
+        """Recompute whatever is derived from the loaded state."""
 
 
 def dump(holder: Saved) -> bytes:
-    return msgspec.json.encode(holder, enc_hook=_plain)
+    return msgspec.json.encode(holder, enc_hook=_to_builtin)
 
 
-def _plain(value: object) -> object:
+def _to_builtin(value: object) -> object:
     if isinstance(value, Saved):
         return {name: getattr(value, name) for name in _types_of(type(value))}
     if isinstance(value, deque):
@@ -30,7 +30,10 @@ def _plain(value: object) -> object:
 
 
 def load(holder: Saved, data: bytes | Raw, arguments: tuple[Any, ...] = ()) -> None:
-    """Raises a ValueError if the data does not fit, and the holder is then of no use. `arguments` are a generic's."""
+    """Load saved state into `holder`. `arguments` are the type arguments of a generic holder.
+
+    Raises a ValueError if the data does not fit the holder, which is then unusable.
+    """
     saved, types = msgspec.json.decode(data, type=dict[str, Raw]), _types_of(type(holder))
     if saved.keys() != types.keys():
         raise ValueError(f"it is not the state of a {type(holder).__name__}")

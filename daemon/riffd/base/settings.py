@@ -1,4 +1,7 @@
-"""Settings: flags, then `RIFFD_*` variables, then the config file. `config/riffd.example.toml` explains each."""
+"""Reads the settings from flags, then `RIFFD_*` variables, then the config file, in that order of precedence.
+
+`config/riffd.example.toml` explains each setting.
+"""
 
 import json
 import os
@@ -26,8 +29,8 @@ from riffd.base import paths, system
 from riffd.base.errors import LastingError, RiffdError, describe
 
 
-def _listed(split: Callable[[str], list[str]]) -> BeforeValidator:
-    """A variable gives a list as JSON, or as text that `split` takes apart."""
+def _list_parser(split: Callable[[str], list[str]]) -> BeforeValidator:
+    """Parse a list from an environment variable, which holds either JSON or text that `split` separates."""
 
     def convert(value: object) -> object:
         if not isinstance(value, str):
@@ -37,9 +40,9 @@ def _listed(split: Callable[[str], list[str]]) -> BeforeValidator:
     return BeforeValidator(convert)
 
 
-Names = Annotated[list[str], NoDecode, _listed(lambda text: [name.strip() for name in text.split(",")])]
-Folders = Annotated[list[Path], NoDecode, _listed(lambda text: text.split(os.pathsep))]
-Command = Annotated[list[str], NoDecode, _listed(shlex.split)]
+Names = Annotated[list[str], NoDecode, _list_parser(lambda text: [name.strip() for name in text.split(",")])]
+Folders = Annotated[list[Path], NoDecode, _list_parser(lambda text: text.split(os.pathsep))]
+Command = Annotated[list[str], NoDecode, _list_parser(shlex.split)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -68,7 +71,7 @@ class DatabaseSettings(SettingsSection):
 
     @field_validator("url")
     @classmethod
-    def _be_a_server(cls, url: str) -> str:
+    def _validate_url(cls, url: str) -> str:
         try:
             parts = urlsplit(url)
             is_valid = parts.scheme in ("ws", "wss") and bool(parts.hostname) and parts.port != 0
@@ -92,7 +95,7 @@ class ReadSettings(SettingsSection):
 
     @field_validator("stale_seconds", mode="wrap")
     @classmethod
-    def _be_seconds_or_auto(cls, value: object, validate: Callable[[object], object]) -> object:
+    def _validate_stale_seconds(cls, value: object, validate: Callable[[object], object]) -> object:
         try:
             return validate(value.strip().lower() if isinstance(value, str) else value)
         except ValidationError:
@@ -112,7 +115,7 @@ class SyncSettings(SettingsSection):
 
     @field_validator("paths")
     @classmethod
-    def _be_absolute(cls, folders: dict[str, str]) -> dict[str, str]:
+    def _validate_paths(cls, folders: dict[str, str]) -> dict[str, str]:
         for folder in (*folders, *folders.values()):
             if not (folder.startswith(("/", "~/")) or folder == "~"):
                 raise ValueError(f"{folder!r} must start with / or ~/")
@@ -124,7 +127,7 @@ class Settings(BaseSettings):
 
     agents: AgentSettings = AgentSettings()
     watch: Folders = Field(default=[], validate_default=True)
-    """After `agents`, on which its default depends."""
+    """This field must be declared after `agents`, on which its default depends."""
     exclude: Names = []
     mode: Literal["auto", "observe"] = "auto"
     quiet_seconds: Amount = 2
@@ -147,7 +150,7 @@ class Settings(BaseSettings):
 
     @field_validator("watch")
     @classmethod
-    def _be_folders(cls, folders: list[Path], known: ValidationInfo) -> list[Path]:
+    def _validate_watch(cls, folders: list[Path], known: ValidationInfo) -> list[Path]:
         folders = folders or cls.default_folders(known.data.get("agents", AgentSettings()))
         absolute = [Path(os.path.expanduser(folder)).absolute() for folder in folders]
         for folder in absolute:
@@ -157,7 +160,7 @@ class Settings(BaseSettings):
 
     @property
     def folders(self) -> list[Path]:
-        """Where `watch` leads now. Its symlinks may be pointed elsewhere."""
+        """The `watch` folders with their symlinks resolved. This is not cached, since a symlink may be retargeted."""
         return list(dict.fromkeys(Path(os.path.realpath(folder)) for folder in self.watch))
 
     @staticmethod
@@ -174,14 +177,14 @@ class Settings(BaseSettings):
         return self.host or socket.gethostname()
 
     def changed_since(self) -> list[str]:
-        """The names of those that would differ if they were read again, with the same flags."""
-        now = dict(_by_name(read_settings(type(self), self._flags)))
-        return [name for name, value in _by_name(self) if value != now[name]]
+        """Return the names of the settings that would differ if they were read again with the same flags."""
+        now = dict(_flatten(read_settings(type(self), self._flags)))
+        return [name for name, value in _flatten(self) if value != now[name]]
 
 
-def _by_name(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, object]]:
+def _flatten(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, object]]:
     for name, value in section:
-        yield from _by_name(value, f"{name}.") if isinstance(value, SettingsSection) else [(prefix + name, value)]
+        yield from _flatten(value, f"{name}.") if isinstance(value, SettingsSection) else [(prefix + name, value)]
 
 
 def read_settings(model: type[Settings], flags: dict[str, Any]) -> Settings:
@@ -206,7 +209,7 @@ def read_settings(model: type[Settings], flags: dict[str, Any]) -> Settings:
 
 
 def unknown_variables() -> list[str]:
-    """No error, since a script may have variables of its own that start the same way."""
+    """List the `RIFFD_*` variables that name no setting. They are not errors, since a script may use the prefix."""
     names = (name for name in os.environ if name.startswith("RIFFD_"))
     return [name for name in names if name.removeprefix("RIFFD_").lower().split("__")[0] not in Settings.model_fields]
 

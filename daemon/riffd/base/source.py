@@ -57,5 +57,8 @@ def lines(source: Source, start: int = 0) -> Iterator[tuple[int, bytes]]:
 
 
 def is_append(size_before: int, size_after: int, offsets: Iterable[int]) -> bool:
-    """An append is one write, so a whole transcript for an empty file is none."""
+    """Whether edits at these offsets can be applied as one appending write.
+
+    Filling an empty file with more than one chunk, such as a whole transcript, does not count.
+    """
     return all(offset == size_before for offset in offsets) and (size_before > 0 or size_after <= CHUNK_BYTES)

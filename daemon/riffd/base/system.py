@@ -1,4 +1,4 @@
-"""What differs between Linux and macOS."""
+"""Operations that differ between Linux and macOS: on files, processes, sockets and service managers."""
 
 import errno
 import fcntl
@@ -22,12 +22,12 @@ LAUNCHD_LABEL = "local.riffd"
 
 _PR_SET_PDEATHSIG = 1
 _EXIT_POLL_SECONDS = 0.05
-_CLOCK_SECONDS = 5  # A process's start is known only roughly.
+_CLOCK_SECONDS = 5  # A process's start time is known only roughly.
 _NO_FULL_FLUSH = (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL)
 
 
 def is_open_for_writing(descriptor: int) -> bool | None:
-    """Whether any process can still write to the file. None where the system cannot tell.
+    """Whether any process has the file open for writing. Returns None where the system cannot tell.
 
     The kernel grants a read lease only on a file that nobody has open for writing.
     """
@@ -46,12 +46,12 @@ def is_open_for_writing(descriptor: int) -> bool | None:
 
 
 def is_open_in_another_process(*paths: str) -> bool:
-    """For systems without leases. macOS does not tell how a file was opened, so there a reader counts too."""
+    """The fallback for systems without leases. macOS does not report the open mode, so there a reader counts too."""
     import psutil
 
     wanted = set(map(os.path.realpath, paths))
     for pid in psutil.pids():
-        with unless_unreadable():
+        with suppress_process_errors():
             files = psutil.Process(pid).open_files() if pid != os.getpid() else []
             if any(file.path in wanted and getattr(file, "mode", None) != "r" for file in files):
                 return True
@@ -59,7 +59,10 @@ def is_open_in_another_process(*paths: str) -> bool:
 
 
 def flush(descriptor: int) -> None:
-    """Put it on the disk. The `fsync` of macOS leaves it in the drive's cache, but is all that a file server has."""
+    """Flush a descriptor to disk.
+
+    On macOS, `fsync` leaves the data in the drive's cache, so it is only the fallback, as on a network file system.
+    """
     if sys.platform == "darwin":
         try:
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
@@ -71,7 +74,7 @@ def flush(descriptor: int) -> None:
 
 
 def process_start(pid: int) -> str | None:
-    """A process's start time as Claude Code's registry gives it, where that is known."""
+    """Return a process's start time in the format of Claude Code's registry, or None if it is unknown."""
     if sys.platform != "linux":
         import psutil
 
@@ -88,7 +91,10 @@ def process_start(pid: int) -> str | None:
 
 @lru_cache(256)
 def _start_by_ps(process: "psutil.Process") -> str | None:
-    """Not `create_time`, which on macOS grows with each correction of the clock. A reused pid is another key."""
+    """Ask `ps` for the start time, because on macOS psutil's `create_time` grows with each clock correction.
+
+    The cache is keyed by the `Process`, so a reused pid does not get a stale value.
+    """
     import subprocess
 
     command, plain = ["/bin/ps", "-o", "lstart=", "-p", str(process.pid)], {"LC_ALL": "C", "TZ": "UTC"}
@@ -96,7 +102,7 @@ def _start_by_ps(process: "psutil.Process") -> str | None:
 
 
 def started_after(pid: int, moment: float) -> bool:
-    """False where that cannot be told."""
+    """Whether the process started after `moment`. Returns False if its start time is unknown."""
     import psutil
 
     with suppress(psutil.Error, ValueError):
@@ -108,22 +114,25 @@ def started_after(pid: int, moment: float) -> bool:
 
 
 def is_pid_reused(pid: int, start: str | None, noted_at: float) -> bool:
-    """Whether it is no longer the process that wrote down this `process_start` of its own."""
+    """Whether the pid no longer belongs to the process that recorded `start` as its `process_start`."""
     if process_start(pid) in (None, start):
         return False
     if sys.platform == "linux":
         return start is not None
-    # A client might spell the time in another zone, so a difference alone proves nothing.
+    # A client might format the time in another time zone, so a difference alone proves nothing.
     return started_after(pid, noted_at)
 
 
 def own_processes() -> Iterator[tuple[int, str]]:
-    """Each pid and name. A repair asks just before it writes, and on Linux psutil takes several times as long."""
+    """Yield the pid and name of each of the user's processes.
+
+    A repair calls this just before it writes, so on Linux it reads `/proc` directly: psutil is several times slower.
+    """
     if sys.platform != "linux":
         import psutil
 
         for process in psutil.process_iter():
-            with unless_unreadable():
+            with suppress_process_errors():
                 if process.uids().real == os.getuid():
                     yield process.pid, process.name()
         return
@@ -134,11 +143,11 @@ def own_processes() -> Iterator[tuple[int, str]]:
                     yield int(pid), os.fsdecode(name.read(64)).removesuffix("\n")
 
 
-def reads_from_a_program(pid: int) -> bool:
-    """Whether the process's standard input is a pipe or a socket. macOS only tells whether it has no terminal."""
+def has_piped_stdin(pid: int) -> bool:
+    """Whether the process's stdin is a pipe or a socket. On macOS, this only tests that it has no terminal."""
     import psutil
 
-    with unless_unreadable():
+    with suppress_process_errors():
         if sys.platform != "linux":
             return psutil.Process(pid).terminal() is None
         mode = os.stat(f"/proc/{pid}/fd/0").st_mode
@@ -146,15 +155,18 @@ def reads_from_a_program(pid: int) -> bool:
     return False
 
 
-def unless_unreadable() -> suppress:
-    """For a look at a process. On macOS, psutil fails in these other ways too when it cannot read a command line."""
+def suppress_process_errors() -> suppress:
+    """Suppress the errors of inspecting a process.
+
+    On macOS, psutil also raises `OSError` or `SystemError` when it cannot read a command line.
+    """
     import psutil
 
     return suppress(psutil.Error, OSError, SystemError)
 
 
 async def wait_for_exit(pid: int) -> None:
-    """Returns as the process ends, even if nobody reaps it. It need not be a child."""
+    """Wait until the process exits, even if nobody reaps it. The process need not be a child."""
     import anyio  # Every command imports this module, and only the daemon waits.
     import psutil
 
@@ -162,7 +174,7 @@ async def wait_for_exit(pid: int) -> None:
     with suppress(OSError, AttributeError), _readable_on_exit(pid) as descriptor:
         await anyio.wait_readable(descriptor)
         return
-    with suppress(psutil.NoSuchProcess):  # It has gone already, or its end cannot be reported.
+    with suppress(psutil.NoSuchProcess):  # The process has already exited, or the system cannot report its exit.
         known = psutil.Process(pid)
         while known.is_running() and known.status() != psutil.STATUS_ZOMBIE:
             await anyio.sleep(_EXIT_POLL_SECONDS)
@@ -180,7 +192,7 @@ def _readable_on_exit(pid: int) -> Iterator[int]:
 
 
 def reports_lost_file_events() -> bool:
-    """watchdog passes on inotify's overflow, but not that of FSEvents."""
+    """Whether dropped file events are reported. watchdog passes on an overflow of inotify, but not of FSEvents."""
     return sys.platform == "linux"
 
 
@@ -192,7 +204,7 @@ def machine_id() -> str:
 
 
 def is_own_pid_domain(domain: str) -> bool:
-    """Whether a registry entry's `linux:<machine id>:pid:[<inode>]` means the pids that riffd sees."""
+    """Whether a registry entry's `linux:<machine id>:pid:[<inode>]` names riffd's own pid namespace."""
     if sys.platform != "linux":
         return not domain.startswith("linux:")
     try:
@@ -203,7 +215,7 @@ def is_own_pid_domain(domain: str) -> bool:
 
 
 def die_with_parent() -> None:
-    """Elsewhere a child ends when it next finds its input closed."""
+    """Have Linux kill this process when its parent exits. Elsewhere, a child exits when it finds its input closed."""
     if sys.platform == "linux":
         import ctypes
 
@@ -212,7 +224,7 @@ def die_with_parent() -> None:
 
 @contextmanager
 def socket_address(path: Path) -> Iterator[str]:
-    """A name for a Unix socket that fits in about 100 bytes, however deep its folder is."""
+    """Yield an address for a Unix socket that fits in about 100 bytes, however long its path is."""
     if len(os.fsencode(path)) < 100:
         yield str(path)
     elif sys.platform == "linux":
@@ -224,7 +236,8 @@ def socket_address(path: Path) -> Iterator[str]:
     else:
         import tempfile
 
-        with tempfile.TemporaryDirectory(dir="/tmp") as private:  # The usual place is itself half as long as that.
+        # The default temporary folder alone takes half of the limit.
+        with tempfile.TemporaryDirectory(dir="/tmp") as private:
             os.symlink(path.parent, f"{private}/folder")
             yield f"{private}/folder/{path.name}"
 
@@ -239,9 +252,12 @@ def has_launchd() -> bool:
 
 
 def failed_daemon_code(*, is_lasting: bool) -> int:
-    """The exit code that gets it started again, unless that cannot help. Run by hand, it is 2 as for any command."""
+    """Return the exit code that makes the service manager restart the daemon, unless a restart cannot help.
+
+    A daemon that was started by hand exits with 2, like any other failed command.
+    """
     if os.environ.get("XPC_SERVICE_NAME") == LAUNCHD_LABEL:
-        return 0 if is_lasting else os.EX_TEMPFAIL  # launchd tells only 0 from the rest.
+        return 0 if is_lasting else os.EX_TEMPFAIL  # launchd only distinguishes zero from non-zero.
     return os.EX_TEMPFAIL if "NOTIFY_SOCKET" in os.environ and not is_lasting else 2
 
 
@@ -254,7 +270,7 @@ def notify_systemd(state: str) -> None:
 
 
 def watchdog_seconds() -> float | None:
-    """How often systemd wants a sign of life, if it does."""
+    """Return the interval at which to ping systemd's watchdog, or None if the watchdog is off."""
     microseconds, pid = os.environ.get("WATCHDOG_USEC", ""), os.environ.get("WATCHDOG_PID")
     is_for_us = microseconds.isdecimal() and int(microseconds) > 0 and pid in (None, str(os.getpid()))
     return int(microseconds) / 2e6 if is_for_us else None

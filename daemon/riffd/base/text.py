@@ -1,4 +1,4 @@
-"""Wording that every layer shares. Text from a transcript or a file name stays text."""
+"""Text formatting that every layer shares, and escaping for text that comes from a transcript or a file name."""
 
 import re
 import unicodedata
@@ -14,7 +14,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206
 
 
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal or forge a log entry."""
+    """Escape the text into one line that cannot control a terminal or forge a log entry."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -35,23 +35,23 @@ def size_in_words(size: float) -> str:
 
 
 def shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
-    """How many items the two share at their start, and how many of the rest at their end."""
+    """Return the lengths of the common prefix and of the common suffix. The two never overlap."""
     head = sum(takewhile(bool, map(eq, old, new)))
     return head, sum(takewhile(bool, map(eq, reversed(old[head:]), reversed(new[head:]))))
 
 
 def encodable(text: str) -> str:
-    """Text that UTF-8 can hold."""
+    """Replace lone surrogates with U+FFFD, so that the text can be encoded as UTF-8."""
     return text if text.isascii() else SURROGATE.sub("\ufffd", text)
 
 
 def shown(identifier: str) -> str:
-    """An id from a transcript, fit for a message."""
+    """Sanitise and truncate an id from a transcript for use in a message."""
     return re.sub(r"[^\x21-\x7e]", "?", identifier[:64]) or "(no id)"
 
 
 def gist(text: str, length: int) -> str:
-    """How it starts, on one line."""
+    """Return the start of the text on one line, with its whitespace collapsed."""
     return " ".join(text[: 4 * length].split())[:length]
 
 
@@ -60,7 +60,7 @@ def unicode_forms(text: str) -> set[str]:
 
 
 def short_id(session_id: str) -> str:
-    """A UUID of version 7 starts with the time, and its first eight digits last for a minute."""
+    """Shorten a UUID. Version 7 keeps more digits, since its first eight are a time that is constant for a minute."""
     return session_id[: 13 if session_id[14] == "7" else 8] if re.fullmatch(UUID, session_id) else session_id
 
 

@@ -24,7 +24,7 @@ class Received:
         self.length += len(text)
 
     def rest_of(self, whole: str) -> str | None:
-        """What `whole` adds to the text so far, or None if it does not begin with that text."""
+        """Return what `whole` adds to the text so far, or None if it does not begin with that text."""
         if xxh3_128(_encode(whole[: self.length])).digest() == self._digest.digest():
             return whole[self.length :]
         # Some providers trim the aggregate.

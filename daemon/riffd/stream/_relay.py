@@ -1,4 +1,4 @@
-"""Runs a stream through a tracker, so that no way of ending it strands held text."""
+"""Runs a stream through a tracker, and closes the tracker however the stream ends, so no held text is left in it."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
 from typing import TypeVar
@@ -17,7 +17,7 @@ def relay(
         yield from close()
         raise
     except BaseException:
-        close()  # The consumer has gone, and must not be yielded to.
+        close()  # The consumer has stopped, so nothing more may be yielded.
         raise
     yield from close()
 
@@ -34,7 +34,7 @@ async def relay_async(
             yield output
         raise
     except BaseException:
-        close()  # The consumer has gone, and must not be yielded to.
+        close()  # The consumer has stopped, so nothing more may be yielded.
         raise
     for output in close():
         yield output

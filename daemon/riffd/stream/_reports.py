@@ -1,4 +1,4 @@
-"""The snapshots that a tracker hands out. None of them changes afterwards."""
+"""The immutable snapshots that a tracker returns."""
 
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -64,7 +64,7 @@ class Metrics:
     duplicate_chunks: int = 0
     duplication_events: int = 0
     errors: int = 0
-    """Failures of detection, logging or counting. None of them costs any text."""
+    """Failures of detection, logging or counting. None of them loses any text."""
 
     @property
     def duplication_rate(self) -> float:

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from riffd.stream._relay import relay, relay_async
 from riffd.stream._reports import DuplicationEvent, Metrics, ResponseMetadata
-from riffd.stream._response import Duplicate, Response
+from riffd.stream._response import Duplicate, ResponseFilter
 from riffd.transcript.passages.detector import REMEMBERED_TEXTS, Detector
 from riffd.transcript.passages.findings import advise
 from riffd.transcript.passages.prose import MAX_PASSAGE, is_passage
@@ -94,7 +94,7 @@ class ResponseTracker:
         return relay(chunks, self._feed_wrapped, self._close_wrapped)
 
     def wrap_async(self, chunks: AsyncIterable[str | tuple[str, bool]]) -> AsyncGenerator[str, None]:
-        """`wrap` for an asynchronous stream."""
+        """Do what `wrap` does, for an asynchronous stream."""
         return relay_async(chunks, self._feed_wrapped, self._close_wrapped)
 
     @property
@@ -137,7 +137,9 @@ class ResponseTracker:
             self._detector = Detector()
         self._response_id = str(uuid4())
         self._began = datetime.now(UTC)
-        self._response = Response(cumulative=self._cumulative, earlier=tuple(self._earlier), on_error=self._survive)
+        self._response = ResponseFilter(
+            cumulative=self._cumulative, earlier=tuple(self._earlier), on_error=self._handle_error
+        )
         self._ended = self._same_prompt = False
 
     def _end(self) -> str:
@@ -146,7 +148,7 @@ class ResponseTracker:
         try:
             self._review()
         except Exception as error:
-            self._survive(error)
+            self._handle_error(error)
         return shown
 
     def _review(self) -> None:
@@ -159,7 +161,7 @@ class ResponseTracker:
             ]
         text = response.scanner.text if response.scanner else ""
         if len(text) <= MAX_PASSAGE and is_passage(text.rstrip()):
-            # A text that carries on from an earlier one stands for both.
+            # A text that extends an earlier one replaces it.
             for superseded in [earlier for earlier in self._earlier if text.startswith(earlier)]:
                 self._earlier.remove(superseded)
             self._earlier.append(text)
@@ -170,7 +172,7 @@ class ResponseTracker:
             try:
                 self._record(duplicates.pop(0))
             except Exception as error:
-                self._survive(error)
+                self._handle_error(error)
 
     def _record(self, duplicate: Duplicate) -> None:
         event = DuplicationEvent(
@@ -205,9 +207,9 @@ class ResponseTracker:
         try:
             self._past += self._count_response()
         except Exception as error:
-            self._survive(error)
+            self._handle_error(error)
 
-    def _survive(self, error: Exception) -> None:
+    def _handle_error(self, error: Exception) -> None:
         self._errors += 1
         with suppress(Exception):  # Logging may be what failed.
             logger.error("Tracking failed in session %s; the text went through.", self.session_id, exc_info=error)

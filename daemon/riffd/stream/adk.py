@@ -35,7 +35,7 @@ class AdkTracker:
         self.user_id = user_id
         self.temperature = temperature
         self._lock = RLock()
-        self._speakers: dict[tuple[str, str, str | None], _Speaker] = {}
+        self._streams: dict[tuple[str, str, str | None], _AgentStream] = {}
         self._past_events: deque[DuplicationEvent] = deque(maxlen=KEPT_EVENTS)
         self._past_metrics = Metrics()
 
@@ -46,16 +46,16 @@ class AdkTracker:
                 return [*self.close(), event]
             # Parallel agents interleave their events.
             key = (event.invocation_id, event.author, event.branch)
-            if key not in self._speakers:
-                self._speakers[key] = _Speaker(self._new_tracker(), self._new_tracker())
-            return self._speakers[key].feed(event)
+            if key not in self._streams:
+                self._streams[key] = _AgentStream(self._new_tracker(), self._new_tracker())
+            return self._streams[key].feed(event)
 
     def close(self) -> list[Event]:
         """End the run, and return as partial events whatever still waited for a final one."""
         with self._lock:
-            held = [event for speaker in self._speakers.values() for event in speaker.close()]
+            held = [event for stream in self._streams.values() for event in stream.close()]
             self._past_events, self._past_metrics = deque(self.events, maxlen=KEPT_EVENTS), self.metrics
-            self._speakers.clear()
+            self._streams.clear()
             return held
 
     def wrap(self, events: Iterable[Event]) -> Generator[Event, None, None]:
@@ -63,7 +63,7 @@ class AdkTracker:
         return relay(events, self.feed, self.close)
 
     def wrap_async(self, events: AsyncIterable[Event]) -> AsyncGenerator[Event, None]:
-        """`wrap` for `Runner.run_async`."""
+        """Do what `wrap` does, for the events of `Runner.run_async`."""
         return relay_async(events, self.feed, self.close)
 
     @property
@@ -83,11 +83,11 @@ class AdkTracker:
         return ResponseTracker(self.session_id, user_id=self.user_id, temperature=self.temperature)
 
     def _trackers(self) -> list[ResponseTracker]:
-        return [channel.tracker for speaker in self._speakers.values() for channel in speaker.channels]
+        return [channel.tracker for stream in self._streams.values() for channel in stream.channels]
 
 
 class _Channel:
-    """A speaker's thoughts or its answer, which ADK aggregates separately."""
+    """Either an agent's thoughts or its answer, which ADK aggregates separately."""
 
     def __init__(self, tracker: ResponseTracker) -> None:
         self.tracker = tracker
@@ -98,7 +98,7 @@ class _Channel:
         return self._as_parts(self.tracker.feed(part.text or ""))
 
     def feed_final(self, parts: list[Part]) -> list[Part] | None:
-        """The parts to pass on instead of `parts`, or None if those can stay."""
+        """Return the parts to pass on instead of `parts`, or None if those can stay."""
         self._last_part = parts[-1]
         whole = "".join(part.text or "" for part in parts)
         rest = self.tracker.feed(whole, final=True)
@@ -111,15 +111,15 @@ class _Channel:
         return [self._last_part.model_copy(update={"text": text})] if text and self._last_part else []
 
 
-class _Speaker:
-    """One agent on one branch of one invocation."""
+class _AgentStream:
+    """The events of one agent on one branch of one invocation."""
 
     def __init__(self, answer: ResponseTracker, thoughts: ResponseTracker) -> None:
         self._answer, self._thoughts = _Channel(answer), _Channel(thoughts)
         self.channels = (self._thoughts, self._answer)
         self._last_partial: Event | None = None
         self._held_calls: list[Part] = []
-        self._passed_parts: list[Part] = []  # Those with neither text nor a call, such as images.
+        self._passed_parts: list[Part] = []  # Parts with neither text nor a call, such as images.
 
     def feed(self, event: Event) -> list[Event]:
         parts = event.content.parts or [] if event.content else []
@@ -130,7 +130,7 @@ class _Speaker:
                 self._last_partial = event
             return [_with_parts(event, [kept for part in parts for kept in self._filter_partial(part)])]
         if not (parts or event.error_code or event.turn_complete or event.interrupted):
-            return [event]  # A change of state, say, in the middle of a response.
+            return [event]  # For example, a state change in the middle of a response.
         parts = self._filter_final(parts)
         held = [part for channel in self.channels for part in channel.close(end_of_turn=bool(event.turn_complete))]
         return [*self._as_partial(held), _with_parts(event, parts)]

@@ -1,1 +1,1 @@
-"""What every agent's transcripts have in common. It knows no agent, and does no I/O."""
+"""What every agent's transcripts have in common. This package is independent of any agent, and does no I/O."""

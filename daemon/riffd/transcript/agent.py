@@ -36,7 +36,7 @@ class Shared(NamedTuple):
 
 
 BASE = "base"
-"""The topic under which a transcript uses its `Summary.base`."""
+"""The `Shared.topic` for the transcript that another one names in its `Summary.base`."""
 
 
 class Layout(ABC):
@@ -44,59 +44,59 @@ class Layout(ABC):
 
     @abstractmethod
     def folders(self) -> list[Path]:
-        """Where its transcripts are."""
+        """Return the folders that hold the agent's transcripts."""
 
     def variables(self) -> dict[str, str]:
-        """What a service needs in its environment to find them."""
+        """Return the environment variables that a service needs in order to find those folders."""
         return {}
 
     @abstractmethod
     def claims(self, path: str) -> bool:
-        """By name and place. Only its checker can prove that a file is its own."""
+        """Whether the path suggests that the file is this agent's. Only the agent's checker can prove it."""
 
     @abstractmethod
     def kind_of(self, path: str) -> Kind | None: ...
 
     def owner_of(self, path: str, summary: Summary = NO_SUMMARY) -> str | None:
-        """The main transcript that a subagent's transcript or a side file belongs to."""
+        """Return the main transcript that a subagent's transcript or a side file belongs to."""
         return None
 
     def session_id_of(self, path: str) -> str:
         return path.rpartition("/")[2].removesuffix(".jsonl")
 
     def part_id_of(self, path: str) -> str:
-        """What another transcript calls this one in its `Summary.base`."""
+        """Return the id by which another transcript names this one in its `Summary.base`."""
         return self.session_id_of(path)
 
     def latest_of(self, paths: Sequence[str]) -> list[str]:
-        """Of a session's transcripts, those that no other has taken over from."""
+        """Return those of a session's transcripts that no other transcript has superseded."""
         return list(paths)
 
     def side_folders(self, watched: str) -> list[str]:
-        """Where it keeps more of the files of a watched folder's sessions."""
+        """Return the other folders in which the agent keeps files for the sessions of a watched folder."""
         return []
 
     def session_served_by(self, path: str) -> str | Shared | None:
-        """For a file whose place does not tell its transcript: its session's id, or what it is a part of."""
+        """Return the session id or shared group of a file whose path does not identify its transcript."""
         return None
 
     def shared_by(self, path: str, summary: Summary) -> list[Shared]:
-        """What a main transcript's session uses."""
+        """Return the shared files that a main transcript's session uses."""
         return [Shared(BASE, summary.base)] if summary.base else []
 
     def name_of(self, path: str) -> str:
-        """What a file is called in any project and on any machine. `path_of` is the way back."""
+        """Return a name for the file that is independent of its project and machine. `path_of` is the inverse."""
         return path.rpartition("/")[2]
 
     def path_of(self, name: str, watched: str, project_folder: str) -> str:
         return f"{watched}/{project_folder}/{name}"
 
     def home_of(self, path: str) -> str | None:
-        """The home folder, if the file is in the agent's usual place below one."""
+        """Return the home folder, if the file is in the agent's usual place below one."""
         return None
 
     def has_held_messages(self, path: str) -> bool:
-        """Whether files beside a transcript show that it once did."""
+        """Whether the files beside a transcript show that it once held messages."""
         return False
 
     @abstractmethod
@@ -107,14 +107,14 @@ class ProjectLayout:
     """How an agent's folders relate to the working directories of its sessions."""
 
     spells_project_in_folder = True
-    """Whether `project_folder_for` depends on nothing but the path, and spells all of it."""
+    """Whether `project_folder_for` depends only on the directory's path, and encodes all of it."""
 
     def project_folder_of(self, path: str) -> str | None:
-        """The path of the folder that holds the files of this one's project."""
+        """Return the path of the folder that holds the files of this file's project."""
         return path.rpartition("/")[0]
 
     def project_folder_for(self, directory: str) -> str | None:
-        """The name of a working directory's project folder, if the agent goes by that. It may ask the disk."""
+        """Return the name of a working directory's project folder, if the agent has one. This may read the disk."""
         return None
 
     def has_project_folder(self, path: str) -> bool:
@@ -122,19 +122,19 @@ class ProjectLayout:
         return True
 
     def project_at(self, path: str) -> str | None:
-        """A transcript's working directory, where a marker beside it or its first line tells."""
+        """Return a transcript's working directory, if a marker file beside it or its first line names it."""
         return None
 
     def note_project(self, path: str, project: str) -> None:
-        """Before a file is put at this path: see that the client takes its folder for that working directory's."""
+        """Make the client associate the path's folder with this working directory, before a file is put there."""
         return
 
     def main_checkout_of(self, directory: str) -> str | None:
-        """The project of which this working directory is a worktree."""
+        """Return the project of which this working directory is a worktree."""
         return None
 
     def project_patterns(self, directory: str) -> Iterable[str]:
-        """Patterns for the paths of the files of a working directory, which may be a pattern itself."""
+        """Return glob patterns for the files of a working directory, which may itself be a pattern."""
         return ()
 
     def is_named_folder(self, project_folder: str) -> bool:
@@ -143,7 +143,7 @@ class ProjectLayout:
 
 
 class ShortIds:
-    """For an agent whose file names hold only the start of a session's id."""
+    """Identifies the sessions of an agent whose file names hold only the start of a session's id."""
 
     are_used = False
     """Whether `has_short_id` is true of any file."""
@@ -153,23 +153,23 @@ class ShortIds:
         return False
 
     def whole_id_in(self, source: Source) -> str | None:
-        """For a file with a short id. An id that the user chose has the form `@ORIGIN/ID`, which makes it unique."""
+        """Read the whole id of a file with a short id. A user-chosen id is made unique by the form `@ORIGIN/ID`."""
         return None
 
     def whole_id_at(self, path: str) -> str | None:
-        """The same, for the file that is on the disk now. It is asked often, so it should be cached."""
+        """Read the whole id of the file that is now at this path. This is called often, so it should be cached."""
         return None
 
     def began_in_its_project(self, path: str) -> bool:
-        """For a file with a short id: whether its content proves that it was not moved here from another project."""
+        """Whether the content of a file with a short id proves that it was not moved here from another project."""
         return False
 
     def parent_id_of(self, path: str) -> str | None:
-        """The whole id of the session that a file belongs to, if its path tells that and its owner's name does not."""
+        """Return the whole id of the file's session, if the file's path holds it and its owner's name does not."""
         return None
 
     def distinct_path(self, path: str, whole_id: str) -> str:
-        """Where to put a file with a short id if another session has its path. `plain_name` is the way back."""
+        """Return a path for a file with a short id whose own path another session has. `plain_name` is the inverse."""
         return path
 
     def plain_name(self, name: str) -> str:
@@ -188,12 +188,12 @@ class _Lazy:
 
 
 def lazy(reference: str) -> Any:
-    """A part of an agent, named as `module:Class`. Its module is imported when the part is first used."""
+    """Declare a part of an agent as `module:Class`. The module is imported when the part is first used."""
     return _Lazy(reference)
 
 
 class Agent:
-    """A subclass sets the attributes without a value, and replaces those of the others that its client needs."""
+    """A subclass sets the attributes that have no default, and overrides the others as its client requires."""
 
     name: str
     title: str
@@ -213,20 +213,20 @@ class Agent:
 # its entries, and sync adds the paths that it is about to write. A value outlives its entry, so that a file that was
 # just moved or erased can still be identified.
 WHOLE_IDS: dict[str, str] = {}
-"""For a file whose name holds only the start of its session's id: the result of `Agent.whole_id_in`."""
+"""The result of `ShortIds.whole_id_in` for each file whose name holds only the start of its session's id."""
 
 
 BRANCHES: dict[str, str] = {}
-"""For a copy of a file that has diverged from another copy on this machine: the label under which it is synced."""
+"""The label under which a file is synced, for each copy that has diverged from another on this machine."""
 
 
 class Inspector(NamedTuple):
-    """An agent, and those of its rules that are in use."""
+    """An agent with its enabled rules, from which checkers are created."""
 
     agent: Agent
     rules: "Sequence[Rule]"
     path: str | None = None
-    """Where the transcript is, if its surroundings count."""
+    """The transcript's path, if the checker should also look at the files around it."""
 
     def checker(self) -> "Checker":
         return (

@@ -12,11 +12,14 @@ from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
 
 
 class Checker(Protocol):
-    """One transcript's state. Any split of the same bytes gives the same. `source` holds all that was fed."""
+    """The incremental state of one transcript, which does not depend on how the bytes are chunked.
+
+    A `source` argument must hold all the bytes that were fed.
+    """
 
     @property
     def is_open_ended(self) -> bool:
-        """It ends in a partial line or a running call, and so reads differently once its client has gone."""
+        """Whether the file ends in a partial line or a running call, so its check changes once the client exits."""
         return False
 
     @property
@@ -26,25 +29,25 @@ class Checker(Protocol):
 
     @property
     def is_finished(self) -> bool:
-        """A partial last line has been taken for torn, so it can be fed no more."""
+        """Whether a partial last line has been treated as torn, so that no more bytes may be fed."""
         return False
 
     def is_clean_append(self, *, live: bool) -> bool:
-        """Whether all that was fed since the last check is what a healthy client writes, so that the next can wait."""
+        """Whether everything fed since the last check is what a healthy client writes, so the next check can wait."""
         return False
 
     def feed(self, data: bytes) -> None: ...
 
     def finish(self) -> None:
-        """The writer has gone, so a partial last line is all there will be. A check that is not `live` does this."""
+        """Treat a partial last line as final, since the writer has exited. A check that is not `live` calls this."""
         return
 
     def save(self) -> Iterable[bytes]:
-        """Its state, in parts without a newline. None if it cannot be saved, now or ever."""
+        """Serialise the state in parts that contain no newline. Return no parts if it cannot be saved, now or ever."""
         return ()
 
     def load(self, parts: Iterator[bytes]) -> None:
-        """In place of being fed the bytes that they were saved after. Raises a ValueError if they make no sense."""
+        """Restore a saved state instead of feeding its bytes again. Raises a ValueError if the parts are invalid."""
         raise ValueError("it has no checkpoints")
 
     def summarise(self, source: Source) -> Summary: ...
@@ -52,22 +55,25 @@ class Checker(Protocol):
     def check(
         self, source: Source, *, live: bool = False, past: ArchivedHistory = NO_HISTORY, quick: bool = False
     ) -> CheckReport:
-        """`quick` lets it skip the rules where what was fed since the last check plainly goes on healthily."""
+        """Run the rules.
+
+        With `quick`, they may be skipped if everything fed since the last check is clearly healthy.
+        """
 
     def outline(self, source: Source) -> Outline: ...
 
     def order(self, source: Source) -> LoadOrder:
-        """Every first read asks for it, so an agent may have a quicker way."""
+        """Every first read of a file calls this, so an agent may override it with a faster version."""
         outline = self.outline(source)
         compactions = [place for place in outline.places if place.role not in ("user", "assistant")]
         return LoadOrder(outline.places, outline.loaded, compactions)
 
     def count_loaded(self, source: Source) -> int:
-        """How many messages a resume sends, less those that riffd made up."""
+        """Count the messages that a resume sends, except those that riffd made up."""
         return len(self.outline(source).loaded)
 
     def count_lost(self, earlier: Any) -> int:
-        """How many of the messages that another checker was fed are missing here, other than by the client's will."""
+        """Count the messages of the `earlier` checker that are missing here, unless the client meant to remove them."""
         return 0
 
     def splices(self, source: Source, edits: Iterable[Any]) -> list[Splice]:
@@ -75,7 +81,7 @@ class Checker(Protocol):
 
 
 class Format(ABC):
-    """The contents of an agent's transcripts."""
+    """The rules and the checker for the contents of an agent's transcripts."""
 
     rules: Sequence[Rule]
     writes_before_a_prompt = False
@@ -85,5 +91,5 @@ class Format(ABC):
     def checker(self, rules: Sequence[Rule]) -> Checker: ...
 
     def checker_at(self, path: str, rules: Sequence[Rule]) -> Checker:
-        """One that may look at the file's name and at what lies around it."""
+        """Return a checker that may also use the file's name and the files around it."""
         return self.checker(rules)

@@ -27,16 +27,16 @@ class Hooks(Protocol):
     def deny(self, text: str) -> str: ...
 
     def tell_user(self, text: str) -> str:
-        """An answer that the client shows to its user, and not to the model."""
+        """Format an answer that the client shows to its user, and not to the model."""
         return ""
 
     def set_command(self, command: str | None) -> HookSettings:
-        """Put riffd's hook in the client's settings, or take it out."""
+        """Install riffd's hook in the client's settings, or remove it if `command` is None."""
 
 
 class FindClient(Protocol):
     def __call__(self, path: str, summary: Summary, *, force: bool, fresh: bool) -> Liveness | None:
-        """The process that has this main transcript open. `force` overrules a guess; `fresh` uses no cached list."""
+        """Find the client that has this main transcript open. `force` overrules a guess, and `fresh` skips caches."""
 
 
 class Client(ABC):
@@ -46,9 +46,9 @@ class Client(ABC):
     def client_finder(self, watched: Sequence[Path]) -> FindClient: ...
 
     def lock(self, path: str) -> AbstractContextManager[object]:
-        """Keeps clients out while riffd writes, or raises `LiveError`. This process may take it twice."""
+        """Keep clients out while riffd writes, or raise `LiveError`. The lock is reentrant within this process."""
         return nullcontext()
 
     def write_samples(self) -> dict[Path, bool]:
-        """Made-up sessions for the demo, each with whether the demo deletes it once it is archived."""
+        """Write sample sessions for the demo. Map each path to whether the demo deletes it once it is archived."""
         return {}

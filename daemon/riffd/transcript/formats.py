@@ -1,4 +1,4 @@
-"""What every agent needs in order to look for evidence that a file is in a format that riffd does not know."""
+"""Shared code with which each agent looks for evidence that a file is in a format that riffd does not know."""
 
 import re
 from collections.abc import Container, Iterable, Iterator
@@ -23,7 +23,7 @@ class ClientVersion(NamedTuple):
         return cls(*map(int, match.groups())) if (match := _VERSION.match(text or "")) else None
 
     def is_later_series_than(self, other: "ClientVersion") -> bool:
-        """Whether it is newer by more than a patch release."""
+        """Whether this version is newer by more than a patch release."""
         return (self.major, self.minor) > (other.major, other.minor)
 
     def __str__(self) -> str:
@@ -46,7 +46,7 @@ NEWEST_TESTED = {
 
 
 def unknown_format(evidence: Iterable[str]) -> Hazard | None:
-    """The hazard that the first piece of evidence describes. Evidence must not quote the conversation."""
+    """Return the hazard that the first piece of evidence describes. Evidence must not quote the conversation."""
     first = next(iter(evidence), None)
     return None if first is None else Hazard(Risk.UNKNOWN_FORMAT, f"{Risk.UNKNOWN_FORMAT.summary} ({first})")
 
@@ -61,12 +61,12 @@ def new_major_version(version: ClientVersion | None, tested: ClientVersion) -> I
 
 
 def quoted(name: object) -> str:
-    """A type or a key from a transcript, fit for a message."""
+    """Sanitise and quote a type or a key from a transcript for use in a message."""
     return f"`{shown(str(name))}`"
 
 
 def object_in(raw: bytes) -> Json:
-    """The JSON object in these bytes, or an empty one if they hold anything else."""
+    """Return the JSON object in these bytes, or an empty one if they hold anything else."""
     with suppress(ValueError, RecursionError):
         if isinstance(value := parse(raw.removeprefix(b"\xef\xbb\xbf")), dict):
             return value
@@ -74,7 +74,7 @@ def object_in(raw: bytes) -> Json:
 
 
 def strings_in(value: object) -> Iterator[str]:
-    """Every key and every string value, at any depth."""
+    """Yield every key and every string value, at any depth."""
     waiting = [value]
     while waiting:
         if isinstance(each := waiting.pop(), str):
@@ -86,5 +86,5 @@ def strings_in(value: object) -> Iterator[str]:
 
 
 def references_in(record: Json, ids: Container[str], ignored_keys: Container[str] = ()) -> set[str]:
-    """Those of `ids` that the record names."""
+    """Return those of `ids` that the record mentions."""
     return {text for text in strings_in([v for key, v in record.items() if key not in ignored_keys]) if text in ids}

@@ -1,4 +1,4 @@
-"""What a rule is, what it reports, and when a fix is safe."""
+"""Defines rules, their findings and issues, and the safety of a fix. It also loads and runs the rules."""
 
 import re
 from collections import Counter
@@ -66,12 +66,12 @@ class Hazard(NamedTuple):
 
     risk: Risk
     reason: str
-    """The risk's summary with the evidence for it. It holds no text of the conversation."""
+    """The risk's summary with the evidence for it. It holds no conversation text."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Fix:
-    """Several findings may share one fix, which is then applied once."""
+    """The edits that resolve a finding. Several findings may share one fix, which is then applied once."""
 
     summary: str
     edits: tuple[Any, ...]
@@ -82,13 +82,13 @@ class Fix:
 @dataclass(frozen=True, slots=True)
 class Finding:
     subject: str
-    """What it is about, such as a uuid: the same wherever the line moves to."""
+    """What the finding is about, such as a uuid. It must stay the same when the line moves."""
     line: int
     message: str
-    """Holds no text of the conversation, since it goes to logs and the journal. It may quote the API."""
+    """The message holds no conversation text, since it goes to logs and the journal. It may quote the API."""
     fix: Fix | None = None
     severity: Severity | None = None
-    """Left out, it is the rule's first."""
+    """The default is the first of the rule's severities."""
 
 
 class Issue(Struct, frozen=True):
@@ -103,7 +103,7 @@ class Issue(Struct, frozen=True):
     fix_summary: str | None = None
     risk: Risk | None = None
     hazard: str | UnsetType = UNSET
-    """The reason of its file's `Hazard`. It is left out of the stored form of any other issue."""
+    """The reason of the file's `Hazard`. If the file has none, the field is left out of the stored form."""
 
     @property
     def why_unsafe(self) -> str | None:
@@ -113,7 +113,7 @@ class Issue(Struct, frozen=True):
         return self.hazard if own is None or self.hazard.startswith(own) else f"{self.hazard}, and {own}"
 
     def under(self, hazard: Hazard) -> "Issue":
-        """The same issue in a file with this hazard. A fix that was unsafe already keeps its own risk."""
+        """Return this issue as it applies in a file with the hazard. An already unsafe fix keeps its own risk."""
         if self.fix is None:
             return self
         return structs.replace(self, fix="unsafe", risk=self.risk or hazard.risk, hazard=hazard.reason)
@@ -124,28 +124,31 @@ class Issue(Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """Its module's docstring is its documentation."""
+    """A check for one kind of damage. The docstring of the rule's module is its documentation."""
 
     name: str
     order: int
-    """Fixes are applied by it: bytes and links below 100, then ids, then content."""
+    """Fixes are applied in this order: first bytes and links (below 100), then ids, then content."""
     find: Callable[[Any], Iterable[Finding]]
-    """Takes the agent's own view of a conversation."""
+    """This function takes the agent's own conversation object."""
     severities: tuple[Severity, ...]
     fix: str | None = None
     risks: tuple[Risk, ...] = ()
     needs_every_line: bool = True
-    """A line that riffd cannot read could change what it finds."""
+    """Whether a line that riffd cannot read could change the rule's findings."""
     on_request: bool = False
-    """What it finds is no issue, and is looked for only by `fix --duplicates`."""
+    """Whether the rule runs only for `fix --duplicates`. Its findings are not issues otherwise."""
     cures: re.Pattern[str] | None = None
-    """The API's refusals that its issues account for."""
+    """Matches the API errors that the rule's issues explain."""
     is_symptom: bool = False
-    """It reports a refusal that no other rule accounts for. No repair causes one."""
+    """Whether the rule reports an API refusal that no other rule explains. A repair is never blamed for one."""
     uncovers: bool = False
-    """Its fix brings back history that no rule has judged."""
+    """Whether the rule's fix brings back history that no rule has checked."""
     looks_outside: bool = False
-    """It judges the file's surroundings, so no repair causes what it finds. A fix without edits is made there."""
+    """Whether the rule checks state outside the file.
+
+    A repair is never blamed for such a rule's findings. A fix without edits is applied to that outside state.
+    """
 
     @property
     def is_structural(self) -> bool:
@@ -161,7 +164,7 @@ class Rule:
 
 
 def rules_in(*packages: ModuleType) -> tuple[Rule, ...]:
-    """The `RULE` of each module, in the order of fixing. Names that start with an underscore are shared code."""
+    """Load the `RULE` of each module, in fix order. A module whose name starts with an underscore is shared code."""
     names = (f"{p.__name__}.{m.name}" for p in packages for m in iter_modules(p.__path__) if not m.name.startswith("_"))
     return tuple(sorted((import_module(name).RULE for name in names), key=lambda rule: (rule.order, rule.name)))
 
@@ -169,16 +172,16 @@ def rules_in(*packages: ModuleType) -> tuple[Rule, ...]:
 @dataclass(frozen=True, slots=True)
 class CheckReport:
     issues: tuple[Issue, ...] = ()
-    """By line."""
+    """The issues, in line order."""
     fixes: dict[str, Fix] = field(default_factory=dict)
-    """By the key of the issue that each removes."""
+    """The fixes, by the key of the issue that each resolves."""
     failures: tuple[str, ...] = ()
-    """Rules that raised. They are skipped, and nothing in the file is fixed."""
+    """The rules that raised an exception. They are skipped, and nothing in the file is fixed."""
     foreign: str | None = None
-    """Why the file is no transcript."""
+    """If the file is not a transcript, this says why."""
     unreadable_lines: int = 0
     hazard: Hazard | None = None
-    """With one, no issue has a safe fix, however the report was put together."""
+    """If there is a hazard, no issue has a safe fix, however the report was constructed."""
 
     def __post_init__(self) -> None:
         if self.hazard is not None:

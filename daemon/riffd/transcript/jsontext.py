@@ -40,7 +40,7 @@ def array_of(texts: Sequence[str]) -> str:
 
 
 def _children(text: str, start: int) -> dict[str | int, tuple[int, int]]:
-    """Where each value of the object or array at `start` begins and ends."""
+    """Return the start and end of each value in the object or array at `start`, by key or index."""
     spans: dict[str | int, tuple[int, int]] = {}
     position = _skip_space(text, start + 1)
     while text[position] not in "]}":

@@ -1,4 +1,4 @@
-"""Cuts bytes into numbered lines as they arrive, for a checker's state to build on."""
+"""Splits bytes into numbered lines as they arrive. A checker's state builds on this."""
 
 from abc import ABC, abstractmethod
 from typing import Final, Self
@@ -10,19 +10,19 @@ MAX_LINE_BYTES: Final = 512 << 20
 
 
 class LineReader(ABC):
-    """Feeding costs the size of what is fed, and any split of the same bytes gives the same lines."""
+    """An incremental line splitter. Its cost is linear, and its lines do not depend on how the bytes are chunked."""
 
     def __init__(self) -> None:
         self.size = 0
         self.lines = 0
-        """Also the number of the line that is being taken."""
+        """The number of lines so far. During `take_line`, this is the current line's number."""
         self.ended_mid_line = False
         self._line_start = 0
         self._partial: list[bytes] = []
 
     @classmethod
     def of(cls, source: Source) -> Self:
-        """Fed the whole of it, and finished."""
+        """Return a reader that has been fed the whole source and finished."""
         reader = cls()
         for data in chunks(source):
             reader.feed(data)
@@ -31,11 +31,11 @@ class LineReader(ABC):
 
     @abstractmethod
     def take_line(self, raw: bytes | memoryview, offset: int) -> None:
-        """`raw` has no newline, and is not to be kept."""
+        """Process one line. `raw` has no newline, and must not be kept after the call."""
 
     @abstractmethod
     def skip_line(self, offset: int, size: int) -> None:
-        """In place of `take_line`, for one that is too long to hold."""
+        """This is called instead of `take_line` for a line that is too long to hold in memory."""
 
     @property
     def has_partial_line(self) -> bool:
@@ -59,7 +59,7 @@ class LineReader(ABC):
             self._partial.append(data[position:])
 
     def finish(self) -> None:
-        """The writer has gone, so a partial last line is all there will be. If there was one, feed no more."""
+        """Process a partial last line, since the writer has exited. If there was one, do not call `feed` again."""
         if self.has_partial_line:
             self._take_partial(self.size)
             self._line_start = self.size

@@ -1,4 +1,4 @@
-"""Calls that only look at files, which riffd names Read, Grep and Glob, and what a hook hears of them."""
+"""Tool calls that only read files, which riffd names Read, Grep and Glob, and the hook events about them."""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from riffd.transcript.records import Call, Result
 
 DENIAL = "riffd blocked this call: you already have its output. Make the same call again if you do need it."
 REUSE = "REUSE_PREVIOUS_OUTPUT"
-"""What the signal suggests for a wasted call."""
+"""The action that riffd's signal suggests for a wasted call."""
 _CHARACTERS_PER_TOKEN = 4
 
 
@@ -19,7 +19,7 @@ class Lookup(NamedTuple):
     offset: int | None
     limit: int | None
     signature: str
-    """Equal for calls that ask for the same thing."""
+    """Calls that ask for the same thing have equal signatures."""
 
 
 class LookupOutcome(Enum):
@@ -56,16 +56,16 @@ class HookEvent(NamedTuple):
     session: str
     main_transcript: str
     transcript: str
-    """Of whoever makes the call."""
+    """The transcript of the agent or subagent that makes the call."""
     subagent: str | None
     names_subagents: bool
-    """It shows that this client says which subagent makes a call."""
+    """Whether the event shows that this client reports which subagent makes a call."""
     call_id: str | None
     lookup: Lookup | None
     output: Output | None
     edited: str | None
     in_background: str | None
-    """The subagent that was started and is not waited for."""
+    """The subagent that was started in the background, if any."""
 
 
 class Tools:

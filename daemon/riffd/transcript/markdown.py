@@ -1,4 +1,4 @@
-"""A transcript as Markdown that a person can read."""
+"""Renders a transcript as Markdown that a person can read."""
 
 import json
 import re
@@ -9,23 +9,24 @@ from riffd.transcript.records import Block, Call, Record, Result, Thinking
 
 
 def as_markdown(records: Iterable[Record]) -> Iterator[str]:
-    """Every message in the order written, so other branches and compacted history are in it too."""
+    """Render every message in the order written, including other branches and compacted history."""
     seen: set[str] = set()
     role = None
     for record in records:
         if not record.is_message or record.uuid in seen or not record.blocks:
             continue
         seen.add(record.uuid)
-        if record.role != role and not record.results:  # Results stand under the assistant's calls.
+        if record.role != role and not record.results:  # Results go under the assistant's heading, with its calls.
             role, time = record.role, f" · {printable(record.timestamp)}" if record.timestamp else ""
             yield f"## {role.capitalize()}{time}\n\n"
         yield from (f"{printable_lines(text)}\n\n" for text in map(_block, record.blocks) if text.strip())
 
 
 def parents_first(read: Callable[[], Iterable[Record]]) -> Iterator[Record]:
-    """The records in the order written, except that one which was written after its child comes just before it.
+    """Yield the records in the order written, but move a parent that was written after its child to just before it.
 
-    A repair may append a lost record. The transcript is read several times, so that only such records stay in memory.
+    That happens when a repair appends a lost record. The transcript is read several times, so that only such records
+    stay in memory.
     """
     parents: dict[str, str | None] = {}
     for record in read():

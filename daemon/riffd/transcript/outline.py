@@ -1,4 +1,4 @@
-"""A whole session in brief: what a resume makes of each message, and the ways that it branched."""
+"""A session's outline: whether a resume loads each message, and how the conversation branched."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -13,11 +13,11 @@ class LoadStatus(StrEnum):
     COMPACTED = "compacted"
     BRANCH = "branch"
     UNSENT = "unsent"
-    """The client never sends it: an API error, an empty message, or a subagent's record."""
+    """The client never sends the message: it is an API error, an empty message, or a subagent's record."""
 
 
 class MessagePosition(Struct, frozen=True, gc=False):
-    """A message or a compaction."""
+    """The location and load status of a message or a compaction."""
 
     uuid: str
     role: str
@@ -42,7 +42,7 @@ class LoadOrder(NamedTuple):
     """The part of an outline that the tables need."""
 
     places: Sequence[HasPosition]
-    """Every message and compaction, by line."""
+    """Every message and compaction, in line order."""
     loaded: Sequence[HasPosition]
     compactions: Sequence[HasPosition]
 
@@ -52,22 +52,22 @@ class Branch(Struct, frozen=True):
     messages: list[MessagePosition]
     first_prompt: str
     last_prompt: str
-    """How each starts. A branch without a prompt has its first and its last message there."""
+    """The prompts are previews. A branch without a prompt uses its first and last messages instead."""
     forks_at_line: int | None = None
     is_concurrent: bool = False
 
 
 class Outline(Struct, frozen=True):
     places: list[MessagePosition]
-    """By line."""
+    """Every message and compaction, in line order."""
     loaded: list[MessagePosition]
-    """In the order in which a resume sends them."""
+    """The messages that a resume sends, in the order in which it sends them."""
     branches: Sequence[Branch] = ()
-    """The first is the one that a resume loads."""
+    """The first branch is the one that a resume loads."""
     last_accepted: MessagePosition | None = None
-    """Where a copy can end to get past the API's refusal, if the conversation ends in one."""
+    """If the API refused the last request, the message at which a copy can end to avoid that refusal."""
     notes: Sequence[str] = ()
-    """What is no damage, yet may puzzle the user."""
+    """Remarks on things that are not damage but may puzzle the user."""
 
     def count(self, standing: LoadStatus) -> int:
         return sum(place.standing is standing and place.role in ("user", "assistant") for place in self.places)

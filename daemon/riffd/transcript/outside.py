@@ -1,4 +1,4 @@
-"""What has to change outside a transcript along with it."""
+"""The changes outside a transcript that must accompany a change to it."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 class OutsideEdit(Struct, frozen=True):
-    """A value that the client keeps elsewhere, as in a database. It is journalled, so it holds no conversation text."""
+    """A change to a value that the client keeps elsewhere, such as in a database.
+
+    The edit is journalled, so it must hold no conversation text.
+    """
 
     what: str
     before: str | None = None
@@ -23,31 +26,31 @@ class OutsideEdit(Struct, frozen=True):
 
 
 class DependentEdit(NamedTuple):
-    """The change that keeps another transcript whole, which points into one whose bytes have moved."""
+    """An edit to another transcript that points into the changed one, whose bytes have moved."""
 
     path: str
     splices: "list[Splice]"
 
 
 class ExternalState:
-    """For an agent whose client keeps values outside the transcript, such as in a database or in a fork."""
+    """Updates the values that a client keeps outside the transcript, such as in a database or in a fork."""
 
     def databases(self, home: str) -> list[str]:
-        """The client's SQLite files, which its settings may have put outside its home."""
+        """Return the client's SQLite files, which its settings may have put outside its home."""
         return []
 
     def outside_edits(self, path: str, result: "Patched", fixed: Sequence[Issue]) -> list[OutsideEdit]:
-        """What must change with the file, which may itself stay as it is. For an undo, nothing is `fixed`."""
+        """Return the edits that must accompany `result`, even if the file is unchanged. An undo has no `fixed`."""
         return []
 
     def relocate_outside(self, path: str, old: str, new: str) -> list[OutsideEdit]:
-        """What must change elsewhere when the working directory of a transcript moves."""
+        """Return the edits that are needed when a transcript's working directory moves."""
         return []
 
     def apply_outside(self, path: str, edits: Sequence[OutsideEdit]) -> None:
-        """It runs again after a crash, so each edit applies only where its `before` holds."""
+        """Apply each edit only if the current value equals its `before`, since this runs again after a crash."""
         return
 
     def dependent_edits(self, path: str, result: "Patched") -> list[DependentEdit]:
-        """For every transcript that this change would break, directly or through another."""
+        """Return an edit for every transcript that this change would break, directly or through another one."""
         return []

@@ -10,22 +10,25 @@ from riffd.transcript.records import Record
 
 class Read(NamedTuple):
     key: int
-    """An offset in the line that first held the record. No other record has it."""
+    """An offset in the line that first held the record. It is unique to the record."""
     line: int
     record: Record
-    """As it now stands."""
+    """The record's latest content."""
     news: Record | None
-    """The blocks that no earlier line held, under a uuid of their own."""
+    """A record with only the blocks that no earlier line held, under a uuid of its own."""
 
     @property
     def is_rewrite(self) -> bool:
-        """It takes the place of the record that came with this key."""
+        """Whether this record replaces the one that was read earlier with the same key."""
         return self.news is not self.record
 
 
 class RecordReader(Protocol):
     def __call__(self, line: bytes, offset: int, number: int, value: object = None, /) -> Sequence[Read]:
-        """Takes every line from the first on. One without its end may come again. `value` is its JSON, if parsed."""
+        """Read one line. Every line must be passed in order, and an unterminated line may be passed again.
+
+        `value` is the line's JSON if the caller has already parsed it.
+        """
 
 
 class Records(ABC):
@@ -39,7 +42,7 @@ class Records(ABC):
         """
 
     def reader(self) -> RecordReader | None:
-        """For an agent that writes a message several times, or several in one line."""
+        """Return a stateful reader if the agent writes a message several times, or several messages in one line."""
         return None
 
 
@@ -52,7 +55,7 @@ def one_a_line(read_record: Callable[[bytes, object], Record | None]) -> RecordR
 
 
 def records_in(records: Records, source: Source) -> Iterator[tuple[int, Record]]:
-    """Each once, as it was last written, with the number of its first line."""
+    """Yield each record once, as it was last written, with the number of its first line."""
     read = reader_of(records)
     reads: Iterable[Read] = (each for n, (at, line) in enumerate(lines(source), 1) for each in read(line, at, n))
     if records.reader() is not None:

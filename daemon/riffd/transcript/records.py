@@ -1,4 +1,4 @@
-"""A record and its blocks, the same for every agent. All their text can be encoded."""
+"""Records and their blocks, in one form for every agent. All their text can be encoded as UTF-8."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, Literal, TypeVar
@@ -9,21 +9,21 @@ from riffd.base.bounded import put
 from riffd.base.saved import Saved
 
 NO_MODEL = "<synthetic>"
-"""Stands for the model of a response that the client wrote itself."""
+"""The model name of a response that the client wrote itself."""
 RIFFD_LABEL = "[riffd:"
-"""Starts any text that riffd puts in a conversation."""
+"""The prefix of any text that riffd puts in a conversation."""
 
 
 class Text(Struct, frozen=True, gc=False):
     text: str
     is_typed: bool = False
-    """By a person. Clients write much else in the user's name."""
+    """Whether a person typed the text. Clients write much other text in the user's role."""
 
 
 class Thinking(Struct, frozen=True, gc=False):
     thought: str
     text: ClassVar[str] = ""
-    """It is not part of what was said."""
+    """This is empty because thinking is not part of a message's text."""
 
 
 class Call(Struct, frozen=True, gc=False):
@@ -40,19 +40,19 @@ class Result(Struct, frozen=True, gc=False):
     text: str
     failed: bool = False
     content: Any = None
-    """As it was written, for the agent's own use."""
+    """The content as the transcript has it, for agent-specific code."""
 
 
 class Other(Struct, frozen=True, gc=False):
     text: str
-    """What stands for it, such as `[image]`."""
+    """A placeholder for the block, such as `[image]`."""
 
 
 Block = Text | Thinking | Call | Result | Other
 
 
 class Record(Struct, frozen=True, gc=False):
-    """One that only links others has its own type as its role, and no blocks."""
+    """One decoded item of a transcript. A record that only links others has its type as its role, and no blocks."""
 
     uuid: str
     parent: str | None
@@ -63,15 +63,15 @@ class Record(Struct, frozen=True, gc=False):
     model: str | None = None
     directory: str | None = None
     is_from_client: bool = False
-    """The client wrote it in the user's name, as it does a compaction's summary."""
+    """Whether the client wrote the record in the user's role, as it does a compaction's summary."""
     is_summary: bool = False
     is_api_error: bool = False
     is_subagent: bool = False
     made_by_riffd: bool = False
     stop_hook: str | None = None
-    """The hook whose refusal to end the turn this is. Empty if it is not named."""
+    """The Stop hook whose refusal to end the turn this record holds. It is empty if the hook is not named."""
     signalled_call: str | None = None
-    """The id of the call that this record tells the agent was wasted."""
+    """If the record tells the agent that a call was wasted, this is the id of that call."""
 
     @property
     def is_message(self) -> bool:
@@ -106,7 +106,7 @@ _Note = TypeVar("_Note")
 
 
 class Pairer(Saved, Generic[_Note]):
-    """Pairs results with what was noted of their calls, as records come. It forgets all but the latest calls."""
+    """Stores a note for each call, and finds it again for the call's result. Only the latest calls are kept."""
 
     _calls: dict[str, _Note]
 

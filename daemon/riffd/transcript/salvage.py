@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from riffd.transcript.values import JSON_DECODER, Json
 
 HOLE = re.compile(rb"\0{64,}")
-"""Blocks that never reached the disk. The two sides may belong to different records."""
+"""NUL bytes from blocks that never reached the disk. The bytes on either side may belong to different records."""
 
 _STRING_OR_BREAK = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\r\n]', re.DOTALL)
 _CONTROL = re.compile(rb"[\0-\x1f]")
-# With the key, since a string that ends in a brace would match too.
+# The pattern includes the first key, since otherwise a string that ends in a brace would match too.
 _OBJECT_START = re.compile(r'\{\s*"[\w$-]+"\s*:')
 _RECORD_END = re.compile(r"[\s\0]*(\{|\Z)|\0")
 _PADDING = re.compile("[\0 \t\r\ufeff]*")
-# A failed parse may cost the rest of the line. Only objects left open by a tear fail, so few do.
+# A failed parse may scan the rest of the line. Only objects that a torn write left open fail, so failures are few.
 _MAX_FAILURES = 200
 
 
@@ -48,7 +48,7 @@ def salvage(line: bytes, looks_like_record: Callable[[Json], bool]) -> tuple[lis
                 raise RecursionError from None
             continue
         follows_fragment = not _only_padding(text, kept_until, start)
-        # After a fragment, an object may just as well be a part of it.
+        # An object that follows a torn fragment may be nested in that fragment, and not be a record.
         if not follows_fragment or (_RECORD_END.match(text, position) and looks_like_record(value)):
             torn = torn or follows_fragment
             kept_bytes += _byte_length(text[kept_until:start])
@@ -66,7 +66,7 @@ def _byte_length(text: str) -> int:
 
 
 def escaped(raw: bytes) -> bytes:
-    """One line, with the control characters inside strings escaped. Every other byte of a value stays."""
+    """Join the bytes into one line, escaping the control characters in strings. Values are otherwise unchanged."""
     return _STRING_OR_BREAK.sub(lambda match: _CONTROL.sub(_escape, match[0].strip(b"\r\n")), raw)
 
 

@@ -19,24 +19,27 @@ from riffd.transcript.splices import Patched, Splice
 
 MIN_CHARACTERS, MAX_CHARACTERS = 8, 16_384
 _MIN_DISTINCT = 5
-_WORDS_UP_TO = 15
+_MAX_WORD_LENGTH = 15
 _LINE_OF_A_KEY = re.compile(r"\S{24,}")
 _WINDOW_BYTES = 8 << 20
 """How much of a stream is searched at a time."""
 _MAX_THINKING_BYTES = 4 << 20
-"""No model writes a longer thinking block. In one that is longer, only the secret itself is masked."""
+"""No model writes a longer thinking block. In a block that is longer, only the secret itself is masked."""
 
-_NO_THINKING = b'{"type":"text","text":"[REDACTED thinking]"}'
+_THINKING_PLACEHOLDER = b'{"type":"text","text":"[REDACTED thinking]"}'
 _FLAT_OBJECT = re.compile(rb'\{(?: ?"\w++": ?(?:"(?:[^"\\\n]++|\\.)*+"|true|false|null),?)++\}')
 _IS_THINKING = re.compile(rb'"type": ?"thinking"')
 SIGNATURE = re.compile(rb'"(?:signature|thinkingSignature|thoughtSignature|encrypted_content)": ?"[^"]')
 
 
 class Secret:
-    """Its text is in no message, and not in its `repr`."""
+    """A secret to find and mask. Its text never appears in an error message or in the `repr`."""
 
     def __init__(self, typed: str) -> None:
-        """As people paste it: quoted, or with a line's end. Each long line of one that has several counts by itself."""
+        """Accept the secret as people paste it, with quotation marks or a line ending around it.
+
+        Each long line of a multi-line secret is also searched for by itself.
+        """
         self.text = text = typed.replace("\r\n", "\n").strip("\ufeff \t\r\n\"'`\\")
         _check(text)
         long_lines = filter(_LINE_OF_A_KEY.fullmatch, map(str.strip, text.split("\n")))
@@ -44,25 +47,25 @@ class Secret:
         self._spellings: list[Spelling] = [EscapedText(parts, encoding) for encoding in ENCODINGS]
         self._spellings += base64_spellings(text)
         self._longest_match = MAX_BYTES_PER_CHARACTER * (len(parts[0]) + 1)
-        if self.is_in(MARK.encode() + b"*" * len(text)) or self.is_in(_NO_THINKING):
+        if self.is_in(MARK.encode() + b"*" * len(text)) or self.is_in(_THINKING_PLACEHOLDER):
             raise RiffdError("that is what riffd puts in a secret's place")
 
     @property
     def looks_random(self) -> bool:
-        """Enough to be a key, however often it occurs."""
+        """Whether the secret is random enough to be a key, however often it occurs."""
         digits, capitals, small = (sum(map(test, self.text)) for test in (str.isdigit, str.isupper, str.islower))
         is_constant = "_" in self.text and not small
-        is_dense = len(self.text) > _WORDS_UP_TO and (digits >= 3 or (capitals >= 4 and not is_constant))
+        is_dense = len(self.text) > _MAX_WORD_LENGTH and (digits >= 3 or (capitals >= 4 and not is_constant))
         return " " not in self.text and (is_dense or all((digits, capitals, small)))
 
     def is_in(self, data: bytes) -> bool:
         return any(self._splices_in(data, 0, len(data)))
 
     def splices(self, pieces: Iterable[bytes]) -> Iterator[Splice]:
-        """Yield the splices that mask it, in order. Any split of the same bytes gives the same splices.
+        """Yield the splices that mask the secret, in order. They do not depend on how the bytes are chunked.
 
-        Memory is bounded whatever a line's length: the search goes a window at a time, with enough context on each
-        side for the longest match and for a thinking block around it.
+        Memory is bounded whatever a line's length: the search goes a window at a time, with enough context on each side
+        for the longest match and for a thinking block around it.
         """
         context = max(self._longest_match, _MAX_THINKING_BYTES)
         held, held_offset, held_size, start = list[bytes](), 0, 0, 0
@@ -91,9 +94,10 @@ class Secret:
             if splice.offset >= line_end:
                 line_end = data.find(b"\n", splice.offset) + 1 or len(data)
                 thinking = _signed_thinking(data, data.rfind(b"\n", 0, splice.offset) + 1, line_end)
-            # The block's signature would no longer fit, and holds the same text in encrypted form.
+            # A signed thinking block is replaced whole: its signature would no longer match, and holds the same text in
+            # encrypted form.
             if block := next((each for each in thinking if splice.offset in each and each.start >= masked_to), None):
-                splice = Splice(block.start, len(block), _NO_THINKING.ljust(len(block)))
+                splice = Splice(block.start, len(block), _THINKING_PLACEHOLDER.ljust(len(block)))
             yield splice
             masked_to = splice.offset + splice.size
             upcoming = {
@@ -127,7 +131,7 @@ def _check(text: str) -> None:
             f"that is too short to remove safely: it takes {MIN_CHARACTERS} characters, "
             f"{_MIN_DISTINCT} of them different, or it would match ordinary text"
         )
-    if len(text) <= _WORDS_UP_TO and re.fullmatch(r"[A-Z]?[a-z_ -]+|[A-Z_ -]+", text):
+    if len(text) <= _MAX_WORD_LENGTH and re.fullmatch(r"[A-Z]?[a-z_ -]+|[A-Z_ -]+", text):
         raise RiffdError("that looks like a common word, and removing it would shred ordinary text")
 
 
@@ -138,6 +142,6 @@ def _longest_first(part: str) -> tuple[int, str]:
 def _signed_thinking(data: bytes, start: int, end: int) -> list[range]:
     if not _IS_THINKING.search(data, start, end):
         return []
-    sizes = range(len(_NO_THINKING), _MAX_THINKING_BYTES + 1)
+    sizes = range(len(_THINKING_PLACEHOLDER), _MAX_THINKING_BYTES + 1)
     objects = (each for each in _FLAT_OBJECT.finditer(data, start, end) if each.end() - each.start() in sizes)
     return [range(*each.span()) for each in objects if _IS_THINKING.search(each[0]) and SIGNATURE.search(each[0])]

@@ -22,7 +22,7 @@ _TIME_KEYS = ("timestamp", "createdAt", "created_at")
 
 class Skimmed(NamedTuple):
     summary: Summary
-    """It counts no messages, since only the agent's checker can tell what a resume loads."""
+    """The summary counts no messages, since only the agent's checker can tell what a resume loads."""
     strings: set[str]
     """The string values of the fields that were read."""
     has_records: bool
@@ -35,18 +35,18 @@ def skim(source: Source) -> Skimmed:
     if not records[0]:
         records = [record for line in head.split(b"\n", _LINES_READ)[:_LINES_READ] if (record := object_in(line))]
     objects = [each for record in records for each in _objects_in(record)]
-    prompts = (gist(text, _TITLE_CHARACTERS) for text in _said_by(_USERS, objects))
+    prompts = (gist(text, _TITLE_CHARACTERS) for text in _texts_by(_USERS, objects))
     summary = Summary(
         title=next((prompt for prompt in prompts if prompt and not prompt.startswith("<")), None),
         project=next((path for path in _values(_DIRECTORY_KEYS, objects) if path.startswith("/")), None),
         started_at=next(filter(parse_time, _values(_TIME_KEYS, objects)), None),
     )
     strings = {value for each in objects for value in each.values() if isinstance(value, str)}
-    return Skimmed(summary, strings, bool(records), any(_said_by(_USERS + _MODELS, objects)))
+    return Skimmed(summary, strings, bool(records), any(_texts_by(_USERS + _MODELS, objects)))
 
 
 def _objects_in(value: object) -> Iterator[Json]:
-    """Every object at any depth, in the order of the file."""
+    """Yield every object at any depth, in the order of the file."""
     waiting = [value]
     while waiting:
         if isinstance(each := waiting.pop(), dict):
@@ -60,7 +60,7 @@ def _values(keys: tuple[str, ...], objects: list[Json]) -> Iterator[str]:
     return (encodable(value) for each in objects for key in keys if isinstance(value := each.get(key), str))
 
 
-def _said_by(speakers: tuple[str, ...], objects: list[Json]) -> Iterator[str]:
+def _texts_by(speakers: tuple[str, ...], objects: list[Json]) -> Iterator[str]:
     for each in objects:
         if any(each.get(key) in speakers for key in _SPEAKER_KEYS):
             yield from _values(_TEXT_KEYS, list(_objects_in(each)))

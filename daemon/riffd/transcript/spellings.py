@@ -14,18 +14,18 @@ ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 MAX_BYTES_PER_CHARACTER = 8 * len("\\u005c") * 4
 """The longest spelling is that of a backslash: doubled three times, escaped by its code, and in UTF-32."""
 
-_CUT_FROM, _CUT_UP_TO = 16, 256
-"""Clients cut long prompts short, and end them in an ellipsis."""
+_MIN_TRUNCATED_LENGTH, _MAX_TRUNCATED_LENGTH = 16, 256
+"""The lengths at which a truncated secret still matches. Clients truncate long prompts with an ellipsis."""
 _MAX_BACKSLASHES = 8
-"""Each level of JSON inside a JSON string doubles them."""
+"""Each level of JSON inside a JSON string doubles the backslashes."""
 _SHORT_ESCAPES = dict(zip('"/\b\f\n\r\t', '"/bfnrt', strict=True))
 _ENTITIES = {"&": ["amp"], "<": ["lt"], ">": ["gt"], '"': ["quot"], "'": ["apos", "#39", "#x27"]}
-"""Clients put a command's output between tags."""
+"""Clients put a command's output between XML tags, so it may be XML-escaped."""
 
 
 class Spelling(Protocol):
     def may_occur(self, data: bytes, start: int, end: int) -> bool:
-        """A quick test that rules out most data."""
+        """Test quickly whether the spelling can occur in this range. This rules out most data."""
 
     def find(self, data: bytes, start: int, end: int) -> Splice | None:
         """Return the splice that masks the first occurrence in this range."""
@@ -41,7 +41,7 @@ class EscapedText:
     def __init__(self, texts: Sequence[str], encoding: str) -> None:
         self._texts, self._encoding = texts, encoding
         self._width = len(" ".encode(encoding))
-        starts = [text[:_CUT_FROM] for text in texts]
+        starts = [text[:_MIN_TRUNCATED_LENGTH] for text in texts]
         self._anchors = {max(re.findall(r"[a-zA-Z0-9]*", each), key=len).encode(encoding) for each in starts}
         self._has_null_byte = all(b"\0" in each.encode(encoding) for each in starts)
         self._backslashes = b"%b(?:%b){0,%d}" % (self._literal("\\"), self._literal("\\"), _MAX_BACKSLASHES - 1)
@@ -71,17 +71,17 @@ class EscapedText:
 
     @cached_property
     def _pattern(self) -> re.Pattern[bytes]:
-        """A long secret takes seconds to compile, and most encodings are never needed."""
+        """The pattern is compiled lazily: a long secret takes seconds, and most encodings are never needed."""
         return re.compile(b"|".join(map(self._text_pattern, self._texts)))
 
     def _text_pattern(self, text: str) -> bytes:
         units = list(map(self._character_pattern, re.findall(r"\\+|.", text, re.DOTALL)))
         # Fewer characters before an ellipsis may be a placeholder, as in `Bearer ...`.
-        needed = max(_CUT_FROM, min(len(units) // 2, 2 * _CUT_FROM))
-        may_be_cut = [*units[needed:_CUT_UP_TO], b"".join(units[_CUT_UP_TO:])]
+        needed = max(_MIN_TRUNCATED_LENGTH, min(len(units) // 2, 2 * _MIN_TRUNCATED_LENGTH))
+        truncatable = [*units[needed:_MAX_TRUNCATED_LENGTH], b"".join(units[_MAX_TRUNCATED_LENGTH:])]
         ellipses = [self._literal("…"), self._literal("..."), self._backslashes + self._literal("u2026")]
         at_ellipsis = b"(?=%b)" % b"|".join(ellipses)
-        return b"".join([*units[:needed], *(_any_of([unit, at_ellipsis]) for unit in may_be_cut if unit)])
+        return b"".join([*units[:needed], *(_any_of([unit, at_ellipsis]) for unit in truncatable if unit)])
 
     def _character_pattern(self, character: str) -> bytes:
         """A run of backslashes counts as one character."""
@@ -94,7 +94,7 @@ class EscapedText:
         if character in _SHORT_ESCAPES:
             forms.append(backslashes + literal(_SHORT_ESCAPES[character]))
         elif character in f"{punctuation} ":
-            forms.append(backslashes + literal(character))  # As for a shell, or in a regular expression.
+            forms.append(backslashes + literal(character))  # The escape of a shell or of a regular expression.
         forms[:0] = [literal(f"&{entity};") for entity in _ENTITIES.get(character, ())]
         if not (character.isascii() and character.isalnum()):
             forms.insert(0, b"".join(literal("%") + self._hex(f"{byte:02x}") for byte in character.encode()))

@@ -9,7 +9,7 @@ from riffd.base.source import CHUNK_BYTES, Source, chunks, is_append
 
 
 def bounded_lines(source: Source, limit: int) -> Iterator[tuple[range, bytes | None]]:
-    """Yield each line's span and bytes. A line that is longer than `limit` is never held, and comes as None."""
+    """Yield each line's span and bytes. A line longer than `limit` is never held in memory, and its bytes are None."""
     start, end, held = 0, 0, list[bytes]()
     for data in chunks(source):
         position = 0
@@ -27,7 +27,7 @@ def bounded_lines(source: Source, limit: int) -> Iterator[tuple[range, bytes | N
 
 
 class Excerpt:
-    """Bytes of a source that are read only when they are wanted, since they may be a whole transcript."""
+    """A range of a source's bytes that is read lazily, since it may be a whole transcript."""
 
     def __init__(self, source: Source, span: range) -> None:
         self._source = source
@@ -55,12 +55,12 @@ class Splice(NamedTuple):
 
 
 class Patched:
-    """A source with splices applied, without a copy of what stays the same."""
+    """A view of a source with splices applied. The unchanged bytes are not copied."""
 
     def __init__(self, base: Source, splices: Sequence[Splice] = ()) -> None:
         self.base = base
         self.splices = tuple(splices)
-        self._pieces = _cut([range(base.size)], self.splices)
+        self._pieces = _apply_splices([range(base.size)], self.splices)
         self._starts = [0, *accumulate(map(len, self._pieces))]
         self.size = self._starts[-1]
 
@@ -79,7 +79,7 @@ class Patched:
     def then(self, splices: Sequence[Splice]) -> "Patched":
         """Apply more splices, given in this source's offsets, and express all of them against the base."""
         merged, position, inserted = [], 0, list[bytes]()
-        for piece in [*_cut(self._pieces, splices), range(self.base.size, self.base.size)]:
+        for piece in [*_apply_splices(self._pieces, splices), range(self.base.size, self.base.size)]:
             if not isinstance(piece, range):
                 inserted.append(bytes(piece))
                 continue
@@ -89,7 +89,7 @@ class Patched:
         return Patched(self.base, merged)
 
     def inserted(self) -> Iterator[bytes]:
-        """What the splices put in, in pieces of bounded size."""
+        """Yield the bytes that the splices insert, in pieces of bounded size."""
         for _, _, data in self.splices:
             yield from (bytes(data[start : start + CHUNK_BYTES]) for start in range(0, len(data), CHUNK_BYTES))
 
@@ -114,7 +114,7 @@ def overwritten(pieces: Iterable[bytes], splices: Iterable[Splice]) -> Iterator[
         start = end
 
 
-def _cut(pieces: Iterable[_Piece], splices: Sequence[Splice]) -> list[_Piece]:
+def _apply_splices(pieces: Iterable[_Piece], splices: Sequence[Splice]) -> list[_Piece]:
     """Apply splices, which are in order and do not overlap, to the concatenation of `pieces`."""
     remaining = list(pieces)[::-1]
 

@@ -1,4 +1,4 @@
-"""Tells a transcript's structure from its text, so that removing a secret breaks no session."""
+"""Distinguishes a transcript's structure from its text, so that removing a secret does not break a session."""
 
 import re
 
@@ -8,14 +8,14 @@ from riffd.transcript.splices import Splice
 from riffd.transcript.values import parse
 
 MAX_PARSED_BYTES = 16 << 20
-"""Parsing takes several times a line's size in memory, so a redaction parses no longer line or document."""
+"""A redaction parses no line or document above this size, since parsing takes several times as much memory."""
 
 _DEPTH = 4
-"""Below it are a tool's own fields."""
-_SAYS_WHAT_IT_IS = re.compile(r"type|role|cwd|model|timestamp|version|uuid|.*(Uuid|UUID)|id|sessionId|parentId")
-_HOLDS_RECORDS = ("payload", "messages")
+"""Fields that are nested deeper than this belong to a tool, and not to the transcript's structure."""
+_STRUCTURAL_KEY = re.compile(r"type|role|cwd|model|timestamp|version|uuid|.*(Uuid|UUID)|id|sessionId|parentId")
+_RECORD_CONTAINER_KEYS = ("payload", "messages")
 _FIELD_NAME = re.compile(r"[$a-zA-Z_]+\d?[a-zA-Z_]*")
-"""Clients also use text as a key, such as a question for its answer."""
+"""Matches the keys that are field names. Clients also use text as a key, such as a question for its answer."""
 
 _CONTEXT_BYTES = 256
 _IN_STRUCTURAL_VALUE = re.compile(
@@ -39,7 +39,7 @@ def alters_structure(agent: Agent, old: bytes, new: bytes) -> bool:
 def may_alter_structure(source: Source, splice: Splice) -> bool:
     """Judge one splice by the bytes around it, for a line that is too long to parse.
 
-    It cannot see how deep a field is nested, so it also takes a tool's own `id` or `type` for structure.
+    This check cannot see how deeply a field is nested, so it also treats a tool's own `id` or `type` as structure.
     """
     start = max(0, splice.offset - _CONTEXT_BYTES)
     data = source.read(start, splice.offset - start + splice.size + _CONTEXT_BYTES)
@@ -59,8 +59,8 @@ def _differs(old: object, new: object, depth: int, *, is_record: bool) -> bool:
         return True
     return any(
         (name != new_name and _FIELD_NAME.fullmatch(name))
-        or (is_record and value != new_value and _SAYS_WHAT_IT_IS.fullmatch(name))
-        or _differs(value, new_value, depth - 1, is_record=name in _HOLDS_RECORDS)
+        or (is_record and value != new_value and _STRUCTURAL_KEY.fullmatch(name))
+        or _differs(value, new_value, depth - 1, is_record=name in _RECORD_CONTAINER_KEYS)
         for (name, value), (new_name, new_value) in zip(old.items(), new.items(), strict=True)
     )
 

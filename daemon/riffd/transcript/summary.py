@@ -1,4 +1,4 @@
-"""The few facts about a transcript that outlive its state, and those that are known from outside it."""
+"""The few facts about a transcript that outlive its checker, and those that are known from the archive."""
 
 from msgspec import Struct
 
@@ -8,7 +8,7 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     messages: int = 0
     is_subagent: bool = False
     session_id: str | None = None
-    """As the last message gives it. For a subagent that is its parent's."""
+    """The id that the last message gives. For a subagent, that is its parent's id."""
     title: str | None = None
     project: str | None = None
     """The working directory at the start, or the one that the session has moved to."""
@@ -19,7 +19,7 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     plan: str | None = None
     """The name under which the client keeps the session's plans."""
     base: str | None = None
-    """The transcript whose bytes a resume loads first, by its agent's `part_id_of`."""
+    """The transcript whose bytes a resume loads first, as named by its agent's `part_id_of`."""
     superseded: tuple[int, ...] = ()
     """Offsets of the records that a later line replaced."""
 
@@ -27,7 +27,7 @@ class Summary(Struct, frozen=True, omit_defaults=True):
 class ArchivedHistory(Struct, frozen=True, omit_defaults=True):
     held_messages: bool = False
     lost_messages: int = 0
-    """How many of the messages in an archived version it no longer has."""
+    """The number of messages in an archived version that the transcript no longer has."""
     version: int = 0
 
 

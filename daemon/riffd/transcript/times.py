@@ -1,4 +1,4 @@
-"""Times as transcripts and riffd's JSON have them."""
+"""Parses and formats the times in transcripts, in riffd's JSON, and in the user's arguments."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
@@ -17,7 +17,7 @@ def parse_time(text: object) -> datetime | None:
 
 
 def time_at(seconds: float) -> datetime:
-    """A file's time can be anything, and a date cannot."""
+    """Convert a file's timestamp, which can have any value, by clamping it to a range that `datetime` supports."""
     return datetime.fromtimestamp(min(max(seconds, 0), 1e11), UTC)
 
 
@@ -32,7 +32,7 @@ _DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
 def parse_moment(text: str, *, as_end: bool = False) -> datetime:
-    """One without a zone is local. `as_end` takes a bare day to its end."""
+    """Parse a time that the user typed. Without a zone it is local. With `as_end`, a bare date means its end."""
     given = text.strip().lower()
     try:
         if (ago := re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]+)(?: ago)?", given)) and ago[2] in _UNITS:

@@ -1,4 +1,4 @@
-"""JSON as JavaScript reads and writes it, and values in it of whose shape nothing is sure."""
+"""Reads and writes JSON as JavaScript does, and looks up values in JSON of unknown shape."""
 
 import json
 import math
@@ -27,7 +27,7 @@ def _refuse(constant: str) -> None:
 
 
 def _finite(number: str) -> float | None:
-    """Such as 1e400, which JavaScript reads as infinity and writes as null."""
+    """Return None for a number such as 1e400, which JavaScript reads as infinity and writes as null."""
     return value if math.isfinite(value := float(number)) else None
 
 
@@ -35,7 +35,7 @@ JSON_DECODER: Final = json.JSONDecoder(parse_constant=_refuse, parse_float=_fini
 
 
 def serialise(value: object) -> str:
-    """Compact JSON as the client writes it. Lone surrogates are escaped, since UTF-8 cannot hold them."""
+    """Write compact JSON as the client does. Lone surrogates are escaped, since UTF-8 cannot hold them."""
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     return SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
@@ -46,12 +46,12 @@ def has_lone_surrogate(value: object) -> bool:
 
 
 def parse_encodable(data: bytes) -> object:
-    """The client's JSON, with U+FFFD for each lone surrogate."""
+    """Parse a client's JSON, replacing each lone surrogate with U+FFFD."""
     return json.loads(encodable(json.dumps(parse(data), ensure_ascii=False)))
 
 
 def value_at(value: object, *path: str | int) -> Any:
-    """The value at `path`, or None where the record has another shape."""
+    """Return the value at `path`, or None if the record has another shape."""
     for step in path:
         if isinstance(value, dict):
             value = value.get(step)
@@ -77,6 +77,6 @@ def encode(text: str) -> bytes:
 
 
 def leading_string(raw: bytes, key: str) -> str | None:
-    """Reads a short string without parsing the line. It is None unless only flat fields come before it."""
+    """Read a short string field without parsing the line. Return None unless only flat fields come before it."""
     match = re.match(rb'\{(?:"\w+":(?:"[^"\\]*"|null),)*?"%s":"([ !#-Z]*)"' % key.encode(), raw)
     return match[1].decode() if match else None

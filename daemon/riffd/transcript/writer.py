@@ -1,4 +1,4 @@
-"""The changes to a transcript that no rule asks for: those of a copy, an undo, a move or a restore."""
+"""The changes to a transcript that come from no rule: those for a copy, an undo, a move or a restore."""
 
 from collections.abc import Iterable
 
@@ -9,30 +9,30 @@ from riffd.transcript.splices import Patched, Splice
 
 class Writer:
     def keep_later_turns(self, repaired: Patched, current: Source) -> list[Splice]:
-        """For an undo: what must change in the records that were written behind the repaired ones."""
+        """Return the splices that an undo needs in the records that were appended after the repair."""
         return []
 
     def only_branch(self, source: Source, leaf: str) -> Source:
         return source
 
     def as_new_session(self, path: str, source: Source, session_id: str | None = None) -> tuple[str, Iterable[bytes]]:
-        """The path and the bytes of a copy under another id, by default a fresh one."""
+        """Return the path and the bytes of a copy under another session id, which by default is a new one."""
         raise RiffdError(f"riffd cannot make a new session from {path}")
 
 
 class Relocation:
-    """For an agent whose client depends on a folder or a date that is stored inside the transcript."""
+    """Updates a folder or a date that is stored inside the transcript, if the agent's client depends on it."""
 
     def relocate(self, source: Source, old: str, new: str) -> list[Splice]:
-        """What must change in a transcript when its working directory moves."""
+        """Return the splices that a transcript needs when its working directory moves."""
         return []
 
     def localise(self, source: Source, project: str) -> list[Splice]:
-        """What another machine's transcript needs for the client to find it in this working directory."""
+        """Return the splices that let the client find another machine's transcript in this working directory."""
         return []
 
     def renew(self, source: Source, at: float, watched: str) -> list[Splice]:
-        """What a transcript that is put back with this mtime needs, if the client deletes by a date inside it."""
+        """Return the splices that protect a transcript restored with mtime `at` from expiry by a date inside it."""
         return []
 
     def retention_seconds(self, watched: str) -> float:

@@ -1,4 +1,4 @@
-"""Gemini CLI: a transcript is a log of operations on a list of messages, or in the old format the list itself."""
+"""The Gemini CLI agent. A transcript is a log of operations on a list of messages, or formerly the list itself."""
 
 import os
 import shlex

@@ -7,7 +7,7 @@ from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.decoding import PROMPT, SENT
 from riffd.agents.gemini.edits import Edit, splices_for
 from riffd.agents.gemini.hazards import hazard_in
-from riffd.agents.gemini.log import Log
+from riffd.agents.gemini.log import OperationLog
 from riffd.agents.gemini.outline import outline_of, positions_of, summarise
 from riffd.base.source import Source
 from riffd.transcript.issues import HEALTHY, CheckReport, Hazard, Rule, run_rules
@@ -19,12 +19,12 @@ from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
 
 class GeminiChecker(LineChecker):
     def __init__(self, rules: Sequence[Rule], path: str | None = None) -> None:
-        self.log = Log()
+        self.log = OperationLog()
         super().__init__(self.log)
         self._rules = rules
         self._path = path
         self._healthy_at: tuple[int, int] | None = None
-        """The log's upsets and its last resume, when a check last found nothing."""
+        """The log's `anomalies` and `resumed_at` at the last check, if that check found nothing."""
         self._hazard: Hazard | None = None
 
     @property
@@ -34,7 +34,7 @@ class GeminiChecker(LineChecker):
 
     @property
     def awaits_client(self) -> bool:
-        return self.is_open_ended or bool(self._path and layout.namesakes_of(self._path))
+        return self.is_open_ended or bool(self._path and layout.files_with_same_short_id(self._path))
 
     def summarise(self, source: Source) -> Summary:
         return summarise(Conversation(self.log, source, self._path))
@@ -45,17 +45,17 @@ class GeminiChecker(LineChecker):
         log = self.log
         if not live:
             log.finish()
-        if quick and self._healthy_at == (log.upsets, log.resumed_at) and not past.lost_messages:
+        if quick and self._healthy_at == (log.anomalies, log.resumed_at) and not past.lost_messages:
             return HEALTHY.under(self._hazard)
         conversation = Conversation(log, source, self._path, live, past)
-        if (foreign := _why_foreign(conversation)) is not None:
+        if (foreign := _foreign_reason(conversation)) is not None:
             is_emptied = past.held_messages and not conversation.messages
-            lost = run_rules(self._rules if is_emptied else (), Conversation(Log(), source, past=past))
+            lost = run_rules(self._rules if is_emptied else (), Conversation(OperationLog(), source, past=past))
             return CheckReport(lost.issues, foreign=foreign)
         rules = (rule for rule in self._rules if conversation.is_understood or not rule.needs_every_line)
         report = run_rules(rules, conversation)
         is_settled = report is HEALTHY and conversation.is_readable and conversation.messages
-        self._healthy_at = (log.upsets, log.resumed_at) if is_settled else None
+        self._healthy_at = (log.anomalies, log.resumed_at) if is_settled else None
         self._hazard = hazard_in(conversation)
         return report.under(self._hazard)
 
@@ -70,7 +70,10 @@ class GeminiChecker(LineChecker):
         return sum(bool(node.flags & SENT) for node in self.log.current.values()) if is_readable else 0
 
     def count_lost(self, earlier: "GeminiChecker") -> int:
-        """A log keeps even what was withdrawn. A document does not, so there only a tear shows a loss."""
+        """A log keeps even withdrawn messages.
+
+        A document does not, so there a loss counts only if the file was torn.
+        """
         if (document := self.log.splitter) is not None and document.is_closed and not document.was_closed_by_riffd:
             return 0
         return sum(
@@ -81,8 +84,8 @@ class GeminiChecker(LineChecker):
         return splices_for(self.log, source, edits)
 
 
-def _why_foreign(conversation: Conversation) -> str | None:
-    """A header proves it, and so does a message with the fields that the client gives every one."""
+def _foreign_reason(conversation: Conversation) -> str | None:
+    """Say why the file is not Gemini CLI's. A header, or a message with the usual fields, proves that it is."""
     log, metadata = conversation.log, conversation.metadata
     if (metadata.session_id and metadata.project_hash) or not (log.seen or log.bad_lines or log.lines > 1):
         return None

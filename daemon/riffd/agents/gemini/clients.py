@@ -1,4 +1,4 @@
-"""Whether a client may have a session open. The client keeps no registry, and holds no file open."""
+"""Finds a client that may have a session open. The client keeps no registry, and holds no file open."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from riffd.base.processes import ClientProcesses, is_same_folder, may_use_files_
 from riffd.transcript.client import Client, FindClient
 from riffd.transcript.summary import Summary
 
-# One that resumes takes a while to write its first line.
+# A client that resumes a session takes a while to write its first line.
 _STARTING_SECONDS = 60
 _ACP_OPTION = re.compile(r"--(acp|experimental-acp|experimentalAcp)(=true)?")
 
@@ -24,7 +24,7 @@ def _is_script(argument: str) -> bool:
     return os.path.basename(argument) in ("gemini", "gemini.js") or argument.endswith("/gemini-cli/dist/index.js")
 
 
-class Clients:
+class GeminiClientFinder:
     def __init__(self) -> None:
         self._processes = ClientProcesses("gemini", is_script=_is_script)
 
@@ -38,21 +38,21 @@ class Clients:
             is_accounted_for=lambda pid: _has_not_opened(pid, path),
         )
         return in_project or self._processes.working_elsewhere(
-            lambda pid: _may_serve(pid, path), rests_on_last_write=True
+            lambda pid: _may_be_acp_server(pid, path), rests_on_last_write=True
         )
 
 
-def _may_serve(pid: int, path: str) -> bool:
-    """Under the Agent Client Protocol, an editor names each session's project, and the process never goes there."""
-    with system.unless_unreadable():
+def _may_be_acp_server(pid: int, path: str) -> bool:
+    """Under the Agent Client Protocol, an editor names each session's project, and the process never changes to it."""
+    with system.suppress_process_errors():
         is_server = any(map(_ACP_OPTION.fullmatch, psutil.Process(pid).cmdline()))
         return is_server and not _has_not_opened(pid, path) and may_use_files_at(pid, path, "GEMINI_CLI_HOME")
     return False
 
 
 def _has_not_opened(pid: int, path: str) -> bool:
-    """A client writes to a session as it opens it, so it has none that is unchanged since its start."""
-    with system.unless_unreadable():
+    """A client writes to a session as it opens it, so it has not opened a file that is unchanged since it started."""
+    with system.suppress_process_errors():
         process, status = psutil.Process(pid), os.stat(path)
         may_resume = any(argument.startswith(("--resume", "-r")) for argument in process.cmdline())
         is_starting = may_resume and time.time() - process.create_time() < _STARTING_SECONDS
@@ -62,4 +62,4 @@ def _has_not_opened(pid: int, path: str) -> bool:
 
 class GeminiClient(Client):
     def client_finder(self, watched: Sequence[Path]) -> FindClient:
-        return Clients()
+        return GeminiClientFinder()

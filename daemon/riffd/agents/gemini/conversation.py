@@ -1,4 +1,4 @@
-"""What the rules see: the replayed log, and what a resume makes of it."""
+"""The input of Gemini CLI's rules: the replayed log, and what a resume loads from it."""
 
 import codecs
 import re
@@ -7,7 +7,7 @@ from functools import cached_property
 
 from riffd.agents.gemini import decoding
 from riffd.agents.gemini.decoding import FROM_CLIENT, MODEL, PROMPT, SENT, Metadata, Node
-from riffd.agents.gemini.log import BadLine, Burial, Log
+from riffd.agents.gemini.log import BadLine, HistoryReset, OperationLog
 from riffd.agents.gemini.pairing import Pairing, pair
 from riffd.base.source import Source
 from riffd.transcript.rules import Extent
@@ -33,7 +33,7 @@ def records_hidden_in(line: bytes) -> list[SalvagedRecord]:
 
 @dataclass(frozen=True, slots=True)
 class CorruptLine:
-    """A line that the client skips, in its whole records and the rest."""
+    """A line that the client skips, split into its whole records and the remaining fragments."""
 
     bad: BadLine
     whole: list[SalvagedRecord]
@@ -42,7 +42,7 @@ class CorruptLine:
 
 @dataclass
 class Conversation:
-    log: Log
+    log: OperationLog
     source: Source
     path: str | None = None
     live: bool = False
@@ -50,7 +50,7 @@ class Conversation:
 
     @cached_property
     def flags(self) -> int:
-        """Those that any message has, which spares most rules a look at each."""
+        """The union of all messages' flags, which lets most rules skip a pass over the messages."""
         found = 0
         for flags in {node.flags for node in self.log.seen.values()}:
             found |= flags
@@ -67,7 +67,7 @@ class Conversation:
 
     @cached_property
     def order(self) -> list[Node]:
-        """The conversation as it stands, with the prompts that a resume mistakes for commands."""
+        """The current conversation, including the prompts that a resume mistakes for commands."""
         return [node for node in self.log.current.values() if node.flags & (SENT | PROMPT)]
 
     @cached_property
@@ -104,7 +104,7 @@ class Conversation:
 
     @cached_property
     def metadata(self) -> Metadata:
-        """With what is left of a header that the client cannot read."""
+        """The session's metadata, including what can be recovered from a header that the client cannot read."""
         if self.log.splitter is not None and self.document is not None:
             return self.document
         known = self.log.metadata
@@ -130,27 +130,27 @@ class Conversation:
     @property
     def is_understood(self) -> bool:
         """Whether riffd knows every message that the client does."""
-        if self.log.past_limits or self.log.has_odd_record:
+        if self.log.past_limits or self.log.has_mistyped_record:
             return False
         if self.log.splitter is None:
             return True
         return self.document is not None and len(self.document.messages or ()) == len(self.log.current)
 
-    def buried_by(self, burial: Burial) -> list[Node]:
-        """The messages that it took and nothing has brought back, less those that a rewind was meant to take."""
-        nodes = [self.log.seen[each] for each in burial.buried]
-        if burial.rewind_to is not None and burial.rewind_to not in self.log.seen:
-            name = f'"id":"{burial.rewind_to}"'.encode()
+    def dropped_by(self, reset: HistoryReset) -> list[Node]:
+        """Return the messages that a reset dropped and nothing restored, except those that a rewind meant to remove."""
+        nodes = [self.log.seen[each] for each in reset.dropped]
+        if reset.rewind_to is not None and reset.rewind_to not in self.log.seen:
+            name = f'"id":"{reset.rewind_to}"'.encode()
             holders = (bad for bad in self.log.bad_lines if name in self.source.read(bad.offset, bad.size))
-            end = min((bad.line for bad in holders), default=burial.line)
+            end = min((bad.line for bad in holders), default=reset.line)
             nodes = [node for node in nodes if node.line < end]
-        return [node for node in nodes if node.flags & (SENT | PROMPT) and node.offset < burial.offset]
+        return [node for node in nodes if node.flags & (SENT | PROMPT) and node.offset < reset.offset]
 
-    def buried_before(self, line: int) -> set[str]:
-        return {each for burial in self.log.burials if burial.line < line for each in burial.buried}
+    def dropped_before(self, line: int) -> set[str]:
+        return {each for reset in self.log.resets if reset.line < line for each in reset.dropped}
 
-    def has_carried_on(self, line: int) -> bool:
-        """Whether a client has since loaded the file as it is, and had an answer."""
+    def was_continued_after(self, line: int) -> bool:
+        """Whether a client resumed the session after this line, and then got a response."""
         resumed_at = self.log.resumed_at
         answers = (node for node in self.log.seen.values() if node.flags & (MODEL | FROM_CLIENT) == MODEL)
         return resumed_at > line and any(node.line > resumed_at for node in answers)

@@ -1,4 +1,4 @@
-"""Decodes just what the rules need of a line, and keeps a small node for each message."""
+"""Decodes only the fields of a line that the rules need, and keeps a small node for each message."""
 
 import re
 from collections.abc import Callable
@@ -9,10 +9,10 @@ from msgspec.json import Decoder
 
 from riffd.transcript.values import parse_encodable, string_at
 
-USER, MODEL, SENT, PROMPT, SLASHED, CONTEXT, FROM_CLIENT, ACKNOWLEDGES, NULL_PART, NAMELESS = (
+USER, MODEL, SENT, PROMPT, LOOKS_LIKE_COMMAND, CONTEXT, FROM_CLIENT, ACKNOWLEDGES, NULL_PART, NO_TOOL_NAME = (
     1 << n for n in range(10)
 )
-"""`SENT` is a message that a resume passes on. `FROM_CLIENT` is a response that no model gave just then."""
+"""`SENT` marks a message that a resume sends. `FROM_CLIENT` marks a response that the client wrote or copied."""
 
 ACKNOWLEDGEMENT: Final = "Got it. Thanks for the additional context!"
 INTERRUPTION: Final = "[The previous response was interrupted before it completed.]"
@@ -59,7 +59,7 @@ class Patch(Struct, gc=False, rename="camel"):
     order_ids: list[Any] | None = None
 
 
-class Line(Message):
+class LogLine(Message):
     session_id: str | None = None
     metadata: Metadata | None = field(default=None, name="$set")
     patch: Patch | None = field(default=None, name="$patch")
@@ -70,53 +70,53 @@ class _Patching(Struct, gc=False):
     patch: Raw = field(name="$patch")
 
 
-decode_line = Decoder(Line).decode
+decode_line = Decoder(LogLine).decode
 decode_message = Decoder(Message).decode
 _decode_header = Decoder(Metadata).decode
 decode_patching = Decoder(_Patching).decode
 decode_fields = Decoder(dict[str, Raw]).decode
 
 
-def mended(raw: bytes) -> bytes:
-    """As long as before, without the bad UTF-8 and lone surrogates that JavaScript accepts and msgspec does not."""
+def sanitised(raw: bytes) -> bytes:
+    """Replace invalid UTF-8 and surrogate escapes, which JavaScript accepts but msgspec may not, keeping the length."""
     return _SURROGATE_ESCAPE.sub(rb"\\ufffd", raw.decode(errors="surrogateescape").encode(errors="replace"))
 
 
-def leniently(decode: Callable[[bytes], _Value], raw: bytes) -> _Value:
+def decode_leniently(decode: Callable[[bytes], _Value], raw: bytes) -> _Value:
     try:
         return decode(raw)
     except ValidationError:
         raise
     except (DecodeError, UnicodeDecodeError):
-        return decode(mended(raw))
+        return decode(sanitised(raw))
 
 
 def decode_header(raw: bytes) -> Metadata:
-    """The client needs only the first two fields, whatever the others hold."""
+    """The client needs only `sessionId` and `projectHash`, so invalid types in the other fields are tolerated."""
     try:
-        return leniently(_decode_header, raw)
+        return decode_leniently(_decode_header, raw)
     except ValidationError:
         header = parse_encodable(raw)
         return Metadata(string_at(header, "sessionId"), string_at(header, "projectHash"))
 
 
 class Node(Struct, gc=False):
-    """A message as it now stands."""
+    """The current state of a message."""
 
     id: str
     line: int
-    """Where it was first written."""
+    """The line on which the message was first written."""
     offset: int
     size: int
-    """Where it was last written whole."""
+    """`offset` and `size` locate the last complete copy of the message."""
     flags: int = 0
     calls: tuple[str | None, ...] = ()
-    """Those that a resume sends."""
+    """The ids of the calls that a resume sends."""
     listed: tuple[str | None, ...] = ()
-    """Those in `toolCalls`, which the client answers itself if nothing else does."""
+    """The ids of the calls in `toolCalls`, which the client answers itself if they have no result."""
     results: tuple[str | None, ...] = ()
     patched: tuple[int, int] | None = None
-    """The offset and size of the patch that holds its content."""
+    """The offset and size of the patch that holds the message's current content."""
 
 
 def node_of(message: Message, line: int, offset: int, size: int) -> Node:
@@ -125,21 +125,21 @@ def node_of(message: Message, line: int, offset: int, size: int) -> Node:
         node.flags = MODEL if type(content) is str or message.model else MODEL | FROM_CLIENT
         for tool in message.tool_calls or ():
             node.listed += (tool.id,)
-            node.flags |= SENT if tool.name else SENT | NAMELESS
+            node.flags |= SENT if tool.name else SENT | NO_TOOL_NAME
         node.calls = node.listed
-        if type(content) is str:  # Most are, and this is the scan's inner loop.
+        if type(content) is str:  # Most responses are plain strings, and this is the scan's inner loop.
             node.flags |= SENT if content else 0
             return node
     elif message.type == "user":
         node.flags = USER
     else:
         return node
-    note_content(node, content)
+    apply_content(node, content)
     return node
 
 
-def note_content(node: Node, content: str | list[_Part | str | None] | _Part | None) -> None:
-    flags = node.flags & (USER | MODEL | FROM_CLIENT | (NAMELESS if node.listed else 0))
+def apply_content(node: Node, content: str | list[_Part | str | None] | _Part | None) -> None:
+    flags = node.flags & (USER | MODEL | FROM_CLIENT | (NO_TOOL_NAME if node.listed else 0))
     calls: tuple[str | None, ...] = ()
     results, text, has_thought, has_data = calls, "", False, False
     for part in content if isinstance(content, list) else [content] if content else ():
@@ -152,7 +152,7 @@ def note_content(node: Node, content: str | list[_Part | str | None] | _Part | N
                 calls += (tool.id,)
             else:
                 results += (tool.id,)
-            flags |= 0 if tool.name else NAMELESS
+            flags |= 0 if tool.name else NO_TOOL_NAME
             text = text or "["
         elif part.thought:
             has_thought = True
@@ -168,5 +168,7 @@ def note_content(node: Node, content: str | list[_Part | str | None] | _Part | N
     elif results:
         flags |= SENT
     elif flags & USER and (text := text.lstrip()):
-        flags |= PROMPT | SLASHED if text[0] in "/?" else CONTEXT if text.startswith(CONTEXTS) else PROMPT | SENT
+        flags |= (
+            PROMPT | LOOKS_LIKE_COMMAND if text[0] in "/?" else CONTEXT if text.startswith(CONTEXTS) else PROMPT | SENT
+        )
     node.flags = flags

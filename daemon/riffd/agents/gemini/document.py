@@ -1,4 +1,4 @@
-"""The old format: one indented JSON document, which the client wrote anew for every message."""
+"""Reads the old format: one indented JSON document, which the client rewrote for every message."""
 
 import codecs
 import re
@@ -11,8 +11,8 @@ def opens_document(line: bytes) -> bool:
     return line.removeprefix(codecs.BOM_UTF8).strip() == b"{"
 
 
-class Splitter:
-    """Finds the messages line by line, by their indentation, so that a torn document gives up its whole ones."""
+class DocumentSplitter:
+    """Finds the messages line by line, by their indentation, so that a torn document still yields its whole ones."""
 
     def __init__(self) -> None:
         self.is_closed = False
@@ -24,7 +24,7 @@ class Splitter:
         self._held: list[bytes] = []
 
     def take(self, line: bytes, offset: int, number: int) -> tuple[int, int, bytes] | None:
-        """`line` has no newline. Returns the offset, the line number and the bytes of the message that it ends."""
+        """Process a line without its newline. If it ends a message, return that message's offset, line and bytes."""
         if not self._is_inside:
             self.was_closed_by_riffd |= line.lstrip().startswith(FRAGMENT_KEY)
             self._is_inside = self._indent is None and _OPENS_MESSAGES.fullmatch(line) is not None

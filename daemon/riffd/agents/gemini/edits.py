@@ -1,10 +1,10 @@
-"""What a fix may do to the messages. A log takes it as appended operations, and a document is written anew."""
+"""The edits that Gemini CLI's fixes consist of. They are appended to a log, while a JSON document is rewritten."""
 
 import json
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from riffd.agents.gemini.log import Log
+from riffd.agents.gemini.log import OperationLog
 from riffd.base.source import Source
 from riffd.base.text import shared_ends
 from riffd.transcript.splices import Splice
@@ -12,7 +12,7 @@ from riffd.transcript.values import Json, parse, serialise
 
 
 class Write(NamedTuple):
-    """A message with a known id keeps its place."""
+    """Write a record. A message whose id already exists keeps its position."""
 
     record: Json
 
@@ -23,14 +23,14 @@ class Remove(NamedTuple):
 
 class Move(NamedTuple):
     ids: Sequence[str]
-    behind: Collection[str]
-    """They go right behind the last of these that is there, or else to the start."""
+    after_ids: Collection[str]
+    """The messages go right after the last of these ids that is present, or to the start if none is."""
 
 
 Edit = Write | Remove | Move | Splice
 
 
-def splices_for(log: Log, source: Source, edits: Iterable[Edit]) -> list[Splice]:
+def splices_for(log: OperationLog, source: Source, edits: Iterable[Edit]) -> list[Splice]:
     edits = list(edits)
     if not edits or isinstance(edits[0], Splice):
         return [edit for edit in edits if isinstance(edit, Splice)]
@@ -41,7 +41,7 @@ def splices_for(log: Log, source: Source, edits: Iterable[Edit]) -> list[Splice]
     for move in (edit for edit in edits if isinstance(edit, Move)):
         moved = dict.fromkeys(each for each in move.ids if each not in removed)
         rest = [each for each in wanted if each not in moved]
-        at = max((index for index, each in enumerate(rest, 1) if each in move.behind), default=0)
+        at = max((index for index, each in enumerate(rest, 1) if each in move.after_ids), default=0)
         wanted = [*rest[:at], *moved, *rest[at:]]
     if log.splitter is not None:
         return [_rewritten(source, written, wanted)]

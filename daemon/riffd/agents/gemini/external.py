@@ -1,4 +1,4 @@
-"""What has to change outside a transcript when riffd changes the transcript."""
+"""Makes the changes outside a transcript that a repair needs, which is to rename the session's twin files."""
 
 from collections.abc import Sequence
 
@@ -13,4 +13,4 @@ class GeminiExternalState(ExternalState):
     apply_outside = staticmethod(sweep.rename)
 
     def outside_edits(self, path: str, result: Patched, fixed: Sequence[Issue]) -> list[OutsideEdit]:
-        return sweep.setting_aside(path, result) if any(i.rule == doomed_twin.RULE.name for i in fixed) else []
+        return sweep.twin_renames(path, result) if any(i.rule == doomed_twin.RULE.name for i in fixed) else []

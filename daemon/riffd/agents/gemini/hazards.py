@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from riffd.agents.gemini.conversation import Conversation
-from riffd.agents.gemini.decoding import decode_fields, leniently
+from riffd.agents.gemini.decoding import decode_fields, decode_leniently
 from riffd.transcript import formats
 from riffd.transcript.formats import object_in, quoted, references_in, strings_in
 from riffd.transcript.issues import Hazard
@@ -23,19 +23,19 @@ def hazard_in(conversation: Conversation) -> Hazard | None:
 
 
 def _format_evidence(conversation: Conversation) -> Iterator[str]:
-    """The client records no version, so the shape of the header has to stand in for one."""
+    """The client records no version, so the header's fields are checked instead."""
     log, source = conversation.log, conversation.source
     if log.splitter is not None and conversation.document is not None:
-        yield from _header_changes(leniently(decode_fields, source.read(0, source.size)))
+        yield from _header_changes(decode_leniently(decode_fields, source.read(0, source.size)))
     for _, offset, size in log.headers:
         yield from _header_changes(object_in(source.read(offset, size)))
     for corrupt_line in conversation.corrupt_lines:
         for piece in corrupt_line.whole:
             if "projectHash" in piece.value:
                 yield from _header_changes(piece.value)
-    if log.has_odd_record:
+    if log.has_mistyped_record:
         yield "a record has fields of types that no known client writes"
-    ids = {*log.seen, *(burial.rewind_to for burial in log.burials if burial.rewind_to)}
+    ids = {*log.seen, *(reset.rewind_to for reset in log.resets if reset.rewind_to)}
     for line, offset, size in log.unknown_records:
         record = object_in(source.read(offset, size))
         if line == 1 and not conversation.is_readable:

@@ -21,7 +21,7 @@ _ANY_SESSION_ID = re.compile(rb'"sessionId"\s*:\s*"([^"]{0,200})"')
 _UUID = re.compile(UUID)
 
 
-class Header(NamedTuple):
+class HeaderIds(NamedTuple):
     session_id: str
     project_hash: str
 
@@ -33,23 +33,23 @@ class Header(NamedTuple):
         return f"@{self.project_hash[:_ORIGIN_CHARACTERS]}/{self.session_id}"
 
 
-def header_in(source: Source) -> Header | None:
-    """The first one. Its fields count even if the rest of its line is torn."""
+def header_in(source: Source) -> HeaderIds | None:
+    """Return the first header. Its fields count even if the rest of its line is torn."""
     before_any_message = source.read(0, _HEAD_BYTES).partition(b'"id"')[0]
     fields = {name: value.decode() for name, value in reversed(_FIELD.findall(before_any_message))}
     if b"sessionId" in fields:
-        return Header(fields[b"sessionId"], fields.get(b"projectHash", ""))
+        return HeaderIds(fields[b"sessionId"], fields.get(b"projectHash", ""))
     partial, overlap = None, b""
     for data in chunks(source):
         for match in _LATER_HEADER.finditer(overlap + data):
             if match[2] is not None:
-                return Header(match[1].decode(), match[2].decode())
-            partial = partial or Header(match[1].decode(), "")
+                return HeaderIds(match[1].decode(), match[2].decode())
+            partial = partial or HeaderIds(match[1].decode(), "")
         overlap = data[-_HEAD_BYTES:]
     return partial
 
 
-def header_at(path: str) -> Header | None:
+def header_at(path: str) -> HeaderIds | None:
     with suppress(OSError, RiffdError, ValueError):
         status = os.stat(path)
         return _cached_header(path, status.st_ino, status.st_size, status.st_ctime_ns)
@@ -57,7 +57,7 @@ def header_at(path: str) -> Header | None:
 
 
 @lru_cache(1 << 13)
-def _cached_header(path: str, *_stamp: int) -> Header | None:
+def _cached_header(path: str, *_stamp: int) -> HeaderIds | None:
     with open_file(path) as file:
         return header_in(file)
 
@@ -71,7 +71,7 @@ def whole_id_at(path: str) -> str | None:
 
 
 def only_session_id_at(path: str) -> str | None:
-    """The session's id, unless the file names none or several. Only a replay can tell which of those counts."""
+    """Return the session's id, or None if the file names none or several. Only a replay can choose among several."""
     found, overlap = set[bytes](), b""
     with suppress(OSError, RiffdError), open_file(path) as file:
         for data in chunks(file):

@@ -1,4 +1,4 @@
-"""A session's whole id, which its file's name only starts, and a copy under another."""
+"""Finds a session's whole id and its current files, and copies a session under a new id."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from riffd.agents.gemini import layout
 from riffd.agents.gemini.edits import appended
-from riffd.agents.gemini.sweep import replayed
+from riffd.agents.gemini.sweep import replay
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
 from riffd.base.source import CHUNK_BYTES, Source, chunks, lines
@@ -18,14 +18,14 @@ from riffd.transcript.writer import Writer
 
 
 def whole_id_of(path: str) -> str | None:
-    """Of a file without a header, the one that its repair gives it."""
+    """Return the session's whole id. For a file without a header, return the id that its repair would write."""
     with suppress(OSError, RiffdError), open_file(path) as file:
-        return replayed(file).metadata.session_id or layout.id_for_lost_header(path)
+        return replay(file).metadata.session_id or layout.id_for_lost_header(path)
     return None
 
 
 def latest_of(paths: Sequence[str]) -> list[str]:
-    """A resume goes on in a `.jsonl` copy of a `.json` file, and makes an empty file under a later name."""
+    """A resume continues in a `.jsonl` copy of a `.json` file, and also creates an empty file under a later name."""
     holds = {path: _holds_messages(path) for path in paths if f"{path}l" not in paths}
     kept = [path for path in holds if holds[path] is not False] or list(holds)
     # A second file of the same minute has a number in its name.
@@ -35,12 +35,12 @@ def latest_of(paths: Sequence[str]) -> list[str]:
 
 def _holds_messages(path: str) -> bool | None:
     with suppress(OSError, RiffdError), open_file(path) as file:
-        return file.size > CHUNK_BYTES or bool(replayed(file).messages)
+        return file.size > CHUNK_BYTES or bool(replay(file).messages)
     return None
 
 
 def as_new_session(path: str, source: Source, session_id: str | None = None) -> tuple[str, Iterable[bytes]]:
-    session_id, conversation = session_id or str(uuid.uuid4()), replayed(source)
+    session_id, conversation = session_id or str(uuid.uuid4()), replay(source)
     if layout.owner_of(path) is not None:
         raise RiffdError("a subagent's transcript cannot be resumed by itself")
     stem, _, suffix = os.path.basename(path).rpartition(layout.session_id_of(path))

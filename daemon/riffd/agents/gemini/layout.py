@@ -24,13 +24,13 @@ SHORT_ID = 8
 _MARKER = ".project_root"
 _NAME = r"session-\d{4}-\d\d-\d\dT\d\d-\d\d-(?:\d+-)?(?P<id>[\w-]{1,8})\.jsonl?"
 _MAIN = re.compile(rf"(?:^|/)(?:{_NAME}|(?<=/chats/)session-[^/]*?(?P<other>\w{{1,8}})\.jsonl?)\Z")
-_SWEPT = re.compile(r"session-.*-(?P<id>[a-zA-Z0-9]{8})\.jsonl?")
+_CLEANUP_NAME = re.compile(r"session-.*-(?P<id>[a-zA-Z0-9]{8})\.jsonl?")
 # The client numbers the files of one minute from 1, so a number with a leading zero is riffd's.
 _NUMBER = re.compile(
     r"(?<![^/])session-(?:\d{4}-\d\d-\d\dT\d\d-\d\d-)?(?P<riffds>0\d{9}-?)?(?=(?P<own>\d+-[\w-]{8}\.)?[^/]*\Z)"
 )
 _SUBAGENT = re.compile(rf"/chats/(?P<id>{UUID})/[^/]+\.jsonl?\Z")
-_SET_ASIDE = re.compile(r"/chats/session-[^/]*-(?P<id>\w{8})\.jsonl?(?:(?:\.\d+)?\.bak|\.unreadable-\d+)\Z")
+_BACKUP = re.compile(r"/chats/session-[^/]*-(?P<id>\w{8})\.jsonl?(?:(?:\.\d+)?\.bak|\.unreadable-\d+)\Z")
 _SIDE_FILE = re.compile(rf"/(?:tool-outputs/session-|(?=[^/]+/(?:plans|tasks|tracker)/))(?P<id>{UUID})/")
 
 
@@ -49,23 +49,25 @@ def projects_folders() -> list[str]:
 
 
 def settings_files(watched: str) -> list[str]:
-    """The user's, and then that of each project which the folder knows."""
+    """Return the user's settings file, and then that of each project that the watched folder knows."""
     own = re.sub(r"/\.cache(?=/\.gemini\Z)", "", os.path.dirname(watched))
-    projects = {*_registered(watched), *(owner for _, owner in _owners(watched))}
+    projects = {*_registered_projects(watched), *(owner for _, owner in _marked_folders(watched))}
     return [f"{own}/settings.json", *(f"{project}/.gemini/settings.json" for project in sorted(projects))]
 
 
 @lru_cache(8)
-def _resolved(home: str | None, override: str | None) -> str:
+def _resolved_projects_folder(home: str | None, override: str | None) -> str:
     return os.path.realpath(projects_folder()) + "/"
 
 
-def _is_in_its_folder(path: str) -> bool:
-    return "/.gemini/tmp/" in path or path.startswith(_resolved(*map(os.environ.get, ("HOME", "GEMINI_CLI_HOME"))))
+def _is_in_client_folder(path: str) -> bool:
+    return "/.gemini/tmp/" in path or path.startswith(
+        _resolved_projects_folder(*map(os.environ.get, ("HOME", "GEMINI_CLI_HOME")))
+    )
 
 
 def claims(path: str) -> bool:
-    if _is_in_its_folder(path):
+    if _is_in_client_folder(path):
         return True
     return ("session-" in path and _MAIN.search(path) is not None) or (
         "/chats/" in path and bool(_SUBAGENT.search(path))
@@ -73,24 +75,24 @@ def claims(path: str) -> bool:
 
 
 def kind_of(path: str) -> Kind | None:
-    """Not the prompt log, the shell history or the checkpoints, which belong to no one session."""
+    """The prompt log, the shell history and the checkpoints have no kind, since they belong to no single session."""
     if _MAIN.search(path) or _SUBAGENT.search(path):
         return Kind.TRANSCRIPT
-    return Kind.SIDE_FILE if _below_a_session(path) else None
+    return Kind.SIDE_FILE if _match_session_file(path) else None
 
 
 def session_id_of(path: str) -> str:
-    """A session's name holds only the start of its id. A subagent's holds all of it."""
+    """A main transcript's name holds only the start of its session id. A subagent's name holds its whole id."""
     match = _MAIN.search(path)
     return match["id"] or match["other"] if match else os.path.splitext(os.path.basename(path))[0]
 
 
 def has_short_id(path: str) -> bool:
-    return "session-" in path and bool(_MAIN.search(path) or _SET_ASIDE.search(path))
+    return "session-" in path and bool(_MAIN.search(path) or _BACKUP.search(path))
 
 
 def distinct_path(path: str, whole_id: str) -> str:
-    """Two machines may give one name to different sessions. The client finds a session under any such name."""
+    """Number the file's name, which two machines may give to different sessions. The client still finds the file."""
     if (match := _NUMBER.search(path := plain_name(path))) is None:
         return path
     number = f"0{zlib.crc32(whole_id.encode()) % 10**9:09}{'' if match['own'] else '-'}"
@@ -106,12 +108,12 @@ def _recorded_id(path: str) -> str | None:
     return header.session_id if (header := header_at(path)) else None
 
 
-def _below_a_session(path: str) -> re.Match[str] | None:
-    return None if _MAIN.search(path) else _SUBAGENT.search(path) or _SIDE_FILE.search(path) or _SET_ASIDE.search(path)
+def _match_session_file(path: str) -> re.Match[str] | None:
+    return None if _MAIN.search(path) else _SUBAGENT.search(path) or _SIDE_FILE.search(path) or _BACKUP.search(path)
 
 
 def parent_id_of(path: str) -> str | None:
-    return match["id"] if (match := _below_a_session(path)) else None
+    return match["id"] if (match := _match_session_file(path)) else None
 
 
 def whole_parent_id_of(path: str) -> str | None:
@@ -119,21 +121,24 @@ def whole_parent_id_of(path: str) -> str | None:
 
 
 def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
-    """Only the disk knows the minute in its name, so one that is gone has a name without."""
-    if (match := _below_a_session(path)) is None:
+    """The owner's name includes its start minute, which only the disk knows. A missing owner gets a name without it."""
+    if (match := _match_session_file(path)) is None:
         return None
-    nameless = f"{path[: match.start()]}/chats/session--{match['id'][:SHORT_ID]}.jsonl"
-    wanted, ids = whole_parent_id_of(path) or _recorded_id(path), {p: _recorded_id(p) for p in namesakes_of(nameless)}
+    undated = f"{path[: match.start()]}/chats/session--{match['id'][:SHORT_ID]}.jsonl"
+    wanted, ids = (
+        whole_parent_id_of(path) or _recorded_id(path),
+        {p: _recorded_id(p) for p in files_with_same_short_id(undated)},
+    )
     own = [each for each, found in ids.items() if wanted in (found, None)]
-    return max(own or [each for each, found in ids.items() if found is None], key=_size, default=nameless)
+    return max(own or [each for each, found in ids.items() if found is None], key=_size, default=undated)
 
 
-def namesakes_of(path: str) -> list[str]:
-    """The other files that the client deletes along with this one."""
+def files_with_same_short_id(path: str) -> list[str]:
+    """Return the other files with the same short id, which the client deletes along with this one."""
     folder, own = os.path.split(path)
     try:
         changed_at, now = os.stat(folder).st_mtime, time.time()
-        # A folder can change twice in one tick of its clock.
+        # A folder can change twice within one tick of its mtime, so a recent listing is not reused.
         names = _names_in(folder, changed_at if changed_at < now - 2 else now)
     except OSError:
         return []
@@ -142,9 +147,9 @@ def namesakes_of(path: str) -> list[str]:
 
 @lru_cache(16)
 def _names_in(folder: str, changed_at: float) -> dict[str, list[str]]:
-    """By the id that each ends in, so that checking every session of a project lists it once."""
+    """Group the file names by short id. The cache lets a check of all a project's sessions list the folder once."""
     names: dict[str, list[str]] = {}
-    for match in filter(None, map(_SWEPT.fullmatch, sorted(os.listdir(folder)))):
+    for match in filter(None, map(_CLEANUP_NAME.fullmatch, sorted(os.listdir(folder)))):
         names.setdefault(match["id"], []).append(match[0])
     return names
 
@@ -157,7 +162,7 @@ def _size(path: str) -> tuple[bool, int]:
 
 
 def project_folder_of(path: str) -> str:
-    if (match := _below_a_session(path)) is not None:
+    if (match := _match_session_file(path)) is not None:
         return path[: match.start()]
     return os.path.dirname(path).removesuffix("/chats")
 
@@ -178,14 +183,14 @@ def read_json(path: str) -> Any:
         return None
 
 
-def _marked(folder: str) -> str | None:
+def _read_marker(folder: str) -> str | None:
     with suppress(OSError, ValueError):
         return Path(folder, _MARKER).read_text("utf-8-sig").strip() or None
     return None
 
 
-def _registered(watched: str) -> dict[str, str]:
-    """Each working directory's folder."""
+def _registered_projects(watched: str) -> dict[str, str]:
+    """Map each working directory in `projects.json` to the name of its project folder."""
     projects = value_at(read_json(os.path.join(os.path.dirname(watched), "projects.json")), "projects")
     return {key: slug for key, slug in projects.items() if isinstance(slug, str)} if isinstance(projects, dict) else {}
 
@@ -197,9 +202,9 @@ def project_hash(directory: str) -> str:
 def project_at(path: str) -> str | None:
     """Older clients named the folder by the hash of the working directory."""
     watched, name = os.path.split(folder := project_folder_of(path))
-    if marked := _marked(folder):
+    if marked := _read_marker(folder):
         return marked
-    return next((key for key, slug in _registered(watched).items() if name in (slug, project_hash(key))), None)
+    return next((key for key, slug in _registered_projects(watched).items() if name in (slug, project_hash(key))), None)
 
 
 def began_in_its_project(path: str) -> bool:
@@ -208,64 +213,67 @@ def began_in_its_project(path: str) -> bool:
 
 
 def project_folder_for(directory: str) -> str:
-    """The one that the client has for it, or else a free one."""
-    registered = _registered(watched := projects_folder())
+    """Return the folder name that the client uses for this directory, or else an unused name."""
+    registered = _registered_projects(watched := projects_folder())
     known = registered.get(directory, "")
-    if re.fullmatch("[a-z0-9-]+", known) and _marked(f"{watched}/{known}") in (directory, None):
+    if re.fullmatch("[a-z0-9-]+", known) and _read_marker(f"{watched}/{known}") in (directory, None):
         return known
     slug = re.sub("[^a-z0-9]+", "-", os.path.basename(directory).lower()).strip("-") or "project"
-    if found := next((name for name, owner in _owners(watched, slug) if owner == directory), None):
+    if found := next((name for name, owner in _marked_folders(watched, slug) if owner == directory), None):
         return found
-    owners = {_marked(f"{os.path.dirname(watched)}/{each}/{slug}") for each in ("tmp", "history")}
+    owners = {_read_marker(f"{os.path.dirname(watched)}/{each}/{slug}") for each in ("tmp", "history")}
     is_taken = slug in registered.values() or not owners <= {None, directory}
-    # The client would count up, but two projects of one name that move together need a folder each.
+    # The client would append a counter, but two projects with the same name that move together need a folder each.
     return f"{slug}-{project_hash(directory)[:6]}" if is_taken else slug
 
 
-def _owners(watched: str, start: str = "") -> Iterator[tuple[str, str]]:
+def _marked_folders(watched: str, start: str = "") -> Iterator[tuple[str, str]]:
     with suppress(OSError):
         names = (name for name in sorted(os.listdir(watched)) if name.startswith(start))
-        yield from ((name, owner) for name in names if (owner := _marked(f"{watched}/{name}")))
+        yield from ((name, owner) for name in names if (owner := _read_marker(f"{watched}/{name}")))
 
 
 def note_project(path: str, project: str) -> None:
-    """The client finds a folder by its marker, and then enters it in `projects.json` itself."""
+    """The client finds a folder by its marker file, and then adds the folder to `projects.json` itself."""
     if not os.path.lexists(marker := os.path.join(folder := project_folder_of(path), _MARKER)):
         durable.make_private_folder(folder)
         durable.write_durably(marker, [os.fsencode(project)], replace=False)
 
 
 def project_patterns(directory: str) -> Iterator[str]:
-    """Of the projects at or below it that the client knows now."""
+    """The patterns cover the projects at or below the directory that the client currently knows."""
     for watched in projects_folders():
-        for name, owner in (*_owners(watched), *((slug, key) for key, slug in _registered(watched).items())):
+        for name, owner in (
+            *_marked_folders(watched),
+            *((slug, key) for key, slug in _registered_projects(watched).items()),
+        ):
             if any(fnmatchcase(owner, pattern) for pattern in (directory, f"{directory}/*")):
                 yield from (f"{watched}/{folder}/*" for folder in (name, project_hash(owner)))
 
 
 def id_for_lost_header(path: str) -> str:
-    """The archive, the prompt log or a side folder may name the session. Any other gets an id that fits its name."""
+    """Recover the session's id from the archive, the prompt log or a side folder, or derive one that fits the name."""
     if known := WHOLE_IDS.get(path):
         return known.rpartition("/")[2]
     start, folder = session_id_of(path), project_folder_of(path)
     entries = read_json(f"{folder}/logs.json")
     logged = [string_at(entry, "sessionId") or "" for entry in entries] if isinstance(entries, list) else []
     sides = (
-        name.removeprefix("session-") for each in ("chats", "tool-outputs") for name in _listed(f"{folder}/{each}")
+        name.removeprefix("session-") for each in ("chats", "tool-outputs") for name in _list_folder(f"{folder}/{each}")
     )
     named = [*logged, *(name for name in sides if re.fullmatch(UUID, name))]
     fitting = list(dict.fromkeys(each for each in named if each[:SHORT_ID] == start and each.isascii()))
     is_random = re.fullmatch("[0-9a-f]{8}", start) is not None
     if len(fitting) > 1 or not is_random:
         chats = os.path.dirname(path)
-        taken = {_recorded_id(f"{chats}/{name}") for name in _listed(chats) if start in name}
+        taken = {_recorded_id(f"{chats}/{name}") for name in _list_folder(chats) if start in name}
         fitting = [each for each in fitting if each not in taken]
     # Many sessions may share the start of a name that the user chose, and each needs an id of its own.
     made_up = str(uuid.uuid5(uuid.NAMESPACE_URL, ascii(start if is_random else path)))
     return fitting[0] if fitting else start + made_up[len(start) :]
 
 
-def _listed(folder: str) -> list[str]:
+def _list_folder(folder: str) -> list[str]:
     try:
         return sorted(os.listdir(folder))
     except OSError:

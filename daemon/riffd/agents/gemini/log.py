@@ -1,4 +1,4 @@
-"""Replays a transcript's operations as the client does, and notes what they buried on the way."""
+"""Replays a transcript's operations as the client does, and records those that dropped the history by accident."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,8 +8,18 @@ from itertools import dropwhile
 from msgspec import DecodeError, Raw, ValidationError
 
 from riffd.agents.gemini import decoding
-from riffd.agents.gemini.decoding import ACKNOWLEDGES, PROMPT, SENT, Line, Message, Metadata, Node, Patch, leniently
-from riffd.agents.gemini.document import Splitter, opens_document
+from riffd.agents.gemini.decoding import (
+    ACKNOWLEDGES,
+    PROMPT,
+    SENT,
+    LogLine,
+    Message,
+    Metadata,
+    Node,
+    Patch,
+    decode_leniently,
+)
+from riffd.agents.gemini.document import DocumentSplitter, opens_document
 from riffd.transcript.linewise import LineReader
 from riffd.transcript.values import parse
 
@@ -28,52 +38,52 @@ class BadLine:
 
 
 @dataclass(frozen=True, slots=True)
-class Burial:
-    """An operation that emptied the conversation, though nobody asked for that."""
+class HistoryReset:
+    """An operation that emptied the conversation, although the user did not ask for that."""
 
     line: int
     offset: int
-    buried: list[str] = field(repr=False)
+    dropped: list[str] = field(repr=False)
     rewind_to: str | None = None
 
 
-class Log(LineReader):
+class OperationLog(LineReader):
     def __init__(self) -> None:
         super().__init__()
         self.current: dict[str, Node] = {}
-        """What a resume loads, in its order."""
+        """The messages that a resume loads, in order."""
         self.seen: dict[str, Node] = {}
-        """Every message that was ever written, by its first line."""
+        """Every message that was ever written, in order of first appearance."""
         self.metadata = Metadata()
-        self.splitter: Splitter | None = None
-        """Only for the old format."""
+        self.splitter: DocumentSplitter | None = None
+        """This is set only for a file in the old format, which is one JSON document."""
         self.bad_lines: list[BadLine] = []
-        self.burials: list[Burial] = []
+        self.resets: list[HistoryReset] = []
         self.past_limits: list[tuple[int, str]] = []
-        self.has_odd_record = False
-        """One whose fields have types that no client writes, so its effect is unknown."""
+        self.has_mistyped_record = False
+        """Whether a record has fields of types that no client writes, so that its effect is unknown."""
         self.headers: list[tuple[int, int, int]] = []
         """The line, offset and size of each record that has a session id."""
         self.unknown_records: list[tuple[int, int, int]] = []
-        """The same for each message of an unknown type, and each unknown operation."""
+        """The line, offset and size of each message of an unknown type, and of each unknown operation."""
         self.session_ids: dict[str, int] = {}
-        """The line that first gives each."""
+        """The first line that gives each session id."""
         self.resumed_at = 0
-        """The line at which a client last resumed it."""
+        """The line at which a client last resumed the session."""
         self.is_compressing = False
-        self.upsets = 0
-        """Counts what a healthy turn does not write."""
+        self.anomalies = 0
+        """Counts the lines that an ordinary, healthy turn does not write."""
         self._restarted_at = -1
 
     def take_line(self, raw: bytes | memoryview, offset: int) -> None:
         if self.splitter is not None:
             if found := self.splitter.take(bytes(raw), offset, self.lines):
-                self._take_inner(found[2], found[0], found[1])
+                self._take_nested_message(found[2], found[0], found[1])
             return
         try:
             record = decoding.decode_line(raw)
         except (DecodeError, UnicodeDecodeError, RecursionError):
-            if (retried := self._retry(bytes(raw), offset)) is None:
+            if (retried := self._retry_decoding(bytes(raw), offset)) is None:
                 return
             record, raw = retried
         if record.rewind_to is not None:
@@ -84,7 +94,8 @@ class Log(LineReader):
             self._put(record, self.lines, offset, len(raw))
         elif (metadata := record.metadata) is not None:
             self.is_compressing = False
-            if len(raw) <= 52 and metadata.last_updated is not None:  # Every other line, and nothing more fits.
+            # Every second line only sets the date, and a line this short has no room for another field.
+            if len(raw) <= 52 and metadata.last_updated is not None:
                 self.metadata.last_updated = metadata.last_updated
             else:
                 self._set(metadata, bytes(raw), offset)
@@ -95,19 +106,19 @@ class Log(LineReader):
 
     def skip_line(self, offset: int, size: int) -> None:
         self.past_limits.append((self.lines, "too long"))
-        self.upsets += 1
+        self.anomalies += 1
 
-    def _retry(self, raw: bytes, offset: int) -> tuple[Line, bytes] | None:
+    def _retry_decoding(self, raw: bytes, offset: int) -> tuple[LogLine, bytes] | None:
         if not raw.strip():
             return None
-        self.upsets += 1
+        self.anomalies += 1
         if not (self.seen or self.bad_lines or self.metadata.session_id) and opens_document(raw):
-            self.splitter = Splitter()
+            self.splitter = DocumentSplitter()
             return None
         try:
             with suppress(DecodeError):
-                return decoding.decode_line(mended := decoding.mended(raw)), mended
-            self.has_odd_record |= isinstance(parse(raw), dict)
+                return decoding.decode_line(sanitised := decoding.sanitised(raw)), sanitised
+            self.has_mistyped_record |= isinstance(parse(raw), dict)
         except RecursionError:
             self.past_limits.append((self.lines, "nested too deeply"))
         except ValueError:
@@ -124,27 +135,27 @@ class Log(LineReader):
             node.line = earlier.line
         if node.flags >= ACKNOWLEDGES:
             self.is_compressing |= bool(node.flags & ACKNOWLEDGES)
-            self.upsets += 1
+            self.anomalies += 1
         self.current[node.id] = self.seen[node.id] = node
 
-    def _take_inner(self, raw: bytes, offset: int, line: int) -> None:
+    def _take_nested_message(self, raw: bytes, offset: int, line: int) -> None:
         try:
-            if (message := leniently(decoding.decode_message, raw)).id is not None:
+            if (message := decode_leniently(decoding.decode_message, raw)).id is not None:
                 self._put(message, line, offset, len(raw))
         except ValidationError:
-            self.has_odd_record = True
+            self.has_mistyped_record = True
         except (DecodeError, RecursionError):
             pass
 
     def _take_header(self, raw: bytes, offset: int) -> None:
         self.headers.append((self.lines, offset, len(raw)))
         if (header := decoding.decode_header(raw)).project_hash is not None:
-            self._note(header)
+            self._merge_metadata(header)
             self._restarted_at = self.lines if self.current else -1
             for inner, start in _spans(header.messages, raw, offset):
-                self._take_inner(inner, start, self.lines)
+                self._take_nested_message(inner, start, self.lines)
 
-    def _note(self, metadata: Metadata) -> None:
+    def _merge_metadata(self, metadata: Metadata) -> None:
         if metadata.session_id is not None:
             self.session_ids.setdefault(metadata.session_id, self.lines)
         for name in _METADATA:
@@ -152,44 +163,46 @@ class Log(LineReader):
                 setattr(self.metadata, name, value)
 
     def _set(self, metadata: Metadata, raw: bytes, offset: int) -> None:
-        self._note(metadata)
+        self._merge_metadata(metadata)
         if metadata.session_id is not None:
             self.resumed_at = self.lines
         if metadata.messages is None:
             return
-        self.upsets += 1
+        self.anomalies += 1
         before, self.current = self.current, {}
         for inner, start in _spans(metadata.messages, raw, offset):
-            self._take_inner(inner, start, self.lines)
+            self._take_nested_message(inner, start, self.lines)
         if not any(node.flags & (SENT | PROMPT) for node in self.current.values()):
-            # To cancel the only turn empties it too.
+            # Cancelling the only turn also empties the conversation, and that is not damage.
             prompts = sum(bool(node.flags & PROMPT) for node in before.values())
             if prompts > 1 or any(node.line < self._restarted_at for node in before.values()):
-                self.burials.append(Burial(self.lines, offset, list(before)))
+                self.resets.append(HistoryReset(self.lines, offset, list(before)))
 
     def _rewind(self, target: str, offset: int) -> None:
         if target in self.current:
             for each in list(dropwhile(target.__ne__, self.current)):
                 del self.current[each]
         else:
-            self.burials.append(Burial(self.lines, offset, list(self.current), target))
+            self.resets.append(HistoryReset(self.lines, offset, list(self.current), target))
             self.current = {}
-            self.upsets += 1
+            self.anomalies += 1
 
     def _patch(self, patch: Patch, raw: bytes, offset: int) -> None:
         self.is_compressing = False
-        self.upsets += 1
-        if not _PATCH_KEYS.issuperset(leniently(decoding.decode_fields, bytes(decoding.decode_patching(raw).patch))):
+        self.anomalies += 1
+        if not _PATCH_KEYS.issuperset(
+            decode_leniently(decoding.decode_fields, bytes(decoding.decode_patching(raw).patch))
+        ):
             self.unknown_records.append((self.lines, offset, len(raw)))
         own = [] if patch.id is None else _spans([decoding.decode_patching(raw).patch], raw, offset)
         for inner, start in (*own, *_spans(patch.updates, raw, offset)):
             try:
-                update = leniently(decoding.decode_message, inner)
+                update = decode_leniently(decoding.decode_message, inner)
             except DecodeError:
-                self.has_odd_record = True
+                self.has_mistyped_record = True
                 continue
             if (node := self.current.get(update.id or "")) is not None and update.content is not None:
-                decoding.note_content(node, update.content)
+                decoding.apply_content(node, update.content)
                 node.patched = (start, len(inner))
         for each in patch.remove_ids or ():
             if isinstance(each, str):
@@ -199,7 +212,7 @@ class Log(LineReader):
 
 
 def _spans(values: list[Raw] | None, line: bytes, offset: int) -> Iterator[tuple[bytes, int]]:
-    """The bytes of each of a line's values, and their place in the file."""
+    """Yield the bytes of each of these values of a line, and their offset in the file."""
     position = 0
     for value in map(bytes, values or ()):
         position = line.find(value, position)

@@ -1,4 +1,4 @@
-"""A session in brief: its few lasting facts, and what a resume makes of each message."""
+"""Builds a session's summary, and its outline, which says whether a resume loads each message."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -8,7 +8,7 @@ from msgspec.json import Decoder
 
 from riffd.agents.gemini import layout
 from riffd.agents.gemini.conversation import Conversation
-from riffd.agents.gemini.decoding import ACKNOWLEDGES, CONTEXT, MODEL, PROMPT, SENT, SLASHED, Node, mended
+from riffd.agents.gemini.decoding import ACKNOWLEDGES, CONTEXT, LOOKS_LIKE_COMMAND, MODEL, PROMPT, SENT, Node, sanitised
 from riffd.agents.gemini.reading import record_of, workspace_in
 from riffd.base.text import encodable, gist
 from riffd.transcript.outline import Branch, LoadStatus, MessagePosition, Outline
@@ -42,9 +42,10 @@ def summarise(conversation: Conversation) -> Summary:
         is_subagent=bool(owner) or metadata.kind == "subagent",
         session_id=owner or metadata.session_id,
         title=gist(metadata.summary or "", _TITLE_CHARACTERS)
-        or _start(conversation, log.seen.values(), _TITLE_CHARACTERS)
+        or _first_prompt_preview(conversation, log.seen.values(), _TITLE_CHARACTERS)
         or None,
-        project=path and (layout.project_at(path) or named),  # The context is out of date once a session has moved.
+        # The directory in the context message is out of date once a session has moved.
+        project=path and (layout.project_at(path) or named),
         started_at=metadata.start_time or _time(conversation, first),
         last_active_at=_time(conversation, last) or metadata.last_updated,
     )
@@ -55,8 +56,8 @@ def _time(conversation: Conversation, node: Node) -> str | None:
     return (time := time or string_at(conversation.read(node), "timestamp")) and encodable(time)
 
 
-def _start(conversation: Conversation, nodes: Iterable[Node], length: int) -> str:
-    """How the first that a person typed starts."""
+def _first_prompt_preview(conversation: Conversation, nodes: Iterable[Node], length: int) -> str:
+    """Return the start of the first of these prompts that a person typed."""
     prompts = islice((node for node in nodes if node.flags & PROMPT), _PROMPTS_TRIED)
     records = (record_of(parse_encodable(conversation.source.read(node.offset, node.size))) for node in prompts)
     return next(filter(None, (gist(record.typed_text, length) for record in records if record)), "")
@@ -64,22 +65,25 @@ def _start(conversation: Conversation, nodes: Iterable[Node], length: int) -> st
 
 def outline_of(conversation: Conversation) -> Outline:
     places, loaded = positions_of(conversation)
-    previews = (_start(conversation, way(conversation.order), _PREVIEW_CHARACTERS) for way in (iter, reversed))
+    previews = (
+        _first_prompt_preview(conversation, direction(conversation.order), _PREVIEW_CHARACTERS)
+        for direction in (iter, reversed)
+    )
     return Outline(places, loaded, [Branch("", loaded, next(previews), next(previews))] if loaded else [])
 
 
 def positions_of(conversation: Conversation) -> tuple[list[MessagePosition], list[MessagePosition]]:
-    """Returns every message, and those that a resume loads."""
+    """Return the positions of every message, and of the messages that a resume loads."""
     log, is_readable = conversation.log, conversation.is_readable
-    lost = {node.id for burial in log.burials for node in conversation.buried_by(burial)}
+    lost = {node.id for reset in log.resets for node in conversation.dropped_by(reset)}
     compressed_at = max((node.line - 1 for node in log.seen.values() if node.flags & ACKNOWLEDGES), default=0)
     answered = {call for node in log.seen.values() for call in node.results}
 
-    def standing_of(node: Node) -> LoadStatus:
+    def status_of(node: Node) -> LoadStatus:
         if not node.flags & (SENT | PROMPT):
             return LoadStatus.UNSENT
         if node.id in log.current:
-            return LoadStatus.LOADED if is_readable and not node.flags & SLASHED else LoadStatus.LOST
+            return LoadStatus.LOADED if is_readable and not node.flags & LOOKS_LIKE_COMMAND else LoadStatus.LOST
         return (
             LoadStatus.LOST
             if node.id in lost
@@ -89,12 +93,12 @@ def positions_of(conversation: Conversation) -> tuple[list[MessagePosition], lis
         )
 
     def places_of(node: Node) -> Iterator[MessagePosition]:
-        standing = standing_of(node)
+        status = status_of(node)
         yield MessagePosition(
-            node.id, "assistant" if node.flags & MODEL else "user", node.line, node.offset, node.size, standing
+            node.id, "assistant" if node.flags & MODEL else "user", node.line, node.offset, node.size, status
         )
         if not answered.issuperset(node.listed) and (span := _span_of_results(conversation, node)):
-            yield MessagePosition(f"{node.id}_response", "user", node.line, *span, standing)
+            yield MessagePosition(f"{node.id}_response", "user", node.line, *span, status)
 
     places = {node.id: list(places_of(node)) for node in log.seen.values() if node.flags & (SENT | PROMPT | MODEL)}
     loaded = [place for each in log.current for place in places.get(each, ()) if place.standing is LoadStatus.LOADED]
@@ -102,8 +106,8 @@ def positions_of(conversation: Conversation) -> tuple[list[MessagePosition], lis
 
 
 def _span_of_results(conversation: Conversation, node: Node) -> tuple[int, int] | None:
-    """Older clients keep a result only in its call."""
-    raw = mended(conversation.source.read(node.offset, node.size))
+    """Locate a response's `toolCalls` if they hold results. Older clients store a result only inside its call."""
+    raw = sanitised(conversation.source.read(node.offset, node.size))
     try:
         calls = bytes(_decode_calls(raw).calls)
     except DecodeError:

@@ -1,4 +1,4 @@
-"""Reads messages as the records that the rest of riffd knows, each once however often it was written."""
+"""Converts messages to riffd's common `Record`, and yields each once however often it was written."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from riffd.agents.gemini.conversation import records_hidden_in
 from riffd.agents.gemini.decoding import ACKNOWLEDGEMENT, CONTEXTS, INTERRUPTION
-from riffd.agents.gemini.document import Splitter, opens_document
+from riffd.agents.gemini.document import DocumentSplitter, opens_document
 from riffd.transcript.reading import Read, RecordReader, Records
 from riffd.transcript.records import NO_MODEL, RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking
 from riffd.transcript.values import Json, parse_encodable, serialise, string_at, value_at
@@ -36,7 +36,7 @@ def workspace_in(context: Json) -> str | None:
 
 
 def read_record(line: bytes, value: object = None) -> Record | None:
-    """One message, or the `toolCalls` of one, for their results."""
+    """Read one message, or read the results in a message's `toolCalls` array."""
     value = _parse(line) if value is None else value
     return _results_in(value, "", None) if isinstance(value, list) else record_of(value)
 
@@ -52,7 +52,7 @@ def _parse(line: bytes) -> Any:
 
 
 def record_of(message: Any) -> Record | None:
-    """None for a notice, and for the context that the client makes anew at each start."""
+    """Return None for a notice, and for the context message that the client regenerates at each start."""
     if (uuid := string_at(message, "id")) is None or message.get("type") not in ("user", "gemini"):
         return None
     parts, time = parts_of(message.get("content")), string_at(message, "timestamp")
@@ -69,17 +69,17 @@ def record_of(message: Any) -> Record | None:
         return Record(uuid, None, "user", blocks, time, is_from_client=is_from_client, is_summary=is_summary)
     thoughts = [
         " ".join(filter(None, (string_at(t, "subject"), string_at(t, "description"))))
-        for t in _listed(message, "thoughts")
+        for t in _list_at(message, "thoughts")
     ]
     if not any(type(block) is Thinking for block in blocks):
         blocks[:0] = map(Thinking, thoughts)
     if not any(type(block) is Call for block in blocks):
-        blocks += map(_call, _listed(message, "toolCalls"))
+        blocks += map(_call, _list_at(message, "toolCalls"))
     model = string_at(message, "model") or (NO_MODEL if isinstance(message.get("content"), list) else None)
     return Record(uuid, None, "assistant", blocks, time, uuid, model, made_by_riffd=made_by_riffd)
 
 
-def _listed(holder: object, key: str) -> list[Any]:
+def _list_at(holder: object, key: str) -> list[Any]:
     return found if isinstance(found := value_at(holder, key), list) else []
 
 
@@ -93,8 +93,8 @@ def _block(part: object) -> Block | None:
     if "functionResponse" in part:
         response = value_at(part, "functionResponse", "response")
         error = value_at(response, "error")
-        said = error or value_at(response, "output")
-        text = said if isinstance(said, str) else serialise(response)
+        output = error or value_at(response, "output")
+        text = output if isinstance(output, str) else serialise(response)
         return Result(string_at(part, "functionResponse", "id") or "", text, bool(error))
     media = string_at(part, "inlineData", "mimeType") or string_at(part, "fileData", "mimeType")
     return Other(f"[{media.partition('/')[0] if media else next(iter(part), '')}]")
@@ -112,23 +112,23 @@ def _results_in(calls: list[Any], uuid: str, time: str | None) -> Record | None:
     return Record(f"{uuid}_response", None, "user", list(results.values()), time) if results else None
 
 
-def _mark(block: Block) -> int:
+def _block_hash(block: Block) -> int:
     if type(block) is Result:
         return hash((block.call_id, block.text))
     return hash((block.id,) if type(block) is Call else block.thought if type(block) is Thinking else block.text)
 
 
-class Reader:
-    """A response is written again as it gains calls and results, and a compression copies the turns that it keeps."""
+class MessageReader:
+    """Deduplicates messages: a response is rewritten as it gains calls and results, and a compression copies turns."""
 
     def __init__(self) -> None:
-        self._splitter: Splitter | None = None
+        self._splitter: DocumentSplitter | None = None
         self._known: dict[str, tuple[int, int, str | None, frozenset[int]]] = {}
-        """Each record's key, line, parent and blocks."""
-        self._said: set[int] = set()
+        """Each record's key, line, parent and block hashes."""
+        self._seen_blocks: set[int] = set()
         self._answered: set[str] = set()
-        self._holders: dict[str, str] = {}
-        """For a call, the record made from `toolCalls` that has its result until a message of its own does."""
+        self._result_holders: dict[str, str] = {}
+        """Maps a call to the record built from `toolCalls` that holds its result, until a real message holds it."""
         self._order: dict[str, None] = {}
         self._directory: str | None = None
         self._is_copying = False
@@ -142,7 +142,7 @@ class Reader:
         if value is not None or (value := _parse(line)) is not None:
             messages = list(self._messages_in(value))
         elif not self._known and line.endswith(b"\n") and opens_document(line):
-            self._splitter, messages = Splitter(), []
+            self._splitter, messages = DocumentSplitter(), []
         else:
             messages = [
                 each
@@ -157,11 +157,11 @@ class Reader:
         if (target := string_at(value, "$rewindTo")) is not None:
             while target in self._order:
                 self._order.popitem()
-        for each in _listed(value_at(value, "$patch"), "removeIds"):
+        for each in _list_at(value_at(value, "$patch"), "removeIds"):
             self._order.pop(str(each), None)
         if string_at(value, "id") is not None:
             return [value]
-        return _listed(value_at(value, "$set") or value, "messages")
+        return _list_at(value_at(value, "$set") or value, "messages")
 
     def _take(self, message: Any, key: int, line: int) -> Iterator[Read]:
         if (record := record_of(message)) is None:
@@ -173,14 +173,14 @@ class Reader:
             return
         yield from self._put(record, key, line)
         self._answered.update(result.call_id for result in record.results)
-        calls = [call for call in _listed(message, "toolCalls") if string_at(call, "id") not in self._answered]
+        calls = [call for call in _list_at(message, "toolCalls") if string_at(call, "id") not in self._answered]
         if results := _results_in(calls, record.uuid, record.timestamp):
             yield from self._put(results, key + 1, line)
-            self._holders.update((result.call_id, results.uuid) for result in results.results)
+            self._result_holders.update((result.call_id, results.uuid) for result in results.results)
 
     def _is_copy(self, record: Record) -> bool:
-        marks = set(map(_mark, record.blocks))
-        is_repeat = bool(marks) and marks <= self._said
+        hashes = set(map(_block_hash, record.blocks))
+        is_repeat = bool(hashes) and hashes <= self._seen_blocks
         if record.results:
             return is_repeat and all(result.call_id in self._answered for result in record.results)
         if record.role == "user":
@@ -195,18 +195,20 @@ class Reader:
         return is_repeat and record.text != ACKNOWLEDGEMENT
 
     def _put(self, record: Record, key: int, line: int) -> Iterator[Read]:
-        marks = list(map(_mark, record.blocks))
-        holders = [self._holders.pop(each.call_id) for each in record.results if each.call_id in self._holders]
+        hashes = list(map(_block_hash, record.blocks))
+        holders = [
+            self._result_holders.pop(each.call_id) for each in record.results if each.call_id in self._result_holders
+        ]
         known = self._known.get(record.uuid)
         if is_taking_over := known is None and bool(holders):
             known = self._known[holders[0]]
             self._order.pop(holders[0], None)
         key, line, parent, before = known or (key, line, next(reversed(self._order), None), frozenset())
-        fresh = [block for block, mark in zip(record.blocks, marks, strict=True) if mark not in before]
+        fresh = [block for block, block_hash in zip(record.blocks, hashes, strict=True) if block_hash not in before]
         if key < 0 or (known is not None and not fresh and not is_taking_over):
             return
-        self._known[record.uuid] = (key, line, parent, before.union(marks))
-        self._said.update(marks)
+        self._known[record.uuid] = (key, line, parent, before.union(hashes))
+        self._seen_blocks.update(hashes)
         self._order[record.uuid] = None
         record = replace(record, parent=parent, directory=self._directory)
         news = replace(record, uuid=f"{record.uuid}#{len(before)}", parent=record.uuid, blocks=fresh) if fresh else None
@@ -217,4 +219,4 @@ class GeminiRecords(Records):
     read_record = staticmethod(read_record)
 
     def reader(self) -> RecordReader:
-        return Reader()
+        return MessageReader()

@@ -1,4 +1,4 @@
-"""The client's sweep at each start: what it deletes, and how a session gets past it."""
+"""Predicts what the client's cleanup deletes at each start, and protects a session from it."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from riffd.agents.gemini import layout
 from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.decoding import PROMPT, SENT
 from riffd.agents.gemini.edits import appended
-from riffd.agents.gemini.log import Log
+from riffd.agents.gemini.log import OperationLog
 from riffd.base import durable
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
@@ -31,8 +31,8 @@ _COMMENT = re.compile(rb'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _DATE = re.compile(rb'"lastUpdated"\s*:\s*"([^"]*)"')
 
 
-def replayed(source: Source) -> Conversation:
-    return Conversation(Log.of(source), source)
+def replay(source: Source) -> Conversation:
+    return Conversation(OperationLog.of(source), source)
 
 
 def retention_seconds(watched: str) -> float:
@@ -40,7 +40,10 @@ def retention_seconds(watched: str) -> float:
 
 
 def _retentions(watched: str) -> list[Json]:
-    """Any of them may apply, since a session can be moved, and the client ignores an untrusted project's settings."""
+    """Return every retention setting that may apply.
+
+    A session can be moved, and the client ignores the settings of an untrusted project.
+    """
     users, *projects = map(_retention_in, layout.settings_files(watched))
     return [users | own for own in ({}, *projects)]
 
@@ -61,11 +64,11 @@ def _seconds_of(retention: Json) -> float:
 
 
 def renew(source: Source, at: float, watched: str) -> list[Splice]:
-    """The sweep goes by `lastUpdated`. A session that has a day left keeps its bytes.
+    """Refresh `lastUpdated`, by which the cleanup judges age. A session that has a day left is not changed.
 
-    Under `maxCount` it deletes all but the newest, so the session must also rank where `at` puts it.
+    Under `maxCount` the cleanup keeps only the newest sessions, so this one must also rank where `at` puts it.
     """
-    conversation, retentions = replayed(source), _retentions(watched)
+    conversation, retentions = replay(source), _retentions(watched)
     retention = min(map(_seconds_of, retentions))
     oldest_safe = min(at, time.time() - retention + min(DAY_SECONDS, retention / 4))
     if any(each.get("maxCount") and each.get("enabled") is not False for each in retentions):
@@ -80,27 +83,27 @@ def renew(source: Source, at: float, watched: str) -> list[Splice]:
     return [Splice(match.start(1), len(match[1]), date.encode())] if match else []
 
 
-def twins_of(path: str, own: Log) -> list[str]:
-    """The files beside it that the client will delete first, and that hold no message which it lacks."""
+def twins_of(path: str, own: OperationLog) -> list[str]:
+    """Return the files with the same short id that the client will delete first, and that hold no other messages."""
 
-    def is_spare(other: str) -> bool:
+    def is_redundant(other: str) -> bool:
         with suppress(OSError, RiffdError), open_file(other) as file:
-            twin = replayed(file)
+            twin = replay(file)
             messages = [node.id for node in twin.log.seen.values() if node.flags & (SENT | PROMPT)]
             if not messages:
                 return not any(b'"content"' in file.read(bad.offset, bad.size) for bad in twin.log.bad_lines)
             return f"{other}l" == path and all(each in own.seen for each in messages)
         return False
 
-    return list(filter(is_spare, layout.namesakes_of(path)))
+    return list(filter(is_redundant, layout.files_with_same_short_id(path)))
 
 
-def setting_aside(path: str, source: Source) -> list[OutsideEdit]:
+def twin_renames(path: str, source: Source) -> list[OutsideEdit]:
     def free_name(twin: str) -> str:
         names = (f"{twin}{f'.{n}' if n else ''}.bak" for n in count())
         return os.path.basename(next(name for name in names if not os.path.lexists(name)))
 
-    twins = twins_of(path, replayed(source).log)
+    twins = twins_of(path, replay(source).log)
     return [OutsideEdit("the name of its twin", os.path.basename(twin), free_name(twin)) for twin in twins]
 
 

@@ -1,4 +1,4 @@
-"""pi: a session is a header and a tree of records, and a resume loads the parents of its last line."""
+"""The pi agent. A session is a header and a tree of records, and a resume loads the last line and its ancestors."""
 
 import os
 import shlex
@@ -17,7 +17,7 @@ class _Layout(Layout):
     home_of = staticmethod(layout.home_of)
 
     def folders(self) -> list[Path]:
-        """The one that pi now writes to comes first."""
+        """The folder that pi currently writes to comes first."""
         return list(dict.fromkeys(filter(None, (layout.flat_folder(), layout.client_folder() / "sessions"))))
 
     def variables(self) -> dict[str, str]:
@@ -25,7 +25,7 @@ class _Layout(Layout):
         return {layout.AGENT_FOLDER: str(layout.client_folder()), **({layout.FLAT_FOLDER: str(flat)} if flat else {})}
 
     def resume_command(self, path: str, project: str | None) -> str:
-        """By id where it can be, since pi 0.73 empties a file that it is given by path and cannot read."""
+        """Name the session by id if possible, since pi 0.73 empties an unreadable file that it is given by path."""
         words = ["pi", "--session", self.session_id_of(path) if layout.is_named_by_pi(path) else path]
         if layout.is_named_by_pi(path) and (layout.flat_folder() or not layout.has_project_folder(path)):
             words += ["--session-dir", os.path.dirname(path)]

@@ -1,11 +1,11 @@
-"""The path from a record back to the session's start, across the places where pi loses its way."""
+"""Follows parent links from a record back to the session's start, and bridges the gaps at which pi stops or loops."""
 
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
-from riffd.agents.pi.nodes import HIDDEN, METADATA, NOTE, PROMPT, RESPONSE, RESULT, STAND_IN, Node
+from riffd.agents.pi.nodes import HIDDEN, METADATA, NOTE, PLACEHOLDER, PROMPT, RESPONSE, RESULT, Node
 from riffd.agents.pi.session import Session
 
 
@@ -18,16 +18,16 @@ class GapCause(Enum):
 class Gap(NamedTuple):
     cause: GapCause
     parent: Node | None
-    """The one that the record should have."""
+    """The parent that the record should have."""
 
 
 class Chain:
-    """A record that is named but not there has a stand-in on it."""
+    """The path from the root to a leaf. A parent that is missing from the file is represented by a placeholder node."""
 
     def __init__(self, session: Session, leaf: Node | None) -> None:
         self._session = session
         self.gaps: dict[str, Gap] = {}
-        """By the id of the record whose link is wrong, or of the stand-in."""
+        """The broken links, by the id of the record whose link is wrong, or of the placeholder."""
         self._walked: dict[str, Node] = {}
         nodes, walked, node = session.nodes, self._walked, leaf
         while node is not None:
@@ -44,24 +44,24 @@ class Chain:
             return self._break_cycle(node.parent)
         if node.parent:
             order = self._first_child.get(node.parent, node).order
-            stand_in = Node(node.parent, None, "custom", METADATA, node.line, 0, 0, STAND_IN, (), order)
+            placeholder = Node(node.parent, None, "custom", METADATA, node.line, 0, 0, PLACEHOLDER, (), order)
             named = self._session.torn_parents.get(node.parent)
             parent = self._session.nodes.get(named or "")
-            parent = parent if parent is not None and parent.id not in self._walked else self._before(stand_in)
-            stand_in.parent = parent.id if parent else None
-            self.gaps[stand_in.id] = Gap(GapCause.MISSING, parent)
-            return stand_in
-        if node.flags & STAND_IN or (parent := self._before(node)) is None or self._may_be_rewind(node):
+            parent = parent if parent is not None and parent.id not in self._walked else self._before(placeholder)
+            placeholder.parent = parent.id if parent else None
+            self.gaps[placeholder.id] = Gap(GapCause.MISSING, parent)
+            return placeholder
+        if node.flags & PLACEHOLDER or (parent := self._before(node)) is None or self._may_be_rewind(node):
             return None
         self.gaps[node.id] = Gap(GapCause.NULL, parent)
         return parent
 
     def _break_cycle(self, reached: str) -> Node | None:
-        """A parent is written before its child, so the wrong link is that of the ring's oldest record."""
+        """A parent is written before its child, so the wrong link is that of the cycle's oldest record."""
         walked = list(self._walked.values())
-        ring = walked[walked.index(self._walked[reached]) :]
-        oldest = min(ring, key=lambda node: (bool(node.flags & STAND_IN), node.order))
-        for node in ring[ring.index(oldest) + 1 :]:
+        cycle = walked[walked.index(self._walked[reached]) :]
+        oldest = min(cycle, key=lambda node: (bool(node.flags & PLACEHOLDER), node.order))
+        for node in cycle[cycle.index(oldest) + 1 :]:
             del self._walked[node.id]
             self.gaps.pop(node.id, None)
         parent = None if oldest.id in self.gaps else self._before(oldest)
@@ -73,7 +73,7 @@ class Chain:
         return next((each for each in earlier if each.id not in self._walked), None)
 
     def _may_be_rewind(self, node: Node) -> bool:
-        """Going back to a prompt makes its parent the leaf, and that is null if the prompt began the file."""
+        """A rewind to a prompt makes the prompt's parent the leaf, which is null if the prompt began the file."""
         if node.parent == "" or node.role in (RESPONSE, RESULT):
             return False
         return node.type == "branch_summary" or self._in_order[0].role in (PROMPT, NOTE)
@@ -87,10 +87,12 @@ class Chain:
         return {node.parent: node for node in reversed(self._in_order)}
 
 
-def as_pi_walks(session: Session) -> Iterator[Node]:
-    """From the leaf upwards. It raises `RecursionError` where pi would never end."""
+def walk_like_pi(session: Session) -> Iterator[Node]:
+    """Yield the records that pi visits, from the leaf upwards. Raises `RecursionError` where pi would loop forever."""
     header = session.header
-    is_read = header is not None and not (session.stray_end or (header.is_hidden and session.version > 1))
+    is_read = header is not None and not (
+        session.trailing_line_without_id or (header.is_hidden and session.version > 1)
+    )
     node = session.leaf if is_read else None
     for _ in range(len(session.nodes) + 1):
         if node is None or (node.flags & HIDDEN and session.version > 1):

@@ -27,8 +27,8 @@ class PiChecker(LineChecker):
         super().__init__(self.session)
         self._rules = rules
         self._header_hints = header_hints
-        self._healthy_with: int | None = None
-        """The session's surprises when a check last found nothing."""
+        self._anomalies_when_healthy: int | None = None
+        """The value of `session.anomalies` at the last check, if that check found nothing."""
         self._hazard: Hazard | None = None
 
     def summarise(self, source: Source) -> Summary:
@@ -40,8 +40,10 @@ class PiChecker(LineChecker):
         session, rules = self.session, self._rules
         if not live:
             session.finish()
-        goes_on = self._healthy_with == session.surprises and not (session.ended_mid_line or past.lost_messages)
-        if quick and goes_on and session.messages:
+        is_still_healthy = self._anomalies_when_healthy == session.anomalies and not (
+            session.ended_mid_line or past.lost_messages
+        )
+        if quick and is_still_healthy and session.messages:
             return HEALTHY.under(self._hazard)
         is_unproven = session.header is None and not session.messages
         if is_unproven or session.version > NEWEST_VERSION:
@@ -49,9 +51,9 @@ class PiChecker(LineChecker):
         if session.lines_past_limits:
             rules = [rule for rule in rules if not rule.needs_every_line]
         report = run_rules(rules, Conversation(session, source, past, header_hints=self._header_hints))
-        if is_unproven and (session.surprises or session.nodes):
+        if is_unproven and (session.anomalies or session.nodes):
             return CheckReport(report.issues, foreign="it has neither pi's header nor any of its messages")
-        self._healthy_with = session.surprises if report is HEALTHY else None
+        self._anomalies_when_healthy = session.anomalies if report is HEALTHY else None
         self._hazard = hazard_in(session, source)
         report = report.under(self._hazard)
         return replace(report, unreadable_lines=session.unreadable_lines) if session.unreadable_lines else report
@@ -67,7 +69,7 @@ class PiChecker(LineChecker):
 
     def count_lost(self, earlier: "PiChecker") -> int:
         before, now = earlier.session, self.session
-        if before.version == 1:  # pi gives its records ids when it first opens it.
+        if before.version == 1:  # pi assigns ids to the records when it first opens such a file.
             return max(0, before.messages - now.messages)
         return sum(node.role is not METADATA and node.id not in now.nodes for node in before.nodes.values())
 

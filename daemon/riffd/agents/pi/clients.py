@@ -1,4 +1,4 @@
-"""Whether a pi may have a session open.
+"""Finds a pi process that may have a session open.
 
 pi keeps no registry, holds no file open, overwrites its command line, and writes nothing as it opens a session. It can
 open a session of any project without changing its own working directory.
@@ -17,7 +17,7 @@ from riffd.transcript.client import Client, FindClient
 from riffd.transcript.summary import Summary
 
 
-class Clients:
+class PiClientFinder:
     def __init__(self) -> None:
         self._processes = ClientProcesses("pi", "pi-rpc")
 
@@ -33,7 +33,7 @@ class Clients:
         processes = self._processes
         return (
             processes.working_in(is_project, fresh=fresh)
-            or processes.working_elsewhere(lambda pid: _may_serve(pid, path), rests_on_last_write=False)
+            or processes.working_elsewhere(lambda pid: _may_be_rpc_server(pid, path), rests_on_last_write=False)
             or processes.working_elsewhere(lambda pid: _may_have_written(pid, path), rests_on_last_write=True)
         )
 
@@ -42,9 +42,9 @@ def _can_reach(pid: int, path: str) -> bool:
     return may_use_files_at(pid, path, layout.AGENT_FOLDER, layout.FLAT_FOLDER)
 
 
-def _may_serve(pid: int, path: str) -> bool:
-    """A pi in RPC mode is driven through its standard input, where it can be told to open any session."""
-    return system.reads_from_a_program(pid) and _can_reach(pid, path)
+def _may_be_rpc_server(pid: int, path: str) -> bool:
+    """In RPC mode, pi is driven through its standard input, and can be told to open any session."""
+    return system.has_piped_stdin(pid) and _can_reach(pid, path)
 
 
 def _may_have_written(pid: int, path: str) -> bool:
@@ -61,4 +61,4 @@ def _may_have_written(pid: int, path: str) -> bool:
 
 class PiClient(Client):
     def client_finder(self, watched: Sequence[Path]) -> FindClient:
-        return Clients()
+        return PiClientFinder()

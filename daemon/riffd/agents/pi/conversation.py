@@ -1,4 +1,4 @@
-"""What the rules look at: the conversation that a resume sends once its links are mended."""
+"""The input of pi's rules: the conversation that a resume would send once its links are repaired."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from riffd.agents.pi.chain import Chain
-from riffd.agents.pi.nodes import COMPACTION, FAILED, METADATA, PROMPT, RESPONSE, RESULT, STAND_IN, Node, node_of
+from riffd.agents.pi.nodes import COMPACTION, FAILED, METADATA, PLACEHOLDER, PROMPT, RESPONSE, RESULT, Node, node_of
 from riffd.agents.pi.pairing import Pairing, pair
 from riffd.agents.pi.session import Session
 from riffd.base.source import Source
@@ -19,10 +19,10 @@ from riffd.transcript.values import Json, string_at, value_at
 
 _RECORD_ID = re.compile("[0-9a-f]{8}")
 _KEPT_BYTES = 80_000
-"""About the 20,000 tokens that pi keeps by default."""
+"""This approximates the 20,000 tokens that a compaction in pi keeps by default."""
 
 
-class Model(NamedTuple):
+class ModelInfo(NamedTuple):
     provider: str | None
     name: str | None
     api: str | None
@@ -43,7 +43,7 @@ class Conversation:
         self.leaf = leaf or session.last
         self.chain = Chain(session, self.leaf)
         self.compaction, self.kept_from = kept_span(session, source, self.chain.nodes)
-        """Places on the chain: of the last compaction, and of the record that it names."""
+        """The chain indexes of the last compaction and of the first record that it says to keep."""
 
     def read(self, node: Node) -> Json:
         return self.session.read(self.source, node)
@@ -54,22 +54,22 @@ class Conversation:
 
     @cached_property
     def start(self) -> int:
-        """The place of the first record that ought to be sent. It is `kept_from`, unless that is wrong."""
+        """The chain index of the first record that should be sent. This is `kept_from`, unless that is wrong."""
         nodes = self.chain.nodes
         if self.compaction is None:
             return 0
         if self.kept_from is None:
-            return self._usual_start(self.compaction)
+            return self._default_start(self.compaction)
         first = next(node for node in nodes[self.kept_from :] if node.role is not METADATA)
         if first.role is RESULT:
             earlier = (index for index in range(self.kept_from - 1, -1, -1) if nodes[index].role is RESPONSE)
-            if (asked := next(earlier, None)) is not None and first.call_ids[0] in nodes[asked].call_ids:
-                return asked
+            if (caller := next(earlier, None)) is not None and first.call_ids[0] in nodes[caller].call_ids:
+                return caller
         return self.kept_from
 
-    def _usual_start(self, compaction: int) -> int:
+    def _default_start(self, compaction: int) -> int:
         nodes, start, size = self.chain.nodes, compaction, 0
-        # An extension keeps nothing by naming something that is no id.
+        # An extension makes a compaction keep nothing by giving a value that is not an id.
         if not _RECORD_ID.fullmatch(string_at(self.read(nodes[compaction]), "firstKeptEntryId") or ""):
             return compaction
         for index in range(compaction - 1, -1, -1):
@@ -81,7 +81,7 @@ class Conversation:
 
     @cached_property
     def messages(self) -> list[Node]:
-        """With the responses that pi leaves out, and without the compaction's summary."""
+        """The messages from `start` on, including failed responses but not the compaction's summary."""
         return messages_in(self.session, self.source, self.chain.nodes[self.start :])
 
     @cached_property
@@ -89,7 +89,7 @@ class Conversation:
         return pair(self.messages)
 
     def flagged(self, flag: int) -> Iterator[Node]:
-        """Anywhere in the file."""
+        """Return the records that have this flag, on any branch."""
         return (node for node in self.session.flagged if node.flags & flag and self.session.is_current(node))
 
     def sent(self, flag: int) -> list[Node]:
@@ -98,7 +98,7 @@ class Conversation:
         return [node for node in self.messages if node.flags & (flag | FAILED) == flag]
 
     def cuts_off_history(self, node: Node) -> bool:
-        """Whether a resume sends less for not getting past this record."""
+        """Whether a resume loses history if it cannot follow the chain through this record."""
         place = self.place.get(node.id, -1)
         return place >= self._first_needed
 
@@ -109,7 +109,7 @@ class Conversation:
             return self.start
         return next((index for index, node in enumerate(nodes) if node.role is not METADATA), len(nodes))
 
-    def carried_on_without(self, node: Node) -> bool:
+    def continued_without(self, node: Node) -> bool:
         """Whether a later request was smaller than the last one before this record, and so lacked that history."""
         if (place := self.place.get(node.id, -1) - self._after_compaction) <= 0:
             return False
@@ -122,7 +122,7 @@ class Conversation:
 
     @cached_property
     def _request_sizes(self) -> tuple[list[float], list[float]]:
-        """For each place since the compaction: the tokens of the latest request so far, and of the smallest to come."""
+        """For each chain index after the compaction: the tokens of the latest request, and of the smallest to come."""
         sizes = [self._tokens_sent(node) for node in self.chain.nodes[self._after_compaction :]]
         latest: list[float] = list(accumulate(sizes, lambda earlier, size: size or earlier, initial=0.0))[1:]
         return latest, list(accumulate((size or float("inf") for size in reversed(sizes)), min))[::-1]
@@ -134,31 +134,33 @@ class Conversation:
         counts = (value_at(usage, name) for name in ("input", "cacheRead", "cacheWrite"))
         return sum(count for count in counts if type(count) is int)
 
-    def model_of(self, node: Node) -> Model:
+    def model_of(self, node: Node) -> ModelInfo:
         record = self.read(node)
         if node.role is RESPONSE:
-            return Model(*(string_at(record, "message", key) for key in ("provider", "model", "api")))
+            return ModelInfo(*(string_at(record, "message", key) for key in ("provider", "model", "api")))
         provider = string_at(record, "provider")
-        return Model(provider, string_at(record, "modelId"), "anthropic-messages" if provider == "anthropic" else None)
+        return ModelInfo(
+            provider, string_at(record, "modelId"), "anthropic-messages" if provider == "anthropic" else None
+        )
 
     @cached_property
-    def claude(self) -> Model | None:
-        """The model that a resume goes on with, if that is one on Anthropic's API. Other APIs take other requests."""
+    def claude(self) -> ModelInfo | None:
+        """The model that a resume continues with, if it is Claude on Anthropic's API. Other APIs have other rules."""
         chosen = (n for n in reversed(self.chain.nodes) if n.role is RESPONSE or n.type == "model_change")
         model = next(map(self.model_of, chosen), None)
         return model if model and model.api == "anthropic-messages" and "claude" in (model.name or "") else None
 
     def can_relink(self, *nodes: Node) -> bool:
-        return self.session.version > 1 and not any(node.flags & STAND_IN for node in nodes)
+        return self.session.version > 1 and not any(node.flags & PLACEHOLDER for node in nodes)
 
 
 def kept_span(session: Session, source: Source, chain: Sequence[Node]) -> tuple[int | None, int | None]:
-    """The place of the last compaction, and that of the first record that it keeps."""
+    """Return the chain indexes of the last compaction and of the first record that it keeps."""
     compaction = next((index for index in range(len(chain) - 1, -1, -1) if chain[index].role is COMPACTION), None)
     if compaction is None:
         return None, None
     record = session.read(source, chain[compaction])
-    if session.version == 1:  # It counts the header too.
+    if session.version == 1:  # The stored index counts the header too.
         number = record.get("firstKeptEntryIndex")
         return compaction, number - 1 if type(number) is int and 0 < number <= compaction else compaction
     kept = record.get("firstKeptEntryId")
@@ -175,7 +177,7 @@ def messages_in(session: Session, source: Source, nodes: Sequence[Node]) -> list
 
 
 def _edited(node: Node, replacement: object) -> Node:
-    """pi 1 sends this content in place of the record's own, so no fault in that counts."""
+    """pi 1 sends the replacement instead of the record's own content, so faults in the original do not count."""
     message = {"role": "assistant", "content": value_at(replacement, "content")}
     calls = node_of({"type": "message", "message": message}, 0, 0, 0).call_ids
     return replace(node, flags=node.flags & FAILED, call_ids=calls if node.role is RESPONSE else node.call_ids)

@@ -1,7 +1,8 @@
-"""What fixes are made of.
+"""The edits that pi's fixes consist of, and their conversion to splices.
 
-What is missing is appended. What is wrong is changed in its line: pi would take a corrected copy too, but its `/tree`
-shows everything below a repeated id twice, so a few dozen copies freeze it, and it never gets out of a ring.
+A missing record is appended, and a wrong record is changed in place. pi would accept an appended, corrected copy too,
+but its `/tree` shows everything below a repeated id twice, so a few dozen copies freeze it, and it never terminates on
+a cycle.
 """
 
 from collections.abc import Iterable, Iterator
@@ -18,7 +19,7 @@ from riffd.transcript.values import Json, JsonPath, decode, encode, serialise, s
 _NO_TIME = "1970-01-01T00:00:00.000Z"
 
 
-class Set(NamedTuple):
+class SetField(NamedTuple):
     node: Node
     path: JsonPath
     value: object
@@ -29,21 +30,21 @@ class Append(NamedTuple):
 
 
 class EndAt(NamedTuple):
-    """Make a resume go on from this record."""
+    """Make a resume continue from this record."""
 
     node: Node
 
 
 class EndLine(NamedTuple):
-    """Just the newline that every append starts with, if the file lacks it."""
+    """Append only the final newline, if the file lacks it. Every other append does this first too."""
 
 
-Edit = Set | Append | EndAt | EndLine | Splice
+Edit = SetField | Append | EndAt | EndLine | Splice
 
 
-def set_aside(node: Node) -> tuple[Edit, ...]:
-    """The record keeps its place and all that it holds, and pi no longer takes it for a message."""
-    return Set(node, ("type",), "custom"), Set(node, ("customType",), RIFFD_TYPE)
+def make_ignored(node: Node) -> tuple[Edit, ...]:
+    """Make pi ignore a message by changing its type. The record keeps its position and its content."""
+    return SetField(node, ("type",), "custom"), SetField(node, ("customType",), RIFFD_TYPE)
 
 
 def note(text: str) -> Json:
@@ -51,7 +52,7 @@ def note(text: str) -> Json:
 
 
 def link_record(own_id: str, parent: Node | None, session: Session, source: Source) -> bytes:
-    """It only joins the chain: pi neither sends nor shows it."""
+    """Build a record that only links the chain. pi neither sends nor shows it."""
     dated = next((node for node in (parent, session.last) if node and session.is_current(node)), None)
     time = (dated and string_at(session.read(source, dated), "timestamp")) or _NO_TIME
     record = {"type": "custom", "customType": RIFFD_TYPE, "id": own_id, "parentId": parent and parent.id}
@@ -63,7 +64,7 @@ def splices_for(session: Session, source: Source, edits: Iterable[Edit]) -> list
     splices = [*(edit for edit in edits if isinstance(edit, Splice)), *_changed_lines(source, edits)]
     lines = [edit.line for edit in edits if isinstance(edit, Append)]
     ends = [edit.node for edit in edits if isinstance(edit, EndAt)]
-    if lines or ends:  # A resume goes on from the last line, so that must hang from the true end.
+    if lines or ends:  # A resume continues from the last line, so that line must be a child of the true leaf.
         end = ends[-1] if ends else session.last
         lines.append(link_record(_fresh_id(session, source), end, session, source))
     if lines or any(isinstance(edit, EndLine) for edit in edits):
@@ -74,14 +75,14 @@ def splices_for(session: Session, source: Source, edits: Iterable[Edit]) -> list
 
 def _changed_lines(source: Source, edits: list[Edit]) -> Iterator[Splice]:
     texts: dict[tuple[int, int], str] = {}
-    for node, path, value in (edit for edit in edits if isinstance(edit, Set)):
+    for node, path, value in (edit for edit in edits if isinstance(edit, SetField)):
         span = node.offset, node.size
         texts[span] = jsontext.set_value(texts.get(span) or decode(source.read(*span)), path, value)
     return (Splice(*span, encode(text)) for span, text in texts.items())
 
 
 def _fresh_id(session: Session, source: Source) -> str:
-    """The same bytes get the same repair, on any machine."""
+    """Derive an unused id deterministically, so that the same bytes get the same repair on any machine."""
     fresh = id_from(f"{source.size} {session.last.id if session.last else ''}")[:8]
     while fresh in session.nodes:
         fresh = id_from(fresh)[:8]

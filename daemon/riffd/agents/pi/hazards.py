@@ -21,7 +21,7 @@ def hazard_in(session: Session, source: Source) -> Hazard | None:
 
 
 def is_unknown_format(source: Source) -> bool:
-    """It reads the whole session."""
+    """This reads the whole session."""
     return any(_format_evidence(Session.of(source), source))
 
 

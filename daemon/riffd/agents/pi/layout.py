@@ -1,4 +1,4 @@
-"""Where pi keeps its sessions, and what a file's name and place say of one."""
+"""Where pi keeps its sessions, and what a file's path says about its session."""
 
 import glob
 import os
@@ -16,7 +16,7 @@ from riffd.transcript.values import Json, parse, string_at
 
 AGENT_FOLDER, FLAT_FOLDER = "PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR"
 
-_STARTED = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3})Z_")
+_TIMESTAMP_PREFIX = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3})Z_")
 _BELOW_A_PROJECT = re.compile(r"/sessions/--[^/]*--/")
 _HEAD_BYTES = 1 << 16
 _SIBLINGS_TRIED = 20
@@ -27,7 +27,11 @@ def client_folder() -> Path:
 
 
 def flat_folder() -> Path | None:
-    """One for all projects, if pi uses that. A relative one differs by project, and a home is too much to watch."""
+    """Return the single session folder for all projects, if pi is configured to use one.
+
+    A relative folder is ignored because it differs by project. So is one that contains the home folder, which is too
+    large to watch.
+    """
     chosen = os.environ.get(FLAT_FOLDER) or string_at(_first_value(f"{client_folder()}/settings.json"), "sessionDir")
     folder = os.path.expanduser(chosen) if chosen and "\0" not in chosen else ""
     return Path(folder) if os.path.isabs(folder) and not is_below(home(), os.path.realpath(folder)) else None
@@ -38,8 +42,8 @@ def claims(path: str) -> bool:
 
 
 def is_named_by_pi(path: str) -> bool:
-    """`pi --session PATH` takes any other name too."""
-    return _STARTED.match(path, path.rfind("/") + 1) is not None
+    """Whether the file has a name that pi generates. `pi --session PATH` accepts any other name too."""
+    return _TIMESTAMP_PREFIX.match(path, path.rfind("/") + 1) is not None
 
 
 def has_project_folder(path: str) -> bool:
@@ -53,13 +57,13 @@ def kind_of(path: str) -> Kind | None:
 
 def session_id_of(path: str) -> str:
     name = os.path.basename(path).removesuffix(".jsonl")
-    return name[match.end() :] if (match := _STARTED.match(name)) else name
+    return name[match.end() :] if (match := _TIMESTAMP_PREFIX.match(name)) else name
 
 
 def path_beside(path: str, session_id: str) -> str:
-    """Of another session that began when this one did."""
+    """Return the path for another session with the same folder and start time."""
     folder, name = os.path.split(path)
-    return os.path.join(folder, f"{match[0] if (match := _STARTED.match(name)) else ''}{session_id}.jsonl")
+    return os.path.join(folder, f"{match[0] if (match := _TIMESTAMP_PREFIX.match(name)) else ''}{session_id}.jsonl")
 
 
 def path_of(name: str, watched: str, project_folder: str) -> str:
@@ -80,22 +84,22 @@ def project_slug(directory: str) -> str:
 
 
 def project_patterns(directory: str) -> Iterator[str]:
-    """With its subfolders."""
+    """The pattern also covers the directory's subfolders."""
     yield f"*/{project_slug(directory)[:-1]}*-/*"
 
 
 def project_at(path: str) -> str | None:
-    return _named_in(path) or (_project_of_folder(os.path.dirname(path)) if has_project_folder(path) else None)
+    return _header_cwd(path) or (_project_of_folder(os.path.dirname(path)) if has_project_folder(path) else None)
 
 
-def _named_in(path: str) -> str | None:
+def _header_cwd(path: str) -> str | None:
     return string_at(_first_value(path, first_line=True), "cwd")
 
 
 def header_for(path: str) -> Json:
-    """What the name and the place tell of a header that is gone."""
+    """Return the fields of a lost header that can be derived from the file's path."""
     known: Json = {"id": session_id_of(path)}
-    if match := _STARTED.match(os.path.basename(path)):
+    if match := _TIMESTAMP_PREFIX.match(os.path.basename(path)):
         known["timestamp"] = "{}:{}:{}.{}Z".format(*match.groups())
     if project := project_at(path):
         known["cwd"] = project
@@ -103,19 +107,19 @@ def header_for(path: str) -> Json:
 
 
 def _project_of_folder(folder: str) -> str | None:
-    """A dash in its name may stand for a slash, so only the disk or the sessions in it can tell."""
+    """A dash in the folder's name may stand for a slash, so only the disk or its sessions can identify the project."""
     name = os.path.basename(folder)
-    if len(existing := list(islice(_folders_spelt("", name[2:-2]), 2))) == 1:
+    if len(existing := list(islice(_folders_matching_slug("", name[2:-2]), 2))) == 1:
         return existing[0]
-    siblings = map(_named_in, sorted(glob.glob(f"{glob.escape(folder)}/*.jsonl"))[-_SIBLINGS_TRIED:])
+    siblings = map(_header_cwd, sorted(glob.glob(f"{glob.escape(folder)}/*.jsonl"))[-_SIBLINGS_TRIED:])
     named = {project for project in siblings if project and project_slug(project) == name}
     return named.pop() if len(named) == 1 else None
 
 
-def _folders_spelt(above: str, rest: str) -> Iterator[str]:
+def _folders_matching_slug(above: str, rest: str) -> Iterator[str]:
     for dash in re.finditer("-|$", rest):
         if dash.start() and os.path.isdir(folder := f"{above}/{rest[: dash.start()]}"):
-            yield from _folders_spelt(folder, rest[dash.end() :]) if dash[0] else [folder]
+            yield from _folders_matching_slug(folder, rest[dash.end() :]) if dash[0] else [folder]
 
 
 def _first_value(path: str, *, first_line: bool = False) -> object:

@@ -1,4 +1,4 @@
-"""The little that is kept of each record. The rest is read from the source when a rule needs it."""
+"""Decodes each record into a small node. A rule reads the rest of the record from the source when it needs to."""
 
 from enum import Enum, auto
 from typing import Final
@@ -18,7 +18,7 @@ class Role(Enum):
     RESPONSE = auto()
     RESULT = auto()
     NOTE = auto()
-    """Sent in the user's name: a shell command of theirs, an extension's message, a branch's summary."""
+    """Other content that is sent as the user: a user's shell command, an extension's message, or a branch summary."""
     COMPACTION = auto()
     METADATA = auto()
 
@@ -26,21 +26,21 @@ class Role(Enum):
 PROMPT, RESPONSE, RESULT, NOTE, COMPACTION, METADATA = Role
 
 FAILED: Final = 1
-"""A response that was aborted or ended in an error. pi never sends it."""
+"""The response was aborted or ended in an error. pi never sends it."""
 MALFORMED: Final = 2
 NO_USAGE: Final = 4
 EMPTY_ERROR: Final = 8
 SURROGATE: Final = 16
 HIDDEN: Final = 32
-"""It is whole, on a line that pi cannot read."""
-STAND_IN: Final = 64
-"""It is not in the file: others only name it."""
+"""The record is whole, but on a line that pi cannot read."""
+PLACEHOLDER: Final = 64
+"""The record is not in the file, but another record names it as its parent."""
 
 
 class Node(Struct, gc=False):
     id: str
     parent: str | None
-    """None is the null that starts a tree, and empty is a field that is absent."""
+    """None is the JSON null that starts a tree. An empty string means that the field is absent."""
     type: str
     role: Role
     line: int
@@ -48,9 +48,9 @@ class Node(Struct, gc=False):
     size: int
     flags: int = 0
     call_ids: tuple[str, ...] = ()
-    """Those that a response makes, or the one that a result answers."""
+    """The ids of the calls that a response makes, or of the one call that a result answers."""
     order: int = 0
-    """Its place among the file's records. One that is written again keeps the first."""
+    """The record's index among the file's records. A record that is written again keeps its first index."""
 
 
 _ABSENT = Raw()
@@ -86,8 +86,8 @@ _decode = msgspec.json.Decoder(_Line).decode
 _FAILURES = ("error", "aborted")
 
 
-def usual_node(raw: bytes | memoryview, line: int, offset: int) -> Node | None:
-    """For a well-formed prompt, response or result, which is nearly every line. `node_of` takes any record."""
+def well_formed_node(raw: bytes | memoryview, line: int, offset: int) -> Node | None:
+    """The fast path for a well-formed prompt, response or result, as nearly every line is. `node_of` does the rest."""
     try:
         record = _decode(raw)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -155,7 +155,7 @@ def role_of(record: Json) -> Role:
 
 
 def content_path(record: Json) -> tuple[str, ...]:
-    """Where a message has its blocks. Empty for a summary or a shell command."""
+    """Return the path to a message's blocks. It is empty for a summary or a shell command."""
     if record.get("type") == "custom_message":
         return ("content",)
     has_blocks = record.get("type") == "message" and value_at(record, "message", "role") != "bashExecution"
@@ -163,11 +163,11 @@ def content_path(record: Json) -> tuple[str, ...]:
 
 
 def calls_in(record: Json) -> dict[int, Json]:
-    """By their place among the blocks."""
+    """Return the record's tool calls, by their index among its blocks."""
     blocks = blocks if isinstance(blocks := value_at(record, "message", "content"), list) else []
     return {index: block for index, block in enumerate(blocks) if value_at(block, "type") == "toolCall"}
 
 
 def id_from(text: bytes | str) -> str:
-    """For a record of version 1, which has none, and for what riffd makes."""
+    """Derive an id from text, for a record of format version 1, which has none, or for one that riffd creates."""
     return xxh3_64_hexdigest(text.strip() if isinstance(text, bytes) else ascii(text).encode())

@@ -1,10 +1,10 @@
-"""A session in brief: its few lasting facts, and what a resume makes of each message."""
+"""Builds a session's summary, and its outline: the branches, and whether a resume loads each message."""
 
 import re
 from collections.abc import Iterator, Mapping
 
 from riffd.agents.pi.branches import is_concurrent, is_hidden_by_rename, side_branches
-from riffd.agents.pi.chain import as_pi_walks
+from riffd.agents.pi.chain import walk_like_pi
 from riffd.agents.pi.conversation import Conversation, kept_span, messages_in
 from riffd.agents.pi.nodes import FAILED, HIDDEN, METADATA, PROMPT, RESPONSE, Node
 from riffd.agents.pi.reading import read_record
@@ -33,7 +33,7 @@ def summarise(session: Session, source: Source) -> Summary:
     last = next(node for node in reversed(session.nodes.values()) if node.role is not METADATA)
     return Summary(
         lines=session.lines,
-        messages=session.messages - sum(_is_unread(session, node) for node in session.flagged),
+        messages=session.messages - sum(_is_hidden_message(session, node) for node in session.flagged),
         session_id=text(header, "id"),
         title=_title(session, source),
         project=text(header, "cwd"),
@@ -45,12 +45,12 @@ def summarise(session: Session, source: Source) -> Summary:
     )
 
 
-def _is_unread(session: Session, node: Node) -> bool:
+def _is_hidden_message(session: Session, node: Node) -> bool:
     return bool(node.flags & HIDDEN) and node.role is not METADATA and session.is_current(node)
 
 
 def _title(session: Session, source: Source) -> str | None:
-    """The name that the session was given, or else how its first prompt starts."""
+    """Return the name that the session was given, or else the start of its first prompt."""
     named = session.latest.get("session_info")
     if named and (name := (string_at(session.read(source, named), "name") or "").strip()):
         return encodable(name[:_TITLE_CHARACTERS])
@@ -62,9 +62,9 @@ def _title(session: Session, source: Source) -> str | None:
 
 
 def loaded_messages(session: Session, source: Source) -> list[Node]:
-    """What pi sends of the file as it is."""
+    """Return the messages that pi sends when it resumes the file without any repair."""
     try:
-        chain = [node for node in as_pi_walks(session) if not node.flags & HIDDEN][::-1]
+        chain = [node for node in walk_like_pi(session) if not node.flags & HIDDEN][::-1]
     except RecursionError:
         return []
     compaction, kept = kept_span(session, source, chain)
@@ -78,11 +78,11 @@ def order_of(session: Session, source: Source) -> LoadOrder:
     return LoadOrder(list(places.values()), [places[node.id] for node in loaded_messages(session, source)], ())
 
 
-def _positions(session: Session, standings: Mapping[str, LoadStatus]) -> dict[str, MessagePosition]:
+def _positions(session: Session, statuses: Mapping[str, LoadStatus]) -> dict[str, MessagePosition]:
     lines = {n.id: session.salvaged_from.get(n.id, n.line) for n in session.nodes.values() if n.role is not METADATA}
     return {
         n.id: MessagePosition(
-            encodable(n.id), _role(n), lines[n.id], n.offset, n.size, standings.get(n.id, LoadStatus.BRANCH)
+            encodable(n.id), _role(n), lines[n.id], n.offset, n.size, statuses.get(n.id, LoadStatus.BRANCH)
         )
         for n in (session.nodes[each] for each in sorted(lines, key=lines.__getitem__))
     }
@@ -95,14 +95,14 @@ def outline_of(conversation: Conversation) -> Outline:
     own = own if conversation.compaction is None else [chain.nodes[conversation.compaction], *own]
     renamed = (other for other in others if is_hidden_by_rename(conversation, other))
     hidden = [node for other in renamed if not is_concurrent(conversation, other) for node in other.nodes]
-    standings = {
+    statuses = {
         **{node.id: LoadStatus.UNSENT for node in chain.nodes},
         **{node.id: LoadStatus.COMPACTED for node in chain.nodes[: conversation.start]},
         **{node.id: LoadStatus.LOST for node in [*own, *hidden]},
         **{node.id: LoadStatus.UNSENT for node in session.nodes.values() if node.flags & FAILED},
         **{node.id: LoadStatus.LOADED for node in loaded},
     }
-    places = _positions(session, standings)
+    places = _positions(session, statuses)
 
     def preview(node: Node) -> str:
         record = read_record(conversation.source.read(node.offset, node.size))

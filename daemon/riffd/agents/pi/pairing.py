@@ -1,4 +1,4 @@
-"""Matches results to calls as pi does when it builds a request. It makes up any result that is missing."""
+"""Matches results to calls as pi does when it builds a request. pi makes up any result that is missing."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,11 +10,11 @@ from riffd.agents.pi.nodes import FAILED, RESPONSE, RESULT, Node
 class Pairing:
     orphans: list[Node] = field(default_factory=list)
     repeated: list[tuple[Node, Node]] = field(default_factory=list)
-    """A call's first result, and another."""
-    of_failed: dict[str, list[Node]] = field(default_factory=dict)
-    """By the id of the response, which pi leaves out."""
+    """Pairs of a call's first result and a further result for the same call."""
+    results_of_failed: dict[str, list[Node]] = field(default_factory=dict)
+    """The results of each failed response, by the response's id. pi does not send such a response."""
     late: dict[str, Node] = field(default_factory=dict)
-    """The last result that another message keeps apart from its response, by the id of that."""
+    """The last result that another message separates from its response, by the response's id."""
 
 
 def pair(messages: Iterable[Node]) -> Pairing:
@@ -28,7 +28,7 @@ def pair(messages: Iterable[Node]) -> Pairing:
         elif response is None or node.call_ids[0] not in response.call_ids:
             found.orphans.append(node)
         elif response.flags & FAILED:
-            found.of_failed.setdefault(response.id, []).append(node)
+            found.results_of_failed.setdefault(response.id, []).append(node)
         elif answers and (first := _already_answered(response, node, answers)):
             found.repeated.append((first, node))
         else:
@@ -39,6 +39,6 @@ def pair(messages: Iterable[Node]) -> Pairing:
 
 
 def _already_answered(response: Node, result: Node, answers: list[Node]) -> Node | None:
-    """Some providers give all the calls of a response one id."""
+    """Return the earlier result that this one repeats. Some providers give all of a response's calls the same id."""
     same = [answer for answer in answers if answer.call_ids == result.call_ids]
     return same[0] if same and len(same) >= response.call_ids.count(result.call_ids[0]) else None

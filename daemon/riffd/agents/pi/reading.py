@@ -1,4 +1,4 @@
-"""Reads a line as the record that the rest of riffd knows."""
+"""Converts a line of pi's format to riffd's common `Record`."""
 
 import codecs
 from typing import Any
@@ -36,9 +36,9 @@ def _record(record: Json, line: bytes) -> Record:
     own_id, parent = string_at(record, "id") or id_from(line), string_at(record, "parentId")
     role, message, time = role_of(record), record.get("message"), string_at(record, "timestamp")
     if role is METADATA:
-        is_riffds = record.get("customType") == RIFFD_TYPE
+        made_by_riffd = record.get("customType") == RIFFD_TYPE
         directory = string_at(record, "cwd")
-        return Record(own_id, parent, record["type"], (), time, directory=directory, made_by_riffd=is_riffds)
+        return Record(own_id, parent, record["type"], (), time, directory=directory, made_by_riffd=made_by_riffd)
     blocks = blocks_of(record, is_typed=role is PROMPT)
     if role is RESPONSE:
         response, model = string_at(message, "responseId") or own_id, string_at(message, "model")

@@ -1,4 +1,4 @@
-"""What a move, a copy and an undo must change in the records, for pi to load the result."""
+"""Changes the records as a move, a sync, a copy or an undo requires, so that pi can load the result."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -21,7 +21,7 @@ from riffd.transcript.writer import Relocation, Writer
 
 
 def relocate(source: Source, old: str, new: str) -> list[Splice]:
-    """pi works in the folder that the header names, and stops if that is gone."""
+    """pi works in the folder that the header names, and stops if that folder is missing."""
 
     def changes(header: Json) -> Json:
         before = string_at(header, "cwd") or ""
@@ -69,9 +69,9 @@ def only_branch(source: Source, leaf: str) -> Source:
     conversation = Conversation(session, source, leaf=session.nodes.get(leaf))
     if not conversation.messages and conversation.compaction is None:
         raise RiffdError("it holds no conversation to copy")
-    # The name stays, wherever it was given.
-    beside = (n for n in session.nodes.values() if n not in conversation.chain and n.type != "session_info")
-    dropped = [(node.offset, node.size) for node in beside if not node.flags & HIDDEN]
+    # The session's name is kept, on whichever branch it was given.
+    off_chain = (n for n in session.nodes.values() if n not in conversation.chain and n.type != "session_info")
+    dropped = [(node.offset, node.size) for node in off_chain if not node.flags & HIDDEN]
     if not dropped or conversation.leaf is None:
         return source
     removals = [Splice(offset, min(size + 1, source.size - offset), b"") for offset, size in sorted(dropped)]
@@ -83,15 +83,18 @@ def only_branch(source: Source, leaf: str) -> Source:
 
 
 def keep_later_turns(repaired: Patched, current: Source) -> list[Splice]:
-    """Later records hang from the one that closed the repair. They get its nearest ancestor that stays."""
-    heirs = surviving_ancestors(Session.of(repaired).nodes, Session.of(repaired.base).nodes)
+    """Relink the later records whose parent the undo removes to that parent's nearest surviving ancestor."""
+    new_parents = surviving_ancestors(Session.of(repaired).nodes, Session.of(repaired.base).nodes)
     children: dict[str, str | None] = {}
     splices = []
-    for offset, line in lines(current, repaired.size) if heirs else ():
+    for offset, line in lines(current, repaired.size) if new_parents else ():
         with suppress(ValueError, RecursionError):
             record, text = parse(line), decode(line)
-            if (parent := string_at(record, "parentId")) in heirs:
-                text, children[parent] = jsontext.set_value(text, ("parentId",), heirs[parent]), string_at(record, "id")
+            if (parent := string_at(record, "parentId")) in new_parents:
+                text, children[parent] = (
+                    jsontext.set_value(text, ("parentId",), new_parents[parent]),
+                    string_at(record, "id"),
+                )
             if (first_kept := string_at(record, "firstKeptEntryId")) in children:
                 text = jsontext.set_value(text, ("firstKeptEntryId",), children[first_kept])
             splices += [Splice(offset, len(line), changed)] if (changed := encode(text)) != line else []

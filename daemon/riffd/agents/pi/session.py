@@ -1,9 +1,9 @@
-"""A session's lines as they arrive: its header, a node for each record, and the lines that pi skips."""
+"""Parses a session's lines as they arrive into its header, a node for each record, and the lines that pi skips."""
 
 import re
 from typing import NamedTuple
 
-from riffd.agents.pi.nodes import FAILED, HIDDEN, METADATA, Node, id_from, node_of, usual_node
+from riffd.agents.pi.nodes import FAILED, HIDDEN, METADATA, Node, id_from, node_of, well_formed_node
 from riffd.base.source import Source
 from riffd.transcript.linewise import LineReader
 from riffd.transcript.salvage import salvage
@@ -18,7 +18,7 @@ _KNOWN_TYPES = frozenset(
 _LINK = re.compile(rb'"id":\s*"([\w-]+)",\s*"parentId":\s*"([\w-]+)"')
 
 
-class Header(NamedTuple):
+class HeaderLine(NamedTuple):
     fields: Json
     line: int
     offset: int
@@ -26,7 +26,7 @@ class Header(NamedTuple):
     is_hidden: bool
 
 
-class Span(NamedTuple):
+class LineSpan(NamedTuple):
     line: int
     offset: int
     size: int
@@ -35,34 +35,34 @@ class Span(NamedTuple):
 class Session(LineReader):
     def __init__(self) -> None:
         super().__init__()
-        self.header: Header | None = None
+        self.header: HeaderLine | None = None
         self.version = NEWEST_VERSION
         self.nodes: dict[str, Node] = {}
-        """By id, in the order of the file. Of two lines with one id the later counts."""
+        """The nodes by id, in the order of the file. If two lines have the same id, the later one counts."""
         self.messages = 0
         self.last: Node | None = None
-        """Of the last line that holds one, whether or not pi can read it."""
+        """The file's last record, whether or not pi can read its line."""
         self.leaf: Node | None = None
-        """Of the last line that pi can read and that has an id."""
-        self.stray_end: Span | None = None
-        """A line after that, which is JSON but has no id."""
+        """The last record that has an id and that pi can read."""
+        self.trailing_line_without_id: LineSpan | None = None
+        """A line after `leaf` that is JSON but has no id."""
         self.flagged: list[Node] = []
         self.superseded: list[int] = []
         self.salvaged_from: dict[str, int] = {}
         """The unreadable line that first held each record that a repair appended."""
-        self.nulls: list[Span] = []
+        self.nulls: list[LineSpan] = []
         self.torn_parents: dict[str, str] = {}
-        """The parent of each id that can still be read in a torn line."""
+        """The parent id for each record id that can still be read in a torn line."""
         self.latest: dict[str, Node] = {}
-        """Of each type of metadata."""
+        """The latest record of each metadata type."""
         self.lines_past_limits: list[tuple[int, str]] = []
         self.unreadable_lines = 0
-        self.unknown_records: list[Span] = []
-        """The objects of no type that pi is known to write."""
+        self.unknown_records: list[LineSpan] = []
+        """The objects whose type pi is not known to write."""
         self.other_header_line: int | None = None
-        """Of the first header that has another session's id."""
-        self.surprises = 0
-        """Counts the lines that did not plainly go on from the one before."""
+        """The line of the first header that has another session's id."""
+        self.anomalies = 0
+        """Counts the lines that are not an ordinary continuation of the previous line."""
 
     def read(self, source: Source, node: Node) -> Json:
         record: Json = parse(source.read(node.offset, node.size))
@@ -73,10 +73,10 @@ class Session(LineReader):
 
     def skip_line(self, offset: int, size: int) -> None:
         self.lines_past_limits.append((self.lines, "too long"))
-        self.surprises += 1
+        self.anomalies += 1
 
     def take_line(self, raw: bytes | memoryview, offset: int) -> None:
-        if self.version > 1 and (node := usual_node(raw, self.lines, offset)) is not None:
+        if self.version > 1 and (node := well_formed_node(raw, self.lines, offset)) is not None:
             return self._add(node)
         if not (line := bytes(raw)).strip():
             return None
@@ -88,10 +88,10 @@ class Session(LineReader):
             return self._take_value(value, line, offset, 0)
         except RecursionError:
             self.lines_past_limits.append((self.lines, "nested too deeply"))
-            self.surprises += 1
+            self.anomalies += 1
 
     def _salvage(self, line: bytes, offset: int) -> None:
-        self.surprises += 1
+        self.anomalies += 1
         pieces, _ = salvage(line, self._is_record)
         self.unreadable_lines += 1
         self.torn_parents.update((own.decode(), parent.decode()) for own, parent in _LINK.findall(line))
@@ -108,26 +108,26 @@ class Session(LineReader):
     def _take_value(self, value: object, raw: bytes, offset: int, flags: int) -> None:
         record = value if isinstance(value, dict) else {}
         if record and string_at(record, "type") not in _KNOWN_TYPES and not _is_header(record):
-            self.unknown_records.append(Span(self.lines, offset, len(raw)))
+            self.unknown_records.append(LineSpan(self.lines, offset, len(raw)))
         if record.get("type") == "session":
             if self.header is None and _is_header(record):
-                self.header = Header(record, self.lines, offset, len(raw), bool(flags))
+                self.header = HeaderLine(record, self.lines, offset, len(raw), bool(flags))
                 self.version = version if type(version := record.get("version")) is int and version > 1 else 1
             elif self.header is not None and _is_header(record) and record["id"] != self.header.fields["id"]:
                 self.other_header_line = self.other_header_line or self.lines
             return
         node = node_of(record, self.lines, offset, len(raw))
         node.flags |= flags
-        if self.version == 1 and record:  # The order of the lines is the chain.
+        if self.version == 1 and record:  # In version 1, each line is the child of the previous one.
             node.id, node.parent = node.id or id_from(raw), self.last.id if self.last else None
             if node.id in self.nodes:
                 node.id = f"{node.id}-{offset}"
         if value is None:
-            self.nulls.append(Span(self.lines, offset, len(raw)))
-            self.surprises += 1
+            self.nulls.append(LineSpan(self.lines, offset, len(raw)))
+            self.anomalies += 1
         elif not node.id:
-            self.stray_end = Span(self.lines, offset, len(raw)) if self.version > 1 else None
-            self.surprises += 1
+            self.trailing_line_without_id = LineSpan(self.lines, offset, len(raw)) if self.version > 1 else None
+            self.anomalies += 1
         elif not (flags and node.id in self.nodes):
             self._add(node)
 
@@ -142,9 +142,9 @@ class Session(LineReader):
             else:
                 self.superseded.append(earlier.offset)
         if last is not None and node.parent == last.id:
-            node.parent = last.id  # One string in memory, not two.
+            node.parent = last.id  # Share one string object, to save memory.
         else:
-            self.surprises += 1
+            self.anomalies += 1
         if node.role is METADATA:
             self.latest[node.type] = node
         else:
@@ -152,10 +152,10 @@ class Session(LineReader):
         self.last = node
         if node.flags > FAILED:
             self.flagged.append(node)
-            self.surprises += 1
+            self.anomalies += 1
             if node.flags & HIDDEN:
                 return
-        self.leaf, self.stray_end = node, None
+        self.leaf, self.trailing_line_without_id = node, None
 
 
 def _is_header(record: Json) -> bool:

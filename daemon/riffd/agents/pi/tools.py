@@ -1,4 +1,4 @@
-"""pi's calls that look at files or change them, reduced to what tells one from another."""
+"""Normalises pi's tool calls that read, search or edit files, so that they can be compared."""
 
 import json
 import os
@@ -39,7 +39,7 @@ def output_of(lookup: Lookup, result: Result) -> Output:
 
 
 def _absolute(place: str, directory: str | None) -> str:
-    """pi takes `@file` for `file`. Whose home `~` is, the transcript does not say."""
+    """pi treats `@file` as `file`. `~` is not expanded, since the transcript does not say whose home it is."""
     place = place.removeprefix("@")
     return os.path.normpath(place if place.startswith("~/") else os.path.join(directory or "", place))
 

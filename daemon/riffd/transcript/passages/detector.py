@@ -24,7 +24,7 @@ REMEMBERED_TEXTS = 8
 
 
 def _hash(value: Hashable) -> int:
-    """The same in every process, as `hash` is not, so that a saved state goes on."""
+    """Unlike `hash`, this gives the same value in every process, so that a saved state stays valid."""
     try:
         return xxh3_64_intdigest(msgspec.msgpack.encode(value))
     except UnicodeEncodeError:
@@ -35,7 +35,7 @@ class ResponseContext(NamedTuple):
     id: str
     name: str
     arguments: str | bytes
-    """In any serialisation that is the same for equal arguments."""
+    """The arguments, in any serialisation that is the same for equal arguments."""
 
 
 class _Fingerprints(Saved):
@@ -60,7 +60,7 @@ class _Fingerprints(Saved):
 
 @dataclass(slots=True)
 class _Attempt:
-    """How a response opened and whether it ran its course: enough to recognise a retry of it."""
+    """A response's first text and call, and whether it completed. That is enough to recognise a retry of it."""
 
     response_id: str
     text: int | None = None
@@ -69,15 +69,15 @@ class _Attempt:
     interrupted: bool = False
 
     @property
-    def was_cut_short(self) -> bool:
+    def is_incomplete(self) -> bool:
         return self.interrupted or bool(self.unanswered)
 
 
 class Detector(Saved):
     """The state of one session. It is not safe to share between threads.
 
-    A record that comes again with the same id, parent and content is a copy. One that comes again
-    with a new parent or content replaces the first, as an appended repair does, and is passed over.
+    A record that recurs with the same id, parent and content is a copy. A record that recurs with a new parent or
+    content replaces the first, as an appended repair does, and is ignored.
     """
 
     _seen: _Fingerprints
@@ -96,13 +96,13 @@ class Detector(Saved):
         self._copied_calls = deque(maxlen=64)
 
     def prompt(self, record_id: str, text: str = "", *, parent_id: str | None = None) -> list[RepeatFinding]:
-        """Take a prompt from the user, after which any answer may honestly come again.
+        """Process a prompt from the user, after which any answer may legitimately recur.
 
-        Messages that the runner makes up, such as a Stop hook's feedback, are not prompts.
+        Messages that the runner generates, such as a Stop hook's feedback, are not prompts.
         """
         content = _hash((parent_id, text))
         if (before := self._seen.swap(record_id, content)) is not None:
-            return [_whole(Stage.HISTORY, RepeatKind.PROMPT, record_id, None, text)] if before == content else []
+            return [_exact_copy(Stage.HISTORY, RepeatKind.PROMPT, record_id, None, text)] if before == content else []
         self._long_texts.clear()
         self._current = self._previous = self._suspect = None
         return []
@@ -116,9 +116,9 @@ class Detector(Saved):
         *,
         parent_id: str | None = None,
     ) -> list[RepeatFinding]:
-        """Take a response, or one of several records that share its `response_id`.
+        """Process a response, or one of several records that share its `response_id`.
 
-        Give an error that the runner stored in place of a response with no texts and no calls.
+        For an error that the runner stored in place of a response, pass no texts and no calls.
         """
         text = "\n\n".join(texts)
         content = _hash((parent_id, text, *calls))
@@ -126,7 +126,7 @@ class Detector(Saved):
             if before != content or not (text or calls):
                 return []
             kind, shown = (RepeatKind.TEXT, text) if text else (RepeatKind.CALL, _describe(calls[0]))
-            return [_whole(Stage.HISTORY, kind, record_id, response_id, shown)]
+            return [_exact_copy(Stage.HISTORY, kind, record_id, response_id, shown)]
 
         attempt = self._attempt(response_id)
         findings = self._check_text(record_id, attempt, text) if text and not text.isspace() else []
@@ -137,17 +137,17 @@ class Detector(Saved):
     def result(
         self, record_id: str, call_id: str, text: str, *, is_error: bool = False, parent_id: str | None = None
     ) -> list[RepeatFinding]:
-        """Take a tool's output. Request this once for each result in a record."""
+        """Process a tool's output. Call this once for each result in a record."""
         content = _hash((parent_id, output := _hash(text)))
         if (before := self._seen.swap((record_id, call_id), content)) is not None:
-            return [_whole(Stage.HISTORY, RepeatKind.RESULT, record_id, None, text)] if before == content else []
+            return [_exact_copy(Stage.HISTORY, RepeatKind.RESULT, record_id, None, text)] if before == content else []
         if self._current and call_id in self._current.unanswered:
             self._current.unanswered.remove(call_id)
             self._current.interrupted |= is_error
         if self._seen.swap((RepeatKind.RESULT, call_id), output) != output:
             return []
         stage = Stage.HISTORY if call_id in self._copied_calls else Stage.RUNNER
-        return [_whole(stage, RepeatKind.RESULT, record_id, None, text)]
+        return [_exact_copy(stage, RepeatKind.RESULT, record_id, None, text)]
 
     def _attempt(self, response_id: str) -> _Attempt:
         last = self._current
@@ -156,7 +156,7 @@ class Detector(Saved):
         if last and last.call is not None:
             self._previous = last
         elif self._previous:
-            # A response with no call ends a turn. This one went on regardless, as it does after an error.
+            # A response with no call ends a turn. This turn continued anyway, as happens after an error.
             self._previous.interrupted = True
         self._current, self._suspect = _Attempt(response_id), None
         return self._current
@@ -165,7 +165,7 @@ class Detector(Saved):
         response_id = attempt.response_id
         self._suspect = None
         if self._seen.swap((RepeatKind.TEXT, response_id, text), 1):
-            copy = _whole(Stage.HISTORY, RepeatKind.TEXT, record_id, response_id, text)
+            copy = _exact_copy(Stage.HISTORY, RepeatKind.TEXT, record_id, response_id, text)
             if is_passage(text):
                 return [copy]
             self._suspect = copy
@@ -174,8 +174,8 @@ class Detector(Saved):
         findings = self._check_long_text(record_id, response_id, text) if len(text) >= MIN_PASSAGE else []
         if attempt.text is None:
             attempt.text = _hash(text)
-            if not findings and self._previous and self._previous.was_cut_short and self._previous.text == attempt.text:
-                retry = _whole(Stage.RUNNER, RepeatKind.TEXT, record_id, response_id, text)
+            if not findings and self._previous and self._previous.is_incomplete and self._previous.text == attempt.text:
+                retry = _exact_copy(Stage.RUNNER, RepeatKind.TEXT, record_id, response_id, text)
                 self._suspect = replace(retry, method=Method.PATTERN)
         return findings
 
@@ -220,7 +220,7 @@ class Detector(Saved):
         content = _hash((call.name, call.arguments))
         if self._seen.swap((RepeatKind.CALL, attempt.response_id, call.id), content) == content:
             self._copied_calls.append(call.id)
-            copy = _whole(Stage.HISTORY, RepeatKind.CALL, record_id, attempt.response_id, _describe(call))
+            copy = _exact_copy(Stage.HISTORY, RepeatKind.CALL, record_id, attempt.response_id, _describe(call))
             return [suspect, copy] if suspect and suspect.stage is Stage.HISTORY else [copy]
 
         # Some providers reuse call ids, and then an equal result is a new one.
@@ -233,8 +233,8 @@ class Detector(Saved):
         return []
 
 
-def _whole(stage: Stage, kind: RepeatKind, record_id: str, response_id: str | None, text: str) -> RepeatFinding:
-    """A finding that all of `text` is an exact copy."""
+def _exact_copy(stage: Stage, kind: RepeatKind, record_id: str, response_id: str | None, text: str) -> RepeatFinding:
+    """Return a finding that all of `text` is an exact copy."""
     return RepeatFinding(Method.HASH, stage, kind, record_id, response_id, 0, len(text), text[:PREVIEW_LENGTH])
 
 

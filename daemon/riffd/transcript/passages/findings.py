@@ -11,11 +11,11 @@ class Method(StrEnum):
     """How a duplicate was recognised."""
 
     HASH = "hash"
-    """The same text again."""
+    """The text is an exact copy."""
     PATTERN = "pattern"
-    """A repeated run of blocks, or an answer that starts over."""
+    """A run of blocks is repeated, or an answer starts over."""
     SIMILARITY = "similarity"
-    """Nearly the same text. It may be a correction, so it must never be removed."""
+    """The text is nearly the same. It may be a correction, so it must never be removed."""
 
 
 class Stage(StrEnum):
@@ -49,7 +49,7 @@ class RepeatFinding:
     kind: RepeatKind
     record_id: str
     response_id: str | None
-    """None for a prompt. The detector leaves it out for a result too."""
+    """This is None for a prompt. The detector leaves it as None for a result too."""
     position: int
     """Where the copy starts, in characters, in the record's text blocks joined by a blank line."""
     length: int

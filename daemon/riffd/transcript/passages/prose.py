@@ -1,11 +1,11 @@
-"""Which texts are too long and varied to recur by chance, and when two are nearly the same."""
+"""Decides which texts are too long and varied to recur by chance, and whether two texts are nearly the same."""
 
 import re
 
 from rapidfuzz import fuzz
 
 MIN_PASSAGE = 200
-"""Anything shorter may recur honestly."""
+"""A text that is shorter than this may recur legitimately."""
 MAX_PASSAGE = 100_000
 """Text is remembered up to this length, which bounds memory."""
 
@@ -15,7 +15,7 @@ MIN_DISTINCT_GRAMS = 32
 
 MIN_SIMILARITY = 0.9
 SIMILARITY_SAMPLE = 4_000
-"""Edit distance is quadratic, so it sees only this much of each text."""
+"""Edit distance takes quadratic time, so only this much of each text is compared."""
 
 MASK = "\0"
 _CODE_OR_TABLE = re.compile(
@@ -55,7 +55,7 @@ def are_similar(first: str, second: str) -> bool:
 
 
 def mask_code(text: str) -> str:
-    """Overwrite code and table rows, which recur honestly, with `MASK`. Every offset stays as it was."""
+    """Overwrite code and table rows, which recur legitimately, with `MASK`. Every offset stays the same."""
     return _CODE_OR_TABLE.sub(lambda match: MASK * len(match[0]), text)
 
 

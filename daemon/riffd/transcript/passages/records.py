@@ -1,4 +1,4 @@
-"""Puts a transcript's records to the detector."""
+"""Feeds a transcript's records to the duplicate detector."""
 
 from dataclasses import replace
 
@@ -7,15 +7,15 @@ from riffd.transcript.passages.detector import REMEMBERED_KEYS, Detector, Respon
 from riffd.transcript.passages.findings import PREVIEW_LENGTH, RepeatFinding, RepeatKind
 from riffd.transcript.records import Call, Pairer, Record, Text
 
-Verdict = tuple[tuple[RepeatKind, ...], list[RepeatFinding]]
+RecordFindings = tuple[tuple[RepeatKind, ...], list[RepeatFinding]]
 """The types of message in a record, and the duplicates that it completes."""
 
 
 class RecordRepeats(Saved):
-    """Takes one transcript's records in order."""
+    """Finds the duplicates in one transcript, whose records it must be given in order."""
 
     stop_hook: str | None
-    """The Stop hook that has blocked since the last prompt. Empty if its feedback does not name it."""
+    """The Stop hook that has blocked since the last prompt. It is empty if the hook's feedback does not name it."""
     _main: Detector
     _subagents: Detector
     _callers: Pairer[str]
@@ -27,14 +27,14 @@ class RecordRepeats(Saved):
         self._detectors = {False: self._main, True: self._subagents}
         self._callers = Pairer[str](REMEMBERED_KEYS)
 
-    def take(self, record: Record) -> Verdict:
+    def take(self, record: Record) -> RecordFindings:
         if record.role == "assistant":
             return self._take_response(record)
         if record.role != "user":
             return (), []
         return self._take_results(record) or self._take_prompt(record)
 
-    def _take_response(self, record: Record) -> Verdict:
+    def _take_response(self, record: Record) -> RecordFindings:
         response = record.response or record.uuid
         texts, calls = [], []
         for block in () if record.is_api_error else record.blocks:
@@ -48,7 +48,7 @@ class RecordRepeats(Saved):
         )
         return (RepeatKind.TEXT,) * bool(texts) + (RepeatKind.CALL,) * bool(calls), findings
 
-    def _take_results(self, record: Record) -> Verdict | None:
+    def _take_results(self, record: Record) -> RecordFindings | None:
         detector, findings = self._detectors[record.is_subagent], []
         for result in (results := record.results):
             copies = detector.result(
@@ -57,7 +57,7 @@ class RecordRepeats(Saved):
             findings += [replace(copy, response_id=self._callers.find(result, closing=False)) for copy in copies]
         return ((RepeatKind.RESULT,), findings) if results else None
 
-    def _take_prompt(self, record: Record) -> Verdict:
+    def _take_prompt(self, record: Record) -> RecordFindings:
         if record.stop_hook is not None:
             self.stop_hook = record.stop_hook[:PREVIEW_LENGTH]
         if record.stop_hook is not None or record.is_from_client:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from riffd.transcript.passages.prose import GRAM_LENGTH, MAX_PASSAGE, MIN_DISTINCT_GRAMS, MIN_PASSAGE
 
 
-class Span(NamedTuple):
+class TextSpan(NamedTuple):
     """A range of characters, counted over all the text that was scanned."""
 
     start: int
@@ -22,16 +22,16 @@ class Span(NamedTuple):
 
 
 class RepeatScanner:
-    """Scans one response. It deals only in offsets, so it cannot alter the caller's text.
+    """Scans one response. It returns only offsets, so it cannot alter the caller's text.
 
-    `earlier` holds passages that already answered the same prompt. A response that opens with one of
-    them repeats it; that is the only way for a span to start at 0.
+    `earlier` holds passages that already answered the same prompt. A response that starts with one of them repeats it;
+    that is the only way for a span to start at 0.
     """
 
     def __init__(self, earlier: Sequence[str] = ()) -> None:
         self._earlier = earlier
         self._opening = ""  # The response so far, while it may still be one of `earlier`.
-        self._text: list[str] = []  # Characters, less the repeats found.
+        self._text: list[str] = []  # The characters so far, without the repeats that were found.
         self._borders = [0]  # For each length of `_text`, its longest proper prefix that is also its suffix.
         self._matched = 0  # How many of the last characters may be the start of a repeat.
         self._scanned = 0
@@ -48,8 +48,8 @@ class RepeatScanner:
         """The text without its repeats, after any earlier passage that it repeated. Long text is clipped."""
         return "".join(self._text)
 
-    def scan(self, chunk: str) -> list[Span]:
-        """Take more text, and return the repeats that it completes."""
+    def scan(self, chunk: str) -> list[TextSpan]:
+        """Scan more text, and return the repeats that it completes."""
         if self._earlier:
             chunk = self._opening = self._opening + chunk
             if repeated := next((text for text in self._earlier if chunk.startswith(text.rstrip())), None):
@@ -60,7 +60,7 @@ class RepeatScanner:
             self._earlier, self._opening = (), ""
         return self._advance(chunk)
 
-    def finish(self) -> list[Span]:
+    def finish(self) -> list[TextSpan]:
         """End the response, which makes all of it final."""
         spans = self._advance(self._opening)
         self._earlier, self._opening = (), ""
@@ -69,13 +69,13 @@ class RepeatScanner:
         self._matched = 0
         return spans
 
-    def _advance(self, chunk: str) -> list[Span]:
+    def _advance(self, chunk: str) -> list[TextSpan]:
         text, borders = self._text, self._borders
-        spans: list[Span] = []
+        spans: list[TextSpan] = []
         chunk_start, index = self._scanned, 0
         while index < len(chunk) and (self._matched or len(text) <= MAX_PASSAGE):
             if text and not borders[-1] and chunk[index] != text[0]:
-                # Nothing can match before the first character comes round again.
+                # Nothing can match before the first character occurs again.
                 stop = chunk.find(text[0], index)
                 skipped = chunk[index : min(stop if stop >= 0 else len(chunk), index + MAX_PASSAGE + 1 - len(text))]
                 text.extend(skipped)
@@ -110,7 +110,7 @@ class RepeatScanner:
         return matched + (text[matched] == character)
 
     def _is_passage(self, length: int) -> bool:
-        """`passages.is_passage` for a prefix of the text, in amortised constant time."""
+        """Evaluate `prose.is_passage` for a prefix of the text, in amortised constant time."""
         if not MIN_PASSAGE <= length <= MAX_PASSAGE or 2 * self._borders[length] >= length:
             return False
         while len(self._grams) < MIN_DISTINCT_GRAMS and self._grams_end <= length:
@@ -119,12 +119,12 @@ class RepeatScanner:
         return len(self._grams) >= MIN_DISTINCT_GRAMS
 
     def _lacks_only_whitespace(self) -> bool:
-        """Whether the match is a whole copy but for the whitespace that separates it from the original."""
+        """Whether the match is a whole copy, except for the whitespace that separates it from the original."""
         unmatched = range(self._matched, len(self._text) - self._matched)
         return self._matched >= MIN_PASSAGE and all(self._text[index].isspace() for index in unmatched)
 
-    def _cut(self) -> Span:
-        span = Span(self._scanned - self._matched, self._scanned)
+    def _cut(self) -> TextSpan:
+        span = TextSpan(self._scanned - self._matched, self._scanned)
         del self._text[-self._matched :], self._borders[-self._matched :]
         self._matched = 0
         return span

@@ -1,4 +1,4 @@
-"""The rules that hold for every agent. Each agent's view of a conversation has an `extent` for them."""
+"""The rules that apply to every agent. They use the `extent` that each agent's conversation class provides."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -12,7 +12,7 @@ class Extent(NamedTuple):
     lines_past_limits: Sequence[tuple[int, str]] = ()
     """Each line's number, and `too long` or `nested too deeply`."""
     names_a_message: bool = False
-    """What is left of the file shows that it once held one."""
+    """Whether the rest of the file refers to a message, which shows that it once held one."""
 
 
 class HasExtent(Protocol):

@@ -1,4 +1,4 @@
-"""Brings back the messages that an operation buried."""
+"""Restores the messages that were dropped when an operation emptied the conversation."""
 
 from collections.abc import Iterator
 
@@ -13,14 +13,14 @@ FIX = "Append the buried messages, and put them first"
 
 
 def findings(conversation: Conversation, cause: str, *, by_rewind: bool) -> Iterator[Finding]:
-    for burial in conversation.log.burials:
-        if (burial.rewind_to is not None) != by_rewind or not (buried := conversation.buried_by(burial)):
+    for reset in conversation.log.resets:
+        if (reset.rewind_to is not None) != by_rewind or not (dropped := conversation.dropped_by(reset)):
             continue
-        move = Move([node.id for node in buried], conversation.buried_before(burial.line))
-        edits = (*(Write(conversation.read(node)) for node in buried), move)
-        is_compressed = any(node.line > burial.line for node in conversation.flagged(ACKNOWLEDGES))
-        risk = Risk.CARRIED_ON if is_compressed or conversation.has_carried_on(burial.line) else None
-        fix = Fix(f"append {counted(len(buried), 'message')} again", edits, risk)
+        move = Move([node.id for node in dropped], conversation.dropped_before(reset.line))
+        edits = (*(Write(conversation.read(node)) for node in dropped), move)
+        is_compressed = any(node.line > reset.line for node in conversation.flagged(ACKNOWLEDGES))
+        risk = Risk.CARRIED_ON if is_compressed or conversation.was_continued_after(reset.line) else None
+        fix = Fix(f"append {counted(len(dropped), 'message')} again", edits, risk)
         severity = Severity.LOSES_HISTORY if conversation.flagged(SENT) else Severity.BLOCKS_RESUME
-        message = f"{cause}, so a resume loses {counted(len(buried), 'message')}."
-        yield Finding(buried[0].id, burial.line, message, fix, severity)
+        message = f"{cause}, so a resume loses {counted(len(dropped), 'message')}."
+        yield Finding(dropped[0].id, reset.line, message, fix, severity)

@@ -23,7 +23,9 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         return
     data = conversation.source.read(0, conversation.source.size)
     start = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
-    splices = [Splice(0, start, b"")] * bool(start) + (_cut(data, start) or _closed(conversation, data))
+    splices = [Splice(0, start, b"")] * bool(start) + (
+        _absorb_trailing_bytes(data, start) or _close_torn_document(conversation, data)
+    )
     result = Patched(conversation.source, splices)
     try:
         parse(result.read(0, result.size))
@@ -33,25 +35,25 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     yield Finding("", 1, "The file is not one JSON document, so the client deletes it at its next start.", fix)
 
 
-def _kept(fragments: list[bytes]) -> bytes:
+def _fragment_field(fragments: list[bytes]) -> bytes:
     text = b"\n".join(fragments).decode(errors="replace").strip("\0 \t\r\n,{}[]")
     return b",\n  %b: %b" % (FRAGMENT_KEY, serialise(text).encode())
 
 
-def _cut(data: bytes, start: int) -> list[Splice]:
-    """For a whole document with bytes behind it."""
+def _absorb_trailing_bytes(data: bytes, start: int) -> list[Splice]:
+    """Return the splice for a whole document that is followed by extra bytes."""
     try:
         end = JSON_DECODER.raw_decode(text := decode(data[start:]), text.index("{"))[1]
     except (ValueError, RecursionError):
         return []
     last_value = start + len(encode(text[: end - 1].rstrip()))
-    return [Splice(last_value, len(data) - last_value, _kept([encode(text[end:])]) + b"\n}")]
+    return [Splice(last_value, len(data) - last_value, _fragment_field([encode(text[end:])]) + b"\n}")]
 
 
-def _closed(conversation: Conversation, data: bytes) -> list[Splice]:
+def _close_torn_document(conversation: Conversation, data: bytes) -> list[Splice]:
     spans = sorted((node.offset, node.offset + node.size) for node in conversation.log.seen.values())
     gaps = [(a, b) for (_, a), (b, _) in pairwise(spans) if not _BETWEEN_MESSAGES.fullmatch(data, a, b)]
-    kept = _kept([*(data[start:end] for start, end in gaps), data[(last := spans[-1][1]) :]])
+    kept = _fragment_field([*(data[start:end] for start, end in gaps), data[(last := spans[-1][1]) :]])
     ending = Splice(last, len(data) - last, b"\n  ]" + kept + b"\n}")
     return [*(Splice(start, end - start, b",\n    ") for start, end in gaps), ending]
 

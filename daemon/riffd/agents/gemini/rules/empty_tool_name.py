@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from riffd.agents.gemini.conversation import Conversation
-from riffd.agents.gemini.decoding import NAMELESS
+from riffd.agents.gemini.decoding import NO_TOOL_NAME
 from riffd.agents.gemini.edits import Write
 from riffd.agents.gemini.reading import parts_of
 from riffd.agents.gemini.tools import name_for
@@ -16,7 +16,7 @@ from riffd.transcript.values import Json, value_at
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    nameless = conversation.flagged(NAMELESS)
+    nameless = conversation.flagged(NO_TOOL_NAME)
     # A call and its result are one fault.
     called = {call: node.id for node in nameless for call in node.calls}
     faults: dict[str, list[Json]] = {}

@@ -20,7 +20,7 @@ from riffd.transcript.values import Json, string_at, value_at
 def find(conversation: Conversation) -> Iterator[Finding]:
     log = conversation.log
     restored: dict[str | None, list[str]] = {}
-    """The messages that are put back behind each, for the next to follow."""
+    """The ids restored after each message so far, so that the next restored message can follow them."""
     for corrupt_line in conversation.corrupt_lines:
         edits: list[Edit] = []
         after, siblings = corrupt_line.bad.after, restored.setdefault(corrupt_line.bad.after, [])
@@ -32,8 +32,8 @@ def find(conversation: Conversation) -> Iterator[Finding]:
                     edits.append(Write(value))
             elif record.uuid in siblings:
                 edits.append(Write(value))
-            elif record.blocks and _is_wanted(conversation, corrupt_line, record):
-                earlier = conversation.buried_before(corrupt_line.bad.line) if after is None else [after]
+            elif record.blocks and _should_restore(conversation, corrupt_line, record):
+                earlier = conversation.dropped_before(corrupt_line.bad.line) if after is None else [after]
                 edits += Write(value), Move([record.uuid], {*earlier, *siblings})
                 siblings.append(record.uuid)
         if edits:
@@ -49,8 +49,8 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             )
 
 
-def _is_wanted(conversation: Conversation, corrupt_line: CorruptLine, record: Record) -> bool:
-    """A prompt or a summary shares the fate of its answer, and any other message that of the one before it."""
+def _should_restore(conversation: Conversation, corrupt_line: CorruptLine, record: Record) -> bool:
+    """A prompt or summary is restored only if its answer remains, and any other message if its predecessor does."""
     log, after = conversation.log, corrupt_line.bad.after
     if after is not None and after not in log.current and not record.is_summary:
         return False
@@ -65,7 +65,7 @@ def _removal(conversation: Conversation, corrupt_line: CorruptLine, operation: J
     if (target := string_at(operation, "$rewindTo")) is not None:
         listed = list(dropwhile(target.__ne__, earlier))
     ids = [each for each in earlier if each in listed] if isinstance(listed, list) else []
-    return [Remove(ids)] if ids and not conversation.has_carried_on(corrupt_line.bad.line) else []
+    return [Remove(ids)] if ids and not conversation.was_continued_after(corrupt_line.bad.line) else []
 
 
 RULE = Rule(

@@ -16,25 +16,25 @@ from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    for node, calls, caller in conversation.pairing.strays:
+    for node, calls, caller in conversation.pairing.misplaced:
         if caller is not None:
-            # One that also answers the response before it can be in neither place.
+            # A message that also answers the preceding response is valid in neither position.
             fix = _fix(conversation, node, caller) if len(calls) == len(set(node.results)) else None
             yield Finding(node.id, node.line, "The result is not behind its call, so the API refuses the session.", fix)
 
 
-def _fix(conversation: Conversation, stray: Node, caller: Node) -> Fix:
+def _fix(conversation: Conversation, late: Node, caller: Node) -> Fix:
     order = conversation.order
-    called_at, stray_at = order.index(caller), order.index(stray)
+    called_at, late_at = order.index(caller), order.index(late)
     answers = list(takewhile(lambda node: not node.flags & (MODEL | PROMPT), order[called_at + 1 :]))
     placeholders = [node.id for node in answers if node.id == f"{caller.id}_response"]
-    rivals = [n for n in answers if n.id not in placeholders and not set(n.results).isdisjoint(stray.results)]
-    if rivals:
-        is_copy = conversation.read(stray)["content"] == conversation.read(rivals[0])["content"]
-        return Fix("remove the second result", (Remove([stray.id]),), None if is_copy else Risk.DISCARDS_CONTENT)
-    moved = [stray.id]
-    if any(node.flags & PROMPT for node in order[called_at:stray_at]):
-        moved = [node.id for node in takewhile(lambda node: not node.flags & PROMPT, order[stray_at:])]
+    other_results = [n for n in answers if n.id not in placeholders and not set(n.results).isdisjoint(late.results)]
+    if other_results:
+        is_copy = conversation.read(late)["content"] == conversation.read(other_results[0])["content"]
+        return Fix("remove the second result", (Remove([late.id]),), None if is_copy else Risk.DISCARDS_CONTENT)
+    moved = [late.id]
+    if any(node.flags & PROMPT for node in order[called_at:late_at]):
+        moved = [node.id for node in takewhile(lambda node: not node.flags & PROMPT, order[late_at:])]
     closing = order[called_at + len(answers) + 1 :][:1] if len(moved) > 1 else []
     placeholders += [node.id for node in closing if text_of(conversation.read(node)) == INTERRUPTION]
     return Fix("move it behind its call", (Remove(placeholders), Move(moved, [caller.id])))

@@ -21,7 +21,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     known, path, fix = conversation.metadata, conversation.path, None
     if session_id := known.session_id or (path and layout.id_for_lost_header(path)):
         first = conversation.read(next(iter(conversation.log.seen.values())))
-        # Without `lastUpdated`, which would take the place of the later dates.
+        # `lastUpdated` is left out, since it would override the later dates.
         header = {
             "sessionId": session_id,
             "projectHash": known.project_hash or layout.project_hash((path and layout.project_at(path)) or ""),

@@ -19,7 +19,7 @@ _NAME = "gemini-orphan-result"
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    orphans = [stray for stray in conversation.pairing.strays if stray.caller is None]
+    orphans = [stray for stray in conversation.pairing.misplaced if stray.caller is None]
     earlier = {node.id: before for before, node in pairwise(conversation.order)} if orphans else {}
     for node, ids, _ in orphans:
         message, before = conversation.read(node), earlier.get(node.id)

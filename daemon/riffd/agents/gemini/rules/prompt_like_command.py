@@ -8,20 +8,20 @@ from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
 from riffd.agents.gemini.conversation import Conversation
-from riffd.agents.gemini.decoding import MODEL, PROMPT, SENT, SLASHED
+from riffd.agents.gemini.decoding import LOOKS_LIKE_COMMAND, MODEL, PROMPT, SENT
 from riffd.agents.gemini.edits import Move, Write
 from riffd.agents.gemini.reading import PROMPT_LABEL, parts_of
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    if not conversation.flags & SLASHED:
+    if not conversation.flags & LOOKS_LIKE_COMMAND:
         return
     current = conversation.log.current
     written = (node for node in conversation.log.seen.values() if node.flags & (SENT | PROMPT))
     removed = [(node, following) for node, following in pairwise(written) if node.id not in current]
     for prompt, answer in (*pairwise(conversation.order), *removed):
-        if prompt.flags & SLASHED and answer.flags & MODEL and answer.id in current:
+        if prompt.flags & LOOKS_LIKE_COMMAND and answer.flags & MODEL and answer.id in current:
             message = conversation.read(prompt)
             message["content"] = [{"text": PROMPT_LABEL}, *parts_of(message["content"])]
             place = Move([prompt.id], set(takewhile(answer.id.__ne__, current)))

@@ -37,17 +37,19 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 
 def _is_copied(conversation: Conversation, start: int, last_old: Node) -> bool:
-    """The summary and the kept turns are written line after line, and then the removal."""
+    """Whether all kept turns were copied. The client writes the summary, then those turns, then the removal."""
     by_line = {node.line: node for node in conversation.log.seen.values()}
-    hiding = {corrupt_line.bad.line for corrupt_line in conversation.corrupt_lines if corrupt_line.whole}
-    end = next(line for line in count(start) if line not in by_line and line not in hiding)
+    salvageable_lines = {corrupt_line.bad.line for corrupt_line in conversation.corrupt_lines if corrupt_line.whole}
+    end = next(line for line in count(start) if line not in by_line and line not in salvageable_lines)
     following = (corrupt_line for corrupt_line in conversation.corrupt_lines if corrupt_line.bad.line == end)
     if any(fragment.startswith(b'{"$p') for corrupt_line in following for fragment in corrupt_line.fragments):
         return True
-    return _said(conversation, by_line[max(line for line in by_line if line < end)]) == _said(conversation, last_old)
+    return _message_text(conversation, by_line[max(line for line in by_line if line < end)]) == _message_text(
+        conversation, last_old
+    )
 
 
-def _said(conversation: Conversation, node: Node) -> str | None:
+def _message_text(conversation: Conversation, node: Node) -> str | None:
     return record.text if (record := record_of(conversation.read(node))) else None
 
 

@@ -8,18 +8,18 @@ marks the response as one that ended in calls. Such a response without results i
 from collections.abc import Iterator
 
 from riffd.agents.pi.conversation import Conversation
-from riffd.agents.pi.edits import Set, set_aside
+from riffd.agents.pi.edits import SetField, make_ignored
 from riffd.agents.pi.rules._results import is_placeholder
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    for own_id, results in conversation.pairing.of_failed.items():
+    for own_id, results in conversation.pairing.results_of_failed.items():
         response = conversation.session.nodes[own_id]
         if all(is_placeholder(conversation, result) for result in results):
-            fix = Fix("set the placeholders aside", tuple(edit for result in results for edit in set_aside(result)))
+            fix = Fix("set the placeholders aside", tuple(edit for result in results for edit in make_ignored(result)))
         else:
-            fix = Fix("have the response sent too", (Set(response, ("message", "stopReason"), "toolUse"),))
+            fix = Fix("have the response sent too", (SetField(response, ("message", "stopReason"), "toolUse"),))
         message = f"The result answers the failed response on line {response.line}, which pi does not send."
         yield Finding(own_id, results[0].line, message, fix)
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from riffd.agents.pi.conversation import Conversation
-from riffd.agents.pi.edits import Edit, Set
+from riffd.agents.pi.edits import Edit, SetField
 from riffd.agents.pi.nodes import FAILED, RESPONSE, RESULT, Node, calls_in, id_from
 from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
@@ -40,7 +40,7 @@ def _as_sent(conversation: Conversation, response: Node, call_id: str) -> str:
 def _rename(conversation: Conversation, place: int, number: int) -> Fix | None:
     messages = conversation.messages
     response, old = messages[place], messages[place].call_ids[number]
-    if not conversation.session.is_current(response):  # Its calls are in a later edit, not in its own line.
+    if not conversation.session.is_current(response):  # Its calls are in a later `context_edit`, not in its own line.
         return None
     block, new = (
         list(calls_in(conversation.read(response)))[number],
@@ -48,10 +48,13 @@ def _rename(conversation: Conversation, place: int, number: int) -> Fix | None:
     )
     end = next((index for index in range(place + 1, len(messages)) if messages[index].role is RESPONSE), len(messages))
     results = [node for node in messages[place:end] if node.role is RESULT and node.call_ids[0] == old]
-    turn = response.call_ids[:number].count(old)
-    edits: list[Edit] = [Set(result, ("message", "toolCallId"), new) for result in results[turn : turn + 1]]
+    occurrence = response.call_ids[:number].count(old)
+    edits: list[Edit] = [
+        SetField(result, ("message", "toolCallId"), new) for result in results[occurrence : occurrence + 1]
+    ]
     return Fix(
-        "give the call and its result a fresh id", (Set(response, ("message", "content", block, "id"), new), *edits)
+        "give the call and its result a fresh id",
+        (SetField(response, ("message", "content", block, "id"), new), *edits),
     )
 
 

@@ -7,7 +7,7 @@ does by default. If it is a result, the API refuses it for lack of its call, and
 from collections.abc import Iterator
 
 from riffd.agents.pi.conversation import Conversation
-from riffd.agents.pi.edits import Set
+from riffd.agents.pi.edits import SetField
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 
@@ -18,7 +18,9 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     node = nodes[compaction]
     has_ids = conversation.session.version > 1
     edit = (
-        Set(node, ("firstKeptEntryId",), nodes[start].id) if has_ids else Set(node, ("firstKeptEntryIndex",), start + 1)
+        SetField(node, ("firstKeptEntryId",), nodes[start].id)
+        if has_ids
+        else SetField(node, ("firstKeptEntryIndex",), start + 1)
     )
     if conversation.kept_from is None:
         message = "The compaction keeps from a record that is not on the chain, so pi leaves out the turns it kept."

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from riffd.agents.pi.chain import GapCause
 from riffd.agents.pi.conversation import Conversation
-from riffd.agents.pi.edits import Append, Edit, Set, link_record
+from riffd.agents.pi.edits import Append, Edit, SetField, link_record
 from riffd.agents.pi.nodes import METADATA
 from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
@@ -19,15 +19,16 @@ from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 def find(conversation: Conversation) -> Iterator[Finding]:
     for own_id, (cause, parent) in conversation.chain.gaps.items():
         node = conversation.chain.nodes[conversation.place[own_id]]
-        risk = Risk.CARRIED_ON if conversation.carried_on_without(node) else None
+        risk = Risk.CARRIED_ON if conversation.continued_without(node) else None
         edit: Edit
         if cause is GapCause.MISSING and conversation.cuts_off_history(node):
             what, summary = f"The record's parent {shown(own_id)} is missing", "append a stand-in for the parent"
             edit = Append(link_record(own_id, parent, conversation.session, conversation.source))
         elif cause is GapCause.NULL and parent is not None and conversation.cuts_off_history(parent):
             what, summary = "The record has no parent", "link it to the record before"
-            edit = Set(node, ("parentId",), parent.id)
-            if node.role is METADATA and node.parent is None:  # As an extension that starts afresh would leave it.
+            edit = SetField(node, ("parentId",), parent.id)
+            # An extension that starts over would leave such a record.
+            if node.role is METADATA and node.parent is None:
                 risk = Risk.MAY_BE_REWIND
         else:
             continue

@@ -8,18 +8,18 @@ either as a session of its own instead.
 
 from collections.abc import Iterator
 
-from riffd.agents.pi.branches import first_past, is_concurrent, side_branches
+from riffd.agents.pi.branches import first_after_fork, is_concurrent, side_branches
 from riffd.agents.pi.conversation import Conversation
-from riffd.agents.pi.edits import Set
+from riffd.agents.pi.edits import SetField
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     for branch in side_branches(conversation):
-        first = first_past(conversation, branch)
+        first = first_after_fork(conversation, branch)
         if first and conversation.place[first.id] > conversation.start and is_concurrent(conversation, branch):
-            relink = Set(first, ("parentId",), branch.nodes[-1].id)
+            relink = SetField(first, ("parentId",), branch.nodes[-1].id)
             fix = Fix("hang the conversation after that branch", (relink,), Risk.MAY_BE_REWIND)
             left_out = counted(len(branch.messages), "message")
             message = f"A resume leaves out {left_out} on another branch, which looks like a second client's."

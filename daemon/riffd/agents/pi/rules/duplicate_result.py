@@ -7,7 +7,7 @@ becomes a message, so the model still sees it.
 from collections.abc import Iterator
 
 from riffd.agents.pi.conversation import Conversation
-from riffd.agents.pi.edits import set_aside
+from riffd.agents.pi.edits import make_ignored
 from riffd.agents.pi.rules._results import as_user_message, is_placeholder
 from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
@@ -18,9 +18,9 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     for first, later in conversation.pairing.repeated:
         one, other = (value_at(conversation.read(node), "message", "content") for node in (first, later))
         if one == other or is_placeholder(conversation, later):
-            fix = Fix("set the repeat aside", set_aside(later))
+            fix = Fix("set the repeat aside", make_ignored(later))
         elif is_placeholder(conversation, first):
-            fix = Fix("set the placeholder aside", set_aside(first))
+            fix = Fix("set the placeholder aside", make_ignored(first))
         else:
             fix = Fix("make it a message", as_user_message(conversation, later, "a second result of the same call"))
         yield Finding(

@@ -6,7 +6,7 @@ The fix gives it a note. This holds only where the session goes on with Claude.
 from collections.abc import Iterator
 
 from riffd.agents.pi.conversation import Conversation
-from riffd.agents.pi.edits import Set, note
+from riffd.agents.pi.edits import SetField, note
 from riffd.agents.pi.nodes import EMPTY_ERROR
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
@@ -14,7 +14,7 @@ from riffd.transcript.issues import Finding, Fix, Rule, Severity
 def find(conversation: Conversation) -> Iterator[Finding]:
     for node in conversation.sent(EMPTY_ERROR):
         if conversation.claude:
-            edit = Set(node, ("message", "content"), [note("the tool failed without a message")])
+            edit = SetField(node, ("message", "content"), [note("the tool failed without a message")])
             yield Finding(
                 node.id, node.line, "The result is an error without any text.", Fix("give it a note", (edit,))
             )

@@ -21,7 +21,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         nodes = list(group)
         needed = [node for node in nodes if conversation.cuts_off_history(node)]
         records = counted(len(nodes), "whole record")
-        risk = Risk.CARRIED_ON if any(map(conversation.carried_on_without, needed)) else None
+        risk = Risk.CARRIED_ON if any(map(conversation.continued_without, needed)) else None
         fix = Fix(f"salvage {records}", tuple(_salvage(conversation, node) for node in nodes), risk)
         message = f"pi cannot read the line, which holds {records}."
         yield Finding(nodes[0].id, line, message, fix, Severity.LOSES_HISTORY if needed else Severity.MINOR)
@@ -31,7 +31,8 @@ def _salvage(conversation: Conversation, node: Node) -> Edit:
     record = conversation.source.read(node.offset, node.size)
     if conversation.session.version > 1:
         return Append(record)
-    return Splice(node.offset, node.size, b"\n" + record + b"\n")  # Without ids, its place is all that links it.
+    # Version 1 has no ids, so only the record's position links it.
+    return Splice(node.offset, node.size, b"\n" + record + b"\n")
 
 
 RULE = Rule(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from riffd.agents.pi.conversation import Conversation
-from riffd.agents.pi.edits import Edit, EndAt, Set
+from riffd.agents.pi.edits import Edit, EndAt, SetField
 from riffd.agents.pi.nodes import NOTE, PROMPT
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
@@ -20,7 +20,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         moved = sorted(nodes[start:end], key=lambda node: node.role in (PROMPT, NOTE))
         following = nodes[end : end + 1]
         edits: list[Edit] = [
-            Set(node, ("parentId",), parent.id)
+            SetField(node, ("parentId",), parent.id)
             for parent, node in pairwise(moved + following)
             if node.parent != parent.id
         ]

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator
 
 from riffd.agents.pi.conversation import Conversation
-from riffd.agents.pi.edits import Set
+from riffd.agents.pi.edits import SetField
 from riffd.agents.pi.nodes import SURROGATE, calls_in
 from riffd.base.text import encodable
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
@@ -19,7 +19,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     for node in conversation.sent(SURROGATE):
         if conversation.claude:
             edits = tuple(
-                Set(node, ("message", "content", index, "arguments"), _mended(call["arguments"]))
+                SetField(node, ("message", "content", index, "arguments"), _without_surrogates(call["arguments"]))
                 for index, call in calls_in(conversation.read(node)).items()
                 if has_lone_surrogate(call.get("arguments"))
             )
@@ -27,7 +27,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             yield Finding(node.id, node.line, "A call's arguments hold half of a character.", fix)
 
 
-def _mended(arguments: object) -> object:
+def _without_surrogates(arguments: object) -> object:
     return json.loads(encodable(json.dumps(arguments, ensure_ascii=False)))
 
 

@@ -7,7 +7,7 @@ whatever is there, and gives a result that holds nothing a note that says so.
 from collections.abc import Iterator
 
 from riffd.agents.pi.conversation import Conversation
-from riffd.agents.pi.edits import Set, note, set_aside
+from riffd.agents.pi.edits import SetField, make_ignored, note
 from riffd.agents.pi.nodes import MALFORMED, METADATA, PROMPT, RESPONSE, RESULT, content_path
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.splices import Splice
@@ -21,12 +21,12 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     sent = {node.id for node in conversation.sent(MALFORMED)}
     for node in conversation.flagged(MALFORMED):
         if node.role is METADATA:
-            fix = Fix("make it a record that pi ignores", set_aside(node))
+            fix = Fix("make it a record that pi ignores", make_ignored(node))
             yield Finding(node.id, node.line, "The record holds no message, and pi crashes on it.", fix)
-        elif node.id in sent or node.role in (PROMPT, RESPONSE):  # The list of sessions reads all of these.
+        elif node.id in sent or node.role in (PROMPT, RESPONSE):  # pi's session list reads every prompt and response.
             path = content_path(record := conversation.read(node))
             blocks = _blocks(value_at(record, *path)) or ([note("the output is lost")] if node.role is RESULT else [])
-            fix = Fix("make it a list of blocks", (Set(node, path, blocks),))
+            fix = Fix("make it a list of blocks", (SetField(node, path, blocks),))
             yield Finding(node.id, node.line, "The message's content is no list of blocks, and pi crashes on it.", fix)
 
 

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 
 from riffd.agents.pi.chain import GapCause
 from riffd.agents.pi.conversation import Conversation
-from riffd.agents.pi.edits import Set
+from riffd.agents.pi.edits import SetField
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     for own_id, (cause, parent) in conversation.chain.gaps.items():
         if cause is GapCause.CYCLE and (node := conversation.session.nodes.get(own_id)):
-            fix = Fix("link it to the record before", (Set(node, ("parentId",), parent and parent.id),))
+            fix = Fix("link it to the record before", (SetField(node, ("parentId",), parent and parent.id),))
             yield Finding(own_id, node.line, "The record is its own ancestor, so pi never finishes loading.", fix)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from riffd.agents.pi.conversation import Conversation
-from riffd.agents.pi.session import NEWEST_VERSION, Header
+from riffd.agents.pi.session import NEWEST_VERSION, HeaderLine
 from riffd.base.source import Source
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.splices import Splice
@@ -26,18 +26,21 @@ _PADDING = re.compile(rb"(?:\xef\xbb\xbf|[\s\0])*")
 def find(conversation: Conversation) -> Iterator[Finding]:
     header, source = conversation.session.header, conversation.source
     if header is None:
-        known = {**conversation.header_hints(), **_remains(source)}
+        known = {**conversation.header_hints(), **_fields_of_torn_header(source)}
         fields = {"type": "session", "version": NEWEST_VERSION, **{key: known[key] for key in _FIELDS if key in known}}
         fix = Fix("write a header", (Splice(0, 0, f"{serialise(fields)}\n".encode()),)) if "id" in known else None
         yield Finding("", 1, "The session has no header, so pi cannot find it, and may empty it.", fix)
     elif header.offset or header.is_hidden:
         message = "The header does not have the first line to itself, so pi may not find the session."
         yield Finding(
-            "", header.line, message, Fix("put the header first, on a line of its own", _first(source, header))
+            "",
+            header.line,
+            message,
+            Fix("put the header first, on a line of its own", _move_to_first_line(source, header)),
         )
 
 
-def _remains(source: Source) -> Json:
+def _fields_of_torn_header(source: Source) -> Json:
     torn, found = _TORN.match(source.read(0, _HEAD_BYTES)), {}
     for key in _FIELDS:
         if torn and (match := re.search(rb'"%s":\s*("(?:[^"\\]|\\.)*")' % key.encode(), torn[0])):
@@ -46,7 +49,7 @@ def _remains(source: Source) -> Json:
     return found
 
 
-def _first(source: Source, header: Header) -> tuple[Splice, ...]:
+def _move_to_first_line(source: Source, header: HeaderLine) -> tuple[Splice, ...]:
     text, end = source.read(header.offset, header.size), header.offset + header.size
     if header.offset > _HEAD_BYTES or not _PADDING.fullmatch(source.read(0, header.offset)):
         return Splice(0, 0, text + b"\n"), Splice(header.offset, header.size, b"")

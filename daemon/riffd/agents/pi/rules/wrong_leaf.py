@@ -7,7 +7,7 @@ is unsafe, since a user who goes back with `/tree`, names the session and quits 
 
 from collections.abc import Iterator
 
-from riffd.agents.pi.branches import is_hidden_by_rename, past_fork, side_branches
+from riffd.agents.pi.branches import chain_after_fork, is_hidden_by_rename, side_branches
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import EndAt
 from riffd.agents.pi.nodes import METADATA
@@ -19,10 +19,12 @@ _SUMMARY = "append a record that hangs from the true end"
 
 def find(conversation: Conversation) -> Iterator[Finding]:
     session, latest = conversation.session, next(side_branches(conversation), None)
-    if session.stray_end and session.last and session.messages:
+    if session.trailing_line_without_id and session.last and session.messages:
         message = "The last line has no id, so pi loses the history."
-        yield Finding(session.last.id, session.stray_end.line, message, Fix(_SUMMARY, (EndAt(session.last),)))
-    after = past_fork(conversation, latest) if latest and is_hidden_by_rename(conversation, latest) else []
+        yield Finding(
+            session.last.id, session.trailing_line_without_id.line, message, Fix(_SUMMARY, (EndAt(session.last),))
+        )
+    after = chain_after_fork(conversation, latest) if latest and is_hidden_by_rename(conversation, latest) else []
     if latest and after and all(node.role is METADATA for node in after):
         hidden = counted(len(latest.messages), "message")
         message = f"The session was named from an earlier turn, so pi leaves out {hidden} after that."
