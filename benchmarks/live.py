@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.agents import write_session
 from benchmarks.corpus import COPIES, write_corpus, write_long_session
 from benchmarks.measuring import cpu_so_far, fresh_home, memory_mib, percentile, run
-from riffd.storage.bus import STILL_SECONDS
+from riffd.storage.bus import IDLE_AFTER_SECONDS
 from tests.acting import append
 from tests.agents.subjects import SUBJECTS
 from tests.builder import Transcript, line_of, turns
@@ -100,7 +100,7 @@ def _until_still(daemon: Daemon) -> None:
     before = 0.0
     while (now := cpu_so_far(daemon.process.pid)) - before > 0.5:
         before = now
-        time.sleep(STILL_SECONDS + 5)
+        time.sleep(IDLE_AFTER_SECONDS + 5)
 
 
 def resting(full: bool) -> Iterator[str]:

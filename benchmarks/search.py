@@ -20,9 +20,9 @@ from benchmarks import pages
 from benchmarks.corpus import write_corpus
 from benchmarks.measuring import cpu_so_far, fresh_home, run
 from riffd.base.settings import DatabaseSettings
-from riffd.features.search.storage import OwnStorage
+from riffd.features.search.storage import WritableStorage
 from riffd.features.search.tables import PassageFilter, TextPart, TextRole
-from riffd.features.search.words import phrase
+from riffd.features.search.tokenizer import phrase
 from riffd.surreal.database import Database
 from tests.home import RIFFD, Home
 
@@ -70,7 +70,7 @@ async def compare(folder: Path, texts: list[str]) -> None:
 
     print(f"{len(texts):,} passages of the corpus, {sum(map(len, texts)) / 1e6:.1f} million characters")
     (folder / "FTS5").mkdir()
-    tables = OwnStorage(folder / "FTS5").open()
+    tables = WritableStorage(folder / "FTS5").open()
     await report("FTS5", fill_fts5, ask_fts5)
     await (database := Database(DatabaseSettings(), folder / "SurrealDB", "origin")).execute(_ENGINE_INDEX)
     await report("SurrealDB", fill_engine, ask_engine)
@@ -83,7 +83,7 @@ def engines(home: Home, arguments: argparse.Namespace) -> bool:
     write_corpus(home.projects, 1, 0)
     run(home, [RIFFD, "run", "--once", "--mode", "observe"])
     run(home, [RIFFD, "search", "file"], (0, 1))
-    tables = OwnStorage(home.data).open()
+    tables = WritableStorage(home.data).open()
     texts = [text for file in tables.files.values() for _, text in tables.texts(file, PassageFilter())]
     anyio.run(compare, home.path, random.Random(0).sample(texts, min(SAMPLE, len(texts))))
     return True

@@ -15,7 +15,14 @@ from statistics import mean, stdev
 
 from riffd.features.reads.finder import ReadFinder
 from riffd.features.reads.history import RepeatedRead
-from riffd.features.reads.staleness import NEWEST_REPEATS, STEPS, USUAL_SECONDS, Observation, bands_of, learned_seconds
+from riffd.features.reads.staleness import (
+    DEFAULT_SECONDS,
+    MAX_OBSERVATIONS,
+    STEPS,
+    Observation,
+    bands_of,
+    learned_seconds,
+)
 from riffd.transcript.lookups import DENIAL
 from riffd.transcript.records import Block, Call, Record, Result
 from tests.judging import CLAUDE
@@ -104,14 +111,14 @@ class Session:
 
 def live_with(user: User, fixed: float | None) -> tuple[Counter[str], float]:
     """The counts of the last sessions, each judged before it is learned from, and the last threshold."""
-    counts, seen, seconds = Counter[str](), dict[str | None, Observation](), fixed or USUAL_SECONDS
+    counts, seen, seconds = Counter[str](), dict[str | None, Observation](), fixed or DEFAULT_SECONDS
     for number in range(0 if fixed else -_LEARNING_SESSIONS, _SCORED_SESSIONS):
         session = Session(user, number, seconds)
         if number >= 0:
             counts += session.counts
         if not fixed:
             seen |= {each.call: each for each in _observations(session.repeats)}
-            seconds = learned_seconds(bands_of(list(seen.values())[-NEWEST_REPEATS:]))
+            seconds = learned_seconds(bands_of(list(seen.values())[-MAX_OBSERVATIONS:]))
     return counts, seconds
 
 
@@ -134,10 +141,10 @@ def _compare(title: str, learned: list[Counter[str]], fixed: dict[int, list[Coun
         costs = "".join(f", cost at {w}:1 {mean(_cost(counts, w) for counts in users):5.1f}" for w in _WEIGHTS)
         yield f"  {name:>6}: needed but called waste {doubted:4.1f}, needless but let pass {missed:4.1f}{costs}"
     for weight in _WEIGHTS:
-        gains = [_cost(a, weight) - _cost(b, weight) for a, b in zip(fixed[USUAL_SECONDS], learned, strict=True)]
+        gains = [_cost(a, weight) - _cost(b, weight) for a, b in zip(fixed[DEFAULT_SECONDS], learned, strict=True)]
         margin = 1.96 * stdev(gains) / math.sqrt(len(gains))
         sides = f"better for {sum(gain > 0 for gain in gains)}, worse for {sum(gain < 0 for gain in gains)}"
-        yield f"  auto's gain over {USUAL_SECONDS} s at {weight}:1: {mean(gains):.1f} ± {margin:.1f} (95%), {sides}"
+        yield f"  auto's gain over {DEFAULT_SECONDS} s at {weight}:1: {mean(gains):.1f} ± {margin:.1f} (95%), {sides}"
 
 
 def main() -> None:

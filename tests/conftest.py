@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from loguru import logger
 
-from riffd.storage.configured import load_settings
+from riffd.storage.load_settings import load_settings
 from tests.facade import open_service
 from tests.home import Home
 from tests.resume_kit.isolate import is_isolated

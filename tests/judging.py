@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from riffd.agents import RuleBook
+from riffd.agents import EnabledRules
 from riffd.agents.claude import content
 from riffd.agents.claude.resume import loaded_messages
 from riffd.agents.claude.summary import summarise
@@ -16,7 +16,7 @@ from riffd.transcript.values import string_at, value_at
 from tests.home import FIXTURES, PUBLIC
 from tests.resume_kit.api_rules import blocks_of, violations
 
-INSPECTOR = RuleBook().inspector("session.jsonl")
+INSPECTOR = EnabledRules().inspector("session.jsonl")
 CLAUDE = INSPECTOR.agent
 
 needs_public = pytest.mark.skipif(not PUBLIC.exists(), reason="the public transcripts are not beside the repository")

@@ -15,7 +15,7 @@ CASES = {
     f"{agent.name}/{rule.name}": (agent, rule)
     for agent in AGENTS
     for rule in agent.format.rules
-    if not rule.looks_outside
+    if not rule.checks_external_state
 }
 RULES_PAGE = ROOT / "docs" / "rules.md"
 

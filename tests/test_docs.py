@@ -7,7 +7,7 @@ import click
 import pytest
 
 from riffd.cli.main import riffd
-from riffd.storage.configured import load_settings
+from riffd.storage.load_settings import load_settings
 from tests.acting import query, repair_id, undo
 from tests.agents.claude.examples import subagent
 from tests.builder import broken_chain, killed_in_a_call, turns

@@ -5,7 +5,7 @@ from platformdirs.macos import MacOS
 
 from riffd.base.errors import RiffdError
 from riffd.base.settings import Settings
-from riffd.storage.configured import load_settings
+from riffd.storage.load_settings import load_settings
 from tests.home import ROOT
 
 EXAMPLE = (ROOT / "config/riffd.example.toml").read_text()

@@ -16,7 +16,7 @@ import pytest
 from riffd.agents import agent_named
 from riffd.base import durable, system
 from riffd.base.liveness import Evidence
-from riffd.storage.configured import load_settings
+from riffd.storage.load_settings import load_settings
 from riffd.transcript.summary import Summary
 from tests import mac
 from tests.builder import broken_chain, turns

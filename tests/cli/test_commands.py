@@ -8,7 +8,7 @@ import pytest
 
 from riffd.base.errors import RiffdError
 from riffd.ingest.named_files import places_named
-from riffd.storage.configured import load_settings
+from riffd.storage.load_settings import load_settings
 from tests.builder import broken_chain, killed_in_a_call, turns
 from tests.home import FIXTURES, RIFFD
 from tests.judging import loaded, records_in, rules_in, texts_in

@@ -7,7 +7,7 @@ import pytest
 
 from riffd.base.errors import RiffdError
 from riffd.base.source import BytesSource
-from riffd.storage.configured import load_settings
+from riffd.storage.load_settings import load_settings
 from tests.acting import query, status
 from tests.agents.subject import PROJECT
 from tests.agents.subjects import SUBJECTS

@@ -10,7 +10,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
-from riffd.storage.configured import load_settings
+from riffd.storage.load_settings import load_settings
 from tests.acting import FULL_SIZE, append, problems, query
 from tests.builder import Transcript
 from tests.facade import open_service

@@ -18,29 +18,29 @@ from riffd.__main__ import main
 from riffd.storage import bus as pace
 from riffd.features.tables.view import TablesView
 
-doze = pace.Pace.doze
+doze = pace.IdleTracker.sleep_while_idle
 
 async def announced(self, *seconds):
-    if self.is_still:
+    if self.is_idle:
         print(sys._getframe(1).f_code.co_filename, flush=True)
     await doze(self, *seconds)
 
-pace.STILL_SECONDS, pace.Pace.doze, TablesView.poll_seconds = 0.5, announced, 0.1
+pace.IDLE_AFTER_SECONDS, pace.IdleTracker.sleep_while_idle, TablesView.poll_seconds = 0.5, announced, 0.1
 main()
 """
 
 
 @pytest.mark.parametrize(("still_seconds", "sleepers"), [(0, 2), (60, 0)])
 async def test_tasks_doze_only_while_all_is_still_and_an_event_wakes_them(monkeypatch, still_seconds, sleepers):
-    monkeypatch.setattr(pace, "STILL_SECONDS", still_seconds)
+    monkeypatch.setattr(pace, "IDLE_AFTER_SECONDS", still_seconds)
     bus, awake = Bus(), []
 
-    async def doze():
-        awake.append(await bus.pace.doze())
+    async def sleep_while_idle():
+        awake.append(await bus.pace.sleep_while_idle())
 
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(doze)
-        tasks.start_soon(doze)
+        tasks.start_soon(sleep_while_idle)
+        tasks.start_soon(sleep_while_idle)
         await anyio.wait_all_tasks_blocked()
         assert len(awake) == 2 - sleepers
         bus.publish(EntryChanged("key"))

@@ -1,7 +1,7 @@
 import anyio
 
 from riffd.daemon import standalone
-from riffd.storage.configured import load_settings
+from riffd.storage.load_settings import load_settings
 from tests.facade import open_service, request
 
 

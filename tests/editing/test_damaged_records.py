@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from riffd.base.errors import RiffdError
-from riffd.storage.configured import load_settings
+from riffd.storage.load_settings import load_settings
 from tests.acting import FULL_SIZE, append, exported, undo
 from tests.builder import Transcript
 from tests.facade import open_service, perform

@@ -9,7 +9,7 @@ from riffd.editing.undo import propose_undo
 from riffd.storage.catalog import Catalog
 from riffd.storage.data_folder import DamageLog
 from riffd.storage.journal import Journal
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 from tests.acting import append, fix, query, repair_id, undo
 from tests.builder import broken_chain, killed_in_a_call, line_of, turns
 from tests.damage import FAULTS, healthy_conversation, plant
@@ -29,7 +29,7 @@ def test_undo_restores_the_bytes_the_mode_and_the_mtime(tmp_path_factory, seed, 
     (folder / "archive").mkdir()
     archive = Catalog(folder, DamageLog(folder))
     editor = Editor(archive, Journal(folder / "journal"), folder)
-    entry = editor.catalog.add(str(path), Kind.TRANSCRIPT)
+    entry = editor.catalog.add(str(path), FileKind.TRANSCRIPT)
 
     def propose(file):
         plan = plan_repair(file, INSPECTOR, all_fixes)

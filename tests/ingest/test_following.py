@@ -149,7 +149,7 @@ async def test_a_session_that_is_excluded_while_live_is_not_read_when_its_client
     append(path, line_of(transcript.user(result("t2"))))
     client.kill()
     client.wait()
-    (service := await start_service(exclude=[home.project.name])).repairer.look_again(str(path))
+    (service := await start_service(exclude=[home.project.name])).repairer.recheck(str(path))
     await service.catch_up()
     assert service.catalog.at(str(path)).current.size == archived
     assert not service.follower.awaiting_clients

@@ -64,11 +64,11 @@ async def test_a_folder_of_long_sessions_leaves_room_for_an_active_one(home, sta
     await service.scheduler.follow_now(str(active := home.write(transcript)))
     async with anyio.create_task_group() as tasks:
         for _ in range(20):
-            service.scheduler.hurry(str(home.write(turns(5))))
+            service.scheduler.prioritise(str(home.write(turns(5))))
         tasks.start_soon(service.scheduler.catch_up)
         await to_thread.run_sync(started.wait, 20)
         append(active, b"torn\n" + line_of(transcript.user("more")))
-        service.scheduler.hurry(str(active))
+        service.scheduler.prioritise(str(active))
         await anyio.wait_all_tasks_blocked()
         found = rules_of(service, active)
         released.set()

@@ -8,7 +8,7 @@ import pytest
 
 from riffd.ingest import backlog
 from riffd.ingest.backlog import StageMeter
-from riffd.storage.configured import load_settings
+from riffd.storage.load_settings import load_settings
 from tests.builder import turns
 from tests.facade import open_service
 

@@ -2,7 +2,7 @@ import pytest
 
 from riffd.storage.places import kind_of, original_of, owner_of
 from riffd.storage.scope import Scope
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 
 ID = "0a1b2c3d-1111-4222-8333-444455556666"
 MAIN, AGENT = f"/w/p/{ID}.jsonl", f"/w/p/{ID}/subagents/agent-a1.jsonl"
@@ -58,7 +58,7 @@ def test_a_copy_leads_to_its_original(path, original):
 
 @pytest.mark.parametrize("path", dict(CONFLICTS))
 def test_a_conflict_copy_is_a_side_file_of_its_session(path):
-    assert kind_of(path) is Kind.SIDE_FILE
+    assert kind_of(path) is FileKind.SIDE_FILE
     assert owner_of(path) == MAIN
 
 
@@ -80,11 +80,11 @@ def test_old_versions_trash_and_unfinished_transfers_are_ignored(path):
 )
 def test_an_ordinary_transcript_is_no_copy(path):
     assert original_of(path) is None
-    assert kind_of(path) is Kind.TRANSCRIPT
+    assert kind_of(path) is FileKind.TRANSCRIPT
 
 
 @pytest.mark.parametrize("folder", ["/w/.stversions", "/w/p (conflicted copy)"])
 def test_a_folder_that_the_user_chose_is_theirs(folder):
     scope = Scope(["/w", folder])
-    assert scope.kind_of(f"{folder}/s.jsonl") is Kind.TRANSCRIPT
+    assert scope.kind_of(f"{folder}/s.jsonl") is FileKind.TRANSCRIPT
     assert scope.kind_of(f"{folder}/.stversions/s.jsonl") is None

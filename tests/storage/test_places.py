@@ -2,35 +2,35 @@ import pytest
 
 from riffd.storage.places import kind_of, owner_of
 from riffd.storage.scope import Scope
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 from tests.builder import SESSION
 
 
 @pytest.mark.parametrize(
     ("path", "kind", "owner"),
     [
-        ("/p/s.jsonl", Kind.TRANSCRIPT, None),
-        ("/p/s/subagents/agent-1.jsonl", Kind.TRANSCRIPT, "/p/s.jsonl"),
-        ("/p/s/subagents/workflows/run/agent-1.jsonl", Kind.TRANSCRIPT, "/p/s.jsonl"),
-        ("/p/s/subagents/agent-1.meta.json", Kind.SIDE_FILE, "/p/s.jsonl"),
-        ("/p/s/tool-results/output.jsonl", Kind.SIDE_FILE, "/p/s.jsonl"),
-        ("/p/s.orphaned-17-ab.jsonl", Kind.SIDE_FILE, "/p/s.jsonl"),
-        ("/p/s.jsonl.superseded-17", Kind.SIDE_FILE, "/p/s.jsonl"),
-        ("/subagents/projects/p/s.jsonl", Kind.TRANSCRIPT, None),
-        ("/p/memory/notes.md", Kind.SIDE_FILE, None),
-        ("/-p/memory/topics/log.jsonl", Kind.SIDE_FILE, None),
-        ("/memory/projects/p/s.jsonl", Kind.TRANSCRIPT, None),
-        ("/workflows/p/s.jsonl", Kind.TRANSCRIPT, None),
-        (f"/{SESSION}/tool-results/projects/p/s.jsonl", Kind.TRANSCRIPT, None),
-        ("/p/s/tool-results/pdf-1/page-1.jpg", Kind.SIDE_FILE, "/p/s.jsonl"),
-        ("/p/s/workflows/scripts/run.js", Kind.SIDE_FILE, "/p/s.jsonl"),
-        ("/p/s/subagents/workflows/run/journal.jsonl", Kind.SIDE_FILE, "/p/s.jsonl"),
-        (f"/p/{SESSION}/workflows/run/log.jsonl", Kind.SIDE_FILE, f"/p/{SESSION}.jsonl"),
-        (f"/c/file-history/{SESSION}/0a1b@v1", Kind.SIDE_FILE, None),
-        (f"/c/tasks/{SESSION}/1.json", Kind.SIDE_FILE, None),
-        ("/c/plans/calm-green-fox.md", Kind.SIDE_FILE, None),
-        (f"/-p/{SESSION}/session-memory/summary.md", Kind.SIDE_FILE, f"/-p/{SESSION}.jsonl"),
-        (f"/-p/{SESSION}/scratch/s.jsonl", Kind.TRANSCRIPT, None),
+        ("/p/s.jsonl", FileKind.TRANSCRIPT, None),
+        ("/p/s/subagents/agent-1.jsonl", FileKind.TRANSCRIPT, "/p/s.jsonl"),
+        ("/p/s/subagents/workflows/run/agent-1.jsonl", FileKind.TRANSCRIPT, "/p/s.jsonl"),
+        ("/p/s/subagents/agent-1.meta.json", FileKind.SIDE_FILE, "/p/s.jsonl"),
+        ("/p/s/tool-results/output.jsonl", FileKind.SIDE_FILE, "/p/s.jsonl"),
+        ("/p/s.orphaned-17-ab.jsonl", FileKind.SIDE_FILE, "/p/s.jsonl"),
+        ("/p/s.jsonl.superseded-17", FileKind.SIDE_FILE, "/p/s.jsonl"),
+        ("/subagents/projects/p/s.jsonl", FileKind.TRANSCRIPT, None),
+        ("/p/memory/notes.md", FileKind.SIDE_FILE, None),
+        ("/-p/memory/topics/log.jsonl", FileKind.SIDE_FILE, None),
+        ("/memory/projects/p/s.jsonl", FileKind.TRANSCRIPT, None),
+        ("/workflows/p/s.jsonl", FileKind.TRANSCRIPT, None),
+        (f"/{SESSION}/tool-results/projects/p/s.jsonl", FileKind.TRANSCRIPT, None),
+        ("/p/s/tool-results/pdf-1/page-1.jpg", FileKind.SIDE_FILE, "/p/s.jsonl"),
+        ("/p/s/workflows/scripts/run.js", FileKind.SIDE_FILE, "/p/s.jsonl"),
+        ("/p/s/subagents/workflows/run/journal.jsonl", FileKind.SIDE_FILE, "/p/s.jsonl"),
+        (f"/p/{SESSION}/workflows/run/log.jsonl", FileKind.SIDE_FILE, f"/p/{SESSION}.jsonl"),
+        (f"/c/file-history/{SESSION}/0a1b@v1", FileKind.SIDE_FILE, None),
+        (f"/c/tasks/{SESSION}/1.json", FileKind.SIDE_FILE, None),
+        ("/c/plans/calm-green-fox.md", FileKind.SIDE_FILE, None),
+        (f"/-p/{SESSION}/session-memory/summary.md", FileKind.SIDE_FILE, f"/-p/{SESSION}.jsonl"),
+        (f"/-p/{SESSION}/scratch/s.jsonl", FileKind.TRANSCRIPT, None),
         ("/p/notes.md", None, None),
         ("/p/.riffd-0123.old", None, None),
     ],

@@ -10,7 +10,7 @@ import anyio
 import httpx
 import uvicorn
 
-from riffd.storage.configured import load_settings
+from riffd.storage.load_settings import load_settings
 from riffd.web.app import create_app
 from tests import facade
 from tests.facade import open_service

@@ -20,12 +20,12 @@ AGENTS: list[Agent] = [Gemini(), Codex(), Pi(), Claude()]
 """The first agent that claims a file gets it. Claude Code claims every file, so it comes last."""
 
 
-RECOGNISED: dict[str, Agent] = {}
+AGENT_OVERRIDES: dict[str, Agent] = {}
 """The agent of each file that the user named explicitly and whose name suggests the wrong agent."""
 
 
 def agent_of(path: str) -> Agent:
-    return RECOGNISED.get(path) or _claimant(path)
+    return AGENT_OVERRIDES.get(path) or _claimant(path)
 
 
 @lru_cache(1 << 15)
@@ -40,7 +40,7 @@ def agent_named(name: str) -> Agent:
     raise RiffdError(f"there is no agent {name!r}; riffd knows {', '.join(sorted(agent.name for agent in AGENTS))}")
 
 
-def is_of(agent: str | None, path: str) -> bool:
+def matches_agent_filter(agent: str | None, path: str) -> bool:
     """Return whether a file passes the `--agent` filter."""
     return agent is None or agent == agent_of(path).name
 
@@ -55,13 +55,13 @@ def all_rules() -> list[Rule]:
     )
 
 
-class RuleBook(NamedTuple):
+class EnabledRules(NamedTuple):
     """Selects the rules that are not disabled in the settings."""
 
     disabled: Collection[str] = ()
 
     @classmethod
-    def build(cls, app: App) -> "RuleBook":
+    def build(cls, app: App) -> "EnabledRules":
         return cls(app.settings.rules.disabled)
 
     def inspector(self, path: str, *, on_request: bool = False) -> Inspector:

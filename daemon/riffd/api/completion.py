@@ -11,15 +11,15 @@ from riffd.base.errors import RiffdError
 def sessions(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
     """Complete the ids of sessions on the disk and, if a daemon is running, of those in the archive too."""
     from riffd.api.client import ask_daemon
-    from riffd.storage.configured import load_settings
+    from riffd.storage.load_settings import load_settings
     from riffd.storage.places import owner_of, session_id_of
     from riffd.storage.scope import Scope
-    from riffd.transcript.agent import Kind
+    from riffd.transcript.agent import FileKind
 
     ids: set[str] = set()
     with suppress(RiffdError, OSError):
         scope = Scope((settings := load_settings()).watch, settings.exclude)
-        paths = (file.path for file in scope.files() if scope.kind_of(file.path) is Kind.TRANSCRIPT)
+        paths = (file.path for file in scope.files() if scope.kind_of(file.path) is FileKind.TRANSCRIPT)
         ids.update(session_id_of(path) for path in paths if not owner_of(path))
         ids.update(session["id"] for session in ask_daemon(SessionsRequest(archived=True))["sessions"])
     return sorted(each for each in ids if each.startswith(start) and each.isprintable())

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
 
-View = dict[str, Any]
+JsonObject = dict[str, Any]
 
 _LISTED = 20
 

@@ -14,13 +14,13 @@ from riffd.api.feature import Feature
 from riffd.api.results import ChangeView, MissingProject, Page, SessionCard, SessionView
 from riffd.base.app import App
 from riffd.base.errors import RiffdError, describe
-from riffd.base.files import Stamp
+from riffd.base.files import FileStamp
 from riffd.storage.catalog import Catalog
 from riffd.storage.copies import Copies
 from riffd.storage.entry import Entry
 from riffd.storage.journal import Change, Journal, Move
 from riffd.storage.scope import Scope
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 from riffd.transcript.summary import Summary
 from riffd.transcript.times import format_time, time_at
 
@@ -175,7 +175,7 @@ class SessionDirectory:
 
     def placed(self, path: str, summary: Summary) -> Summary:
         """Return the summary with the project that the session is in now."""
-        return (self.catalog.at(path) or Entry(key="", path=path, kind=Kind.TRANSCRIPT)).placed(summary)
+        return (self.catalog.at(path) or Entry(key="", path=path, kind=FileKind.TRANSCRIPT)).placed(summary)
 
     def missing_projects(self, only: str | None = None) -> list[MissingProject]:
         """Projects with a known new location come first.
@@ -233,7 +233,7 @@ class SessionDirectory:
         }
 
     def card(self, entry: Entry) -> SessionPageCard:
-        main, repairs = self.catalog.at(entry.owner) or entry, len(self.journal.standing(entry.key))
+        main, repairs = self.catalog.at(entry.owner) or entry, len(self.journal.repairs_in_effect(entry.key))
         command = main.agent.layout.resume_command(main.path, main.summary.project)
         if self.catalog.is_archive_only(main):
             command = f"riffd restore {'--force ' * os.path.lexists(main.path)}{self.argument(main)}"
@@ -273,7 +273,7 @@ class SessionDirectory:
 
 def _has_changed(entry: Entry) -> bool:
     with suppress(OSError):
-        return entry.stamp != Stamp.of(os.lstat(entry.path))
+        return entry.stamp != FileStamp.of(os.lstat(entry.path))
     return False
 
 

@@ -8,7 +8,7 @@ class RiffdError(Exception):
     """An expected error, whose message says what happened, where, and what to do next."""
 
 
-class LastingError(RiffdError):
+class PermanentError(RiffdError):
     """A retry cannot succeed until the user changes something, so the service is not restarted."""
 
 

@@ -14,12 +14,12 @@ from riffd.base.durable import StrPath, opened
 from riffd.base.errors import RiffdError
 from riffd.base.source import CHUNK_BYTES, Source, chunks
 
-PACKED = ".zst"
+COMPRESSED_SUFFIX = ".zst"
 """The suffix that a client adds to the name of a transcript that it has compressed."""
 _EDGE_BYTES = 8192
 
 
-class Stamp(NamedTuple):
+class FileStamp(NamedTuple):
     """A file's bytes are unchanged while its stamp is. A repair restores the mtime, but nothing restores the ctime."""
 
     inode: int
@@ -28,7 +28,7 @@ class Stamp(NamedTuple):
     ctime_ns: int
 
     @classmethod
-    def of(cls, status: os.stat_result) -> "Stamp":
+    def of(cls, status: os.stat_result) -> "FileStamp":
         return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
@@ -39,7 +39,7 @@ class OpenFile:
         self.path = path
         self.descriptor = descriptor
         self.status = os.fstat(descriptor)
-        self.stamp = Stamp.of(self.status)
+        self.stamp = FileStamp.of(self.status)
 
     @cached_property
     def size(self) -> int:
@@ -91,14 +91,14 @@ class _CompressedFile(OpenFile):
                 return b"".join(parts)
 
 
-def is_packed(path: str) -> bool:
-    return path.endswith(f".jsonl{PACKED}")
+def is_compressed(path: str) -> bool:
+    return path.endswith(f".jsonl{COMPRESSED_SUFFIX}")
 
 
 @contextmanager
 def open_file(path: StrPath) -> Iterator[OpenFile]:
     with opened(path, os.O_RDONLY) as descriptor:
-        file = (_CompressedFile if is_packed(os.fspath(path)) else OpenFile)(os.fspath(path), descriptor)
+        file = (_CompressedFile if is_compressed(os.fspath(path)) else OpenFile)(os.fspath(path), descriptor)
         if not stat.S_ISREG(file.status.st_mode):
             raise RiffdError(f"{path} is not a regular file")
         yield file
@@ -109,7 +109,7 @@ class Tail:
 
     def __init__(self) -> None:
         self.offset = 0
-        self._stamp: Stamp | None = None
+        self._stamp: FileStamp | None = None
         self._first = b""
         self._last = b""
 

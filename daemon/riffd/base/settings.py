@@ -26,7 +26,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from riffd.base import paths, system
-from riffd.base.errors import LastingError, RiffdError, describe
+from riffd.base.errors import PermanentError, RiffdError, describe
 
 
 def _list_parser(split: Callable[[str], list[str]]) -> BeforeValidator:
@@ -195,7 +195,7 @@ def read_settings(model: type[Settings], flags: dict[str, Any]) -> Settings:
         settings._flags, settings._files = flags, list(files)
         return settings
     except SettingsError as error:
-        raise LastingError(f"bad setting: {error}") from None
+        raise PermanentError(f"bad setting: {error}") from None
     except ValidationError as error:
         # The value itself is left out, since it may be a password.
         problem = error.errors()[0]
@@ -205,7 +205,7 @@ def read_settings(model: type[Settings], flags: dict[str, Any]) -> Settings:
         where = "a flag" if keys and keys[0] in flags else variable if variable in os.environ else path
         message = "riffd has no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
         name = ".".join(keys or map(str, problem["loc"]))
-        raise LastingError(f"bad setting {name} in {where}: {message.removeprefix('Value error, ')}") from None
+        raise PermanentError(f"bad setting {name} in {where}: {message.removeprefix('Value error, ')}") from None
 
 
 def unknown_variables() -> list[str]:
@@ -220,9 +220,9 @@ def _read_config(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise RiffdError(f"cannot read the config file: {describe(error)}") from None
     except UnicodeDecodeError:
-        raise LastingError(f"{path} is not UTF-8 (UTF-16 or a Windows code page?); save it as UTF-8") from None
+        raise PermanentError(f"{path} is not UTF-8 (UTF-16 or a Windows code page?); save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise LastingError(f"{path} is not valid TOML: {error}") from None
+        raise PermanentError(f"{path} is not valid TOML: {error}") from None
 
 
 def _combine(configs: Iterable[dict[str, Any]]) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def size_in_words(size: float) -> str:
     return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
 
 
-def shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+def common_affix_lengths(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
     """Return the lengths of the common prefix and of the common suffix. The two never overlap."""
     head = sum(takewhile(bool, map(eq, old, new)))
     return head, sum(takewhile(bool, map(eq, reversed(old[head:]), reversed(new[head:]))))
@@ -50,7 +50,7 @@ def shown(identifier: str) -> str:
     return re.sub(r"[^\x21-\x7e]", "?", identifier[:64]) or "(no id)"
 
 
-def gist(text: str, length: int) -> str:
+def one_line_preview(text: str, length: int) -> str:
     """Return the start of the text on one line, with its whitespace collapsed."""
     return " ".join(text[: 4 * length].split())[:length]
 

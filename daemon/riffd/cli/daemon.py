@@ -31,9 +31,9 @@ def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> 
     from riffd.ingest.backlog import Backlog
     from riffd.ingest.scheduler import Scheduler
     from riffd.storage.catalog import Catalog
-    from riffd.storage.configured import load_settings
     from riffd.storage.copies import Copies
     from riffd.storage.journal import Journal
+    from riffd.storage.load_settings import load_settings
     from riffd.storage.scope import Scope
 
     if as_json and not once:

@@ -5,7 +5,7 @@ import os
 import click
 
 from riffd.api import output
-from riffd.api.output import View, json_option, say
+from riffd.api.output import JsonObject, json_option, say
 from riffd.base.text import counted
 from riffd.cli.viewing import interrupt_on_termination, no_open_option, port_option, serve_dashboard
 
@@ -34,7 +34,7 @@ def demo(browse: bool, no_open: bool, port: int | None, as_json: bool) -> None:
         say("Check your own sessions with ", ("riffd scan", "cyan"), ", which only reads.")
 
 
-def _show_demo(report: View) -> None:
+def _show_demo(report: JsonObject) -> None:
     sessions = report["sessions"]
     say(f"The daemon ran on {counted(len(sessions), 'made-up session')} in a temporary folder.")
     say()
@@ -48,7 +48,7 @@ def _show_demo(report: View) -> None:
     say()
 
 
-def _show_outcome(session: View, report: View) -> None:
+def _show_outcome(session: JsonObject, report: JsonObject) -> None:
     repairs = [repair for repair in report["repairs"] if repair["path"] == session["path"]]
     waiting = [each for each in report["waiting"] if each["path"] == session["path"]]
     if session["archive_only"]:

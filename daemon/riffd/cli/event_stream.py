@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from riffd.base import paths
-from riffd.storage.event_file import EventFile, Line
+from riffd.storage.event_file import EventFile, EventLine
 
 
-def events(*, since: datetime | None, follow: bool) -> Iterator[Line]:
+def events(*, since: datetime | None, follow: bool) -> Iterator[EventLine]:
     """With `follow` and without `since`, only new events are yielded."""
     is_skipping, last, missed = follow and since is None, 0, 0
     for line in EventFile(paths.data_folder()).read():

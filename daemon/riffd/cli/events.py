@@ -7,14 +7,14 @@ import click
 
 from riffd.api import output
 from riffd.base.errors import RiffdError
-from riffd.transcript.times import parse_moment
+from riffd.transcript.times import parse_user_time
 
 
 def _moment(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
     if text is None:
         return None
     try:
-        return parse_moment(text)
+        return parse_user_time(text)
     except RiffdError as error:
         raise click.BadParameter(str(error)) from None
 

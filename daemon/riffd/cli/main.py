@@ -15,7 +15,7 @@ from riffd import __version__
 from riffd.api.feature import Command, Section
 from riffd.api.request import Request, Requester, Result
 from riffd.base import system
-from riffd.base.errors import LastingError, RiffdError, describe
+from riffd.base.errors import PermanentError, RiffdError, describe
 from riffd.base.text import printable_lines
 from riffd.features import feature_classes
 
@@ -110,7 +110,7 @@ def run() -> None:
     except Exception as error:
         click.echo(f"riffd: {printable_lines(describe(error))}{_error_location(error)}", err=True)
         is_daemon = sys.argv[1:2] == ["run"]
-        code = system.failed_daemon_code(is_lasting=isinstance(error, LastingError)) if is_daemon else 2
+        code = system.failed_daemon_code(is_lasting=isinstance(error, PermanentError)) if is_daemon else 2
     with suppress(OSError):
         sys.stdout.flush()
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits, and would complain.

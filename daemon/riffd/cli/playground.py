@@ -12,7 +12,7 @@ from pathlib import Path
 
 from riffd.agents import AGENTS
 from riffd.api import client
-from riffd.api.output import View
+from riffd.api.output import JsonObject
 from riffd.api.requests import StatusRequest
 from riffd.api.results import Status
 from riffd.base import system
@@ -27,7 +27,7 @@ _PATIENCE_SECONDS = 30
 
 
 @contextmanager
-def playground() -> Iterator[View]:
+def playground() -> Iterator[JsonObject]:
     """Yields what the daemon did. Inside the context, all of riffd in this process sees only the temporary home."""
     with tempfile.TemporaryDirectory(prefix="riffd-demo-") as folder, _with_home(Path(folder).resolve()):
         samples = {path: is_deleted for agent in AGENTS for path, is_deleted in agent.client.write_samples().items()}
@@ -44,7 +44,7 @@ def _is_idle(status: Status) -> bool:
     return not status["backlog_bytes"] and all(each["reason"] != "it is next" for each in status["waiting"])
 
 
-def _report() -> View:
+def _report() -> JsonObject:
     status, ask = client.ask_daemon(StatusRequest()), client.ask_daemon
     sessions = ask(SessionsPageRequest())["sessions"]
     repairs = ask(RepairsRequest())["repairs"]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from riffd.api import output
-from riffd.api.output import View, json_option, say, short_path
+from riffd.api.output import JsonObject, json_option, say, short_path
 from riffd.api.requests import StatusRequest
 from riffd.base import paths, system
 from riffd.base.errors import RiffdError, describe
@@ -35,7 +35,7 @@ def install(start: bool, reset: bool, as_json: bool) -> None:
     """Write the systemd user unit, or on macOS the launchd agent."""
     from riffd.cli.supervisor import environment, keeping_settings
     from riffd.features.repair.scan import scan_places
-    from riffd.storage.configured import load_settings
+    from riffd.storage.load_settings import load_settings
 
     supervisor = _supervisor()
     with keeping_settings({} if reset else supervisor.installed_variables()) as kept:
@@ -69,7 +69,7 @@ def install(start: bool, reset: bool, as_json: bool) -> None:
     output.show(result, as_json, partial(_show_installed, supervisor))
 
 
-def _show_installed(supervisor: "Supervisor", result: View) -> None:
+def _show_installed(supervisor: "Supervisor", result: JsonObject) -> None:
     say(f"Wrote {short_path(result['unit'])}, for {result['mode']} mode. It sets {', '.join(result['variables'])}.")
     if kept := ", ".join(result["kept"]):
         say(f"It keeps {kept} from the installed service. `riffd service install --reset` drops what it kept.")
@@ -112,7 +112,7 @@ def uninstall(stop: bool, as_json: bool) -> None:
     output.show(result, as_json, _show_uninstalled)
 
 
-def _show_uninstalled(result: View) -> None:
+def _show_uninstalled(result: JsonObject) -> None:
     say(f"{'Removed' if result['removed'] else 'There is no'} {short_path(result['unit'])}.")
     say(f"Your archive and audit trail stay in {short_path(result['data'])}.")
     if result["daemon"]:
@@ -133,7 +133,7 @@ def _daemon_command() -> list[str]:
     return [script, "run"] if is_script else [sys.executable, "-m", "riffd", "run"]
 
 
-def _running_daemon() -> View | None:
+def _running_daemon() -> JsonObject | None:
     """Return the pid and mode of this data folder's daemon. Both are None if the daemon does not answer."""
     from riffd.api import client
 
@@ -146,14 +146,14 @@ def _running_daemon() -> View | None:
     return {"pid": status["pid"], "mode": status["mode"]}
 
 
-def _still_running(daemon: View) -> str:
+def _still_running(daemon: JsonObject) -> str:
     if daemon["pid"] is None:
         return "A daemon is still running, and does not answer."
     edits = ", so it still edits transcripts" if daemon["mode"] == "auto" else ""
     return f"The daemon (pid {daemon['pid']}) is still running in {daemon['mode']} mode{edits}."
 
 
-def _start(supervisor: "Supervisor") -> View:
+def _start(supervisor: "Supervisor") -> JsonObject:
     """Start the service, and return the new daemon's pid and mode once it answers."""
     with output.progress("Starting", None):
         try:

@@ -12,7 +12,7 @@ from riffd.api.output import ago, json_option, say, short_path, short_session
 from riffd.api.requests import StatusRequest
 from riffd.api.results import AgentView, ExclusionView, LatestRepair, StageView, Status, Waiting
 from riffd.base.build import BUILD
-from riffd.base.text import counted, first_few, gist, short_id, size_in_words
+from riffd.base.text import counted, first_few, one_line_preview, short_id, size_in_words
 from riffd.features import feature_classes
 
 _STYLES = {"error": "red", "warning": "yellow", "notice": "dim"}
@@ -163,7 +163,7 @@ def _damaged_session_lines(damaged: Waiting) -> list[Line]:
 
 
 def _title(title: str | None) -> str:
-    return gist(title, _TITLE_LENGTH) if title else "(untitled)"
+    return one_line_preview(title, _TITLE_LENGTH) if title else "(untitled)"
 
 
 def _repair_line(repair: LatestRepair) -> Line:

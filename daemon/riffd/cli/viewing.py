@@ -23,7 +23,7 @@ port_option = click.option(
 @port_option
 def dashboard(no_open: bool, port: int | None) -> None:
     """Browse sessions and repairs in a local web page."""
-    from riffd.storage.configured import load_settings
+    from riffd.storage.load_settings import load_settings
 
     load_settings()  # A bad setting is reported here, and not on every page.
     interrupt_on_termination()

@@ -13,7 +13,7 @@ from riffd.storage.data_folder import DataFolder
 from riffd.storage.entry import Entry
 from riffd.storage.places import has_short_id, is_unique, original_of
 from riffd.storage.scope import Scope
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 
 
 def migrate(app: App) -> None:
@@ -56,7 +56,7 @@ def _archived_id(catalog: Catalog, entry: Entry) -> str | None:
 
 def _demote_conflict_copy(catalog: Catalog, scope: Scope, entry: Entry) -> bool:
     """Archive format 1 lists a sync tool's conflict copy as a session."""
-    if not (entry.is_session and original_of(entry.path)) or scope.kind_of(entry.path) is Kind.TRANSCRIPT:
+    if not (entry.is_session and original_of(entry.path)) or scope.kind_of(entry.path) is FileKind.TRANSCRIPT:
         return False
     catalog.demote_to_side_file(entry)
     return True

@@ -13,8 +13,8 @@ from riffd.base.errors import RiffdError
 from riffd.daemon.dispatch import perform
 from riffd.daemon.opening import new_app
 from riffd.storage import data_folder
-from riffd.storage.configured import load_settings
 from riffd.storage.data_folder import DamageLog, DataFolder
+from riffd.storage.load_settings import load_settings
 
 
 async def ask_readonly(request: Request[Result]) -> Result:

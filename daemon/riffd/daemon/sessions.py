@@ -1,6 +1,6 @@
 """The handlers that list sessions and agents, and that report the dashboard's pulse and an operation's progress."""
 
-from riffd.agents import is_of
+from riffd.agents import matches_agent_filter
 from riffd.api.alerts import Alerts
 from riffd.api.progress import Progress
 from riffd.api.requests import AgentsInUseRequest, ProgressRequest, PulseRequest, SessionsRequest
@@ -14,7 +14,7 @@ from riffd.storage.catalog import Catalog
 async def sessions(request: SessionsRequest, directory: SessionDirectory, backlog: Backlog) -> Sessions:
     entries = [entry for entry in directory.listed() if request.subagents or not entry.is_subagent]
     entries = [entry for entry in entries if not request.archived or directory.catalog.is_archive_only(entry)]
-    entries = [entry for entry in entries if is_of(request.agent, entry.path)]
+    entries = [entry for entry in entries if matches_agent_filter(request.agent, entry.path)]
     entries.sort(key=lambda entry: -entry.modified_at)
     return {
         "sessions": list(map(directory.view, entries[: request.limit or None])),

@@ -58,7 +58,7 @@ async def _answer(app: App, stream: SocketStream) -> None:
 
 
 async def _reply(app: App, line: bytes) -> dict[str, object]:
-    app.get(Bus).pace.stir()
+    app.get(Bus).pace.note_activity()
     try:
         request = json.loads(line)
         kind, arguments = request_types().get(request["operation"]), request["arguments"]

@@ -21,9 +21,9 @@ from riffd.base.app import App
 from riffd.base.errors import RiffdError
 from riffd.daemon.dispatch import decode_request, perform
 from riffd.daemon.opening import open_app
-from riffd.storage.configured import load_settings
 from riffd.storage.data_folder import BusyError
 from riffd.storage.journal import Journal
+from riffd.storage.load_settings import load_settings
 
 _STARTING_SECONDS = 30
 """A daemon that is starting or stopping holds the lock and does not listen."""

@@ -88,8 +88,10 @@ class FolderWatch:
     async def _until_next_tick(self, watcher: Watcher) -> None:
         pace = self._bus.pace
         is_waiting = self._follower.awaiting_clients or self._scheduler.failed or watcher.needs_polling
-        if pace.is_still and not is_waiting:
-            return await pace.doze(min(_IDLE_TICK_SECONDS, max(_TICK_SECONDS, self._settings.sweep_seconds)))
+        if pace.is_idle and not is_waiting:
+            return await pace.sleep_while_idle(
+                min(_IDLE_TICK_SECONDS, max(_TICK_SECONDS, self._settings.sweep_seconds))
+            )
         with anyio.move_on_after(_BUSY_TICK_SECONDS if self._follower.awaiting_clients else _TICK_SECONDS):
             await self._invalidated.wait()
             await anyio.sleep(0.05)  # New folders come in bursts.
@@ -97,7 +99,7 @@ class FolderWatch:
 
     def _invalidate_all(self) -> None:
         self._invalidated.set()
-        self._bus.pace.stir()
+        self._bus.pace.note_activity()
 
     def _is_due(self, task: str, seconds: float) -> bool:
         if is_due := time.monotonic() - self._last[task] >= seconds:

@@ -12,16 +12,16 @@ import anyio
 from anyio import from_thread, to_thread
 from loguru import logger
 
-from riffd.agents import RuleBook
+from riffd.agents import EnabledRules
 from riffd.base.app import App
 from riffd.base.bounded import put
 from riffd.base.errors import RiffdError, describe
-from riffd.base.files import PACKED, OpenFile, is_packed, open_file
+from riffd.base.files import COMPRESSED_SUFFIX, OpenFile, is_compressed, open_file
 from riffd.base.liveness import LiveError
 from riffd.base.logs import Problems
 from riffd.base.source import digest
 from riffd.editing.editor import Editor, Proposal, Propose, replay
-from riffd.editing.moving import propose_knock_on
+from riffd.editing.moving import propose_dependent_edit
 from riffd.editing.packing import unpack
 from riffd.editing.plan import Choice, Plan, extend_plan, plan_repair
 from riffd.editing.writing import starts_with
@@ -32,8 +32,8 @@ from riffd.storage.entry import Entry
 from riffd.storage.events import RepairApplied
 from riffd.storage.journal import Change, Content
 from riffd.storage.write_lock import WriteLock
+from riffd.transcript.external import DependentEdit
 from riffd.transcript.issues import Issue
-from riffd.transcript.outside import DependentEdit
 from riffd.transcript.splices import Patched, Splice
 from riffd.transcript.summary import Summary
 
@@ -57,7 +57,7 @@ class _ReadyPlan:
 
 
 def _dependent_proposer(splices: list[Splice], _: Entry) -> Propose:
-    return partial(propose_knock_on, splices)
+    return partial(propose_dependent_edit, splices)
 
 
 @runtime_checkable
@@ -71,7 +71,7 @@ class Repairer:
     _editor: Editor
     _scheduler: Scheduler
     _clients: ClientLiveness
-    _rules: RuleBook
+    _rules: EnabledRules
     _bus: Bus
     _problems: Problems
     lock: WriteLock
@@ -160,7 +160,7 @@ class Repairer:
         return change
 
     async def _change(self, path: str, proposer: Callable[[Entry], Propose], actor: str, force: bool) -> Change | None:
-        if is_packed(path):
+        if is_compressed(path):
             path = await self._unpack(path, force)
         async with self._scheduler.rewriting(path):
             entry = self._quiet_entry(path, force)
@@ -194,7 +194,7 @@ class Repairer:
         return self._quiet_entry(path, force)
 
     async def _unpack(self, path: str, force: bool) -> str:
-        async with self._scheduler.paused(path), self._scheduler.paused(path.removesuffix(PACKED)):
+        async with self._scheduler.paused(path), self._scheduler.paused(path.removesuffix(COMPRESSED_SUFFIX)):
             entry = await self._check_changeable(path, force)
             self._scheduler.follower.note_moved(entry, await to_thread.run_sync(unpack, path), sync=True)
         return entry.path
@@ -208,9 +208,9 @@ class Repairer:
                     observer.on_change(entry, change, repaired)
         return change
 
-    def look_again(self, path: str) -> None:
+    def recheck(self, path: str) -> None:
         if not self.is_blocked(path):
-            self._scheduler.hurry(path)
+            self._scheduler.prioritise(path)
 
     def is_blocked(self, path: str) -> bool:
         return self._scheduler.follower.admission.is_blocked(path)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from riffd.base.source import BytesSource, lines
-from riffd.base.text import shared_ends
+from riffd.base.text import common_affix_lengths
 from riffd.transcript.splices import Patched
 
 _MAX_HUNKS = 200
@@ -70,7 +70,7 @@ def _text(line: bytes) -> str:
 
 def _focus(old: str, new: str) -> tuple[str, str]:
     """Shorten the common prefix and suffix of two lines to a little context."""
-    head, tail = (max(0, shared - _CONTEXT_CHARACTERS) for shared in shared_ends(old, new))
+    head, tail = (max(0, shared - _CONTEXT_CHARACTERS) for shared in common_affix_lengths(old, new))
     old, new = ("…" * bool(head) + line[head : len(line) - tail] + "…" * bool(tail) for line in (old, new))
     return old, new
 

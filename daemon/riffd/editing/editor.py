@@ -21,8 +21,8 @@ from riffd.storage.data_folder import WRITE_MARKER, DataFolder
 from riffd.storage.entry import Entry
 from riffd.storage.frames import DamagedArchiveError
 from riffd.storage.journal import Change, ChangeOutcome, Content, Journal, now
+from riffd.transcript.external import ExternalEdit
 from riffd.transcript.issues import Issue, Severity
-from riffd.transcript.outside import OutsideEdit
 from riffd.transcript.splices import Excerpt, Patched, Splice
 
 
@@ -33,7 +33,7 @@ class Proposal:
     messages_back: int = 0
     undoes: str | None = None
     moved: tuple[str, str] | None = None
-    outside: Sequence[OutsideEdit] = ()
+    outside: Sequence[ExternalEdit] = ()
     """Edits to other files, in addition to those that the agent derives from the result."""
 
 
@@ -169,13 +169,13 @@ def _with_outside_edits(entry: Entry, proposal: Proposal) -> Proposal:
     return replace(proposal, outside=list(dict.fromkeys([*proposal.outside, *derived])))
 
 
-def _apply_outside(path: str, edits: Sequence[OutsideEdit]) -> None:
+def _apply_outside(path: str, edits: Sequence[ExternalEdit]) -> None:
     if edits:
         with (agent := agent_of(path)).client.lock(path):
             agent.external.apply_outside(path, edits)
 
 
-def inverted_edits(edits: Sequence[OutsideEdit]) -> list[OutsideEdit]:
+def inverted_edits(edits: Sequence[ExternalEdit]) -> list[ExternalEdit]:
     return [edit.inverse() for edit in reversed(edits)]
 
 

@@ -18,7 +18,7 @@ from riffd.storage.entry import Entry
 from riffd.storage.journal import Change, Content, Journal
 from riffd.storage.manifest import Version
 from riffd.storage.places import kind_of
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 
 _KEY = re.compile(r"([\w-]*)\.[0-9a-f]{8}")
 
@@ -41,7 +41,7 @@ class Healer:
             path = paths.get(key) or os.path.join(unknown_folder, f"{name and name[1]}.jsonl")
             if name is None or not folder.is_dir() or catalog.at(path) is not None:
                 continue
-            entry = catalog.add(path, kind_of(path) or Kind.TRANSCRIPT, key=key)
+            entry = catalog.add(path, kind_of(path) or FileKind.TRANSCRIPT, key=key)
             catalog.recover_unlisted(entry)
             if key not in paths:
                 catalog.note_not_on_disk(entry)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from riffd.agents import agent_of
 from riffd.base import durable
 from riffd.base.errors import RiffdError
-from riffd.base.files import OpenFile, Stamp, open_file
+from riffd.base.files import FileStamp, OpenFile, open_file
 from riffd.base.liveness import LiveError
 from riffd.base.source import Source, chunks, digest, lines
 from riffd.editing import writing
@@ -36,7 +36,7 @@ def create(path: str, source: Source, mtime: float) -> None:
         raise ChangedError from None
 
 
-def append(path: str, stamp: Stamp, source: Source, mtime: float, why_live: WhyLive) -> None:
+def append(path: str, stamp: FileStamp, source: Source, mtime: float, why_live: WhyLive) -> None:
     """The file must be a prefix of `source`, and is still one if this call is interrupted."""
     with agent_of(path).client.lock(path), open_file(path) as file:
         _check(file, stamp, why_live)
@@ -53,7 +53,7 @@ def set_mtime(path: str, size: int, mtime: float) -> None:
 
 
 def replace_side_file(
-    catalog: Catalog, entry: Entry, stamp: Stamp, source: Source, mtime: float, why_live: WhyLive
+    catalog: Catalog, entry: Entry, stamp: FileStamp, source: Source, mtime: float, why_live: WhyLive
 ) -> None:
     """A side file has no lines to carry over, so a concurrent write is saved in the archive instead."""
     with open_file(entry.path) as file:
@@ -69,7 +69,7 @@ def replace_side_file(
             catalog.archive_durably(entry, old, late, entry.summary.messages)
 
 
-def propose_rewrite(stamp: Stamp, source: Source, file: OpenFile) -> Proposal:
+def propose_rewrite(stamp: FileStamp, source: Source, file: OpenFile) -> Proposal:
     """Propose the rewrite as an ordinary repair, so that it is journalled and can be undone."""
     if file.stamp != stamp:
         raise ChangedError
@@ -91,10 +91,10 @@ def propose_rewrite(stamp: Stamp, source: Source, file: OpenFile) -> Proposal:
     return Proposal(Patched(file, [Splice(start, file.size - start, rest)]), [reason])
 
 
-def _check(file: OpenFile, stamp: Stamp, why_live: WhyLive) -> None:
+def _check(file: OpenFile, stamp: FileStamp, why_live: WhyLive) -> None:
     writing.lock(file)
     writing.check_writable(file)
     if (reason := why_live()) is not None:
         raise LiveError(reason)
-    if Stamp.of(os.lstat(file.path)) != stamp or file.stamp != stamp:
+    if FileStamp.of(os.lstat(file.path)) != stamp or file.stamp != stamp:
         raise ChangedError

@@ -88,7 +88,7 @@ class ArchiveMaintenance:
             raise RiffdError(f"the archive holds nothing of {path}")
         return entry
 
-    async def known_past(self, path: str) -> ArchivedHistory:
+    async def archived_history(self, path: str) -> ArchivedHistory:
         """Bring the file's entry up to date, and return its archived history."""
         if (entry := self._catalog.at(path)) is None or not os.path.exists(path):
             return NO_HISTORY

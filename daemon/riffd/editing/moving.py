@@ -68,7 +68,7 @@ def propose_relocation(
     return Proposal(Patched(current, splices), [reason], undoes=undoes, moved=(old, new), outside=outside)
 
 
-def propose_knock_on(splices: list[Splice], current: Source) -> Proposal:
+def propose_dependent_edit(splices: list[Splice], current: Source) -> Proposal:
     reason = synthetic_issue(
         "base",
         Severity.LOSES_HISTORY,

@@ -63,7 +63,7 @@ def plan_repair(source: Source, inspector: Inspector, choose: Choice = safe_fixe
     for _ in range(3 * len(inspector.rules) + 1):
         most_loaded = max(most_loaded, latest.loaded)
         if not latest.splices:
-            outside = {rule.name for rule in inspector.rules if rule.looks_outside}
+            outside = {rule.name for rule in inspector.rules if rule.checks_external_state}
             fixed.update(unspliced := {issue.key: issue for issue in latest.chosen if issue.rule in outside})
             break
         result = result.then(latest.splices)
@@ -117,8 +117,8 @@ def _run_pass(source: Source, inspector: Inspector, choose: Choice, *, is_first:
 def _refuse_if_worse(before: _PlanPass, after: _PlanPass, fixed: list[Issue], rules: Sequence[Rule]) -> None:
     if fixed and after.foreign:
         raise NoSoundRepairError("a repair would leave no record in it, so it was left as it is")
-    symptoms = {rule.name for rule in rules if rule.is_symptom or rule.looks_outside}
-    uncovering = {rule.name for rule in rules if rule.uncovers}
+    symptoms = {rule.name for rule in rules if rule.is_symptom or rule.checks_external_state}
+    uncovering = {rule.name for rule in rules if rule.restores_history}
     added = Counter(i.rule for i in after.issues if i.rule not in symptoms) - Counter(i.rule for i in before.issues)
     # History that an unsafe fix brings back, or that was behind a compaction, was never checked and may have issues.
     brought_back = any(i.risk in (Risk.CARRIED_ON, Risk.MAY_BE_REWIND) or i.rule in uncovering for i in fixed)

@@ -17,7 +17,7 @@ from riffd.storage.entry import Entry
 from riffd.storage.frames import DamagedArchiveError
 from riffd.storage.manifest import Version
 from riffd.storage.places import kind_of, split_place
-from riffd.transcript.agent import Agent, Kind
+from riffd.transcript.agent import Agent, FileKind
 from riffd.transcript.issues import Issue, Severity
 from riffd.transcript.splices import Excerpt, Patched, Splice
 from riffd.transcript.times import DAY_SECONDS
@@ -34,11 +34,11 @@ def check_intact(catalog: Catalog, entry: Entry, version: Version) -> None:
 
 def renewed(path: str, source: Source, mtime: float) -> Patched:
     """Return the transcript with the edits that keep the client's next cleanup from deleting it."""
-    splices = (agent := agent_of(path)).relocation.renew(source, mtime, split_place(path)[0])
+    splices = (agent := agent_of(path)).relocation.refresh_expiry(source, mtime, split_place(path)[0])
     return Patched(source, () if splices and is_unknown_format(agent, source) else splices)
 
 
-def propose_introduction(file: OpenFile) -> Proposal:
+def propose_registration(file: OpenFile) -> Proposal:
     """Propose the edits that the client's own records need in order to find a transcript that riffd has placed."""
     reason = synthetic_issue(
         "place",
@@ -49,9 +49,9 @@ def propose_introduction(file: OpenFile) -> Proposal:
     return Proposal(Patched(file), [reason])
 
 
-def needs_introduction(path: str) -> bool:
+def needs_registration(path: str) -> bool:
     with open_file(path) as file:
-        proposal = propose_introduction(file)
+        proposal = propose_registration(file)
         return bool(agent_of(path).external.outside_edits(path, proposal.result, proposal.issues))
 
 
@@ -62,7 +62,7 @@ def restore_missing(
     check_intact(catalog, entry, version)
     durable.make_private_folder(os.path.dirname(path := path or entry.path))
     with catalog.open(entry, version) as stored:
-        whole = renewed(path, stored, mtime or time.time()) if entry.kind is Kind.TRANSCRIPT else stored
+        whole = renewed(path, stored, mtime or time.time()) if entry.kind is FileKind.TRANSCRIPT else stored
         durable.write_durably(path, chunks(whole), replace=False, mtime=mtime)
     if entry.agent.projects.project_folder_of(path) is None:  # A rewind gives a file the mode of its backup.
         os.chmod(path, entry.mode)
@@ -81,7 +81,7 @@ def proposing_restore(catalog: Catalog, entry: Entry, version: Version, mtime: f
         fix_summary=f"put version {version.number} in place of the file",
     )
     with catalog.open(entry, version) as stored:
-        source = renewed(entry.path, stored, mtime) if entry.kind is Kind.TRANSCRIPT else stored
+        source = renewed(entry.path, stored, mtime) if entry.kind is FileKind.TRANSCRIPT else stored
         whole, back = Excerpt(source, range(source.size)), max(0, version.messages - entry.summary.messages)
         yield lambda current: Proposal(Patched(current, [Splice(0, current.size, whole)]), [reason], back)
 
@@ -125,7 +125,9 @@ class Mtimes:
 
     def _others(self, main: Entry) -> Iterator[tuple[float, float]]:
         with suppress(FileNotFoundError), os.scandir(os.path.dirname(main.path)) as files:
-            for file in (file for file in files if file.path != main.path and kind_of(file.path) is Kind.TRANSCRIPT):
+            for file in (
+                file for file in files if file.path != main.path and kind_of(file.path) is FileKind.TRANSCRIPT
+            ):
                 status, entry = file.stat(follow_symlinks=False), self._catalog.at(file.path)
                 is_restored = entry and entry.restored and entry.restored[0] == status.st_mtime_ns
                 if not (entry and entry.is_subagent):

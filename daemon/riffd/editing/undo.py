@@ -81,7 +81,7 @@ def _is_undone_alone(journal: Journal, change: Change) -> bool:
 def edit_made_by(journal: Journal, main: Entry, move: Move) -> Change | None:
     """Return the move's edit of this transcript, if there is one and it is not undone."""
     undone = move_edits(journal).undone_by
-    edits = (change for change in reversed(journal.standing(main.key)) if change.moved == (move.old, move.new))
+    edits = (change for change in reversed(journal.repairs_in_effect(main.key)) if change.moved == (move.old, move.new))
     return next((change for change in edits if change.at >= move.at and change.id not in undone), None)
 
 
@@ -99,7 +99,9 @@ def splices_to_move_back(catalog: Catalog, journal: Journal, main: Entry, move: 
 def _inverse(catalog: Catalog, journal: Journal, repair: Change, current: Source) -> list[Splice]:
     """Return the splices that restore the original bytes, followed by whatever was appended since the repair."""
     if not starts_with(current, repair.after):
-        if (last := [c for c in journal.standing(repair.key) if not c.moved or c is repair][-1]).id != repair.id:
+        if (
+            last := [c for c in journal.repairs_in_effect(repair.key) if not c.moved or c is repair][-1]
+        ).id != repair.id:
             raise CannotUndoError(f"a later repair changed the same transcript; undo {last.id} first")
         raise CannotUndoError(
             "the transcript has been rewritten since, so an undo could lose what was written; "

@@ -14,7 +14,7 @@ from hashlib import sha256
 
 from riffd.base import durable, system
 from riffd.base.errors import RiffdError
-from riffd.base.files import OpenFile, is_packed, open_file
+from riffd.base.files import OpenFile, is_compressed, open_file
 from riffd.base.source import CHUNK_BYTES, BytesSource, Source, chunks, digest, lines
 from riffd.editing.plan import NoSoundRepairError
 from riffd.storage.journal import Change, Content
@@ -64,7 +64,7 @@ def lock(file: OpenFile) -> None:
 
 
 def check_writable(file: OpenFile) -> None:
-    if is_packed(file.path):
+    if is_compressed(file.path):
         raise RiffdError("it is compressed")
     if not file.status.st_mode & stat.S_IWUSR or not os.access(file.path, os.W_OK):
         raise RiffdError("it is read-only")

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from riffd.base.files import Stamp, Tail
+from riffd.base.files import FileStamp, Tail
 from riffd.ingest.losses import LossTracker
 from riffd.storage.archive import Appender
 from riffd.transcript.checker import Checker
@@ -38,10 +38,10 @@ class ActiveFiles:
     def get(self, path: str) -> FollowState | None:
         return self._states.get(path)
 
-    def has_changed_since_start(self, stamp: Stamp) -> bool:
+    def has_changed_since_start(self, stamp: FileStamp) -> bool:
         return stamp.ctime_ns >= self._started_ns
 
-    def keep(self, path: str, state: FollowState, stamp: Stamp, *, awaits_client: bool) -> None:
+    def keep(self, path: str, state: FollowState, stamp: FileStamp, *, awaits_client: bool) -> None:
         """Keep the state in memory if the file is likely to grow."""
         states = self._states
         states.pop(path, None)

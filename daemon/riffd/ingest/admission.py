@@ -8,7 +8,7 @@ from hashlib import sha256
 from riffd.agents import agent_of
 from riffd.base.build import BUILD
 from riffd.base.errors import describe
-from riffd.base.files import Stamp
+from riffd.base.files import FileStamp
 from riffd.base.logs import Problems
 from riffd.base.settings import Settings
 from riffd.storage.catalog import Catalog
@@ -43,7 +43,7 @@ class Admission:
         self._awaiting_session.setdefault(conversation_of(path), set()).add(path)
         return False
 
-    def unread_bytes(self, path: str, stamp: Stamp, *, is_active: bool = False) -> int:
+    def unread_bytes(self, path: str, stamp: FileStamp, *, is_active: bool = False) -> int:
         """Return how far the file is ahead of its entry. The result is zero only if there is nothing to do."""
         entry = self._catalog.at(path)
         if entry is None:
@@ -56,12 +56,12 @@ class Admission:
         grown = entry.stamp is not None and stamp.size > entry.stamp.size and is_active
         return max(1, stamp.size - (entry.stamp.size if grown and entry.stamp else 0))
 
-    def watched_files(self) -> Iterator[tuple[str, Stamp]]:
+    def watched_files(self) -> Iterator[tuple[str, FileStamp]]:
         """Yield every transcript and side file in the watched folders. A folder that cannot be listed is reported."""
         for file in self._scope.files(self._report_folder, side_files=True):
             if self._catalog.at(file.path) or self._scope.kind_of(file.path):
                 try:
-                    stamp = Stamp.of(file.stat(follow_symlinks=False))
+                    stamp = FileStamp.of(file.stat(follow_symlinks=False))
                 except OSError:
                     continue
                 yield file.path, stamp

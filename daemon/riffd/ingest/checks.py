@@ -12,7 +12,7 @@ from riffd.base.settings import Settings
 from riffd.ingest.active import FollowState
 from riffd.ingest.liveness import ClientLiveness
 from riffd.ingest.pauses import Pause, in_thread
-from riffd.ingest.scanning import past_of
+from riffd.ingest.scanning import history_of
 from riffd.storage.bus import Bus
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
@@ -70,7 +70,7 @@ class CheckScheduler:
             if time.monotonic() < due_at:
                 self._due_at[path] = due_at
                 return None
-        past = entry.past if entry.summary.messages else past_of(path, entry.past)
+        past = entry.past if entry.summary.messages else history_of(path, entry.past)
 
         def check() -> tuple[CheckReport, float]:
             started = time.thread_time()

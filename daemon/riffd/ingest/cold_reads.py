@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from riffd.agents import RuleBook
+from riffd.agents import EnabledRules
 from riffd.base.files import OpenFile, Tail
 from riffd.ingest.active import FollowState
 from riffd.ingest.pauses import Pause, in_thread
@@ -13,18 +13,18 @@ from riffd.storage.archive import Appender
 from riffd.storage.catalog import Catalog
 from riffd.storage.checkpoints import Checkpoints
 from riffd.storage.entry import Entry
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 
 
 @dataclass
 class ColdReads:
     _catalog: Catalog
     _checkpoints: Checkpoints
-    _rules: RuleBook
+    _rules: EnabledRules
 
     def state_for(self, entry: Entry, file: OpenFile) -> Generator[Pause, None, FollowState]:
         inspector, version = self._rules.inspector(file.path), entry.current
-        if version is None or version.size < checkpoints.FROM_BYTES or entry.kind is not Kind.TRANSCRIPT:
+        if version is None or version.size < checkpoints.FROM_BYTES or entry.kind is not FileKind.TRANSCRIPT:
             return FollowState(inspector.checker())
         appender = Appender()
 

@@ -11,10 +11,10 @@ from typing import Protocol, runtime_checkable
 from loguru import logger
 from msgspec.structs import replace
 
-from riffd.agents import RuleBook
+from riffd.agents import EnabledRules
 from riffd.base.app import App
 from riffd.base.errors import RiffdError
-from riffd.base.files import OpenFile, Stamp, open_file
+from riffd.base.files import FileStamp, OpenFile, open_file
 from riffd.base.logs import Problems
 from riffd.base.settings import Settings
 from riffd.base.source import Source
@@ -39,7 +39,7 @@ from riffd.storage.journal import Journal
 from riffd.storage.places import check_name
 from riffd.storage.recognising import is_saved_session
 from riffd.storage.scope import Scope
-from riffd.transcript.agent import Inspector, Kind
+from riffd.transcript.agent import FileKind, Inspector
 from riffd.transcript.checker import Checker
 from riffd.transcript.issues import CheckReport
 from riffd.transcript.skimming import skim
@@ -57,7 +57,7 @@ class Follower:
     _catalog: Catalog
     _checkpoints: Checkpoints
     _journal: Journal
-    _rules: RuleBook
+    _rules: EnabledRules
     _clients: ClientLiveness
     _scope: Scope
     _bus: Bus
@@ -85,7 +85,7 @@ class Follower:
         is_current = state and version and state.appender.version == version and state.tail.offset == version.size
         return state if is_current else None
 
-    def unread_bytes(self, path: str, stamp: Stamp) -> int:
+    def unread_bytes(self, path: str, stamp: FileStamp) -> int:
         return self.admission.unread_bytes(path, stamp, is_active=path in self._active)
 
     def follow(self, path: str) -> Iterator[Pause]:
@@ -118,7 +118,7 @@ class Follower:
         if self._active.has_changed_since_start(file.stamp):
             self._catalog.note_active(entry)
         is_unchecked_session = False
-        if entry.kind is Kind.TRANSCRIPT:
+        if entry.kind is FileKind.TRANSCRIPT:
             for data in state.tail.read(file):
                 state.checker.feed(data)
                 self._statistics.bytes_read += len(data)
@@ -145,7 +145,7 @@ class Follower:
         )
         if (entry.foreign is None and not is_blank) or entry.versions or is_unchecked_session:
             yield from self._archive(entry, state, file)
-        if entry.kind is Kind.TRANSCRIPT and self._catalog.is_worth_keeping_state(file.size):
+        if entry.kind is FileKind.TRANSCRIPT and self._catalog.is_worth_keeping_state(file.size):
             self._active.keep(path, state, file.stamp, awaits_client=entry.awaits_client)
         mode = stat.S_IMODE(file.status.st_mode)
         self._catalog.note_read(entry, file.stamp, self.admission.checked_with, mode=mode, edges_only=state.has_grown)
@@ -223,7 +223,7 @@ class Follower:
                 return
 
     def add(self, path: str) -> Entry:
-        entry = self._catalog.add(path, self._scope.kind_of(path) or Kind.TRANSCRIPT, self._journal.erased_keys)
+        entry = self._catalog.add(path, self._scope.kind_of(path) or FileKind.TRANSCRIPT, self._journal.erased_keys)
         self._catalog.set_home(entry, self._scope.home)
         self._catalog.set_named(entry, self._scope.is_named(path))
         return entry
@@ -231,7 +231,7 @@ class Follower:
     def _find_or_add(self, file: OpenFile) -> Entry:
         path = file.path
         check_name(path)
-        kind = self._scope.kind_of(path) or Kind.TRANSCRIPT
+        kind = self._scope.kind_of(path) or FileKind.TRANSCRIPT
         if (entry := self.moves.origin_of(file, kind)) is None:
             return self.add(path)
         logger.info("{} has moved to {}", entry.path, path)
@@ -280,7 +280,7 @@ class Follower:
 
     def _recheck_forks(self, entry: Entry, *, unless_healthy: bool = False) -> None:
         """A fork's issues may change when its base changes, although its own bytes do not."""
-        for other in built_on(self._catalog, entry.path) if entry.kind is Kind.TRANSCRIPT else ():
+        for other in built_on(self._catalog, entry.path) if entry.kind is FileKind.TRANSCRIPT else ():
             if other is not entry and (other.issues or not unless_healthy):
                 self._checks.schedule_now(other.path)
                 self._catalog.request_check(other)

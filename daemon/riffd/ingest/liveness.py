@@ -11,7 +11,7 @@ from typing import Self
 from riffd.agents import agent_of
 from riffd.base.app import App
 from riffd.base.bounded import put
-from riffd.base.files import Stamp
+from riffd.base.files import FileStamp
 from riffd.base.liveness import Evidence, Liveness
 from riffd.base.processes import ClientElsewhere, is_running
 from riffd.storage.places import owner_of
@@ -25,7 +25,7 @@ class ClientLiveness:
     def __init__(self, quiet_seconds: float, watched: Sequence[Path]) -> None:
         self._quiet_seconds = quiet_seconds
         self._finder_of = cache(lambda agent: agent.client.client_finder(watched))
-        self._first_seen: dict[str, tuple[Stamp, float]] = {}
+        self._first_seen: dict[str, tuple[FileStamp, float]] = {}
         """For each file with a future timestamp, its stamp and the monotonic time since which it is unchanged."""
         self._mtime_at_exit: dict[str, int] = {}
         """The mtime of each transcript when its client exited."""
@@ -90,7 +90,7 @@ class ClientLiveness:
             self._first_seen.pop(path, None)
             age, reason = now - past[0], "it was written in the last {:g} s"
         else:  # The clock was set back, or a file server's clock is ahead. Only observation gives the file's age.
-            stamp, seen = Stamp.of(status), self._first_seen.get(path)
+            stamp, seen = FileStamp.of(status), self._first_seen.get(path)
             if seen is None or seen[0] != stamp:
                 seen = self._first_seen[path] = stamp, time.monotonic()
             age, reason = time.monotonic() - seen[1], "it is dated in the future, and not yet seen to rest for {:g} s"

@@ -11,7 +11,7 @@ from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
 from riffd.storage.places import is_same_file, is_shared
 from riffd.storage.scope import Scope, place_in
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 
 
 class MoveDetector:
@@ -26,10 +26,10 @@ class MoveDetector:
     def note(self, entry: Entry, *, is_missing: bool = False) -> None:
         if entry.stamp is not None:
             self._by_inode[entry.stamp.inode] = entry.key
-        if is_missing and entry.kind is Kind.TRANSCRIPT:
+        if is_missing and entry.kind is FileKind.TRANSCRIPT:
             self._missing_by_name.setdefault(entry.name, set()).add(entry.key)
 
-    def origin_of(self, file: OpenFile, kind: Kind) -> Entry | None:
+    def origin_of(self, file: OpenFile, kind: FileKind) -> Entry | None:
         """Return the entry from which a new file has moved. A rename keeps the inode, and a copy keeps the name."""
         keys = [
             self._by_inode.get(file.stamp.inode, ""),
@@ -44,7 +44,7 @@ class MoveDetector:
             return False
         if not os.path.lexists(entry.path):
             # Inodes are reused, and many small side files have the same content.
-            may_be = entry.kind is Kind.TRANSCRIPT or (
+            may_be = entry.kind is FileKind.TRANSCRIPT or (
                 is_shared(file.path) and entry.name == os.path.basename(file.path)
             )
             return is_same_file(entry.path, file.path) or (may_be and _continues(file, entry))

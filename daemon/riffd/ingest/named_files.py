@@ -3,14 +3,10 @@
 import os
 import shlex
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from riffd.base import paths
 from riffd.base.errors import RiffdError
 from riffd.base.settings import Settings
-
-if TYPE_CHECKING:
-    pass
 
 
 def places_named(typed: Sequence[str], settings: Settings) -> list[str]:

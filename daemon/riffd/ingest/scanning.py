@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
-from riffd.agents import RuleBook, agent_of, is_of
+from riffd.agents import EnabledRules, agent_of, matches_agent_filter
 from riffd.base.errors import RiffdError, describe
 from riffd.base.files import open_file
 from riffd.base.paths import is_below
@@ -14,7 +14,7 @@ from riffd.base.settings import Settings
 from riffd.ingest.liveness import ClientLiveness
 from riffd.storage.recognising import recognise
 from riffd.storage.scope import Scope
-from riffd.transcript.agent import Inspector, Kind
+from riffd.transcript.agent import FileKind, Inspector
 from riffd.transcript.issues import Issue
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory
 
@@ -57,11 +57,11 @@ def find_transcripts(
             sizes[place] = os.path.getsize(place)
             continue
         root = (scope := Scope([place], settings.exclude, settings.agents.disabled)).folders[0]
-        found = (file for file in scope.files(on_error) if scope.kind_of(file.path) is Kind.TRANSCRIPT)
+        found = (file for file in scope.files(on_error) if scope.kind_of(file.path) is FileKind.TRANSCRIPT)
         sizes.update(sorted((_as_typed(file.path, root, place), _size(file)) for file in found))
     for path in sizes:
         recognise(path)
-    return {path: size for path, size in sizes.items() if is_of(agent, os.path.abspath(path))}, unlisted
+    return {path: size for path, size in sizes.items() if matches_agent_filter(agent, os.path.abspath(path))}, unlisted
 
 
 def _as_typed(path: str, root: str, place: str) -> str:
@@ -75,7 +75,7 @@ def _size(file: os.DirEntry[str]) -> int:
         return 0
 
 
-def past_of(path: str, history: ArchivedHistory) -> ArchivedHistory:
+def history_of(path: str, history: ArchivedHistory) -> ArchivedHistory:
     """Fill in `held_messages` from the agent's layout. A checker uses that field only if it finds no messages."""
     return history if history.held_messages else ArchivedHistory(agent_of(path).layout.has_held_messages(path))
 
@@ -89,7 +89,7 @@ def scan_file(
             checker, client = inspector.read(file), None
             if clients is not None and checker.is_open_ended:
                 client = clients.client_of(os.path.abspath(path), checker.summarise(file))
-            report = checker.check(file, live=client is not None, past=past_of(path, history))
+            report = checker.check(file, live=client is not None, past=history_of(path, history))
             is_subagent = bool(report.issues) and checker.summarise(file).is_subagent
     except (OSError, RiffdError, MemoryError) as error:
         return Scanned(path, 0, skipped=describe(error).removesuffix(f": {path}").replace(f"{path} ", "it "))
@@ -99,7 +99,7 @@ def scan_file(
 
 
 def scan_files(
-    sizes: dict[str, int], rules: RuleBook, clients: ClientLiveness, histories: dict[str, ArchivedHistory]
+    sizes: dict[str, int], rules: EnabledRules, clients: ClientLiveness, histories: dict[str, ArchivedHistory]
 ) -> Iterator[Scanned]:
     """Yield the results in the given order. A large scan uses every core."""
 

@@ -58,10 +58,10 @@ class Scheduler:
 
     def on_event(self, path: str) -> None:
         if self.scope.kind_of(path) is not None and self.scope.covers(path):
-            self.hurry(path)
+            self.prioritise(path)
         self.scope.save_exclusions()
 
-    def hurry(self, path: str) -> None:
+    def prioritise(self, path: str) -> None:
         """Follow this file soon. An active session goes ahead of everything else."""
         if path not in self._urgent:
             self._urgent[path] = self._backlog.pop(path, 1)
@@ -103,7 +103,7 @@ class Scheduler:
     def recheck_live(self) -> None:
         """A killed client causes no file event, so the files that were judged as live are checked again."""
         for path in self.follower.due():
-            self.hurry(path)
+            self.prioritise(path)
 
     async def run(self) -> None:
         try:

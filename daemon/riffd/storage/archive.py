@@ -27,7 +27,7 @@ from riffd.storage.frames import (
     compress,
     compress_all,
     open_version,
-    survey,
+    scan_intact_frames,
 )
 from riffd.storage.manifest import Manifest, Version
 
@@ -192,7 +192,7 @@ class Archive(Generic[_M]):
             self._set(entry, last_number=max(entry.last_number, number))
             if status.st_size <= ((listed := entry.version(number)) or _EMPTY_VERSION).stored:
                 continue
-            found = survey(path := self.folder / entry.key / f"{number}.zst", number)
+            found = scan_intact_frames(path := self.folder / entry.key / f"{number}.zst", number)
             if found.stored > (listed or _EMPTY_VERSION).stored and (
                 not listed or self.starts_with(entry, found, listed.size, listed.sha256)
             ):
@@ -259,7 +259,10 @@ class Archive(Generic[_M]):
             self.set_aside(path)
         self._make_folder(entry)
         durable.write_durably(path, map(compress, chunks(source, 0, version.size)), scratch=self.folder)
-        self._list(entry, replace(survey(path, version.number), saved_at=version.saved_at, messages=version.messages))
+        self._list(
+            entry,
+            replace(scan_intact_frames(path, version.number), saved_at=version.saved_at, messages=version.messages),
+        )
         self.save(entry, sync=True)
 
     def archive_durably(self, entry: _M, file: Source, sha256: str, messages: int) -> Version:

@@ -7,7 +7,7 @@ from riffd.agents import agent_of
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
 from riffd.storage.places import shared_id
-from riffd.transcript.agent import BASE, Shared
+from riffd.transcript.agent import BASE, SharedFiles
 
 
 def built_on(catalog: Catalog, path: str) -> list[Entry]:
@@ -15,7 +15,7 @@ def built_on(catalog: Catalog, path: str) -> list[Entry]:
     found: dict[str, Entry] = {}
     paths, agent = [path], agent_of(path)
     while paths:
-        for entry in catalog.users_of(shared_id(agent.name, Shared(BASE, agent.layout.part_id_of(paths.pop())))):
+        for entry in catalog.users_of(shared_id(agent.name, SharedFiles(BASE, agent.layout.part_id_of(paths.pop())))):
             if entry.key not in found:
                 found[entry.key] = entry
                 paths.append(entry.path)

@@ -12,7 +12,7 @@ from riffd.storage.events import Event
 _CAPACITY = 1024
 
 
-STILL_SECONDS = 20
+IDLE_AFTER_SECONDS = 20
 
 
 _MAX_IDLE_SLEEP_SECONDS = 60
@@ -23,25 +23,25 @@ def batching_seconds(sessions: int) -> float:
     return min(1.0, max(0.2, 0.025 * sessions))
 
 
-class Pace:
+class IdleTracker:
     def __init__(self) -> None:
         self._active_at = time.monotonic()
         self._activity: anyio.Event | None = None
 
     @property
-    def is_still(self) -> bool:
-        return time.monotonic() - self._active_at >= STILL_SECONDS
+    def is_idle(self) -> bool:
+        return time.monotonic() - self._active_at >= IDLE_AFTER_SECONDS
 
-    def stir(self) -> None:
+    def note_activity(self) -> None:
         """Record activity, or that something is being waited for, and wake the tasks in `doze`."""
         self._active_at = time.monotonic()
         if self._activity is not None:
             self._activity.set()
             self._activity = None
 
-    async def doze(self, seconds: float = _MAX_IDLE_SLEEP_SECONDS) -> None:
+    async def sleep_while_idle(self, seconds: float = _MAX_IDLE_SLEEP_SECONDS) -> None:
         """Sleep until `stir` is called or the timeout expires. Return at once unless riffd is idle."""
-        if self.is_still:
+        if self.is_idle:
             self._activity = self._activity or anyio.Event()
             with anyio.move_on_after(seconds):
                 await self._activity.wait()
@@ -98,7 +98,7 @@ class Bus:
     def __init__(self) -> None:
         self._subscriptions: list[Subscription[Any]] = []
         self._listeners: list[Callable[[Event], None]] = []
-        self.pace = Pace()
+        self.pace = IdleTracker()
         """Every published event counts as activity."""
 
     @classmethod
@@ -116,7 +116,7 @@ class Bus:
         self._listeners.append(listener)
 
     def publish(self, event: Event) -> None:
-        self.pace.stir()
+        self.pace.note_activity()
         for listener in self._listeners:
             listener(event)
         for subscription in self._subscriptions:

@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from riffd.agents import RECOGNISED, agent_named, agent_of
+from riffd.agents import AGENT_OVERRIDES, agent_named, agent_of
 from riffd.base.app import App
 from riffd.storage.data_folder import DamageLog, DataFolder
 from riffd.storage.entry import Entry
 from riffd.storage.entry_updates import EntryUpdates
 from riffd.storage.manifest import Version
 from riffd.storage.places import conversation_of, has_short_id, original_of, portable_name, whole_id_of
-from riffd.transcript.agent import BRANCHES, WHOLE_IDS, Inspector, Kind
+from riffd.transcript.agent import BRANCHES, WHOLE_IDS, FileKind, Inspector
 
 _FORMER_PATHS_KEPT = 8
 _HUGE_BYTES = 64 << 20
@@ -90,7 +90,7 @@ def _publish_labels(entry: Entry) -> None:
         else:
             table.pop(entry.path, None)
     if entry.recognised_as is not None:
-        RECOGNISED[entry.path] = agent_named(entry.recognised_as)
+        AGENT_OVERRIDES[entry.path] = agent_named(entry.recognised_as)
 
 
 class Catalog(EntryUpdates):
@@ -189,7 +189,7 @@ class Catalog(EntryUpdates):
     def _shared_by(self, main: Entry) -> list[Entry]:
         return [entry for shared in main.uses for entry in self.in_conversation(shared)]
 
-    def add(self, path: str, kind: Kind, retired_keys: Container[str] = (), key: str | None = None) -> Entry:
+    def add(self, path: str, kind: FileKind, retired_keys: Container[str] = (), key: str | None = None) -> Entry:
         entry = Entry(
             key=key or self.new_key(path, retired_keys),
             path=path,
@@ -198,7 +198,7 @@ class Catalog(EntryUpdates):
             first_seen_at=_creation_time(path),
             branch=BRANCHES.get(path) or BRANCHES.get(original_of(path) or path, ""),
             whole_id=(whole_id_of(path) or "") if has_short_id(path) else "",
-            recognised_as=RECOGNISED[path].name if path in RECOGNISED else None,
+            recognised_as=AGENT_OVERRIDES[path].name if path in AGENT_OVERRIDES else None,
         )
         _publish_labels(entry)
         self.without_index.discard(entry.key)
@@ -236,7 +236,7 @@ class Catalog(EntryUpdates):
         super().remove(key)
 
     def count_messages(self, entry: Entry, found: Version) -> int:
-        if entry.kind is not Kind.TRANSCRIPT:
+        if entry.kind is not FileKind.TRANSCRIPT:
             return 0
         with self.open(entry, found) as stored:
             summary = Inspector(entry.agent, ()).read(stored).summarise(stored)

@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 
 from riffd.base import durable, system
 from riffd.base.errors import RiffdError
-from riffd.base.files import Stamp
+from riffd.base.files import FileStamp
 
 FORMAT = 3
 _REDACTED = b'{"type":"redacted"'
@@ -38,7 +38,7 @@ class HashChain:
         self.lines = _merge(_since_the_last_redaction([list(_lines(copy)) for copy in dict.fromkeys(copies)]))
         if newer := next((line for line in self.lines if line.is_intact and line.fields.v > FORMAT), None):
             raise RiffdError(f"{path} was written by a newer riffd (format {newer.fields.v}); upgrade riffd")
-        self._stamps: list[Stamp | None] = []
+        self._stamps: list[FileStamp | None] = []
 
     @property
     def head(self) -> str:
@@ -129,8 +129,8 @@ def _read(path: Path) -> bytes:
     return path.read_bytes() if path.exists() else b""
 
 
-def _stamp(path: Path) -> Stamp | None:
-    return Stamp.of(path.stat()) if path.exists() else None
+def _stamp(path: Path) -> FileStamp | None:
+    return FileStamp.of(path.stat()) if path.exists() else None
 
 
 def _hash(previous: str, entry: bytes) -> str:

@@ -41,7 +41,7 @@ _PLAIN = re.compile(r"[a-z0-9-]+\.jsonl")
 
 
 @lru_cache(maxsize=64)
-def trace(path: str) -> tuple[str, bool]:
+def strip_copy_markers(path: str) -> tuple[str, bool]:
     """Return the path without any tool's markers, and whether it is an old version, trash or an unfinished transfer."""
     folder, slash, name = path.rpartition("/")
     folder, is_spare = _trace_folder(folder + slash)

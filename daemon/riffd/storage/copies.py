@@ -8,7 +8,7 @@ from contextlib import suppress
 from riffd.agents import agent_of
 from riffd.base.bounded import put
 from riffd.base.errors import RiffdError
-from riffd.base.files import Stamp, open_file
+from riffd.base.files import FileStamp, open_file
 from riffd.base.source import digest
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
@@ -113,5 +113,5 @@ class Copies:
         """Return the entry only if it is up to date. Without a daemon, a file may be ahead of its entry."""
         entry = self._catalog.at(path)
         with suppress(OSError):
-            return entry if entry and entry.stamp == Stamp.of(os.lstat(path)) else None
+            return entry if entry and entry.stamp == FileStamp.of(os.lstat(path)) else None
         return entry

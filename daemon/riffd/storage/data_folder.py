@@ -17,7 +17,7 @@ from loguru import logger
 from msgspec import Struct
 
 from riffd.base import durable, system
-from riffd.base.errors import LastingError, RiffdError
+from riffd.base.errors import PermanentError, RiffdError
 from riffd.storage import chain
 
 FORMATS = {"journal": chain.FORMAT, "archive": 2, "schema": 2}
@@ -157,7 +157,7 @@ def _refuse_newer(folder: Path) -> None:
     for path in (folder / name for name in _FORMAT_NAMES):
         stored = _read_format(path) or FORMATS
         if newer := next((name for name, known in FORMATS.items() if stored[name] > known), None):
-            raise LastingError(
+            raise PermanentError(
                 f"a newer riffd wrote {folder} ({newer} format {stored[newer]}, and this one knows {FORMATS[newer]}). "
                 f"It was left untouched; upgrade riffd. If no newer one has run here, {path} is damaged: delete it"
             )

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from riffd.agents import agent_of
 from riffd.base.errors import RiffdError
-from riffd.base.files import Stamp
+from riffd.base.files import FileStamp
 from riffd.storage.manifest import Manifest, Version
 from riffd.storage.places import conversation_of, original_of, owner_of, project_of, session_id_of, shared_id
-from riffd.transcript.agent import Agent, Kind
+from riffd.transcript.agent import Agent, FileKind
 from riffd.transcript.issues import Issue, Severity
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
 
@@ -23,8 +23,8 @@ LIVE_SECONDS = 600
 class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
     """Only the catalog changes an entry, through the methods of `EntryUpdates`."""
 
-    kind: Kind
-    stamp: Stamp | None = None
+    kind: FileKind
+    stamp: FileStamp | None = None
     """The file's stamp when it was last read to its end."""
     on_disk: bool = True
     summary: Summary = Summary()
@@ -77,12 +77,12 @@ class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def is_session(self) -> bool:
-        return self.kind is Kind.TRANSCRIPT and bool(self.versions)
+        return self.kind is FileKind.TRANSCRIPT and bool(self.versions)
 
     @property
     def is_plain_text(self) -> bool:
         """Whether it is a side file that holds no JSON. Some side files are transcripts, such as conflict copies."""
-        return self.kind is Kind.SIDE_FILE and not re.search(r"\.jsonl?(\.|$)", self.name)
+        return self.kind is FileKind.SIDE_FILE and not re.search(r"\.jsonl?(\.|$)", self.name)
 
     @property
     def is_live(self) -> bool:
@@ -105,7 +105,7 @@ class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def is_main(self) -> bool:
-        return self.kind is Kind.TRANSCRIPT and not self.is_subagent
+        return self.kind is FileKind.TRANSCRIPT and not self.is_subagent
 
     @property
     def conversation(self) -> str:

@@ -4,11 +4,11 @@ import time
 
 from msgspec.structs import replace
 
-from riffd.base.files import Stamp
+from riffd.base.files import FileStamp
 from riffd.storage.archive import Archive
 from riffd.storage.entry import Entry
 from riffd.storage.manifest import Version
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 from riffd.transcript.issues import Issue
 from riffd.transcript.summary import ArchivedHistory, Summary
 
@@ -20,7 +20,7 @@ class EntryUpdates(Archive[Entry]):
         """Mark the file to be read and checked again, even if it has not changed."""
         self._set(entry, checked_with="")
 
-    def note_read(self, entry: Entry, stamp: Stamp, checked_with: str, *, mode: int, edges_only: bool) -> None:
+    def note_read(self, entry: Entry, stamp: FileStamp, checked_with: str, *, mode: int, edges_only: bool) -> None:
         """Record that the file, as it was at `stamp`, is checked and archived."""
         self._set(entry, stamp=stamp, checked_with=checked_with, mode=mode, edges_only=edges_only)
         self._set(entry, on_disk=True, gone_at=0.0)
@@ -64,7 +64,7 @@ class EntryUpdates(Archive[Entry]):
         self._set(entry, repeats_announced=max(entry.repeats_announced, count))
 
     def demote_to_side_file(self, entry: Entry) -> None:
-        self._set(entry, kind=Kind.SIDE_FILE, issues=())
+        self._set(entry, kind=FileKind.SIDE_FILE, issues=())
 
     def set_home(self, entry: Entry, home: str) -> None:
         self._set(entry, home=home)
@@ -90,7 +90,7 @@ class EntryUpdates(Archive[Entry]):
         """Record that the file was never at its path. `note_gone` is for a file that was deleted."""
         self._set(entry, on_disk=False)
 
-    def note_archived_only(self, entry: Entry, stamp: Stamp, mode: int) -> None:
+    def note_archived_only(self, entry: Entry, stamp: FileStamp, mode: int) -> None:
         """Record that another machine's version is in the archive, and not on the disk."""
         self._set(entry, on_disk=False, stamp=stamp, mode=mode)
 

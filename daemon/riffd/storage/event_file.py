@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from riffd.base import durable, system
 
-Line = dict[str, Any]
+EventLine = dict[str, Any]
 
 FULL_BYTES = 4 << 20
 _POLL_SECONDS = 0.1
@@ -25,7 +25,7 @@ class EventFile:
         self._earlier = data_folder / "events-earlier.jsonl"
         self._number: int | None = None
 
-    def append(self, line: Line) -> None:
+    def append(self, line: EventLine) -> None:
         """Only the data folder's owner may append. A failed append still uses up its number."""
         if self._number is None:
             self._number = self._last_number()
@@ -44,7 +44,7 @@ class EventFile:
                     return int(last["number"])
         return 0
 
-    def erase(self, is_unwanted: Callable[[Line], bool]) -> None:
+    def erase(self, is_unwanted: Callable[[EventLine], bool]) -> None:
         """Blank each unwanted line in place, except for its number, so that a reader's position stays valid."""
         for path in (self._earlier, self._current):
             with suppress(FileNotFoundError), path.open("r+b") as file:
@@ -56,7 +56,7 @@ class EventFile:
                     offset += len(raw)
                 system.flush(file.fileno())
 
-    def read(self) -> Iterator[Line | None]:
+    def read(self) -> Iterator[EventLine | None]:
         """Yield the events oldest first, without ever ending. None means that there are no more for now."""
         finished: os.stat_result | None = None
         while True:
@@ -74,7 +74,7 @@ class EventFile:
                 yield from self._follow(current)
                 finished = os.fstat(current.fileno())
 
-    def _follow(self, file: BinaryIO) -> Iterator[Line | None]:
+    def _follow(self, file: BinaryIO) -> Iterator[EventLine | None]:
         """Yield the file's events until it is rotated."""
         while True:
             try:
@@ -103,7 +103,7 @@ def _opened(path: Path) -> BinaryIO | None:
         return None
 
 
-def _parsed(raw: bytes) -> Line | None:
+def _parsed(raw: bytes) -> EventLine | None:
     with suppress(ValueError, RecursionError):
         if isinstance(line := json.loads(raw), dict) and type(line.get("number")) is int:
             return line

@@ -15,7 +15,7 @@ from riffd.base.errors import describe
 from riffd.base.logs import Problems
 from riffd.storage.catalog import Catalog
 from riffd.storage.data_folder import DataFolder
-from riffd.storage.event_file import EventFile, Line
+from riffd.storage.event_file import EventFile, EventLine
 from riffd.storage.events import EntryChanged, Event
 from riffd.storage.journal import Journal
 from riffd.storage.scope import Scope
@@ -62,7 +62,7 @@ class EventLog:
             put(self._changed_at, event.key, now, _REMEMBERED_CHANGES)
         return is_due
 
-    def _line(self, event: Event) -> Line:
+    def _line(self, event: Event) -> EventLine:
         entry = self._catalog.entries.get(event.key)
         return {
             "event": _name_of(type(event).__name__),

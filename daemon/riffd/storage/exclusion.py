@@ -23,7 +23,7 @@ from riffd.storage.entry import Entry
 from riffd.storage.exclude_rules import ExcludeRule
 from riffd.storage.places import conversation_of, kind_of, original_of, owner_of
 from riffd.storage.repositories import Checkout, checkouts_of
-from riffd.transcript.agent import Agent, Kind
+from riffd.transcript.agent import Agent, FileKind
 from riffd.transcript.reading import reader_of
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ class Exclusion:
         return [*{*found, *filter(None, (agent.projects.project_at(path), *(user.summary.project for user in users)))}]
 
     def _first_directory(self, path: str) -> str | None:
-        if path not in self._first_directories and kind_of(path) is Kind.TRANSCRIPT:
+        if path not in self._first_directories and kind_of(path) is FileKind.TRANSCRIPT:
             with suppress(OSError, RiffdError):
                 if directory := agent_of(path).projects.project_at(path) or self._read_first_directory(path):
                     self._first_directories[path] = directory
@@ -158,7 +158,7 @@ class Exclusion:
 
     def _is_undecided(self, path: str) -> bool:
         """A new transcript waits briefly for the record that tells whether it is excluded."""
-        if self._entry_at(path) or kind_of(path) is not Kind.TRANSCRIPT:
+        if self._entry_at(path) or kind_of(path) is not FileKind.TRANSCRIPT:
             return False
         with suppress(OSError):
             return 0 <= time.time() - os.stat(path).st_mtime < _UNDECIDED_SECONDS and not self._directories_of(path)

@@ -127,7 +127,7 @@ def _salvage_frame(file: BinaryIO, start: int, end: int) -> Iterator[bytes]:
                 yield data
 
 
-def survey(path: Path, number: int) -> Version:
+def scan_intact_frames(path: Path, number: int) -> Version:
     """Compute the version that a file's leading intact frames make up, without using an index."""
     hasher, size, stored, seek_points, unused = sha256(), 0, 0, list[tuple[int, int]](), b""
     with path.open("rb") as file, suppress(zstandard.ZstdError):

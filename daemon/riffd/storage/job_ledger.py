@@ -38,7 +38,7 @@ class JobState:
         return self.is_done(JobTarget.FILES)
 
     @property
-    def pending_places(self) -> list[JobTarget]:
+    def pending_targets(self) -> list[JobTarget]:
         places = (*_TARGETS[self.job.kind], *[JobTarget.RELAY] * self.job.is_shared)
         return [place for place in places if not self.is_done(place)]
 

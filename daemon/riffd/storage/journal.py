@@ -20,8 +20,8 @@ from riffd.storage.job_ledger import JobLedger
 from riffd.storage.jobs import Deferred, Job, Visited
 from riffd.storage.redaction_jobs import RedactionJobs
 from riffd.storage.tombstones import Forgotten, Tombstones
+from riffd.transcript.external import ExternalEdit
 from riffd.transcript.issues import Issue, Operation
-from riffd.transcript.outside import OutsideEdit
 
 
 class Content(Struct, frozen=True):
@@ -50,7 +50,7 @@ class Change(Struct, frozen=True, tag="change"):
     undoes: str | None = None
     moved: tuple[str, str] | None = None
     """The old and the new working directory, if the change only records a move for the client."""
-    outside: tuple[OutsideEdit, ...] = ()
+    outside: tuple[ExternalEdit, ...] = ()
     """The accompanying edits to the client's other files."""
 
     @property
@@ -131,7 +131,7 @@ class Redacted(Struct, frozen=True, tag="redacted"):
     occurrences: int
 
 
-class Covered(Struct, frozen=True, tag="covered"):
+class Masked(Struct, frozen=True, tag="covered"):
     """The entries in which a redaction job found its secret, each with the first line that held it."""
 
     job: str
@@ -141,7 +141,7 @@ class Covered(Struct, frozen=True, tag="covered"):
 
 
 Fact = (
-    Change | Move | ChangeOutcome | Forgotten | Lifted | Pruned | Noted | Redacted | Job | Covered | Visited | Deferred
+    Change | Move | ChangeOutcome | Forgotten | Lifted | Pruned | Noted | Redacted | Job | Masked | Visited | Deferred
 )
 
 
@@ -159,7 +159,7 @@ class Journal:
         self.unfinished_moves: dict[str, Move] = {}
         self.trail: dict[str, Change | Move] = {}
         """The changes and the moves, in the order in which they were finished."""
-        self.called_off: set[str] = set()
+        self.aborted: set[str] = set()
         self.damaged: set[str] = set()
         """The ids of the changes whose entry fails its hash. They are shown, but never acted on."""
         self.undone: dict[str, str] = {}
@@ -194,7 +194,7 @@ class Journal:
         """Return the entry's changes, without the undos."""
         return [change for change in self.of(key) if change.kind == "repair"]
 
-    def standing(self, key: str) -> list[Change]:
+    def repairs_in_effect(self, key: str) -> list[Change]:
         """Return the entry's repairs that have not been undone."""
         return [repair for repair in self.repairs(key) if repair.id not in self.undone]
 
@@ -300,7 +300,7 @@ class Journal:
                 self.redactions[fact.id] = fact
             case Job():
                 self.jobs.open(fact)
-            case Covered() if (state := self.jobs.get(fact.job)) is not None:
+            case Masked() if (state := self.jobs.get(fact.job)) is not None:
                 self.job_of_redaction[fact.step], state.was_searched = fact.job, True
                 self.jobs.cover(state, fact.lines)
             case Visited():
@@ -319,7 +319,7 @@ class Journal:
                 self.erased_keys.update(fact.keys)
             case ChangeOutcome(applied=False):
                 self.unfinished.pop(fact.id, None)
-                self.called_off.add(fact.id)
+                self.aborted.add(fact.id)
             case ChangeOutcome() if (change := self.unfinished.pop(fact.id, None)) is not None:
                 self.changes[change.id] = self.trail[change.id] = change
                 self._by_key[change.key].append(change)

@@ -8,7 +8,7 @@ from riffd.storage.copies import Copies
 from riffd.storage.places import conversation_of, may_be_id_of, session_id_of
 from riffd.storage.recognising import recognise
 from riffd.storage.scope import Scope
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 
 _MATCHES_LISTED = 10
 
@@ -29,7 +29,7 @@ def find_path(catalog: Catalog, scope: Scope, copies: Copies, wanted: str, cwd: 
     known = {entry.path for entry in catalog.sessions() if entry.session_id.startswith(prefix)}
     if not catalog.is_watched or not all(map(os.path.lexists, known)) or not known:
         known.update(file.path for file in scope.files() if may_be_id_of(prefix, file.path))
-    found = sorted(path for path in known if scope.kind_of(path) is Kind.TRANSCRIPT)
+    found = sorted(path for path in known if scope.kind_of(path) is FileKind.TRANSCRIPT)
     by_session: dict[tuple[str, str], list[str]] = {}
     for path in [path for path in found if session_id_of(path) == prefix] or found:
         by_session.setdefault((_conversation(catalog, path), session_id_of(path)), []).append(path)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from riffd.agents import agent_of
 from riffd.base.errors import RiffdError
 from riffd.base.text import UUID
-from riffd.storage.conflict_copies import trace
-from riffd.transcript.agent import WHOLE_IDS, Kind, Shared
+from riffd.storage.conflict_copies import strip_copy_markers
+from riffd.transcript.agent import WHOLE_IDS, FileKind, SharedFiles
 from riffd.transcript.summary import NO_SUMMARY, Summary
 
 _UNIQUE = re.compile(UUID)
@@ -16,29 +16,31 @@ _SHORTEST_ID = 8
 _START_OF_A_UUID = re.compile("[0-9a-f]{8}")
 
 
-def kind_of(path: str, root: str = "") -> Kind | None:
+def kind_of(path: str, root: str = "") -> FileKind | None:
     """`root` is a folder that the user chose, so a sync tool's markers in the path of `root` itself are ignored."""
     root = root.rstrip("/")
-    original, is_spare = trace(path[len(root) :])
+    original, is_spare = strip_copy_markers(path[len(root) :])
     name = path.rpartition("/")[2]
     is_riffds = name.startswith(".") and "riffd-" in name
     kind = None if is_spare or is_riffds else agent_of(root + original).layout.kind_of(root + original)
     # A conflict copy may hold turns that exist nowhere else, so it is archived with its session.
-    return Kind.SIDE_FILE if kind and root + original != path else kind
+    return FileKind.SIDE_FILE if kind and root + original != path else kind
 
 
 def original_of(path: str) -> str | None:
     """Return the original's path for a sync tool's copy. A trash folder is flat, so there only the name is reliable."""
-    original = trace(path)[0]
+    original = strip_copy_markers(path)[0]
     return None if original == path else original
 
 
 def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
     """Return the main transcript that a subagent's transcript, a side file or a conflict copy belongs to."""
-    original, is_spare = trace(path)
+    original, is_spare = strip_copy_markers(path)
     if is_spare or original == path:
         return agent_of(path).layout.owner_of(path, summary)
-    return agent_of(original).layout.owner_of(original) or (original if kind_of(original) is Kind.TRANSCRIPT else None)
+    return agent_of(original).layout.owner_of(original) or (
+        original if kind_of(original) is FileKind.TRANSCRIPT else None
+    )
 
 
 def session_id_of(path: str, summary: Summary = NO_SUMMARY) -> str:
@@ -89,7 +91,7 @@ def conversation_of(path: str, summary: Summary = NO_SUMMARY) -> str:
         return f"{agent.name}:{whole}" if (whole := whole_id_of(path)) else provisional_conversation(path)
     if (parent := agent.short_ids.parent_id_of(path := original)) is not None:
         return f"{agent.name}:{parent}"
-    if isinstance(served := agent.layout.session_served_by(path), Shared):
+    if isinstance(served := agent.layout.session_served_by(path), SharedFiles):
         return shared_id(agent.name, served)
     owner = agent.layout.owner_of(path, summary) or path
     if not _UNIQUE.search(session := served or agent.layout.session_id_of(owner)):
@@ -97,17 +99,17 @@ def conversation_of(path: str, summary: Summary = NO_SUMMARY) -> str:
     return f"{agent.name}:{session}"
 
 
-def shared_id(agent: str, shared: Shared) -> str:
+def shared_id(agent: str, shared: SharedFiles) -> str:
     return f"{agent} {shared.topic}:{shared.name}"
 
 
 def is_main(path: str) -> bool:
     """Whether the file is a main transcript, judged by its path alone."""
-    return kind_of(path) is not Kind.SIDE_FILE and owner_of(path) is None
+    return kind_of(path) is not FileKind.SIDE_FILE and owner_of(path) is None
 
 
 def is_shared(path: str) -> bool:
-    return isinstance(agent_of(path).layout.session_served_by(path), Shared)
+    return isinstance(agent_of(path).layout.session_served_by(path), SharedFiles)
 
 
 def portable_name(path: str) -> tuple[str, str]:
@@ -143,18 +145,15 @@ def check_name(path: str) -> None:
         raise RiffdError("its name is not UTF-8, so it is left alone")
 
 
-_SHORT_ID = 8
-
-
 def may_be_id_of(typed: str, path: str) -> bool:
     named = (agent := agent_of(path)).layout.session_id_of(path)
     if not agent.short_ids.has_short_id(path):
         return named.startswith(typed)
-    if typed[:_SHORT_ID] not in os.path.basename(path):  # This avoids reading the file.
+    if typed[:_SHORTEST_ID] not in os.path.basename(path):  # This avoids reading the file.
         return False
     if whole_id_of(path) is not None:
         return session_id_of(path).startswith(typed)
-    return named.startswith(typed) or (len(named) == _SHORT_ID and typed.startswith(named))
+    return named.startswith(typed) or (len(named) == _SHORTEST_ID and typed.startswith(named))
 
 
 def path_named(paths: Iterable[str], wanted: str, cwd: str) -> str | None:

@@ -4,7 +4,7 @@ import os
 import re
 from contextlib import suppress
 
-from riffd.agents import AGENTS, RECOGNISED, agent_of
+from riffd.agents import AGENT_OVERRIDES, AGENTS, agent_of
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
 from riffd.base.source import BytesSource
@@ -45,4 +45,4 @@ def recognise(path: str) -> None:
             a for a, each in checkers.items() if each.check(head).foreign is None and each.summarise(head).messages
         ]
         if len(owners) == 1 and owners[0] is not AGENTS[-1]:
-            RECOGNISED.update(dict.fromkeys((path, os.path.abspath(path), real), owners[0]))
+            AGENT_OVERRIDES.update(dict.fromkeys((path, os.path.abspath(path), real), owners[0]))

@@ -56,7 +56,7 @@ class Staged(Struct):
     title: str | None = None
 
 
-class Step(Struct):
+class RedactionStep(Struct):
     """Everything that is redacted at one time. Once saved, a step is always completed, and may be run again."""
 
     id: str
@@ -71,7 +71,7 @@ class RedactionJob(Struct, kw_only=True):
     wrapped: bytes
     is_own: bool
     """The user requested the job on this machine."""
-    step: Step | None = None
+    step: RedactionStep | None = None
     keys: set[str] = set()
     """The keys of the entries that the job has changed."""
     renamed: dict[str, str] = {}
@@ -133,7 +133,7 @@ class RedactionJobs:
     def get(self, job_id: str) -> RedactionJob | None:
         return self._jobs.get(job_id)
 
-    def give(self, secret: "Secret") -> RedactionJob:
+    def submit(self, secret: "Secret") -> RedactionJob:
         """Create a job for the secret.
 
         If an unfinished job has the same secret, that job is retried at once instead.

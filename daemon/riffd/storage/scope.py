@@ -15,7 +15,7 @@ from riffd.base.paths import is_below, moved
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
 from riffd.storage.places import kind_of, split_place
-from riffd.transcript.agent import Agent, Kind
+from riffd.transcript.agent import Agent, FileKind
 
 if TYPE_CHECKING:
     from riffd.storage.exclusion import Exclusion
@@ -171,12 +171,12 @@ class Scope:
         usual = [self._roots.get(folder, folder) for folder in self._usual]
         return not _is_in(self.as_linked(path), usual) and not _is_in(path, self.side_folders)
 
-    def kind_of(self, path: str) -> Kind | None:
+    def kind_of(self, path: str) -> FileKind | None:
         """Like `places.kind_of`, but a watched folder inside a sync tool's folder does not make its files copies."""
         if root := max([folder for folder in self.folders if is_below(path, folder)], key=len, default=""):
             return None if root in self._reserved and agent_of(path) is AGENTS[-1] else kind_of(path, root)
         if _is_in(path, self.side_folders):
-            return Kind.SIDE_FILE if agent_of(path).layout.session_served_by(path) and kind_of(path) else None
+            return FileKind.SIDE_FILE if agent_of(path).layout.session_served_by(path) and kind_of(path) else None
         return kind_of(path)
 
     def files(

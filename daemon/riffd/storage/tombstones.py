@@ -28,14 +28,14 @@ from riffd.storage.places import (
 )
 
 
-class Target(NamedTuple):
+class ForgetTarget(NamedTuple):
     """The file that a forget names. A main transcript represents its whole conversation."""
 
     path: str
     conversation: str
 
     @classmethod
-    def at(cls, catalog: Catalog, path: str) -> "Target":
+    def at(cls, catalog: Catalog, path: str) -> "ForgetTarget":
         return cls(path, entry.conversation if (entry := catalog.at(path)) else conversation_of(path))
 
     @property
@@ -94,12 +94,12 @@ class Forgotten(Struct, frozen=True, omit_defaults=True, tag="forgotten"):
     job: Job | None = None
 
     @property
-    def target(self) -> Target:
+    def target(self) -> ForgetTarget:
         """If the record lacks the whole id, the id is read from the file for as long as that exists."""
-        recorded = Target(self.path, self.conversation)
+        recorded = ForgetTarget(self.path, self.conversation)
         if self.conversation and not recorded.is_provisional:
             return recorded
-        return Target(self.path, conversation_of(self.path))
+        return ForgetTarget(self.path, conversation_of(self.path))
 
     @property
     def session_id(self) -> str:

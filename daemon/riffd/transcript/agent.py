@@ -16,19 +16,19 @@ from riffd.transcript.summary import NO_SUMMARY, Summary
 if TYPE_CHECKING:
     from riffd.transcript.checker import Checker, Format
     from riffd.transcript.client import Client
+    from riffd.transcript.external import ExternalState
     from riffd.transcript.issues import Rule
     from riffd.transcript.lookups import Tools
-    from riffd.transcript.outside import ExternalState
     from riffd.transcript.reading import Records
     from riffd.transcript.writer import Relocation, Writer
 
 
-class Kind(StrEnum):
+class FileKind(StrEnum):
     TRANSCRIPT = "transcript"
     SIDE_FILE = "side_file"
 
 
-class Shared(NamedTuple):
+class SharedFiles(NamedTuple):
     """Files that sessions use and none owns, such as a project's memory."""
 
     topic: str
@@ -36,7 +36,7 @@ class Shared(NamedTuple):
 
 
 BASE = "base"
-"""The `Shared.topic` for the transcript that another one names in its `Summary.base`."""
+"""The `SharedFiles.topic` for the transcript that another one names in its `Summary.base`."""
 
 
 class Layout(ABC):
@@ -55,7 +55,7 @@ class Layout(ABC):
         """Whether the path suggests that the file is this agent's. Only the agent's checker can prove it."""
 
     @abstractmethod
-    def kind_of(self, path: str) -> Kind | None: ...
+    def kind_of(self, path: str) -> FileKind | None: ...
 
     def owner_of(self, path: str, summary: Summary = NO_SUMMARY) -> str | None:
         """Return the main transcript that a subagent's transcript or a side file belongs to."""
@@ -76,13 +76,13 @@ class Layout(ABC):
         """Return the other folders in which the agent keeps files for the sessions of a watched folder."""
         return []
 
-    def session_served_by(self, path: str) -> str | Shared | None:
+    def session_served_by(self, path: str) -> str | SharedFiles | None:
         """Return the session id or shared group of a file whose path does not identify its transcript."""
         return None
 
-    def shared_by(self, path: str, summary: Summary) -> list[Shared]:
+    def shared_by(self, path: str, summary: Summary) -> list[SharedFiles]:
         """Return the shared files that a main transcript's session uses."""
-        return [Shared(BASE, summary.base)] if summary.base else []
+        return [SharedFiles(BASE, summary.base)] if summary.base else []
 
     def name_of(self, path: str) -> str:
         """Return a name for the file that is independent of its project and machine. `path_of` is the inverse."""
@@ -206,7 +206,7 @@ class Agent:
     tools: "Tools" = lazy("riffd.transcript.lookups:Tools")
     writer: "Writer" = lazy("riffd.transcript.writer:Writer")
     relocation: "Relocation" = lazy("riffd.transcript.writer:Relocation")
-    external: "ExternalState" = lazy("riffd.transcript.outside:ExternalState")
+    external: "ExternalState" = lazy("riffd.transcript.external:ExternalState")
 
 
 # What this process knows about a path that neither the path nor its file can tell. The catalog fills both tables from

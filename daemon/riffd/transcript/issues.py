@@ -142,9 +142,9 @@ class Rule:
     """Matches the API errors that the rule's issues explain."""
     is_symptom: bool = False
     """Whether the rule reports an API refusal that no other rule explains. A repair is never blamed for one."""
-    uncovers: bool = False
+    restores_history: bool = False
     """Whether the rule's fix brings back history that no rule has checked."""
-    looks_outside: bool = False
+    checks_external_state: bool = False
     """Whether the rule checks state outside the file.
 
     A repair is never blamed for such a rule's findings. A fix without edits is applied to that outside state.

@@ -8,23 +8,23 @@ from riffd.base.source import Source, lines
 from riffd.transcript.records import Record
 
 
-class Read(NamedTuple):
+class RecordRead(NamedTuple):
     key: int
     """An offset in the line that first held the record. It is unique to the record."""
     line: int
     record: Record
     """The record's latest content."""
-    news: Record | None
+    new_content: Record | None
     """A record with only the blocks that no earlier line held, under a uuid of its own."""
 
     @property
     def is_rewrite(self) -> bool:
         """Whether this record replaces the one that was read earlier with the same key."""
-        return self.news is not self.record
+        return self.new_content is not self.record
 
 
 class RecordReader(Protocol):
-    def __call__(self, line: bytes, offset: int, number: int, value: object = None, /) -> Sequence[Read]:
+    def __call__(self, line: bytes, offset: int, number: int, value: object = None, /) -> Sequence[RecordRead]:
         """Read one line. Every line must be passed in order, and an unterminated line may be passed again.
 
         `value` is the line's JSON if the caller has already parsed it.
@@ -46,10 +46,10 @@ class Records(ABC):
         return None
 
 
-def one_a_line(read_record: Callable[[bytes, object], Record | None]) -> RecordReader:
-    def read(line: bytes, offset: int, number: int, value: object = None) -> Sequence[Read]:
+def one_record_per_line(read_record: Callable[[bytes, object], Record | None]) -> RecordReader:
+    def read(line: bytes, offset: int, number: int, value: object = None) -> Sequence[RecordRead]:
         record = read_record(line, value)
-        return () if record is None else (Read(offset, number, record, record),)
+        return () if record is None else (RecordRead(offset, number, record, record),)
 
     return read
 
@@ -57,11 +57,11 @@ def one_a_line(read_record: Callable[[bytes, object], Record | None]) -> RecordR
 def records_in(records: Records, source: Source) -> Iterator[tuple[int, Record]]:
     """Yield each record once, as it was last written, with the number of its first line."""
     read = reader_of(records)
-    reads: Iterable[Read] = (each for n, (at, line) in enumerate(lines(source), 1) for each in read(line, at, n))
+    reads: Iterable[RecordRead] = (each for n, (at, line) in enumerate(lines(source), 1) for each in read(line, at, n))
     if records.reader() is not None:
         reads = {each.key: each for each in reads}.values()
     return ((each.line, each.record) for each in reads)
 
 
 def reader_of(records: Records) -> RecordReader:
-    return records.reader() or one_a_line(records.read_record)
+    return records.reader() or one_record_per_line(records.read_record)

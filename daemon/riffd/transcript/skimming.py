@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from riffd.base.source import Source
-from riffd.base.text import encodable, gist
+from riffd.base.text import encodable, one_line_preview
 from riffd.transcript.formats import object_in
 from riffd.transcript.summary import Summary
 from riffd.transcript.times import parse_time
@@ -35,7 +35,7 @@ def skim(source: Source) -> Skimmed:
     if not records[0]:
         records = [record for line in head.split(b"\n", _LINES_READ)[:_LINES_READ] if (record := object_in(line))]
     objects = [each for record in records for each in _objects_in(record)]
-    prompts = (gist(text, _TITLE_CHARACTERS) for text in _texts_by(_USERS, objects))
+    prompts = (one_line_preview(text, _TITLE_CHARACTERS) for text in _texts_by(_USERS, objects))
     summary = Summary(
         title=next((prompt for prompt in prompts if prompt and not prompt.startswith("<")), None),
         project=next((path for path in _values(_DIRECTORY_KEYS, objects) if path.startswith("/")), None),

@@ -31,7 +31,7 @@ _UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
-def parse_moment(text: str, *, as_end: bool = False) -> datetime:
+def parse_user_time(text: str, *, as_end: bool = False) -> datetime:
     """Parse a time that the user typed. Without a zone it is local. With `as_end`, a bare date means its end."""
     given = text.strip().lower()
     try:

@@ -31,7 +31,7 @@ class Relocation:
         """Return the splices that let the client find another machine's transcript in this working directory."""
         return []
 
-    def renew(self, source: Source, at: float, watched: str) -> list[Splice]:
+    def refresh_expiry(self, source: Source, at: float, watched: str) -> list[Splice]:
         """Return the splices that protect a transcript restored with mtime `at` from expiry by a date inside it."""
         return []
 

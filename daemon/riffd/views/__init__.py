@@ -15,7 +15,7 @@ class EraseReason(Enum):
     JOB = auto()
     """A `forget` or a `redact` covers the entries. No trace of their text may stay on the disk."""
     EXCLUDED = auto()
-    """The entries' project is excluded. No trace of their text may stay on the disk."""
+    """The entries' project is excluded. The archive still holds them, and the view must not."""
     OBSOLETE = auto()
     """The archive has removed or replaced the entries' bytes on purpose, as in a prune or a repair."""
     MISSING = auto()

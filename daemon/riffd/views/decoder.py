@@ -13,8 +13,8 @@ from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
 from riffd.storage.journal import Journal
 from riffd.storage.manifest import Version
-from riffd.transcript.agent import Kind
-from riffd.transcript.reading import Read, RecordReader, one_a_line
+from riffd.transcript.agent import FileKind
+from riffd.transcript.reading import RecordRead, RecordReader, one_record_per_line
 
 _SHARED_BYTES = 8 << 20
 """How many bytes of recently decoded lines are cached until every view has read them."""
@@ -23,11 +23,11 @@ _LineKey = tuple[str, int, int]
 """An entry's key, a version's number and an offset."""
 
 
-class Line(NamedTuple):
+class DecodedLine(NamedTuple):
     number: int
     offset: int
     data: bytes
-    reads: tuple[Read, ...]
+    reads: tuple[RecordRead, ...]
     """The records in the line."""
     value: object
     """The parsed JSON. It is None unless the line is strictly valid, and JSON was requested or the line is cached."""
@@ -44,20 +44,20 @@ class Line(NamedTuple):
 
 def stateful_reader(entry: Entry) -> RecordReader | None:
     """Returns a reader if the file's lines can only be decoded in order from the first, and otherwise None."""
-    return entry.agent.records.reader() if entry.kind is Kind.TRANSCRIPT or ".jsonl" in entry.name else None
+    return entry.agent.records.reader() if entry.kind is FileKind.TRANSCRIPT or ".jsonl" in entry.name else None
 
 
 def decode_lines(
     entry: Entry, source: Source, offset: int, number: int, reader: RecordReader | None, *, with_json: bool
-) -> Generator[Line, None, None]:
+) -> Generator[DecodedLine, None, None]:
     """Yields the lines from `offset` on, which `number` lines precede. A stateful `reader` must have read those."""
-    read = None if entry.is_plain_text else reader or one_a_line(entry.agent.records.read_record)
+    read = None if entry.is_plain_text else reader or one_record_per_line(entry.agent.records.read_record)
     for start, data in lines(source, offset):
         number, value = number + 1, None
         if with_json and read:
             with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 value = msgspec.json.decode(data)
-        yield Line(number, start, data, tuple(read(data, start, number, value)) if read else (), value)
+        yield DecodedLine(number, start, data, tuple(read(data, start, number, value)) if read else (), value)
 
 
 class Decoder:
@@ -65,7 +65,7 @@ class Decoder:
 
     def __init__(self, catalog: Catalog, journal: Journal) -> None:
         self.catalog, self._journal = catalog, journal
-        self._shared: dict[_LineKey, Line] = {}
+        self._shared: dict[_LineKey, DecodedLine] = {}
         self._shared_bytes = 0
         self._readers: dict[_LineKey, RecordReader] = {}
         """Stateful readers, each keyed by the line that it would read next."""
@@ -87,7 +87,7 @@ class Decoder:
         *,
         frame: tuple[int, int] = (0, 0),
         with_json: bool = False,
-    ) -> Generator[Line, None, None]:
+    ) -> Generator[DecodedLine, None, None]:
         """Yields the lines from `offset` on, which `number` lines precede. `frame` is a seek point before it."""
         if (epoch := self._epoch) != self._valid_for:
             self._clear()
@@ -97,7 +97,8 @@ class Decoder:
         if offset >= version.size:
             return
         is_shared = self.catalog.is_watched and entry.is_live and version.size - offset <= _SHARED_BYTES // 2
-        kept = self._readers.pop((entry.key, version.number, offset), None)
+        with self._lock:
+            kept = self._readers.pop((entry.key, version.number, offset), None)
         reader = kept or stateful_reader(entry)
         start = (offset, number) if kept or reader is None else (0, 0)
         try:
@@ -118,7 +119,7 @@ class Decoder:
                 if reader is not None and epoch == self._epoch and (entry.is_live or offset < version.size):
                     put(self._readers, (entry.key, version.number, offset), reader, _READERS_KEPT)
 
-    def _share(self, key: _LineKey, line: Line, epoch: tuple[int, int]) -> None:
+    def _share(self, key: _LineKey, line: DecodedLine, epoch: tuple[int, int]) -> None:
         with self._lock:
             if epoch == self._epoch and key not in self._shared:
                 self._shared[key] = line

@@ -10,7 +10,7 @@ from msgspec import Struct
 from riffd.storage.entry import Entry
 from riffd.storage.manifest import Version
 from riffd.views import EraseReason, View
-from riffd.views.decoder import Decoder, Line
+from riffd.views.decoder import DecodedLine, Decoder
 
 _BYTES_PER_UPDATE, _BYTES_PER_BATCH = 256 << 10, 4 << 20
 
@@ -40,7 +40,7 @@ class RecordView(View):
         """Returns the position that `apply` was last given for the entry."""
 
     @abstractmethod
-    def apply(self, entry: Entry, lines: Sequence[Line], position: Position) -> None:
+    def apply(self, entry: Entry, lines: Sequence[DecodedLine], position: Position) -> None:
         """Applies the entry's next complete lines. `position` is the position after them."""
 
     async def begin(self) -> Iterable[str]:
@@ -59,7 +59,7 @@ class RecordView(View):
         position = position or Position(version.number)
         if position.sha256 == version.sha256:
             return True
-        taken, is_complete = list[Line](), True
+        taken, is_complete = list[DecodedLine](), True
         with closing(self._decoder.lines(entry, version, position.offset, position.line, frame=position.frame)) as new:
             for line in new:
                 taken += [line] * line.is_whole

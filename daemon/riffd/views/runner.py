@@ -44,7 +44,7 @@ class Feed:
         self._urgent: dict[str, None] = {}
         """The keys in `_behind` that go first."""
         self._is_loaded = self._is_running = False
-        self._batch_began_at = math.inf
+        self._batch_began_at, self._urgent_in_batch = math.inf, 0
         self._wake = anyio.Event()
         self._lock = anyio.Lock()
 
@@ -56,6 +56,11 @@ class Feed:
     def is_behind(self) -> bool:
         self._take_changes()
         return bool(self._behind or self._lock.locked() or self._needs_loading or self.view.has_other_work)
+
+    @property
+    def has_queue(self) -> bool:
+        """Like `is_behind`, but it calls no method of the view."""
+        return bool(self._changed or self._behind or self._lock.locked())
 
     @property
     def is_stalled(self) -> bool:
@@ -95,8 +100,10 @@ class Feed:
     async def erase(self, keys: Collection[str]) -> None:
         """Erases entries for a `forget` or a `redact`. Those still in the archive are then fed to the view again."""
         async with self._lock:
+            was_loaded, self._is_loaded = self._is_loaded, False
             await self.view.erase(keys, EraseReason.JOB)
             await self.view.commit()
+            self._is_loaded = was_loaded
         self.request(keys)
 
     async def reset(self, discard: Callable[[], Awaitable[None]]) -> None:
@@ -109,14 +116,16 @@ class Feed:
     async def run(self) -> None:
         self._is_running, is_background = True, self.view.is_background
         least = BACKGROUND_GATHER_SECONDS if is_background else batching_seconds(0)
-        seconds = least if is_background else 0
+        seconds = least if is_background else 0.0
         try:
             while True:
                 await anyio.sleep(seconds)
-                self._take_changes()
-                gather_until = time.monotonic() + batching_seconds(len(self._urgent))
+                if is_background and self._backlog.notable_bytes:
+                    continue
+                began_at = time.monotonic()
                 if await self._attempt(self._keep_up):
-                    await self._wait_for_work()
+                    gather_until = began_at + batching_seconds(self._urgent_in_batch)
+                    await self._attempt(self._wait_for_work)
                     seconds = max(least, gather_until - time.monotonic())
                 else:
                     longest = _MAX_BACKGROUND_RETRY_SECONDS if is_background else _MAX_RETRY_SECONDS
@@ -130,6 +139,7 @@ class Feed:
             async with self._lock:
                 self._take_changes()
                 await self._load_if_needed()
+                self._urgent_in_batch = len(self._urgent)
                 only_urgent, due = self._backlog.is_protecting(), set(self._behind)
                 due &= self._urgent.keys() if only_urgent else due
                 was_full = await self._run_batch(
@@ -149,7 +159,7 @@ class Feed:
             if not self.is_behind:
                 await self.view.rest()
             if not self.is_behind and self.view.poll_seconds is not None:
-                await self._pace.doze()
+                await self._pace.sleep_while_idle()
 
     async def _attempt(self, work: Callable[[], Awaitable[None]]) -> bool:
         try:
@@ -175,7 +185,7 @@ class Feed:
             return False
         self._is_loaded, self._batch_began_at = False, time.monotonic()
         held = set(await self.view.load())
-        self._behind, self._urgent, self._is_loaded = {}, {}, True
+        self._behind, self._urgent, self._is_loaded, self._batch_began_at = {}, {}, True, math.inf
         wanted = [entry for entry in list(self._catalog.entries.values()) if self._is_wanted(entry)]
         self._note(held - {entry.key for entry in wanted})
         self._note(entry.key for entry in sorted(wanted, key=lambda entry: -entry.modified_at))
@@ -211,7 +221,7 @@ class Feed:
                 if await self._feed(key):
                     wanted.discard(key)
                 else:
-                    self._note([key])
+                    self._requeue(key)
                 if yields_to_changes and self._changed:
                     break
             was_full = self.view.is_full
@@ -222,6 +232,11 @@ class Feed:
         finally:
             self._batch_began_at = math.inf
         return was_full
+
+    def _requeue(self, key: str) -> None:
+        """Urgent entries take turns. Any other is finished first, since a view keeps the state of only a few."""
+        self._behind = {key: None} | self._behind
+        self._note([key])
 
     async def _feed(self, key: str) -> bool:
         """Returns False if the entry has more for a later batch."""
@@ -271,5 +286,5 @@ class ViewRunner:
     def _release_lines(self) -> None:
         from riffd.views.decoder import Decoder
 
-        if not any(feed.is_behind for feed in self._feeds.values()):
+        if not any(feed.has_queue for feed in self._feeds.values()):
             self._app.get(Decoder).release_lines()

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from riffd.base.text import shared_ends
+from riffd.base.text import common_affix_lengths
 
 _HEADER = re.compile(r"@@ -(\d+),\d+ \+(\d+),\d+ @@")
 # Lines are compared by token, so that a changed id is highlighted whole even if its ends happen to match.
@@ -40,6 +40,6 @@ def hunks(diff: str) -> list[Hunk]:
 
 def _split_at_difference(old: str, new: str) -> tuple[DiffLine, DiffLine]:
     old_tokens, new_tokens = _TOKEN.findall(old), _TOKEN.findall(new)
-    head, tail = shared_ends(old_tokens, new_tokens)
+    head, tail = common_affix_lengths(old_tokens, new_tokens)
     start, end = "".join(old_tokens[:head]), "".join(old_tokens[len(old_tokens) - tail :])
     return (start, old[len(start) : len(old) - len(end)], end), (start, new[len(start) : len(new) - len(end)], end)

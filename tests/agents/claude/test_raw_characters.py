@@ -76,7 +76,7 @@ def test_an_output_of_fifty_thousand_lines_is_one_issue():
 
 
 def test_pieces_that_add_up_past_the_line_limit_are_not_joined(monkeypatch):
-    monkeypatch.setattr("riffd.transcript.linewise.MAX_LINE_BYTES", 2000)
+    monkeypatch.setattr("riffd.transcript.line_reader.MAX_LINE_BYTES", 2000)
     assert len(fragments_in(fixed(with_raw(b"USER_2", (b"x" * 900 + b"\n") * 3)))) == 4
 
 

@@ -1,11 +1,11 @@
 import pytest
 from hypothesis import given
 
-from riffd.agents import RuleBook
+from riffd.agents import EnabledRules
 from riffd.agents.claude.reading import read_record
 from riffd.base.source import BytesSource
 from riffd.editing.plan import all_fixes, plan_repair
-from riffd.features.duplicates.counting import DuplicateCounter, read_whole
+from riffd.features.duplicates.counting import DuplicateCounter, find_duplicates
 from riffd.transcript.records import Text
 from tests.builder import Transcript, call, line_of, result, text
 from tests.features.reads.sessions import after_a_stop_hook, as_the_same_line, by_a_retry, once, sample, samples
@@ -17,7 +17,7 @@ A, B, C = prose(1), prose(2), prose(3)
 
 
 def plan_for(data):
-    return plan_repair(BytesSource(bytes(data)), RuleBook().inspector("session.jsonl", on_request=True), all_fixes)
+    return plan_repair(BytesSource(bytes(data)), EnabledRules().inspector("session.jsonl", on_request=True), all_fixes)
 
 
 def repaired(data):
@@ -57,7 +57,7 @@ def test_repaired_history_holds_each_response_once(made):
     ]
     source = BytesSource(after)
     assert INSPECTOR.read(source).check(source).issues == ()
-    assert read_whole(CLAUDE, source, DuplicateCounter("", 0)) == []
+    assert find_duplicates(CLAUDE, source, DuplicateCounter("", 0)) == []
     assert repaired(after) == after
     assert (after == before) == (not made.expected)
 
@@ -87,7 +87,7 @@ def test_only_the_copy_goes(answers, left):
 )
 def test_what_is_no_clean_copy_is_reported_and_stays(answers):
     data = bytes(answering(*answers))
-    assert len(read_whole(CLAUDE, BytesSource(data), DuplicateCounter("", 0))) == 1
+    assert len(find_duplicates(CLAUDE, BytesSource(data), DuplicateCounter("", 0))) == 1
     assert repaired(data) == data
 
 

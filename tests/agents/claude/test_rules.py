@@ -347,7 +347,7 @@ class TestLimits:
         assert rules_in(fixed(data)) == []
 
     def test_a_line_past_the_size_limit_is_kept_and_nothing_that_depends_on_it_is_fixed(self, monkeypatch):
-        monkeypatch.setattr("riffd.transcript.linewise.MAX_LINE_BYTES", 2 << 20)
+        monkeypatch.setattr("riffd.transcript.line_reader.MAX_LINE_BYTES", 2 << 20)
         data = bytes(turns()).replace(b"OUT_t2", os.urandom(2 << 20).hex().encode())
         assert rules_in(data) == ["oversized-line"]
         assert fixed(data, unsafe=True) == data

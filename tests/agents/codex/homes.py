@@ -7,7 +7,7 @@ import sqlite3
 from contextlib import closing, contextmanager
 from random import Random
 
-from riffd.agents import RuleBook
+from riffd.agents import EnabledRules
 from riffd.ingest.scanning import scan_file
 from tests.agents.codex.builder import Rollout
 from tests.agents.subject import PROJECT
@@ -26,7 +26,7 @@ CREATE TABLE IF NOT EXISTS thread_history_projection_state (thread_id PRIMARY KE
 
 
 def rules_found(path):
-    scanned = scan_file(str(path), RuleBook().inspector(str(path)), None)
+    scanned = scan_file(str(path), EnabledRules().inspector(str(path)), None)
     assert scanned.skipped is None
     return [issue.rule for issue in scanned.issues]
 

@@ -63,7 +63,7 @@ def test_crlf_makes_no_difference(name):
 def test_the_first_reading_doubts_whatever_a_rule_would_find(random):
     data = SUBJECT.plant(SUBJECT.healthy(random), [random.choice(SUBJECT.faults)], random).data
     checker = SUBJECT.inspector.read(source := BytesSource(data))
-    checker.rollout.doubts += 1
+    checker.rollout.anomalies += 1
     assert checker.check(source).issues == issues_in(data)
 
 

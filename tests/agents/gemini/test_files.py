@@ -10,7 +10,7 @@ import pytest
 from riffd.agents import agent_of
 from riffd.base import system
 from riffd.storage.places import kind_of
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 from riffd.transcript.summary import NO_SUMMARY
 from tests.acting import about, exported, fix, undo
 from tests.agents.gemini.builder import Session, turns
@@ -40,12 +40,12 @@ def names_beside(path):
 @pytest.mark.parametrize(
     ("name", "kind"),
     [
-        ("chats/session-2026-01-01T00-00-290a418e.jsonl", Kind.TRANSCRIPT),
-        ("chats/session-2026-01-01T00-00-1-290a418e.json", Kind.TRANSCRIPT),
-        (f"chats/{ID}/{ID}.jsonl", Kind.TRANSCRIPT),
-        (f"tool-outputs/session-{ID}/shell_1.txt", Kind.SIDE_FILE),
-        (f"{ID}/plans/plan.md", Kind.SIDE_FILE),
-        ("chats/session-2026-01-01T00-00-290a418e.json.bak", Kind.SIDE_FILE),
+        ("chats/session-2026-01-01T00-00-290a418e.jsonl", FileKind.TRANSCRIPT),
+        ("chats/session-2026-01-01T00-00-1-290a418e.json", FileKind.TRANSCRIPT),
+        (f"chats/{ID}/{ID}.jsonl", FileKind.TRANSCRIPT),
+        (f"tool-outputs/session-{ID}/shell_1.txt", FileKind.SIDE_FILE),
+        (f"{ID}/plans/plan.md", FileKind.SIDE_FILE),
+        ("chats/session-2026-01-01T00-00-290a418e.json.bak", FileKind.SIDE_FILE),
         (f"logs/session-{ID}.jsonl", None),
         ("memory/notes.md", None),
         ("logs.json", None),
@@ -221,7 +221,7 @@ async def test_two_projects_of_one_name_that_move_together_get_a_folder_each(hom
 
 async def test_a_session_that_was_copied_in_by_hand_is_resumed_in_the_project_of_its_folder(home, place, start_service):
     place(turns(project="/elsewhere/app").data)
-    assert (await about(await start_service(), "whereabouts", ID))["project"] == str(home.path / "app")
+    assert (await about(await start_service(), "session_location", ID))["project"] == str(home.path / "app")
 
 
 async def test_a_whole_id_finds_a_session_that_riffd_has_not_read(place, start_service):

@@ -38,7 +38,7 @@ def test_under_a_limit_on_their_number_a_synced_session_keeps_its_date(home):
     set_retention(home.path, maxCount=5)
     source, mtime = BytesSource(dated(SESSIONS["basic"], 10)), time.time() - 10 * 86400
     assert sweep.retention_seconds(layout.projects_folder()) == 30 * 86400
-    assert sweep.renew(source, mtime, layout.projects_folder()) == []
+    assert sweep.refresh_expiry(source, mtime, layout.projects_folder()) == []
 
 
 async def test_a_restore_allows_for_the_projects_own_settings(home, start_service):

@@ -3,7 +3,7 @@
 import pytest
 
 from riffd.base.source import BytesSource
-from riffd.features.duplicates.counting import DuplicateCounter, read_whole
+from riffd.features.duplicates.counting import DuplicateCounter, find_duplicates
 from riffd.transcript.reading import records_in
 from tests.acting import append, exported, problems, query
 from tests.agents.gemini.builder import Session, turns
@@ -51,7 +51,7 @@ def test_a_prompt_that_is_typed_again_is_read_again():
 
 @pytest.mark.parametrize("name", HEALTHY)
 def test_no_healthy_recording_has_a_duplicate(name):
-    assert read_whole(SUBJECT.agent, BytesSource(SESSIONS[name]), DuplicateCounter("", 0)) == []
+    assert find_duplicates(SUBJECT.agent, BytesSource(SESSIONS[name]), DuplicateCounter("", 0)) == []
 
 
 async def said_in_the_table(service):
@@ -98,7 +98,7 @@ def test_an_answer_that_really_comes_twice_is_a_duplicate():
     (session := Session()).prompt("USER_1")
     session.say(answer)
     session.say(answer)
-    assert len(read_whole(SUBJECT.agent, BytesSource(session.data), DuplicateCounter("", 0))) == 1
+    assert len(find_duplicates(SUBJECT.agent, BytesSource(session.data), DuplicateCounter("", 0))) == 1
 
 
 @pytest.mark.parametrize(("second", "repeats"), [("print(1)", 1), ("print(2)", 0)])

@@ -13,7 +13,7 @@ from riffd.agents import agent_of
 from riffd.base.source import BytesSource
 from riffd.ingest.liveness import ClientLiveness
 from riffd.storage.places import kind_of
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 from riffd.transcript.records import Call
 from riffd.transcript.summary import Summary
 from tests.acting import about, append, repair_id, undo
@@ -60,11 +60,11 @@ def sent(path):
 @pytest.mark.parametrize(
     ("path", "agent", "kind"),
     [
-        (f"/h/.pi/agent/sessions/--app--/{NAME}", "pi", Kind.TRANSCRIPT),
-        (f"/anywhere/{NAME}", "pi", Kind.TRANSCRIPT),
-        ("/h/.pi/agent/sessions/--app--/by-hand.jsonl", "pi", Kind.TRANSCRIPT),
+        (f"/h/.pi/agent/sessions/--app--/{NAME}", "pi", FileKind.TRANSCRIPT),
+        (f"/anywhere/{NAME}", "pi", FileKind.TRANSCRIPT),
+        ("/h/.pi/agent/sessions/--app--/by-hand.jsonl", "pi", FileKind.TRANSCRIPT),
         ("/h/.pi/agent/sessions/--app--/memory/notes.md", "pi", None),
-        ("/h/.claude/projects/--hidden--/0199c0de-0000-7000-8000-000000000001.jsonl", "claude", Kind.TRANSCRIPT),
+        ("/h/.claude/projects/--hidden--/0199c0de-0000-7000-8000-000000000001.jsonl", "claude", FileKind.TRANSCRIPT),
     ],
 )
 def test_a_file_is_pis_by_its_name_or_its_folder(path, agent, kind):

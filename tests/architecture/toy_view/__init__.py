@@ -26,7 +26,7 @@ class Prompts(RecordView):
 
     def apply(self, entry, lines, position):
         known = self._sessions[entry.key][1] if entry.key in self._sessions else []
-        typed = (read.news.typed_text for line in lines for read in line.reads if read.news)
+        typed = (read.new_content.typed_text for line in lines for read in line.reads if read.new_content)
         self._sessions[entry.key] = position, [*known, *filter(None, typed)]
 
     async def erase(self, keys, reason):

@@ -1,5 +1,5 @@
 from riffd.base.source import BytesSource
-from riffd.features.duplicates.counting import DuplicateCounter, read_whole
+from riffd.features.duplicates.counting import DuplicateCounter, find_duplicates
 from riffd.features.duplicates.rates import rates_view
 from tests.builder import Transcript, call, result
 from tests.features.reads.sessions import after_a_stop_hook, by_a_retry, inside_one_response, once, sample
@@ -9,7 +9,7 @@ from tests.transcript.passages.texts import prose
 
 def count(transcript):
     counter = DuplicateCounter("seed", 0)
-    return read_whole(CLAUDE, BytesSource(bytes(transcript)), counter), counter
+    return find_duplicates(CLAUDE, BytesSource(bytes(transcript)), counter), counter
 
 
 def shares(views):

@@ -8,7 +8,7 @@ from itertools import count
 from riffd.__main__ import main
 from riffd.storage.redaction_jobs import RedactionJobs
 
-steps, last, give = count(), int(sys.argv[1]), RedactionJobs.give
+steps, last, give = count(), int(sys.argv[1]), RedactionJobs.submit
 
 
 def fatal(function):
@@ -26,6 +26,6 @@ def give_and_be_mortal(*arguments):
     return order
 
 
-RedactionJobs.give = give_and_be_mortal
+RedactionJobs.submit = give_and_be_mortal
 sys.argv[1:] = ["redact", "--yes"]
 main()

@@ -16,7 +16,7 @@ from riffd.base.source import BytesSource
 from riffd.editing import masking
 from riffd.features.erase.staging import Stager
 from riffd.features.erase.traces import SecretFinder
-from riffd.storage.frames import compress_all, survey, unpacked
+from riffd.storage.frames import compress_all, scan_intact_frames, unpacked
 from riffd.transcript import secret as secret_module
 from riffd.transcript.secret import Secret
 from riffd.transcript.splices import Patched
@@ -83,7 +83,7 @@ def test_a_compressed_long_line_is_masked_in_bounded_memory(home, is_damaged):
     path = home.write(zstandard.FRAME_HEADER + b"\xff" * 9 + packed if is_damaged else packed, "old.jsonl.zst")
     with less_memory_than_the_line():
         cover(path)
-        size = survey(path, 1).size
+        size = scan_intact_frames(path, 1).size
     assert size == sum(map(len, long_line()))
     assert b"".join(unpacked(path)).count(COVERED.encode()) == 2
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from riffd.base.errors import RiffdError
 from riffd.features.reads import learning
 from riffd.features.reads.staleness import STEPS, Observation, bands_of, learned_seconds
-from riffd.storage.configured import load_settings
+from riffd.storage.load_settings import load_settings
 from riffd.transcript.lookups import DENIAL, REUSE
 from tests.builder import call, result
 from tests.facade import perform
@@ -150,7 +150,7 @@ async def test_the_daemon_learns_by_itself_and_the_hook_of_an_open_session_follo
         tasks.cancel_scope.cancel()
     assert (await client.read("a.txt")).verdict == "waste"
     later = time.time() + 90
-    monkeypatch.setattr("riffd.features.reads.answering.time.time", lambda: later)
+    monkeypatch.setattr("riffd.features.reads.responder.time.time", lambda: later)
     assert (await client.read("a.txt")).verdict is None
 
 

@@ -77,7 +77,7 @@ async def test_the_dashboard_offers_no_undo_for_an_undone_move(start_service, pa
 
 async def test_a_session_has_no_repair_left_once_its_move_is_undone(start_service, path):
     await move_and_undo(service := await start_service())
-    assert service.journal.standing(service.catalog.at(str(path)).key) == []
+    assert service.journal.repairs_in_effect(service.catalog.at(str(path)).key) == []
 
 
 async def test_the_entry_of_a_move_in_effect_names_the_move_to_undo(start_service, path):

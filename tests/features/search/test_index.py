@@ -75,7 +75,7 @@ async def test_a_forget_that_was_killed_half_way_is_finished_at_the_next_start(h
     with pytest.raises(ZeroDivisionError):
         await perform(service, "forget", {"session": str(path), "cwd": "/"})
     with monkeypatch.context() as patch:
-        patch.setattr(IndexTables, "close_into", lambda tables, path: 1 / 0)
+        patch.setattr(IndexTables, "vacuum_into_and_close", lambda tables, path: 1 / 0)
         await service.search.feed.flush()
     assert traces(home)
 
@@ -87,7 +87,7 @@ async def test_a_forget_that_was_killed_half_way_is_finished_at_the_next_start(h
 
 async def test_erase_gives_up_the_whole_index_if_it_cannot_write(home, start_service, monkeypatch):
     service, path = await with_a_secret(home, start_service)
-    monkeypatch.setattr(IndexTables, "close_into", lambda tables, path: 1 / 0)
+    monkeypatch.setattr(IndexTables, "vacuum_into_and_close", lambda tables, path: 1 / 0)
     await service.search.feed.erase([service.catalog.at(str(path)).key])
     assert not (home.data / "search").exists()
     assert len(await hits(service, SECRET)) == 2

@@ -15,8 +15,8 @@ from surrealdb_embedded import AsyncEmbeddedDB
 from riffd.agents.claude.layout import project_slug
 from riffd.base.source import chunks
 from riffd.features.sync.report import report
-from riffd.storage.configured import load_settings
 from riffd.storage.frames import decompress
+from riffd.storage.load_settings import load_settings
 from riffd.surreal.rpc import UnavailableError, statement_results
 from tests.builder import Transcript, line_of
 from tests.facade import open_service, perform

@@ -4,7 +4,7 @@ import pytest
 
 from riffd.agents.claude.layout import project_slug
 from riffd.base.errors import RiffdError
-from riffd.storage.configured import load_settings
+from riffd.storage.load_settings import load_settings
 from tests.builder import line_of, turns
 from tests.features.sync.machines import SESSION, run
 

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 from msgspec.structs import replace
 
-from riffd.features.sync.places import AddressResolver
+from riffd.features.sync.resolver import AddressResolver
 from tests.features.sync.agents import Chat, files_of, project
 from tests.features.sync.machines import run
 from tests.features.sync.test_whole_ids import IDS, archived_words, forget, listed, restart

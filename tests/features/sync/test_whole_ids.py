@@ -7,7 +7,7 @@ import pytest
 
 from riffd.base.errors import RiffdError
 from riffd.storage.journal import now
-from riffd.storage.tombstones import Forgotten, Target
+from riffd.storage.tombstones import ForgetTarget, Forgotten
 from riffd.transcript import agent
 from tests.acting import fix
 from tests.features.sync.agents import Chat, files_of, project
@@ -58,7 +58,7 @@ async def test_both_are_listed_and_found_and_only_the_named_one_is_forgotten(a, 
         await run(a)
     await restart(a)
     assert await listed(a) == sorted([pair.login.id, pair.cart.id])
-    assert (await a.ask("whereabouts", session=pair.cart.id, cwd="/"))["path"] == str(pair.cart_path)
+    assert (await a.ask("session_location", session=pair.cart.id, cwd="/"))["path"] == str(pair.cart_path)
     with pytest.raises(RiffdError, match="matches 2 sessions"):
         await forget(a, pair.login.id[:8])
     await forget(a, pair.login.id)
@@ -216,7 +216,7 @@ class TestAChosenNameInTwoProjects:
         await run(a, b)
         here, there = (a, b) if forgetter == "the writer" else (b, a)
         path, expected = (str(Chat(agent, "notes").path_in(each, each.project)) for each in (here, there))
-        address = here.service.sync.member.resolver.address_for(Target.at(here.service.catalog, path))
+        address = here.service.sync.member.resolver.address_for(ForgetTarget.at(here.service.catalog, path))
         assert there.service.sync.member.resolver.target_of(address).path == expected
         await forget(here, path)
         await run(here, there)

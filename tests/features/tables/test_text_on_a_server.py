@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from riffd.storage.configured import load_settings
+from riffd.storage.load_settings import load_settings
 from tests.acting import append, problems, query, status
 from tests.agents.subjects import SUBJECTS
 from tests.builder import broken_chain, line_of

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from riffd.transcript.passages import detector as detector_module
-from riffd.transcript.passages.detector import Detector, ResponseContext
+from riffd.transcript.passages.detector import Detector, ToolCall
 from riffd.transcript.passages.findings import Stage, advise
 from tests.transcript.passages.texts import CODE, HONEST, distinct_passages, examples, passages, prose, reworded
 
@@ -13,7 +13,7 @@ A, B, C = prose(1), prose(2), prose(3)
 
 
 def read(call_id):
-    return ResponseContext(call_id, "Read", '{"path": "a.txt"}')
+    return ToolCall(call_id, "Read", '{"path": "a.txt"}')
 
 
 def verdicts(findings):

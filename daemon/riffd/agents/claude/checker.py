@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from riffd.agents.claude import saving
+from riffd.agents.claude import checkpoint
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import MADE_BY_RIFFD, SALVAGED
-from riffd.agents.claude.draft import splices_for
 from riffd.agents.claude.edits import Edit
 from riffd.agents.claude.foreign import foreign_reason
 from riffd.agents.claude.hazards import hazard_in
@@ -13,6 +12,7 @@ from riffd.agents.claude.outline import order_of, outline_of
 from riffd.agents.claude.refusals import attribute_refusal
 from riffd.agents.claude.resume import loaded_messages
 from riffd.agents.claude.session import Session
+from riffd.agents.claude.splicing import splices_for
 from riffd.agents.claude.summary import summarise
 from riffd.base.source import Source
 from riffd.transcript.checker import Checker
@@ -53,10 +53,10 @@ class ClaudeChecker(Checker):
         self.session.finish()
 
     def save(self) -> Iterable[bytes]:
-        return saving.save(self.session)
+        return checkpoint.save(self.session)
 
     def load(self, parts: Iterator[bytes]) -> None:
-        saving.load(self.session, parts)
+        checkpoint.load(self.session, parts)
         # A loaded session is not known to be healthy, so its first check must run the rules.
         self._report = CheckReport()
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from riffd.base.text import UUID, unicode_forms
-from riffd.transcript.agent import Kind, Shared
+from riffd.transcript.agent import FileKind, SharedFiles
 from riffd.transcript.summary import NO_SUMMARY, Summary
 
 _MAX_SLUG = 200
@@ -49,14 +49,14 @@ def side_folders(watched: str) -> list[str]:
 
 
 @lru_cache(64)
-def kind_of(path: str) -> Kind | None:
+def kind_of(path: str) -> FileKind | None:
     name = os.path.basename(path)
     if _SUPERSEDED_NAME.fullmatch(name) or session_served_by(path) is not None:
-        return Kind.SIDE_FILE
+        return FileKind.SIDE_FILE
     if (owner := owner_of(path)) is None:
-        return Kind.TRANSCRIPT if name.endswith(".jsonl") else None
+        return FileKind.TRANSCRIPT if name.endswith(".jsonl") else None
     is_subagent = path.startswith("/subagents/", len(owner) - len(".jsonl")) and name != "journal.jsonl"
-    return Kind.TRANSCRIPT if is_subagent and name.endswith(".jsonl") else Kind.SIDE_FILE
+    return FileKind.TRANSCRIPT if is_subagent and name.endswith(".jsonl") else FileKind.SIDE_FILE
 
 
 def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
@@ -84,14 +84,14 @@ def _end_of_session_folder(path: str) -> int | None:
     return match.end() if not path.endswith(".jsonl") and (match := _SESSION_FOLDER.search(path)) else None
 
 
-def session_served_by(path: str) -> str | Shared | None:
+def session_served_by(path: str) -> str | SharedFiles | None:
     if (folder := _folder_of_memory(path)) is not None:
-        return Shared("memory", os.path.basename(folder))
+        return SharedFiles("memory", os.path.basename(folder))
     if path.endswith(".jsonl") or _end_of_session_folder(path) is not None:
         return None
     if match := _SESSION_SIDE_FILE.search(path):
         return match[1] or match[2]
-    return Shared("plan", match[1]) if (match := _PLAN.search(path)) else None
+    return SharedFiles("plan", match[1]) if (match := _PLAN.search(path)) else None
 
 
 def _folder_of_memory(path: str) -> str | None:
@@ -99,9 +99,9 @@ def _folder_of_memory(path: str) -> str | None:
     return match[1] if match else None
 
 
-def shared_by(path: str, summary: Summary) -> list[Shared]:
-    memory = Shared("memory", os.path.basename(os.path.dirname(path)))
-    return [memory, Shared("plan", summary.plan)] if summary.plan else [memory]
+def shared_by(path: str, summary: Summary) -> list[SharedFiles]:
+    memory = SharedFiles("memory", os.path.basename(os.path.dirname(path)))
+    return [memory, SharedFiles("plan", summary.plan)] if summary.plan else [memory]
 
 
 def project_folder_of(path: str) -> str | None:

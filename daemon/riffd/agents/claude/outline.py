@@ -11,7 +11,7 @@ from riffd.agents.claude.refusals import last_accepted
 from riffd.agents.claude.resume import is_sendable, loaded_messages
 from riffd.agents.claude.session import Session
 from riffd.base.source import Source
-from riffd.base.text import encodable, gist
+from riffd.base.text import encodable, one_line_preview
 from riffd.transcript.outline import Branch, LoadOrder, LoadStatus, MessagePosition, Outline
 from riffd.transcript.values import string_at, value_at
 
@@ -46,7 +46,7 @@ def outline_of(conversation: Conversation) -> Outline:
 
     def preview(node: Node) -> str:
         text = content.text_of(value_at(conversation.read(node), *content.CONTENT))
-        return encodable(gist(text, _PREVIEW_CHARACTERS))
+        return encodable(one_line_preview(text, _PREVIEW_CHARACTERS))
 
     def branch(leaf: str, messages: list[Node], line: int | None = None, is_concurrent: bool = False) -> Branch:
         ends = [node for node in messages if node.is_prompt] or messages

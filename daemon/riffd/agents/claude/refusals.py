@@ -12,7 +12,7 @@ from riffd.agents.claude import content
 from riffd.agents.claude.decoding import API_ERROR, RIFFD_KEY, SALVAGED, Node
 from riffd.agents.claude.edits import SetValue
 from riffd.base.source import Source
-from riffd.base.text import encodable, gist, printable
+from riffd.base.text import encodable, printable
 from riffd.transcript.issues import CheckReport, Issue, Rule, Severity
 from riffd.transcript.values import JSON_DECODER, Json, string_at, value_at
 
@@ -53,7 +53,7 @@ class Refusal:
         with suppress(ValueError, RecursionError):
             body, _ = JSON_DECODER.raw_decode(words, words.index("{"))
             words = string_at(body, "error", "message") or string_at(body, "message") or words
-        return f"“{printable(encodable(gist(words, _QUOTED_CHARACTERS)))}”"
+        return f"“{printable(encodable(one_line_preview(words, _QUOTED_CHARACTERS)))}”"
 
 
 def mark_cured(error: Node) -> SetValue:

@@ -7,9 +7,9 @@ from uuid import uuid4
 from riffd.agents.claude.branches import other_branches
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import SALVAGED
-from riffd.agents.claude.draft import repoint, splices_for
 from riffd.agents.claude.edits import DropRecord
 from riffd.agents.claude.session import Session
+from riffd.agents.claude.splicing import repoint, splices_for
 from riffd.base.errors import RiffdError
 from riffd.base.source import Source, lines
 from riffd.transcript import jsontext

@@ -12,10 +12,10 @@ import msgspec
 from riffd.agents.claude import decoding
 from riffd.agents.claude.decoding import LINE_SHIFT, OFFSET_SHIFT, ORDER_SHIFT, Node, RecordHeader, looks_like_record
 from riffd.agents.claude.fast_path import FastPath
-from riffd.agents.claude.joining import OpenRecord
+from riffd.agents.claude.split_records import OpenRecord
 from riffd.base.saved import Saved
-from riffd.transcript import linewise
-from riffd.transcript.linewise import LineReader
+from riffd.transcript import line_reader
+from riffd.transcript.line_reader import LineReader
 from riffd.transcript.salvage import SalvagedRecord, salvage
 from riffd.transcript.values import Json, has_lone_surrogate, parse
 
@@ -151,7 +151,7 @@ class Session(LineReader, Saved):
     def _join(self, opened: OpenRecord, raw: bytes) -> bool:
         """Add the line to the open record. If that completes the record, process it and return True."""
         opened.add(raw)
-        is_too_long = opened.size > linewise.MAX_LINE_BYTES
+        is_too_long = opened.size > line_reader.MAX_LINE_BYTES
         if is_too_long or opened.is_closed:
             self._set_open(None)
         if is_too_long or not opened.is_closed or (value := opened.record()) is None:

@@ -6,7 +6,7 @@ from riffd.agents.claude import content
 from riffd.agents.claude.decoding import Node
 from riffd.agents.claude.session import Session
 from riffd.base.source import Source
-from riffd.base.text import encodable, gist
+from riffd.base.text import encodable, one_line_preview
 from riffd.transcript.salvage import escaped
 from riffd.transcript.summary import Summary
 from riffd.transcript.values import Json, parse, string_at
@@ -68,5 +68,5 @@ def title_from(source: Source, prompt: Node) -> str | None:
     """Return the start of the prompt, or None if the client or riffd wrote it."""
     texts = (string_at(block, "text") or "" for block in content.blocks(content.read(source, prompt)))
     text = "\n".join(text for text in texts if not text.startswith("[riffd:"))
-    start = gist(text, _TITLE_CHARACTERS)
+    start = one_line_preview(text, _TITLE_CHARACTERS)
     return encodable(start) if start and not start.startswith("<") else None

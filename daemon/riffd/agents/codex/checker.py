@@ -17,7 +17,7 @@ from riffd.agents.codex.rollout import Rollout
 from riffd.agents.codex.summary import first_prompt_of, summarise
 from riffd.base.source import Source
 from riffd.transcript.issues import HEALTHY, CheckReport, Rule, Severity, run_rules
-from riffd.transcript.linewise import LineChecker
+from riffd.transcript.line_reader import LineChecker
 from riffd.transcript.outline import LoadOrder, Outline
 from riffd.transcript.splices import Splice
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
@@ -56,7 +56,7 @@ class CodexChecker(LineChecker):
         if not live:
             rollout.finish()
         state = (
-            rollout.doubts,
+            rollout.anomalies,
             len(rollout.bad_encodings),
             len(rollout.lines_past_limits),
             len(rollout.unknown_types),

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from riffd.agents.codex.layout import client_folder
-from riffd.base.files import Stamp
+from riffd.base.files import FileStamp
 
 DATABASE_FOLDER = "CODEX_SQLITE_HOME"
 _BUILT_IN_PROVIDERS = ("openai", "ollama", "lmstudio", "amazon-bedrock")
@@ -47,10 +47,10 @@ def database_folder(home: str) -> str:
 
 def _read(path: str) -> dict[str, Any] | None:
     with suppress(OSError, ValueError):
-        return _parse(path, Stamp.of(os.stat(path)))
+        return _parse(path, FileStamp.of(os.stat(path)))
     return None
 
 
 @lru_cache(16)
-def _parse(path: str, _: Stamp) -> dict[str, Any]:
+def _parse(path: str, _: FileStamp) -> dict[str, Any]:
     return tomllib.loads(Path(path).read_text("utf-8-sig"))

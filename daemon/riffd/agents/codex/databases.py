@@ -12,9 +12,9 @@ from typing import NamedTuple
 from riffd.agents.codex import schemas
 from riffd.agents.codex.configuration import database_folder
 from riffd.base.errors import RiffdError
-from riffd.transcript.outside import OutsideEdit
+from riffd.transcript.external import ExternalEdit
 
-CLEAR_SCREEN_CACHE = OutsideEdit("screen")
+CLEAR_SCREEN_CACHE = ExternalEdit("screen")
 """The edit that clears the screen cache. Codex refills the cache from the rollout, so this edit is its own undo."""
 _CURSORS = "thread_history_projection_state"
 
@@ -81,7 +81,7 @@ def screen_cursor(home: str, part_id: str) -> int | None:
     return found[0] if found and isinstance(found[0], int) else None
 
 
-def apply(home: str, thread_id: str, part_id: str, edits: Sequence[OutsideEdit]) -> None:
+def apply(home: str, thread_id: str, part_id: str, edits: Sequence[ExternalEdit]) -> None:
     """The caller must hold the thread's lock."""
     try:
         if columns := [edit for edit in edits if edit.what in ThreadRow._fields]:

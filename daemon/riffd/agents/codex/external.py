@@ -4,7 +4,7 @@ from pathlib import Path
 
 from riffd.agents.codex import forks, rows
 from riffd.agents.codex.configuration import database_folder
-from riffd.transcript.outside import ExternalState
+from riffd.transcript.external import ExternalState
 
 
 class CodexExternalState(ExternalState):

@@ -10,7 +10,7 @@ from itertools import islice
 from riffd.agents.codex.reading import read_record
 from riffd.agents.codex.rollout import Rollout
 from riffd.base.source import Source, lines
-from riffd.base.text import encodable, gist
+from riffd.base.text import encodable, one_line_preview
 from riffd.transcript.formats import object_in
 from riffd.transcript.outline import Branch, LoadStatus, MessagePosition, Outline
 from riffd.transcript.records import Record
@@ -34,7 +34,7 @@ def summarise(rollout: Rollout, source: Source) -> Summary:
         lines=rollout.lines,
         messages=len(rollout.message_ids),
         session_id=encodable(string_at(header, "id") or "") or None,
-        title=next(filter(None, (gist(prompt, _TITLE_CHARACTERS) for prompt in prompts)), None),
+        title=next(filter(None, (one_line_preview(prompt, _TITLE_CHARACTERS) for prompt in prompts)), None),
         project=project,
         last_directory=project,
         started_at=encodable(string_at(header, "timestamp") or "") or None,
@@ -55,7 +55,7 @@ def outline_of(source: Source) -> Outline:
     for place, record in _records(source):
         places.append(place)
         if record.typed_text:
-            prompts[1:] = [gist(record.typed_text, _PREVIEW_CHARACTERS)]
+            prompts[1:] = [one_line_preview(record.typed_text, _PREVIEW_CHARACTERS)]
     first, last = (prompts[0], prompts[-1]) if prompts else ("", "")
     return Outline(places, places, [Branch("", places, first, last)] if places else [])
 

@@ -18,7 +18,7 @@ from riffd.agents.codex.thread_settings import with_values
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
 from riffd.base.source import Source, chunks, lines
-from riffd.transcript.outside import DependentEdit
+from riffd.transcript.external import DependentEdit
 from riffd.transcript.splices import Patched, Splice
 
 _ORDINAL = re.compile(rb'"ordinal"\s*:\s*(\d{1,19})')

@@ -14,7 +14,7 @@ class CodexFormat(Format):
     rules = rules_in(rules, home_rules, common_rules)
 
     def checker(self, rules: Sequence[Rule]) -> Checker:
-        return CodexChecker([rule for rule in rules if not rule.looks_outside])
+        return CodexChecker([rule for rule in rules if not rule.checks_external_state])
 
     def checker_at(self, path: str, rules: Sequence[Rule]) -> Checker:
         return HomeChecker(rules, path)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from riffd.agents.codex import databases
 from riffd.agents.codex.checker import CodexChecker
+from riffd.agents.codex.home_context import RolloutLocation
 from riffd.agents.codex.home_rules import stale_database
-from riffd.agents.codex.outside import RolloutLocation
 from riffd.agents.codex.rows import home_context_of
 from riffd.base.source import Source
 from riffd.transcript.issues import HEALTHY, CheckReport, Rule, run_rules
@@ -16,8 +16,8 @@ from riffd.transcript.summary import NO_HISTORY, ArchivedHistory
 class HomeChecker(CodexChecker):
     def __init__(self, rules: Sequence[Rule], path: str) -> None:
         self._location = RolloutLocation(path)
-        super().__init__([rule for rule in rules if not rule.looks_outside], self._location)
-        self._home_rules = [rule for rule in rules if rule.looks_outside]
+        super().__init__([rule for rule in rules if not rule.checks_external_state], self._location)
+        self._home_rules = [rule for rule in rules if rule.checks_external_state]
         self._home_was_healthy = False
 
     def check(

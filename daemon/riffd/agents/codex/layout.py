@@ -8,10 +8,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from riffd.base.bounded import put
-from riffd.base.files import PACKED, walk
+from riffd.base.files import COMPRESSED_SUFFIX, walk
 from riffd.base.paths import is_below
 from riffd.base.text import UUID
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 from riffd.transcript.summary import NO_SUMMARY, Summary
 
 SESSIONS, ARCHIVED = "sessions", "archived_sessions"
@@ -39,12 +39,12 @@ def _match_name(path: str) -> re.Match[str] | None:
     return _NAME.fullmatch(path, path.rfind("/") + 1)
 
 
-def kind_of(path: str) -> Kind | None:
-    return Kind.TRANSCRIPT if (name := name_of(path)).endswith(".jsonl") or _UNTIMED_NAME.fullmatch(name) else None
+def kind_of(path: str) -> FileKind | None:
+    return FileKind.TRANSCRIPT if (name := name_of(path)).endswith(".jsonl") or _UNTIMED_NAME.fullmatch(name) else None
 
 
 def name_of(path: str) -> str:
-    return path.rpartition("/")[2].removesuffix(PACKED)
+    return path.rpartition("/")[2].removesuffix(COMPRESSED_SUFFIX)
 
 
 def thread_id_of(path: str) -> str | None:

@@ -9,7 +9,7 @@ from riffd.agents.codex.decoding import MISSHAPEN, OUTPUT_OF, OUTPUTS, Compacted
 from riffd.agents.codex.reading import read_record
 from riffd.agents.codex.rollout import INSTRUCTION_ROLES, MESSAGE_TYPES, RecordSpan
 from riffd.base.source import Source
-from riffd.base.text import gist, shown
+from riffd.base.text import one_line_preview, shown
 from riffd.transcript.outline import Branch, LoadOrder, LoadStatus, MessagePosition, Outline
 from riffd.transcript.values import string_at
 
@@ -30,7 +30,7 @@ def outline_of(conversation: Conversation) -> Outline:
         is_loaded = place.standing is LoadStatus.LOADED
         answer = place if is_loaded and record.role == "assistant" and record.text and not record.calls else None
         if is_loaded and record.typed_text:
-            prompts[1:] = [gist(record.typed_text, _PREVIEW_CHARACTERS)]
+            prompts[1:] = [one_line_preview(record.typed_text, _PREVIEW_CHARACTERS)]
     loaded = [place for place in places if place.standing is LoadStatus.LOADED and place.role != "compacted"]
     branches = [Branch("", loaded, *(prompts[0], prompts[-1]) if prompts else ("", ""))] if loaded else []
     is_refused = conversation.refusal is not None and not conversation.refusal.is_cured

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from riffd.agents.codex.decoding import RIFFD_KEY
 from riffd.agents.codex.rollout import Rollout
 from riffd.base.source import Source, lines
-from riffd.base.text import encodable, gist, printable
+from riffd.base.text import encodable, printable
 from riffd.transcript.values import JSON_DECODER, parse, string_at
 
 CURED = {"cured": True}
@@ -34,7 +34,7 @@ class Refusal(NamedTuple):
         words = self.text
         with suppress(ValueError, RecursionError):
             words = string_at(JSON_DECODER.raw_decode(words, words.index("{"))[0], "error", "message") or words
-        return f"“{printable(encodable(gist(words, _QUOTED_CHARACTERS)))}”"
+        return f"“{printable(encodable(one_line_preview(words, _QUOTED_CHARACTERS)))}”"
 
 
 def final_refusal(source: Source, rollout: Rollout) -> Refusal | None:

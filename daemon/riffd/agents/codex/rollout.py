@@ -29,7 +29,7 @@ from riffd.agents.codex.decoding import (
     unknown_type_of,
 )
 from riffd.transcript.formats import object_in
-from riffd.transcript.linewise import LineReader
+from riffd.transcript.line_reader import LineReader
 from riffd.transcript.values import string_at
 
 MESSAGE_TYPES = frozenset({"message", "reasoning", "agent_message", "web_search_call", *OUTPUT_OF, *OUTPUTS})
@@ -101,16 +101,16 @@ class Rollout(LineReader):
         self._message_spans = array("q")
         self.may_skip_items = False
         """Whether a resume may leave out an item since the last compaction."""
-        self.doubts = 0
+        self.anomalies = 0
         self.open_calls: set[str | None] = set()
-        self._doubts_before_compaction = 0
+        self._anomalies_before_compaction = 0
         self._ids: set[int] = set()
         self._is_ascii = False
 
     @property
     def is_clean(self) -> bool:
         """Whether there is no anomaly and no unanswered call since the last compaction."""
-        return self.doubts == self._doubts_before_compaction and not self.open_calls
+        return self.anomalies == self._anomalies_before_compaction and not self.open_calls
 
     @property
     def message_spans(self) -> Iterator[RecordSpan]:
@@ -169,7 +169,7 @@ class Rollout(LineReader):
         elif type(record) is HeaderLine:
             self.headers.append(RecordSpan(self.lines, offset, size))
             self.leading_headers += not self.message_ids
-            self.doubts += len(self.headers) > 1
+            self.anomalies += len(self.headers) > 1
 
     def _take_item(self, item: ItemPayload) -> int:
         kind, key = item.type, hash(item.id or "")
@@ -177,14 +177,14 @@ class Rollout(LineReader):
             self.unknown_types.setdefault(kind, self.lines)
         if flaws_of(item) or key in self._ids:
             self.may_skip_items = True
-            self.doubts += 1
+            self.anomalies += 1
         if key:
             self._ids.add(key)
         if kind in OUTPUT_OF:
             self.open_calls.add(item.call_id)
         elif kind in OUTPUTS:
             self.may_skip_items |= item.call_id not in self.open_calls
-            self.doubts += item.call_id not in self.open_calls
+            self.anomalies += item.call_id not in self.open_calls
             self.open_calls.discard(item.call_id)
         elif not self.has_sealed_item:
             self.has_sealed_item = is_sealed(item)
@@ -197,26 +197,26 @@ class Rollout(LineReader):
         elif kind == "thread_rolled_back":
             self.may_skip_items = True
             self.errors.clear()
-            self.doubts += 1
+            self.anomalies += 1
         elif kind == "error" or len(record.payload.error) > len("null"):
             self.errors.append(RecordSpan(self.lines, offset, size))
-            self.doubts += 1
+            self.anomalies += 1
         elif self.open_calls:
-            self.doubts += 1
+            self.anomalies += 1
             self.open_calls.clear()
 
     def _take_compaction(self, record: CompactedLine, span: RecordSpan) -> None:
         self.compactions.append(span)
-        self._doubts_before_compaction, self.may_skip_items = self.doubts, False
+        self._anomalies_before_compaction, self.may_skip_items = self.anomalies, False
         self._ids.clear()
         self.open_calls.clear()
         self.errors.clear()
-        self.doubts += record.payload.replacement_history == []
+        self.anomalies += record.payload.replacement_history == []
         for item in record.payload.replacement_history or ():
             self._take_item(item)
 
     def _take_irregular_ordinal(self, ordinal: int, span: RecordSpan) -> None:
-        self.doubts += self.highest_ordinal >= 0
+        self.anomalies += self.highest_ordinal >= 0
         if ordinal < self.highest_ordinal:
             self.first_ordinal_regression = self.first_ordinal_regression or span
         self.highest_ordinal = max(self.highest_ordinal, ordinal)
@@ -255,7 +255,7 @@ class Rollout(LineReader):
             holds_history = any(isinstance(piece.record, ItemLine | CompactedLine) for piece in pieces)
             self.bad_lines.append(BadLine(whole, spans, is_torn, misshapen, holds_history))
             self.may_skip_items = True
-            self.doubts += 1
+            self.anomalies += 1
 
 
 def is_from_model(kind: str, role: str | None) -> bool:

@@ -9,13 +9,13 @@ from riffd.agents.codex.configuration import providers_of
 from riffd.agents.codex.databases import CLEAR_SCREEN_CACHE, ThreadRow
 from riffd.agents.codex.forks import moves_bytes, ordinal_of
 from riffd.agents.codex.header import header_of
-from riffd.agents.codex.outside import HomeContext, RolloutLocation
+from riffd.agents.codex.home_context import HomeContext, RolloutLocation
 from riffd.base.errors import RiffdError
-from riffd.base.files import PACKED, open_file
+from riffd.base.files import COMPRESSED_SUFFIX, open_file
 from riffd.base.paths import moved
 from riffd.base.source import Source
+from riffd.transcript.external import ExternalEdit
 from riffd.transcript.issues import Issue
-from riffd.transcript.outside import OutsideEdit
 from riffd.transcript.splices import Patched
 
 _TIME_OF_A_LINE = re.compile(rb'\n\{"timestamp":"([^"]+)"')
@@ -28,19 +28,19 @@ def home_context_of(location: RolloutLocation, source: Source) -> HomeContext | 
     return HomeContext(location, home, source, header, location.row)
 
 
-def database_corrections(context: HomeContext) -> Iterator[OutsideEdit]:
+def database_corrections(context: HomeContext) -> Iterator[ExternalEdit]:
     """Yield an edit for each database value that keeps the client from resuming or displaying the file."""
     row, header, path = context.row, context.header, context.location.path
     if row is not None and ((is_named := _points_to(row, path)) or _should_point_to(row, context)):
         if not is_named and (seen := layout.split_at_home(path)):
-            yield OutsideEdit("rollout_path", row.rollout_path, os.path.join(*seen).removesuffix(PACKED))
+            yield ExternalEdit("rollout_path", row.rollout_path, os.path.join(*seen).removesuffix(COMPRESSED_SUFFIX))
             if (archived := str(int(seen[1].startswith(layout.ARCHIVED)))) != row.archived:
-                yield OutsideEdit("archived", row.archived, archived)
+                yield ExternalEdit("archived", row.archived, archived)
         if row.history_mode != header.history_mode:
-            yield OutsideEdit("history_mode", row.history_mode, header.history_mode)
+            yield ExternalEdit("history_mode", row.history_mode, header.history_mode)
         providers = providers_of(context.home) if row.model_provider != header.model_provider else None
         if providers is not None and row.model_provider not in providers and header.model_provider in providers:
-            yield OutsideEdit("model_provider", row.model_provider, header.model_provider)
+            yield ExternalEdit("model_provider", row.model_provider, header.model_provider)
     # The file's size is read last, because a live client advances both the size and the cursor.
     cursor = databases.screen_cursor(context.home, layout.part_id_of(path)) or 0
     if cursor > context.source.size and not (os.path.lexists(path) and os.path.getsize(path) >= cursor):
@@ -49,11 +49,13 @@ def database_corrections(context: HomeContext) -> Iterator[OutsideEdit]:
 
 def _on_disk(path: str) -> str | None:
     """Find the file with or without its compression suffix. The row has the plain name in both cases."""
-    return next(filter(os.path.isfile, (path, path + PACKED, path.removesuffix(PACKED))), None)
+    return next(filter(os.path.isfile, (path, path + COMPRESSED_SUFFIX, path.removesuffix(COMPRESSED_SUFFIX))), None)
 
 
 def _points_to(row: ThreadRow, path: str) -> bool:
-    return os.path.realpath(row.rollout_path).removesuffix(PACKED) == os.path.realpath(path).removesuffix(PACKED)
+    return os.path.realpath(row.rollout_path).removesuffix(COMPRESSED_SUFFIX) == os.path.realpath(path).removesuffix(
+        COMPRESSED_SUFFIX
+    )
 
 
 def _should_point_to(row: ThreadRow, context: HomeContext) -> bool:
@@ -75,7 +77,7 @@ def _last_time_in(path: str) -> bytes:
     return times[-1] if times else b"~"  # An unknown time sorts after every timestamp.
 
 
-def outside_edits(path: str, result: Patched, fixed: Sequence[Issue]) -> list[OutsideEdit]:
+def outside_edits(path: str, result: Patched, fixed: Sequence[Issue]) -> list[ExternalEdit]:
     if (home := (location := RolloutLocation(path)).home) is None:
         return []
     edits = list(database_corrections(context)) if fixed and (context := home_context_of(location, result)) else []
@@ -97,14 +99,14 @@ def _invalidates_screen_cache(result: Patched) -> bool:
     return any(ordinal_of(new) not in (None, ordinal_of(old)) for old, new in pairs)
 
 
-def relocate_outside(path: str, old: str, new: str) -> list[OutsideEdit]:
+def relocate_outside(path: str, old: str, new: str) -> list[ExternalEdit]:
     if (location := RolloutLocation(path)).home is not None:
         databases.check_compatible(location.home, databases.STATE)
     row = location.row
     is_its_row = row is not None and layout.name_of(row.rollout_path) == layout.name_of(path)
-    return [OutsideEdit("cwd", row.cwd, cwd)] if row and is_its_row and (cwd := moved(row.cwd, old, new)) else []
+    return [ExternalEdit("cwd", row.cwd, cwd)] if row and is_its_row and (cwd := moved(row.cwd, old, new)) else []
 
 
-def apply_outside(path: str, edits: Sequence[OutsideEdit]) -> None:
+def apply_outside(path: str, edits: Sequence[ExternalEdit]) -> None:
     if (home := layout.codex_home_of(path)) is not None:
         databases.apply(home, layout.session_id_of(path), layout.part_id_of(path), edits)

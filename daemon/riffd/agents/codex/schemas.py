@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import quote
 
-from riffd.base.files import Stamp
+from riffd.base.files import FileStamp
 
 _READ_SECONDS, _WRITE_SECONDS = 0.2, 5.0
 
@@ -54,14 +54,14 @@ def _successor(folder: str, schema: Schema) -> str | None:
     return None
 
 
-def _stamp(path: str) -> Stamp | None:
+def _stamp(path: str) -> FileStamp | None:
     with suppress(FileNotFoundError):
-        return Stamp.of(os.stat(path))
+        return FileStamp.of(os.stat(path))
     return None
 
 
 @lru_cache(8)
-def _missing(path: str, schema: Schema, _stamps: tuple[Stamp | None, ...]) -> tuple[str, ...]:
+def _missing(path: str, schema: Schema, _stamps: tuple[FileStamp | None, ...]) -> tuple[str, ...]:
     """Every rollout's check asks for this, so it is cached until the database or its write-ahead log changes."""
     with connect(path) as connection:
         (migration,) = connection.execute("SELECT max(version) FROM _sqlx_migrations").fetchone()

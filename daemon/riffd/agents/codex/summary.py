@@ -7,7 +7,7 @@ from riffd.agents.codex.decoding import EventLine, ItemLine
 from riffd.agents.codex.events import display_event_of
 from riffd.agents.codex.reading import read_record
 from riffd.agents.codex.rollout import RecordSpan
-from riffd.base.text import encodable, gist
+from riffd.base.text import encodable, one_line_preview
 from riffd.transcript.summary import Summary
 from riffd.transcript.values import string_at, value_at
 
@@ -62,6 +62,6 @@ def first_prompt_of(conversation: Conversation) -> str | None:
             and displayed.role == "user"
         ):
             text = displayed.text
-        if start := gist(text, _TITLE_CHARACTERS):
+        if start := one_line_preview(text, _TITLE_CHARACTERS):
             return encodable(start)
     return None

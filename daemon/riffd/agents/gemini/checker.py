@@ -11,7 +11,7 @@ from riffd.agents.gemini.log import OperationLog
 from riffd.agents.gemini.outline import outline_of, positions_of, summarise
 from riffd.base.source import Source
 from riffd.transcript.issues import HEALTHY, CheckReport, Hazard, Rule, run_rules
-from riffd.transcript.linewise import LineChecker
+from riffd.transcript.line_reader import LineChecker
 from riffd.transcript.outline import LoadOrder, Outline
 from riffd.transcript.splices import Splice
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from riffd.agents.gemini.log import OperationLog
 from riffd.base.source import Source
-from riffd.base.text import shared_ends
+from riffd.base.text import common_affix_lengths
 from riffd.transcript.splices import Splice
 from riffd.transcript.values import Json, parse, serialise
 
@@ -45,7 +45,7 @@ def splices_for(log: OperationLog, source: Source, edits: Iterable[Edit]) -> lis
         wanted = [*rest[:at], *moved, *rest[at:]]
     if log.splitter is not None:
         return [_rewritten(source, written, wanted)]
-    patch = {"removeIds": list(removed), "orderIds": wanted[shared_ends(wanted, as_written)[0] :]}
+    patch = {"removeIds": list(removed), "orderIds": wanted[common_affix_lengths(wanted, as_written)[0] :]}
     if patch := {name: listed for name, listed in patch.items() if listed}:
         written.append({"$patch": patch})
     return [appended(source, written)]

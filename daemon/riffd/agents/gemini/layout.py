@@ -16,7 +16,7 @@ from typing import Any
 from riffd.agents.gemini.header import header_at
 from riffd.base import durable, system
 from riffd.base.text import UUID
-from riffd.transcript.agent import WHOLE_IDS, Kind
+from riffd.transcript.agent import WHOLE_IDS, FileKind
 from riffd.transcript.summary import NO_SUMMARY, Summary
 from riffd.transcript.values import parse, string_at, value_at
 
@@ -74,11 +74,11 @@ def claims(path: str) -> bool:
     )
 
 
-def kind_of(path: str) -> Kind | None:
+def kind_of(path: str) -> FileKind | None:
     """The prompt log, the shell history and the checkpoints have no kind, since they belong to no single session."""
     if _MAIN.search(path) or _SUBAGENT.search(path):
-        return Kind.TRANSCRIPT
-    return Kind.SIDE_FILE if _match_session_file(path) else None
+        return FileKind.TRANSCRIPT
+    return FileKind.SIDE_FILE if _match_session_file(path) else None
 
 
 def session_id_of(path: str) -> str:

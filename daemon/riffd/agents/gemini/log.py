@@ -20,7 +20,7 @@ from riffd.agents.gemini.decoding import (
     decode_leniently,
 )
 from riffd.agents.gemini.document import DocumentSplitter, opens_document
-from riffd.transcript.linewise import LineReader
+from riffd.transcript.line_reader import LineReader
 from riffd.transcript.values import parse
 
 _METADATA = ("session_id", "project_hash", "start_time", "last_updated", "kind", "summary")

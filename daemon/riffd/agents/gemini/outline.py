@@ -10,7 +10,7 @@ from riffd.agents.gemini import layout
 from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.decoding import ACKNOWLEDGES, CONTEXT, LOOKS_LIKE_COMMAND, MODEL, PROMPT, SENT, Node, sanitised
 from riffd.agents.gemini.reading import record_of, workspace_in
-from riffd.base.text import encodable, gist
+from riffd.base.text import encodable, one_line_preview
 from riffd.transcript.outline import Branch, LoadStatus, MessagePosition, Outline
 from riffd.transcript.summary import Summary
 from riffd.transcript.values import leading_string, parse_encodable, string_at
@@ -41,7 +41,7 @@ def summarise(conversation: Conversation) -> Summary:
         messages=conversation.messages,
         is_subagent=bool(owner) or metadata.kind == "subagent",
         session_id=owner or metadata.session_id,
-        title=gist(metadata.summary or "", _TITLE_CHARACTERS)
+        title=one_line_preview(metadata.summary or "", _TITLE_CHARACTERS)
         or _first_prompt_preview(conversation, log.seen.values(), _TITLE_CHARACTERS)
         or None,
         # The directory in the context message is out of date once a session has moved.
@@ -60,7 +60,7 @@ def _first_prompt_preview(conversation: Conversation, nodes: Iterable[Node], len
     """Return the start of the first of these prompts that a person typed."""
     prompts = islice((node for node in nodes if node.flags & PROMPT), _PROMPTS_TRIED)
     records = (record_of(parse_encodable(conversation.source.read(node.offset, node.size))) for node in prompts)
-    return next(filter(None, (gist(record.typed_text, length) for record in records if record)), "")
+    return next(filter(None, (one_line_preview(record.typed_text, length) for record in records if record)), "")
 
 
 def outline_of(conversation: Conversation) -> Outline:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from riffd.agents.gemini.conversation import records_hidden_in
 from riffd.agents.gemini.decoding import ACKNOWLEDGEMENT, CONTEXTS, INTERRUPTION
 from riffd.agents.gemini.document import DocumentSplitter, opens_document
-from riffd.transcript.reading import Read, RecordReader, Records
+from riffd.transcript.reading import RecordRead, RecordReader, Records
 from riffd.transcript.records import NO_MODEL, RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking
 from riffd.transcript.values import Json, parse_encodable, serialise, string_at, value_at
 
@@ -133,7 +133,7 @@ class MessageReader:
         self._directory: str | None = None
         self._is_copying = False
 
-    def __call__(self, line: bytes, offset: int, number: int, value: object = None, /) -> Sequence[Read]:
+    def __call__(self, line: bytes, offset: int, number: int, value: object = None, /) -> Sequence[RecordRead]:
         if self._splitter is not None:
             found = self._splitter.take(line[:-1], offset, number) if line.endswith(b"\n") else None
             return list(self._take(_parse(found[2]), found[0], found[1])) if found else ()
@@ -163,7 +163,7 @@ class MessageReader:
             return [value]
         return _list_at(value_at(value, "$set") or value, "messages")
 
-    def _take(self, message: Any, key: int, line: int) -> Iterator[Read]:
+    def _take(self, message: Any, key: int, line: int) -> Iterator[RecordRead]:
         if (record := record_of(message)) is None:
             if value_at(message, "type") == "user":
                 self._directory = self._directory or workspace_in(message)
@@ -194,7 +194,7 @@ class MessageReader:
         self._is_copying |= is_repeat
         return is_repeat and record.text != ACKNOWLEDGEMENT
 
-    def _put(self, record: Record, key: int, line: int) -> Iterator[Read]:
+    def _put(self, record: Record, key: int, line: int) -> Iterator[RecordRead]:
         hashes = list(map(_block_hash, record.blocks))
         holders = [
             self._result_holders.pop(each.call_id) for each in record.results if each.call_id in self._result_holders
@@ -212,7 +212,7 @@ class MessageReader:
         self._order[record.uuid] = None
         record = replace(record, parent=parent, directory=self._directory)
         news = replace(record, uuid=f"{record.uuid}#{len(before)}", parent=record.uuid, blocks=fresh) if fresh else None
-        yield Read(key, line, record, record if known is None else news)
+        yield RecordRead(key, line, record, record if known is None else news)
 
 
 class GeminiRecords(Records):

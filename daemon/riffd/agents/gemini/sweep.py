@@ -17,7 +17,7 @@ from riffd.base import durable
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
 from riffd.base.source import Source
-from riffd.transcript.outside import OutsideEdit
+from riffd.transcript.external import ExternalEdit
 from riffd.transcript.splices import Splice
 from riffd.transcript.times import DAY_SECONDS, format_time, parse_time, time_at
 from riffd.transcript.values import Json, parse, value_at
@@ -63,7 +63,7 @@ def _seconds_of(retention: Json) -> float:
     return int(age[1]) * _UNITS[age[2]] if age else _DEFAULT_SECONDS
 
 
-def renew(source: Source, at: float, watched: str) -> list[Splice]:
+def refresh_expiry(source: Source, at: float, watched: str) -> list[Splice]:
     """Refresh `lastUpdated`, by which the cleanup judges age. A session that has a day left is not changed.
 
     Under `maxCount` the cleanup keeps only the newest sessions, so this one must also rank where `at` puts it.
@@ -98,16 +98,16 @@ def twins_of(path: str, own: OperationLog) -> list[str]:
     return list(filter(is_redundant, layout.files_with_same_short_id(path)))
 
 
-def twin_renames(path: str, source: Source) -> list[OutsideEdit]:
+def twin_renames(path: str, source: Source) -> list[ExternalEdit]:
     def free_name(twin: str) -> str:
         names = (f"{twin}{f'.{n}' if n else ''}.bak" for n in count())
         return os.path.basename(next(name for name in names if not os.path.lexists(name)))
 
     twins = twins_of(path, replay(source).log)
-    return [OutsideEdit("the name of its twin", os.path.basename(twin), free_name(twin)) for twin in twins]
+    return [ExternalEdit("the name of its twin", os.path.basename(twin), free_name(twin)) for twin in twins]
 
 
-def rename(path: str, edits: Sequence[OutsideEdit]) -> None:
+def rename(path: str, edits: Sequence[ExternalEdit]) -> None:
     folder = os.path.dirname(path)
     for edit in edits:
         old, new = (os.path.join(folder, os.path.basename(name or "")) for name in (edit.before, edit.after))
@@ -117,5 +117,5 @@ def rename(path: str, edits: Sequence[OutsideEdit]) -> None:
 
 
 class GeminiRelocation(Relocation):
-    renew = staticmethod(renew)
+    refresh_expiry = staticmethod(refresh_expiry)
     retention_seconds = staticmethod(retention_seconds)

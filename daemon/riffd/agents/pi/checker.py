@@ -12,7 +12,7 @@ from riffd.agents.pi.session import NEWEST_VERSION, Session
 from riffd.base.source import Source
 from riffd.transcript import rules as common_rules
 from riffd.transcript.issues import HEALTHY, CheckReport, Hazard, Rule, rules_in, run_rules
-from riffd.transcript.linewise import LineChecker
+from riffd.transcript.line_reader import LineChecker
 from riffd.transcript.outline import LoadOrder, Outline
 from riffd.transcript.splices import Splice
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary

@@ -11,7 +11,7 @@ from pathlib import Path
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
 from riffd.base.paths import home, is_below
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 from riffd.transcript.values import Json, parse, string_at
 
 AGENT_FOLDER, FLAT_FOLDER = "PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR"
@@ -51,8 +51,10 @@ def has_project_folder(path: str) -> bool:
     return name.startswith("--") and name.endswith("--")
 
 
-def kind_of(path: str) -> Kind | None:
-    return Kind.TRANSCRIPT if path.endswith(".jsonl") and (is_named_by_pi(path) or has_project_folder(path)) else None
+def kind_of(path: str) -> FileKind | None:
+    return (
+        FileKind.TRANSCRIPT if path.endswith(".jsonl") and (is_named_by_pi(path) or has_project_folder(path)) else None
+    )
 
 
 def session_id_of(path: str) -> str:

@@ -10,7 +10,7 @@ from riffd.agents.pi.nodes import FAILED, HIDDEN, METADATA, PROMPT, RESPONSE, No
 from riffd.agents.pi.reading import read_record
 from riffd.agents.pi.session import NEWEST_VERSION, Session
 from riffd.base.source import Source
-from riffd.base.text import encodable, gist
+from riffd.base.text import encodable, one_line_preview
 from riffd.transcript.outline import Branch, LoadOrder, LoadStatus, MessagePosition, Outline
 from riffd.transcript.summary import Summary
 from riffd.transcript.values import leading_string, string_at
@@ -57,7 +57,7 @@ def _title(session: Session, source: Source) -> str | None:
     prompts = (node for node in session.nodes.values() if node.role is PROMPT)
     for _, node in zip(range(_PROMPTS_TRIED_FOR_TITLE), prompts, strict=False):
         if (record := read_record(source.read(node.offset, node.size))) and record.typed_text.strip():
-            return gist(record.typed_text, _TITLE_CHARACTERS)
+            return one_line_preview(record.typed_text, _TITLE_CHARACTERS)
     return None
 
 
@@ -106,7 +106,7 @@ def outline_of(conversation: Conversation) -> Outline:
 
     def preview(node: Node) -> str:
         record = read_record(conversation.source.read(node.offset, node.size))
-        return gist(record.text, _PREVIEW_CHARACTERS) if record else ""
+        return one_line_preview(record.text, _PREVIEW_CHARACTERS) if record else ""
 
     def branch(leaf: str, messages: list[Node], line: int | None = None, concurrent: bool = False) -> Branch:
         ends = [node for node in messages if node.role is PROMPT] or messages

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from riffd.agents.pi.nodes import FAILED, HIDDEN, METADATA, Node, id_from, node_of, well_formed_node
 from riffd.base.source import Source
-from riffd.transcript.linewise import LineReader
+from riffd.transcript.line_reader import LineReader
 from riffd.transcript.salvage import salvage
 from riffd.transcript.values import Json, parse, string_at
 

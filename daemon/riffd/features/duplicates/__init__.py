@@ -39,11 +39,11 @@ class DuplicatesFeature(Feature):
     def analysis(self) -> "DuplicateRows":
         from riffd.features.duplicates.ledger import DuplicateLedger
         from riffd.features.duplicates.rows import DuplicateRows
-        from riffd.features.tables.rows import Rows
+        from riffd.features.tables.rows import RowFactory
         from riffd.storage.journal import Journal
 
         return DuplicateRows(
-            self.app.get(Rows), self.app.get(Journal), self.app.get(DuplicateLedger), self.detector_for
+            self.app.get(RowFactory), self.app.get(Journal), self.app.get(DuplicateLedger), self.detector_for
         )
 
     def on_change(self, entry: "Entry", change: "Change", result: "Patched") -> None:

@@ -4,7 +4,7 @@ import click
 
 from riffd.api import output
 from riffd.api.feature import Part
-from riffd.api.output import View, ago, json_option, say, short_session
+from riffd.api.output import JsonObject, ago, json_option, say, short_session
 from riffd.base.text import counted
 from riffd.features.duplicates.requests import DuplicatesRequest
 
@@ -28,7 +28,7 @@ def duplicates(targets: tuple[str, ...], agent: str | None, limit: int | None, a
     return 2 if result["skipped"] else 0
 
 
-def _show(result: View) -> None:
+def _show(result: JsonObject) -> None:
     output.say_skipped(result["skipped"])
     responses = counted(result["responses"], "response")
     if not result["findings"]:
@@ -49,7 +49,7 @@ def _show(result: View) -> None:
     _show_advice(result["duplicates"])
 
 
-def _show_findings(result: View) -> None:
+def _show_findings(result: JsonObject) -> None:
     rows: list[list[Part]] = [
         [
             ago(each["at"]),
@@ -66,7 +66,7 @@ def _show_findings(result: View) -> None:
     output.say_how_many_more(result["findings"] - len(rows))
 
 
-def _show_rates(title: str, shares: list[View], unit: str = "Responses") -> None:
+def _show_rates(title: str, shares: list[JsonObject], unit: str = "Responses") -> None:
     if not shares:
         return
     rows: list[list[Part]] = [
@@ -81,7 +81,7 @@ def _bar(rate: float) -> str:
     return "█" * max(rate > 0, round(rate * _BAR_WIDTH))
 
 
-def _show_advice(findings: list[View]) -> None:
+def _show_advice(findings: list[JsonObject]) -> None:
     say()
     for stage, advice in dict.fromkeys((each["stage"], each["advice"]) for each in findings):
         say((f"{stage}: ", "bold"), advice)

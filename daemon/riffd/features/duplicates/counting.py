@@ -259,5 +259,5 @@ def _removed_whole_record(resolved: DuplicateFinding) -> bool:
     return resolved.position == 0
 
 
-def read_whole(agent: Agent, source: Source, counter: DuplicateCounter) -> list[DuplicateFinding]:
+def find_duplicates(agent: Agent, source: Source, counter: DuplicateCounter) -> list[DuplicateFinding]:
     return [duplicate for line, record in records_in(agent.records, source) for duplicate in counter.read(line, record)]

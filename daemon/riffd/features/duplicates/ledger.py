@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from riffd.base.errors import describe
 from riffd.base.source import Source
 from riffd.base.text import shown
-from riffd.features.duplicates.counting import DuplicateCounter, DuplicateFinding, read_whole
+from riffd.features.duplicates.counting import DuplicateCounter, DuplicateFinding, find_duplicates
 from riffd.storage.bus import Bus
 from riffd.storage.entry import Entry
 from riffd.storage.events import DuplicateFound
@@ -32,7 +32,7 @@ class DuplicateLedger:
 
     def resolved(self, key: str, before_version: float = math.inf) -> list[DuplicateFinding]:
         """Returns the duplicates that repairs still in effect removed from the versions before `before_version`."""
-        standing = {repair.id for repair in self._journal.standing(key) if repair.version < before_version}
+        standing = {repair.id for repair in self._journal.repairs_in_effect(key) if repair.version < before_version}
         noted = {
             each.event_id: each for each in msgspec.convert(self._journal.notes(key, RESOLVED), list[DuplicateFinding])
         }
@@ -42,7 +42,7 @@ class DuplicateLedger:
         """Returns the transcript's duplicates that are gone after the repair."""
 
         def found_in(source: Source) -> list[DuplicateFinding]:
-            return read_whole(
+            return find_duplicates(
                 entry.agent, source, DuplicateCounter(entry.key, entry.modified_at, self.resolved(entry.key))
             )
 

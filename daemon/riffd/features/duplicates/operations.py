@@ -12,7 +12,7 @@ from riffd.base.settings import Settings
 from riffd.features.duplicates.ledger import DuplicateLedger
 from riffd.features.duplicates.report import DuplicatesReport, duplicates_report, report_on_files
 from riffd.features.duplicates.requests import DuplicatesPageRequest, DuplicatesRequest
-from riffd.features.tables.freshness import Freshness
+from riffd.features.tables.freshness import TablesFreshness
 from riffd.storage.catalog import Catalog
 from riffd.surreal.database import Database
 from riffd.surreal.rpc import DatabaseError
@@ -24,7 +24,7 @@ async def duplicates(
     settings: Settings,
     ledger: DuplicateLedger,
     database: Database,
-    freshness: Freshness,
+    freshness: TablesFreshness,
 ) -> DuplicatesReport:
     if named := [directory.path_of(target, request.cwd) for target in request.targets]:
         if gone := next((path for path in named if not os.path.exists(path)), None):
@@ -37,7 +37,7 @@ async def duplicates(
 
 
 async def duplicates_page(
-    request: DuplicatesPageRequest, catalog: Catalog, database: Database, freshness: Freshness
+    request: DuplicatesPageRequest, catalog: Catalog, database: Database, freshness: TablesFreshness
 ) -> Page:
     await freshness.require()
     report = await duplicates_report(database, TOP_ROWS, request.agent)
@@ -48,7 +48,7 @@ async def duplicates_page(
     }
 
 
-async def duplicate_metrics(database: Database, freshness: Freshness) -> dict[str, object] | None:
+async def duplicate_metrics(database: Database, freshness: TablesFreshness) -> dict[str, object] | None:
     """Returns None while the database is unavailable."""
     with suppress(DatabaseError):
         await freshness.require()

@@ -8,7 +8,7 @@ from riffd.agents import agent_of
 from riffd.base.errors import RiffdError, describe
 from riffd.base.files import open_file
 from riffd.base.settings import Settings
-from riffd.features.duplicates.counting import DuplicateCounter, DuplicateFinding, read_whole
+from riffd.features.duplicates.counting import DuplicateCounter, DuplicateFinding, find_duplicates
 from riffd.features.duplicates.ledger import DuplicateLedger
 from riffd.features.duplicates.rates import Rates, SessionRate, Tally, rates_view, session_rate, worst_sessions
 from riffd.features.tables.synced_copies import IS_COUNTED, redundant_copies
@@ -102,7 +102,9 @@ def report_on_files(
         try:
             with open_file(path) as file:
                 counter = DuplicateCounter(key, file.stamp.mtime_ns / 1e9, resolved := ledger.resolved(key))
-                found += [(path, duplicate) for duplicate in [*resolved, *read_whole(agent_of(path), file, counter)]]
+                found += [
+                    (path, duplicate) for duplicate in [*resolved, *find_duplicates(agent_of(path), file, counter)]
+                ]
         except (OSError, RiffdError) as error:
             skipped.append({"path": path, "reason": describe(error)})
             continue

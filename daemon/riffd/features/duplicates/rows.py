@@ -9,7 +9,7 @@ from riffd.features.duplicates.counting import CountedResponse, DuplicateFinding
 from riffd.features.duplicates.detector import DuplicateDetector
 from riffd.features.duplicates.ledger import DuplicateLedger
 from riffd.features.duplicates.rates import rate
-from riffd.features.tables.rows import Rows
+from riffd.features.tables.rows import RowFactory
 from riffd.storage.entry import Entry
 from riffd.storage.journal import Journal
 from riffd.surreal.batch import Batch, Row, present, rows_of
@@ -25,7 +25,7 @@ _RESOLVE = "UPSERT $each.id MERGE $each RETURN NONE"
 class DuplicateRows:
     """The `Analysis` that fills the duplicate tables."""
 
-    _rows: Rows
+    _rows: RowFactory
     _journal: Journal
     _ledger: DuplicateLedger
     _detector_for: Callable[[Entry], DuplicateDetector]

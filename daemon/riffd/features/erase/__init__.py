@@ -29,7 +29,7 @@ class EraseFeature(Feature):
             if entry.is_main and journal.is_forgotten(entry.path):
                 message = "it was archived again; `riffd forget` erases it"
                 self.app.get(Problems).report(f"forgetting {entry.path}", message)
-        if journal.redaction_jobs or any(state.pending_places for state in journal.jobs):
+        if journal.redaction_jobs or any(state.pending_targets for state in journal.jobs):
             from riffd.features.erase.eraser import Eraser
 
             await self.app.get(Eraser).catch_up(tables=not self.app.is_daemon)

@@ -16,17 +16,17 @@ from riffd.base.logs import Problems, explain
 from riffd.base.settings import Settings
 from riffd.features.erase.peers import Peers
 from riffd.features.erase.redactor import RedactionResult, Redactor
-from riffd.features.erase.removal import Remover
+from riffd.features.erase.remover import Remover
 from riffd.storage.bus import Bus
 from riffd.storage.catalog import Catalog
-from riffd.storage.event_file import EventFile, Line
+from riffd.storage.event_file import EventFile, EventLine
 from riffd.storage.job_ledger import JobState
 from riffd.storage.jobs import NOT_SEARCHED, UNKNOWN_HOST, Deferred, Job, JobTarget, Visited
 from riffd.storage.journal import Journal, Lifted, now
 from riffd.storage.projects import Projects
 from riffd.storage.redaction_jobs import RedactionJob, secret_hint
 from riffd.storage.scope import Scope
-from riffd.storage.tombstones import Forgotten, Target
+from riffd.storage.tombstones import ForgetTarget, Forgotten
 from riffd.transcript.secret import Secret
 from riffd.transcript.times import DAY_SECONDS
 from riffd.views.runner import ViewRunner
@@ -51,7 +51,7 @@ class Eraser:
     _scope: Scope
     _bus: Bus
 
-    async def forget(self, target: Target) -> tuple[Forgotten, JobState]:
+    async def forget(self, target: ForgetTarget) -> tuple[Forgotten, JobState]:
         await self._peers.pull(self)
         async with self._peers.lock:
             paths = [target.path, *(entry.path for entry in target.entries(self._catalog))]
@@ -61,7 +61,7 @@ class Eraser:
             await self.advance()
         return forgotten, self._journal.jobs[job.id]
 
-    async def apply_remote_forget(self, target: Target, job: Job) -> None:
+    async def apply_remote_forget(self, target: ForgetTarget, job: Job) -> None:
         """Apply or defer another machine's forget job. The caller holds `Peers.lock`."""
         entries = target.entries(self._catalog)
         later = [e for e in entries if e.modified_at > job.at.timestamp() and self._catalog.is_archive_only(e)]
@@ -89,7 +89,7 @@ class Eraser:
             scanned = await self._redactor.scan(secret)
         await self._redactor.wait_for_recent_writes(scanned)
         async with self._peers.lock:
-            redaction = self._journal.redaction_jobs.give(secret)
+            redaction = self._journal.redaction_jobs.submit(secret)
             state = self._job_of(redaction)
             result = await self._redactor.apply(redaction)
             await self._visit_all(tables=True)
@@ -124,7 +124,7 @@ class Eraser:
     async def run(self) -> None:
         while True:
             if not any(redaction.waiting for redaction in self._journal.redaction_jobs):
-                await self._bus.pace.doze()
+                await self._bus.pace.sleep_while_idle()
             await anyio.sleep(_POLL_SECONDS if await self.catch_up() else _RETRY_SECONDS)
 
     async def catch_up(self, *, tables: bool = True) -> bool:
@@ -164,7 +164,7 @@ class Eraser:
         if state.job.kind == "redact" and self._journal.redaction_jobs.get(state.job.id):
             skipped.add(JobTarget.FILES)
         return (
-            [] if state.deferred else [job_target for job_target in state.pending_places if job_target not in skipped]
+            [] if state.deferred else [job_target for job_target in state.pending_targets if job_target not in skipped]
         )
 
     async def _visit(self, state: JobState, tables: bool) -> None:
@@ -191,14 +191,14 @@ class Eraser:
                 return await self._views.erase(state.keys, remote=True)
         return True
 
-    def _is_about_forgotten_file(self, event: Line) -> bool:
+    def _is_about_forgotten_file(self, event: EventLine) -> bool:
         return event.get("key") in self._journal.erased_keys or self._journal.is_forgotten(event.get("path") or "")
 
     def _release_secrets(self) -> None:
         """Delete each secret whose job is done everywhere or is older than `sync.keep_days`."""
         for redaction in (redaction for redaction in self._journal.redaction_jobs if redaction.is_applied):
             state = self._journal.jobs[redaction.id]
-            is_needed = state.pending_places or state.pending_machines
+            is_needed = state.pending_targets or state.pending_machines
             age = (datetime.now(UTC) - state.job.at).total_seconds()
             if not is_needed or age > self._settings.sync.keep_days * DAY_SECONDS:
                 self._journal.redaction_jobs.remove(redaction)

@@ -9,15 +9,15 @@ from riffd.features.erase.eraser import Eraser
 from riffd.features.erase.job_report import remaining
 from riffd.features.erase.peers import Peers
 from riffd.features.erase.requests import Erased, ForgetRequest, LiftRequest, LocateRequest
-from riffd.features.tables.freshness import Freshness
+from riffd.features.tables.freshness import TablesFreshness
 from riffd.ingest.backlog import Backlog
 from riffd.storage.jobs import JobTarget
 from riffd.storage.journal import Journal
 from riffd.storage.places import check_name, original_of, path_named
-from riffd.storage.tombstones import Target
+from riffd.storage.tombstones import ForgetTarget
 
 
-async def locate(request: LocateRequest, directory: SessionDirectory, tables: Freshness) -> str:
+async def locate(request: LocateRequest, directory: SessionDirectory, tables: TablesFreshness) -> str:
     """Return the session's path. A session that the archive has lost may still be found by its database rows."""
     try:
         return directory.path_even_if_excluded(request.session, request.cwd)
@@ -29,12 +29,12 @@ async def locate(request: LocateRequest, directory: SessionDirectory, tables: Fr
 
 
 async def forget(
-    request: ForgetRequest, directory: SessionDirectory, eraser: Eraser, tables: Freshness, peers: Peers
+    request: ForgetRequest, directory: SessionDirectory, eraser: Eraser, tables: TablesFreshness, peers: Peers
 ) -> Erased:
     if os.path.isdir(path := await locate(LocateRequest(session=request.session, cwd=request.cwd), directory, tables)):
         raise RiffdError(f"{path} is a folder; name one session, or use the setting `exclude` for a project")
     check_name(path := original_of(path) or path)
-    forgotten, job = await eraser.forget(Target.at(directory.catalog, path))
+    forgotten, job = await eraser.forget(ForgetTarget.at(directory.catalog, path))
     return {
         "path": path,
         "files": list(forgotten.paths),
@@ -46,7 +46,7 @@ async def forget(
 
 
 async def lift(
-    request: LiftRequest, journal: Journal, eraser: Eraser, backlog: Backlog, freshness: Freshness
+    request: LiftRequest, journal: Journal, eraser: Eraser, backlog: Backlog, freshness: TablesFreshness
 ) -> LocatedSession:
     """Undo a forget. Erased data stays erased, but the transcript is archived again if it still exists."""
     deferred = {each.paths[0]: each for each in journal.jobs.deferred if each.job.kind == "forget"}

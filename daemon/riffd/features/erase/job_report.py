@@ -26,7 +26,7 @@ def _remaining(state: JobState) -> Iterator[Remaining]:
     if state.deferred is not None:
         yield {"place": JobTarget.FILES.value, "host": None, "reason": state.deferred.reason}
     else:
-        yield from (Remaining(place=each.value, host=None, reason=_REASONS[each]) for each in state.pending_places)
+        yield from (Remaining(place=each.value, host=None, reason=_REASONS[each]) for each in state.pending_targets)
     if (local_visit := state.visits.get(JobTarget.FILES)) is not None and local_visit.note:
         yield {"place": JobTarget.FILES.value, "host": None, "reason": f"on this machine, {local_visit.note}"}
     for machine in state.job.machines:
@@ -43,7 +43,7 @@ def unfinished_jobs(jobs: JobLedger, days: float | None = None) -> list[ErasureV
     now, views = datetime.now(UTC), list[ErasureView]()
     for state in reversed(list(jobs)):
         is_old = days is not None and (now - state.job.at).total_seconds() > days * DAY_SECONDS
-        if (targets := remaining(state)) and not (is_old and not state.pending_places):
+        if (targets := remaining(state)) and not (is_old and not state.pending_targets):
             job = state.job
             views.append({"id": job.id, "kind": job.kind, "at": format_time(job.at), "remaining": targets})
     return views

@@ -7,7 +7,7 @@ from riffd.features.erase.peers import Peers
 from riffd.features.erase.redactor import RedactionResult, Redactor
 from riffd.features.erase.requests import FileWithSecret, Redaction, RedactRequest, SessionWithSecret
 from riffd.features.erase.traces import SecretMatch
-from riffd.features.tables.freshness import Freshness
+from riffd.features.tables.freshness import TablesFreshness
 from riffd.storage.catalog import Catalog
 from riffd.storage.jobs import JobTarget
 from riffd.storage.places import conversation_of, is_shared, original_of, owner_of, session_id_of
@@ -21,7 +21,7 @@ async def redact(
     eraser: Eraser,
     catalog: Catalog,
     scope: Scope,
-    tables: Freshness,
+    tables: TablesFreshness,
     peers: Peers,
 ) -> Redaction:
     """Find or remove a secret. The result contains no conversation text, not even a title."""

@@ -8,13 +8,13 @@ import anyio
 from riffd.base.app import App
 from riffd.storage.jobs import Job, Machine
 from riffd.storage.redaction_jobs import RedactionJob
-from riffd.storage.tombstones import Target
+from riffd.storage.tombstones import ForgetTarget
 
 
 class JobRunner(Protocol):
     """Applies the jobs that arrive from other machines. The caller holds `Peers.lock`."""
 
-    async def apply_remote_forget(self, target: Target, job: Job) -> None: ...
+    async def apply_remote_forget(self, target: ForgetTarget, job: Job) -> None: ...
 
     async def advance(self, *, tables: bool = True) -> None: ...
 

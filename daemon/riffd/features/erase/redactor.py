@@ -31,12 +31,12 @@ from riffd.storage.data_folder import DataFolder
 from riffd.storage.event_file import EventFile
 from riffd.storage.events import EntryChanged
 from riffd.storage.jobs import JobTarget, Visited
-from riffd.storage.journal import Covered, Journal
+from riffd.storage.journal import Journal, Masked
 from riffd.storage.places import conversation_of, is_shared, original_of
-from riffd.storage.redaction_jobs import RedactionJob, Step, secret_hint
+from riffd.storage.redaction_jobs import RedactionJob, RedactionStep, secret_hint
 from riffd.storage.scope import Scope
 from riffd.storage.write_lock import WriteLock
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 from riffd.transcript.secret import Secret
 from riffd.transcript.summary import NO_SUMMARY
 
@@ -228,7 +228,7 @@ class Redactor:
             ready = [match for match in ready if not match.refusal]
             lines = {match.key: min(match.lines, default=0) for match in ready}
             covered = {key: lines.get(key, 0) for key in step.entries}
-            self._journal.record(Covered(redaction.id, step.id if step.entries else redaction.id, covered))
+            self._journal.record(Masked(redaction.id, step.id if step.entries else redaction.id, covered))
             redaction.waiting = {}
             self._redactions.save(redaction)
             for path, error in (await to_thread.run_sync(self._mask_files, redaction, step)).items():
@@ -242,9 +242,9 @@ class Redactor:
                     result.waiting[match.path] = "it has just been moved or deleted, so riffd searches again"
             self._commit(redaction, step)
 
-    async def _stage(self, redaction: RedactionJob, matches: list[SecretMatch]) -> Step:
+    async def _stage(self, redaction: RedactionJob, matches: list[SecretMatch]) -> RedactionStep:
         stager = Stager(self._catalog, self._journal, redaction.secret)
-        step = Step(secrets.token_hex(8), sum(match.occurrences for match in matches), {}, {})
+        step = RedactionStep(secrets.token_hex(8), sum(match.occurrences for match in matches), {}, {})
         keys_by_path = defaultdict[str, set[str]](set)
         for change in list(self._journal.changes.values()):
             keys_by_path[change.path].add(change.key)
@@ -267,21 +267,21 @@ class Redactor:
         redaction.renamed |= stager.renamed
         return step
 
-    def _mask_files(self, redaction: RedactionJob, step: Step) -> dict[str, OSError | RiffdError]:
+    def _mask_files(self, redaction: RedactionJob, step: RedactionStep) -> dict[str, OSError | RiffdError]:
         """Mask the secret in the step's files on disk. Return the error of each file that failed."""
         failed: dict[str, OSError | RiffdError] = {}
         for path, (size, mtime_ns) in step.files.items():
             try:
                 if (live := self._liveness(path, fresh=True)) and not live.seconds_left:
                     raise LiveError(live.reason)
-                is_transcript = self._scope.contains(path) and self._scope.kind_of(path) is Kind.TRANSCRIPT
+                is_transcript = self._scope.contains(path) and self._scope.kind_of(path) is FileKind.TRANSCRIPT
                 with suppress(FileNotFoundError), agent_of(path).client.lock(path) if is_transcript else nullcontext():
                     masking.mask(redaction.secret, path, size, mtime_ns)
             except (OSError, RiffdError) as error:
                 failed[path] = error
         return failed
 
-    def _commit(self, redaction: RedactionJob, step: Step) -> None:
+    def _commit(self, redaction: RedactionJob, step: RedactionStep) -> None:
         commit_step(self._catalog, self._journal, redaction, step)
         EventFile(self._journal.path.parent).erase(lambda line: "issue" in line and line.get("key") in step.entries)
         redaction.step = None

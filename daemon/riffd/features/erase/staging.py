@@ -25,11 +25,11 @@ from riffd.editing.masking import masked_content
 from riffd.editing.writing import starts_with
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
-from riffd.storage.frames import compress, compress_all, survey, unpacked
+from riffd.storage.frames import compress, compress_all, scan_intact_frames, unpacked
 from riffd.storage.journal import Change, Journal, Redacted, now
 from riffd.storage.manifest import Version
-from riffd.storage.redaction_jobs import RedactionJob, Staged, Step
-from riffd.transcript.agent import Inspector, Kind
+from riffd.storage.redaction_jobs import RedactionJob, RedactionStep, Staged
+from riffd.transcript.agent import FileKind, Inspector
 from riffd.transcript.secret import Secret
 from riffd.transcript.splices import Excerpt, Patched, Splice, bounded_lines
 from riffd.transcript.structure import MAX_PARSED_BYTES
@@ -70,7 +70,7 @@ class Stager:
                 self._remove_staged(key)
             if isinstance(error, OSError) and error.errno in _DISK_FULL:
                 raise
-            raise RiffdError(f"its archived copy could not be redacted: {describe(error)}") from None
+            raise RiffdError(describe(error)) from None
 
     def _remove_staged(self, key: str) -> None:
         for path in (self._catalog.folder / key).glob(f"*{_STAGED}"):
@@ -102,11 +102,13 @@ class Stager:
             new = self._secret.masked(old)
             ends = sorted(size for size in {*sizes, version.size} if size <= version.size)
             self.renamed.update(zip(_hashes(old, ends), _hashes(new, ends), strict=True))
-            if entry.kind is Kind.TRANSCRIPT:
+            if entry.kind is FileKind.TRANSCRIPT:
                 staged.title = self._compare_issues(entry, old, new) or staged.title
             if new.splices:
                 path = self._write(self._catalog.path_of(entry, version), map(compress, chunks(new)))
-                written = replace(survey(path, version.number), saved_at=version.saved_at, messages=version.messages)
+                written = replace(
+                    scan_intact_frames(path, version.number), saved_at=version.saved_at, messages=version.messages
+                )
                 staged.versions.append((version.sha256, written))
 
     def _compare_issues(self, entry: Entry, old: Source, new: Source) -> str | None:
@@ -164,7 +166,7 @@ def _hashes(source: Source, ends: list[int]) -> Iterator[str]:
         yield hasher.hexdigest()
 
 
-def commit_step(catalog: Catalog, journal: Journal, redaction: RedactionJob, step: Step) -> None:
+def commit_step(catalog: Catalog, journal: Journal, redaction: RedactionJob, step: RedactionStep) -> None:
     """Move the staged files into place. This is safe to interrupt at any point and to run again."""
     for key, staged in step.entries.items():
         catalog.erase_checkpoints(key)

@@ -20,7 +20,7 @@ from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
 from riffd.storage.frames import unpacked
 from riffd.storage.scope import Scope
-from riffd.transcript.agent import Agent, Kind
+from riffd.transcript.agent import Agent, FileKind
 from riffd.transcript.secret import SIGNATURE, Secret
 from riffd.transcript.splices import Patched, Splice, bounded_lines
 from riffd.transcript.structure import MAX_PARSED_BYTES, alters_structure, may_alter_structure
@@ -130,7 +130,7 @@ class SecretFinder:
                 self._read_lines(match, stored, entry)
 
     def _read_lines(self, match: SecretMatch, source: Source, entry: Entry | None) -> None:
-        is_transcript = (entry.kind if entry else self._scope.kind_of(match.path)) is Kind.TRANSCRIPT
+        is_transcript = (entry.kind if entry else self._scope.kind_of(match.path)) is FileKind.TRANSCRIPT
         masked = self._secret.masked(source)
         splices, agent = masked.splices, agent_of(match.path)
         match.thinking_removed = sum(map(_replaces_thinking, splices))

@@ -19,31 +19,31 @@ class ReadsFeature(Feature):
     )
 
     def tasks(self) -> Iterable[Task]:
-        from riffd.features.reads.learning import Staleness
+        from riffd.features.reads.learning import StalenessThreshold
         from riffd.features.reads.verdicts import HookVerdicts
         from riffd.storage.bus import Bus
         from riffd.storage.data_folder import DataFolder
         from riffd.surreal.database import Database
 
         get = self.app.get
-        learn = partial(get(Staleness).run, get(Database), get(DataFolder).origin, get(Bus))
+        learn = partial(get(StalenessThreshold).run, get(Database), get(DataFolder).origin, get(Bus))
         return [Task(Phase.DERIVE, get(HookVerdicts).run), Task(Phase.DERIVE, learn)]
 
     def detector_for(self, entry: "Entry") -> "ReadDetector":
         from riffd.features.reads.detector import ReadDetector
-        from riffd.features.reads.learning import Staleness
+        from riffd.features.reads.learning import StalenessThreshold
         from riffd.storage.bus import Bus
         from riffd.storage.catalog import Catalog
         from riffd.storage.scope import Scope
 
         get = self.app.get
-        return ReadDetector(get(Catalog), get(Scope), get(Bus), get(Staleness), entry)
+        return ReadDetector(get(Catalog), get(Scope), get(Bus), get(StalenessThreshold), entry)
 
     def analysis(self) -> "RereadRows":
         from riffd.features.reads.rows import RereadRows
-        from riffd.features.tables.rows import Rows
+        from riffd.features.tables.rows import RowFactory
 
-        return RereadRows(self.app.get(Rows), self.detector_for)
+        return RereadRows(self.app.get(RowFactory), self.detector_for)
 
     async def metrics(self) -> Mapping[str, Any]:
         from riffd.features.reads.operations import waste_metrics

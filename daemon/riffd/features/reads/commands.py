@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from riffd.api import output
-from riffd.api.output import View, json_option, limit_for, say, short_path, short_session
+from riffd.api.output import JsonObject, json_option, limit_for, say, short_path, short_session
 from riffd.base.text import counted, size_in_words
 from riffd.features.reads.requests import WasteRequest
 
@@ -40,17 +40,17 @@ def waste(paths: tuple[str, ...], agent: str | None, limit: int | None, as_json:
     return 2 if result.get("skipped") else 0
 
 
-def _scan(paths: tuple[str, ...], agent: str | None) -> View:
+def _scan(paths: tuple[str, ...], agent: str | None) -> JsonObject:
     from riffd.features.reads.scanning import scan_waste
     from riffd.ingest.named_files import places_named
-    from riffd.storage.configured import load_settings
+    from riffd.storage.load_settings import load_settings
 
     places = places_named(paths, settings := load_settings())
     with output.progress("Reading", None) as advance:
         return dict(scan_waste(places, settings, advance, agent))
 
 
-def _show_waste(result: View) -> None:
+def _show_waste(result: JsonObject) -> None:
     where = f" in {counted(result['files'], 'transcript')}" if "files" in result else ""
     if result["wasted_calls"]:
         calls, tokens = counted(result["wasted_calls"], "wasted call"), counted(result["wasted_tokens"], "token")
@@ -72,8 +72,8 @@ def _show_waste(result: View) -> None:
         say(f"The daemon has {size_in_words(result['backlog_bytes'])} still to read, so these may grow.", stderr=True)
 
 
-def _show_staleness(staleness: View) -> None:
-    from riffd.features.reads.staleness import TOLERATED_SHARE, USUAL_SECONDS, needed_share
+def _show_staleness(staleness: JsonObject) -> None:
+    from riffd.features.reads.staleness import TOLERATED_SHARE, needed_share
 
     shares = [needed_share(band) for band in staleness["evidence"]]
     why = "by the repeats below" if any(share is not None for share in shares) else "until there is enough evidence"
@@ -90,7 +90,7 @@ def _show_staleness(staleness: View) -> None:
     ]
     if rows:
         output.table(["Age", "Repeats", "Changed", "Told", "Asked again", "Needed"], rows)
-        rule = f"From {USUAL_SECONDS} s it goes down through ages of which over {TOLERATED_SHARE:.0%} were needed"
+        rule = f"From {DEFAULT_SECONDS} s it goes down through ages of which over {TOLERATED_SHARE:.0%} were needed"
         say((f"{rule}, or else up through the others.", "dim"))
 
 
@@ -135,16 +135,16 @@ def uninstall(as_json: bool) -> None:
     output.show(agent_hooks().set_command(None), as_json, _show_uninstalled)
 
 
-def _show_installed(result: View) -> None:
+def _show_installed(result: JsonObject) -> None:
     _show_change(result, "Added the hook to" if result["changed"] else "The hook is already in")
     say("It works in sessions that start from now on, while the daemon runs (`riffd status`).")
 
 
-def _show_uninstalled(result: View) -> None:
+def _show_uninstalled(result: JsonObject) -> None:
     _show_change(result, "Removed the hook from" if result["changed"] else "The hook is not in")
 
 
-def _show_change(result: View, what: str) -> None:
+def _show_change(result: JsonObject, what: str) -> None:
     say(f"{what} {short_path(result['settings'])}.")
     if result["backup"]:
         say(f"The file as it was is in {short_path(result['backup'])}.")

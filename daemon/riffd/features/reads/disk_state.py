@@ -7,7 +7,7 @@ import time
 from xxhash import xxh3_128_hexdigest
 
 from riffd.base.errors import RiffdError
-from riffd.base.files import Stamp, open_file
+from riffd.base.files import FileStamp, open_file
 from riffd.features.reads.history import DiskState
 from riffd.transcript.lookups import Lookup
 
@@ -61,10 +61,10 @@ def _tree_state(call: Lookup) -> DiskState | None:
                     files.append(entry)
                 elif not (entry.name == ".git" and call.tool == "Grep"):
                     folders.append(entry.path)
-    return _stamped({file.path: Stamp.of(file.stat()) for file in files})
+    return _stamped({file.path: FileStamp.of(file.stat()) for file in files})
 
 
-def _stamped(stamps: dict[str, Stamp]) -> DiskState | None:
+def _stamped(stamps: dict[str, FileStamp]) -> DiskState | None:
     """Hashes the files' stamps. Returns None if a file was written in the current tick of the kernel's clock.
 
     Such a file could be written again without a change of its stamp.

@@ -11,7 +11,7 @@ from riffd.base import durable
 from riffd.base.app import App
 from riffd.base.errors import RiffdError
 from riffd.base.settings import ReadSettings
-from riffd.features.reads.staleness import NEWEST_REPEATS, AgeBand, Observation, bands_of, learned_seconds
+from riffd.features.reads.staleness import MAX_OBSERVATIONS, AgeBand, Observation, bands_of, learned_seconds
 from riffd.storage.bus import Bus
 from riffd.storage.data_folder import DataFolder
 from riffd.storage.events import EntryChanged
@@ -32,7 +32,7 @@ class StalenessReport(TypedDict):
     evidence: list[AgeBand]
 
 
-class Staleness:
+class StalenessThreshold:
     """The staleness threshold. Its evidence is saved to a file, for use at startup and while the database is down."""
 
     def __init__(self, settings: ReadSettings, data_folder: Path) -> None:
@@ -63,7 +63,7 @@ class Staleness:
     async def learn(self, database: Database, origin: str) -> None:
         if not self.is_auto:
             return
-        rows = await database.select(_OBSERVATIONS, origin=origin, limit=NEWEST_REPEATS)
+        rows = await database.select(_OBSERVATIONS, origin=origin, limit=MAX_OBSERVATIONS)
         if (bands := bands_of(Observation(*row["observation"]) for row in rows)) != self._bands:
             self._set_evidence(bands)
             with suppress(OSError):  # The archive reports a full disk.

@@ -4,11 +4,11 @@ from contextlib import suppress
 
 from riffd.api.results import TOP_ROWS, Page
 from riffd.api.sessions import SessionDirectory, linked
-from riffd.features.reads.learning import Staleness
+from riffd.features.reads.learning import StalenessThreshold
 from riffd.features.reads.requests import HookRequest, StoredWasteReport, WastePageRequest, WasteRequest
 from riffd.features.reads.rows import waste_report
 from riffd.features.reads.verdicts import HookVerdicts
-from riffd.features.tables.freshness import Freshness
+from riffd.features.tables.freshness import TablesFreshness
 from riffd.ingest.backlog import Backlog
 from riffd.storage.data_folder import DataFolder
 from riffd.surreal.database import Database
@@ -23,11 +23,11 @@ async def hook(request: HookRequest, verdicts: HookVerdicts) -> str:
 async def waste(
     request: WasteRequest,
     verdicts: HookVerdicts,
-    staleness: Staleness,
+    staleness: StalenessThreshold,
     data: DataFolder,
     database: Database,
     backlog: Backlog,
-    freshness: Freshness,
+    freshness: TablesFreshness,
 ) -> StoredWasteReport:
     await freshness.wait(reading_first=True)
     await verdicts.flush()
@@ -40,7 +40,7 @@ async def waste(
 
 
 async def waste_page(
-    request: WastePageRequest, directory: SessionDirectory, database: Database, freshness: Freshness
+    request: WastePageRequest, directory: SessionDirectory, database: Database, freshness: TablesFreshness
 ) -> Page:
     await freshness.require()
     report: Page = dict(await waste_report(database, request.agent))
@@ -52,7 +52,7 @@ async def waste_page(
     return {**report, **worst, "wasteful": wasteful, "files": len(report["by_file"])}
 
 
-async def waste_metrics(database: Database, freshness: Freshness) -> dict[str, object] | None:
+async def waste_metrics(database: Database, freshness: TablesFreshness) -> dict[str, object] | None:
     """Returns None while the database is unavailable."""
     with suppress(DatabaseError):
         await freshness.require()

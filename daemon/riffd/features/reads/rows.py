@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from riffd.features.reads.detector import ReadDetector
 from riffd.features.reads.history import RepeatedRead
 from riffd.features.reads.waste import Waste, WasteReport, report
-from riffd.features.tables.rows import MESSAGE_CHARACTERS, Rows
+from riffd.features.tables.rows import MESSAGE_CHARACTERS, RowFactory
 from riffd.features.tables.synced_copies import IS_COUNTED, redundant_copies
 from riffd.storage.entry import Entry
 from riffd.surreal.batch import Batch, Row, present
@@ -39,7 +39,7 @@ _STORE_LIVE = """
 class RereadRows:
     """The `Analysis` that fills the `reread` table."""
 
-    _rows: Rows
+    _rows: RowFactory
     _detector_for: Callable[[Entry], ReadDetector]
     tables = (_TABLE,)
 
@@ -52,7 +52,7 @@ class RereadRows:
 
 @dataclass
 class _RereadRowBuilder:
-    _rows: Rows
+    _rows: RowFactory
     _entry: Entry
     detector: ReadDetector
 
@@ -64,7 +64,7 @@ class _RereadRowBuilder:
         """There is nothing to do, since `read` adds each row at once."""
 
 
-async def store_live(database: Database, rows: Rows, found: Sequence[tuple[Entry, RepeatedRead]]) -> set[str]:
+async def store_live(database: Database, rows: RowFactory, found: Sequence[tuple[Entry, RepeatedRead]]) -> set[str]:
     """Stores the hook's verdicts for the entries that have a session row, and returns the keys of those entries."""
     keys = {rows.session_key(entry.key): entry.key for entry, _ in found}
     sessions = [record_id("session", key) for key in keys]
@@ -74,7 +74,7 @@ async def store_live(database: Database, rows: Rows, found: Sequence[tuple[Entry
     return {keys[key] for key in stored_keys}
 
 
-def _row(rows: Rows, entry: Entry, repeat: RepeatedRead, source: str) -> Row:
+def _row(rows: RowFactory, entry: Entry, repeat: RepeatedRead, source: str) -> Row:
     key, call = rows.session_key(entry.key), repeat.attempt.call
     row = {
         "id": record_id(_TABLE, [key, repeat.attempt.id]),

@@ -12,7 +12,7 @@ from riffd.base.files import open_file
 from riffd.base.settings import Settings
 from riffd.features.reads.finder import ReadFinder
 from riffd.features.reads.history import RepeatedRead
-from riffd.features.reads.learning import Staleness, StalenessReport
+from riffd.features.reads.learning import StalenessReport, StalenessThreshold
 from riffd.features.reads.waste import Waste, WasteReport, report
 from riffd.ingest.scanning import Skipped, find_transcripts
 from riffd.storage.places import session_id_of
@@ -32,7 +32,7 @@ def scan_waste(
     sizes = {os.path.realpath(path): size for path, size in found.items()}
     skipped: list[Skipped] = [{"path": folder.path, "reason": folder.skipped or ""} for folder in unlisted]
     waste, legitimate = list[Waste](), Counter[str]()
-    staleness = Staleness(settings.reads, paths.data_folder())
+    staleness = StalenessThreshold(settings.reads, paths.data_folder())
     files, done, total = 0, 0, sum(sizes.values())
     for path, size in sizes.items():
         try:

@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
 STEPS = (30, 60, 120, 240, 480, 960, 1920)
-USUAL_SECONDS = 120
-NEWEST_REPEATS = 2000
+DEFAULT_SECONDS = 120
+MAX_OBSERVATIONS = 2000
 MIN_REPEATS = 20
 TOLERATED_SHARE = 0.25
 """The share of a band's repeats that may be needed before that age counts as stale.
@@ -63,7 +63,7 @@ def needed_share(band: AgeBand) -> float | None:
 def learned_seconds(bands: Sequence[AgeBand]) -> int:
     """Steps down from the default through bands whose repeats were needed, or else up through the other bands."""
     is_needed = {b["over"]: share > TOLERATED_SHARE for b in bands if (share := needed_share(b)) is not None}
-    step = STEPS.index(USUAL_SECONDS)
+    step = STEPS.index(DEFAULT_SECONDS)
     while step and is_needed.get(STEPS[step - 1]):
         step -= 1
     while is_needed.get(STEPS[step]) is False:

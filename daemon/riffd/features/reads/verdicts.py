@@ -9,11 +9,11 @@ import anyio
 from riffd.base.app import App
 from riffd.base.bounded import put
 from riffd.base.settings import ReadSettings
-from riffd.features.reads.answering import HookResponder
 from riffd.features.reads.history import RepeatedRead
-from riffd.features.reads.learning import Staleness
+from riffd.features.reads.learning import StalenessThreshold
+from riffd.features.reads.responder import HookResponder
 from riffd.features.reads.rows import store_live
-from riffd.features.tables.rows import Rows
+from riffd.features.tables.rows import RowFactory
 from riffd.storage.catalog import Catalog
 from riffd.storage.scope import Scope
 from riffd.surreal.database import Database
@@ -36,7 +36,7 @@ class HookVerdicts:
         settings: ReadSettings,
         catalog: Catalog,
         scope: Scope,
-        rows: Rows,
+        rows: RowFactory,
         database: Database,
         stale_seconds: SupportsFloat,
     ) -> None:
@@ -50,7 +50,9 @@ class HookVerdicts:
     @classmethod
     def build(cls, app: App) -> Self:
         get = app.get
-        return cls(app.settings.reads, get(Catalog), get(Scope), get(Rows), get(Database), get(Staleness))
+        return cls(
+            app.settings.reads, get(Catalog), get(Scope), get(RowFactory), get(Database), get(StalenessThreshold)
+        )
 
     def _keep(self, transcript: str, repeat: RepeatedRead) -> None:
         # Without an id, the call could not be matched to its record, and would count twice.

@@ -14,7 +14,7 @@ from riffd.editing.maintenance import ArchiveMaintenance
 from riffd.editing.restore import check_intact
 from riffd.features.relocate.requests import Exported, ExportRequest
 from riffd.features.tables import queries
-from riffd.features.tables.freshness import Freshness
+from riffd.features.tables.freshness import TablesFreshness
 from riffd.storage.places import check_name
 from riffd.surreal.database import Database
 from riffd.transcript.markdown import as_markdown, inherited_turns_note, parents_first
@@ -25,7 +25,7 @@ async def export(
     request: ExportRequest,
     directory: SessionDirectory,
     maintenance: ArchiveMaintenance,
-    freshness: Freshness,
+    freshness: TablesFreshness,
     database: Database,
 ) -> Exported:
     """Writes a new file, since a transcript can be too large for a reply."""

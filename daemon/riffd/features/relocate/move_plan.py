@@ -18,7 +18,7 @@ from riffd.storage.catalog import Catalog
 from riffd.storage.journal import Journal, Move, Transfer
 from riffd.storage.places import is_shared, original_of, owner_of, project_of, session_id_of, split_place
 from riffd.storage.scope import Scope, place_in
-from riffd.transcript.agent import Agent, Inspector, Kind
+from riffd.transcript.agent import Agent, FileKind, Inspector
 from riffd.transcript.summary import NO_SUMMARY, Summary
 
 _EXCLUDED = "`exclude` covers it here and not there; add {} to that setting first"
@@ -119,7 +119,7 @@ class MovePlanner:
         """Returns a file's summary. A forgotten or excluded session has no entry but moves too, so its file is read."""
         if (entry := self._catalog.at(path)) is not None:
             return entry.summary
-        if path not in self._summaries and self._scope.kind_of(path) is Kind.TRANSCRIPT:
+        if path not in self._summaries and self._scope.kind_of(path) is FileKind.TRANSCRIPT:
             with suppress(OSError, RiffdError), open_file(path) as file:
                 summary = Inspector(agent_of(path), ()).read(file).summarise(file)
                 self._summaries[path] = Summary(

@@ -6,14 +6,14 @@ from riffd.base.errors import RiffdError
 from riffd.features.relocate.move_plan import MovePlan, moved_view
 from riffd.features.relocate.mover import Mover
 from riffd.features.relocate.requests import Moved, MoveRequest
-from riffd.features.tables.freshness import Freshness
+from riffd.features.tables.freshness import TablesFreshness
 from riffd.ingest.backlog import Backlog
 from riffd.storage.lookup import folder_spellings, new_folder
 from riffd.storage.places import check_name
 from riffd.storage.scope import Scope
 
 
-async def move(request: MoveRequest, mover: Mover, backlog: Backlog, freshness: Freshness, scope: Scope) -> Moved:
+async def move(request: MoveRequest, mover: Mover, backlog: Backlog, freshness: TablesFreshness, scope: Scope) -> Moved:
     new, old = request.new, request.old
     if not (old and new):
         raise RiffdError("give the project's old folder and its new one")

@@ -97,7 +97,7 @@ class RestoreManyRequest(Request[RestoredMany], kw_only=True):
 
 
 class SessionLocationRequest(Request[SessionLocation], kw_only=True):
-    handler = "riffd.features.relocate.resuming:whereabouts"
+    handler = "riffd.features.relocate.session_location:session_location"
 
     session: str
     cwd: str

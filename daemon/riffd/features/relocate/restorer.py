@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from anyio import to_thread
 
 from riffd.base.errors import RiffdError
-from riffd.base.files import PACKED, is_packed, open_file
+from riffd.base.files import COMPRESSED_SUFFIX, is_compressed, open_file
 from riffd.base.paths import moved
 from riffd.base.source import digest
 from riffd.editing.changes import Repairer
@@ -17,8 +17,8 @@ from riffd.editing.maintenance import ArchiveMaintenance
 from riffd.editing.restore import (
     Mtimes,
     check_intact,
-    needs_introduction,
-    propose_introduction,
+    needs_registration,
+    propose_registration,
     proposing_restore,
     restore_missing,
 )
@@ -79,8 +79,10 @@ class Restorer:
         def place(entry: Entry) -> str:
             if not ((keeps_folder or not is_relocated) and is_in_place and self.scope.is_in_place(entry)):
                 return place_in(agent, agent.layout.name_of(entry.path), given, folder)
-            is_unpacked = is_packed(entry.path) and not os.path.lexists(entry.path)  # The archive stores it unpacked.
-            return entry.path.removesuffix(PACKED) if is_unpacked else entry.path
+            is_unpacked = is_compressed(entry.path) and not os.path.lexists(
+                entry.path
+            )  # The archive stores it unpacked.
+            return entry.path.removesuffix(COMPRESSED_SUFFIX) if is_unpacked else entry.path
 
         if (path := place(main)) != main.path and os.path.lexists(path):
             raise RiffdError(f"{path} exists, and riffd overwrites nothing")
@@ -156,9 +158,9 @@ class Restorer:
                 self.catalog.note_restored(entry, os.lstat(path).st_mtime_ns)
                 await self.scheduler.follow_now(path)
                 self.scheduler.follower.release(path)
-        if plan.files and main.on_disk and await to_thread.run_sync(needs_introduction, main.path):
+        if plan.files and main.on_disk and await to_thread.run_sync(needs_registration, main.path):
             await self.repairer.wait_until_quiet(main.path, main.summary)
-            await self.repairer.change(main.path, lambda _: propose_introduction, "cli")
+            await self.repairer.change(main.path, lambda _: propose_registration, "cli")
         is_written = any(entry is main for entry, _ in plan.files)
         # No client can have opened a file that did not exist a moment ago, so the liveness heuristics are overridden.
         force = is_written and not plan.replaces

@@ -3,7 +3,7 @@
 import os
 import shlex
 
-from riffd.agents import is_of
+from riffd.agents import matches_agent_filter
 from riffd.api.progress import Progress
 from riffd.api.results import RefusalView
 from riffd.api.sessions import SessionDirectory
@@ -12,14 +12,14 @@ from riffd.base.paths import is_below, moved
 from riffd.editing.restore import Mtimes
 from riffd.features.relocate.requests import Restored, RestoredMany, RestoreManyRequest, RestoreRequest
 from riffd.features.relocate.restorer import Restorer
-from riffd.features.tables.freshness import Freshness
+from riffd.features.tables.freshness import TablesFreshness
 from riffd.ingest.backlog import Backlog
 from riffd.storage.entry import Entry
 from riffd.storage.lookup import folder_spellings, new_folder
 
 
 async def restore(
-    request: RestoreRequest, directory: SessionDirectory, restorer: Restorer, freshness: Freshness
+    request: RestoreRequest, directory: SessionDirectory, restorer: Restorer, freshness: TablesFreshness
 ) -> Restored:
     entry = await restorer.maintenance.current_entry(directory.path_even_if_excluded(request.session, request.cwd))
     project = restorer.local_project(entry) if request.to is None else new_folder(request.to, request.cwd)
@@ -35,7 +35,7 @@ async def restore_many(
     directory: SessionDirectory,
     restorer: Restorer,
     backlog: Backlog,
-    freshness: Freshness,
+    freshness: TablesFreshness,
     progress: Progress,
 ) -> RestoredMany:
     old_spellings = folder_spellings(request.project, request.cwd) if request.project is not None else []
@@ -44,7 +44,7 @@ async def restore_many(
         directory, restorer, backlog, request.force
     )
     wanted = []
-    for path in dict.fromkeys(path for path in paths if is_of(request.agent, path)):
+    for path in dict.fromkeys(path for path in paths if matches_agent_filter(request.agent, path)):
         entry = directory.catalog.at(path)
         spellings = [each for each in (entry.summary.project, restorer.local_project(entry)) if each] if entry else []
         if matches := [(each, old) for each in spellings for old in old_spellings if is_below(each, old)]:

@@ -21,19 +21,19 @@ class RepairFeature(Feature):
 
     def tasks(self) -> Iterable[Task]:
         from riffd.features.repair.notices import LiveDamageWatch, RepairNotices
-        from riffd.features.repair.worker import Worker
+        from riffd.features.repair.worker import RepairWorker
         from riffd.storage.bus import Bus
 
         if self.app.settings.notify_repairs:
             self.app.get(Bus).listen(self.app.get(RepairNotices).announce)
-        worker = self.app.get(Worker)
+        worker = self.app.get(RepairWorker)
         return [Task(Phase.REPAIR, worker.run, worker.catch_up), Task(Phase.REPAIR, self.app.get(LiveDamageWatch).run)]
 
     def pending_work(self) -> "PendingWork":
-        from riffd.features.repair.worker import Worker
+        from riffd.features.repair.worker import RepairWorker
         from riffd.ingest.backlog import PendingWork
 
-        is_repairing = self.app.get(Worker).repairing is not None
+        is_repairing = self.app.get(RepairWorker).repairing is not None
         return PendingWork(bytes=int(is_repairing), protects=is_repairing)
 
     async def status(self) -> StatusReport:

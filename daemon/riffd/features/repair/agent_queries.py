@@ -4,7 +4,7 @@ import os
 
 from anyio import to_thread
 
-from riffd.agents import RuleBook
+from riffd.agents import EnabledRules
 from riffd.base.app import App
 from riffd.base.errors import RiffdError
 from riffd.editing.maintenance import ArchiveMaintenance
@@ -21,7 +21,7 @@ async def explain_in_project(
     app: App,
     data: DataFolder,
     maintenance: ArchiveMaintenance,
-    rules: RuleBook,
+    rules: EnabledRules,
     clients: ClientLiveness,
 ) -> FullExplanation:
     searcher = searcher_for(app, request.project)
@@ -35,5 +35,5 @@ async def explain_in_project(
         sizes = {entry.path: os.path.getsize(entry.path)} if os.path.exists(entry.path) else {}
         past = dict(archived_histories(directory.catalog, lambda: directory.journal, sizes)).get(entry.path, entry.past)
     else:
-        past = await maintenance.known_past(entry.path)
+        past = await maintenance.archived_history(entry.path)
     return await to_thread.run_sync(explanation_of, directory, rules, clients, entry.path, past)

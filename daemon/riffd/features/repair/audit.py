@@ -14,8 +14,8 @@ from riffd.base.errors import RiffdError, describe
 from riffd.editing.changes import Repairer
 from riffd.editing.maintenance import ArchiveMaintenance
 from riffd.editing.undo import check_undoable, propose_undo
+from riffd.features.repair.audit_trail import audit_trail, trail_card, undo_offer
 from riffd.features.repair.requests import RepairPageRequest, Repairs, RepairsPageRequest, RepairsRequest, UndoRequest
-from riffd.features.repair.trail import audit_trail, trail_card, undo_offer
 from riffd.ingest.scheduler import Scheduler
 from riffd.storage.entry import Entry
 from riffd.storage.journal import Move, Transfer

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from riffd.api import completion, output
-from riffd.api.output import View, json_option, say, short_path
+from riffd.api.output import JsonObject, json_option, say, short_path
 from riffd.base.errors import RiffdError
 from riffd.base.text import counted
 from riffd.features.repair.requests import BranchView, ExplainRequest, FixForecast, LatestRequest
@@ -29,7 +29,7 @@ def scan(paths: tuple[str, ...], agent: str | None, as_json: bool) -> int:
     from riffd.api.issue_view import issue_view
     from riffd.features.repair.scan import scan_places
     from riffd.ingest.named_files import places_named
-    from riffd.storage.configured import load_settings
+    from riffd.storage.load_settings import load_settings
 
     settings = load_settings()
     named = places_named(paths, settings)
@@ -43,7 +43,7 @@ def scan(paths: tuple[str, ...], agent: str | None, as_json: bool) -> int:
     def is_error(file: "Scanned") -> bool:
         return file.path in named or not file.is_foreign
 
-    result: View = {
+    result: JsonObject = {
         "files": sum(file.skipped is None or bool(file.issues) for file in scanned),
         "issues": [issue_view(file.path, issue) for file in scanned for issue in file.issues],
         "skipped": [{"path": file.path, "reason": file.skipped, "error": is_error(file)} for file in skipped],
@@ -52,7 +52,7 @@ def scan(paths: tuple[str, ...], agent: str | None, as_json: bool) -> int:
     return 2 if any(map(is_error, skipped)) else 1 if result["issues"] else 0
 
 
-def _show_scan(result: View) -> None:
+def _show_scan(result: JsonObject) -> None:
     from riffd.transcript.issues import Risk
 
     issues = result["issues"]
@@ -210,7 +210,7 @@ def rules(name: str | None, agent: str | None, as_json: bool) -> None:
     output.show({"rules": views}, as_json, _show_rule if name else _show_rules)
 
 
-def _show_rules(result: View) -> None:
+def _show_rules(result: JsonObject) -> None:
     rows = (
         [(rule["name"], "bold"), (rule["severities"][0], output.SEVERITY_STYLES[rule["severities"][0]]), rule["title"]]
         for rule in result["rules"]
@@ -218,7 +218,7 @@ def _show_rules(result: View) -> None:
     output.table(["Rule", "Severity", "Finds"], rows, flexible=["Finds"])
 
 
-def _show_rule(result: View) -> None:
+def _show_rule(result: JsonObject) -> None:
     rule = result["rules"][0]
     say((rule["name"], "bold"), f" ({', '.join(rule['severities'])})")
     for line in ["", *rule["documentation"].splitlines(), "", f"Fix: {rule['fix'] or 'none; it is only reported'}."]:

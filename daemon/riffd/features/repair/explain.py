@@ -5,7 +5,7 @@ import shlex
 
 from anyio import to_thread
 
-from riffd.agents import RuleBook
+from riffd.agents import EnabledRules
 from riffd.api.issue_view import issue_view
 from riffd.api.sessions import SessionDirectory
 from riffd.base.errors import RiffdError
@@ -23,7 +23,7 @@ from riffd.features.repair.requests import (
     LatestRequest,
 )
 from riffd.ingest.liveness import ClientLiveness
-from riffd.ingest.scanning import past_of
+from riffd.ingest.scanning import history_of
 from riffd.storage.places import session_id_of
 from riffd.transcript.agent import Inspector
 from riffd.transcript.outline import Branch, LoadStatus, Outline
@@ -36,13 +36,13 @@ async def explain(
     request: ExplainRequest,
     directory: SessionDirectory,
     maintenance: ArchiveMaintenance,
-    rules: RuleBook,
+    rules: EnabledRules,
     clients: ClientLiveness,
     policy: RepairPolicy,
 ) -> FullExplanation:
     path = directory.path_of(request.session, request.cwd)
     result = await to_thread.run_sync(
-        explanation_of, directory, rules, clients, path, await maintenance.known_past(path)
+        explanation_of, directory, rules, clients, path, await maintenance.archived_history(path)
     )
     if result["issues"] and (entry := directory.catalog.at(path)) and (reason := policy.breaker.stop_reason(entry)):
         result["notes"].append(f"The daemon leaves it alone: {reason}.")
@@ -50,7 +50,7 @@ async def explain(
 
 
 def explanation_of(
-    directory: SessionDirectory, rules: RuleBook, clients: ClientLiveness, path: str, past: ArchivedHistory
+    directory: SessionDirectory, rules: EnabledRules, clients: ClientLiveness, path: str, past: ArchivedHistory
 ) -> FullExplanation:
     """Checks a session and describes its state, without changing anything."""
     inspector, entry = rules.inspector(path), directory.catalog.at(path)
@@ -60,7 +60,7 @@ def explanation_of(
         checker = inspector.read(source)
         client = None if version else clients.client_of(path, checker.summarise(source), fresh=True)
         report, summary = (
-            checker.check(source, live=client is not None, past=past_of(path, past)),
+            checker.check(source, live=client is not None, past=history_of(path, past)),
             directory.placed(path, checker.summarise(source)),
         )
         if report.foreign is not None and entry is not None and entry.versions and not report.issues:

@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 
 from anyio import to_thread
 
-from riffd.agents import RuleBook
+from riffd.agents import EnabledRules
 from riffd.api.issue_view import issue_view
 from riffd.api.sessions import SessionDirectory, change_view
 from riffd.base.errors import RiffdError, describe
@@ -30,7 +30,7 @@ async def fix(
     request: FixRequest,
     directory: SessionDirectory,
     settings: Settings,
-    rules: RuleBook,
+    rules: EnabledRules,
     clients: ClientLiveness,
     maintenance: ArchiveMaintenance,
     repairer: Repairer,
@@ -46,7 +46,7 @@ async def fix(
     for folder in unlisted:
         _skip(report, folder.path, folder.skipped or "", is_error=True)
     for path in paths:
-        inspector, past = rules.inspector(path, on_request=request.duplicates), await maintenance.known_past(path)
+        inspector, past = rules.inspector(path, on_request=request.duplicates), await maintenance.archived_history(path)
         scanned = await to_thread.run_sync(scan_file, path, inspector, None if request.force else clients, past)
         undone = (
             directory.journal.undone_issues(copy.key for copy in directory.catalog.copies_at(path))
@@ -82,7 +82,7 @@ async def fix(
     return report
 
 
-async def copy(request: CopyRequest, directory: SessionDirectory, rules: RuleBook) -> FixResult:
+async def copy(request: CopyRequest, directory: SessionDirectory, rules: EnabledRules) -> FixResult:
     choose, paths = (
         _choice(request.unsafe, request.duplicates),
         [directory.path_of(target, request.cwd) for target in request.targets],

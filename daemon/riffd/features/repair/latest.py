@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from riffd.agents import agent_of, is_of
+from riffd.agents import agent_of, matches_agent_filter
 from riffd.base.errors import RiffdError
-from riffd.base.files import Stamp, open_file
+from riffd.base.files import FileStamp, open_file
 from riffd.storage.catalog import Catalog
 from riffd.storage.places import is_main, project_of
 from riffd.storage.projects import is_gone
 from riffd.storage.scope import Scope
-from riffd.transcript.agent import Inspector, Kind
+from riffd.transcript.agent import FileKind, Inspector
 
 
 def folders_up_from(cwd: str, home: str) -> Iterator[str]:
@@ -29,10 +29,12 @@ class LatestSessionFinder:
         self._scope = scope
         times = {e.path: e.modified_at for e in catalog.sessions() if e.is_main and not scope.excludes(e.path)}
         for file in scope.files():
-            if scope.kind_of(file.path) is Kind.TRANSCRIPT and is_main(file.path):
+            if scope.kind_of(file.path) is FileKind.TRANSCRIPT and is_main(file.path):
                 with suppress(OSError):
                     times[file.path] = file.stat().st_mtime
-        wanted = (path for path in times if is_of(agent, path) and agent_of(path).name not in scope.disabled)
+        wanted = (
+            path for path in times if matches_agent_filter(agent, path) and agent_of(path).name not in scope.disabled
+        )
         self._newest_first = sorted(wanted, key=times.__getitem__, reverse=True)
 
     def latest_in(self, projects: Sequence[str]) -> str | None:
@@ -51,7 +53,7 @@ class LatestSessionFinder:
         summary = entry.summary if entry else None
         try:
             with open_file(path) as file:
-                if entry is None or entry.stamp != Stamp.of(file.status):
+                if entry is None or entry.stamp != FileStamp.of(file.status):
                     summary = Inspector(agent, ()).read(file).summarise(file)
         except (OSError, RiffdError):
             if entry is None or any(os.path.lexists(copy.path) for copy in self._catalog.copies_of(entry)):

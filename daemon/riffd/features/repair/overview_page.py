@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import date, timedelta
 
-from riffd.agents import is_of
+from riffd.agents import matches_agent_filter
 from riffd.api.results import Page
 from riffd.api.sessions import SessionDirectory, linked
+from riffd.features.repair.audit_trail import audit_trail, trail_card
 from riffd.features.repair.policy import RepairPolicy
 from riffd.features.repair.requests import OverviewPageRequest
-from riffd.features.repair.trail import audit_trail, trail_card
 from riffd.ingest.backlog import Backlog
 from riffd.storage.entry import Entry
 from riffd.transcript.issues import Severity
@@ -27,8 +27,8 @@ async def overview_page(
     request: OverviewPageRequest, directory: SessionDirectory, policy: RepairPolicy, backlog: Backlog
 ) -> Page:
     catalog, journal, trail = directory.catalog, directory.journal, audit_trail(directory, request.agent)
-    listed = [entry for entry in directory.listed() if is_of(request.agent, entry.path)]
-    damaged = [entry for entry in directory.damaged() if is_of(request.agent, entry.path)]
+    listed = [entry for entry in directory.listed() if matches_agent_filter(request.agent, entry.path)]
+    damaged = [entry for entry in directory.damaged() if matches_agent_filter(request.agent, entry.path)]
     damaged.sort(key=lambda entry: ([*Severity].index(Severity(entry.health)), -entry.modified_at))
     changes = [journal.changes[each.id] for each in trail if each.id in journal.changes]
     repairs = [change for change in changes if change.kind == "repair"]

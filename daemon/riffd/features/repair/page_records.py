@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from riffd.api.results import Page
 from riffd.base.source import Source
-from riffd.base.text import gist
+from riffd.base.text import one_line_preview
 from riffd.transcript.agent import Agent
 from riffd.transcript.outline import LoadStatus, Outline
 from riffd.transcript.records import Block, Call, Pairer, Result, Thinking
@@ -78,7 +78,7 @@ def _block_view(block: Block) -> Page:
             return {
                 **call,
                 "name": block.name[:_GIST_CHARACTERS],
-                "gist": gist(first, _GIST_CHARACTERS),
+                "gist": one_line_preview(first, _GIST_CHARACTERS),
                 "result": None,
             }
         case Result():
@@ -98,4 +98,9 @@ def _arguments_text(arguments: object) -> str:
 
 
 def _clipped(kind: str, text: str, limit: int) -> Page:
-    return {"kind": kind, "text": text[:limit], "gist": gist(text, _GIST_CHARACTERS), "more": max(0, len(text) - limit)}
+    return {
+        "kind": kind,
+        "text": text[:limit],
+        "gist": one_line_preview(text, _GIST_CHARACTERS),
+        "more": max(0, len(text) - limit),
+    }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 from riffd.base.app import App
-from riffd.base.files import Stamp
+from riffd.base.files import FileStamp
 from riffd.base.logs import Problems, explain
 from riffd.features.repair.breaker import CircuitBreaker, cohort_of
 from riffd.features.repair.ownership import OBSERVING, FolderOwnership
@@ -15,7 +15,7 @@ from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
 from riffd.storage.journal import Journal
 from riffd.storage.scope import Scope
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 from riffd.transcript.issues import Severity
 
 MAX_REPAIRS_PER_ISSUE = 3
@@ -25,7 +25,7 @@ _MAX_RETRY_SECONDS = 30
 @dataclass(frozen=True, slots=True)
 class _Failure:
     reason: str
-    stamp: Stamp | None
+    stamp: FileStamp | None
     count: int
     retry_at: float
 
@@ -83,7 +83,7 @@ class RepairPolicy:
             return "its session is forgotten"
         if self._scope.excludes(entry.path):
             return "its project is excluded"
-        if self._scope.kind_of(entry.path) is not Kind.TRANSCRIPT:
+        if self._scope.kind_of(entry.path) is not FileKind.TRANSCRIPT:
             return "it is a sync tool's copy"
         if entry.is_subagent:
             return "it is a subagent's transcript; `riffd fix` repairs it"

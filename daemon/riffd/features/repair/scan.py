@@ -8,7 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from riffd.agents import RuleBook
+from riffd.agents import EnabledRules
 from riffd.base import paths
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
@@ -28,7 +28,7 @@ def scan_places(
 ) -> list[Scanned]:
     sizes, scanned = find_transcripts(places, settings, agent)
     done, total, histories = 0, sum(sizes.values()), dict(_load_histories(paths.data_folder(), sizes))
-    for file in scan_files(sizes, RuleBook(settings.rules.disabled), ClientLiveness(0, settings.watch), histories):
+    for file in scan_files(sizes, EnabledRules(settings.rules.disabled), ClientLiveness(0, settings.watch), histories):
         scanned.append(file)
         on_progress(done := done + file.size, total)
     return scanned

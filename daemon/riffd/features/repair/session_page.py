@@ -5,16 +5,16 @@ from weakref import WeakKeyDictionary
 
 from anyio import to_thread
 
-from riffd.agents import RuleBook
+from riffd.agents import EnabledRules
 from riffd.api.results import Page, page_of
 from riffd.api.sessions import SessionDirectory
 from riffd.base.source import BytesSource, Source
+from riffd.features.repair.audit_trail import trail_card
 from riffd.features.repair.explain import total_messages
 from riffd.features.repair.page_issues import issues_by_position, position_of
 from riffd.features.repair.page_records import record_views
 from riffd.features.repair.policy import RepairPolicy
 from riffd.features.repair.requests import SessionPageRequest
-from riffd.features.repair.trail import trail_card
 from riffd.storage.bases import bases_of
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
@@ -37,7 +37,7 @@ _last_read: WeakKeyDictionary[Catalog, tuple[object, _ParsedSession]] = WeakKeyD
 
 
 async def session_page(
-    request: SessionPageRequest, directory: SessionDirectory, policy: RepairPolicy, rules: RuleBook
+    request: SessionPageRequest, directory: SessionDirectory, policy: RepairPolicy, rules: EnabledRules
 ) -> Page:
     page = request.page
     catalog, found = directory.catalog, sorted(directory.named(request.session), key=lambda entry: -entry.modified_at)
@@ -45,7 +45,7 @@ async def session_page(
         return {"choices": list(map(directory.card, found[:_LISTED])), "total": len(found)}
     [entry] = found
     version = entry.chosen_version(None)
-    outline, by_position = await _read(catalog, rules, entry, version, directory.journal.standing(entry.key))
+    outline, by_position = await _read(catalog, rules, entry, version, directory.journal.repairs_in_effect(entry.key))
     page = position_of(outline, request.line) // RECORDS_PER_PAGE + 1 if request.line else page
     positions, paging = page_of(range(len(outline.places)), page, RECORDS_PER_PAGE)
     with catalog.open(entry, version) as stored:
@@ -117,7 +117,7 @@ def _lost_history(directory: SessionDirectory, entry: Entry) -> Page | None:
 
 
 async def _read(
-    catalog: Catalog, rules: RuleBook, entry: Entry, version: Version, repairs: list[Change]
+    catalog: Catalog, rules: EnabledRules, entry: Entry, version: Version, repairs: list[Change]
 ) -> _ParsedSession:
     """Returns the version's outline and its issues by position.
 

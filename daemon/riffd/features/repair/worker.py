@@ -14,7 +14,7 @@ from riffd.base.logs import Problems, explain
 from riffd.editing.changes import Repairer
 from riffd.editing.plan import Choice, NoSoundRepairError
 from riffd.features.repair.breaker import cohort_of
-from riffd.features.repair.exits import ExitWatch
+from riffd.features.repair.exit_watch import ExitWatch
 from riffd.features.repair.policy import RepairPolicy
 from riffd.ingest.liveness import MAX_QUIET_WAIT_SECONDS, ClientLiveness
 from riffd.ingest.scheduler import Scheduler
@@ -29,7 +29,7 @@ _OWNERSHIP_SECONDS = 1.0
 
 
 @dataclass
-class Worker:
+class RepairWorker:
     """Repairs the entries that events name. If it misses events on the bus, it checks every entry."""
 
     _policy: RepairPolicy
@@ -68,8 +68,8 @@ class Worker:
 
     def _on_exit(self, entry: Entry) -> None:
         """Rechecks a session after its client exits: a running call now lacks its result, and a repair can go ahead."""
-        self._bus.pace.stir()
-        self._repairer.look_again(entry.path)
+        self._bus.pace.note_activity()
+        self._repairer.recheck(entry.path)
         self._events.offer(EntryChanged(entry.key))
 
     async def _keep_working(self) -> None:
@@ -81,7 +81,7 @@ class Worker:
                 await self.work(only_changed=not is_recheck)
                 seconds = max(0, recheck_at - time.monotonic()) if self.candidates else _OWNERSHIP_SECONDS
                 if not self.candidates:
-                    await self._bus.pace.doze()
+                    await self._bus.pace.sleep_while_idle()
                 await self._events.wait(seconds)
         finally:
             self._policy.is_worker_running = False

@@ -9,7 +9,7 @@ from riffd.base.paths import is_below
 from riffd.base.text import unicode_forms
 from riffd.features.search.tables import PassageFilter, TextRole
 from riffd.storage.entry import Entry
-from riffd.transcript.times import parse_moment
+from riffd.transcript.times import parse_user_time
 
 ROLES = {
     "user": {TextRole.PROMPT},
@@ -35,8 +35,8 @@ class Filters:
         self._project = project
         self.passage_filter = PassageFilter(
             frozenset(_roles(role)),
-            parse_moment(since).timestamp() if since else None,
-            parse_moment(until, as_end=True).timestamp() if until else None,
+            parse_user_time(since).timestamp() if since else None,
+            parse_user_time(until, as_end=True).timestamp() if until else None,
         )
         if (
             self.passage_filter.since

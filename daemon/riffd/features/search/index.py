@@ -13,7 +13,7 @@ from loguru import logger
 from riffd.base.app import App
 from riffd.base.errors import RiffdError
 from riffd.base.logs import explain
-from riffd.features.search.storage import IndexStorage, OwnStorage
+from riffd.features.search.storage import IndexStorage, WritableStorage
 from riffd.features.search.tables import IndexTables, is_damage
 from riffd.storage.data_folder import DataFolder
 from riffd.storage.entry import Entry
@@ -49,7 +49,7 @@ class SearchIndex(View):
 
     @classmethod
     def build(cls, app: App) -> Self:
-        return cls(OwnStorage(app.get(DataFolder).path), app)
+        return cls(WritableStorage(app.get(DataFolder).path), app)
 
     async def catch_up(self, seconds: float = math.inf) -> None:
         self.feed.request(self.unreadable)  # The archive may have been healed.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from riffd.base.bounded import put
 from riffd.base.logs import explain
+from riffd.features.search.extraction import TextExtractor, is_binary
 from riffd.features.search.tables import IndexedFile, IndexTables, TextPart, TextRole, VersionCursor, title_of
-from riffd.features.search.texts import TextExtractor, is_binary
 from riffd.storage.entry import Entry
 from riffd.storage.manifest import Version
 from riffd.transcript.times import parse_time

@@ -7,14 +7,14 @@ from anyio import to_thread
 from riffd.api.results import Page
 from riffd.base.errors import RiffdError
 from riffd.base.source import Source
+from riffd.features.search.excerpts import TextPosition, parts_from, read_from
+from riffd.features.search.extraction import is_binary
 from riffd.features.search.filters import is_in_project
 from riffd.features.search.finding import Searcher
 from riffd.features.search.query import Query
-from riffd.features.search.reading import TextPosition, parts_from, read_from
 from riffd.features.search.requests import Lines, LinesPageRequest, ReadLinesRequest
 from riffd.features.search.snippets import where_in
 from riffd.features.search.tables import TextPart, TextRole
-from riffd.features.search.texts import is_binary
 from riffd.storage.entry import Entry
 
 _PARTS_AROUND = 8

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from riffd.base.errors import RiffdError
 from riffd.base.text import encodable
-from riffd.features.search.words import LETTER, WORD, Span, highlighted, phrase, without_colours
+from riffd.features.search.tokenizer import LETTER, WORD, Span, highlighted, phrase, without_colours
 
 _MAX_CHARACTERS = 10_000
 _TERM = re.compile(r'["“”]([^"“”]+)["“”](?!\w)|(\S+)')

@@ -8,7 +8,7 @@ from riffd.api.sessions import time_view
 from riffd.features.search.query import Query
 from riffd.features.search.requests import Hit, HitSnippet, SessionHits
 from riffd.features.search.tables import FILE_SHIFT, ROLE_MASK, IndexTables, Passage, TextRole
-from riffd.features.search.words import without_colours
+from riffd.features.search.tokenizer import without_colours
 from riffd.storage.entry import Entry
 
 _BEFORE_CHARACTERS = 50

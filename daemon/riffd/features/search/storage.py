@@ -39,7 +39,7 @@ class IndexStorage(Protocol):
         """Returns the tables to use from now on, which hold no trace of the noted deletions."""
 
 
-class OwnStorage:
+class WritableStorage:
     indexing_seconds = math.inf
     is_writable = True
 
@@ -75,7 +75,7 @@ class OwnStorage:
         if not self._unscrubbed.exists():
             return tables
         with durable.opened(fresh := self._path.with_suffix(".fresh"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
-            tables.close_into(fresh)
+            tables.vacuum_into_and_close(fresh)
         durable.flush(fresh)
         fresh.replace(self._path)
         durable.flush(self.folder)

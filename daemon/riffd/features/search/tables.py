@@ -21,7 +21,7 @@ from msgspec import Struct
 from riffd import __version__
 from riffd.agents import AGENTS
 from riffd.base.text import encodable
-from riffd.features.search.words import TOKENIZER, spaced
+from riffd.features.search.tokenizer import TOKENIZER, spaced
 from riffd.storage.entry import Entry
 
 FILE_SHIFT, ROLE_MASK = 32, 15
@@ -218,7 +218,7 @@ class IndexTables:
         self._sql.execute(f"DELETE FROM body WHERE {chosen}", values)
         self._sql.execute(f"DELETE FROM passage WHERE {condition}", values)
 
-    def close_into(self, empty: Path) -> None:
+    def vacuum_into_and_close(self, empty: Path) -> None:
         """Copies the index into an empty file, with no trace of deleted text, and closes the tables.
 
         A delete is not enough: FTS5 keeps deleted words until a merge, and database pages keep stale bytes.

@@ -7,8 +7,8 @@ label, their *branch*. It is part of the file's key and address, so the other ma
 from collections.abc import Callable
 from hashlib import sha256
 
-from riffd.features.sync.parts import SyncDependencies
-from riffd.features.sync.places import AddressResolver, key_of
+from riffd.features.sync.dependencies import SyncDependencies
+from riffd.features.sync.resolver import AddressResolver, key_of
 from riffd.features.sync.state import SyncState
 from riffd.storage.entry import Entry
 from riffd.storage.events import EntryChanged

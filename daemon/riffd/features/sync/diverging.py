@@ -12,16 +12,16 @@ from msgspec.structs import replace
 
 from riffd.agents import agent_of
 from riffd.base.source import BytesSource, Source
-from riffd.features.sync.contents import RevisionReader
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.events import SessionDiverged
-from riffd.features.sync.files import DivergedCopy, TrackedFile
 from riffd.features.sync.history import FileHistory
-from riffd.features.sync.parts import SyncDependencies
-from riffd.features.sync.places import AddressResolver, Destination, identify_copies, key_of, sibling_path
 from riffd.features.sync.placing import Placer
 from riffd.features.sync.remote_versions import RemoteVersions
+from riffd.features.sync.resolver import AddressResolver, Destination, identify_copies, key_of, sibling_path
+from riffd.features.sync.revision_reader import RevisionReader
 from riffd.features.sync.sending import Sender
 from riffd.features.sync.state import SyncState
+from riffd.features.sync.tracked_file import DivergedCopy, TrackedFile
 from riffd.storage.places import has_short_id, is_main, is_shared
 
 

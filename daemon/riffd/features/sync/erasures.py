@@ -2,17 +2,17 @@
 
 from riffd.base.logs import explain
 from riffd.features.erase.peers import JobRunner
-from riffd.features.sync.contents import RevisionReader
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.forgetting import Forgetter
 from riffd.features.sync.group import Group
 from riffd.features.sync.job_notes import JobNotes
 from riffd.features.sync.migrations import move_jobs_to_the_journal
 from riffd.features.sync.notes import ForgetNote, RedactNote
-from riffd.features.sync.parts import SyncDependencies
-from riffd.features.sync.places import AddressResolver
 from riffd.features.sync.redacting import RedactedHistories
 from riffd.features.sync.redaction_exchange import RedactionExchange
 from riffd.features.sync.relay import Relay
+from riffd.features.sync.resolver import AddressResolver
+from riffd.features.sync.revision_reader import RevisionReader
 from riffd.features.sync.sending import Sender
 from riffd.features.sync.state import SyncState
 from riffd.storage.job_ledger import JobState

@@ -9,17 +9,17 @@ from msgspec.structs import replace
 from riffd.base.errors import RiffdError
 from riffd.features.erase.peers import JobRunner
 from riffd.features.sync.address import Address
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.group import Group
 from riffd.features.sync.history import streams_of
 from riffd.features.sync.job_notes import JobNotes
 from riffd.features.sync.notes import FileNote, ForgetNote, Note, Withdrawn
-from riffd.features.sync.parts import SyncDependencies
-from riffd.features.sync.places import AddressResolver, key_of, sibling_path
+from riffd.features.sync.resolver import AddressResolver, key_of, sibling_path
 from riffd.features.sync.state import StoredNote, SyncState
 from riffd.storage.job_ledger import JobState
 from riffd.storage.jobs import JobTarget, Visited
 from riffd.storage.places import is_main, is_unique
-from riffd.storage.tombstones import Forgotten, Target
+from riffd.storage.tombstones import ForgetTarget, Forgotten
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Forgetter:
         paths = [sibling_path(file.path, copy.name) for file in originals for copy in file.copies if copy.name]
         for copy_file in filter(None, (files.get(key_of(path)) for path in paths)):
             if copy_file.copy_of and not self._deps.journal.is_forgotten(copy_file.path):
-                await jobs.apply_remote_forget(Target.at(self._deps.catalog, copy_file.path), state.job)
+                await jobs.apply_remote_forget(ForgetTarget.at(self._deps.catalog, copy_file.path), state.job)
 
     def _withdraw(self, state: JobState, address: Address, path: str) -> None:
         """Withdraw the notes about the forgotten files, and queue their streams for erasure.

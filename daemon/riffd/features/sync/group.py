@@ -7,9 +7,9 @@ from loguru import logger
 from msgspec.structs import replace
 
 from riffd.base.errors import RiffdError
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.key import NewerFormatError, UnsealError
 from riffd.features.sync.notes import FileNote, Note, NoteBody, PeerStatus, ResendNote
-from riffd.features.sync.parts import SyncDependencies
 from riffd.features.sync.relay import Relay, StatusRow
 from riffd.features.sync.state import LocalState, Peer, StoredNote, SyncState
 from riffd.storage.jobs import Machine

@@ -13,13 +13,13 @@ from riffd.base.errors import RiffdError
 from riffd.base.logs import explain
 from riffd.editing.incoming import ChangedError
 from riffd.features.sync.address import Address
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.group import Group
 from riffd.features.sync.notes import FileNote
-from riffd.features.sync.parts import SyncDependencies
-from riffd.features.sync.places import AddressResolver, Destination, key_of
 from riffd.features.sync.placing import RetryLaterError
 from riffd.features.sync.pulling import NoProjectError, Puller
 from riffd.features.sync.relay import MissingStreamError
+from riffd.features.sync.resolver import AddressResolver, Destination, key_of
 from riffd.features.sync.state import SyncState
 from riffd.storage.events import EntryChanged
 from riffd.storage.places import is_main

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.group import Group
 from riffd.features.sync.notes import ForgetNote, JobNote, RedactNote
-from riffd.features.sync.parts import SyncDependencies
 from riffd.features.sync.state import SyncState
 from riffd.storage.job_ledger import JobState
 from riffd.storage.jobs import UNKNOWN_HOST, Job, JobTarget, Machine, Visited

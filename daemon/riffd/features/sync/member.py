@@ -6,17 +6,17 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from riffd.features.erase.peers import JobRunner
-from riffd.features.sync.contents import RevisionReader
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.erasures import Erasures
 from riffd.features.sync.group import Group
 from riffd.features.sync.inbox import Inbox
 from riffd.features.sync.key import Key
 from riffd.features.sync.notes import FileNote, JobNote, PeerStatus, ResendNote
 from riffd.features.sync.outbox import Outbox
-from riffd.features.sync.parts import SyncDependencies
-from riffd.features.sync.places import AddressResolver, key_of
 from riffd.features.sync.pulling import Puller
 from riffd.features.sync.relay import Relay
+from riffd.features.sync.resolver import AddressResolver, key_of
+from riffd.features.sync.revision_reader import RevisionReader
 from riffd.features.sync.sending import Sender
 from riffd.features.sync.state import SyncState
 from riffd.storage.entry import Entry

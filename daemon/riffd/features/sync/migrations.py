@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from riffd.features.sync.notes import ForgetNote
-from riffd.features.sync.places import identify_copies, key_of
+from riffd.features.sync.resolver import identify_copies, key_of
 from riffd.features.sync.state import SyncState
 from riffd.storage.jobs import UNKNOWN_HOST, Job, JobTarget, Visited
 from riffd.storage.journal import Journal

@@ -5,12 +5,12 @@ import time
 import anyio.lowlevel
 
 from riffd.base.logs import explain
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.events import SessionSent
 from riffd.features.sync.group import Group
 from riffd.features.sync.notes import PeerStatus
-from riffd.features.sync.parts import SyncDependencies
-from riffd.features.sync.places import key_of
 from riffd.features.sync.relay import Relay
+from riffd.features.sync.resolver import key_of
 from riffd.features.sync.sending import Sender
 from riffd.features.sync.state import SyncState
 from riffd.storage.entry import Entry

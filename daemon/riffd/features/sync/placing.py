@@ -13,19 +13,17 @@ from anyio import to_thread
 from riffd.agents import agent_of
 from riffd.base import durable
 from riffd.base.errors import RiffdError
-from riffd.base.files import Stamp, is_packed
+from riffd.base.files import FileStamp, is_compressed
 from riffd.base.liveness import LiveError
 from riffd.base.source import Source
 from riffd.editing import incoming
 from riffd.editing.incoming import ChangedError
-from riffd.editing.restore import needs_introduction, oldest_safe_mtime, propose_introduction, renewed
+from riffd.editing.restore import needs_registration, oldest_safe_mtime, propose_registration, renewed
 from riffd.editing.writing import StillOpenError
 from riffd.features.sync.address import Address
-from riffd.features.sync.contents import RevisionReader
-from riffd.features.sync.files import TrackedFile
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.history import FileHistory
-from riffd.features.sync.parts import SyncDependencies
-from riffd.features.sync.places import (
+from riffd.features.sync.resolver import (
     AS_RECEIVED,
     AddressResolver,
     Destination,
@@ -33,13 +31,15 @@ from riffd.features.sync.places import (
     key_of,
     remote_version_path,
 )
+from riffd.features.sync.revision_reader import RevisionReader
 from riffd.features.sync.state import SyncState
+from riffd.features.sync.tracked_file import TrackedFile
 from riffd.storage.archive import Appender
 from riffd.storage.bases import bases_of
 from riffd.storage.entry import Entry
 from riffd.storage.events import EntryChanged
 from riffd.storage.places import is_shared
-from riffd.transcript.agent import Inspector, Kind
+from riffd.transcript.agent import FileKind, Inspector
 from riffd.transcript.splices import Patched
 
 
@@ -101,7 +101,7 @@ class Placer:
         self, file: TrackedFile, path: str, project: str | None, source: Source, sha256: str, history: FileHistory
     ) -> tuple[Source, str]:
         """Return the bytes as the local client needs them, and their hash. This change is not pushed to the peers."""
-        if self._deps.scope.kind_of(path) is not Kind.TRANSCRIPT:
+        if self._deps.scope.kind_of(path) is not FileKind.TRANSCRIPT:
             return source, sha256
         local = Patched(
             source, await to_thread.run_sync(agent_of(path).relocation.localise, source, project) if project else ()
@@ -118,7 +118,7 @@ class Placer:
                 self._resolver.as_received_path(path) or remote_version_path(path, AS_RECEIVED),
                 source,
                 history,
-                Kind.SIDE_FILE,
+                FileKind.SIDE_FILE,
             )
         return adapted, sha256
 
@@ -146,8 +146,8 @@ class Placer:
             if (waiting := self._files.get(key_of(base.path))) is not None and waiting.is_unplaced:
                 await self.place(waiting)
         with suppress(OSError, RiffdError):  # A rule keeps reporting the problem.
-            if await to_thread.run_sync(needs_introduction, main.path):
-                await self._deps.change(main.path, lambda _: propose_introduction, "sync")
+            if await to_thread.run_sync(needs_registration, main.path):
+                await self._deps.change(main.path, lambda _: propose_registration, "sync")
 
     async def place(self, file: TrackedFile) -> None:
         """Write a file that has been waiting in the archive to the disk, if it now has a destination."""
@@ -180,15 +180,15 @@ class Placer:
                 return live.reason, live.seconds_left
         return None
 
-    def _entry_for(self, path: str, kind: Kind | None = None) -> Entry:
+    def _entry_for(self, path: str, kind: FileKind | None = None) -> Entry:
         if (entry := self._catalog.at(path)) is None:
-            kind = kind or self._deps.scope.kind_of(path) or Kind.SIDE_FILE
+            kind = kind or self._deps.scope.kind_of(path) or FileKind.SIDE_FILE
             entry = self._catalog.add(path, kind, self._deps.journal.erased_keys)
             self._catalog.note_not_on_disk(entry)
             self._catalog.set_home(entry, self._deps.scope.home)
         return entry
 
-    async def archive(self, path: str, source: Source, history: FileHistory, kind: Kind | None = None) -> Entry:
+    async def archive(self, path: str, source: Source, history: FileHistory, kind: FileKind | None = None) -> Entry:
         """Archive `source` as the newest version of a file that is not on the disk."""
         async with self._deps.lock, self._deps.paused(path):
             self._check_not_forgotten(path)
@@ -197,7 +197,7 @@ class Placer:
             entry = self._entry_for(path, kind)
             try:
                 summary = entry.summary
-                if entry.kind is Kind.TRANSCRIPT:
+                if entry.kind is FileKind.TRANSCRIPT:
                     inspector = Inspector(entry.agent, ())
                     summary = await to_thread.run_sync(lambda: inspector.read(source).summarise(source))
                 steps = self._catalog.update(entry, source, Appender(), summary.messages)
@@ -205,7 +205,7 @@ class Placer:
                 with closing(cast("Generator[None, None, None]", steps)):
                     for _ in steps:
                         await anyio.lowlevel.checkpoint()
-                stamp = Stamp(0, source.size, int(max(0, min(history.mtime, time.time())) * 1e9), 0)
+                stamp = FileStamp(0, source.size, int(max(0, min(history.mtime, time.time())) * 1e9), 0)
                 self._catalog.set_summary(entry, summary)
                 self._catalog.note_archived_only(entry, stamp, history.mode & 0o777 | 0o600)
                 await to_thread.run_sync(durable.flush, self._catalog.path_of(entry, entry.versions[-1]))
@@ -230,7 +230,7 @@ class Placer:
 
         Its records name the folder that it had on the machine that wrote them.
         """
-        if entry.kind is Kind.TRANSCRIPT and (project := here or address.project):
+        if entry.kind is FileKind.TRANSCRIPT and (project := here or address.project):
             summary = entry.summary
             self._catalog.note_relocated(entry, project, self._deps.scope.home if here else address.home)
             self._catalog.set_summary(entry, summary)
@@ -272,7 +272,7 @@ class Placer:
             return live[0] if (live := self._liveness(entry, fresh=True)) else None
 
         try:
-            if is_packed(path):
+            if is_compressed(path):
                 if entry.current and entry.current.sha256 == sha256:
                     return None
                 await deps.change(path, lambda _: lambda _: None, "sync")  # An empty change unpacks the file.
@@ -295,7 +295,7 @@ class Placer:
                 if not stamp.size or await self._reader.starts_with(source, sha256, current.size, current.sha256):
                     await to_thread.run_sync(incoming.append, path, stamp, source, mtime, why_live)
                     return await self._follow(entry)
-                if entry.kind is not Kind.TRANSCRIPT:
+                if entry.kind is not FileKind.TRANSCRIPT:
                     replace = partial(incoming.replace_side_file, self._catalog, entry, stamp, source, mtime, why_live)
                     await to_thread.run_sync(replace)
                     return await self._follow(entry)

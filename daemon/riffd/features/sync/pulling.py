@@ -10,21 +10,21 @@ from riffd.agents import agent_of
 from riffd.base.bounded import put
 from riffd.base.errors import RiffdError
 from riffd.features.sync.address import Address
-from riffd.features.sync.contents import RevisionReader
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.diverging import Divergences
 from riffd.features.sync.events import SessionTaken
-from riffd.features.sync.files import TrackedFile
 from riffd.features.sync.group import Group
 from riffd.features.sync.history import FileHistory, Revision, supersedes
 from riffd.features.sync.notes import FileNote
-from riffd.features.sync.parts import SyncDependencies
-from riffd.features.sync.places import AddressResolver, Destination, is_project_scoped, key_of
 from riffd.features.sync.placing import Placer, RetryLaterError
 from riffd.features.sync.remote_versions import RemoteVersions
+from riffd.features.sync.resolver import AddressResolver, Destination, is_project_scoped, key_of
+from riffd.features.sync.revision_reader import RevisionReader
 from riffd.features.sync.sending import Sender
 from riffd.features.sync.state import SyncState
+from riffd.features.sync.tracked_file import TrackedFile
 from riffd.storage.places import conversation_of, has_short_id, is_unique
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 
 _EVENT_SECONDS = 60
 _EVENT_TIMES_KEPT = 256
@@ -131,7 +131,7 @@ class Puller:
             async with self._reader.open(file, revision) as source:
                 return await self._reader.starts_with(source, revision.sha256, start.size, start.sha256)
 
-        grows_by_appends = self._deps.scope.kind_of(file.path) is Kind.TRANSCRIPT
+        grows_by_appends = self._deps.scope.kind_of(file.path) is FileKind.TRANSCRIPT
         return await supersedes(new, old, starts_with if grows_by_appends else None)
 
     async def _reconcile(
@@ -165,7 +165,7 @@ class Puller:
         is_on_disk = entry is not None and entry.on_disk
         if not (entry and entry.current and entry.current.sha256 == history.last.sha256):
             self.placer.check_writable(entry)
-        if entry is not None and not is_on_disk and entry.kind is Kind.SIDE_FILE and destination.may_place:
+        if entry is not None and not is_on_disk and entry.kind is FileKind.SIDE_FILE and destination.may_place:
             # The agent reuses file names, so new content under a deleted file's name does not undo the deletion.
             file.is_unplaced |= all(version.sha256 != history.last.sha256 for version in entry.versions)
         async with self._reader.open(file, history.last) as source:

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from riffd.features.erase.staging import redacted_record
-from riffd.features.sync.contents import RevisionReader
-from riffd.features.sync.files import TrackedFile
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.group import Group
 from riffd.features.sync.history import FileHistory, Revision, streams_of
 from riffd.features.sync.job_notes import JobNotes
 from riffd.features.sync.notes import FileNote, Withdrawn
-from riffd.features.sync.parts import SyncDependencies
-from riffd.features.sync.places import AddressResolver, key_of
+from riffd.features.sync.resolver import AddressResolver, key_of
+from riffd.features.sync.revision_reader import RevisionReader
 from riffd.features.sync.sending import Sender, title_checksum
 from riffd.features.sync.state import SyncState
+from riffd.features.sync.tracked_file import TrackedFile
 from riffd.storage.events import EntryChanged
 from riffd.storage.places import original_of
 from riffd.storage.redaction_jobs import RedactionJob

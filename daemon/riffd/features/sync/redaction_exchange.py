@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from riffd.base.errors import RiffdError
 from riffd.base.text import counted
 from riffd.features.sync.address import Address
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.history import streams_of
 from riffd.features.sync.job_notes import JobNotes
 from riffd.features.sync.notes import FileNote, RedactedFile, RedactNote, Withdrawn
-from riffd.features.sync.parts import SyncDependencies
-from riffd.features.sync.places import AddressResolver
 from riffd.features.sync.relay import Relay
+from riffd.features.sync.resolver import AddressResolver
 from riffd.features.sync.state import StoredNote, SyncState
 from riffd.storage.entry import Entry
 from riffd.storage.job_ledger import JobState

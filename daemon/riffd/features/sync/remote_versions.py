@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from riffd.features.sync.contents import RevisionReader
-from riffd.features.sync.files import TrackedFile
 from riffd.features.sync.group import Group
 from riffd.features.sync.history import FileHistory, Revision
-from riffd.features.sync.places import AddressResolver, remote_version_path
 from riffd.features.sync.placing import Placer
 from riffd.features.sync.relay import MissingStreamError
+from riffd.features.sync.resolver import AddressResolver, remote_version_path
+from riffd.features.sync.revision_reader import RevisionReader
+from riffd.features.sync.tracked_file import TrackedFile
 from riffd.storage.catalog import Catalog
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 
 
 @dataclass
@@ -60,7 +60,9 @@ class RemoteVersions:
             is_archived = archived is not None
         if not is_archived:
             async with self._reader.open(file, revision) as source:
-                entry = await self._placer.archive(path, source, history, None if path == file.path else Kind.SIDE_FILE)
+                entry = await self._placer.archive(
+                    path, source, history, None if path == file.path else FileKind.SIDE_FILE
+                )
             if path == file.path:  # The revision ended in a rewrite that lost nothing.
                 self._catalog.note_outgrown(entry, entry.versions[-1].number)
         if path != file.path:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from riffd.base.errors import RiffdError, describe
 from riffd.features.erase.job_report import unfinished_jobs
-from riffd.features.sync.places import key_of, sibling_path
 from riffd.features.sync.requests import DivergedView, MachineView, ProjectView, SyncStatus, WaitingView
+from riffd.features.sync.resolver import key_of, sibling_path
 from riffd.features.sync.task import Sync
 from riffd.storage.entry import Entry
 from riffd.storage.places import is_main, is_shared, session_id_of

@@ -13,22 +13,22 @@ from riffd.base.logs import explain
 from riffd.base.source import lines
 from riffd.features.sync.address import Address
 from riffd.features.sync.branches import Branches
-from riffd.features.sync.contents import RevisionReader
-from riffd.features.sync.files import TrackedFile, Upload
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.group import Group
 from riffd.features.sync.history import MAX_REVISIONS, FileHistory, Revision, ancestry_after
 from riffd.features.sync.migrations import migrate_keys
 from riffd.features.sync.notes import FileNote
-from riffd.features.sync.parts import SyncDependencies
-from riffd.features.sync.places import AddressResolver, identify_copies, key_of, sibling_path
 from riffd.features.sync.relay import STREAM_CHUNK_BYTES, Relay, StreamChunk
+from riffd.features.sync.resolver import AddressResolver, identify_copies, key_of, sibling_path
+from riffd.features.sync.revision_reader import RevisionReader
 from riffd.features.sync.state import SyncState
+from riffd.features.sync.tracked_file import TrackedFile, Upload
 from riffd.storage.entry import Entry
 from riffd.storage.journal import Change, Content
 from riffd.storage.manifest import Version
 from riffd.storage.places import has_short_id, is_shared, provisional_conversation
 from riffd.surreal.rpc import DatabaseError
-from riffd.transcript.agent import Inspector, Kind
+from riffd.transcript.agent import FileKind, Inspector
 
 _BATCH_BYTES = 4 << 20
 _MAX_BOOKKEEPING_BYTES = 1 << 20
@@ -189,7 +189,7 @@ class Sender:
             self._record_history(
                 file, entry, version, (*history.revisions[:-1], grown), history.last.size, is_idle=is_idle
             )
-        elif entry.kind is not Kind.TRANSCRIPT:
+        elif entry.kind is not FileKind.TRANSCRIPT:
             self._record_history(file, entry, version, (*history.revisions, new))
         elif (change := await self._change_between(entry, history.last, version)) is not None:
             is_idle = change.actor == "daemon" and self._has_no_new_messages(entry, version, change.after.size)
@@ -298,7 +298,7 @@ class Sender:
             self._deps.settings.host_name,
             entry.modified_at,
             entry.mode,
-            entry.kind is not Kind.TRANSCRIPT or version.messages > 0,
+            entry.kind is not FileKind.TRANSCRIPT or version.messages > 0,
             file.history.last_activity if is_idle and file.history else None,
             title_checksum(entry),
             tuple(issue.key for issue in entry.issues if issue.key in undone)[:_MAX_UNDONE],

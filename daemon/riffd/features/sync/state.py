@@ -16,9 +16,9 @@ from msgspec import Struct
 
 from riffd.base import durable
 from riffd.base.errors import RiffdError
-from riffd.features.sync.files import TrackedFile
 from riffd.features.sync.notes import Note, PeerStatus
-from riffd.features.sync.places import key_of
+from riffd.features.sync.resolver import key_of
+from riffd.features.sync.tracked_file import TrackedFile
 from riffd.storage.jobs import Machine
 
 _FORMAT = 1

@@ -14,7 +14,7 @@ from riffd.base.app import App
 from riffd.base.errors import RiffdError
 from riffd.base.logs import explain
 from riffd.features.erase.peers import JobRunner, Peers
-from riffd.features.sync.parts import SyncDependencies
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.ingest.liveness import MAX_QUIET_WAIT_SECONDS
 from riffd.storage.bus import Subscription
 from riffd.storage.data_folder import DataFolder

@@ -8,7 +8,7 @@ from riffd.base.text import size_in_words
 
 if TYPE_CHECKING:
     from riffd.base.source import Source
-    from riffd.features.tables.freshness import Freshness
+    from riffd.features.tables.freshness import TablesFreshness
     from riffd.ingest.backlog import PendingWork
     from riffd.storage.entry import Entry
     from riffd.transcript.checker import Checker
@@ -24,10 +24,10 @@ class TablesFeature(Feature):
     )
 
     @property
-    def _freshness(self) -> "Freshness":
-        from riffd.features.tables.freshness import Freshness
+    def _freshness(self) -> "TablesFreshness":
+        from riffd.features.tables.freshness import TablesFreshness
 
-        return self.app.get(Freshness)
+        return self.app.get(TablesFreshness)
 
     def views(self) -> "Iterable[View]":
         from riffd.features.tables.fallback import FallbackDetection

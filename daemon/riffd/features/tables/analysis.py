@@ -13,7 +13,7 @@ from riffd.storage.journal import Journal
 from riffd.storage.manifest import Version
 from riffd.surreal.batch import Batch
 from riffd.transcript.records import Record
-from riffd.views.decoder import Line
+from riffd.views.decoder import DecodedLine
 
 _MAX_CACHED_PASSES = 64
 
@@ -63,7 +63,7 @@ class AnalysisPass:
         self._builders = builders
         self._seen_offset = -1
 
-    def read(self, line: Line, batch: Batch) -> None:
+    def read(self, line: DecodedLine, batch: Batch) -> None:
         if line.reads and line.offset > self._seen_offset:
             self._seen_offset = line.offset
             for key, number, _, news in line.reads:

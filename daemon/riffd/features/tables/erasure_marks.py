@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from riffd.features.tables.projection import Projection
-from riffd.features.tables.rows import Rows
+from riffd.features.tables.rows import RowFactory
 from riffd.storage.journal import Journal
 from riffd.surreal.database import Database
 
@@ -36,7 +36,7 @@ class ErasureMarks:
         journal, keys = projection.journal, [entry.key for entry in projection.catalog.sessions()]
         for origin, marks in stored.items():
             if unknown := [mark for mark in marks if self._is_missed(journal, origin, mark)]:
-                rows = Rows("", origin, False)  # A copy of a data folder has a new origin, and the same entries.
+                rows = RowFactory("", origin, False)  # A copy of a data folder has a new origin, and the same entries.
                 by_session = {rows.session_key(key): key for key in keys}
                 self.missed |= {
                     m: found for m in unknown if (found := {by_session[s] for s in m.sessions if s in by_session})

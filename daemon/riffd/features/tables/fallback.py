@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from riffd.base.app import App
 from riffd.base.bounded import put
 from riffd.base.errors import RiffdError
-from riffd.features.tables.freshness import Freshness
+from riffd.features.tables.freshness import TablesFreshness
 from riffd.storage import checkpoints
 from riffd.storage.checkpoints import Checkpoints
 from riffd.storage.entry import Entry
 from riffd.views import EraseReason
-from riffd.views.decoder import Decoder, Line
+from riffd.views.decoder import DecodedLine, Decoder
 from riffd.views.record_view import Position, RecordView
 
 _SESSIONS_KEPT = 64
@@ -38,7 +38,7 @@ class FallbackDetection(RecordView):
 
     name, poll_seconds = "the search for repetition", 1.0
 
-    def __init__(self, decoder: Decoder, checkpoint_store: Checkpoints, tables: Freshness, app: App) -> None:
+    def __init__(self, decoder: Decoder, checkpoint_store: Checkpoints, tables: TablesFreshness, app: App) -> None:
         super().__init__(decoder)
         self._checkpoints, self._tables_feed = checkpoint_store, tables.feed
         self._sources = app.extensions(DetectorSource)
@@ -87,11 +87,11 @@ class FallbackDetection(RecordView):
                 return _Pass(Position(version.number, *found), detectors)
         return _Pass(Position(version.number), [source.detector_for(entry) for source in self._sources])
 
-    def apply(self, entry: Entry, lines: Sequence[Line], position: Position) -> None:
+    def apply(self, entry: Entry, lines: Sequence[DecodedLine], position: Position) -> None:
         detectors = self._passes[entry.key].detectors
-        for read in (read for line in lines for read in line.reads if read.news is not None):
+        for read in (read for line in lines for read in line.reads if read.new_content is not None):
             for detector in detectors:
-                detector.read(read.line, read.news)
+                detector.read(read.line, read.new_content)
         for detector in detectors:
             detector.announce()
         self._passes[entry.key] = _Pass(position, detectors)

@@ -11,7 +11,7 @@ _WAIT_SECONDS = 2
 _EXPIRY_SECONDS = 60
 
 
-class Freshness:
+class TablesFreshness:
     def __init__(self, view: TablesView, runner: ViewRunner, backlog: Backlog) -> None:
         self.view, self.feed, self._backlog = view, runner.feed(view), backlog
 

@@ -13,7 +13,7 @@ from riffd.base.errors import RiffdError, describe
 from riffd.editing.changes import Repairer
 from riffd.editing.maintenance import ArchiveMaintenance
 from riffd.features.tables import queries
-from riffd.features.tables.freshness import Freshness
+from riffd.features.tables.freshness import TablesFreshness
 from riffd.features.tables.requests import (
     QueryRequest,
     RebuildRequest,
@@ -29,14 +29,14 @@ from riffd.surreal.database import Database
 from riffd.surreal.rpc import DatabaseError
 
 
-async def query(request: QueryRequest, database: Database, freshness: Freshness) -> Any:
+async def query(request: QueryRequest, database: Database, freshness: TablesFreshness) -> Any:
     if not request.statements.strip(" \t\r\n;"):
         raise RiffdError('the query is empty; try `riffd query "SELECT * FROM repair"`')
     await freshness.wait()
     return await database.run_user_query(request.statements.encode(errors="replace").decode())
 
 
-async def relay(request: RelayRequest, database: Database, freshness: Freshness) -> bytes:
+async def relay(request: RelayRequest, database: Database, freshness: TablesFreshness) -> bytes:
     """Relays a read in SurrealDB's RPC protocol. The parameters and the reply are CBOR."""
     await freshness.wait()
     return await database.relay(request.method, *cbor2.loads(request.params))
@@ -49,7 +49,7 @@ async def verify(
     journal: Journal,
     maintenance: ArchiveMaintenance,
     repairer: Repairer,
-    freshness: Freshness,
+    freshness: TablesFreshness,
 ) -> VerifyResult:
     """Checks the journal, the archive and the database, and heals what it can.
 
@@ -78,7 +78,7 @@ async def verify(
 
 
 async def rebuild(
-    request: RebuildRequest, catalog: Catalog, journal: Journal, freshness: Freshness, app: App
+    request: RebuildRequest, catalog: Catalog, journal: Journal, freshness: TablesFreshness, app: App
 ) -> RebuildResult:
     for feature in app.extensions(Feature):
         await feature.rebuild()
@@ -87,7 +87,7 @@ async def rebuild(
     return {"sessions": len(catalog.sessions()), "repairs": len(journal.changes)}
 
 
-async def _store_everything(freshness: Freshness) -> None:
+async def _store_everything(freshness: TablesFreshness) -> None:
     if not await freshness.feed.flush():
         raise DatabaseError(freshness.feed.problem)
 
@@ -95,7 +95,7 @@ async def _store_everything(freshness: Freshness) -> None:
 def _disagreements(catalog: Catalog, journal: Journal) -> Iterator[Damage]:
     yield from (Damage("journal", fault) for fault in journal.chain.faults())
     yield from (Damage("journal", f"repair {change_id} is not finished") for change_id in journal.unfinished)
-    journalled = {*journal.changes, *journal.unfinished, *journal.called_off}
+    journalled = {*journal.changes, *journal.unfinished, *journal.aborted}
     for entry in list(catalog.entries.values()):
         for lost in set(catalog.patch_ids(entry)) - journalled:
             yield Damage("journal", f"repair {lost} of {entry.path} is in the archive and not in the journal")

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from riffd.base.bounded import put
 from riffd.base.source import BytesSource, Source, chunks
 from riffd.features.tables.projection import RowCursor
-from riffd.features.tables.rows import Rows
+from riffd.features.tables.rows import RowFactory
 from riffd.ingest.active import FollowState
 from riffd.ingest.follower import Follower
 from riffd.storage.catalog import Catalog
@@ -39,7 +39,7 @@ _MAX_PREPARED = 5000
 
 
 class Outlines:
-    def __init__(self, catalog: Catalog, checkpoints: Checkpoints, rows: Rows, follower: Follower) -> None:
+    def __init__(self, catalog: Catalog, checkpoints: Checkpoints, rows: RowFactory, follower: Follower) -> None:
         self._follower = follower
         self._checkpoints = checkpoints
         self._catalog = catalog

@@ -18,7 +18,7 @@ from riffd.base.source import chunks, lines
 from riffd.editing.editor import replay
 from riffd.editing.writing import starts_with
 from riffd.features.tables.analysis import Analysis, AnalysisPasses, AnalysisSource
-from riffd.features.tables.rows import Rows
+from riffd.features.tables.rows import RowFactory
 from riffd.storage.checkpoints import Checkpoints
 from riffd.storage.entry import LIVE_SECONDS, Entry
 from riffd.storage.frames import DamagedArchiveError, compress
@@ -27,7 +27,7 @@ from riffd.storage.manifest import Version
 from riffd.storage.scope import Scope
 from riffd.surreal.batch import Batch, present, rows_of
 from riffd.surreal.rpc import record_id
-from riffd.transcript.reading import Read, reader_of
+from riffd.transcript.reading import RecordRead, reader_of
 from riffd.transcript.times import DAY_SECONDS
 from riffd.views.decoder import Decoder
 
@@ -95,7 +95,7 @@ class Projection:
         checkpoints: Checkpoints,
         journal: Journal,
         scope: Scope,
-        rows: Rows,
+        rows: RowFactory,
         settings: DatabaseSettings,
         analyses: Sequence[Analysis],
     ) -> None:
@@ -116,7 +116,9 @@ class Projection:
     @classmethod
     def build(cls, app: App) -> Self:
         get, analyses = app.get, [source.analysis() for source in app.extensions(AnalysisSource)]
-        return cls(get(Decoder), get(Checkpoints), get(Journal), get(Scope), get(Rows), app.settings.database, analyses)
+        return cls(
+            get(Decoder), get(Checkpoints), get(Journal), get(Scope), get(RowFactory), app.settings.database, analyses
+        )
 
     def remove_session(self, key: str, batch: Batch, *, keeping: Container[str] = ()) -> None:
         self._passes.drop(key)
@@ -246,7 +248,7 @@ class Projection:
             cursor = replace(cursor, frame=(version.size, version.stored), sha256=version.sha256)
         return replace(cursor, offset=analysis_pass.offset), is_complete
 
-    def _message(self, key: str, read: Read, batch: Batch, *, is_whole: bool) -> None:
+    def _message(self, key: str, read: RecordRead, batch: Batch, *, is_whole: bool) -> None:
         rows = {"message": self.rows.message(key, read.key, read.line, read.record)}
         if is_whole and (whole := self.rows.long_message(key, read.key, read.record)):
             rows["long_message"] = whole
@@ -258,7 +260,7 @@ class Projection:
                 batch.insert(table, row)
 
     def _issues(self, entry: Entry, stored_hash: str, batch: Batch) -> str:
-        repairs = self.journal.standing(entry.key)
+        repairs = self.journal.repairs_in_effect(entry.key)
         current = _hash([entry.issues, [repair.id for repair in repairs]]) if entry.issues or repairs else ""
         if current != stored_hash:
             key = self.rows.session_key(entry.key)

@@ -28,7 +28,7 @@ def _session_key(origin: str, entry_key: str) -> str:
     return "s" + sha256(f"{origin}/{entry_key}".encode()).hexdigest()[:19]
 
 
-class Rows:
+class RowFactory:
     def __init__(self, host: str, origin: str, store_text: bool) -> None:
         self.host = host
         self.origin = origin

@@ -27,7 +27,7 @@ from riffd.storage.places import is_main
 from riffd.surreal.batch import Batch
 from riffd.surreal.database import Database
 from riffd.surreal.rpc import DatabaseError, plain
-from riffd.transcript.agent import Kind
+from riffd.transcript.agent import FileKind
 from riffd.transcript.checker import Checker
 from riffd.views import EraseReason, View
 
@@ -77,7 +77,7 @@ class TablesView(View):
         return entry.is_live or bool(self.projection.journal.of(entry.key))
 
     async def rest(self) -> None:
-        await self.database.rest(for_long=self._pace.is_still)
+        await self.database.rest(for_long=self._pace.is_idle)
 
     @property
     def needs_loading(self) -> bool:
@@ -281,7 +281,7 @@ class TablesView(View):
     def _removed_on_purpose(self) -> set[str]:
         """Returns the stored sessions that were removed on purpose. One that is merely missing keeps its rows."""
         journal, entries = self.projection.journal, self.projection.catalog.entries
-        non_transcripts = (key for key, entry in list(entries.items()) if entry.kind is not Kind.TRANSCRIPT)
+        non_transcripts = (key for key, entry in list(entries.items()) if entry.kind is not FileKind.TRANSCRIPT)
         keys = set(map(self.projection.rows.session_key, [*journal.erased_keys, *non_transcripts]))
         return {
             key for key, path in self._orphans.items() if key in keys or any(f.covers(path) for f in journal.forgotten)

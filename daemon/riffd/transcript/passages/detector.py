@@ -31,7 +31,7 @@ def _hash(value: Hashable) -> int:
         return xxh3_64_intdigest(ascii(value).encode())
 
 
-class ResponseContext(NamedTuple):
+class ToolCall(NamedTuple):
     id: str
     name: str
     arguments: str | bytes
@@ -112,7 +112,7 @@ class Detector(Saved):
         record_id: str,
         response_id: str,
         texts: Sequence[str] = (),
-        calls: Sequence[ResponseContext] = (),
+        calls: Sequence[ToolCall] = (),
         *,
         parent_id: str | None = None,
     ) -> list[RepeatFinding]:
@@ -215,7 +215,7 @@ class Detector(Saved):
         self._long_texts.append((response_id, clipped))
         return findings
 
-    def _check_call(self, record_id: str, attempt: _Attempt, call: ResponseContext) -> list[RepeatFinding]:
+    def _check_call(self, record_id: str, attempt: _Attempt, call: ToolCall) -> list[RepeatFinding]:
         suspect, self._suspect = self._suspect, None
         content = _hash((call.name, call.arguments))
         if self._seen.swap((RepeatKind.CALL, attempt.response_id, call.id), content) == content:
@@ -238,6 +238,6 @@ def _exact_copy(stage: Stage, kind: RepeatKind, record_id: str, response_id: str
     return RepeatFinding(Method.HASH, stage, kind, record_id, response_id, 0, len(text), text[:PREVIEW_LENGTH])
 
 
-def _describe(call: ResponseContext) -> str:
+def _describe(call: ToolCall) -> str:
     arguments = call.arguments if isinstance(call.arguments, str) else call.arguments.decode(errors="replace")
     return f"{call.name} {arguments}"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from riffd.base.saved import Saved
-from riffd.transcript.passages.detector import REMEMBERED_KEYS, Detector, ResponseContext
+from riffd.transcript.passages.detector import REMEMBERED_KEYS, Detector, ToolCall
 from riffd.transcript.passages.findings import PREVIEW_LENGTH, RepeatFinding, RepeatKind
 from riffd.transcript.records import Call, Pairer, Record, Text
 
@@ -42,7 +42,7 @@ class RecordRepeats(Saved):
                 texts.append(block.text)
             elif isinstance(block, Call) and block.runs_locally:
                 self._callers.note(block, response)
-                calls.append(ResponseContext(block.id, block.name, block.text[len(block.name) + 1 :]))
+                calls.append(ToolCall(block.id, block.name, block.text[len(block.name) + 1 :]))
         findings = self._detectors[record.is_subagent].response(
             record.uuid, response, texts, calls, parent_id=record.parent
         )

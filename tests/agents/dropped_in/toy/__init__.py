@@ -5,7 +5,7 @@ from pathlib import Path
 from riffd.agents.toy import rules
 
 from riffd.base.source import lines
-from riffd.transcript.agent import Agent, Kind, Layout
+from riffd.transcript.agent import Agent, FileKind, Layout
 from riffd.transcript.checker import Checker, Format
 from riffd.transcript.client import Client
 from riffd.transcript.issues import rules_in, run_rules
@@ -48,7 +48,7 @@ class ToyLayout(Layout):
         return path.endswith(".chat")
 
     def kind_of(self, path):
-        return Kind.TRANSCRIPT
+        return FileKind.TRANSCRIPT
 
     def session_id_of(self, path):
         return Path(path).stem

@@ -13,7 +13,7 @@ from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import MADE_BY_RIFFD
 from riffd.agents.claude.edits import Edit, ReplaceItem
 from riffd.agents.claude.pairing import PairedCall, PairedResult, Round
-from riffd.agents.claude.rules._placing import result_to_text
+from riffd.agents.claude.rules._result_placement import result_to_text
 from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 

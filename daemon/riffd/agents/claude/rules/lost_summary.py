@@ -20,5 +20,11 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 
 RULE = Rule(
-    "lost-summary", 42, find, (Severity.LOSES_HISTORY,), "Undo the compaction", (Risk.CARRIED_ON,), uncovers=True
+    "lost-summary",
+    42,
+    find,
+    (Severity.LOSES_HISTORY,),
+    "Undo the compaction",
+    (Risk.CARRIED_ON,),
+    restores_history=True,
 )

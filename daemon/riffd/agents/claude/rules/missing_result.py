@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.pairing import PairedCall, Round
 from riffd.agents.claude.rules._logged_error import risk_to_thinking
-from riffd.agents.claude.rules._placing import add_to_round, result_record
+from riffd.agents.claude.rules._result_placement import add_to_round, result_record
 from riffd.agents.claude.rules.duplicate_response import is_copy
 from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity

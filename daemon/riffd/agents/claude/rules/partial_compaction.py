@@ -27,5 +27,5 @@ RULE = Rule(
     (Severity.LOSES_HISTORY,),
     "Put the earlier turns ahead of the summary",
     (Risk.CARRIED_ON,),
-    uncovers=True,
+    restores_history=True,
 )

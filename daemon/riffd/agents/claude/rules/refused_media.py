@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.rules._logged_error import LocatedBlock, LoggedError, logged_error
-from riffd.agents.claude.rules._placing import replace_with_notes
+from riffd.agents.claude.rules._result_placement import replace_with_notes
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Risk, Rule, Severity
 

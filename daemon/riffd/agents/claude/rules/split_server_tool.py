@@ -12,7 +12,7 @@ from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import Node
 from riffd.agents.claude.edits import Edit
 from riffd.agents.claude.rules._logged_error import LocatedBlock, logged_error
-from riffd.agents.claude.rules._placing import chain_in_order
+from riffd.agents.claude.rules._result_placement import chain_in_order
 from riffd.transcript.issues import Finding, Rule, Severity
 from riffd.transcript.values import Json, string_at
 

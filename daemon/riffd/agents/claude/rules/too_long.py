@@ -14,7 +14,7 @@ from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import Node
 from riffd.agents.claude.edits import Edit, SetValue
 from riffd.agents.claude.rules._logged_error import LoggedError, logged_error
-from riffd.agents.claude.rules._placing import replace_with_notes
+from riffd.agents.claude.rules._result_placement import replace_with_notes
 from riffd.base.text import counted, shown
 from riffd.transcript.issues import Finding, Risk, Rule, Severity
 from riffd.transcript.lookups import tokens_in

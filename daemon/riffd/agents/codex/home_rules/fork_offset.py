@@ -10,7 +10,7 @@ them.
 from collections.abc import Iterator
 
 from riffd.agents.codex import forks
-from riffd.agents.codex.outside import HomeContext
+from riffd.agents.codex.home_context import HomeContext
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
 from riffd.base.source import lines
@@ -54,5 +54,5 @@ RULE = Rule(
     (Severity.BLOCKS_RESUME, Severity.LOSES_HISTORY),
     "Correct the offset in the fork's header",
     (Risk.DISCARDS_CONTENT, Risk.OTHER_TURNS),
-    looks_outside=True,
+    checks_external_state=True,
 )

@@ -6,7 +6,7 @@ the other back from the archive.
 
 from collections.abc import Iterator
 
-from riffd.agents.codex.outside import HomeContext
+from riffd.agents.codex.home_context import HomeContext
 from riffd.transcript.issues import Finding, Rule, Severity
 
 
@@ -17,4 +17,4 @@ def find(context: HomeContext) -> Iterator[Finding]:
             yield Finding(base.thread_id, 1, f"{message} Try `riffd restore {context.header.id}`.")
 
 
-RULE = Rule("codex-missing-parent", 900, find, (Severity.BLOCKS_RESUME,), looks_outside=True)
+RULE = Rule("codex-missing-parent", 900, find, (Severity.BLOCKS_RESUME,), checks_external_state=True)

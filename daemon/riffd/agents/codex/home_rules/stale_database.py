@@ -9,7 +9,7 @@ rule off.
 
 from collections.abc import Iterator
 
-from riffd.agents.codex.outside import HomeContext
+from riffd.agents.codex.home_context import HomeContext
 from riffd.agents.codex.rows import database_corrections
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
@@ -34,5 +34,5 @@ RULE = Rule(
     find,
     (Severity.BLOCKS_RESUME, Severity.MINOR),
     "Correct the row, or clear the cache",
-    looks_outside=True,
+    checks_external_state=True,
 )

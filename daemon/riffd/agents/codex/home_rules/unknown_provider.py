@@ -7,7 +7,7 @@ default provider, in the rollout and in Codex's database. If you name providers 
 from collections.abc import Iterator
 
 from riffd.agents.codex.configuration import is_built_in, providers_of
-from riffd.agents.codex.outside import HomeContext
+from riffd.agents.codex.home_context import HomeContext
 from riffd.agents.codex.thread_settings import change_settings
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
@@ -32,5 +32,5 @@ RULE = Rule(
     (Severity.BLOCKS_RESUME,),
     "Name the default provider, in the rollout and in its row",
     (Risk.OTHER_PROVIDER,),
-    looks_outside=True,
+    checks_external_state=True,
 )

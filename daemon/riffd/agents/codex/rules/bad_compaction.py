@@ -49,5 +49,12 @@ def _is_useless(conversation: Conversation, compaction: RecordSpan) -> bool:
 
 _SEVERITIES = (Severity.BLOCKS_RESUME, Severity.LOSES_HISTORY)
 RULE = Rule(
-    "codex-bad-compaction", 60, find, _SEVERITIES, "Set it aside", (Risk.CARRIED_ON,), cures=_ERROR, uncovers=True
+    "codex-bad-compaction",
+    60,
+    find,
+    _SEVERITIES,
+    "Set it aside",
+    (Risk.CARRIED_ON,),
+    cures=_ERROR,
+    restores_history=True,
 )

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.decoding import OUTPUTS
 from riffd.agents.codex.edits import AppendRecord, record_of, replace_in_place
-from riffd.agents.codex.rules._losses import LostItem, LostItemFinder
+from riffd.agents.codex.rules._lost_items import LostItem, LostItemFinder
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.splices import Splice
 from riffd.transcript.values import serialise
@@ -32,7 +32,10 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             message = "A torn line held reasoning, whose encrypted form cannot be made again."
             yield Finding("torn", line, message, severity=Severity.MINOR)
         elif loss.item is None:
-            yield Finding("torn", line, f"A torn line held a {loss.what}, and nothing else in the file repeats it.")
+            article = "an" if loss.what == "output" else "a"
+            yield Finding(
+                "torn", line, f"A torn line held {article} {loss.what}, and nothing else in the file repeats it."
+            )
         else:
             yield Finding(loss.what, line, f"The {loss.what} is {'torn' if loss.fragment else 'missing'}.", fix)
 

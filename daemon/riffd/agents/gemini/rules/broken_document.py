@@ -65,5 +65,5 @@ RULE = Rule(
     (Severity.BLOCKS_RESUME,),
     "Close it after its whole messages, and keep the rest as text",
     needs_every_line=False,
-    uncovers=True,
+    restores_history=True,
 )

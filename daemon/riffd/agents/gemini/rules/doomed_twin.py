@@ -31,5 +31,5 @@ RULE = Rule(
     (Severity.LOSES_HISTORY,),
     "Add `.bak` to the twin's name",
     needs_every_line=False,
-    looks_outside=True,
+    checks_external_state=True,
 )

@@ -74,5 +74,5 @@ RULE = Rule(
     find,
     (Severity.LOSES_HISTORY, Severity.MINOR),
     "Append the record, and move it to its place",
-    uncovers=True,
+    restores_history=True,
 )

@@ -7,12 +7,14 @@ deletes the file, or it silently loses all that came before. To cancel a session
 from collections.abc import Iterator
 
 from riffd.agents.gemini.conversation import Conversation
-from riffd.agents.gemini.rules import _burials
+from riffd.agents.gemini.rules import _resets
 from riffd.transcript.issues import Finding, Risk, Rule
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    return _burials.findings(conversation, "The line empties the conversation", by_rewind=False)
+    return _resets.findings(conversation, "The line empties the conversation", by_rewind=False)
 
 
-RULE = Rule("gemini-messages-reset", 30, find, _burials.SEVERITIES, _burials.FIX, (Risk.CARRIED_ON,), uncovers=True)
+RULE = Rule(
+    "gemini-messages-reset", 30, find, _resets.SEVERITIES, _resets.FIX, (Risk.CARRIED_ON,), restores_history=True
+)

@@ -7,12 +7,14 @@ cannot be read, what the rewind was meant to take stays out.
 from collections.abc import Iterator
 
 from riffd.agents.gemini.conversation import Conversation
-from riffd.agents.gemini.rules import _burials
+from riffd.agents.gemini.rules import _resets
 from riffd.transcript.issues import Finding, Risk, Rule
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    return _burials.findings(conversation, "The rewind names no message of the conversation", by_rewind=True)
+    return _resets.findings(conversation, "The rewind names no message of the conversation", by_rewind=True)
 
 
-RULE = Rule("gemini-unknown-rewind", 31, find, _burials.SEVERITIES, _burials.FIX, (Risk.CARRIED_ON,), uncovers=True)
+RULE = Rule(
+    "gemini-unknown-rewind", 31, find, _resets.SEVERITIES, _resets.FIX, (Risk.CARRIED_ON,), restores_history=True
+)

@@ -35,5 +35,5 @@ RULE = Rule(
     (Severity.LOSES_HISTORY,),
     "Hang one branch after the other",
     (Risk.MAY_BE_REWIND,),
-    uncovers=True,
+    restores_history=True,
 )

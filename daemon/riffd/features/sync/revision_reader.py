@@ -12,10 +12,10 @@ from anyio import to_thread
 from riffd.base.bounded import put
 from riffd.base.errors import RiffdError
 from riffd.base.source import BytesSource, Source, chunks
-from riffd.features.sync.files import TrackedFile
 from riffd.features.sync.history import Revision, streams_of
-from riffd.features.sync.places import AddressResolver
 from riffd.features.sync.relay import MissingStreamError, Relay
+from riffd.features.sync.resolver import AddressResolver
+from riffd.features.sync.tracked_file import TrackedFile
 from riffd.storage.catalog import Catalog
 from riffd.storage.frames import DamagedArchiveError
 from riffd.transcript.secret import Secret

@@ -5,8 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from riffd.base.source import Source, chunks
+from riffd.features.search.extraction import TextExtractor
 from riffd.features.search.tables import TextPart, TextRole
-from riffd.features.search.texts import TextExtractor
 from riffd.storage.entry import Entry
 from riffd.views.decoder import decode_lines, stateful_reader
 

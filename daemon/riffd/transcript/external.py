@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from riffd.transcript.splices import Patched, Splice
 
 
-class OutsideEdit(Struct, frozen=True):
+class ExternalEdit(Struct, frozen=True):
     """A change to a value that the client keeps elsewhere, such as in a database.
 
     The edit is journalled, so it must hold no conversation text.
@@ -21,8 +21,8 @@ class OutsideEdit(Struct, frozen=True):
     before: str | None = None
     after: str | None = None
 
-    def inverse(self) -> "OutsideEdit":
-        return OutsideEdit(self.what, self.after, self.before)
+    def inverse(self) -> "ExternalEdit":
+        return ExternalEdit(self.what, self.after, self.before)
 
 
 class DependentEdit(NamedTuple):
@@ -39,15 +39,15 @@ class ExternalState:
         """Return the client's SQLite files, which its settings may have put outside its home."""
         return []
 
-    def outside_edits(self, path: str, result: "Patched", fixed: Sequence[Issue]) -> list[OutsideEdit]:
+    def outside_edits(self, path: str, result: "Patched", fixed: Sequence[Issue]) -> list[ExternalEdit]:
         """Return the edits that must accompany `result`, even if the file is unchanged. An undo has no `fixed`."""
         return []
 
-    def relocate_outside(self, path: str, old: str, new: str) -> list[OutsideEdit]:
+    def relocate_outside(self, path: str, old: str, new: str) -> list[ExternalEdit]:
         """Return the edits that are needed when a transcript's working directory moves."""
         return []
 
-    def apply_outside(self, path: str, edits: Sequence[OutsideEdit]) -> None:
+    def apply_outside(self, path: str, edits: Sequence[ExternalEdit]) -> None:
         """Apply each edit only if the current value equals its `before`, since this runs again after a crash."""
         return
 

@@ -12,7 +12,7 @@ from riffd.features.search.tables import TextPart, TextRole
 from riffd.storage.entry import Entry
 from riffd.transcript.records import Block, Call, Record, Result, Text, Thinking
 from riffd.transcript.values import parse, string_at
-from riffd.views.decoder import Line, stateful_reader
+from riffd.views.decoder import DecodedLine, stateful_reader
 
 _PLAIN_BYTES = 1 << 20
 _SNIFFED_BYTES = 8000
@@ -48,7 +48,7 @@ class TextExtractor:
         self._deduplicator: _Deduplicator | None = None
 
     def segments(
-        self, read: Callable[[int, int], Iterator[Line]], size: int, offset: int = 0, number: int = 1
+        self, read: Callable[[int, int], Iterator[DecodedLine]], size: int, offset: int = 0, number: int = 1
     ) -> Iterator[TextSegment]:
         """Starts at the line with this offset and number. `read` takes an offset and the count of lines before it."""
         if self._entry.is_plain_text:
@@ -78,9 +78,9 @@ class _Deduplicator:
         self._waiting: list[str] = []
         """In an indented document, the strings of a message that has not ended yet."""
 
-    def read(self, line: Line, is_last: bool) -> tuple[str | None, list[TextPart]]:
+    def read(self, line: DecodedLine, is_last: bool) -> tuple[str | None, list[TextPart]]:
         self.offset, data = line.end if line.is_whole else None, line.data
-        records = [read.news for read in line.reads if read.news]
+        records = [read.new_content for read in line.reads if read.new_content]
         texts = [_of_block(block, record) for record in records for block in record.blocks]
         if (value := line.value or _parsed(data)) is None and self._unparsed_role is TextRole.TORN:
             return None, _parts([*texts, (TextRole.TORN, _readable_text(data))])
@@ -94,8 +94,8 @@ class _Deduplicator:
         return records[0].timestamp if records else None, _with_notes(texts, others)
 
 
-def _plain(lines: Iterable[Line], size: int) -> Iterator[TextSegment]:
-    held: list[Line] = []
+def _plain(lines: Iterable[DecodedLine], size: int) -> Iterator[TextSegment]:
+    held: list[DecodedLine] = []
     for line in lines:
         held.append(line)
         if line.end == size or line.end - held[0].offset >= _PLAIN_BYTES:
@@ -106,7 +106,7 @@ def _plain(lines: Iterable[Line], size: int) -> Iterator[TextSegment]:
             held = []
 
 
-def _read(line: Line, unparsed_role: TextRole) -> tuple[str | None, list[TextPart]]:
+def _read(line: DecodedLine, unparsed_role: TextRole) -> tuple[str | None, list[TextPart]]:
     record, value = line.reads[0].record if line.reads else None, line.value or _parsed(line.data)
     if record is None and (unparsed_role is TextRole.FILE or not isinstance(value, dict)):
         return None, _parts([(unparsed_role, _readable_text(line.data))])

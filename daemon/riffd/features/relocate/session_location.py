@@ -17,7 +17,7 @@ from riffd.transcript.agent import Inspector
 from riffd.transcript.summary import NO_SUMMARY
 
 
-async def whereabouts(
+async def session_location(
     request: SessionLocationRequest, directory: SessionDirectory, clients: ClientLiveness
 ) -> SessionLocation:
     path = directory.path_of(request.session, request.cwd)

@@ -1,6 +1,6 @@
 """Prepares the audit trail for the dashboard, and decides whether an undo can be offered."""
 
-from riffd.agents import agent_of, is_of
+from riffd.agents import agent_of, matches_agent_filter
 from riffd.api.results import Page
 from riffd.api.sessions import SessionDirectory, change_view, linked
 from riffd.base.errors import RiffdError, describe
@@ -12,7 +12,9 @@ from riffd.storage.journal import Change, Move
 
 def audit_trail(directory: SessionDirectory, agent: str | None) -> list[Change | Move]:
     """Returns the agent's repairs and moves, newest first."""
-    return [change for change in directory.trail() if any(is_of(agent, path) for path in _files_of(change))]
+    return [
+        change for change in directory.trail() if any(matches_agent_filter(agent, path) for path in _files_of(change))
+    ]
 
 
 def _files_of(change: Change | Move) -> list[str]:

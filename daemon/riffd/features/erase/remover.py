@@ -16,7 +16,7 @@ from riffd.storage.job_ledger import JobState
 from riffd.storage.jobs import Job
 from riffd.storage.journal import Journal, Pruned, now
 from riffd.storage.manifest import Version
-from riffd.storage.tombstones import Forgotten, Target
+from riffd.storage.tombstones import ForgetTarget, Forgotten
 from riffd.storage.write_lock import WriteLock
 
 
@@ -31,7 +31,7 @@ class Remover:
     _bus: Bus
     _lock: WriteLock
 
-    async def forget(self, target: Target, job: Job) -> Forgotten:
+    async def forget(self, target: ForgetTarget, job: Job) -> Forgotten:
         async with self._lock, AsyncExitStack() as pauses:
             entries = await self._pause_all(target, pauses)
             paths = tuple(entry.path for entry in entries)
@@ -47,7 +47,7 @@ class Remover:
             self.remove(self._journal.jobs[job.id])
         return forgotten
 
-    async def _pause_all(self, target: Target, pauses: AsyncExitStack) -> list[Entry]:
+    async def _pause_all(self, target: ForgetTarget, pauses: AsyncExitStack) -> list[Entry]:
         """Pause the archiving of all the target's files, and return their entries.
 
         It repeats until no new entry appears, because a live session can gain files in the meantime.

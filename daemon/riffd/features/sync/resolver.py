@@ -11,11 +11,11 @@ from riffd.agents import AGENTS, agent_of
 from riffd.base.errors import RiffdError
 from riffd.base.paths import rebased
 from riffd.features.sync.address import Address
-from riffd.features.sync.files import TrackedFile
+from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.folders import ProjectFolders, rebased_folder_name
-from riffd.features.sync.parts import SyncDependencies
 from riffd.features.sync.renames import Renames, was_restored_elsewhere
 from riffd.features.sync.routing import route
+from riffd.features.sync.tracked_file import TrackedFile
 from riffd.storage.bases import built_on
 from riffd.storage.copies import Copies
 from riffd.storage.entry import Entry
@@ -30,8 +30,8 @@ from riffd.storage.places import (
     split_place,
 )
 from riffd.storage.scope import place_in
-from riffd.storage.tombstones import Target
-from riffd.transcript.agent import BRANCHES, WHOLE_IDS, Agent, Kind
+from riffd.storage.tombstones import ForgetTarget
+from riffd.transcript.agent import BRANCHES, WHOLE_IDS, Agent, FileKind
 
 AS_RECEIVED = "sent"
 _REMOTE_VERSION_INFIX = ".sync-conflict-riffd-"
@@ -156,7 +156,7 @@ class AddressResolver:
 
         It is None for a side file that no session claims yet, because its project might be excluded.
         """
-        itself = entry if entry.kind is Kind.TRANSCRIPT else None
+        itself = entry if entry.kind is FileKind.TRANSCRIPT else None
         mains = [entry] if entry.is_main else self._sessions_around(entry.path, entry.conversation, entry.branch)
         if (main := next(iter(mains), itself)) is None:
             return None
@@ -193,7 +193,7 @@ class AddressResolver:
     def bare_address(self, path: str) -> Address:
         return Address(*portable_name(path), conversation_of(path), self._folders.name_of(path))
 
-    def address_for(self, target: Target) -> Address:
+    def address_for(self, target: ForgetTarget) -> Address:
         """Return the address by which a forget names its target. It reveals only the folder name of the project."""
         address = replace(self.bare_address(target.path), conversation=target.conversation)
         if is_unique(target.conversation):
@@ -202,13 +202,13 @@ class AddressResolver:
         folders = (rebased_folder_name(agent_of(target.path), address.folder, here, there) for here, there in pairs)
         return replace(address, home=self._scope.home, other_folders=tuple(filter(None, folders)))
 
-    def target_of(self, address: Address) -> Target:
+    def target_of(self, address: Address) -> ForgetTarget:
         """Return the local target of another machine's forget."""
         path = self.path_of(address)
         if not (is_unique(address.conversation) or address.project):
             path = next(self._paths_by_folder(address), path)
         copies = [*filter(None, [self.synced_entry(path)]), *self._catalog.copies_at(path)]
-        return Target.at(self._catalog, copies[0].path if copies else path)
+        return ForgetTarget.at(self._catalog, copies[0].path if copies else path)
 
     def _paths_by_folder(self, address: Address) -> Iterator[str]:
         """Yield the local paths for an address that only its machine-specific folder name identifies."""
