@@ -12,7 +12,7 @@ from riffd.agents.claude import content
 from riffd.agents.claude.decoding import API_ERROR, RIFFD_KEY, SALVAGED, Node
 from riffd.agents.claude.edits import SetValue
 from riffd.base.source import Source
-from riffd.base.text import encodable, printable
+from riffd.base.text import encodable, one_line_preview, printable
 from riffd.transcript.issues import CheckReport, Issue, Rule, Severity
 from riffd.transcript.values import JSON_DECODER, Json, string_at, value_at
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from riffd.agents.codex.decoding import RIFFD_KEY
 from riffd.agents.codex.rollout import Rollout
 from riffd.base.source import Source, lines
-from riffd.base.text import encodable, printable
+from riffd.base.text import encodable, one_line_preview, printable
 from riffd.transcript.values import JSON_DECODER, parse, string_at
 
 CURED = {"cured": True}

@@ -11,6 +11,7 @@ from riffd.api import output
 from riffd.api.output import JsonObject, json_option, limit_for, say, short_path, short_session
 from riffd.base.text import counted, size_in_words
 from riffd.features.reads.requests import WasteRequest
+from riffd.features.reads.staleness import DEFAULT_SECONDS
 
 _GROUPS: dict[str, Callable[[str], str]] = {
     "session": short_session,
