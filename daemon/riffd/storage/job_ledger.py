@@ -1,4 +1,4 @@
-"""The state of every erasure job, derived from the journal's entries."""
+"""The state of every erasure job, derived from the journal's records."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,16 +21,18 @@ class JobState:
     keys: dict[str, int] = field(default_factory=dict)
     """The keys of the entries that the job covers.
 
-    For a redaction, each maps to its first line with the secret, or 0.
+    For a redaction, each maps to its first line with the secret, or to 0 if no line is known.
     """
     forgets: list[Forgotten] = field(default_factory=list)
     visits: dict[str, Visited] = field(default_factory=dict)
+    """The latest attempt to erase at each target, by the name of the target."""
     deferred: Deferred | None = None
+    """Set while another machine's job waits for the user here, for example because it would erase an only copy."""
     was_searched: bool = False
     """For a redaction, whether this machine has received the secret and searched for it."""
 
-    def is_done(self, place: str) -> bool:
-        return place in self.visits and self.visits[place].is_done
+    def is_done(self, target: str) -> bool:
+        return target in self.visits and self.visits[target].is_done
 
     @property
     def is_applied(self) -> bool:
@@ -39,8 +41,8 @@ class JobState:
 
     @property
     def pending_targets(self) -> list[JobTarget]:
-        places = (*_TARGETS[self.job.kind], *[JobTarget.RELAY] * self.job.is_shared)
-        return [place for place in places if not self.is_done(place)]
+        targets = (*_TARGETS[self.job.kind], *[JobTarget.RELAY] * self.job.is_shared)
+        return [target for target in targets if not self.is_done(target)]
 
     @property
     def pending_machines(self) -> list[Machine]:
@@ -62,7 +64,7 @@ class JobLedger:
         return self._states.get(job_id)
 
     def is_withheld(self, entry: Entry) -> bool:
-        """Whether a deferred job may cover the entry."""
+        """Whether the entry is kept out of sync and of the tables, because a deferred job may erase it."""
         return any(entry.key in each.keys or entry.path in each.paths for each in list(self._deferred.values()))
 
     @property

@@ -55,8 +55,11 @@ class JobTarget(StrEnum):
     VIEWS = "search"
     """The search index and every other local view."""
     PROJECTS = "projects"
+    """The list of project folders that riffd remembers."""
     EVENTS = "events"
+    """The log that `riffd events` reads."""
     TABLES = "tables"
+    """The database. It is tracked apart from the other views because it may be unreachable."""
     RELAY = "relay"
 
 

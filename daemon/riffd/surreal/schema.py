@@ -16,10 +16,11 @@ _OLDEST_WRITER = 1
 """Increase this when a migration is incompatible with the rows that an earlier release writes."""
 
 TYPED_TABLES = frozenset({"machine", "session", "issue", "repair", "move", "duplicate", "reread"})
+"""The tables whose fields have declared types, so that the engine can reject a row."""
 
 
 async def migrate(transport: Transport) -> None:
-    """After a conflict the revision is read again, because the other client has probably migrated the database."""
+    """After a conflict the revision is read again, because another riffd has probably migrated the database."""
     await retry.on_conflict(lambda: _migrate_once(transport))
 
 

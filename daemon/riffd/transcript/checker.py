@@ -24,7 +24,7 @@ class Checker(Protocol):
 
     @property
     def awaits_client(self) -> bool:
-        """Whether `live` could change what a check finds."""
+        """Whether `check` could find other issues once the client has exited. A subclass may know more such cases."""
         return self.is_open_ended
 
     @property
@@ -63,7 +63,10 @@ class Checker(Protocol):
     def outline(self, source: Source) -> Outline: ...
 
     def order(self, source: Source) -> LoadOrder:
-        """Every first read of a file calls this, so an agent may override it with a faster version."""
+        """Return where the messages are, and which of them a resume loads, in order.
+
+        The tables call this often, so an agent should override it with a version that decodes no line again.
+        """
         outline = self.outline(source)
         compactions = [place for place in outline.places if place.role not in ("user", "assistant")]
         return LoadOrder(outline.places, outline.loaded, compactions)

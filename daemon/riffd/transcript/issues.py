@@ -38,6 +38,7 @@ class Risk(StrEnum):
     DISCARDS_CONTENT = "discards_content"
     INVALIDATES_THINKING = "invalidates_thinking"
     CARRIED_ON = "carried_on"
+    """The fix brings back history that the session has been continuing without, or might have done without."""
     MAY_BE_REWIND = "may_be_rewind"
     OTHER_PROVIDER = "other_provider"
     OTHER_TURNS = "other_turns"
@@ -82,7 +83,7 @@ class Fix:
 @dataclass(frozen=True, slots=True)
 class Finding:
     subject: str
-    """What the finding is about, such as a uuid. It must stay the same when the line moves."""
+    """What the finding is about, such as a uuid, or empty if the rule finds at most one. It must survive a moved line."""
     line: int
     message: str
     """The message holds no conversation text, since it goes to logs and the journal. It may quote the API."""

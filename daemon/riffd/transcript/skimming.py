@@ -24,7 +24,7 @@ class Skimmed(NamedTuple):
     summary: Summary
     """The summary counts no messages, since only the agent's checker can tell what a resume loads."""
     strings: set[str]
-    """The string values of the fields that were read."""
+    """Every string value that was read, so that a caller can look for the session's id among them."""
     has_records: bool
     has_messages: bool
 

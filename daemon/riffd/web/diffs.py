@@ -1,4 +1,4 @@
-"""Lays out a repair's unified diff as its lines before and after."""
+"""Lays out a repair's unified diff as its old and its new lines."""
 
 import re
 from dataclasses import dataclass, field

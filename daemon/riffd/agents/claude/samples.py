@@ -14,7 +14,8 @@ from riffd.agents.claude.layout import project_slug
 from riffd.transcript.times import format_time
 from riffd.transcript.values import Json, serialise
 
-# This is longer than the gap that a client bridges, so that a break loses history as it does in a real session.
+# The client replaces a missing parent with a record that is a few seconds older. Records are further apart than that,
+# so that a broken chain loses history as it does in a real session.
 _PAUSE = timedelta(seconds=12)
 _TOKENS_PER_RECORD = 150
 

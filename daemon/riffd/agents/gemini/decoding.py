@@ -12,10 +12,16 @@ from riffd.transcript.values import parse_encodable, string_at
 USER, MODEL, SENT, PROMPT, LOOKS_LIKE_COMMAND, CONTEXT, FROM_CLIENT, ACKNOWLEDGES, NULL_PART, NO_TOOL_NAME = (
     1 << n for n in range(10)
 )
-"""`SENT` marks a message that a resume sends. `FROM_CLIENT` marks a response that the client wrote or copied."""
+"""The flags of a `Node`.
+
+`SENT` marks a message that a resume sends. `LOOKS_LIKE_COMMAND` marks a prompt that a resume drops because it starts
+with `/` or `?`. `FROM_CLIENT` marks a response that the client made up, or copied from earlier turns when it compressed
+the history. The client writes such a response as a list of parts, and names no model.
+"""
 
 ACKNOWLEDGEMENT: Final = "Got it. Thanks for the additional context!"
 INTERRUPTION: Final = "[The previous response was interrupted before it completed.]"
+"""The client writes this and `ACKNOWLEDGEMENT` as responses, in place of the model."""
 CONTEXTS: Final = ("<session_context>", "<hook_context>")
 
 _Value = TypeVar("_Value")
@@ -153,7 +159,7 @@ def apply_content(node: Node, content: str | list[_Part | str | None] | _Part | 
             else:
                 results += (tool.id,)
             flags |= 0 if tool.name else NO_TOOL_NAME
-            text = text or "["
+            text = text or "["  # The client renders such a part in brackets, so it never starts a command.
         elif part.thought:
             has_thought = True
         elif part.text is None:
@@ -162,6 +168,7 @@ def apply_content(node: Node, content: str | list[_Part | str | None] | _Part | 
             text += part.text
     node.results = results
     if flags & MODEL:
+        # The client adds the calls of `toolCalls` only to content that has neither calls nor thoughts of its own.
         node.calls = calls if calls or has_thought else node.listed
         flags |= SENT if text or node.calls or has_data else 0
         flags |= ACKNOWLEDGES if flags & FROM_CLIENT and text == ACKNOWLEDGEMENT else 0

@@ -72,7 +72,7 @@ class Divergences:
     ) -> None:
         """Update a copy to `history`.
 
-        The exact bytes stay in the archive, so that the next append downloads only its own.
+        The exact bytes stay in the archive, so that the next append downloads only its new bytes.
         """
         await self._remote_versions.keep_last(file, history, self._remote_versions.path_of(file, copy.id))
         await self._remote_versions.keep_earlier(file, history)
@@ -97,6 +97,7 @@ class Divergences:
         path = sibling_path(file.path, copy.name)
         self._placer.check_writable(self._resolver.synced_entry(path))
         if (copy_file := _tracked_copy(self._state, file, copy)) is None:
+            # The copy is synced like any other file: under its own name, and in the original's project.
             named = self._resolver.bare_address(path)
             copy_file = self._sender.file_at(
                 path, replace(file.address, name=named.name, conversation=named.conversation, branch="")
@@ -110,6 +111,7 @@ class Divergences:
             )
             if has_short_id(destination.path):
                 self._deps.catalog.reserve(destination.path, copy.id)
+            # If the original is only in the archive although its project exists here, the copy stays there too.
             copy_file.address = replace(
                 copy_file.address, is_gone=destination.project is not None and not destination.may_place
             )
@@ -118,6 +120,7 @@ class Divergences:
             if is_main(path):
                 source = await self._as_session(stack, file, copy, source)
             sha256, expected = await self._reader.hash_of(source, source.size), copy_file.copy_hashes
+            # These hashes mark sync's own writes. They are saved first, so that a crash is not taken for a user's edit.
             copy_file.copy_hashes = (*copy_file.seen[-1:], sha256)
             self._state.save(file, copy_file)
             await self._placer.put(copy_file, destination, source, sha256, copy.history, expected)
@@ -135,7 +138,7 @@ class Divergences:
 
     def _announce(self, file: TrackedFile, copy: DivergedCopy, path: str) -> None:
         host, where = copy.history.host, "is" if os.path.lexists(path) else "is in the archive as"
-        message = f"{file.path} went on both here and on {host}. It stays as it is, and theirs {where} {path}"
+        message = f"{file.path} was continued both here and on {host}. It stays as it is, and theirs {where} {path}"
         # A file without a named copy belongs to a session that has diverged too, and the warning is about that session.
         logger.log("WARNING" if copy.name else "INFO", "sync: {}", message)
         if copy.name and (entry := self._resolver.synced_entry(file.path)) is not None:

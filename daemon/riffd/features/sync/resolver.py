@@ -191,6 +191,7 @@ class AddressResolver:
         )
 
     def bare_address(self, path: str) -> Address:
+        """Return the part of an address that the path alone tells, without the project or the home."""
         return Address(*portable_name(path), conversation_of(path), self._folders.name_of(path))
 
     def address_for(self, target: ForgetTarget) -> Address:

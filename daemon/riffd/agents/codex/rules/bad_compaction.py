@@ -32,6 +32,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     while earlier and _is_useless(conversation, earlier[-1]):
         bad.append(earlier.pop())
     # A summary that looks valid may have been refused only temporarily, or only for this account.
+    # The session could then continue from it, so bringing the older history back is left to the user.
     is_in_doubt = any(item.is_sealed for item in summaries)
     risk = Risk.CARRIED_ON if is_in_doubt else conversation.risk_of_loading(earlier[-1] if earlier else None)
     fix = Fix("set it aside", tuple(map(set_aside, bad)), risk)
