@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import base64
 import binascii
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +27,7 @@ _MAX_ID = 64
 _MAX_NAME = 128
 _MAX_TEXT = 10_485_760
 _MAX_ARGUMENTS = 1_048_576
+_MAX_ARGUMENT_NAME = 256
 _OUTPUT_OF = {"function_call": "function_call_output", "custom_tool_call": "custom_tool_call_output"}
 _ID_PREFIX = {
     "message": "msg",
@@ -46,6 +49,28 @@ class Violation:
 
     rule: str
     message: str
+
+
+Limit = Callable[[Json], Violation | None]
+"""One more reason to refuse a request."""
+
+
+def image_bytes_of(size: int) -> Limit:
+    """The service refuses a request whose images are too large together, and does not say why."""
+
+    def limit(body: Json) -> Violation | None:
+        total = sum(map(len, re.findall(r'"data:image/[^"]*"', json.dumps(body["input"]))))
+        return Violation("too_many_image_bytes", "Bad Request") if total > size else None
+
+    return limit
+
+
+def context_of(tokens: int) -> Limit:
+    def limit(body: Json) -> Violation | None:
+        message = "Your input exceeds the context window of this model. Please adjust your input and try again."
+        return Violation("context_length_exceeded", message) if len(json.dumps(body["input"])) // 4 > tokens else None
+
+    return limit
 
 
 def violations(body: Json) -> list[Violation]:
@@ -105,10 +130,20 @@ def _check_fields(item: Json, where: str) -> Iterator[Violation]:
         name = str(item.get("name", ""))
         if not _WORD.fullmatch(name) or len(name) > _MAX_NAME:
             yield Violation("invalid_name", f"{where}.name: must be 1 to {_MAX_NAME} letters, digits, '_' or '-'")
-        if len(item.get("arguments", "")) > _MAX_ARGUMENTS:
-            yield Violation("text_too_long", f"{where}.arguments: longer than {_MAX_ARGUMENTS} characters")
+        for key in ("arguments", "input"):
+            if len(item.get(key, "")) > _MAX_ARGUMENTS:
+                yield Violation("text_too_long", _too_long(f"{where}.{key}", _MAX_ARGUMENTS, item[key]))
+        if long := [each for each in _argument_names(item) if len(each) > _MAX_ARGUMENT_NAME]:
+            yield Violation(
+                "property_name_above_max_length",
+                f"Invalid property name in '{where}.arguments': '{long[0][:3]}...{long[0][-3:]}' is too long. "
+                f"Expected a string with maximum length {_MAX_ARGUMENT_NAME}, "
+                f"but got a string with length {len(long[0])} instead.",
+            )
+    if kind in _OUTPUT_OF.values() and item.get("call_id") is None:
+        yield Violation("no_call_id", f"{where}: missing field `call_id`")
     if isinstance(item.get("output"), str) and len(item["output"]) > _MAX_TEXT:
-        yield Violation("text_too_long", f"{where}.output: longer than {_MAX_TEXT} characters")
+        yield Violation("text_too_long", _too_long(f"{where}.output", _MAX_TEXT, item["output"]))
     if kind == "message" and item.get("role") not in _ROLES:
         yield Violation("invalid_role", f"{where}.role: {item.get('role')!r} is not a role")
     if kind == "web_search_call" and item.get("action") and item["action"].get("type") not in _WEB_ACTIONS:
@@ -116,6 +151,20 @@ def _check_fields(item: Json, where: str) -> Iterator[Violation]:
     sealed = item.get("encrypted_content") if kind in ("reasoning", "compaction") else None
     if sealed and not sealed.startswith(CIPHERTEXT_START):
         yield Violation("invalid_encrypted_content", f"{where}.encrypted_content: cannot be decrypted")
+
+
+def _too_long(where: str, limit: int, text: str) -> str:
+    return (
+        f"Invalid '{where}': string too long. Expected a string with maximum length {limit}, "
+        f"but got a string with length {len(text)} instead."
+    )
+
+
+def _argument_names(item: Json) -> list[str]:
+    with suppress(ValueError):
+        if isinstance(arguments := json.loads(item.get("arguments", "")), dict):
+            return list(arguments)
+    return []
 
 
 def _check_parts(item: Json, where: str) -> Iterator[Violation]:

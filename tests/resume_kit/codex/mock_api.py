@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from tests.resume_kit.codex.api_rules import CIPHERTEXT_START, Json, Violation, violations
+from tests.resume_kit.codex.api_rules import CIPHERTEXT_START, Json, Limit, Violation, violations
 
 
 def _new_id(prefix: str) -> str:
@@ -79,9 +79,10 @@ def script(replies: Iterable[Reply]) -> Responder:
 class MockResponses(ThreadingHTTPServer):
     """Serves on a free loopback port for the length of a `with` block."""
 
-    def __init__(self, responder: Responder | None = None) -> None:
+    def __init__(self, responder: Responder | None = None, limit: Limit | None = None) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.responder = responder or script([])
+        self.limit = limit
         self.exchanges: list[Exchange] = []
 
     @property
@@ -121,6 +122,8 @@ class _Handler(BaseHTTPRequestHandler):
         except ValueError as error:
             return self._send_error(400, "invalid_json", str(error))
         broken = violations(body)
+        if self.server.limit is not None and (excess := self.server.limit(body)):
+            broken.append(excess)
         self.server.exchanges.append(Exchange(body, broken))
         if broken:
             return self._send_error(400, broken[0].rule, broken[0].message)

@@ -1,13 +1,25 @@
 """The Gemini API's conversation rules, from its documentation and its published errors. They model the service."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
-from tests.resume_kit.api_rules import Json, Violation
+from tests.resume_kit.api_rules import STALE_CIPHERTEXT, Json, Violation
 
 _DATA_FIELDS = frozenset(
     {"text", "inlineData", "fileData", "functionCall", "functionResponse", "executableCode", "codeExecutionResult"}
 )
+_IMAGE_STARTS = ("iVBORw0KGgo", "/9j/", "R0lGOD", "UklGR")
+"""How a PNG, a JPEG, a GIF and a WebP begin in base64."""
+
+
+def context_of(tokens: int) -> Callable[[Json], Violation | None]:
+    def limit(body: Json) -> Violation | None:
+        count = len(json.dumps(body["contents"])) // 4
+        message = f"The input token count ({count}) exceeds the maximum number of tokens allowed ({tokens})."
+        return Violation("too_long", message) if count > tokens else None
+
+    return limit
 
 
 def violations(body: Json) -> list[Violation]:
@@ -32,6 +44,12 @@ def _check_parts(contents: list[Json]) -> Iterator[Violation]:
         for part in turn.get("parts") or []:
             if not isinstance(part, dict) or len(_DATA_FIELDS & part.keys()) != 1:
                 yield Violation("invalid_part", f"{where}: a part must have exactly one data field")
+        if any(part["thoughtSignature"] == STALE_CIPHERTEXT for part in _having(turn, "thoughtSignature")):
+            yield Violation("stale_ciphertext", "Corrupted thought signature.")
+        results = (part["functionResponse"] or {} for part in _having(turn, "functionResponse"))
+        for media in (part["inlineData"] for holder in (turn, *results) for part in _having(holder, "inlineData")):
+            if media.get("mimeType", "").startswith("image/") and not media.get("data", "").startswith(_IMAGE_STARTS):
+                yield Violation("invalid_image", "Provided image is not valid.")
         for field in ("functionCall", "functionResponse"):
             if any(not (part[field] or {}).get("name") for part in _having(turn, field)):
                 yield Violation("empty_name", f"{where}: the name of a {field} cannot be empty")

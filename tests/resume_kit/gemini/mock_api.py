@@ -36,6 +36,8 @@ class _Handler(mock_api._Handler):
         if method == "countTokens":
             return self._send_json(200, {"totalTokens": tokens})
         broken = violations(body := json.loads(raw))
+        if self.server.limit is not None and (excess := self.server.limit(body)):
+            broken.append(excess)
         self.server.exchanges.append(Exchange(body, broken))
         if broken:
             error = {"code": 400, "message": broken[0].message, "status": "INVALID_ARGUMENT"}
