@@ -83,7 +83,7 @@ class Fix:
 @dataclass(frozen=True, slots=True)
 class Finding:
     subject: str
-    """What the finding is about, such as a uuid, or empty if the rule finds at most one. It must survive a moved line."""
+    """What it is about, such as a uuid, or empty if a file has only one. It must not change if the line moves."""
     line: int
     message: str
     """The message holds no conversation text, since it goes to logs and the journal. It may quote the API."""
