@@ -1,8 +1,10 @@
 """Tool calls that only read files, which riffd names Read, Grep and Glob, and the hook events about them."""
 
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
+from riffd.transcript.actions import Action
 from riffd.transcript.records import Call, Result
 
 DENIAL = "riffd blocked this call: you already have its output. Make the same call again if you do need it."
@@ -69,7 +71,19 @@ class HookEvent(NamedTuple):
 
 
 class Tools:
-    """Recognises an agent's calls that read or edit files."""
+    """Recognises an agent's calls that read or edit files, run commands or start subagents."""
+
+    def action_of(self, call: Call, directory: str | None) -> Action | None:
+        """Return None for any other tool, and for arguments of an unexpected shape."""
+        return None
+
+    def subagent_started_by(self, call: Call, call_line: bytes, result_line: bytes) -> str | None:
+        """Return the name that the parent's transcript has for the subagent of a `Delegation`."""
+        return None
+
+    def subagent_names(self, first_line: bytes) -> Iterable[str | None]:
+        """Return the names by which a parent may know the subagent whose transcript starts with this line."""
+        return ()
 
     def lookup_of(self, call: Call, directory: str | None) -> Lookup | None:
         return None

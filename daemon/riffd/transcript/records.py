@@ -20,6 +20,18 @@ class Text(Struct, frozen=True, gc=False):
     """Whether a person typed the text. Clients write much other text in the user's role."""
 
 
+def split_prompt(text: str, start: int, end: int | None = None) -> list[Text]:
+    """Separate the typed words, `text[start:end]`, from the context that a client put around them.
+
+    `Record.text` joins blocks with a newline, so one newline is dropped at each cut.
+    """
+    before, words, after = text[:start], text[start:end], "" if end is None else text[end:]
+    if not words.strip():
+        return [Text(text)]
+    blocks = Text(before.removesuffix("\n")), Text(words, True), Text(after.removeprefix("\n"))
+    return [block for block in blocks if block.text]
+
+
 class Thinking(Struct, frozen=True, gc=False):
     thought: str
     text: ClassVar[str] = ""

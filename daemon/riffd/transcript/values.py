@@ -50,6 +50,17 @@ def parse_encodable(data: bytes) -> object:
     return json.loads(encodable(json.dumps(parse(data), ensure_ascii=False)))
 
 
+def parse_or_none(raw: bytes) -> Any:
+    """Parse JSON whose strings can all be encoded, or return None if it is unreadable."""
+    try:
+        try:
+            return msgspec.json.decode(raw)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return parse_encodable(raw)
+    except (ValueError, RecursionError):
+        return None
+
+
 def value_at(value: object, *path: str | int) -> Any:
     """Return the value at `path`, or None if the record has another shape."""
     for step in path:

@@ -11,7 +11,7 @@ from msgspec.structs import fields
 from riffd.agents.claude import content
 from riffd.transcript.lookups import REUSE
 from riffd.transcript.reading import Records
-from riffd.transcript.records import Block, Call, Other, Record, Result, Text, Thinking
+from riffd.transcript.records import Block, Call, Other, Record, Result, Text, Thinking, split_prompt
 from riffd.transcript.values import Json, parse_encodable, string_at
 
 _CLIENT_TAGS = (
@@ -22,6 +22,10 @@ _FROM_CLIENT = re.compile(
     rf"\s*(<({_CLIENT_TAGS})[ >]|\[riffd:|\[Request interrupted by user|Caveat: The messages below|Warmup\Z|"
     r"This session is being continued from a previous conversation)"
 )
+_CONTEXT_TAG = re.compile(r"\s*<(ide_[a-z_]+|system-reminder)>")
+_CLOSING_CONTEXT_TAG = re.compile(r"</(ide_[a-z_]+|system-reminder)>\s*\Z")
+_SPACE = re.compile(r"\s*")
+_LONGEST_TAG = 80
 # Older clients write this as a plain user message, with nothing to show that the client wrote it.
 _STOP_HOOK_FEEDBACK = re.compile(r"(?:Subagent)?Stop hook feedback:\s*(?:- )?(?:\[(?P<hook>[^\n]*?)\]: )?")
 
@@ -64,7 +68,7 @@ def read_record(line: bytes, value: object = None) -> Record | None:
     made_by_riffd = raw.riffd is not None and "made" in raw.riffd
     may_be_typed = raw.type == "user" and not (is_from_client or raw.is_sidechain or made_by_riffd)
     written = body.content if isinstance(body.content, list) else content.as_blocks(body.content)
-    blocks = [_block(block, may_be_typed) for block in written]
+    blocks = prompt_blocks(written) if may_be_typed else [_block(block) for block in written]
     feedback = _STOP_HOOK_FEEDBACK.match(blocks[0].text) if blocks and raw.type == "user" else None
     return Record(
         raw.uuid,
@@ -92,11 +96,33 @@ def _signalled_call(line: bytes) -> str | None:
     return None
 
 
-def _block(block: Json, may_be_typed: bool = False) -> Block:
+def prompt_blocks(written: list[Json]) -> list[Block]:
+    """Read the blocks of a message that a person may have typed."""
+    blocks: list[Block] = []
+    for block in map(_block, written):
+        blocks += _without_context(block.text) if type(block) is Text and block.text else (block,)
+    return blocks
+
+
+def _without_context(text: str) -> list[Text]:
+    """An editor puts its context in a block of its own, or in the same block before or after the user's words."""
+    start, end = 0, len(text)
+    while (tag := _CONTEXT_TAG.match(text, start)) and (closing := text.find(f"</{tag[1]}>", start)) >= 0:
+        space = _SPACE.match(text, closing + len(f"</{tag[1]}>"))
+        start = space.end() if space else end
+    if _FROM_CLIENT.match(text, start):
+        return [Text(text)]
+    while (tag := _CLOSING_CONTEXT_TAG.search(text, max(start, end - _LONGEST_TAG), end)) and (
+        opening := text.rfind(f"\n<{tag[1]}>", start, end)
+    ) >= 0:
+        end = opening
+    return split_prompt(text, start, end) if start or end < len(text) else [Text(text, True)]
+
+
+def _block(block: Json) -> Block:
     match kind := block.get("type"):
         case "text":
-            text = text if isinstance(text := block.get("text"), str) else ""
-            return Text(text, may_be_typed and bool(text) and not _FROM_CLIENT.match(text))
+            return Text(text if isinstance(text := block.get("text"), str) else "")
         case "tool_use" | "server_tool_use":
             name, arguments = str(block.get("name")), block.get("input")
             text = f"{name} {msgspec.json.encode(arguments).decode()}"

@@ -1,4 +1,4 @@
-"""Normalises Read, Grep and Glob calls and their outputs, so that repeats can be recognised."""
+"""Describes Claude Code's tool calls, and normalises its reads and searches so that repeats can be recognised."""
 
 import json
 import os
@@ -7,9 +7,10 @@ import re
 from xxhash import xxh3_64_hexdigest
 
 from riffd.agents.claude import content
+from riffd.transcript.actions import Action, Plan, command_in, delegation_in, replacements_in, steps_in, write_of
 from riffd.transcript.lookups import DENIAL, Lookup, LookupOutcome, Output, Tools, tokens_in
 from riffd.transcript.records import Call, Result
-from riffd.transcript.values import Json, string_at, value_at
+from riffd.transcript.values import Json, parse_or_none, string_at, value_at
 
 TYPICAL_TOKENS = {"Read": 1000, "Grep": 400, "Glob": 150}
 """The token count to assume for an output whose size is unknown, such as an image."""
@@ -49,6 +50,28 @@ def read_call(tool: str, arguments: object, cwd: str | None) -> Lookup | None:
 def edited_path(tool: str, arguments: object, cwd: str | None) -> str | None:
     place = string_at(arguments, "file_path") or string_at(arguments, "notebook_path")
     return _absolute(place, cwd) if place and tool in EDITING_TOOLS else None
+
+
+def action_of(call: Call, directory: str | None) -> Action | None:
+    arguments, path = call.arguments, edited_path(call.name, call.arguments, directory)
+    match call.name:
+        case "Bash":
+            return command_in(arguments, "command")
+        case "Edit":
+            return replacements_in(path, [arguments], "old_string", "new_string")
+        case "MultiEdit":
+            return replacements_in(path, value_at(arguments, "edits"), "old_string", "new_string")
+        case "Write":
+            return write_of(path, string_at(arguments, "content"))
+        case "NotebookEdit":  # The call does not hold the cell's earlier content.
+            return replacements_in(path, [{"old": "", "new": value_at(arguments, "new_source")}], "old", "new")
+        case "Task" | "Agent":
+            return delegation_in(arguments, "prompt", "description", "subagent_type")
+        case "TodoWrite":
+            return steps_in(arguments, "todos", "content")
+        case "ExitPlanMode" | "exit_plan_mode":
+            return Plan(text) if (text := string_at(arguments, "plan")) else None
+    return None
 
 
 def output_of(lookup: Lookup, result: Result) -> Output:
@@ -95,7 +118,14 @@ def _digest(text: str) -> str:
 
 
 class ClaudeTools(Tools):
+    action_of = staticmethod(action_of)
     output_of = staticmethod(output_of)
+
+    def subagent_started_by(self, call: Call, call_line: bytes, result_line: bytes) -> str | None:
+        return string_at(parse_or_none(result_line), "toolUseResult", "agentId")
+
+    def subagent_names(self, first_line: bytes) -> list[str | None]:
+        return [string_at(parse_or_none(first_line), "agentId")]
 
     def lookup_of(self, call: Call, directory: str | None) -> Lookup | None:
         return read_call(call.name, call.arguments, directory)

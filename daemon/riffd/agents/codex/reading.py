@@ -5,6 +5,7 @@ Events are skipped, because they only repeat the items.
 
 import codecs
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Generic, TypeVar, cast
 
@@ -15,7 +16,7 @@ from xxhash import xxh3_64_hexdigest
 from riffd.agents.codex.decoding import OUTPUT_OF, OUTPUTS
 from riffd.agents.codex.rollout import INSTRUCTION_ROLES, MESSAGE_TYPES
 from riffd.transcript.reading import Records
-from riffd.transcript.records import RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking
+from riffd.transcript.records import RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking, split_prompt
 from riffd.transcript.values import Json, parse_encodable, string_at, value_at
 
 _METADATA = "internal_chat_message_metadata_passthrough"
@@ -24,6 +25,8 @@ _FROM_CLIENT = re.compile(
     r"subagent_notification|hook_prompt|goal_context|codex_\w+|recommended_plugins)[ >]"
     r"|# AGENTS\.md instructions|\[riffd:)"
 )
+_REQUEST_HEADING = "\n## My request for Codex:\n"
+"""The editor extension and the desktop app put their context first, and the user's words below this heading."""
 _FAILED = re.compile(
     r"(?:[^\n]*\n){0,3}?(?:Process exited with code|Exit code:) -?[1-9]|Script failed|(?:Wall time[^\n]*\n)?aborted\b"
     r"|(?:\w+ )+failed\b"
@@ -86,7 +89,8 @@ def _record(line: bytes, value: object) -> Record | None:
         result = Result(str(item.get("call_id")), text, _FAILED.match(text) is not None, item.get("output"))
         return Record(uuid, "", "user", [result], time, made_by_riffd=is_made)
     if kind == "agent_message" or (kind == "message" and item.get("role") != "assistant"):
-        user_blocks = _blocks(item.get("content"), may_be_typed=kind == "message")
+        written = _blocks(item.get("content"), may_be_typed=kind == "message")
+        user_blocks = [part for block in written for part in _without_context(block)]
         is_from_client = kind == "message" and not is_prompt(item)
         return Record(uuid, "", "user", user_blocks, time, is_from_client=is_from_client, made_by_riffd=is_made)
     # All items of one response were sampled from the same history, so that position identifies the response.
@@ -122,6 +126,12 @@ def _blocks(content: object, may_be_typed: bool = False) -> list[Block]:
         else Text(text, may_be_typed and bool(text) and not _FROM_CLIENT.match(text))
         for part in parts
     ]
+
+
+def _without_context(block: Block) -> Sequence[Block]:
+    if type(block) is Text and block.is_typed and (heading := block.text.rfind(_REQUEST_HEADING)) >= 0:
+        return split_prompt(block.text, heading + len(_REQUEST_HEADING))
+    return (block,)
 
 
 def text_of(content: object) -> str:

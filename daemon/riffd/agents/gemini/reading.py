@@ -18,6 +18,10 @@ PROMPT_LABEL = f"{RIFFD_LABEL} the user's prompt follows]\n"
 _WORKSPACE = re.compile(r"\*\*Workspace Directories:\*\*\n +- (/.*)|I'm currently working in the directory: (/.*)")
 _SUMMARY = re.compile(r"<state_snapshot>.*</state_snapshot>\W*\Z", re.DOTALL)
 _FROM_CLIENT = ("System: Please continue.", "Please continue.")
+EDITOR_CONTEXT = (
+    "Here is the user's editor context as a JSON object.",
+    "Here is a summary of changes in the user's editor context",
+)
 _ATTACHED = "\n--- Content from referenced files ---"
 
 
@@ -65,7 +69,10 @@ def record_of(message: Any) -> Record | None:
         is_from_client = is_summary or text in _FROM_CLIENT
         if not is_from_client and not any(type(block) is Result for block in blocks):
             own = next((n for n, block in enumerate(blocks) if block.text.startswith(_ATTACHED)), len(blocks))
-            blocks[:own] = [Text(block.text, True) if type(block) is Text else block for block in blocks[:own]]
+            blocks[:own] = [
+                Text(block.text, not block.text.startswith(EDITOR_CONTEXT)) if type(block) is Text else block
+                for block in blocks[:own]
+            ]
         return Record(uuid, None, "user", blocks, time, is_from_client=is_from_client, is_summary=is_summary)
     thoughts = [
         " ".join(filter(None, (string_at(t, "subject"), string_at(t, "description"))))

@@ -1,13 +1,14 @@
-"""The client's calls that read, search and edit files, in riffd's terms."""
+"""The client's calls that read, search and edit files, run commands and start subagents, in riffd's terms."""
 
 import json
 import os
 
 from xxhash import xxh3_64_hexdigest
 
+from riffd.transcript.actions import Action, command_in, delegation_in, replacements_in, steps_in, write_of
 from riffd.transcript.lookups import Lookup, Tools
 from riffd.transcript.records import Call
-from riffd.transcript.values import string_at
+from riffd.transcript.values import parse_or_none, string_at, value_at
 
 _LOOKUPS = {"read_file": "Read", "grep_search": "Grep", "search_file_content": "Grep", "glob": "Glob"}
 _EDITS = ("replace", "write_file")
@@ -37,6 +38,22 @@ def edited_by(call: Call, directory: str | None) -> str | None:
     return _path(call, directory, "") if call.name in _EDITS else None
 
 
+def action_of(call: Call, directory: str | None) -> Action | None:
+    arguments, path = call.arguments, edited_by(call, directory)
+    match call.name:
+        case "run_shell_command":
+            return command_in(arguments, "command")
+        case "replace":
+            return replacements_in(path, [arguments], "old_string", "new_string")
+        case "write_file":
+            return write_of(path, string_at(arguments, "content"))
+        case "invoke_agent":
+            return delegation_in(arguments, "prompt", "agent_name")
+        case "write_todos":
+            return steps_in(arguments, "todos", "description")
+    return None
+
+
 def _path(call: Call, directory: str | None, default: str) -> str | None:
     place = next(filter(None, (string_at(call.arguments, name) for name in _PLACES)), default)
     return os.path.normpath(os.path.join(directory or "", place)) if place else None
@@ -49,5 +66,14 @@ def name_for(call_id: str | None) -> str:
 
 
 class GeminiTools(Tools):
+    action_of = staticmethod(action_of)
     lookup_of = staticmethod(lookup_of)
     edited_by = staticmethod(edited_by)
+
+    def subagent_started_by(self, call: Call, call_line: bytes, result_line: bytes) -> str | None:
+        listed = value_at(parse_or_none(call_line), "toolCalls")
+        own = (each for each in (listed if isinstance(listed, list) else ()) if string_at(each, "id") == call.id)
+        return string_at(next(own, None), "agentId")
+
+    def subagent_names(self, first_line: bytes) -> list[str | None]:
+        return [string_at(parse_or_none(first_line), "sessionId")]

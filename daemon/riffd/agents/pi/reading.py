@@ -1,6 +1,8 @@
 """Converts a line of pi's format to riffd's common `Record`."""
 
 import codecs
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -17,8 +19,11 @@ from riffd.agents.pi.nodes import (
     role_of,
 )
 from riffd.transcript.reading import Records
-from riffd.transcript.records import RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking
+from riffd.transcript.records import RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking, split_prompt
 from riffd.transcript.values import Json, parse_encodable, string_at, value_at
+
+_ATTACHED = re.compile(r'(?:<(file|skill) name="[^"\n]*"[^>\n]*>.*?</\1>\n*)+', re.DOTALL)
+"""pi puts the files that are named on its command line, and the text of a skill, before the user's words."""
 
 
 def read_record(line: bytes, value: object = None) -> Record | None:
@@ -51,7 +56,14 @@ def _record(record: Json, line: bytes) -> Record:
         return Record(own_id, parent, "user", [result], time)
     if is_from_client := role is not PROMPT or (bool(blocks) and blocks[0].text.startswith(RIFFD_LABEL)):
         blocks = blocks_of(record)
+    blocks = [part for block in blocks for part in _without_context(block)]
     return Record(own_id, parent, "user", blocks, time, is_from_client=is_from_client, is_summary=role is COMPACTION)
+
+
+def _without_context(block: Block) -> Sequence[Block]:
+    if type(block) is Text and block.is_typed and (attached := _ATTACHED.match(block.text)):
+        return split_prompt(block.text, attached.end())
+    return (block,)
 
 
 def blocks_of(record: Json, *, is_typed: bool = False) -> list[Block]:

@@ -1,12 +1,13 @@
-"""Normalises pi's tool calls that read, search or edit files, so that they can be compared."""
+"""Describes pi's tool calls, and normalises those that read or search files so that they can be compared."""
 
 import json
 import os
 
 from riffd.agents.pi.nodes import id_from
+from riffd.transcript.actions import Action, command_in, delegation_in, replacements_in, write_of
 from riffd.transcript.lookups import Lookup, LookupOutcome, Output, Tools, tokens_in
 from riffd.transcript.records import Call, Result
-from riffd.transcript.values import string_at
+from riffd.transcript.values import string_at, value_at
 
 _LOOKUPS = {"read": "Read", "grep": "Grep", "find": "Glob", "ls": "Glob"}
 _DEFAULTS = {"offset": 1, "ignoreCase": False, "literal": False, "context": 0}
@@ -30,6 +31,20 @@ def edited_by(call: Call, directory: str | None) -> str | None:
     return _absolute(place, directory) if place and call.name in ("edit", "write") else None
 
 
+def action_of(call: Call, directory: str | None) -> Action | None:
+    arguments, path = call.arguments, edited_by(call, directory)
+    match call.name:
+        case "bash":
+            return command_in(arguments, "command")
+        case "edit":  # Older clients take one replacement, beside the path.
+            return replacements_in(path, value_at(arguments, "edits") or [arguments], "oldText", "newText")
+        case "write":
+            return write_of(path, string_at(arguments, "content"))
+        case "subagent":  # pi's example extension has this tool. Its subagents leave no transcript.
+            return delegation_in(arguments, "task", "agent")
+    return None
+
+
 def output_of(lookup: Lookup, result: Result) -> Output:
     if result.failed:
         return Output(LookupOutcome.FAILED)
@@ -45,6 +60,7 @@ def _absolute(place: str, directory: str | None) -> str:
 
 
 class PiTools(Tools):
+    action_of = staticmethod(action_of)
     lookup_of = staticmethod(lookup_of)
     output_of = staticmethod(output_of)
     edited_by = staticmethod(edited_by)
