@@ -12,6 +12,7 @@ FEATURES = [
     "duplicates",
     "reads",
     "repair",
+    "conversation",
     "relocate",
     "erase",
     "sync",

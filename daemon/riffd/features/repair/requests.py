@@ -158,16 +158,6 @@ class RepairPageRequest(Request[Page], kw_only=True):
     repair_id: str
 
 
-class SessionPageRequest(Request[Page], kw_only=True):
-    """Unless exactly one session matches, the result lists the `choices`. `line` selects the page that shows it."""
-
-    handler = "riffd.features.repair.session_page:session_page"
-
-    session: str
-    page: int = 1
-    line: int = 0
-
-
 class OverviewPageRequest(Request[Page], kw_only=True):
     handler = "riffd.features.repair.overview_page:overview_page"
 

@@ -9,12 +9,12 @@ from riffd.agents import EnabledRules
 from riffd.api.results import Page, page_of
 from riffd.api.sessions import SessionDirectory
 from riffd.base.source import BytesSource, Source
+from riffd.features.conversation.issues import issues_by_position, position_of
+from riffd.features.conversation.records import record_views
+from riffd.features.conversation.requests import SessionPageRequest
 from riffd.features.repair.audit_trail import trail_card
 from riffd.features.repair.explain import total_messages
-from riffd.features.repair.page_issues import issues_by_position, position_of
-from riffd.features.repair.page_records import record_views
 from riffd.features.repair.policy import RepairPolicy
-from riffd.features.repair.requests import SessionPageRequest
 from riffd.storage.bases import bases_of
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
