@@ -8,8 +8,8 @@ from random import Random
 import pytest
 
 from riffd.base.errors import RiffdError
+from riffd.base.text import normalised_remote
 from riffd.daemon.dispatch import request_types
-from riffd.storage.repositories import normalised_remote
 from tests.acting import about, exported, problems, query, status
 from tests.agents.subject import PROJECT
 from tests.agents.subjects import SUBJECTS

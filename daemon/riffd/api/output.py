@@ -117,6 +117,12 @@ def say_skipped(files: Iterable[Mapping[str, Any]]) -> None:
         say(f"{short_path(file['path'])} was skipped: {file['reason']}.", stderr=True)
 
 
+def project_label(session: Mapping[str, Any]) -> str:
+    """Return the name of a session's folder, with its branch. An older daemon sends no branch."""
+    folder = os.path.basename(session["project"] or "")
+    return f"{folder} ({branch})" if (branch := session.get("branch")) else folder
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[Part]], *, flexible: Sequence[str] = ()) -> None:
     """On a narrow terminal, only the `flexible` columns shrink."""
     from rich.table import Table

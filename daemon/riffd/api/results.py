@@ -83,6 +83,13 @@ class SessionView(TypedDict):
     copies: list[str]
     open_on: str | None
     """Another machine on which a client has the session open."""
+    repository: str | None
+    """The git remote as `host/path`, or else the repository's root commit."""
+    branch: str | None
+    machine: str
+    """The name of the machine that wrote the last message."""
+    from_elsewhere: bool
+    """Whether `machine` is another machine."""
 
 
 class Sessions(TypedDict):

@@ -230,6 +230,10 @@ class SessionDirectory:
             ],
             "copies": [copy.path for copy in self.copies.copies_represented_by(entry)],
             "open_on": self.open_elsewhere(entry),
+            "repository": entry.repository,
+            "branch": entry.git_branch,
+            "machine": entry.other_machine or self._app.settings.host_name,
+            "from_elsewhere": entry.other_machine is not None,
         }
 
     def card(self, entry: Entry) -> SessionPageCard:

@@ -11,6 +11,8 @@ UUID: Final = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 SURROGATE: Final = re.compile("[\ud800-\udfff]")
 # C0 and C1 controls, the bidirectional overrides, line separators, and bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_REMOTE = re.compile(r"(?P<host>[^/:]+)(?::\d*/|[:/])(?P<path>.+)")
+_SAME_HOSTS = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com", "ssh.dev.azure.com": "dev.azure.com"}
 
 
 def printable(text: str) -> str:
@@ -66,3 +68,20 @@ def short_id(session_id: str) -> str:
 
 def first_few(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+
+
+def normalised_remote(url: str) -> str:
+    """Return a git remote as `host/path`, which is the same for its SSH and HTTPS forms. A local path gives "".
+
+    Everything that could be a credential is dropped: all up to the last `@`, and any query.
+    """
+    scheme, has_scheme, address = url.strip().lower().rpartition("://")
+    if scheme == "file" or not (has_scheme or re.match(r"[^/:\s]+:(?!:)", address)):
+        return ""
+    address = re.split(r"[?#\s]", address.rpartition("@")[2])[0]
+    if (match := _REMOTE.fullmatch(address if has_scheme else address.replace(":", "/", 1))) is None:
+        return ""
+    host, path = _SAME_HOSTS.get(match["host"], match["host"]), match["path"].strip("/").removesuffix(".git")
+    if host == "dev.azure.com":
+        path = path.removeprefix("v3/").replace("/_git/", "/")
+    return encodable(f"{host}/{path}")

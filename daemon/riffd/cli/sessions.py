@@ -1,7 +1,5 @@
 """`riffd sessions`."""
 
-import os
-
 import click
 
 from riffd.api import output
@@ -34,11 +32,12 @@ def _show_sessions(result: Sessions, archived: bool, versions: bool) -> None:
     if not result["sessions"]:
         return say("No session survives in the archive alone." if archived else "No sessions yet.")
     rows: list[list[Part]] = []
+    has_machines = any(each.get("from_elsewhere") for each in result["sessions"])
     for each in result["sessions"]:
         health = each["health"]
         state = ("archive only", "magenta") if each["archive_only"] else (health, output.SEVERITY_STYLES[health])
         state = (f"open on {host}", "cyan") if (host := each.get("open_on")) else state
-        project, title = os.path.basename(each["project"] or ""), (each["title"] or "")[:60]
+        project, title = output.project_label(each), (each["title"] or "")[:60]
         rows.append(
             [
                 short_session(each["path"]),
@@ -46,6 +45,7 @@ def _show_sessions(result: Sessions, archived: bool, versions: bool) -> None:
                 ago(each["modified_at"]),
                 f"{each['messages']:,}",
                 state,
+                *[each.get("machine", "")] * has_machines,
                 project,
                 title,
             ]
@@ -57,12 +57,12 @@ def _show_sessions(result: Sessions, archived: bool, versions: bool) -> None:
                 ago(v["saved_at"]),
                 f"{v['messages']:,}",
                 (f"version {v['version']}", "dim"),
+                *[""] * has_machines,
                 size_in_words(v["size"]),
                 "",
             ]
             for v in each["versions"] * versions
         ]
-    output.table(
-        ["Session", "Agent", "Changed", "Messages", "State", "Project", "Title"], rows, flexible=["Project", "Title"]
-    )
+    headers = ["Session", "Agent", "Changed", "Messages", "State", *["Machine"] * has_machines, "Project", "Title"]
+    output.table(headers, rows, flexible=["Project", "Title"])
     return output.say_how_many_more(result["total"] - len(result["sessions"]))

@@ -20,6 +20,7 @@ from riffd.base.settings import Settings
 from riffd.base.source import Source
 from riffd.ingest.active import IDLE_SECONDS, ActiveFiles, FollowState
 from riffd.ingest.admission import Admission
+from riffd.ingest.checkouts import CheckoutRecorder
 from riffd.ingest.checks import CheckScheduler
 from riffd.ingest.cold_reads import ColdReads
 from riffd.ingest.liveness import ClientLiveness
@@ -72,6 +73,7 @@ class Follower:
         self._active = ActiveFiles()
         self._cold_reads = ColdReads(self._catalog, self._checkpoints, self._rules)
         self._checks = CheckScheduler(self._catalog, self._clients, self._bus, self._problems, self._settings)
+        self._checkouts = CheckoutRecorder(self._catalog)
         self.moves = MoveDetector(self._catalog, self._scope)
         self.awaiting_clients = self._checks.awaiting_clients
         self._observers = self._app.extensions(FirstReadObserver)
@@ -132,6 +134,7 @@ class Follower:
                 yield from state.losses.read(
                     self._catalog, entry, entry.versions[:-1], self._journal.rewritten(entry.key)
                 )
+            yield from self._checkouts.record(entry, file.stamp.mtime_ns / 1e9)
             state.losses.note(self._catalog, entry, state.checker)
             report = yield from self._checks.run(entry, state, file, is_append=is_append)
             if self._catalog.at(path) is not entry:

@@ -68,6 +68,7 @@ def session_view(card: JsonObject) -> JsonObject:
         agent=card["agent"],
         title=_quoted(card["title"]),
         project=_quoted(card["project"]),
+        branch=_quoted(card.get("branch")),
         modified_at=card["modified_at"],
         messages=card["messages"],
         health=card["health"],

@@ -15,7 +15,7 @@ from riffd.storage.entry import Entry
 from riffd.storage.entry_updates import EntryUpdates
 from riffd.storage.manifest import Version
 from riffd.storage.places import conversation_of, has_short_id, original_of, portable_name, whole_id_of
-from riffd.transcript.agent import BRANCHES, WHOLE_IDS, FileKind, Inspector
+from riffd.transcript.agent import SYNC_LABELS, WHOLE_IDS, FileKind, Inspector
 
 _FORMER_PATHS_KEPT = 8
 _HUGE_BYTES = 64 << 20
@@ -83,8 +83,8 @@ def _stem(path: str) -> str:
 
 
 def _publish_labels(entry: Entry) -> None:
-    """Make the entry's whole id, branch and agent available to code that has only its path."""
-    for table, value in ((WHOLE_IDS, entry.whole_id), (BRANCHES, entry.branch)):
+    """Make the entry's whole id, sync label and agent available to code that has only its path."""
+    for table, value in ((WHOLE_IDS, entry.whole_id), (SYNC_LABELS, entry.sync_label)):
         if value:
             table[entry.path] = value
         else:
@@ -101,7 +101,7 @@ class Catalog(EntryUpdates):
         for entry in self.loaded_from_spare:
             self.request_check(entry)
         for entry in self.entries.values():
-            if entry.whole_id or entry.branch or entry.recognised_as:
+            if entry.whole_id or entry.sync_label or entry.recognised_as:
                 _publish_labels(entry)
 
     @classmethod
@@ -152,8 +152,8 @@ class Catalog(EntryUpdates):
             self._set(entry, whole_id=whole_id)
             self._index.note(entry)
 
-    def set_branch(self, entry: Entry, branch: str) -> None:
-        self._set(entry, branch=branch)
+    def set_sync_label(self, entry: Entry, sync_label: str) -> None:
+        self._set(entry, sync_label=sync_label)
         _publish_labels(entry)
         self.save(entry, sync=True)
 
@@ -196,7 +196,7 @@ class Catalog(EntryUpdates):
             kind=kind,
             verified_at=time.time(),
             first_seen_at=_creation_time(path),
-            branch=BRANCHES.get(path) or BRANCHES.get(original_of(path) or path, ""),
+            sync_label=SYNC_LABELS.get(path) or SYNC_LABELS.get(original_of(path) or path, ""),
             whole_id=(whole_id_of(path) or "") if has_short_id(path) else "",
             recognised_as=AGENT_OVERRIDES[path].name if path in AGENT_OVERRIDES else None,
         )

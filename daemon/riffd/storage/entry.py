@@ -13,6 +13,7 @@ from riffd.base.errors import RiffdError
 from riffd.base.files import FileStamp
 from riffd.storage.manifest import Manifest, Version
 from riffd.storage.places import conversation_of, original_of, owner_of, project_of, session_id_of, shared_id
+from riffd.storage.repositories import Checkout
 from riffd.transcript.agent import Agent, FileKind
 from riffd.transcript.issues import Issue, Severity
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
@@ -64,12 +65,32 @@ class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
     """The file's agent, if it was recognised only by the content."""
     whole_id: str = ""
     """The session's id, if the file name holds only the start of it."""
-    branch: str = ""
+    sync_label: str = msgspec.field(default="", name="branch")
     """The label under which the file is synced, if it has diverged from another copy on this machine."""
     first_seen_at: float = 0.0
     """A time at which the file is known to have been on this machine. Earlier releases did not record it."""
     is_received: bool = False
     """Sync wrote the file to the disk."""
+    checkout: Checkout | None = None
+    """The session's place in a git repository, as last seen. It outlives the worktree."""
+    seen_branch: str = ""
+    """The git branch that was checked out when the session last changed, for an agent whose records name none."""
+    written_on: tuple[str, int] | None = None
+    """Another machine that added messages to the session, and how many the session then had."""
+
+    @property
+    def repository(self) -> str | None:
+        """The normalised remote of the session's repository, or else its root commit."""
+        return (self.checkout.name if self.checkout else None) or self.summary.remote
+
+    @property
+    def git_branch(self) -> str | None:
+        return self.summary.branch or self.seen_branch or None
+
+    @property
+    def other_machine(self) -> str | None:
+        """The name of the machine that wrote the last message, unless that is this machine."""
+        return self.written_on[0] if self.written_on and self.written_on[1] == self.summary.messages else None
 
     @property
     def agent(self) -> Agent:

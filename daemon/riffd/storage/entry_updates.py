@@ -1,6 +1,7 @@
 """One named method for each way in which an entry can change. The methods change memory only; `save` stores it."""
 
 import time
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -8,6 +9,7 @@ from riffd.base.files import FileStamp
 from riffd.storage.archive import Archive
 from riffd.storage.entry import Entry
 from riffd.storage.manifest import Version
+from riffd.storage.repositories import Checkout
 from riffd.transcript.agent import FileKind
 from riffd.transcript.issues import Issue
 from riffd.transcript.summary import ArchivedHistory, Summary
@@ -69,6 +71,16 @@ class EntryUpdates(Archive[Entry]):
     def set_home(self, entry: Entry, home: str) -> None:
         self._set(entry, home=home)
 
+    def set_checkout(self, entry: Entry, checkout: Checkout | None) -> None:
+        self._set(entry, checkout=checkout)
+
+    def set_seen_branch(self, entry: Entry, branch: str) -> None:
+        self._set(entry, seen_branch=branch)
+
+    def note_written_on(self, entry: Entry, host: str | None) -> None:
+        """Record which other machine wrote the last of the messages that the session has now."""
+        self._set(entry, written_on=(host, entry.summary.messages) if host else None)
+
     def set_named(self, entry: Entry, is_named: bool) -> None:
         self._set(entry, is_named=is_named)
 
@@ -103,7 +115,16 @@ class EntryUpdates(Archive[Entry]):
             self._set(kept, moved_to=removed.moved_to or kept.moved_to)
 
     def note_redacted(
-        self, entry: Entry, versions: list[Version], title: str | None, issues: tuple[Issue, ...]
+        self,
+        entry: Entry,
+        versions: list[Version],
+        title: str | None,
+        issues: tuple[Issue, ...],
+        mask: Callable[[str], str],
     ) -> None:
-        self._set(entry, versions=versions, summary=replace(entry.summary, title=title), issues=issues)
+        summary, checkout = entry.summary, entry.checkout
+        branch, remote = (text and mask(text) for text in (summary.branch, summary.remote))
+        self._set(entry, summary=replace(summary, title=title, branch=branch, remote=remote))
+        self._set(entry, checkout=checkout and checkout._replace(remote=mask(checkout.remote)))
+        self._set(entry, versions=versions, issues=issues, seen_branch=mask(entry.seen_branch))
         self.request_check(entry)

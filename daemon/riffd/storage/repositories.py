@@ -1,61 +1,221 @@
-"""Finds the git repositories that a folder is in. It reads git's files, so it works without git installed."""
+"""Finds the git repository of a folder, and tells whether a session belongs to a project.
 
-import configparser
+It reads git's own files. Only a root commit needs the `git` program, and without that it stays unknown.
+"""
+
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-_REMOTE = re.compile(
-    r"(?:[a-z+]+://(?:[^/]*@)?(?P<url_host>[^/:]+)(?::\d*)?/|(?:[^/]*@)?(?P<host>[^/:]+):)(?P<path>.+)"
-)
+from riffd.base.paths import is_below
+from riffd.base.text import encodable, normalised_remote, unicode_forms
+from riffd.transcript.summary import Summary
+
+_GIT_SECONDS = 2
+_USUAL_SYNC_LABELS = ("main", "master", "trunk", "develop")
+_ROOT_COMMITS: dict[tuple[str, int], str] = {}
+"""The known root commits, by the path of git's folder and a time that changes if the repository is created again."""
 
 
 class Checkout(NamedTuple):
     """A folder's location in one repository."""
 
     main: str
-    """The main checkout, which all worktrees of a clone share."""
+    """The main checkout, which all worktrees of a clone share. Empty if no clone is known on this machine."""
     remote: str
     """The normalised address of `origin`, which all clones share. Empty if there is none."""
     inside: str
-    """The folder's path below the root of its checkout. It is empty or starts with a slash."""
+    """The folder's path below `top`. It is empty or starts with a slash."""
+    top: str = ""
+    """The root folder of the worktree or main checkout."""
+    root_commit: str = ""
+
+    @property
+    def name(self) -> str | None:
+        return self.remote or self.root_commit or None
+
+    def with_root_commit(self) -> "Checkout":
+        """This may run git, once for each repository."""
+        return self if self.root_commit or not self.main else self._replace(root_commit=_root_commit(self._git_folder))
+
+    def is_same_repository(self, other: "Checkout") -> bool:
+        """Compare the remotes, or the root commits if one side has none. A fork is therefore another repository."""
+        if (self.main and self.main == other.main) or (self.remote and self.remote == other.remote):
+            return True
+        if self.remote and other.remote and not _may_be_ssh_alias(self.remote, other.remote):
+            return False
+        return bool(commit := self.with_root_commit().root_commit) and commit == other.with_root_commit().root_commit
 
     def contains(self, other: "Checkout") -> bool:
-        is_same = self.main == other.main or (bool(self.remote) and self.remote == other.remote)
-        return is_same and f"{other.inside}/".startswith(f"{self.inside}/")
+        return f"{other.inside}/".startswith(f"{self.inside}/") and self.is_same_repository(other)
+
+    @property
+    def _git_folder(self) -> Path:
+        """A bare repository and a submodule have no `.git` folder, and their `main` is git's folder itself."""
+        return dot_git if os.path.isdir(dot_git := Path(self.main, ".git")) else Path(self.main)
+
+    def worktrees(self) -> list[str]:
+        """Return the clone's linked worktrees, including deleted ones that git has not pruned yet."""
+        found = []
+        for link in sorted(self._git_folder.glob("worktrees/*/gitdir")) if self.main else ():
+            with suppress(OSError, ValueError):
+                found.append(os.path.dirname(os.path.realpath(link.parent / _text_of(link))))
+        return found
+
+    def former_worktree(self, directory: str, summary: Summary) -> "Checkout | None":
+        """Return the location that a session's deleted working directory had in this repository, if it had one.
+
+        After `git worktree remove`, git keeps only the branch. That counts as evidence if the session recorded the
+        branch, and the deleted folder is named after the branch or the repository.
+        """
+        if top := next((each for each in self.worktrees() if is_below(directory, each)), None):
+            return self._replace(top=top, inside=directory[len(top) :])
+        if summary.remote and self.remote:
+            is_known = summary.remote == self.remote
+        else:
+            is_known = self._is_named_like_worktree(directory, summary.branch) and self._has_branch(summary.branch)
+        if not is_known:
+            return None
+        suffixes = (directory[slash.start() :] for slash in re.finditer("/", directory))
+        inside = next((each for each in suffixes if os.path.isdir(self.top + each)), "")
+        return self._replace(top=directory.removesuffix(inside), inside=inside)
+
+    def _is_named_like_worktree(self, directory: str, branch: str | None) -> bool:
+        if not (branch and self.main) or branch in _USUAL_SYNC_LABELS:
+            return False
+        name, topic = os.path.basename(self.main).removesuffix(".git"), branch.rpartition("/")[2]
+        deleted = (each.name for each in (Path(directory), *Path(directory).parents) if not os.path.isdir(each))
+        return any(re.match(f"{re.escape(name)}[-_.]", each) or each.endswith(topic) for each in deleted)
+
+    def _has_branch(self, branch: str | None) -> bool:
+        with suppress(OSError, ValueError):
+            folder, ref = self._git_folder, f"refs/heads/{branch}"
+            return os.path.isfile(folder / ref) or f" {ref}\n" in _text_of(folder / "packed-refs") + "\n"
+        return False
+
+
+class _Session(Protocol):
+    @property
+    def summary(self) -> Summary: ...
+
+    @property
+    def checkout(self) -> Checkout | None: ...
+
+
+class Project:
+    """A folder with its subfolders, and the same folders in every worktree and clone of its repository."""
+
+    def __init__(self, folder: str) -> None:
+        self._spellings = [form.rstrip("/") or "/" for form in unicode_forms(folder)]
+        self.checkout = checkout_of(folder) if os.path.isdir(folder) else None
+        self._answers: dict[object, bool] = {}
+
+    @classmethod
+    def around(cls, folder: str, home: str) -> "Project":
+        """Return the whole repository that a folder is in, unless that holds the home folder, as for dotfiles."""
+        checkout = checkout_of(folder)
+        return cls(checkout.top if checkout and not is_below(home, checkout.top) else folder)
+
+    def contains(self, session: _Session) -> bool:
+        summary = session.summary
+        if (key := (summary.project, summary.branch, session.checkout)) not in self._answers:
+            self._answers[key] = self._contains(summary.project or "", session)
+        return self._answers[key]
+
+    def _contains(self, directory: str, session: _Session) -> bool:
+        if any(is_below(directory, each) for each in self._spellings):
+            return True
+        if self.checkout is None or not directory.startswith("/"):
+            return False
+        if session.checkout is not None and self.checkout.contains(session.checkout):
+            return True
+        if os.path.isdir(directory):
+            found = None if session.checkout else checkout_of(directory)
+        else:
+            found = self.checkout.former_worktree(directory, session.summary)
+        return found is not None and self.checkout.contains(found)
 
 
 def checkouts_of(directory: str) -> Iterator[Checkout]:
     """Yield the checkouts that contain the directory, innermost first. A folder in a submodule is in several."""
-    for root in (Path(directory), *Path(directory).parents):
+    for top in (Path(directory), *Path(directory).parents):
         with suppress(OSError, ValueError):
-            if (root / ".git").exists():
-                common = _common_folder(root / ".git")
+            if (top / ".git").exists():
+                common = _common_folder(top / ".git")
                 main = common.parent if common.name == ".git" else common
-                yield Checkout(str(main), _remote(common / "config"), directory[len(str(root).rstrip("/")) :])
+                inside = directory[len(str(top).rstrip("/")) :]
+                yield Checkout(*map(encodable, (str(main), _remote(common / "config"), inside, str(top))))
+
+
+def checkout_of(directory: str) -> Checkout | None:
+    return next(checkouts_of(directory), None) if directory.startswith("/") else None
+
+
+def branch_at(top: str) -> str:
+    """Return the branch that a worktree has checked out, or an empty string if its HEAD is detached."""
+    with suppress(OSError, ValueError):
+        branch = _text_of(_private_folder(Path(top, ".git")) / "HEAD").partition("ref: refs/heads/")[2]
+        return "" if branch == ".invalid" else encodable(branch)  # A repository with a reftable has this placeholder.
+    return ""
+
+
+def _text_of(file: Path) -> str:
+    return os.fsdecode(file.read_bytes()).strip()
+
+
+def _private_folder(dot_git: Path) -> Path:
+    """In a worktree, `.git` is a file that names a folder, whose `commondir` leads to the main repository."""
+    return dot_git.parent / _text_of(dot_git).removeprefix("gitdir:").strip() if dot_git.is_file() else dot_git
 
 
 def _common_folder(dot_git: Path) -> Path:
-    """In a worktree, `.git` is a file that names a folder, whose `commondir` leads to the main repository."""
-    if dot_git.is_file():
-        dot_git = dot_git.parent / os.fsdecode(dot_git.read_bytes()).removeprefix("gitdir:").strip()
-    if (common := dot_git / "commondir").is_file():
-        dot_git /= os.fsdecode(common.read_bytes()).strip()
-    return Path(os.path.realpath(dot_git))
+    if (common := (folder := _private_folder(dot_git)) / "commondir").is_file():
+        folder /= _text_of(common)
+    return Path(os.path.realpath(folder))
 
 
 def _remote(config: Path) -> str:
-    parser = configparser.RawConfigParser(strict=False, allow_no_value=True)
-    with suppress(OSError, configparser.Error):
-        parser.read_string("\n".join(map(str.strip, os.fsdecode(config.read_bytes()).splitlines())))
-    return normalised_remote(parser.get('remote "origin"', "url", fallback="") or "")
+    """Return the normalised address of `origin`, or else of the first remote."""
+    with suppress(OSError):
+        urls = dict(reversed(list(_remote_urls(_text_of(config).splitlines()))))
+        return normalised_remote(urls.get("origin") or next(reversed(urls.values()), ""))
+    return ""
 
 
-def normalised_remote(url: str) -> str:
-    """Return an address without credentials that is the same for the SSH and HTTPS forms of a URL."""
-    if (match := _REMOTE.fullmatch(url.strip('"').lower())) is None:
+def _remote_urls(config: Iterable[str]) -> Iterator[tuple[str, str]]:
+    remote = None
+    for line in map(str.strip, config):
+        if line.startswith("["):
+            remote = re.match(r'(?i)\[remote\s+"(.*)"\]', line)
+        elif remote and (url := re.match(r'(?i)url\s*=\s*(?:"(.*?)"|(.*?)\s*(?:[#;]|$))', line)):
+            yield remote[1], url[1] or url[2] or ""
+
+
+def _may_be_ssh_alias(one: str, other: str) -> bool:
+    """Whether two remotes have the same path, and one of the hosts looks like a name from `~/.ssh/config`."""
+    (host, _, path), (other_host, _, other_path) = one.partition("/"), other.partition("/")
+    return path == other_path and any(not re.search(r"\.[a-z]+$", each) for each in (host, other_host))
+
+
+def _root_commit(git_folder: Path) -> str:
+    """Return the first commit of the main line. A shallow clone does not have it, and a new repository has none yet."""
+    import subprocess
+
+    try:
+        key = str(git_folder), os.stat(git_folder / "config").st_ctime_ns
+    except (OSError, ValueError):
         return ""
-    return f"{match['url_host'] or match['host']}/{match['path'].strip('/').removesuffix('.git')}"
+    if key not in _ROOT_COMMITS and not os.path.exists(git_folder / "shallow"):
+        command = ["git", f"--git-dir={git_folder}", "rev-list", "--max-parents=0", "--first-parent", "HEAD", "--"]
+        environment = {"PATH": os.environ.get("PATH", os.defpath), "GIT_NO_LAZY_FETCH": "1"}
+        try:
+            found = subprocess.run(command, input=b"", capture_output=True, timeout=_GIT_SECONDS, env=environment)
+        except (OSError, subprocess.TimeoutExpired):
+            _ROOT_COMMITS[key] = ""
+        else:
+            if re.fullmatch(rb"[0-9a-f]{40,64}\n", found.stdout):
+                _ROOT_COMMITS[key] = found.stdout.decode().strip()
+    return _ROOT_COMMITS.get(key, "")

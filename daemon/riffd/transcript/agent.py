@@ -216,7 +216,7 @@ WHOLE_IDS: dict[str, str] = {}
 """The result of `ShortIds.whole_id_in` for each file whose name holds only the start of its session's id."""
 
 
-BRANCHES: dict[str, str] = {}
+SYNC_LABELS: dict[str, str] = {}
 """The label under which a file is synced, for each copy that has diverged from another on this machine."""
 
 

@@ -13,6 +13,10 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     project: str | None = None
     """The working directory at the start, or the one that the session has moved to."""
     last_directory: str | None = None
+    branch: str | None = None
+    """The last git branch that the records name."""
+    remote: str | None = None
+    """The normalised git remote that the records name."""
     client_version: str | None = None
     started_at: str | None = None
     last_active_at: str | None = None

@@ -32,7 +32,7 @@ def pair(request, a):
 async def restart(*machines):
     """As a new process, which knows only what is stored."""
     agent.WHOLE_IDS.clear()
-    agent.BRANCHES.clear()
+    agent.SYNC_LABELS.clear()
     for machine in machines:
         await machine.start()
 

@@ -101,6 +101,7 @@ class RecordHeader(Struct, gc=False, rename="camel"):
     cwd: object = None
     version: object = None
     slug: object = None
+    git_branch: object = None
 
 
 class Node(Struct, gc=False, array_like=True):

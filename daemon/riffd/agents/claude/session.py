@@ -75,8 +75,8 @@ class Session(LineReader, Saved):
         self.roots = self.messages = self.sidechain_messages = self.strays = 0
         self.has_bom, self.leaf_hint, self.boundary, self.latest_time = False, None, None, ""
         self.deferred_calls, self.metadata, self.fast_path = set(), {}, FastPath()
-        self.last_context: tuple[Node, object, object, object, object] | None = None
-        """The last message with its `sessionId`, `cwd`, `version` and `slug`, so that a summary need not read it."""
+        self.last_context: tuple[Node, object, object, object, object, object] | None = None
+        """The last message with the fields that a summary takes from it, so that a summary need not read it."""
         self._open: OpenRecord | None = None
         self._decode: Callable[[bytes | memoryview], RecordHeader] = decoding.decode_header
 
@@ -219,7 +219,7 @@ class Session(LineReader, Saved):
             return self._replace(earlier, node)
         if is_message:
             self.messages += 1
-            self.last_context = node, record.session_id, record.cwd, record.version, record.slug
+            self.last_context = node, record.session_id, record.cwd, record.version, record.slug, record.git_branch
             self.sidechain_messages += flags & decoding.SIDECHAIN
         elif node.flags & decoding.BOUNDARY:
             self.boundary, self.leaf_hint = node, None

@@ -24,7 +24,7 @@ def summarise(session: Session, source: Source) -> Summary:
     first = content.read(source, first_message)
     last_message, context = next(node for node in reversed(nodes) if node.is_message), session.last_context
     if context is not None and context[0] is last_message and any(context[1:]):
-        last = dict(zip(("sessionId", "cwd", "version", "slug"), context[1:], strict=True))
+        last = dict(zip(("sessionId", "cwd", "version", "slug", "gitBranch"), context[1:], strict=True))
     else:
         last = content.read(source, last_message)
     return Summary(
@@ -37,6 +37,7 @@ def summarise(session: Session, source: Source) -> Summary:
         or _text(first, "cwd")
         or _text(last, "cwd"),
         last_directory=_text(last, "cwd"),
+        branch=branch if (branch := _text(last, "gitBranch")) not in ("", "HEAD") else None,
         client_version=_text(last, "version") or _text(first, "version"),
         started_at=_text(first, "timestamp"),
         last_active_at=encodable(session.latest_time) or None,

@@ -7,7 +7,7 @@ from riffd.agents.codex.decoding import EventLine, ItemLine
 from riffd.agents.codex.events import display_event_of
 from riffd.agents.codex.reading import read_record
 from riffd.agents.codex.rollout import RecordSpan
-from riffd.base.text import encodable, one_line_preview
+from riffd.base.text import encodable, normalised_remote, one_line_preview
 from riffd.transcript.summary import Summary
 from riffd.transcript.values import string_at, value_at
 
@@ -30,6 +30,8 @@ def summarise(conversation: Conversation, first_prompt: str | None) -> Summary:
         title=name[:_TITLE_CHARACTERS] if name else first_prompt,
         project=_text(header, "cwd") or directory,
         last_directory=directory or _text(header, "cwd"),
+        branch=_text(header, "git", "branch"),
+        remote=normalised_remote(_text(header, "git", "repository_url") or "") or None,
         client_version=_text(header, "cli_version"),
         started_at=_text(header, "timestamp") or _text(conversation.read(rollout.first), "timestamp"),
         last_active_at=rollout.last.timestamp or None,

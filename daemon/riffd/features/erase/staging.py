@@ -176,7 +176,8 @@ def commit_step(catalog: Catalog, journal: Journal, redaction: RedactionJob, ste
             new = {(version.number, old): version for old, version in staged.versions}
             versions = [new.get((version.number, version.sha256), version) for version in entry.versions]
             issues = tuple(redacted_record(issue, redaction) for issue in entry.issues)
-            catalog.note_redacted(entry, versions, entry.summary.title and staged.title, issues)
+            title = entry.summary.title and staged.title
+            catalog.note_redacted(entry, versions, title, issues, redaction.secret.mask_text)
             catalog.save(entry, sync=True)
         elif folder.is_dir():
             durable.flush(folder)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from riffd.base.app import App
 from riffd.base.errors import RiffdError
 from riffd.base.text import shown
-from riffd.features.search.filters import is_in_project
+from riffd.features.search.filters import project_filter
 from riffd.features.search.finding import Searcher
 from riffd.features.search.index import SearchIndex
 from riffd.features.search.storage import ReadOnlyStorage
@@ -17,11 +17,14 @@ from riffd.storage.entry import Entry
 class AccessFilter:
     searcher: Searcher
     project: str
-    """The visible project folder, including its subfolders. If it is empty, every project is visible."""
+    """The visible project folder, with its subfolders and worktrees. If it is empty, every project is visible."""
+
+    def __post_init__(self) -> None:
+        self._is_in_project = project_filter(self.project)
 
     def __call__(self, file: Entry) -> bool:
         session = self.searcher.session_of(file)
-        if self.project and not is_in_project(session, self.project):
+        if not self._is_in_project(session):
             return False
         is_forgotten = self.searcher.directory.journal.is_forgotten(file.path)  # The erasure may be unfinished.
         return bool(file.versions) and not (is_forgotten or self.searcher.directory.scope.excludes(file.path))

@@ -24,7 +24,9 @@ def _project(context: click.Context, option: click.Parameter, typed: str | None)
 @click.command()
 @click.argument("words", nargs=-1, required=True)
 @output.agent_option
-@click.option("--project", metavar="DIR", callback=_project, help="Only in this folder or below, or one of this name.")
+@click.option(
+    "--project", metavar="DIR", callback=_project, help="Only in this folder and its worktrees, or one of this name."
+)
 @click.option("--role", "roles", metavar="ROLE", multiple=True, help="Only what the user, assistant or tool said.")
 @click.option("--since", metavar="TIME", help="Such as 2h, 3d, yesterday or 2026-01-31.")
 @click.option("--until", metavar="TIME", help="The same. A day counts to its end.")
@@ -67,8 +69,9 @@ def _show_search(result: SearchResult, filters: Mapping[str, object]) -> None:
 
 
 def _show_match(session: FoundSession) -> None:
-    project, name = os.path.basename(session["project"] or ""), short_id(session["id"])
-    facts = filter(None, [name, session["agent"], project, ago(session["modified_at"])])
+    project, name = output.project_label(session), short_id(session["id"])
+    machine = f"on {session['machine']}" if session.get("from_elsewhere") else ""
+    facts = filter(None, [name, session["agent"], project, machine, ago(session["modified_at"])])
     states = ["subagent"] * session["is_subagent"] + ["archive only"] * session["archive_only"]
     state = ("".join(f"  {each}" for each in states), "magenta")
     say((session["title"] or "Untitled session", "bold"), (f"  {', '.join(facts)}", "dim"), state)

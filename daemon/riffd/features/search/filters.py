@@ -1,14 +1,14 @@
 """The filters that narrow a search by agent, project, role and time."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from riffd.agents import agent_named
 from riffd.base.errors import RiffdError
-from riffd.base.paths import is_below
 from riffd.base.text import unicode_forms
 from riffd.features.search.tables import PassageFilter, TextRole
 from riffd.storage.entry import Entry
+from riffd.storage.repositories import Project
 from riffd.transcript.times import parse_user_time
 
 ROLES = {
@@ -19,12 +19,21 @@ ROLES = {
 }
 
 
-def is_in_project(entry: Entry, project: str) -> bool:
-    """`project` is either a path, which includes its subfolders, or a folder's base name."""
-    own = entry.summary.project or ""
+def project_filter(project: str) -> Callable[[Entry], bool]:
+    """`project` is a path, the base name of a folder or a repository, or empty for all projects.
+
+    A path includes its subfolders, and the same folders in its repository's other worktrees and clones.
+    """
     if project.startswith("/"):
-        return any(is_below(own, form.rstrip("/") or "/") for form in unicode_forms(project))
-    return os.path.basename(own).lower() in unicode_forms(project.lower())
+        return Project(project).contains
+    wanted = unicode_forms(project.lower())
+
+    def has_name(entry: Entry) -> bool:
+        checkout = entry.checkout
+        names = (entry.summary.project, *((checkout.main, checkout.remote) if checkout and not checkout.inside else ()))
+        return not project or any(os.path.basename(name).lower() in wanted for name in names if name)
+
+    return has_name
 
 
 class Filters:
@@ -32,7 +41,7 @@ class Filters:
 
     def __init__(self, *, agent: str = "", project: str = "", role: str = "", since: str = "", until: str = "") -> None:
         self._agent = agent_named(agent) if agent else None
-        self._project = project
+        self._is_in_project = project_filter(project)
         self.passage_filter = PassageFilter(
             frozenset(_roles(role)),
             parse_user_time(since).timestamp() if since else None,
@@ -47,7 +56,7 @@ class Filters:
 
     def accepts(self, entry: Entry) -> bool:
         is_of_agent = self._agent is None or entry.agent is self._agent
-        return is_of_agent and (not self._project or is_in_project(entry, self._project))
+        return is_of_agent and self._is_in_project(entry)
 
     def accepts_time(self, seconds: float) -> bool:
         return (self.passage_filter.since or 0) <= seconds < (self.passage_filter.until or float("inf"))

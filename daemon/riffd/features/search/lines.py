@@ -9,7 +9,7 @@ from riffd.base.errors import RiffdError
 from riffd.base.source import Source
 from riffd.features.search.excerpts import TextPosition, parts_from, read_from
 from riffd.features.search.extraction import is_binary
-from riffd.features.search.filters import is_in_project
+from riffd.features.search.filters import project_filter
 from riffd.features.search.finding import Searcher
 from riffd.features.search.query import Query
 from riffd.features.search.requests import Lines, LinesPageRequest, ReadLinesRequest
@@ -29,7 +29,7 @@ _PageParts = tuple[list[Page], int | None, int | None]
 
 async def read_lines(request: ReadLinesRequest, searcher: Searcher) -> Lines:
     session = searcher.session_of(file := searcher.entry_named(request.key))
-    if request.project and not is_in_project(session, request.project):
+    if not project_filter(request.project)(session):
         raise RiffdError(f"{request.key} is not in the project {request.project}")
     with searcher.directory.catalog.open(file, chosen := file.chosen_version(request.version or None)) as stored:
         if is_binary(file, stored):

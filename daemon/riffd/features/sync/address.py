@@ -1,6 +1,6 @@
 """The machine-independent name of a synced file."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class Address(Struct, frozen=True, omit_defaults=True):
@@ -21,7 +21,7 @@ class Address(Struct, frozen=True, omit_defaults=True):
     """For a project's memory, the conversation of one of its sessions. It helps to find a project that has moved."""
     former_projects: tuple[str, ...] = ()
     """For a project's memory, the paths that the project had on the sender before `riffd move` renamed it."""
-    branch: str = ""
+    sync_label: str = field(default="", name="branch")
     """A label that distinguishes copies of one file that have diverged on one machine."""
     other_folders: tuple[str, ...] = ()
     """The names that `folder` has on other machines, according to the sender's `sync.paths`.

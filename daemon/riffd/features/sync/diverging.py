@@ -100,7 +100,7 @@ class Divergences:
             # The copy is synced like any other file: under its own name, and in the original's project.
             named = self._resolver.bare_address(path)
             copy_file = self._sender.file_at(
-                path, replace(file.address, name=named.name, conversation=named.conversation, branch="")
+                path, replace(file.address, name=named.name, conversation=named.conversation, sync_label="")
             )
             copy_file.copy_of, copy_file.is_unplaced = os.path.basename(file.path), True
         if (entry := self._resolver.synced_entry(file.path)) is not None and entry.on_disk:

@@ -71,6 +71,7 @@ class Placer:
         """Store `source` as the file's content. A file on disk is changed only if its hash is in `expected`."""
         entry = self._resolver.synced_entry(file.path)
         is_created, sent = False, sha256
+        before = (entry.summary.messages, entry.other_machine) if entry else (0, None)
         if entry is not None and entry.on_disk:
             source, sha256 = await self._adapt(file, entry.path, entry.summary.project, source, sha256, history)
             with self._expecting(file, sha256, sent):
@@ -92,10 +93,19 @@ class Placer:
         if (entry := self._resolver.synced_entry(file.path)) is not None:
             hashes = [version.sha256 for version in entry.versions]
             file.seen = hashes if hashes[-1] == sha256 else hashes[:-1]  # A client may have added to it already.
+            if hashes[-1] == sha256 and entry.kind is FileKind.TRANSCRIPT:
+                self._note_writer(entry, history, *before)
             self._deps.bus.publish(EntryChanged(entry.key))
         self._files.put(key_of(file.path), file)
         if is_created and entry is not None and entry.is_main:
             await self._make_resumable(entry)
+
+    def _note_writer(self, entry: Entry, history: FileHistory, messages_before: int, writer_before: str | None) -> None:
+        """Record the machine that wrote last. Adding no message, as a client does when it exits, does not count."""
+        host = None if history.machine == self._state.local.machine else history.host
+        is_unchanged = entry.summary.messages == messages_before
+        self._catalog.note_written_on(entry, writer_before if is_unchanged else host)
+        self._catalog.save(entry)
 
     async def _adapt(
         self, file: TrackedFile, path: str, project: str | None, source: Source, sha256: str, history: FileHistory
@@ -155,7 +165,7 @@ class Placer:
         if destination is None or not destination.may_place or entry is None or entry.on_disk or entry.current is None:
             return
         occupant = self._catalog.at(destination.path)
-        if occupant is not None and occupant.branch != entry.branch:
+        if occupant is not None and occupant.sync_label != entry.sync_label:
             return  # Another copy of the file occupies that path.
         if self._deps.settings.mode != "observe" and not os.path.lexists(destination.path):
             history = FileHistory((), "", "", entry.modified_at, entry.mode)

@@ -31,7 +31,7 @@ from riffd.storage.places import (
 )
 from riffd.storage.scope import place_in
 from riffd.storage.tombstones import ForgetTarget
-from riffd.transcript.agent import BRANCHES, WHOLE_IDS, Agent, FileKind
+from riffd.transcript.agent import SYNC_LABELS, WHOLE_IDS, Agent, FileKind
 
 AS_RECEIVED = "sent"
 _REMOTE_VERSION_INFIX = ".sync-conflict-riffd-"
@@ -48,7 +48,7 @@ class Destination(NamedTuple):
 def key_of(path: str, conversation: str | None = None) -> str:
     """Return the file's key in the sync state. All local copies of a file share it until they diverge."""
     key = f"{conversation or conversation_of(path)} {portable_name(path)[1]}"
-    return f"{key} #{BRANCHES[path]}" if path in BRANCHES else key
+    return f"{key} #{SYNC_LABELS[path]}" if path in SYNC_LABELS else key
 
 
 def identify_copies(file: TrackedFile) -> None:
@@ -99,10 +99,12 @@ class AddressResolver:
     def is_synced(self, entry: Entry) -> bool:
         return bool(entry.versions) and self._scope.covers(entry.path) and original_of(entry.path) is None
 
-    def copies_in_branch(self, path: str) -> list[Entry]:
+    def copies_with_label(self, path: str) -> list[Entry]:
         """Return the copies of a file that sync treats as one file."""
-        branch = BRANCHES.get(path, "")
-        return [copy for copy in self._catalog.copies_at(path) if copy.branch == branch and self.is_synced(copy)]
+        sync_label = SYNC_LABELS.get(path, "")
+        return [
+            copy for copy in self._catalog.copies_at(path) if copy.sync_label == sync_label and self.is_synced(copy)
+        ]
 
     def synced_entry(self, path: str) -> Entry | None:
         """Return the copy of a file that sync follows.
@@ -110,7 +112,7 @@ class AddressResolver:
         It prefers one that is on disk, then one that is not an older version of another, and then the one that changed
         last.
         """
-        if len(copies := self.copies_in_branch(path)) < 2:
+        if len(copies := self.copies_with_label(path)) < 2:
             return next(iter(copies), None)
         copies, is_behind = [copy for copy in copies if copy.on_disk] or copies, self.copies.is_behind
         ahead = [one for one in copies if not any(is_behind(one, e) and not is_behind(e, one) for e in copies)]
@@ -130,9 +132,10 @@ class AddressResolver:
         return [*self._catalog.copies_at(path), *remote_versions]
 
     def find_remote_version(self, path: str, label: str) -> str | None:
-        name, branch = os.path.basename(remote_version_path(path, label)), BRANCHES.get(path, "")
+        name, sync_label = os.path.basename(remote_version_path(path, label)), SYNC_LABELS.get(path, "")
         return next(
-            (each.path for each in self.revision_entries(path) if (each.name, each.branch) == (name, branch)), None
+            (each.path for each in self.revision_entries(path) if (each.name, each.sync_label) == (name, sync_label)),
+            None,
         )
 
     def as_received_path(self, path: str) -> str | None:
@@ -144,12 +147,14 @@ class AddressResolver:
         users = filter(self.is_synced, self._catalog.users_of(conversation))
         return sorted(users, key=lambda main: (not main.on_disk, not main.summary.project, -main.modified_at))
 
-    def _sessions_around(self, path: str, conversation: str, branch: str) -> list[Entry]:
-        """Like `sessions_of`, but order the copy beside the side file at `path` first, and then those in `branch`."""
+    def _sessions_around(self, path: str, conversation: str, sync_label: str) -> list[Entry]:
+        """Like `sessions_of`, but order the copy beside the side file at `path` first, then those with the label."""
         mains = self.sessions_of(conversation)
-        if not any(main.branch for main in mains):
+        if not any(main.sync_label for main in mains):
             return mains
-        return sorted(mains, key=lambda main: (not _share_project_folder(main.path, path), main.branch != branch))
+        return sorted(
+            mains, key=lambda main: (not _share_project_folder(main.path, path), main.sync_label != sync_label)
+        )
 
     def address_of(self, entry: Entry) -> Address | None:
         """Return the entry's address.
@@ -157,7 +162,7 @@ class AddressResolver:
         It is None for a side file that no session claims yet, because its project might be excluded.
         """
         itself = entry if entry.kind is FileKind.TRANSCRIPT else None
-        mains = [entry] if entry.is_main else self._sessions_around(entry.path, entry.conversation, entry.branch)
+        mains = [entry] if entry.is_main else self._sessions_around(entry.path, entry.conversation, entry.sync_label)
         if (main := next(iter(mains), itself)) is None:
             return None
         # A session that names no working directory uses that of the sessions beside it.
@@ -173,8 +178,8 @@ class AddressResolver:
             )
             members = (each for each in mains if each.summary.project == project and not was_restored_elsewhere(each))
             member = next(members, None)
-        elif reference is main and (main.branch or len(self._catalog.copies_of(main)) > 1):
-            project = self._folders.project_of_folder(main, is_strict=bool(main.branch))
+        elif reference is main and (main.sync_label or len(self._catalog.copies_of(main)) > 1):
+            project = self._folders.project_of_folder(main, is_strict=bool(main.sync_label))
         aliases = (rebased(project, os.path.realpath(self._expanded(here)), there) for there, here in self._mapped)
         return Address(
             agent=entry.agent.name,
@@ -187,7 +192,7 @@ class AddressResolver:
             is_gone=not entry.on_disk or not (main.on_disk or is_shared(entry.path)),
             session=member.conversation if member else "",
             former_projects=self._renames.former_names(member) if member else (),
-            branch=entry.branch,
+            sync_label=entry.sync_label,
         )
 
     def bare_address(self, path: str) -> Address:
@@ -302,16 +307,20 @@ class AddressResolver:
             return None
         may_place = project is not None
         if not (is_main(path) or is_shared(path)) and (
-            mains := self._sessions_around(path, conversation_of(path), address.branch)
+            mains := self._sessions_around(path, conversation_of(path), address.sync_label)
         ):
             is_in_a_project = agent.projects.project_folder_of(path) is not None
             # If its own copy of the session has not arrived yet, the file goes where that copy will be placed.
-            if not is_in_a_project or mains[0].branch == address.branch or _share_project_folder(mains[0].path, path):
+            if (
+                not is_in_a_project
+                or mains[0].sync_label == address.sync_label
+                or _share_project_folder(mains[0].path, path)
+            ):
                 may_place = mains[0].on_disk
                 if is_in_a_project:
                     path = self._checked(agent, address.name, *split_place(mains[0].path, self._scope.as_linked))
                     path = route(self._catalog, path, address)
-        elif project is not None and address.branch and agent.projects.has_project_folder(path):
+        elif project is not None and address.sync_label and agent.projects.has_project_folder(path):
             may_place = agent.projects.project_folder_for(project) in (None, self._folders.name_of(path))
         may_place = (may_place and not address.is_gone) or bool(built_on(self._catalog, path))
         return None if self._scope.excludes(path, project or address.project) else Destination(path, project, may_place)

@@ -8,11 +8,11 @@ from riffd.agents import agent_of
 from riffd.features.sync.address import Address
 from riffd.storage.catalog import Catalog
 from riffd.storage.places import has_random_id, has_short_id, is_unique, portable_name, whole_id_of
-from riffd.transcript.agent import BRANCHES
+from riffd.transcript.agent import SYNC_LABELS
 
 
 def route(catalog: Catalog, path: str, address: Address) -> str:
-    return _in_branch(catalog, _in_conversation(catalog, path, address.conversation), address.branch)
+    return _with_label(catalog, _in_conversation(catalog, path, address.conversation), address.sync_label)
 
 
 def _in_conversation(catalog: Catalog, path: str, conversation: str) -> str:
@@ -33,16 +33,16 @@ def _in_conversation(catalog: Catalog, path: str, conversation: str) -> str:
     return path
 
 
-def _in_branch(catalog: Catalog, path: str, branch: str) -> str:
-    """Return a path whose key is that of the branch.
+def _with_label(catalog: Catalog, path: str, sync_label: str) -> str:
+    """Return a path whose key has the sync label.
 
-    If another copy occupies the path and the branch exists nowhere else, that copy's key is used. The two then diverge
+    If another copy occupies the path and no copy has the label, that copy's key is used. The two then diverge
     like the copies of two machines. Machines may also disagree on which of their copies has no label.
     """
     if (occupant := catalog.at(path)) is None:
-        BRANCHES.pop(path, None)
-        BRANCHES.update({path: branch} if branch else {})
+        SYNC_LABELS.pop(path, None)
+        SYNC_LABELS.update({path: sync_label} if sync_label else {})
         return path
-    if occupant.branch == branch or (occupant.on_disk and not branch):
+    if occupant.sync_label == sync_label or (occupant.on_disk and not sync_label):
         return path
-    return next((copy.path for copy in catalog.copies_of(occupant) if copy.branch == branch), path)
+    return next((copy.path for copy in catalog.copies_of(occupant) if copy.sync_label == sync_label), path)

@@ -12,10 +12,10 @@ from riffd.base.errors import RiffdError
 from riffd.base.logs import explain
 from riffd.base.source import lines
 from riffd.features.sync.address import Address
-from riffd.features.sync.branches import Branches
 from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.group import Group
 from riffd.features.sync.history import MAX_REVISIONS, FileHistory, Revision, ancestry_after
+from riffd.features.sync.labels import CopyLabels
 from riffd.features.sync.migrations import migrate_keys
 from riffd.features.sync.notes import FileNote
 from riffd.features.sync.relay import STREAM_CHUNK_BYTES, Relay, StreamChunk
@@ -47,7 +47,7 @@ class Sender:
         self._deps, self._catalog, self._state, self._files = deps, deps.catalog, state, state.files
         self._group, self._resolver, self._reader = group, resolver, reader
         migrate_keys(state)
-        self._branches = Branches(deps, state, resolver, lambda key: key in self.held_back)
+        self._labels = CopyLabels(deps, state, resolver, lambda key: key in self.held_back)
         self.uploading = dict.fromkeys(key for key, file in state.files.items() if file.uploads)
         self.held_back: set[str] = set()
         """The keys of the files that are not synced until an erasure job has finished with them."""
@@ -63,7 +63,7 @@ class Sender:
         """Return whether `record` has anything to do for the entry."""
         if not self._resolver.is_synced(entry) or key_of(entry.path) in self.held_back:
             return False
-        if self._branches.is_due(entry):
+        if self._labels.is_due(entry):
             return True
         if self._resolver.synced_entry(entry.path) is not entry:
             return False
@@ -88,7 +88,7 @@ class Sender:
         address = self._resolver.address_of(entry)
         if address is not None and not address.project and file is not None:
             return replace(
-                file.address, is_gone=address.is_gone, conversation=address.conversation, branch=address.branch
+                file.address, is_gone=address.is_gone, conversation=address.conversation, sync_label=address.sync_label
             )
         return address
 
@@ -100,12 +100,12 @@ class Sender:
                 async with self._deps.lock:
                     await self._deps.follow(each)
         if known is not None:
-            self._branches.separate(known)
+            self._labels.separate(known)
         return await self.record(entry, address) if (entry := self._resolver.synced_entry(path)) else None
 
     async def record(self, entry: Entry, address: Address | None = None) -> TrackedFile | None:
         """Update the file's history from the archive. `address` is the fallback for a file that has no address."""
-        self._branches.separate(entry)
+        self._labels.separate(entry)
         entry = self._resolver.synced_entry(entry.path) or entry
         self._follow_rename(entry)
         known = self._files.get(key_of(entry.path))
@@ -206,12 +206,12 @@ class Sender:
                 and history.title == title_checksum(entry)
                 and await self._is_only_localised(file, entry, version)
             )
-            is_whole = is_whole or await self._continues_in_branch(history, entry)
+            is_whole = is_whole or await self._continues_under_another_label(history, entry)
             self._record_history(
                 file, entry, version, (*history.revisions, new) if is_whole else (new,), is_idle=is_idle
             )
 
-    async def _continues_in_branch(self, history: FileHistory, entry: Entry) -> bool:
+    async def _continues_under_another_label(self, history: FileHistory, entry: Entry) -> bool:
         """Return whether the last revision came from another local copy, which is now synced as a separate file.
 
         The other machines then lose nothing by replacing it. If they added any of its turns, they decide for
@@ -219,7 +219,9 @@ class Sender:
         """
         if history.machine == self._state.local.machine and len(history.last.runs) == 1:
             for copy in filter(self._resolver.is_synced, self._catalog.copies_of(entry)):
-                if copy.branch != entry.branch and await self._starts_with(copy, copy.versions[-1], history.last):
+                if copy.sync_label != entry.sync_label and await self._starts_with(
+                    copy, copy.versions[-1], history.last
+                ):
                     return True
         return False
 

@@ -1,7 +1,7 @@
 """Gives a separate history to each local copy of a file that has diverged from another local copy.
 
 Sync treats two copies as one file while one is an older version of the other. Once copies diverge, all but one get a
-label, their *branch*. It is part of the file's key and address, so the other machines keep the same copies apart.
+*sync label*. It is part of the file's key and address, so the other machines keep the same copies apart.
 """
 
 from collections.abc import Callable
@@ -13,10 +13,10 @@ from riffd.features.sync.state import SyncState
 from riffd.storage.entry import Entry
 from riffd.storage.events import EntryChanged
 from riffd.storage.places import is_shared
-from riffd.transcript.agent import BRANCHES
+from riffd.transcript.agent import SYNC_LABELS
 
 
-class Branches:
+class CopyLabels:
     def __init__(
         self, deps: SyncDependencies, state: SyncState, resolver: AddressResolver, is_held_back: Callable[[str], bool]
     ) -> None:
@@ -40,14 +40,14 @@ class Branches:
         return owner if owner and owner is not entry and folder_of(owner.path) == folder_of(entry.path) else None
 
     def _inherited_labels(self, entry: Entry) -> list[tuple[Entry, str]]:
-        """Give subagents and side files the branch of their session, so that each copy arrives complete."""
-        if not BRANCHES or entry.is_main or entry.branch or self._is_held_back(key_of(entry.path)):
+        """Give subagents and side files the label of their session, so that each copy arrives complete."""
+        if not SYNC_LABELS or entry.is_main or entry.sync_label or self._is_held_back(key_of(entry.path)):
             return []
-        owners = ((copy, self._owner_of(copy)) for copy in self._resolver.copies_in_branch(entry.path))
-        return [(copy, owner.branch) for copy, owner in owners if owner and owner.branch]
+        owners = ((copy, self._owner_of(copy)) for copy in self._resolver.copies_with_label(entry.path))
+        return [(copy, owner.sync_label) for copy, owner in owners if owner and owner.sync_label]
 
     def _new_labels(self, entry: Entry) -> list[tuple[Entry, str]]:
-        copies = self._resolver.copies_in_branch(entry.path)
+        copies = self._resolver.copies_with_label(entry.path)
         # A file that waits for a redaction is identified by its key, so the key must not change.
         if len(copies) < 2 or is_shared(entry.path) or self._is_held_back(key := key_of(entry.path)):
             return []
@@ -68,8 +68,8 @@ class Branches:
     def _apply(self, labels: list[tuple[Entry, str]]) -> None:
         for entry, label in labels:
             key = key_of(entry.path)
-            others = [copy for copy in self._resolver.copies_in_branch(entry.path) if copy is not entry]
-            self._catalog.set_branch(entry, label)
+            others = [copy for copy in self._resolver.copies_with_label(entry.path) if copy is not entry]
+            self._catalog.set_sync_label(entry, label)
             if (file := self._files.get(key)) is not None and file.path == entry.path:
                 if others:
                     file.path = others[0].path
