@@ -24,7 +24,7 @@ def claude_session(home, folder, branch, name="one"):
     transcript = Transcript(name, cwd=str(folder), gitBranch=branch)
     transcript.user("NEEDLE")
     transcript.assistant("Done.")
-    return home.write(bytes(transcript), name)
+    return home.write(bytes(transcript), f"{name}.jsonl")
 
 
 async def listed(start_service, **settings):
