@@ -47,7 +47,7 @@ def test_search_and_metrics_ask_the_daemon_which_opens_no_port(home):
     found, missed = home.riffd("search", "deploying"), home.riffd("search", "done", "--role", "user")
     assert found.out.splitlines()[1:] == [
         r"  prompt, line 1: [bold]deploy[/bold] \x1b]0; now",
-        f"  cd '/home/dev/my app' && claude --resume {path.stem}",
+        f"  riffd resume {path.stem}",
     ]
     assert "\x1b" not in found.out
     assert found.code == 0

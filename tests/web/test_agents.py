@@ -47,7 +47,7 @@ def test_the_chosen_agent_holds_from_page_to_page_and_no_other_is_spoken_of(home
         page.locator(".heading .meta a").click()
         expect(page.locator(".heading .meta")).to_contain_text(title)
         expect(page.locator(".assistant .speaker").first).to_have_text(title.split()[0])
-        expect(page.locator(".command code").first).to_contain_text(name)
+        expect(page.locator(".command code").nth(1)).to_contain_text(name)
         assert ("Claude" in page.locator("body").inner_text()) == (name == "claude")
         go_to("Overview")
 

@@ -110,6 +110,8 @@ class SessionCard(SessionView):
     issues_open: int
     repairs: int
     command: str
+    resume: str | None
+    """The `riffd resume` command, if the session or a subagent's parent can be resumed."""
     snippets: list[Snippet]
 
 

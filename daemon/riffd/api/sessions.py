@@ -237,19 +237,32 @@ class SessionDirectory:
         }
 
     def card(self, entry: Entry) -> SessionPageCard:
-        main, repairs = self.catalog.at(entry.owner) or entry, len(self.journal.repairs_in_effect(entry.key))
-        command = main.agent.layout.resume_command(main.path, main.summary.project)
-        if self.catalog.is_archive_only(main):
-            command = f"riffd restore {'--force ' * os.path.lexists(main.path)}{self.argument(main)}"
+        main, repairs = self._main_of(entry), len(self.journal.repairs_in_effect(entry.key))
         return {
             **self.view(entry),
             "key": entry.key,
             "issues_open": len(entry.issues),
             "repairs": repairs,
-            "command": command,
+            "command": self._command(entry, main),
+            "resume": f"riffd resume {self.argument(main)}" if main and main.held_messages else None,
             "snippets": [],
             "is_outdated": not self.catalog.is_watched and _has_changed(entry),
         }
+
+    def _main_of(self, entry: Entry) -> Entry | None:
+        """Return the session that a client can resume. It is None for a subagent whose parent riffd does not have."""
+        main = self.catalog.at(entry.owner)
+        if not entry.is_subagent:
+            return main or entry
+        return main if main and main.is_session and main.is_main else None
+
+    def _command(self, entry: Entry, main: Entry | None) -> str:
+        """Return the command that restores the transcript, or else resumes its session, or else prints it."""
+        if missing := next((each for each in (main, entry) if each and self.catalog.is_archive_only(each)), None):
+            return f"riffd restore {'--force ' * os.path.lexists(missing.path)}{self.argument(missing)}"
+        if main is None:
+            return f"riffd export --format markdown {self.argument(entry)}"
+        return main.agent.layout.resume_command(main.path, main.summary.project)
 
     def argument(self, entry: Entry) -> str:
         """Return the session's argument for a command: its id, or its path if the id is ambiguous or like an option."""

@@ -13,6 +13,8 @@ SURROGATE: Final = re.compile("[\ud800-\udfff]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _REMOTE = re.compile(r"(?P<host>[^/:]+)(?::\d*/|[:/])(?P<path>.+)")
 _SAME_HOSTS = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com", "ssh.dev.azure.com": "dev.azure.com"}
+# Colour codes and cursor movements, window titles and links, and character set switches.
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[78=>])")
 
 
 def printable(text: str) -> str:
@@ -22,6 +24,12 @@ def printable(text: str) -> str:
 
 def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.replace("\r\n", "\n").split("\n")))
+
+
+def without_terminal_codes(text: str) -> str:
+    """Drop the escape sequences in a program's output. Each redraw of a progress bar becomes a line."""
+    text = _TERMINAL_CODE.sub("", text) if "\x1b" in text else text
+    return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,11 +1,24 @@
 """Renders a transcript as Markdown that a person can read."""
 
+import heapq
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from riffd.base.text import printable, printable_lines
-from riffd.transcript.records import Block, Call, Record, Result, Thinking
+from riffd.base.source import Source
+from riffd.base.text import printable, printable_lines, without_terminal_codes
+from riffd.transcript.queued_prompts import queued_prompts
+from riffd.transcript.reading import Records, records_in
+from riffd.transcript.records import Block, Call, Record, Result, Text, Thinking
+
+
+def transcript_as_markdown(records: Records, source: Source) -> Iterator[str]:
+    queued = [(prompt.line, prompt.record) for prompt in queued_prompts(records, source)]
+
+    def read() -> Iterator[Record]:
+        return (record for _, record in heapq.merge(records_in(records, source), queued, key=lambda each: each[0]))
+
+    return as_markdown(parents_first(read))
 
 
 def as_markdown(records: Iterable[Record]) -> Iterator[str]:
@@ -16,10 +29,19 @@ def as_markdown(records: Iterable[Record]) -> Iterator[str]:
         if not record.is_message or record.uuid in seen or not record.blocks:
             continue
         seen.add(record.uuid)
-        if record.role != role and not record.results:  # Results go under the assistant's heading, with its calls.
-            role, time = record.role, f" · {printable(record.timestamp)}" if record.timestamp else ""
+        if (speaker := _heading(record)) != role:
+            role, time = speaker, f" · {printable(record.timestamp)}" if record.timestamp else ""
             yield f"## {role.capitalize()}{time}\n\n"
-        yield from (f"{printable_lines(text)}\n\n" for text in map(_block, record.blocks) if text.strip())
+        texts = (without_terminal_codes(_block(block, record)) for block in record.blocks)
+        yield from (f"{printable_lines(text)}\n\n" for text in texts if text.strip())
+
+
+def _heading(record: Record) -> str:
+    """Results go under the assistant's heading, with its calls."""
+    if record.role == "assistant" or record.results:
+        return "assistant"
+    has_text = any(type(block) is Text for block in record.blocks)
+    return "client" if has_text and record.speaker != "user" else "user"
 
 
 def parents_first(read: Callable[[], Iterable[Record]]) -> Iterator[Record]:
@@ -53,8 +75,10 @@ def inherited_turns_note(base: str) -> str:
     return f"> This session continues `{printable(base)}`. The earlier turns are in that transcript's export.\n\n"
 
 
-def _block(block: Block) -> str:
+def _block(block: Block, record: Record) -> str:
     match block:
+        case Text(is_typed=False) if record.typed_text and block.text.strip():
+            return f"**Context**\n\n{_fenced(block.text)}"
         case Call():
             arguments = json.dumps(block.arguments, indent=2, ensure_ascii=False)
             return f"**Call: {printable(block.name)}**\n\n{_fenced(arguments, 'json')}"
@@ -66,5 +90,6 @@ def _block(block: Block) -> str:
 
 
 def _fenced(text: str, language: str = "") -> str:
+    text = without_terminal_codes(text)  # Dropping a code later could join two runs of backticks.
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}"

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from riffd.base.source import Source, lines
@@ -31,8 +32,39 @@ class RecordReader(Protocol):
         """
 
 
+class QueueStep(Enum):
+    """What happens to a prompt that is typed while the agent works."""
+
+    ADDED = auto()
+    SENT = auto()
+    """The prompt starts a turn, so a message holds it."""
+    ABSORBED = auto()
+    """The client passes the prompt to the model during the running turn, and writes no message for it."""
+    ATTACHED = auto()
+    """The client stores an absorbed prompt in a record that is not a message."""
+    WITHDRAWN = auto()
+
+
+class QueueEvent(NamedTuple):
+    step: QueueStep
+    prompt: Record | None
+    """It is None if the line does not hold the text."""
+
+
+class Notice(NamedTuple):
+    """Text that the client wrote in the user's role, without its markup."""
+
+    label: str
+    text: str
+    is_by_user: bool = False
+    """Whether it is the user's own: a command for the client, or a reply to a tool call."""
+
+
 class Records(ABC):
     """Turns an agent's lines into the records that the rest of riffd knows."""
+
+    has_queue = False
+    """Whether some prompts are only in the lines that `queue_event` reads."""
 
     @abstractmethod
     def read_record(self, line: bytes, value: object = None) -> Record | None:
@@ -43,6 +75,13 @@ class Records(ABC):
 
     def reader(self) -> RecordReader | None:
         """Return a stateful reader if the agent writes a message several times, or several messages in one line."""
+        return None
+
+    def queue_event(self, line: bytes, value: object = None) -> QueueEvent | None:
+        return None
+
+    def notice_of(self, text: str) -> Notice | None:
+        """Recognise the text of a tool result, or of a block that nobody typed."""
         return None
 
 

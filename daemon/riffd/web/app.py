@@ -23,6 +23,7 @@ from riffd.base.errors import RiffdError, describe
 from riffd.daemon import prometheus
 from riffd.daemon.standalone import Standalone
 from riffd.features import feature_modules
+from riffd.web import markup
 from riffd.web.guard import Guard
 from riffd.web.rendering import chosen_agent, environment, sentence, url
 
@@ -73,7 +74,12 @@ class _Pages:
     async def _render(self, request: Request, template: str, code: int = 200, /, **values: object) -> Response:
         values.setdefault("followed", request.path_params.get("session"))
         frame = {"code": code, "pulse": await self._pulse_of(request), "agent": chosen_agent.get()}
-        return HTMLResponse(self._templates.get_template(f"{template}.html").render({**values, **frame}), code)
+
+        def render() -> str:
+            markup.start_page()
+            return self._templates.get_template(f"{template}.html").render({**values, **frame})
+
+        return HTMLResponse(await to_thread.run_sync(render), code)
 
     async def _pulse_of(self, request: Request) -> str:
         if not hasattr(request.state, "pulse"):

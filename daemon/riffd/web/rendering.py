@@ -18,7 +18,7 @@ from riffd.api.results import Page
 from riffd.base.text import counted, printable_lines, short_id, size_in_words
 from riffd.features import FEATURES
 from riffd.transcript.times import parse_time
-from riffd.web import charts, diffs
+from riffd.web import charts, diffs, markup
 
 chosen_agent: ContextVar[str | None] = ContextVar("chosen_agent", default=None)
 """The current request's agent filter, which every link to a page keeps."""
@@ -49,11 +49,13 @@ def environment(token: str, tabs: Sequence[str]) -> Environment:
     templates.filters.update(
         ago=_ago,
         clock=_clock,
+        code=markup.code,
         counted=counted,
         folder=lambda path: os.path.basename(path.rstrip("/")) or path,
         from_home=_from_home,
         highlighted=_highlighted,
         hunks=diffs.hunks,
+        markdown=markup.markdown,
         number="{:,}".format,
         percent="{:.1%}".format,
         runs=_runs,

@@ -76,7 +76,8 @@ async def test_the_dashboard_shows_each_message_once_with_each_result_in_its_cal
     (entry,) = (service := await caught_up(start_service)).catalog.sessions()
     page = await perform(service, "session_page", {"session": entry.key})
     blocks = [block for record in page["records"] for block in record["blocks"]]
-    assert MARKER.findall(" ".join((block.get("result") or block)["text"] for block in blocks)) == THREE_TURNS
+    texts = [each["text"] for block in blocks for each in block.get("results") or block.get("passages") or [block]]
+    assert MARKER.findall(" ".join(texts)) == THREE_TURNS
 
 
 async def test_a_response_has_one_row_with_its_calls_when_riffd_restarts_between_its_lines(home, start_service):

@@ -38,7 +38,7 @@ async def test_a_result_is_folded_into_its_call(home, start_service):
     [block] = page["records"][2]["blocks"]
     assert block["name"] == "Read"
     assert block["gist"] == "/app/t1"
-    assert block["result"]["text"] == "OUT_t1"
+    assert [result["text"] for result in block["results"]] == ["OUT_t1"]
 
 
 async def test_a_call_of_any_tool_has_a_gist(home, start_service):
@@ -64,7 +64,10 @@ async def test_repaired_issues_stay_with_their_records_though_lines_have_moved(h
         (7, "missing-result", False),
         (14, "broken-chain", False),
     ]
-    assert [record["line"] for record in page["records"] if record["made_by_riffd"]] == [8]
+    results = [
+        result for record in page["records"] for block in record["blocks"] for result in block.get("results", ())
+    ]
+    assert [result["line"] for result in results if result["made_by_riffd"]] == [8]
 
 
 async def test_a_rewind_is_a_branch(home, start_service):
@@ -84,7 +87,7 @@ async def test_a_line_picks_its_page_and_an_append_shows_up(home, start_service)
         await service.catch_up()
         page = await perform(service, "session_page", {"session": "one", "line": 204})
         assert page["paging"] == {"page": 2, "pages": 2, "first": 201, "last": total, "total": total}
-        assert 204 in [record["line"] for record in page["records"]]
+        assert page["records"][2]["blocks"][0]["results"][0]["line"] == 204
         home.write(transcript.turn(total), "one.jsonl")
 
 
@@ -106,6 +109,7 @@ async def test_the_counts_agree_with_explain_whatever_the_damage(home, start_ser
         expected = {ours: explained[f"messages_{theirs}"] for ours, theirs in fields.items()}
         assert {name: page["counts"][name] for name in fields} == expected, entry.name
         assert page["total"] == explained["messages_total"] == sum(expected.values()), entry.name
+        assert page["total"] + page["counts"]["unsent"] == page["session"]["messages"], entry.name
         assert len(marks(page)) == len(entry.issues), entry.name
 
 

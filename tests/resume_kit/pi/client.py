@@ -38,12 +38,11 @@ class PiClient(Client):
     def __exit__(self, *exception):
         self.api.__exit__()
 
-    @contextmanager
-    def running(self, project, *arguments, program=None, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE):
-        """It leads a process group of its own, which ends with the block."""
+    @property
+    def environment(self):
         if not is_isolated():
             raise RuntimeError("start a client only under tests.resume_kit.isolate")
-        environment = {
+        return {
             "PATH": os.pathsep.join([str(self.node.parent), os.defpath]),
             "HOME": str(self.home),
             "TMPDIR": str(self.home),
@@ -52,10 +51,14 @@ class PiClient(Client):
             "PI_TELEMETRY": "0",
             **self.variables,
         }
+
+    @contextmanager
+    def running(self, project, *arguments, program=None, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE):
+        """It leads a process group of its own, which ends with the block."""
         # A ring of parents would otherwise take gigabytes before pi gives up.
         command = [self.node, "--max-old-space-size=256", *(program or [self.modules / ".bin/pi"]), *arguments]
         streams = {"stdin": stdin, "stdout": stdout, "stderr": subprocess.STDOUT}
-        with subprocess.Popen(command, cwd=project, env=environment, start_new_session=True, **streams) as process:
+        with subprocess.Popen(command, cwd=project, env=self.environment, start_new_session=True, **streams) as process:
             try:
                 yield process
             finally:

@@ -9,10 +9,11 @@ from msgspec import Struct
 from msgspec.structs import fields
 
 from riffd.agents.claude import content
+from riffd.agents.claude.notices import notice_of
 from riffd.transcript.lookups import REUSE
-from riffd.transcript.reading import Records
+from riffd.transcript.reading import QueueEvent, QueueStep, Records
 from riffd.transcript.records import Block, Call, Other, Record, Result, Text, Thinking, split_prompt
-from riffd.transcript.values import Json, parse_encodable, string_at
+from riffd.transcript.values import Json, parse_encodable, parse_or_none, string_at, value_at
 
 _CLIENT_TAGS = (
     "command-[a-z]+|local-command-[a-z]+|bash-[a-z]+|ide_[a-z_]+|system-reminder|task-notification|"
@@ -28,6 +29,12 @@ _SPACE = re.compile(r"\s*")
 _LONGEST_TAG = 80
 # Older clients write this as a plain user message, with nothing to show that the client wrote it.
 _STOP_HOOK_FEEDBACK = re.compile(r"(?:Subagent)?Stop hook feedback:\s*(?:- )?(?:\[(?P<hook>[^\n]*?)\]: )?")
+_QUEUE_STEPS = {
+    "enqueue": QueueStep.ADDED,
+    "dequeue": QueueStep.SENT,
+    "remove": QueueStep.ABSORBED,
+    "popAll": QueueStep.WITHDRAWN,
+}
 
 
 class _Body(Struct, gc=False):
@@ -86,6 +93,29 @@ def read_record(line: bytes, value: object = None) -> Record | None:
         made_by_riffd,
         None if feedback is None else feedback["hook"] or "",
         _signalled_call(line) if raw.type == "attachment" and REUSE.encode() in line else None,
+    )
+
+
+def queue_event(line: bytes, value: object = None) -> QueueEvent | None:
+    if value is None and (b'"queue-operation"' in line or b'"queued_command"' in line):
+        value = parse_or_none(line)
+    if (kind := string_at(value, "type")) == "queue-operation":
+        step, written = _QUEUE_STEPS.get(string_at(value, "operation") or ""), value_at(value, "content")
+    elif kind == "attachment" and _is_queued_by_user(attachment := value_at(value, "attachment")):
+        step, written = QueueStep.ATTACHED, attachment.get("prompt")
+    else:
+        return None
+    blocks = prompt_blocks(content.as_blocks(written))
+    prompt = Record("", None, "user", blocks, string_at(value, "timestamp")) if blocks else None
+    return QueueEvent(step, prompt) if step and (prompt or step is not QueueStep.ATTACHED) else None
+
+
+def _is_queued_by_user(attachment: object) -> bool:
+    return (
+        string_at(attachment, "type") == "queued_command"
+        and string_at(attachment, "commandMode") in (None, "prompt")
+        and string_at(attachment, "origin", "kind") in (None, "human")
+        and not value_at(attachment, "isMeta")
     )
 
 
@@ -151,4 +181,7 @@ def _decode_leniently(line: bytes) -> _Line:
 
 
 class ClaudeRecords(Records):
+    has_queue = True
     read_record = staticmethod(read_record)
+    queue_event = staticmethod(queue_event)
+    notice_of = staticmethod(notice_of)

@@ -15,7 +15,7 @@ from xxhash import xxh3_64_hexdigest
 
 from riffd.agents.codex.decoding import OUTPUT_OF, OUTPUTS
 from riffd.agents.codex.rollout import INSTRUCTION_ROLES, MESSAGE_TYPES
-from riffd.transcript.reading import Records
+from riffd.transcript.reading import Notice, Records
 from riffd.transcript.records import RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking, split_prompt
 from riffd.transcript.values import Json, parse_encodable, string_at, value_at
 
@@ -27,6 +27,15 @@ _FROM_CLIENT = re.compile(
 )
 _REQUEST_HEADING = "\n## My request for Codex:\n"
 """The editor extension and the desktop app put their context first, and the user's words below this heading."""
+_LABELS = {
+    "<environment_context>": "Environment",
+    "<user_instructions>": "Instructions",
+    "# AGENTS.md instructions": "Instructions",
+    "<user_shell_command>": "Shell command",
+    "<turn_aborted>": "Interrupted",
+    "<subagent_notification>": "Subagent",
+    "<skill>": "Skill",
+}
 _FAILED = re.compile(
     r"(?:[^\n]*\n){0,3}?(?:Process exited with code|Exit code:) -?[1-9]|Script failed|(?:Wall time[^\n]*\n)?aborted\b"
     r"|(?:\w+ )+failed\b"
@@ -150,3 +159,8 @@ def _digest(line: bytes) -> str:
 
 class CodexRecords(Records):
     read_record = staticmethod(read_record)
+
+    def notice_of(self, text: str) -> Notice | None:
+        if text.rstrip().endswith(_REQUEST_HEADING.rstrip()):
+            return Notice("Editor context", text.rstrip().removesuffix(_REQUEST_HEADING.rstrip()).strip())
+        return next((Notice(label, text) for start, label in _LABELS.items() if text.lstrip().startswith(start)), None)

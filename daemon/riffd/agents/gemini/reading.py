@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from riffd.agents.gemini.conversation import records_hidden_in
 from riffd.agents.gemini.decoding import ACKNOWLEDGEMENT, CONTEXTS, INTERRUPTION
 from riffd.agents.gemini.document import DocumentSplitter, opens_document
-from riffd.transcript.reading import RecordRead, RecordReader, Records
+from riffd.transcript.reading import Notice, RecordRead, RecordReader, Records
 from riffd.transcript.records import NO_MODEL, RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking
 from riffd.transcript.values import Json, parse_encodable, serialise, string_at, value_at
 
@@ -227,3 +227,6 @@ class GeminiRecords(Records):
 
     def reader(self) -> RecordReader:
         return MessageReader()
+
+    def notice_of(self, text: str) -> Notice | None:
+        return Notice("Editor context", text) if text.startswith(EDITOR_CONTEXT) else None

@@ -12,3 +12,6 @@ class SessionPageRequest(Request[Page], kw_only=True):
     session: str
     page: int = 1
     line: int = 0
+    whole: bool = False
+    """Whether to show that line's text without the usual limits. `part` selects a part of a very long text."""
+    part: int = 1

@@ -1,6 +1,7 @@
 """The dashboard's page for one session, which shows its conversation a page at a time."""
 
 import asyncio
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from anyio import to_thread
@@ -9,9 +10,19 @@ from riffd.agents import EnabledRules
 from riffd.api.results import Page, page_of
 from riffd.api.sessions import SessionDirectory
 from riffd.base.source import BytesSource, Source
+from riffd.features.conversation.calls import short_path
+from riffd.features.conversation.index import BlockPosition, SessionIndex, TranscriptText, index_of
 from riffd.features.conversation.issues import issues_by_position, position_of
-from riffd.features.conversation.records import record_views
+from riffd.features.conversation.records import RecordViews
 from riffd.features.conversation.requests import SessionPageRequest
+from riffd.features.conversation.subagents import (
+    Subagent,
+    SubagentFacts,
+    changed_files,
+    links_by_call,
+    listing,
+    read_subagent,
+)
 from riffd.features.repair.audit_trail import trail_card
 from riffd.features.repair.explain import total_messages
 from riffd.features.repair.policy import RepairPolicy
@@ -31,35 +42,48 @@ _KEPT_SECONDS = 120
 # Following a conversation also seeks backwards, which is slow in a compressed version.
 _IN_MEMORY_BYTES = 128 << 20
 
-_ParsedSession = tuple[Outline, dict[int, list[Page]]]
+
+class _ParsedSession(NamedTuple):
+    outline: Outline
+    contents: SessionIndex
+    issues: dict[int, list[Page]]
+
+
 _last_read: WeakKeyDictionary[Catalog, tuple[object, _ParsedSession]] = WeakKeyDictionary()
 """Caches the last parsed transcript, so that paging does not parse it again. It expires soon, since it may be large."""
+_last_subagents: WeakKeyDictionary[Catalog, dict[tuple[str, str], SubagentFacts]] = WeakKeyDictionary()
+"""Caches the last session's subagents by key and hash, so that one that grows does not cause all to be read again."""
 
 
 async def session_page(
     request: SessionPageRequest, directory: SessionDirectory, policy: RepairPolicy, rules: EnabledRules
 ) -> Page:
-    page = request.page
     catalog, found = directory.catalog, sorted(directory.named(request.session), key=lambda entry: -entry.modified_at)
     if len(found) != 1:
         return {"choices": list(map(directory.card, found[:_LISTED])), "total": len(found)}
     [entry] = found
     version = entry.chosen_version(None)
-    outline, by_position = await _read(catalog, rules, entry, version, directory.journal.repairs_in_effect(entry.key))
-    page = position_of(outline, request.line) // RECORDS_PER_PAGE + 1 if request.line else page
-    positions, paging = page_of(range(len(outline.places)), page, RECORDS_PER_PAGE)
-    with catalog.open(entry, version) as stored:
-        records = await to_thread.run_sync(
-            list, record_views(entry.agent, stored, outline, by_position, positions, request.line)
-        )
+    repairs = directory.journal.repairs_in_effect(entry.key)
+    outline, index, by_position = await _read(catalog, rules, entry, version, repairs)
+    subagents, project = await _subagents(directory, entry, index), entry.summary.project
+    links, own_subagents = links_by_call(entry, index, subagents), [] if entry.is_subagent else subagents
+
+    def one_page() -> tuple[list[Page], Page]:
+        with catalog.open(entry, version) as stored:
+            text, whole_line = TranscriptText(entry.agent, stored), request.line if request.whole else 0
+            views = RecordViews(text, outline, index, by_position, links, project, whole_line, request.part)
+            page = _page_showing(views, request.line) if request.line else request.page
+            positions, paging = page_of(range(len(outline.places)), page, RECORDS_PER_PAGE)
+            return views.at(positions), paging
+
+    records, paging = await to_thread.run_sync(one_page)
     placed = [issue for position in sorted(by_position) for issue in by_position[position]]
     issues, shown_at = (
         [i for i in placed if i["repair"] is None],
         {i["repair"]: i["shown_at"] for i in reversed(placed)},
     )
     parent, others = catalog.at(entry.owner), outline.branches[1:]
-    subagents = [e for e in catalog.sessions() if e is not entry and e.is_subagent and e.owner == entry.path]
-    subagents, bases = directory.scope.included(subagents), directory.scope.included(bases_of(catalog, entry))
+    bases = directory.scope.included(bases_of(catalog, entry))
     symptoms = {rule.name for rule in entry.agent.format.rules if rule.is_symptom}
     return {
         "session": {
@@ -97,8 +121,42 @@ async def session_page(
         "notes": list(outline.notes),
         "base": next(map(directory.card, bases), None),
         "parent": directory.card(parent) if parent and parent is not entry and parent.is_session else None,
-        "subagents": list(map(directory.card, subagents[:_LISTED])),
+        "subagents": listing(links, own_subagents),
+        "prompts": [
+            {**prompt._asdict(), "page": position_of(outline, prompt.line) // RECORDS_PER_PAGE + 1}
+            for prompt in index.prompts
+        ],
+        "files": [
+            {**file, "name": short_path(file["path"], project)} for file in changed_files(entry, index, own_subagents)
+        ],
     }
+
+
+def _page_showing(views: RecordViews, line: int) -> int:
+    """A result is shown with its call, which may be on an earlier page."""
+    position = position_of(views.outline, line)
+    caller = views.index.callers.get(BlockPosition(position, 0))
+    if caller and views.outline.places[position].line == line and (views.whole_line or views.is_folded_away(position)):
+        position = caller.position
+    return position // RECORDS_PER_PAGE + 1
+
+
+async def _subagents(directory: SessionDirectory, entry: Entry, index: SessionIndex) -> list[Subagent]:
+    """Returns the subagents of the entry's session, oldest first. A subagent may itself have started some of them."""
+    if entry.is_subagent and not index.subagent_calls:
+        return []
+    catalog, owner = directory.catalog, entry.owner
+    found = directory.scope.included(
+        [each for each in catalog.sessions() if each is not entry and each.is_subagent and each.owner == owner]
+    )
+    found.sort(key=lambda each: (each.summary.started_at or "", each.path))
+    known, by_key = _last_subagents.get(catalog, {}), {(e.key, e.chosen_version(None).sha256): e for e in found}
+    facts = _last_subagents[catalog] = await to_thread.run_sync(
+        lambda: {key: known.get(key) or read_subagent(catalog, each) for key, each in by_key.items()}
+    )
+    if facts.keys() != known.keys():
+        asyncio.get_running_loop().call_later(_KEPT_SECONDS, _last_subagents.clear)
+    return [Subagent(each, facts[key]) for key, each in by_key.items()]
 
 
 def _lost_history(directory: SessionDirectory, entry: Entry) -> Page | None:
@@ -119,7 +177,7 @@ def _lost_history(directory: SessionDirectory, entry: Entry) -> Page | None:
 async def _read(
     catalog: Catalog, rules: EnabledRules, entry: Entry, version: Version, repairs: list[Change]
 ) -> _ParsedSession:
-    """Returns the version's outline and its issues by position.
+    """Returns the version's outline, its index and its issues by position.
 
     A deleted transcript has no open issues, so its archived copy is checked here.
     """
@@ -131,9 +189,12 @@ async def _read(
             source: Source = BytesSource(stored.read(0, stored.size)) if stored.size <= _IN_MEMORY_BYTES else stored
             (checker := inspector.read(source)).finish()
             outline = checker.outline(source)
+            index = index_of(
+                TranscriptText(entry.agent, source), outline, entry.summary.project, is_subagent=entry.is_subagent
+            )
             if is_archived:
                 archived = checker.check(source, past=entry.past if version == entry.current else NO_HISTORY).issues
-        return outline, issues_by_position(catalog, entry, outline, repairs, archived)
+        return _ParsedSession(outline, index, issues_by_position(catalog, entry, outline, repairs, archived))
 
     cache_key = (entry.key, version.sha256, entry.issues, catalog.is_on_disk(entry), [repair.id for repair in repairs])
     if (last := _last_read.get(catalog)) is None or last[0] != cache_key:

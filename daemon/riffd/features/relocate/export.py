@@ -17,8 +17,7 @@ from riffd.features.tables import queries
 from riffd.features.tables.freshness import TablesFreshness
 from riffd.storage.places import check_name
 from riffd.surreal.database import Database
-from riffd.transcript.markdown import as_markdown, inherited_turns_note, parents_first
-from riffd.transcript.reading import records_in
+from riffd.transcript.markdown import inherited_turns_note, transcript_as_markdown
 
 
 async def export(
@@ -35,7 +34,7 @@ async def export(
         if base := entry and entry.summary.base:
             parts = (each.path for each in directory.catalog.sessions() if agent.layout.part_id_of(each.path) == base)
             yield inherited_turns_note(next(parts, base))
-        yield from as_markdown(parents_first(lambda: (record for _, record in records_in(agent.records, source))))
+        yield from transcript_as_markdown(agent.records, source)
 
     def write(path: str, source: Source) -> None:
         content = map(str.encode, readable(path, source)) if request.markdown else chunks(source)

@@ -87,4 +87,7 @@ def _show_match(session: FoundSession) -> None:
         lines = [str(hit["line"]) for hit in session["also"] if not hit["where"]][:_LINES_NAMED]
         named = f", at line {', '.join(lines)}{'…' * (more > len(lines))}" if lines else ""
         say((f"  and {more:,} more{named}; --session {name} shows them", "dim"))
-    say("  ", (session["command"], "cyan"))
+    if session["resume"]:
+        say("  ", (session["resume"], "cyan"))
+    if session["archive_only"] or not session["resume"]:
+        say("  ", (session["command"], "cyan"))

@@ -10,6 +10,7 @@ from riffd.base.source import Source
 from riffd.base.text import encodable
 from riffd.features.search.tables import TextPart, TextRole
 from riffd.storage.entry import Entry
+from riffd.transcript.reading import QueueStep, RecordRead, Records
 from riffd.transcript.records import Block, Call, Record, Result, Text, Thinking
 from riffd.transcript.values import parse, string_at
 from riffd.views.decoder import DecodedLine, stateful_reader
@@ -58,7 +59,7 @@ class TextExtractor:
         if self._deduplicator is None or self._deduplicator.offset != offset:
             self._deduplicator = _Deduplicator(self._unparsed_role) if stateful_reader(self._entry) else None
             start = (0, 0) if self._deduplicator else start
-        for line in read(*start):
+        for line in _with_queued_prompts(self._entry.agent.records, read(*start)):
             at, parts = (
                 self._deduplicator.read(line, line.end == size)
                 if self._deduplicator
@@ -92,6 +93,25 @@ class _Deduplicator:
             return None, []
         others, self._waiting = self._waiting, []
         return records[0].timestamp if records else None, _with_notes(texts, others)
+
+
+def _with_queued_prompts(records: Records, lines: Iterable[DecodedLine]) -> Iterator[DecodedLine]:
+    """Gives a record to each line that queues a prompt.
+
+    An idle client takes the prompt from its queue on the next line and writes a message, which is indexed instead.
+    """
+    held: tuple[DecodedLine, DecodedLine] | None = None
+    for line in lines:
+        event = None if line.reads else records.queue_event(line.data, line.value)
+        if held is not None:
+            yield held[0] if event and event.step is QueueStep.SENT else held[1]
+            held = None
+        if event and event.step is QueueStep.ADDED and (prompt := event.prompt):
+            held = line, line._replace(reads=(RecordRead(line.offset, line.number, prompt, prompt),))
+        else:
+            yield line
+    if held is not None:
+        yield held[1]
 
 
 def _plain(lines: Iterable[DecodedLine], size: int) -> Iterator[TextSegment]:

@@ -39,6 +39,7 @@ class FoundSession(SessionView, SessionHits):
     issues_open: int
     repairs: int
     command: str
+    resume: str | None
 
 
 class SearchResult(TypedDict):

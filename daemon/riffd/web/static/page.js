@@ -27,6 +27,3 @@ document.addEventListener("click", async ({ target }) => {
     getSelection().selectAllChildren(command);
   }
 });
-
-// A link to a line may point at something folded.
-document.getElementById(location.hash.slice(1))?.querySelector(":scope > .said > details")?.setAttribute("open", "");
