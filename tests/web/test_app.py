@@ -36,7 +36,8 @@ async def crawl(client):
         response = await client.get(path := waiting.pop())
         assert response.status_code == 200, path
         pages[path] = response.text
-        links = (html.unescape(link) for link in re.findall(r'(?:href|src)="([^"#]+)', response.text))
+        own = re.sub(r'<a href="https?://[^>]* rel="noopener noreferrer"', "", response.text)  # Links in Markdown.
+        links = (html.unescape(link) for link in re.findall(r'(?:href|src)="([^"#]+)', own))
         for link in links if "html" in response.headers["content-type"] else ():
             assert link.startswith("/"), f"{path} loads {link}"
             assert f"token={TOKEN}" in link

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from random import Random
 
 from playwright.sync_api import expect
 
@@ -94,12 +95,12 @@ def edits_of_every_agent():
     rollout.item("custom_tool_call_output", "ctco", call_id="call_p", output="Success")
     yield "codex", bytes(rollout.run("ok", command="make test").end())
 
-    session = gemini.turns(1)
+    session = gemini.turns(1, random=Random(1))
     session.finish(session.schedule(session.say("Editing"), name="replace", file_path="a.py", **strings), "ok")
     session.finish(session.schedule(session.say("Testing"), command="make test"), "ok")
     yield "gemini", session.data
 
-    log, edits = pi.turns(1), [{"oldText": "same\nold", "newText": "same\nnew"}]
+    log, edits = pi.turns(1, random=Random(2)), [{"oldText": "same\nold", "newText": "same\nnew"}]
     log.response(pi.call("e", "edit", path="a.py", edits=edits), pi.call("b", command="make test"))
     log.result("e", "ok")
     log.result("b", "ok")
@@ -220,7 +221,7 @@ def test_the_subagents_that_real_clients_recorded_are_linked(home, site, page):
     for name, data in codex.rollouts().items():
         if name.startswith("recorded/subagent/"):
             SUBJECTS["codex"].place(home.path, data)
-    session, child = gemini.turns(1), gemini.turns(1, random=gemini.Random(1))
+    session, child = gemini.turns(1), gemini.turns(1, random=Random(1))
     response = session.schedule(session.say("Asking"), name="invoke_agent", agent_name="scout", prompt="Look")
     response["toolCalls"][0]["agentId"] = child.id
     session.finish(response, "ok")

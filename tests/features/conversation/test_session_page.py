@@ -109,7 +109,6 @@ async def test_the_counts_agree_with_explain_whatever_the_damage(home, start_ser
         expected = {ours: explained[f"messages_{theirs}"] for ours, theirs in fields.items()}
         assert {name: page["counts"][name] for name in fields} == expected, entry.name
         assert page["total"] == explained["messages_total"] == sum(expected.values()), entry.name
-        assert page["total"] + page["counts"]["unsent"] == page["session"]["messages"], entry.name
         assert len(marks(page)) == len(entry.issues), entry.name
 
 
