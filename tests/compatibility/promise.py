@@ -15,6 +15,8 @@ _OTHER_SENTENCES = ("riffd rules*/json/rules/*/title", "riffd rules*/json/rules/
 _GROWING = ("*/commands", "*/choices", "riffd rules --json/json/rules", "*/json/folders", "*/json/variables")
 # The release searched prompts alone unless told otherwise. What it found must still be found.
 _GROWING += ("riffd search index --json/json/sessions", "riffd search index --json/*/snippets")
+# The releases sorted sessions by their files' last change, and the order is now that of their last messages.
+_RESORTED = ("*riffd sessions *json/sessions", "riffd search USER_1 --json (with a daemon)/json/sessions")
 # Recorded in the order of their ids as text, which one more line in a transcript can shuffle.
 _MESSAGES = "tables*/tables/message"
 
@@ -69,6 +71,9 @@ def differences(released, now, place=""):
         if _is_among(place, _GROWING):
             released, now = _by_name(released), _by_name(now)
         elif len(released) == len(now):
+            if _is_among(place, _RESORTED):
+                order = {each["path"]: number for number, each in enumerate(released)}
+                now = sorted(now, key=lambda each: order.get(each.get("path"), -1))
             now = _paired(released, now) if fnmatchcase(place, _MESSAGES) else dict(enumerate(now))
             released = dict(enumerate(released))
     if isinstance(released, dict) and isinstance(now, dict):

@@ -69,7 +69,7 @@ async def test_a_bad_request_says_what_is_wrong():
             ("/sessions?page=-1", 400, "The page must be a whole number"),
             ("/sessions?state=odd", 400, "There is no state “odd”"),
             (f"/sessions?q={'a' * 10_001}", 400, "10,000"),
-            ("/sessions/none/lines", 404, "no such version"),
+            ("/sessions/none/lines", 404, "There is no session"),
             ("/waste?agent=hal", 400, "There is no agent"),
         ]:
             response = await client.get(path)

@@ -84,3 +84,55 @@ def test_a_search_under_a_tab_says_so_and_may_be_long(home, site, page):
     follow(page, page.get_by_text("Search everything"))
     expect(page.locator("a.snippet")).to_have_count(1)
     expect(page.locator("#narrowed")).to_have_count(0)
+
+
+def test_the_form_shows_the_filters_that_apply_and_a_bad_date_beside_it(home, site, page):
+    home.write(chat("walrus", cwd="/work/shop/api"))
+    site.sync()
+
+    page.goto(site.url("/sessions?q=walrus&project=/work/shop&since=20y&until=2040-01-31"))
+    search_for(page, "walrus")
+    expect(page.locator("#sessions > li")).to_have_count(1)
+    expect(page.get_by_label("Project")).to_have_value("/work/shop")
+    expect(page.get_by_label("From")).to_have_value("20y")
+    expect(page.locator("input[name=until]")).to_have_value("2040-01-31")
+
+    page.get_by_label("From").fill("soon")
+    with page.expect_navigation() as navigation:
+        page.keyboard.press("Enter")
+    assert navigation.value.status == 400
+    expect(page.locator("form.filters + [role=alert]")).to_contain_text("'soon' is no time")
+    expect(page.get_by_label("From")).to_have_attribute("aria-invalid", "true")
+    expect(page.get_by_role("searchbox")).to_have_value("walrus")
+    expect(page.locator("#sessions")).to_have_count(0)
+
+
+def test_the_closest_sessions_are_shown_with_the_missing_word(home, site, page):
+    home.write(chat("hello", "stripe webhooks fail"))
+    site.sync()
+    page.goto(site.url("/sessions"))
+
+    search_for(page, "stripe <b>kafka</b>")
+
+    expect(page.locator("#closest")).to_be_visible()
+    expect(page.locator(".missing")).to_have_text("Missing: <b>kafka</b>")
+    follow(page, page.locator("a.snippet"))
+    expect(page.locator("#match")).to_have_text("stripe")
+
+
+def test_every_route_takes_a_short_id_and_a_forgotten_session_is_not_found(home, site, page):
+    home.write(chat("walrus"), f"{SESSION}.jsonl")
+    home.write(chat("other"), f"{SESSION[:4]}-other.jsonl")
+    site.sync()
+    key = site.ask("search", query="walrus")["sessions"][0]["key"]
+    routes = ("/sessions/{}", "/sessions/{}/lines?line=1", "/sessions?session={}", "/sessions?q=walrus&session={}")
+
+    for route in routes:
+        assert page.goto(site.url(route.format(SESSION[:8]))).status == 200
+        expect(page.locator("main")).to_contain_text("walrus")
+        expect(page.locator("main")).not_to_contain_text("-other")
+        page.goto(site.url(route.format(SESSION[:4])))
+        expect(page.locator(".rows > li")).to_have_count(2)
+    assert home.riffd("forget", "--yes", SESSION).code == 0
+    for route in routes:
+        assert [page.goto(site.url(route.format(name))).status for name in (SESSION[:8], key)] == [404, 404]

@@ -63,6 +63,21 @@ agent_option = click.option(
 )
 
 
+def _project_folder(context: click.Context, option: click.Parameter, typed: str | None) -> str | None:
+    is_path = typed is not None and ("/" in typed or typed in (".", "..", "~"))
+    return os.path.realpath(os.path.expanduser(typed)) if typed and is_path else typed
+
+
+project_option = click.option(
+    "--project",
+    metavar="DIR",
+    callback=_project_folder,
+    help="Only in this folder and its worktrees, or one of this name.",
+)
+since_option = click.option("--since", metavar="TIME", help="Such as 2h, 3d, 1mo, yesterday or 2026-01-31.")
+until_option = click.option("--until", metavar="TIME", help="The same. A day counts to its end.")
+
+
 def read_stdin(max_bytes: int = -1) -> str:
     """The error message quotes none of the input, which may be a secret."""
     try:

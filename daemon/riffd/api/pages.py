@@ -12,7 +12,7 @@ from riffd.api.results import Page
 _LONGEST_NUMBER = 12
 
 Rendering = tuple[str, Page]
-"""A template's name, and its values."""
+"""A template's name, and its values. The value `http_status` replaces the response's 200."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from riffd.api.results import (
 
 
 class SessionsRequest(Request[Sessions], kw_only=True):
-    """Lists sessions, the most recently changed first. A limit of zero means no limit."""
+    """Lists sessions, the one with the latest message first. A limit of zero means no limit."""
 
     handler = "riffd.daemon.sessions:sessions"
 
@@ -17,6 +17,9 @@ class SessionsRequest(Request[Sessions], kw_only=True):
     archived: bool = False
     agent: str | None = None
     limit: int = 0
+    project: str = ""
+    since: str = ""
+    until: str = ""
 
 
 class PulseRequest(Request[str], kw_only=True):

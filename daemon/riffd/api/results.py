@@ -75,6 +75,9 @@ class SessionView(TypedDict):
     title: str | None
     messages: int
     modified_at: str
+    """When the file last changed."""
+    last_message_at: str
+    """The time from which the session's age is counted."""
     health: str
     is_subagent: bool
     on_disk: bool

@@ -24,6 +24,8 @@ from riffd.transcript.agent import FileKind
 from riffd.transcript.summary import Summary
 from riffd.transcript.times import format_time, time_at
 
+_CHOICES_LISTED = 50
+
 
 class SessionPageCard(SessionCard):
     is_outdated: bool
@@ -173,6 +175,15 @@ class SessionDirectory:
         latest = alike[0].agent.layout.latest_of([entry.path for entry in alike])
         return [entry for entry in alike if entry.path in latest]
 
+    def files_named(self, wanted: str) -> list[Entry]:
+        """Like `named`, but a key may also be that of a side file."""
+        return [entry] if (entry := self.entry(wanted)) and entry.versions else self.named(wanted)
+
+    def choices(self, found: list[Entry]) -> Page:
+        """Return the values of the page for a name that matches several sessions, or none."""
+        newest = sorted(found, key=lambda entry: entry.recency, reverse=True)[:_CHOICES_LISTED]
+        return {"choices": list(map(self.card, newest)), "total": len(found)}
+
     def placed(self, path: str, summary: Summary) -> Summary:
         """Return the summary with the project that the session is in now."""
         return (self.catalog.at(path) or Entry(key="", path=path, kind=FileKind.TRANSCRIPT)).placed(summary)
@@ -220,6 +231,7 @@ class SessionDirectory:
             "title": entry.summary.title,
             "messages": entry.summary.messages or (best.messages if best else 0),
             "modified_at": time_view(entry.modified_at),
+            "last_message_at": time_view(entry.active_at),
             "health": entry.health,
             "is_subagent": entry.is_subagent,
             "on_disk": self.catalog.is_on_disk(entry),

@@ -6,7 +6,7 @@ from riffd.api import output
 from riffd.api.feature import Part
 from riffd.api.output import ago, json_option, say, short_session
 from riffd.api.requests import SessionsRequest
-from riffd.api.results import Sessions
+from riffd.api.results import Sessions, SessionView
 from riffd.base.text import size_in_words
 
 
@@ -15,20 +15,31 @@ from riffd.base.text import size_in_words
 @click.option("--subagents", is_flag=True, help="Subagents' transcripts too. --json always has them.")
 @click.option("--versions", is_flag=True, help="Each archived version too.")
 @output.agent_option
+@output.project_option
+@output.since_option
+@output.until_option
 @output.limit_option
 @json_option
 def sessions(
-    archived: bool, subagents: bool, versions: bool, agent: str | None, limit: int | None, as_json: bool
+    archived: bool, subagents: bool, versions: bool, limit: int | None, as_json: bool, **chosen: str | None
 ) -> None:
     """List the sessions that riffd knows, newest first."""
     limit = output.limit_for(limit, as_json)
-    result = output.ask(SessionsRequest(subagents=subagents or as_json, archived=archived, limit=limit, agent=agent))
-    output.show(result, as_json, lambda result: _show_sessions(result, archived, versions))
+    filters = {name: value for name, value in chosen.items() if value}
+    result = output.ask(SessionsRequest(subagents=subagents or as_json, archived=archived, limit=limit, **filters))
+    output.show(result, as_json, lambda result: _show_sessions(result, archived, versions, filters))
 
 
-def _show_sessions(result: Sessions, archived: bool, versions: bool) -> None:
+def _untitled(session: SessionView) -> str:
+    return "Untitled session" if session["messages"] else "No messages"
+
+
+def _show_sessions(result: Sessions, archived: bool, versions: bool, filters: dict[str, str]) -> None:
     for note in result["notes"]:
         say((note, "yellow"), stderr=True)
+    if not result["sessions"] and filters:
+        narrowed = " ".join(f"--{name} {value}" for name, value in filters.items())
+        return say(f"No session matches {'--archived ' * archived}{narrowed}.")
     if not result["sessions"]:
         return say("No session survives in the archive alone." if archived else "No sessions yet.")
     rows: list[list[Part]] = []
@@ -37,12 +48,12 @@ def _show_sessions(result: Sessions, archived: bool, versions: bool) -> None:
         health = each["health"]
         state = ("archive only", "magenta") if each["archive_only"] else (health, output.SEVERITY_STYLES[health])
         state = (f"open on {host}", "cyan") if (host := each.get("open_on")) else state
-        project, title = output.project_label(each), (each["title"] or "")[:60]
+        project, title = output.project_label(each), (each["title"] or _untitled(each))[:60]
         rows.append(
             [
                 short_session(each["path"]),
                 each.get("agent", "claude"),
-                ago(each["modified_at"]),
+                ago(each["last_message_at"]),
                 f"{each['messages']:,}",
                 state,
                 *[each.get("machine", "")] * has_machines,
@@ -63,6 +74,6 @@ def _show_sessions(result: Sessions, archived: bool, versions: bool) -> None:
             ]
             for v in each["versions"] * versions
         ]
-    headers = ["Session", "Agent", "Changed", "Messages", "State", *["Machine"] * has_machines, "Project", "Title"]
+    headers = ["Session", "Agent", "Active", "Messages", "State", *["Machine"] * has_machines, "Project", "Title"]
     output.table(headers, rows, flexible=["Project", "Title"])
     return output.say_how_many_more(result["total"] - len(result["sessions"]))

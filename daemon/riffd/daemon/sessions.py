@@ -1,10 +1,10 @@
 """The handlers that list sessions and agents, and that report the dashboard's pulse and an operation's progress."""
 
-from riffd.agents import matches_agent_filter
 from riffd.api.alerts import Alerts
 from riffd.api.progress import Progress
 from riffd.api.requests import AgentsInUseRequest, ProgressRequest, PulseRequest, SessionsRequest
 from riffd.api.results import Sessions
+from riffd.api.session_filter import SessionFilter
 from riffd.api.sessions import SessionDirectory
 from riffd.base.logs import Problems
 from riffd.ingest.backlog import Backlog
@@ -12,10 +12,10 @@ from riffd.storage.catalog import Catalog
 
 
 async def sessions(request: SessionsRequest, directory: SessionDirectory, backlog: Backlog) -> Sessions:
+    chosen = SessionFilter(agent=request.agent or "", project=request.project, since=request.since, until=request.until)
     entries = [entry for entry in directory.listed() if request.subagents or not entry.is_subagent]
     entries = [entry for entry in entries if not request.archived or directory.catalog.is_archive_only(entry)]
-    entries = [entry for entry in entries if matches_agent_filter(request.agent, entry.path)]
-    entries.sort(key=lambda entry: -entry.modified_at)
+    entries = sorted(filter(chosen.accepts, entries), key=lambda entry: entry.recency, reverse=True)
     return {
         "sessions": list(map(directory.view, entries[: request.limit or None])),
         "total": len(entries),

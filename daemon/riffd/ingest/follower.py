@@ -209,13 +209,16 @@ class Follower:
             self._catalog.set_home(entry, self._scope.home)
 
     def _with_earlier_title(self, entry: Entry, summary: Summary) -> Summary:
-        """An emptied transcript keeps the title and the project of the version that has its messages."""
+        """An emptied transcript keeps the title, the project and the age of the version that has its messages."""
         if summary.messages or not entry.held_messages:
             return summary
         if (earlier := entry.summary).title is None:
             with suppress(DamagedArchiveError), self._catalog.open(entry, entry.chosen_version(None)) as stored:
                 earlier = Inspector(entry.agent, ()).read(stored).summarise(stored)
-        return replace(summary, title=summary.title or earlier.title, project=summary.project or earlier.project)
+        title, project = summary.title or earlier.title, summary.project or earlier.project
+        return replace(
+            summary, title=title, project=project, last_message_at=earlier.last_message_at or earlier.last_active_at
+        )
 
     def _archive(self, entry: Entry, state: FollowState, file: OpenFile) -> Iterator[None]:
         while True:

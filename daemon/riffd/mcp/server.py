@@ -79,10 +79,10 @@ class SessionTools:
             }
             for card in cards
         ]
-        return answers.page(head, "sessions", sessions, offset, found["total"])
+        return answers.page(answers.with_closest(head, found["closest"]), "sessions", sessions, offset, found["total"])
 
     async def list_sessions(self, agent: Agent = "", since: Time = "", until: Time = "", offset: Offset = 0) -> str:
-        """List past coding-agent sessions with their titles and health, the most recently changed first."""
+        """List past coding-agent sessions with their titles and health, the newest first."""
         listed = await self._ask(
             ListProjectRequest(
                 project=self._project, offset=offset, limit=_LISTED, agent=agent, since=since, until=until
@@ -106,7 +106,7 @@ class SessionTools:
             if answers.fits(text := answers.written(answers.lines_view(lines))) or characters == 1:
                 return text
             given = sum(len(part["text"]) for part in lines["parts"])
-            characters = max(1, int(0.8 * given * answers.MAX_BYTES / len(text.encode())))
+            characters = max(1, int(0.8 * given * answers.MAX_BYTES / answers.size_of(text)))
 
     async def explain_session(self, session: Session, offset: Offset = 0) -> str:
         """Say what is wrong with a session: damage that blocks its resume or loses history, and what would repair it.
@@ -118,7 +118,7 @@ class SessionTools:
         return answers.page(answers.explanation_view(explained), "issues", issues, offset, len(explained["issues"]))
 
     def _head(self, result: JsonObject) -> JsonObject:
-        return {"scope": self._project or "all projects", **answers.notes_of(result)}
+        return {**answers.scope_of(self._project), **answers.notes_of(result)}
 
     async def _ask(self, request: Request[Result]) -> Result:
         try:

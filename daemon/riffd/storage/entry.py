@@ -17,8 +17,10 @@ from riffd.storage.repositories import Checkout
 from riffd.transcript.agent import Agent, FileKind
 from riffd.transcript.issues import Issue, Severity
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
+from riffd.transcript.times import parse_time
 
 LIVE_SECONDS = 600
+_CLOCK_SKEW_SECONDS = 300
 
 
 class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
@@ -162,6 +164,19 @@ class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
         if self.restored and self.stamp and self.stamp.mtime_ns == self.restored[0]:
             return self.restored[1]
         return self.stamp.mtime_ns / 1e9 if self.stamp else self.versions[-1].saved_at if self.versions else 0.0
+
+    @property
+    def active_at(self) -> float:
+        """The time of the last message, which a copy of the file keeps. A time in the future is not believed."""
+        last = parse_time(self.summary.last_message_at or self.summary.last_active_at)
+        return (
+            seconds if last and (seconds := last.timestamp()) <= time.time() + _CLOCK_SKEW_SECONDS else self.modified_at
+        )
+
+    @property
+    def recency(self) -> tuple[float, float]:
+        """The key by which lists sort sessions."""
+        return self.active_at, self.modified_at
 
     @property
     def health(self) -> str:

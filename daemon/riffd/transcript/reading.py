@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from riffd.base.source import Source, lines
 from riffd.transcript.records import Record
@@ -65,6 +65,12 @@ class Records(ABC):
 
     has_queue = False
     """Whether some prompts are only in the lines that `queue_event` reads."""
+    file_copy_keys: ClassVar[frozenset[str]] = frozenset()
+    """The keys under which an edit's record keeps the whole file. The model never sees it, so it is not searched."""
+
+    def boilerplate_start(self, result: str) -> int:
+        """Return where the client's stock text starts in a tool's result, or the result's length if it has none."""
+        return len(result)
 
     @abstractmethod
     def read_record(self, line: bytes, value: object = None) -> Record | None:

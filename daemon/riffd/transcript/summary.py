@@ -20,6 +20,8 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     client_version: str | None = None
     started_at: str | None = None
     last_active_at: str | None = None
+    last_message_at: str | None = None
+    """It is set if the agent also writes other dated records, as on a resume in which nothing was said."""
     plan: str | None = None
     """The name under which the client keeps the session's plans."""
     base: str | None = None

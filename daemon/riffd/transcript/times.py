@@ -25,7 +25,20 @@ def format_time(time: datetime) -> str:
     return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-_UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_UNITS = {
+    name: seconds
+    for names, seconds in (
+        ("s sec second", 1),
+        ("m min minute", 60),
+        ("h hour", 3600),
+        ("d day", DAY_SECONDS),
+        ("w week", 7 * DAY_SECONDS),
+        ("mo month", 30 * DAY_SECONDS),
+        ("y year", 365 * DAY_SECONDS),
+    )
+    for each in names.split()
+    for name in (each, f"{each}s" if len(each) > 2 else each)
+}
 
 
 _DAYS_AGO = {"today": 0, "yesterday": 1}
@@ -44,4 +57,4 @@ def parse_user_time(text: str, *, as_end: bool = False) -> datetime:
         is_day = re.fullmatch(r"\d{4}-?\d\d-?\d\d", given) is not None
         return (datetime.fromisoformat(given.upper()) + timedelta(days=as_end and is_day)).astimezone()
     except (ValueError, OverflowError):
-        raise RiffdError(f"{text!r} is no time; try 10m, 2h, 3d, 14:30, 2026-01-31 or 2026-01-31T14:30") from None
+        raise RiffdError(f"{text!r} is no time; try 10m, 2h, 3d, 1mo, 14:30, 2026-01-31 or 2026-01-31T14:30") from None

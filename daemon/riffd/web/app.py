@@ -67,7 +67,8 @@ class _Pages:
                 PageRequest(self._riffd, request.path_params, request.query_params, chosen_agent.get())
             )
             offered = {} if request.path_params else await self._agents_offered(request)
-            return await self._render(request, template, agents_offered=offered, **values)
+            code = values.pop("http_status", 200)
+            return await self._render(request, template, code, agents_offered=offered, **values)
 
         return Route(page.path, respond)
 

@@ -49,7 +49,7 @@ async def test_every_kind_of_text_is_found_at_its_line_and_opens_there(home, sta
     await found(service, "hello")
     del transcript.records[2]
     transcript.assistant(thinking("thought badger"), call("t1", "Bash", command='make\ncamel "x"'))
-    transcript.user(result("t1", "\x1b[31mdingo\x1b[0m in Zürich"), toolUseResult={"originalFile": "old emu"})
+    transcript.user(result("t1", "\x1b[31mdingo\x1b[0m in Zürich"), toolUseResult={"details": "old emu"})
     transcript.assistant("filler " * 20_000 + "deep ferret")
     transcript.records.append({"type": "queue-operation", "content": "gecko"})
     transcript.records.append(b'{"type":"user","message":{"content":"torn\\nheron caf\\u00e9\n')
@@ -249,6 +249,6 @@ async def test_the_list_filters_and_pages(home, start_service):
     assert await listed(page=99) == ["plain-49", "plain-50"]
     assert await listed(state="repaired") == ["repaired"]
     assert await listed(project="/home/dev/app") == ["repaired"]
-    assert await listed(since="10m") == ["repaired"]
+    assert await listed(since="2026-03-01T09:02Z") == ["repaired"]
     assert await listed(query="plain-07") == ["plain-07"]
     assert await listed(query="USER_1", project="/home/dev/app") == ["repaired", "agent-1"]

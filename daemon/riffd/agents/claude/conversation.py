@@ -22,7 +22,7 @@ from riffd.agents.claude.positions import Positions
 from riffd.agents.claude.refusals import Refusal, final_refusal
 from riffd.agents.claude.session import Session
 from riffd.agents.claude.siblings import with_siblings
-from riffd.agents.claude.summary import title_from
+from riffd.agents.claude.summary import may_title_client
 from riffd.base.source import Source
 from riffd.transcript.rules import Extent
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory
@@ -97,7 +97,7 @@ class Conversation:
 
     @cached_property
     def title_prompt(self) -> Node | None:
-        return next((node for node in self.nodes if node.is_prompt and title_from(self.source, node)), None)
+        return next((node for node in self.nodes if node.is_prompt and may_title_client(self.source, node)), None)
 
     @cached_property
     def breaks(self) -> list[Break]:

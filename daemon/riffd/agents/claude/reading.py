@@ -185,3 +185,13 @@ class ClaudeRecords(Records):
     read_record = staticmethod(read_record)
     queue_event = staticmethod(queue_event)
     notice_of = staticmethod(notice_of)
+    file_copy_keys = frozenset({"originalFile", "originalFileContents"})
+
+    def boilerplate_start(self, result: str) -> int:
+        """The client appends reminders to a tool's output, and answers a change of the to-do list with a stock text."""
+        start = 0 if result.startswith("Todos have been modified successfully.") else len(result)
+        while result[max(0, start - 30) : start].rstrip().endswith("</system-reminder>"):
+            if (opening := result.rfind("<system-reminder>", 0, start)) < 0:
+                break
+            start = opening
+        return start

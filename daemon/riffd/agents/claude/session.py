@@ -62,6 +62,7 @@ class Session(LineReader, Saved):
     messages: int
     sidechain_messages: int
     latest_time: str
+    latest_message_time: str
     strays: int
     """The number of JSON objects that are not of any kind that the client is known to write."""
     unknown_records: list[tuple[int, int, int]]
@@ -77,6 +78,7 @@ class Session(LineReader, Saved):
         self.deferred_calls, self.metadata, self.fast_path = set(), {}, FastPath()
         self.last_context: tuple[Node, object, object, object, object, object] | None = None
         """The last message with the fields that a summary takes from it, so that a summary need not read it."""
+        self.latest_message_time = ""
         self._open: OpenRecord | None = None
         self._decode: Callable[[bytes | memoryview], RecordHeader] = decoding.decode_header
 
@@ -213,8 +215,11 @@ class Session(LineReader, Saved):
         elif (attachment := record.attachment) is not None and attachment.type == "hook_deferred_tool":
             self.deferred_calls.add(attachment.tool_use_id or "")
         # The upper bound excludes timestamps such as "unknown" and the year 9999.
-        if record.timestamp is not None and self.latest_time < record.timestamp < "3":
-            self.latest_time = record.timestamp
+        if (time := record.timestamp) is not None and self.latest_message_time < time < "3":
+            if is_message:
+                self.latest_message_time = time
+            if self.latest_time < time:
+                self.latest_time = time
         if (earlier := self.nodes.setdefault(node.uuid, node)) is not node:
             return self._replace(earlier, node)
         if is_message:

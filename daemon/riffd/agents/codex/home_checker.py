@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from riffd.agents.codex import databases
+from msgspec import structs
+
+from riffd.agents.codex import databases, thread_names
 from riffd.agents.codex.checker import CodexChecker
 from riffd.agents.codex.home_context import RolloutLocation
 from riffd.agents.codex.home_rules import stale_database
 from riffd.agents.codex.rows import home_context_of
 from riffd.base.source import Source
 from riffd.transcript.issues import HEALTHY, CheckReport, Rule, run_rules
-from riffd.transcript.summary import NO_HISTORY, ArchivedHistory
+from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
+from riffd.transcript.titles import as_title
 
 
 class HomeChecker(CodexChecker):
@@ -19,6 +22,11 @@ class HomeChecker(CodexChecker):
         super().__init__([rule for rule in rules if not rule.checks_external_state], self._location)
         self._home_rules = [rule for rule in rules if rule.checks_external_state]
         self._home_was_healthy = False
+
+    def summarise(self, source: Source) -> Summary:
+        summary, home, thread = super().summarise(source), self._location.home, self._location.thread_id
+        name = as_title(thread_names.name_of(home, thread)) if home and thread else None
+        return structs.replace(summary, title=name) if name else summary
 
     def check(
         self, source: Source, *, live: bool = False, past: ArchivedHistory = NO_HISTORY, quick: bool = False

@@ -117,6 +117,10 @@ class Rollout(LineReader):
         fields = iter(self._message_spans)
         return map(RecordSpan, fields, fields, fields)
 
+    @property
+    def last_message(self) -> RecordSpan | None:
+        return RecordSpan(*self._message_spans[-3:]) if self._message_spans else None
+
     def feed(self, data: bytes) -> None:
         self._is_ascii = data.isascii()
         super().feed(data)

@@ -7,11 +7,12 @@ from riffd.agents.codex.decoding import EventLine, ItemLine
 from riffd.agents.codex.events import display_event_of
 from riffd.agents.codex.reading import read_record
 from riffd.agents.codex.rollout import RecordSpan
-from riffd.base.text import encodable, normalised_remote, one_line_preview
+from riffd.base.text import encodable, normalised_remote
 from riffd.transcript.summary import Summary
-from riffd.transcript.values import string_at, value_at
+from riffd.transcript.titles import as_title, first_title, reply_text
+from riffd.transcript.values import leading_string, string_at, value_at
 
-_TITLE_CHARACTERS = 120
+_HEAD_BYTES = 256
 _RECORDS_TRIED_FOR_TITLE = 100
 
 
@@ -27,7 +28,7 @@ def summarise(conversation: Conversation, first_prompt: str | None) -> Summary:
         messages=len(rollout.message_ids),
         is_subagent=parent is not None,
         session_id=parent or _text(header, "id"),
-        title=name[:_TITLE_CHARACTERS] if name else first_prompt,
+        title=as_title(name) or first_prompt or _first_reply(conversation),
         project=_text(header, "cwd") or directory,
         last_directory=directory or _text(header, "cwd"),
         branch=_text(header, "git", "branch"),
@@ -35,12 +36,23 @@ def summarise(conversation: Conversation, first_prompt: str | None) -> Summary:
         client_version=_text(header, "cli_version"),
         started_at=_text(header, "timestamp") or _text(conversation.read(rollout.first), "timestamp"),
         last_active_at=rollout.last.timestamp or None,
+        last_message_at=_last_message_time(conversation),
         base=_text(header, "history_base", "thread_id"),
     )
 
 
 def _text(value: object, *path: str) -> str | None:
     return encodable(string_at(value, *path) or "") or None
+
+
+def _last_message_time(conversation: Conversation) -> str | None:
+    if (last := conversation.rollout.last_message) is None:
+        return None
+    return leading_string(conversation.source.read(last.offset, min(last.size, _HEAD_BYTES)), "timestamp")
+
+
+def _first_reply(conversation: Conversation) -> str | None:
+    return first_title((read_record(conversation.raw(span)) for span in conversation.rollout.message_spans), reply_text)
 
 
 def _parent(header: object) -> str | None:
@@ -64,6 +76,6 @@ def first_prompt_of(conversation: Conversation) -> str | None:
             and displayed.role == "user"
         ):
             text = displayed.text
-        if start := one_line_preview(text, _TITLE_CHARACTERS):
-            return encodable(start)
+        if start := as_title(text):
+            return start
     return None

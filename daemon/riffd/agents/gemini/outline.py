@@ -12,10 +12,11 @@ from riffd.agents.gemini.decoding import ACKNOWLEDGES, CONTEXT, LOOKS_LIKE_COMMA
 from riffd.agents.gemini.reading import record_of, workspace_in
 from riffd.base.text import encodable, one_line_preview
 from riffd.transcript.outline import Branch, LoadStatus, MessagePosition, Outline
+from riffd.transcript.records import Record
 from riffd.transcript.summary import Summary
+from riffd.transcript.titles import as_title, first_title, prompt_text, reply_text
 from riffd.transcript.values import leading_string, parse_encodable, string_at
 
-_TITLE_CHARACTERS = 120
 _PREVIEW_CHARACTERS = 80
 _HEAD_BYTES = 256
 _PROMPTS_TRIED = 5
@@ -41,13 +42,25 @@ def summarise(conversation: Conversation) -> Summary:
         messages=conversation.messages,
         is_subagent=bool(owner) or metadata.kind == "subagent",
         session_id=owner or metadata.session_id,
-        title=one_line_preview(metadata.summary or "", _TITLE_CHARACTERS)
-        or _first_prompt_preview(conversation, log.seen.values(), _TITLE_CHARACTERS)
-        or None,
+        title=_title(conversation),
         # The directory in the context message is out of date once a session has moved.
         project=path and (layout.project_at(path) or named),
         started_at=metadata.start_time or _time(conversation, first),
         last_active_at=_time(conversation, last) or metadata.last_updated,
+    )
+
+
+def _title(conversation: Conversation) -> str | None:
+    """`summary` is the name under which the client lists the session."""
+
+    def records(flag: int) -> Iterator[Record | None]:
+        nodes = (node for node in conversation.log.seen.values() if node.flags & flag)
+        return (record_of(parse_encodable(conversation.source.read(node.offset, node.size))) for node in nodes)
+
+    return (
+        as_title(conversation.metadata.summary)
+        or first_title(records(PROMPT), prompt_text)
+        or first_title(records(SENT), reply_text)
     )
 
 

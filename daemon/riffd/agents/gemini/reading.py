@@ -224,6 +224,7 @@ class MessageReader:
 
 class GeminiRecords(Records):
     read_record = staticmethod(read_record)
+    file_copy_keys = frozenset({"originalContent", "newContent"})
 
     def reader(self) -> RecordReader:
         return MessageReader()

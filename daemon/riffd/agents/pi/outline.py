@@ -12,12 +12,12 @@ from riffd.agents.pi.session import NEWEST_VERSION, Session
 from riffd.base.source import Source
 from riffd.base.text import encodable, one_line_preview
 from riffd.transcript.outline import Branch, LoadOrder, LoadStatus, MessagePosition, Outline
+from riffd.transcript.records import Record
 from riffd.transcript.summary import Summary
+from riffd.transcript.titles import as_title, first_title, prompt_text, reply_text
 from riffd.transcript.values import leading_string, string_at
 
-_TITLE_CHARACTERS = 120
 _PREVIEW_CHARACTERS = 80
-_PROMPTS_TRIED_FOR_TITLE = 5
 _HEAD_BYTES = 256
 _REFUSAL = re.compile(r"\W*(400|413)\b")
 
@@ -51,14 +51,15 @@ def _is_hidden_message(session: Session, node: Node) -> bool:
 
 def _title(session: Session, source: Source) -> str | None:
     """Return the name that the session was given, or else the start of its first prompt."""
+
+    def records(role: object) -> Iterator[Record | None]:
+        return (
+            read_record(source.read(node.offset, node.size)) for node in session.nodes.values() if node.role is role
+        )
+
     named = session.latest.get("session_info")
-    if named and (name := (string_at(session.read(source, named), "name") or "").strip()):
-        return encodable(name[:_TITLE_CHARACTERS])
-    prompts = (node for node in session.nodes.values() if node.role is PROMPT)
-    for _, node in zip(range(_PROMPTS_TRIED_FOR_TITLE), prompts, strict=False):
-        if (record := read_record(source.read(node.offset, node.size))) and record.typed_text.strip():
-            return one_line_preview(record.typed_text, _TITLE_CHARACTERS)
-    return None
+    name = as_title(string_at(session.read(source, named), "name")) if named else None
+    return name or first_title(records(PROMPT), prompt_text) or first_title(records(RESPONSE), reply_text)
 
 
 def loaded_messages(session: Session, source: Source) -> list[Node]:

@@ -27,11 +27,13 @@ class LatestSessionFinder:
     def __init__(self, catalog: Catalog, scope: Scope, agent: str | None = None) -> None:
         self._catalog = catalog
         self._scope = scope
-        times = {e.path: e.modified_at for e in catalog.sessions() if e.is_main and not scope.excludes(e.path)}
+        times = {e.path: e.recency for e in catalog.sessions() if e.is_main and not scope.excludes(e.path)}
         for file in scope.files():
             if scope.kind_of(file.path) is FileKind.TRANSCRIPT and is_main(file.path):
                 with suppress(OSError):
-                    times[file.path] = file.stat().st_mtime
+                    entry, status = catalog.at(file.path), file.stat()
+                    if entry is None or file.path not in times or entry.stamp != FileStamp.of(status):
+                        times[file.path] = status.st_mtime, status.st_mtime
         wanted = (
             path for path in times if matches_agent_filter(agent, path) and agent_of(path).name not in scope.disabled
         )

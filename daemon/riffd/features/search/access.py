@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, replace
 
+from riffd.api.session_filter import project_filter
 from riffd.base.app import App
 from riffd.base.errors import RiffdError
 from riffd.base.text import shown
-from riffd.features.search.filters import project_filter
 from riffd.features.search.finding import Searcher
 from riffd.features.search.index import SearchIndex
 from riffd.features.search.storage import ReadOnlyStorage
 from riffd.storage.data_folder import DataFolder
 from riffd.storage.entry import Entry
+from riffd.storage.places import is_shared
 
 
 @dataclass
@@ -24,10 +25,20 @@ class AccessFilter:
 
     def __call__(self, file: Entry) -> bool:
         session = self.searcher.session_of(file)
-        if not self._is_in_project(session):
+        if not (self._is_in_project(session) and self.has_no_other_user(file)):
             return False
         is_forgotten = self.searcher.directory.journal.is_forgotten(file.path)  # The erasure may be unfinished.
         return bool(file.versions) and not (is_forgotten or self.searcher.directory.scope.excludes(file.path))
+
+    def has_no_other_user(self, file: Entry) -> bool:
+        """Whether no other project shares the file, as `app/client` and `app-client` share a memory folder.
+
+        Nothing tells which of the two wrote such a file, so it is hidden from both.
+        """
+        if not self.project or file.is_session or not is_shared(file.path):
+            return True
+        users = self.searcher.directory.catalog.users_of(file.conversation)
+        return all(self._is_in_project(user) for user in users if user.summary.project)
 
     def named(self, wanted: str) -> Entry:
         """Finds an entry by key, id or id prefix, never by path. A hidden entry is reported as unknown."""

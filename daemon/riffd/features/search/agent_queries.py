@@ -33,9 +33,16 @@ async def search_project(request: SearchProjectRequest, app: App) -> SearchResul
         return (only is None or any(entry is each for each in only)) and filters.accepts(entry) and access(entry)
 
     search = Search(searcher, request.query, filters.passage_filter, everything=False)
-    matches = await search.find(is_included)
+    matches = await search.find(is_included, access.has_no_other_user)
     cards = await search.cards(matches[request.offset :][: request.limit], in_full=bool(request.session))
-    return {"sessions": cards, "total": len(matches), "searched": search.searched, "notes": search.notes}
+    closest = await search.closest_cards()
+    return {
+        "sessions": cards,
+        "closest": closest,
+        "total": len(matches),
+        "searched": search.searched,
+        "notes": search.notes,
+    }
 
 
 async def list_project(request: ListProjectRequest, app: App) -> Page:
@@ -45,8 +52,8 @@ async def list_project(request: ListProjectRequest, app: App) -> Page:
         Filters(agent=request.agent, since=request.since, until=request.until),
         searcher.directory,
     )
-    chosen = [e for e in directory.listed() if e.is_main and filters.accepts(e) and filters.accepts_time(e.modified_at)]
-    entries = sorted(filter(access, chosen), key=lambda entry: (-entry.modified_at, entry.key))
+    chosen = [e for e in directory.listed() if e.is_main and filters.accepts(e)]
+    entries = sorted(filter(access, chosen), key=lambda entry: (entry.recency, entry.key), reverse=True)
     cards = list(map(directory.card, entries[request.offset :][: request.limit]))
     return {"sessions": cards, "total": len(entries), "notes": await searcher.backlog.notes()}
 

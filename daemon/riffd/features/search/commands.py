@@ -1,7 +1,7 @@
 """`riffd search`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
@@ -16,20 +16,13 @@ _SEARCH_RESULTS = 10
 _LINES_NAMED = 8
 
 
-def _project(context: click.Context, option: click.Parameter, typed: str | None) -> str | None:
-    is_path = typed is not None and ("/" in typed or typed in (".", "..", "~"))
-    return os.path.realpath(os.path.expanduser(typed)) if typed and is_path else typed
-
-
 @click.command()
 @click.argument("words", nargs=-1, required=True)
 @output.agent_option
-@click.option(
-    "--project", metavar="DIR", callback=_project, help="Only in this folder and its worktrees, or one of this name."
-)
+@output.project_option
 @click.option("--role", "roles", metavar="ROLE", multiple=True, help="Only what the user, assistant or tool said.")
-@click.option("--since", metavar="TIME", help="Such as 2h, 3d, yesterday or 2026-01-31.")
-@click.option("--until", metavar="TIME", help="The same. A day counts to its end.")
+@output.since_option
+@output.until_option
 @click.option("--session", metavar="SESSION", help="Only in this session, with up to 200 of its lines.")
 @click.option("--all", "everything", is_flag=True, help="Inside words too, and wait for the whole index. Slower.")
 @click.option(
@@ -61,6 +54,11 @@ def _show_search(result: SearchResult, filters: Mapping[str, object]) -> None:
     narrowed = "".join(f" --{name} {value}" for name, value in filters.items())
     if not (result["searched"] or narrowed or result["notes"]):
         say("No sessions yet.")
+    elif result["closest"]:
+        say(f"No session has all of these words{narrowed and f', with{narrowed}'}. These come closest:")
+        for close in result["closest"]:
+            say()
+            _show_match(close, close["missing"])
     elif not result["total"]:
         say(f"No match in {counted(result['searched'], 'session')}{narrowed and f', with{narrowed}'}.")
         say(("The ids of records, and encoded data such as images, are not searched.", "dim"))
@@ -68,13 +66,15 @@ def _show_search(result: SearchResult, filters: Mapping[str, object]) -> None:
         say((note, "yellow"), stderr=True)
 
 
-def _show_match(session: FoundSession) -> None:
+def _show_match(session: FoundSession, missing: Sequence[str] = ()) -> None:
     project, name = output.project_label(session), short_id(session["id"])
     machine = f"on {session['machine']}" if session.get("from_elsewhere") else ""
-    facts = filter(None, [name, session["agent"], project, machine, ago(session["modified_at"])])
+    facts = filter(None, [name, session["agent"], project, machine, ago(session["last_message_at"])])
     states = ["subagent"] * session["is_subagent"] + ["archive only"] * session["archive_only"]
     state = ("".join(f"  {each}" for each in states), "magenta")
     say((session["title"] or "Untitled session", "bold"), (f"  {', '.join(facts)}", "dim"), state)
+    if missing:
+        say((f"  Missing: {', '.join(missing)}", "yellow"))
     for snippet in session["snippets"]:
         place = " of ".join(filter(None, [f"line {snippet['line']}", snippet["where"]]))
         parts: list[Part] = [(f"  {snippet['source']}, {place}: ", "dim")]
@@ -83,7 +83,7 @@ def _show_match(session: FoundSession) -> None:
             parts += [text[position:start], (text[start:end], "bold yellow")]
             position = end
         say(*parts, text[position:])
-    if (more := session["hits"] - len(session["snippets"])) > 0:
+    if (more := session["hits"] - len(session["snippets"])) > 0 and not missing:
         lines = [str(hit["line"]) for hit in session["also"] if not hit["where"]][:_LINES_NAMED]
         named = f", at line {', '.join(lines)}{'…' * (more > len(lines))}" if lines else ""
         say((f"  and {more:,} more{named}; --session {name} shows them", "dim"))

@@ -43,7 +43,7 @@ class TextExtractor:
     """Extracts the text of one version. A reused instance continues where it stopped."""
 
     def __init__(self, entry: Entry) -> None:
-        self._entry = entry
+        self._entry, self._records = entry, entry.agent.records
         self._unparsed_role = TextRole.TORN if ".jsonl" in entry.name else TextRole.FILE
         """The role of a line that is not a record."""
         self._deduplicator: _Deduplicator | None = None
@@ -57,13 +57,15 @@ class TextExtractor:
             return
         start = offset, number - 1
         if self._deduplicator is None or self._deduplicator.offset != offset:
-            self._deduplicator = _Deduplicator(self._unparsed_role) if stateful_reader(self._entry) else None
+            self._deduplicator = (
+                _Deduplicator(self._records, self._unparsed_role) if stateful_reader(self._entry) else None
+            )
             start = (0, 0) if self._deduplicator else start
         for line in _with_queued_prompts(self._entry.agent.records, read(*start)):
             at, parts = (
                 self._deduplicator.read(line, line.end == size)
                 if self._deduplicator
-                else _read(line, self._unparsed_role)
+                else _read(line, self._records, self._unparsed_role)
             )
             if line.offset >= offset:
                 yield TextSegment(line.number, 1, line.end, line.is_whole, at, parts)
@@ -72,9 +74,9 @@ class TextExtractor:
 class _Deduplicator:
     """Yields only text that no earlier line held, for agents that write a message several times."""
 
-    def __init__(self, unparsed_role: TextRole) -> None:
+    def __init__(self, records: Records, unparsed_role: TextRole) -> None:
         self.offset: int | None = 0
-        self._unparsed_role = unparsed_role
+        self._records, self._unparsed_role = records, unparsed_role
         self._seen: set[int] = set()
         self._waiting: list[str] = []
         """In an indented document, the strings of a message that has not ended yet."""
@@ -82,10 +84,10 @@ class _Deduplicator:
     def read(self, line: DecodedLine, is_last: bool) -> tuple[str | None, list[TextPart]]:
         self.offset, data = line.end if line.is_whole else None, line.data
         records = [read.new_content for read in line.reads if read.new_content]
-        texts = [_of_block(block, record) for record in records for block in record.blocks]
+        texts = [text for record in records for text in _texts_of(record, self._records)]
         if (value := line.value or _parsed(data)) is None and self._unparsed_role is TextRole.TORN:
             return None, _parts([*texts, (TextRole.TORN, _readable_text(data))])
-        for text in _strings(_parsed(b"{%s}" % data.rstrip(b", \r\n")) if value is None else value):
+        for text in _strings(_parsed(b"{%s}" % data.rstrip(b", \r\n")) if value is None else value, self._records):
             if hash(text) not in self._seen:
                 self._seen.add(hash(text))
                 self._waiting.append(text)
@@ -126,12 +128,12 @@ def _plain(lines: Iterable[DecodedLine], size: int) -> Iterator[TextSegment]:
             held = []
 
 
-def _read(line: DecodedLine, unparsed_role: TextRole) -> tuple[str | None, list[TextPart]]:
+def _read(line: DecodedLine, records: Records, unparsed_role: TextRole) -> tuple[str | None, list[TextPart]]:
     record, value = line.reads[0].record if line.reads else None, line.value or _parsed(line.data)
     if record is None and (unparsed_role is TextRole.FILE or not isinstance(value, dict)):
         return None, _parts([(unparsed_role, _readable_text(line.data))])
-    texts = [_of_block(block, record) for block in record.blocks] if record else []
-    return (record and record.timestamp) or string_at(value, "timestamp"), _with_notes(texts, _strings(value))
+    texts = list(_texts_of(record, records)) if record else []
+    return (record and record.timestamp) or string_at(value, "timestamp"), _with_notes(texts, _strings(value, records))
 
 
 def _parsed(data: bytes) -> object:
@@ -160,6 +162,15 @@ def _parts(texts: list[tuple[TextRole, str]]) -> list[TextPart]:
     return parts
 
 
+def _texts_of(record: Record, records: Records) -> Iterator[tuple[TextRole, str]]:
+    for block in record.blocks:
+        role, text = _of_block(block, record)
+        if role is TextRole.RESULT and (start := records.boilerplate_start(text)) < len(text):
+            yield from ((role, text[:start]), (TextRole.CLIENT, text[start:]))
+        else:
+            yield role, text
+
+
 def _of_block(block: Block, record: Record) -> tuple[TextRole, str]:
     match block:
         case Result():
@@ -175,11 +186,13 @@ def _of_block(block: Block, record: Record) -> tuple[TextRole, str]:
     return TextRole.CLIENT, block.text
 
 
-def _strings(value: object) -> Iterator[str]:
+def _strings(value: object, records: Records) -> Iterator[str]:
     waiting: list[tuple[str, object]] = [("", value)]
     while waiting:
         key, each = waiting.pop()
         if isinstance(each, str):
+            if key in records.file_copy_keys:
+                continue
             if key.lower().endswith(_TEXT_KEYS) or (key != "cwd" and (" " in each or "\n" in each)):
                 yield each
         elif isinstance(each, dict):

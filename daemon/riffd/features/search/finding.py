@@ -12,7 +12,7 @@ from riffd.base.text import counted
 from riffd.features.search.index import IndexFailedError, SearchIndex
 from riffd.features.search.query import Query
 from riffd.features.search.ranking import Match, Proximity, Ranker
-from riffd.features.search.requests import FoundSession, SessionHits
+from riffd.features.search.requests import ClosestSession, FoundSession, SessionHits
 from riffd.features.search.snippets import SnippetBuilder
 from riffd.features.search.tables import IndexTables, PassageFilter
 from riffd.ingest.backlog import Backlog
@@ -22,6 +22,7 @@ _SHORTEST_ID = 6
 _WAIT_SECONDS = 3
 _READ_THROUGH_CHARACTERS = 30_000_000
 _NOTABLE_BYTES = 1 << 20
+_CLOSEST_SESSIONS = 5
 _SNIPPETS = 3
 _SHARED_SNIPPETS = 12
 """The closest matches share this many snippets, so a phrase that one session repeats is shown on each of its lines."""
@@ -56,19 +57,23 @@ class Search:
         self.notes: list[str] = []
         """Messages for the user about what was not searched."""
         self.searched = 0
+        self._closest: list[Match] = []
         self._searcher, self._index, self._directory = searcher, searcher.index, searcher.directory
         self._query, self._passage_filter, self._everything = Query(query), passage_filter, everything
         self._keys: dict[int, str] = {}
 
-    async def find(self, is_included: Callable[[Entry], bool]) -> list[Match]:
+    async def find(
+        self, is_included: Callable[[Entry], bool], is_readable: Callable[[Entry], bool] = lambda file: True
+    ) -> list[Match]:
+        """`is_included` chooses the sessions, and `is_readable` the side files of those."""
         try:
-            return await self._find(is_included)
+            return await self._find(is_included, is_readable)
         except IndexFailedError as error:
             if not error.was_damaged:
                 raise
-        return await self._find(is_included)
+        return await self._find(is_included, is_readable)
 
-    async def _find(self, is_included: Callable[[Entry], bool]) -> list[Match]:
+    async def _find(self, is_included: Callable[[Entry], bool], is_readable: Callable[[Entry], bool]) -> list[Match]:
         waits_for_index = self._everything or not self._searcher.backlog.is_daemon
         try:
             await self._index.catch_up(math.inf if waits_for_index else _WAIT_SECONDS)
@@ -87,6 +92,8 @@ class Search:
                 return None
             if key in listed:
                 return included.get(key)
+            if not is_readable(file):
+                return None
             if (indexed := tables.files.get(key)) and indexed.serves in listed:
                 return included.get(indexed.serves)
             if not (session := catalog.session_served_by(file)).is_session:
@@ -106,6 +113,7 @@ class Search:
             self.searched, self._keys = len(sessions), {file.number: file.key for file in ranker.files}
             self.notes += self._coverage_notes(session_of, behind, unread, len(sessions))
             if not ranker.matches:
+                self._closest = ranker.closest(_CLOSEST_SESSIONS)
                 binary = sum(any(each.is_binary for each in file.cursors.values()) for file in ranker.files)
                 self.notes += self._never_searched(len(included) - len(sessions), binary)
             return ranker.ranked()
@@ -129,7 +137,7 @@ class Search:
         if reasons := [reason for key, reason in self._index.unreadable.items() if session_of(key)]:
             yield f"{counted(len(reasons), 'file')} could not be searched in full: {reasons[0]}."
         if unread:
-            kind = "Parts of words" if self._query.phrases else "Symbols"
+            kind = "Parts of words" if self._query.expressions else "Symbols"
             newest = counted(max(0, total - unread), "session")
             yield f"{kind} were looked for in only the newest {newest}. `--all` looks through the rest."
 
@@ -141,6 +149,11 @@ class Search:
             *([f"{counted(failed, 'file')} that riffd could not read"] if failed else ()),
         ]
         return [f"Not searched: {', '.join(left_out)}."] if left_out else []
+
+    async def closest_cards(self) -> list[ClosestSession]:
+        """If no session has all the terms, returns those that lack the fewest."""
+        cards = zip(await self.cards(self._closest), self._closest, strict=True) if self._closest else ()
+        return [cast(ClosestSession, {**card, "missing": list(match.missing)}) for card, match in cards]
 
     async def cards(self, matches: Sequence[Match], *, in_full: bool = False) -> list[FoundSession]:
         closest = sum(match.proximity >= Proximity.IN_A_ROW for match in matches)

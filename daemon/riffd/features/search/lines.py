@@ -5,11 +5,11 @@ from itertools import takewhile
 from anyio import to_thread
 
 from riffd.api.results import Page
+from riffd.api.session_filter import project_filter
 from riffd.base.errors import RiffdError
 from riffd.base.source import Source
 from riffd.features.search.excerpts import TextPosition, parts_from, read_from
 from riffd.features.search.extraction import is_binary
-from riffd.features.search.filters import project_filter
 from riffd.features.search.finding import Searcher
 from riffd.features.search.query import Query
 from riffd.features.search.requests import Lines, LinesPageRequest, ReadLinesRequest
@@ -66,8 +66,10 @@ async def read_lines(request: ReadLinesRequest, searcher: Searcher) -> Lines:
 async def lines_page(request: LinesPageRequest, searcher: Searcher) -> Page | None:
     """Shows the requested part, highlighted, between its neighbours. Returns None if the version is not archived."""
     catalog, place = searcher.directory.catalog, TextPosition(max(request.line, 1), request.start)
-    file = searcher.directory.entry(request.key)
-    if file is None or (chosen := file.version(request.version) if request.version else file.best_version) is None:
+    if len(found := searcher.directory.files_named(request.key)) != 1:
+        return searcher.directory.choices(found)
+    [file] = found
+    if (chosen := file.version(request.version) if request.version else file.best_version) is None:
         return None
     session, query = searcher.session_of(file), Query(request.query) if request.query.strip() else None
     with catalog.open(file, chosen) as stored:

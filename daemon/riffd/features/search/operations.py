@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import PurePosixPath
 
 from riffd.api.results import Page, page_of
 from riffd.api.sessions import SessionDirectory
 from riffd.base.errors import RiffdError
 from riffd.features.search.filters import Filters
 from riffd.features.search.finding import Search, Searcher
-from riffd.features.search.requests import SearchRequest, SearchResult, SessionsPageRequest
+from riffd.features.search.requests import ClosestSession, SearchRequest, SearchResult, SessionsPageRequest
 from riffd.storage.entry import Entry
 
 _SESSIONS_PER_PAGE = 50
@@ -25,13 +26,14 @@ async def search(request: SearchRequest, searcher: Searcher) -> SearchResult:
     filters = Filters(
         agent=request.agent, project=request.project, role=request.role, since=request.since, until=request.until
     )
-    is_wanted = _within(searcher, request.session)
+    is_wanted = _within(searcher, searcher.entry_named(request.session) if request.session else None)
     search = Search(searcher, request.query, filters.passage_filter, everything=request.everything)
     matches = await search.find(lambda entry: filters.accepts(entry) and is_wanted(entry))
     return {
         "sessions": await search.cards(
             matches[request.offset :][: request.limit or None], in_full=bool(request.session)
         ),
+        "closest": await search.closest_cards(),
         "total": len(matches),
         "searched": search.searched,
         "notes": search.notes,
@@ -41,14 +43,17 @@ async def search(request: SearchRequest, searcher: Searcher) -> SearchResult:
 async def sessions_page(request: SessionsPageRequest, searcher: Searcher) -> Page:
     if request.state not in _STATES:
         raise RiffdError(f"there is no state {request.state!r}; the states are {', '.join(_STATES)}")
-    directory, filters = (
-        searcher.directory,
-        Filters(agent=request.agent, role=request.role, since=request.since, until=request.until),
+    directory = searcher.directory
+    filters = Filters(
+        agent=request.agent, project=request.project, role=request.role, since=request.since, until=request.until
     )
-    listed, is_wanted = directory.listed(), _within(searcher, request.session)
+    if request.session and len(named := directory.files_named(request.session)) != 1:
+        return directory.choices(named)
+    only = named[0] if request.session else None
+    listed, is_wanted, closest = directory.listed(), _within(searcher, only), list[ClosestSession]()
 
     def is_included(entry: Entry) -> bool:
-        return request.project in ("", entry.summary.project) and filters.accepts(entry) and is_wanted(entry)
+        return filters.accepts(entry) and is_wanted(entry)
 
     cards: Sequence[object]
     if request.query.strip():
@@ -57,25 +62,34 @@ async def sessions_page(request: SessionsPageRequest, searcher: Searcher) -> Pag
         found = {name: [m for m in matches if holds(directory, m.entry)] for name, holds in _STATES.items()}
         shown, paging = page_of(found[request.state], request.page, _SESSIONS_PER_PAGE)
         cards, notes = await search.cards(shown, in_full=bool(request.session)), search.notes
+        closest = await search.closest_cards()
         counts = {name: len(each) for name, each in found.items()}
     else:
-        by_state = _by_state(
-            directory, listed, lambda entry: is_included(entry) and filters.accepts_time(entry.modified_at)
-        )
-        entries, paging = page_of(
-            sorted(by_state[request.state], key=lambda e: -e.modified_at), request.page, _SESSIONS_PER_PAGE
-        )
+        by_state = _by_state(directory, listed, is_included)
+        newest_first = sorted(by_state[request.state], key=lambda entry: entry.recency, reverse=True)
+        entries, paging = page_of(newest_first, request.page, _SESSIONS_PER_PAGE)
         cards, notes = list(map(directory.card, entries)), []
         counts = {name: len(each) for name, each in by_state.items()}
-    projects = Counter(e.summary.project for e in listed if e.summary.project and e.is_main and filters.accepts(e))
+    is_of_agent = Filters(agent=request.agent).accepts
     return {
         "sessions": cards,
         "paging": paging,
         "known": len(listed),
         "states": counts,
-        "projects": sorted(projects.items()),
+        "closest": closest,
+        "only": only and directory.card(searcher.session_of(only)),
+        "projects": _projects([entry for entry in listed if entry.is_main and is_of_agent(entry)]),
         "notes": notes,
     }
+
+
+def _projects(sessions: list[Entry]) -> list[tuple[str, int]]:
+    """Returns each project folder, and how many sessions it has with its subfolders."""
+    own = Counter(entry.summary.project for entry in sessions if entry.summary.project)
+    totals = own.copy()
+    for project, count in own.items():
+        totals.update({folder: count for folder in map(str, PurePosixPath(project).parents) if folder in own})
+    return sorted(totals.items())
 
 
 def _by_state(
@@ -89,11 +103,11 @@ def _by_state(
     }
 
 
-def _within(searcher: Searcher, session: str) -> Callable[[Entry], bool]:
+def _within(searcher: Searcher, entry: Entry | None) -> Callable[[Entry], bool]:
     """Returns a predicate for the entries of one session, including its subagents."""
-    if not session:
+    if entry is None:
         return lambda entry: True
-    entry, catalog = searcher.entry_named(session), searcher.directory.catalog
+    catalog = searcher.directory.catalog
     own = catalog.copies_of(entry) if entry.is_subagent else catalog.in_conversation(entry.conversation)
     keys = {each.key for each in own}
     return lambda entry: entry.key in keys

@@ -1,4 +1,4 @@
-"""Finds the sessions that contain every term, and ranks them."""
+"""Finds the sessions that contain every term, or else the most terms, and ranks them."""
 
 import math
 from bisect import bisect_left
@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import chain, islice, zip_longest
+from operator import itemgetter
 
 from riffd.features.search.query import Query
-from riffd.features.search.tables import FILE_SHIFT, ROLE_MASK, IndexedFile, IndexTables, PassageFilter
+from riffd.features.search.tables import FILE_SHIFT, ROLE_MASK, IndexedFile, IndexTables, PassageFilter, TextRole
 from riffd.storage.entry import Entry
 
 # Querying one file for a term costs about as much as reading a thousand of the term's passage ids.
@@ -16,6 +17,15 @@ _MAX_PER_FILE_QUERIES = 40
 _TERMS_SHOWN = 3
 _CHARACTERS_PER_PASSAGE = 2000
 """The cost of fetching a passage, counted in characters against the budget of a full scan."""
+_QUOTATION_TERMS = 4
+"""This many words in a row are no accident, so they rank first even if the client wrote them."""
+_MAX_TERMS_FOR_CLOSEST = 20
+_BOILERPLATE = frozenset({TextRole.NOTE, TextRole.CLIENT})
+
+
+def _is_written(ids: Iterable[int]) -> bool:
+    """Whether any of the passages comes from a person, a model or a tool, and not from the client."""
+    return any(each & ROLE_MASK not in _BOILERPLATE for each in ids)
 
 
 class Proximity(IntEnum):
@@ -34,12 +44,20 @@ class Match:
     """Passage ids: one list of those that contain all terms, or else one list for each of the rarest terms."""
     all_term_passages: tuple[int, ...] = ()
     """All passages that contain every term, when `groups` holds only the exact phrase matches."""
+    is_quotation: bool = False
+    missing: tuple[str, ...] = ()
+    """The terms that the session lacks."""
 
     @property
-    def rank(self) -> tuple[int, bool, int, int, float]:
-        groups = self.groups or [[0]]
+    def is_strong(self) -> bool:
+        """Whether the match owes nothing to the client's boilerplate."""
+        return self.is_quotation or all(map(_is_written, self.groups))
+
+    @property
+    def rank(self) -> tuple[bool, int, bool, int, int, float, float]:
+        groups, entry = self.groups or [[0]], self.entry
         role, hits = min([max([each & ROLE_MASK for each in ids]) for ids in groups]), min(map(len, groups))
-        return self.proximity, self.entry.is_main, role, hits.bit_length(), self.entry.modified_at
+        return self.is_strong, self.proximity, entry.is_main, role, hits.bit_length(), *entry.recency
 
     def best_passages(self) -> list[int]:
         """Returns the passage ids by descending role, interleaved so that every term is represented."""
@@ -75,21 +93,23 @@ class Ranker:
         return sorted(self.matches.values(), key=lambda match: match.rank, reverse=True)
 
     def look_up(self) -> None:
-        if not (phrases := self._query.phrases):
+        if not (phrases := list(self._query.expressions.values())):
             return
-        together = self._by_session(self._tables.matching(" AND ".join(phrases), self._passage_filter))
-        is_one = len(phrases) == 1
-        in_a_row = together if is_one or not together else self._by_session(self._matching(self._query.whole))
+        together = self._by_session(self._matching(" AND ".join(phrases)))
+        in_a_row = self._by_session(self._matching(self._query.whole)) if together else {}
+        is_quotation = len(self._query.text.split()) >= _QUOTATION_TERMS
         for key, ids in together.items():
-            if key in in_a_row:
-                self.matches[key] = Match(self._sessions[key], Proximity.IN_A_ROW, [in_a_row[key]], tuple(ids))
+            if (exact := in_a_row.get(key)) and (is_quotation or _is_written(exact) or not _is_written(ids)):
+                self.matches[key] = Match(self._sessions[key], Proximity.IN_A_ROW, [exact], tuple(ids), is_quotation)
             else:
                 self.matches[key] = Match(self._sessions[key], Proximity.TOGETHER, [ids])
-        if not is_one:
+        if len(phrases) > 1:
             self._look_up_apart(phrases)
 
     def _look_up_apart(self, phrases: list[str]) -> None:
-        left, counts = self._sessions.keys() - self.matches.keys(), dict[str, int]()
+        """Also tries the sessions that have the terms together only in boilerplate."""
+        left = self._sessions.keys() - {key for key, match in self.matches.items() if match.is_strong}
+        counts = dict[str, int]()
         for phrase in phrases:
             if (files := self._few_files(left)) is not None:
                 ids = self._matching(phrase, files)
@@ -100,7 +120,26 @@ class Ranker:
                 return
         rarest = sorted(counts, key=counts.__getitem__)[:_TERMS_SHOWN]
         groups = [self._by_session(self._matching(phrase, self._few_files(left))) for phrase in rarest]
-        self.matches |= {key: Match(self._sessions[key], Proximity.APART, [g[key] for g in groups]) for key in left}
+        for key in left:
+            match = Match(self._sessions[key], Proximity.APART, [group[key] for group in groups])
+            if key not in self.matches or match.is_strong:
+                self.matches[key] = match
+
+    def closest(self, count: int) -> list[Match]:
+        """Returns the sessions that have the most terms. Among those, rarer terms count for more."""
+        if not 1 < len(expressions := self._query.expressions) <= _MAX_TERMS_FOR_CLOSEST:
+            return []
+        holders = {term: self._by_session(self._matching(expression)) for term, expression in expressions.items()}
+        rarest = sorted(holders, key=lambda term: len(holders[term]))
+        ranked = []
+        for key in {key for sessions in holders.values() for key in sessions}:
+            held = [term for term in rarest if key in holders[term]]
+            missing = tuple(term for term in self._query.typed_terms if term in holders and term not in held)
+            groups = [holders[term][key] for term in held[:_TERMS_SHOWN]]
+            match = Match(self._sessions[key], Proximity.APART, groups, missing=missing)
+            rarity = -math.prod(len(holders[term]) for term in held)
+            ranked.append(((len(held), match.is_strong, rarity, match.rank, key), match))
+        return [match for _, match in sorted(ranked, key=itemgetter(0), reverse=True)[:count]]
 
     def _few_files(self, sessions: Iterable[str]) -> list[IndexedFile] | None:
         """Returns the sessions' files if they are few enough to query one by one, and None otherwise."""
@@ -130,15 +169,14 @@ class Ranker:
         Returns how many sessions were left unread when the budget of characters ran out.
         """
         unmatched = (session for key, session in self._sessions.items() if key not in self.matches)
-        waiting, terms = sorted(unmatched, key=lambda session: session.modified_at), self._query.terms
+        waiting, terms = sorted(unmatched, key=lambda session: session.recency), self._query.terms
         while waiting:
             groups: list[list[int]] = [[] for _ in terms]
             for passage, text in self._texts(waiting[-1]):
                 if (characters := characters - _CHARACTERS_PER_PASSAGE - len(text) * (1 + len(terms) / 4)) < 0:
                     return len(waiting)
-                lowered = text.lower()
-                for term, ids in zip(terms, groups, strict=True):
-                    if term in lowered:
+                for is_inside, ids in zip(self._query.terms_inside(text), groups, strict=True):
+                    if is_inside:
                         ids.append(passage)
             session = waiting.pop()
             if all(groups):

@@ -42,8 +42,15 @@ class FoundSession(SessionView, SessionHits):
     resume: str | None
 
 
+class ClosestSession(FoundSession):
+    missing: list[str]
+    """The terms of the query that the session lacks."""
+
+
 class SearchResult(TypedDict):
     sessions: list[FoundSession]
+    closest: list[ClosestSession]
+    """If no session has all the terms, those that lack the fewest. They do not count towards `total`."""
     total: int
     searched: int
     notes: list[str]
@@ -91,8 +98,6 @@ class SearchRequest(Request[SearchResult], kw_only=True):
 
 
 class SessionsPageRequest(Request[Page], kw_only=True):
-    """`project` matches one folder exactly, without its subfolders, as in the page's list of projects."""
-
     handler = "riffd.features.search.operations:sessions_page"
 
     query: str = ""

@@ -6,6 +6,7 @@ grouped, filtered and ranked with no further lookup.
 
 import os
 import sqlite3
+import unicodedata
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -21,19 +22,19 @@ from msgspec import Struct
 from riffd import __version__
 from riffd.agents import AGENTS
 from riffd.base.text import encodable
-from riffd.features.search.tokenizer import TOKENIZER, spaced
+from riffd.features.search.tokenizer import TOKENIZER, index_columns
 from riffd.storage.entry import Entry
 
 FILE_SHIFT, ROLE_MASK = 32, 15
 _ROLE_BITS = 4
-_FORMAT = 2
+_FORMAT = 3
 
 _SCHEMA = f"""
 CREATE TABLE file (number INTEGER PRIMARY KEY, state BLOB);
 CREATE TABLE passage (id INTEGER PRIMARY KEY, digest INTEGER, version INTEGER, line INTEGER, start INTEGER, at INTEGER);
 CREATE INDEX same_text ON passage (id >> {FILE_SHIFT}, digest, version);
 CREATE TABLE body (id INTEGER PRIMARY KEY, text BLOB);
-CREATE VIRTUAL TABLE words USING fts5(text, content='', columnsize=0, tokenize='{TOKENIZER}');
+CREATE VIRTUAL TABLE words USING fts5(text, parts, content='', columnsize=0, tokenize='{TOKENIZER}');
 """
 _SETTINGS = "PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
 
@@ -42,7 +43,7 @@ class TextRole(IntEnum):
     """The kind of text in a passage. A hit in a role with a higher value ranks higher."""
 
     NOTE = 0
-    """Text that a record holds besides its message, such as an attachment or a file's content before an edit."""
+    """Text that a record holds besides its message, such as an attachment or an edit's diff."""
     TORN = 1
     CLIENT = 2
     """Text that the client added to the conversation, such as a reminder or a summary."""
@@ -132,7 +133,9 @@ def is_damage(error: Exception) -> bool:
 
 
 def _release_stamp() -> int:
-    return zlib.crc32(repr((_FORMAT, __version__, [agent.name for agent in AGENTS])).encode()) >> 1
+    """Deleting a passage needs the same words as adding it did, and those depend on Python's Unicode tables."""
+    basis = _FORMAT, __version__, unicodedata.unidata_version, [agent.name for agent in AGENTS]
+    return zlib.crc32(repr(basis).encode()) >> 1
 
 
 class IndexTables:
@@ -193,7 +196,7 @@ class IndexTables:
         new = file.number << FILE_SHIFT | file.serial << _ROLE_BITS | part.role
         self._sql.execute("INSERT INTO passage VALUES (?, ?, ?, ?, ?, ?)", [new, digest, version, line, part.start, at])
         self._sql.execute("INSERT INTO body VALUES (?, ?)", [new, self._compress(data)])
-        self._sql.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", [new, spaced(part.text)])
+        self._sql.execute("INSERT INTO words (rowid, text, parts) VALUES (?, ?, ?)", [new, *index_columns(part.text)])
 
     def set_time(self, file: IndexedFile, version: int, at: int) -> None:
         self._sql.execute(
@@ -213,8 +216,8 @@ class IndexTables:
         """Deletes passages. The FTS5 table is contentless, so it must be given the text of each row to delete."""
         chosen = f"id IN (SELECT id FROM passage WHERE {condition})"
         rows = self._sql.execute(f"SELECT id, text FROM body WHERE {chosen} ORDER BY id", values)
-        texts = ((each, spaced(self._decompress(body).decode())) for each, body in rows)
-        self._sql.executemany("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", texts)
+        texts = ((each, *index_columns(self._decompress(body).decode())) for each, body in rows)
+        self._sql.executemany("INSERT INTO words (words, rowid, text, parts) VALUES ('delete', ?, ?, ?)", texts)
         self._sql.execute(f"DELETE FROM body WHERE {chosen}", values)
         self._sql.execute(f"DELETE FROM passage WHERE {condition}", values)
 
