@@ -11,7 +11,7 @@ WORKERS ?= $(shell expr $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 1)
 RELEASED := 021a846
 UML := .tools/uml/usr/bin/linux.uml
 
-.PHONY: run test test-slow test-clients test-server test-systemd surreal clients lint benchmark generated setup
+.PHONY: run test test-slow test-clients test-server test-systemd surreal clients sshd lint benchmark generated setup
 
 run: setup
 	$(BIN)/riffd run $(ARGS)
@@ -23,9 +23,9 @@ test: setup
 test-slow: setup
 	$(BIN)/pytest -n auto -m slow $(ARGS)
 
-# Real clients, in a network namespace that has only loopback. Needs Linux, Node.js, micromamba and iproute2.
+# Real clients, in a network namespace that has only loopback. Needs Linux, Node.js, micromamba, iproute2 and ssh.
 # SAMPLE=1 runs only what CI does.
-test-clients: setup clients
+test-clients: setup clients sshd
 	$(BIN)/python -m tests.resume_kit.isolate $(BIN)/pytest -n auto -m 'client$(if $(SAMPLE), and not exhaustive)' $(ARGS)
 
 clients: $(CLIENTS:%=.clients/%/installed) $(OTHER_CLIENTS:%=.clients/%/installed)
@@ -45,6 +45,14 @@ PACKAGES = @anthropic-ai/claude-code@$*
 # pi 1 needs it. To use a Node.js 22 of your own, link it to .clients/node22/bin/node and touch this file.
 .clients/node22/installed:
 	micromamba create --yes --quiet --prefix $(abspath $(@D)) --override-channels --channel conda-forge nodejs=22
+	touch $@
+
+# The sshd of the sync tests. It is unpacked, not installed, so no service starts. Without apt, those tests are skipped.
+sshd: $(if $(shell command -v apt-get),.sshd/installed)
+
+.sshd/installed:
+	mkdir -p $(@D)
+	cd $(@D) && apt-get download -qq openssh-server libwrap0 && for each in *.deb; do dpkg -x $$each .; done && rm *.deb
 	touch $@
 
 # The store's tests on a real server: the `surreal` on PATH, or else one that is built outside this folder.

@@ -1,4 +1,8 @@
-"""Sync over loopback: `python -m benchmarks.sync [PART]...`. TEST_SURREAL names a real server to use."""
+"""Sync over loopback: `python -m benchmarks.sync [PART]...`.
+
+The parts named `ssh_*` go through a real sshd, which `make sshd` unpacks, in a private network namespace. The others go
+through a server. TEST_SURREAL names a real one to use.
+"""
 
 import os
 import random
@@ -7,8 +11,15 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from unittest import mock
+
+import psutil
 
 from benchmarks.corpus import COPIES, write_corpus, write_long_session
 from benchmarks.measuring import cpu_so_far, forget_everything, fresh_home, percentile, run
@@ -17,10 +28,15 @@ from tests.acting import append
 from tests.builder import line_of
 from tests.facade import request
 from tests.features.sync.homes import Host, pair
+from tests.features.sync.machines import SESSION
+from tests.features.sync.ssh import Sshd, install_riffd, relay_process
 from tests.home import RIFFD, wait_for
+from tests.resume_kit.isolate import is_isolated, isolated
 from tests.surreal.serving import SURREAL, Front, Surreal
 
 _EXITS = 100
+_SESSIONS = 9
+_IDLE_SECONDS = 120
 _ID_START = re.compile(r"[0-9a-f]{3}(?=[0-9a-f]{5}-[0-9a-f]{4}-)")
 
 
@@ -59,6 +75,24 @@ def _two_machines(*, is_metered: bool = False) -> Iterator[tuple[Host, Host, Met
                 host.home.stop_everything()
 
 
+@contextmanager
+def _over_ssh() -> Iterator[tuple[Host, Host, Sshd]]:
+    """Yield a laptop, and the host that it can connect to as `desk`."""
+    isolation = {"RESUME_KIT_ISOLATED": os.environ["RESUME_KIT_ISOLATED"]}
+    with fresh_home() as home:
+        os.environ.update(isolation)
+        a, b = Host(home.path / "a", None), Host(home.path / "b", None)
+        (home.path / "ssh").mkdir()
+        with closing(Sshd(home.path / "ssh")) as sshd, mock.patch.dict(os.environ, PATH=sshd.path):
+            sshd.add("desk", b.home)
+            install_riffd(b.home)
+            try:
+                yield a, b, sshd
+            finally:
+                for host in (a, b):
+                    host.home.stop_everything()
+
+
 def _is_at_rest(host: Host) -> bool:
     os.environ["XDG_DATA_HOME"] = host.home.environment["XDG_DATA_HOME"]
     status = client.ask_daemon(request("status"))
@@ -66,32 +100,45 @@ def _is_at_rest(host: Host) -> bool:
     return not (status["backlog_bytes"] or status["sync"]["to_send"] or status["sync"]["to_take"])
 
 
-def _have_the_same_size(*hosts: Host) -> bool:
-    return all(host.path().exists() for host in hosts) and len({host.path().stat().st_size for host in hosts}) == 1
+def _have_the_same_size(*hosts: Host, session: str = SESSION) -> bool:
+    paths = [host.path(session) for host in hosts]
+    return all(path.exists() for path in paths) and len({path.stat().st_size for path in paths}) == 1
+
+
+def _hand_over(a: Host, b: Host) -> str:
+    """Time handovers as the machines take turns. Each client exits right after writing, so nothing is pushed early.
+
+    The sessions take turns too. Otherwise the receiver would wait out the quiet period after its own last write, and
+    nobody changes machines within two seconds.
+    """
+    for host in (a, b):
+        host.home.daemon(RIFFD_QUIET_SECONDS=2)
+    wait_for(lambda: _is_at_rest(a) and _is_at_rest(b))
+    rng, seconds = random.Random(1), []
+    for number in range(_EXITS):
+        writer, session = (a, b)[number % 2], f"{SESSION[:-1]}{number % _SESSIONS}"
+        with writer.home.register_client(writer.path(session)) as process:
+            time.sleep(rng.random())
+            writer.talk(str(number), writer.path(session))
+            process.kill()
+        exited_at = time.perf_counter()
+        wait_for(partial(_have_the_same_size, a, b, session=session))
+        seconds.append(time.perf_counter() - exited_at)
+        assert a.path(session).read_bytes() == b.path(session).read_bytes()
+    p50, p99 = (percentile(seconds, share) for share in (0.5, 0.99))
+    return f"from an exit to resumable, {_EXITS} times: p50 {p50:.2f} s, p99 {p99:.2f} s"
 
 
 def handover() -> Iterator[str]:
-    """Time a session's handover as the machines take turns.
-
-    Each client exits right after writing, so nothing is pushed early.
-    """
     with _two_machines() as (a, b, _):
         pair(a, b)
-        for host in (a, b):
-            host.home.daemon(RIFFD_QUIET_SECONDS=2)
-        rng, seconds = random.Random(1), []
-        for number in range(_EXITS):
-            writer = (a, b)[number % 2]
-            with writer.home.register_client(writer.path()) as process:
-                time.sleep(rng.random())
-                writer.talk(str(number))
-                process.kill()
-            exited_at = time.perf_counter()
-            wait_for(lambda: _have_the_same_size(a, b))
-            seconds.append(time.perf_counter() - exited_at)
-        assert a.path().read_bytes() == b.path().read_bytes()
-        p50, p99 = (percentile(seconds, share) for share in (0.5, 0.99))
-        yield f"from an exit to resumable, {_EXITS} times: p50 {p50:.2f} s, p99 {p99:.2f} s"
+        yield _hand_over(a, b)
+
+
+def ssh_handover() -> Iterator[str]:
+    with _over_ssh() as (a, b, _):
+        assert a.riffd("sync", "connect", "desk").code == 0
+        yield f"over SSH, {_hand_over(a, b)}"
 
 
 def appends() -> Iterator[str]:
@@ -164,13 +211,83 @@ def corpus() -> Iterator[str]:
         wait_for(lambda: _is_at_rest(a) and _is_at_rest(b), 600)
         time.sleep(20)
         before, started = cpu_so_far(daemons[1].process.pid), time.monotonic()
-        time.sleep(120)
+        time.sleep(_IDLE_SECONDS)
         share = (cpu_so_far(daemons[1].process.pid) - before) / (time.monotonic() - started)
         yield f"idle with sync on, beside that corpus: {share:.2%} of a core"
 
 
+def _relay_processes(host: Host, sshd: Sshd) -> list[psutil.Process]:
+    """The relay's process with its engines, and the `riffd sync relay` of each connection."""
+    with suppress(psutil.Error):
+        relay = relay_process(host.home)
+        bridges = [
+            each for each in psutil.Process(sshd.servers["desk"].pid).children(True) if "relay" in each.cmdline()
+        ]
+        return [*([relay, *relay.children()] if relay else []), *bridges]
+    return []
+
+
+def _mib(processes: list[psutil.Process]) -> float:
+    total = 0
+    for process in processes:
+        with suppress(psutil.Error):
+            total += process.memory_info().rss
+    return total / 2**20
+
+
+def _peak_of_relay(host: Host, sshd: Sshd, work: Callable[[], object]) -> float:
+    peak, processes = 0.0, []
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(work)
+        for number in count():
+            processes = processes if number % 5 else _relay_processes(host, sshd)
+            peak = max(peak, _mib(processes))
+            if wait([working], 0.03).done:
+                break
+        working.result()
+    return peak
+
+
+def _megabytes(folder: Path) -> float:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
+
+
+def ssh_corpus() -> Iterator[str]:
+    """Measure the host's relay as the corpus goes through it, and then both machines at rest."""
+    with _over_ssh() as (a, b, sshd):
+        write_corpus(a.home.projects, COPIES, COPIES)
+        _make_distinct(a, b)
+        assert a.riffd("sync", "connect", "desk").code == 0
+        once, relay = [RIFFD, "run", "--once"], b.home.data / "relay"
+        sending, taking = (_peak_of_relay(b, sshd, partial(run, host.home, once)) for host in (a, b))
+        yield (
+            f"the relay holds {sum(_files(b)) / 1e6:.0f} MB in {len(_files(b)):,} files: {_megabytes(relay):.0f} MB on "
+            f"disk, beside an archive of {_megabytes(b.home.data / 'archive'):.0f} MB"
+        )
+        yield f"its peak memory: {sending:.0f} MiB while the corpus is sent, and {taking:.0f} MiB while it is taken"
+        laptop, desk = (host.home.daemon() for host in (a, b))
+        wait_for(lambda: _is_at_rest(a) and _is_at_rest(b), 600)
+        (relay / "compact").touch()
+        peak = _peak_of_relay(b, sshd, partial(wait_for, lambda: not (relay / "compact").exists(), 600))
+        yield f"a compaction, as after an erasure: peak {peak:.0f} MiB, and then {_megabytes(relay):.0f} MB on disk"
+        time.sleep(60)
+        on_host = (desk.process.pid, relay_process(b.home).pid, sshd.servers["desk"].pid)
+
+        def cpu() -> tuple[float, float]:
+            return cpu_so_far(laptop.process.pid), sum(map(cpu_so_far, on_host))
+
+        before, started = cpu(), time.monotonic()
+        time.sleep(_IDLE_SECONDS)
+        near, far = ((now - was) / (time.monotonic() - started) for now, was in zip(cpu(), before, strict=True))
+        yield f"idle and connected: {near:.2%} of a core on the laptop, with ssh, and {far:.2%} on the host, with sshd"
+        yield f"the relay at rest: {_mib(_relay_processes(b, sshd)):.0f} MiB"
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (handover, appends, corpus)}
-    for name in sys.argv[1:] or parts:
+    parts = {part.__name__: part for part in (ssh_handover, ssh_corpus, handover, appends, corpus)}
+    names = sys.argv[1:] or list(parts)
+    if any(name.startswith("ssh_") for name in names) and not is_isolated():
+        os.execvp("unshare", isolated([sys.executable, "-m", "benchmarks.sync", *names]))
+    for name in names:
         for line in parts[name]():
             print(line, flush=True)

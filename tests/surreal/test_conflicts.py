@@ -9,6 +9,7 @@ import pytest
 from riffd.base.settings import DatabaseSettings
 from riffd.features.sync.key import Key
 from riffd.features.sync.relay import Relay
+from riffd.features.sync.transport import ServerTransport
 from riffd.surreal import retry, schema
 from riffd.surreal.database import Database
 from riffd.surreal.rpc import DatabaseError, QueryError
@@ -90,7 +91,7 @@ async def test_every_kind_of_request_is_retried(connect, request_text):
     assert await database.select("SELECT VALUE n FROM counter") == [1]
     assert await database.run_user_query("RETURN 41") == 41
     assert cbor2.loads(await database.relay("query", "RETURN 42"))["result"][0]["result"] == 42
-    await Relay(database, Key.new()).erase_older_than(60)
+    await Relay(ServerTransport(database), Key.new()).erase_older_than(60)
 
     assert await control.select(PLAN_CONFLICTS, text="", times=0) == 0
     assert database.losses == 0

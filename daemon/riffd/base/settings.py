@@ -10,7 +10,7 @@ import socket
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -58,16 +58,14 @@ class AgentSettings(SettingsSection):
     disabled: Names = []
 
 
-class DatabaseSettings(SettingsSection):
+class ServerSettings(SettingsSection):
+    _WITHOUT_URL: ClassVar[str] = "and use `riffd sync connect HOST` for an SSH host"
+
     url: str = Field(default="", repr=False)
     username: str = ""
     password: SecretStr = SecretStr("")
     namespace: str = Field(default="riffd", pattern=r"^\w+$")
     database: str = Field(default="riffd", pattern=r"^\w+$")
-    store_text: bool = Field(default_factory=lambda known: not known.get("url"))
-    """By default, conversation text goes only to the embedded database."""
-    message_days: Amount | Literal["all"] = 30.0
-    query_seconds: Annotated[Amount, Field(gt=0)] = 10
 
     @field_validator("url")
     @classmethod
@@ -78,8 +76,17 @@ class DatabaseSettings(SettingsSection):
         except ValueError:
             is_valid = False
         if url and not is_valid:
-            raise ValueError("give a ws:// or wss:// address, or leave it empty for the embedded database")
+            raise ValueError(f"give a ws:// or wss:// address, or leave it empty {cls._WITHOUT_URL}")
         return url
+
+
+class DatabaseSettings(ServerSettings):
+    _WITHOUT_URL: ClassVar[str] = "for the embedded database"
+
+    store_text: bool = Field(default_factory=lambda known: not known.get("url"))
+    """By default, conversation text goes only to the embedded database."""
+    message_days: Amount | Literal["all"] = 30.0
+    query_seconds: Annotated[Amount, Field(gt=0)] = 10
 
 
 class ArchiveSettings(SettingsSection):
@@ -145,6 +152,7 @@ class Settings(BaseSettings):
     reads: ReadSettings = ReadSettings()
     duplicates: DuplicateSettings = DuplicateSettings()
     sync: SyncSettings = SyncSettings()
+    relay: ServerSettings = ServerSettings()
     _flags: dict[str, Any] = {}
     _files: list[Path] = []
 

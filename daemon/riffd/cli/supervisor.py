@@ -99,7 +99,8 @@ def environment(settings: Settings) -> dict[str, str]:
     variables |= {name: os.path.abspath(os.environ[name]) for name in _INHERITED_VARIABLES if os.environ.get(name)}
     for name in sorted({name for name in os.environ if name.upper().startswith("RIFFD_")} - set(unknown_variables())):
         value = os.environ[name]
-        if name.upper().startswith("RIFFD_DATABASE") and ("@" in value or "PASSWORD" in (name + value).upper()):
+        is_of_a_server = name.upper().startswith(("RIFFD_DATABASE", "RIFFD_RELAY"))
+        if is_of_a_server and ("@" in value or "PASSWORD" in (name + value).upper()):
             raise RiffdError(
                 f"{name} holds a secret, and a service's variables are not private; move it to config.toml"
             )

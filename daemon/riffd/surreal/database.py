@@ -43,8 +43,10 @@ _NOT_CORRUPTION = re.compile(
 
 
 class Database:
-    def __init__(self, settings: DatabaseSettings, folder: Path, origin: str) -> None:
+    def __init__(self, settings: DatabaseSettings, folder: Path, origin: str, *, has_tables: bool = True) -> None:
+        """Without `has_tables`, riffd's schema is not created, as on a server that is only sync's relay."""
         self.settings = settings
+        self._has_tables = has_tables
         self.is_embedded = not settings.url
         self.losses = 0
         """How often the connection was lost. The last commits may have been lost with it."""
@@ -65,8 +67,7 @@ class Database:
     @property
     def address(self) -> str:
         """The server's URL without credentials, or the embedded store's folder."""
-        parts = urlsplit(self.settings.url)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}" if parts.scheme else str(self._folder)
+        return address_of(self.settings) or str(self._folder)
 
     async def execute(self, statements: str, **values: object) -> list[Any]:
         """Run riffd's own SurrealQL, and return each statement's result as the engine gave it.
@@ -228,7 +229,8 @@ class Database:
                 await access.sign_in(self._transport, self.settings)
             _check_version(str(await retry.call(self._transport, "version")))
             await retry.call(self._transport, "use", self.settings.namespace, self.settings.database)
-            await schema.migrate(self._transport)
+            if self._has_tables:
+                await schema.migrate(self._transport)
             if self.is_embedded:
                 await access.forbid_new_tables(self._transport, self.settings)
         except QueryError as error:
@@ -241,6 +243,12 @@ class Database:
         self.losses += lost
         if transport is not None:
             await transport.close()
+
+
+def address_of(settings: DatabaseSettings) -> str | None:
+    """Return the server's URL without credentials, or None for the embedded store."""
+    parts = urlsplit(settings.url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}" if parts.scheme else None
 
 
 def _check_version(reported: str) -> None:

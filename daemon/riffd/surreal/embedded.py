@@ -45,19 +45,20 @@ class Embedded:
         self._memory_at_start = 0
 
     @classmethod
-    async def start(cls, folder: Path) -> "Embedded":
+    async def start(cls, folder: Path, *, is_durable: bool = False) -> "Embedded":
+        """With `is_durable`, each commit is flushed to the disk before it is acknowledged."""
         durable.make_private_folder(folder)
-        engine = await cls._open(folder)
+        engine = await cls._open(folder, is_durable)
         # Opening sometimes compacts the store, which takes as much memory as its rows and never releases it.
         if engine._memory_at_start > _MAX_START_BYTES:
             await engine.close()
-            engine = await cls._open(folder)
+            engine = await cls._open(folder, is_durable)
         return engine
 
     @classmethod
-    async def _open(cls, folder: Path) -> "Embedded":
+    async def _open(cls, folder: Path, is_durable: bool) -> "Embedded":
         for retries_left in range(_LOCK_RETRIES, -1, -1):
-            engine = await cls._spawn(folder)
+            engine = await cls._spawn(folder, is_durable)
             try:
                 await engine._receive(as_viewer=False)
             except BaseException as error:
@@ -72,12 +73,12 @@ class Embedded:
         return engine
 
     @classmethod
-    async def _spawn(cls, folder: Path) -> "Embedded":
+    async def _spawn(cls, folder: Path, is_durable: bool) -> "Embedded":
         ours, theirs = zip(socket.socketpair(), socket.socketpair(), strict=True)
         with theirs[0], theirs[1], anyio.CancelScope(shield=True):
             descriptors, quiet = [each.fileno() for each in theirs], subprocess.DEVNULL
             arguments = map(str, (folder, os.getpid(), *descriptors))
-            command = [sys.executable, "-P", "-m", "riffd.surreal.engine", *arguments]
+            command = [sys.executable, "-P", "-m", "riffd.surreal.engine", *arguments, *["durable"] * is_durable]
             process = await anyio.open_process(
                 command, stdin=quiet, stdout=quiet, stderr=quiet, env=os.environ | _ENVIRONMENT, pass_fds=descriptors
             )
@@ -93,6 +94,10 @@ class Embedded:
             self._viewer = uuid.uuid4()
             await self.call("attach", as_viewer=True)
         _, request = encode_request(method, params, **({"session": self._viewer} if as_viewer else {}))
+        return await self.forward(request, as_viewer=as_viewer)
+
+    async def forward(self, request: bytes, *, as_viewer: bool = False) -> bytes:
+        """Run a request that is already encoded."""
         self._is_busy[as_viewer] = True
         with suppress(*_GONE):  # `_receive` then reports the cause.
             await self._sockets[as_viewer].send(_HEADER.pack(True, len(request)) + request)

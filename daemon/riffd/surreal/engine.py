@@ -23,9 +23,11 @@ from riffd.base import system
 HEADER = struct.Struct("!?I")
 """A success flag and the size of the payload, which is CBOR on success and otherwise the error's text."""
 
-# The path is relative, because a `?` in it would start the URL's options. Commits are not flushed one by one: cursors
-# commit with their rows, so whatever a power failure loses is written again.
-_URL = "surrealkv://kv?sync=never"
+# The path is relative, because a `?` in it would start the URL's options.
+_DURABLE_URL = "surrealkv://kv"
+# The tables' commits are not flushed one by one: cursors commit with their rows, so whatever a power failure loses is
+# written again.
+_URL = f"{_DURABLE_URL}?sync=never"
 
 
 def _frame(is_ok: bool, payload: bytes) -> bytes:
@@ -47,10 +49,10 @@ async def _answer(database: AsyncEmbeddedDB, connection: socket.socket) -> None:
                 replies.write(_failure(error))
 
 
-async def _serve(owner: socket.socket, viewer: socket.socket) -> None:
+async def _serve(url: str, owner: socket.socket, viewer: socket.socket) -> None:
     # After a torn write-ahead log, the next crash loses commits unless the store is closed and reopened first.
-    await AsyncEmbeddedDB(_URL).close()
-    database = AsyncEmbeddedDB(_URL)
+    await AsyncEmbeddedDB(url).close()
+    database = AsyncEmbeddedDB(url)
     try:
         await database.connect()
         os.chmod("kv/wal", 0o700)  # The engine gives the group access to this folder, whatever the umask.
@@ -65,7 +67,7 @@ async def _serve(owner: socket.socket, viewer: socket.socket) -> None:
         await database.close()
 
 
-def main(folder: str, parent: int, owner: socket.socket, viewer: socket.socket) -> None:
+def main(folder: str, parent: int, url: str, owner: socket.socket, viewer: socket.socket) -> None:
     system.die_with_parent()
     if os.getppid() != parent:
         return
@@ -75,10 +77,11 @@ def main(folder: str, parent: int, owner: socket.socket, viewer: socket.socket) 
     os.umask(0o077)
     os.chdir(folder)
     try:
-        asyncio.run(_serve(owner, viewer))
+        asyncio.run(_serve(url, owner, viewer))
     except Exception as error:
         owner.sendall(_failure(error))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), *(socket.socket(fileno=int(number)) for number in sys.argv[3:]))
+    _sockets = (socket.socket(fileno=int(number)) for number in sys.argv[3:5])
+    main(sys.argv[1], int(sys.argv[2]), _DURABLE_URL if sys.argv[5:] == ["durable"] else _URL, *_sockets)

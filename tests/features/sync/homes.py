@@ -5,9 +5,11 @@ from tests.home import Home
 
 
 class Host(Desk):
+    """Without a `server`, it has the default settings."""
+
     def __init__(self, path, server, project="app", *, store_text=True, name=None):
         super().__init__(Home(path), path / project)
-        lines = [f'{name} = "{value}"' for name, value in server.settings.items()]
+        lines = [f'{name} = "{value}"' for name, value in (server.settings if server else {}).items()]
         self.config = "\n".join(
             [f'host = "{name or path.name}"', "[database]", *lines, f"store_text = {str(store_text).lower()}", ""]
         )

@@ -43,6 +43,12 @@ class Engine:
         assert "error" not in reply, reply
         return reply.get("result")
 
+    def link(self):
+        return Link(self)
+
+    def break_at_random(self, seed):
+        """There is no process to kill."""
+
     async def rows(self, table):
         return (await self.run(f"SELECT * FROM {table}"))[0]
 
@@ -60,7 +66,7 @@ class Engine:
 class Link:
     """Stands where the connection does. `before` and `after` may raise, to lose a request or its answer."""
 
-    address, is_embedded = "ws://engine", False
+    address, ssh_host = "ws://engine", None
 
     def __init__(self, engine):
         self._engine = engine
@@ -73,9 +79,21 @@ class Link:
             raise UnavailableError("the link is down")
         self.before()
         self.bytes_sent += len(cbor2.dumps([statements, values]))
-        results = await self._engine.run(statements, **values)
+        results = await self._run(statements, values)
         self.after()
         return results
+
+    async def _run(self, statements, values):
+        return await self._engine.run(statements, **values)
+
+    def take_news(self):
+        return True
+
+    def retry_seconds(self, failures):
+        return 0.1
+
+    async def reclaim_space(self):
+        pass
 
     async def close(self):
         pass
@@ -164,7 +182,7 @@ class Desk:
 class Machine(Desk):
     def __init__(self, root, name, engine, **settings):
         super().__init__(home := Home(root / f"user-{name}"), home.path / "app")
-        self.name, self.link, self.settings = name, Link(engine), {"host": name, **settings}
+        self.name, self.link, self.settings = name, engine.link(), {"host": name, **settings}
         self.alerts = []
         self._stack = AsyncExitStack()
 
@@ -174,11 +192,12 @@ class Machine(Desk):
         self.settings.update(settings)
         with (
             mock.patch.dict(os.environ, self.home.environment),
-            mock.patch("riffd.features.sync.task.Database", return_value=self.link),
+            mock.patch("riffd.features.sync.transport.open_transport", return_value=self.link),
         ):
             self.service = await self._stack.enter_async_context(
                 open_service(load_settings(**self.settings), "command")
             )
+            assert self.service.sync.transport is self.link
         object.__setattr__(self.service.sync.deps, "notify", self.alerts.append)
         return self
 

@@ -1,8 +1,11 @@
-"""Three machines, a faulty link and a faulty server, in a seeded random order. TEST_FULL_SIZE runs 300 seeds."""
+"""Three machines, a faulty link and a faulty server, in a seeded random order. TEST_FULL_SIZE runs 300 seeds.
+
+Over the pipe, the link, the relay's process and its engine are also killed in mid-request, and the first machine is the
+host. TEST_FULL_SIZE runs 30 seeds of that.
+"""
 
 import random
 import re
-import secrets
 from contextlib import aclosing, suppress
 from itertools import count
 
@@ -13,6 +16,7 @@ from riffd.surreal.rpc import UnavailableError
 from tests.acting import FULL_SIZE, append
 from tests.features.sync.killing import killed_at
 from tests.features.sync.machines import SESSION, Engine, Group, run
+from tests.features.sync.pipes import over_both_transports
 
 STEPS = 60
 
@@ -172,16 +176,10 @@ def longest(machine):
     return {one for one in found if not any(other != one == other[: len(one)] for other in found)}
 
 
-@pytest.fixture(params=range(300) if FULL_SIZE else [0, 1, 47, 56])
-def seed(request, monkeypatch):
-    """Ids break ties, so they come from the seed too."""
-    ids = random.Random(request.param)
-    monkeypatch.setattr(secrets, "token_hex", lambda size: ids.randbytes(size).hex())
-    return request.param
-
-
 @pytest.mark.slow
+@over_both_transports(range(300) if FULL_SIZE else [0, 1, 47, 56], range(30) if FULL_SIZE else [0])
 async def test_three_machines_converge_and_each_has_every_line(seed, group, a, b, c):
+    group.engine.break_at_random(seed)
     world = World(group, seed)
     await world.start_session(a)
     try:

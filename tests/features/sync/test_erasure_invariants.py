@@ -1,12 +1,12 @@
 """Three machines go through erasure, exclusion, membership changes and restored backups in a seeded random order.
 
 Two invariants hold at every point of rest. No line is lost that no job covered. And no erased or excluded marker is
-anywhere that riffd has not named to the user. TEST_FULL_SIZE runs 200 seeds.
+anywhere that riffd has not named to the user. TEST_FULL_SIZE runs 200 seeds, and 20 over the pipe, where the link,
+the relay's process and its engine are killed in mid-request.
 """
 
 import random
 import re
-import secrets
 from collections import defaultdict
 from contextlib import suppress
 from itertools import count
@@ -17,6 +17,7 @@ from riffd.base.errors import RiffdError
 from tests.acting import FULL_SIZE
 from tests.features.erase.searching import holders
 from tests.features.sync.machines import SESSION, Desk
+from tests.features.sync.pipes import over_both_transports
 from tests.features.sync.test_erasure_jobs import storing_text
 from tests.features.sync.test_redacting import on_the_server
 
@@ -260,17 +261,12 @@ class World:
             assert secret not in "".join((await self.tables.text_by_host()).values())
 
 
-@pytest.fixture(params=range(200) if FULL_SIZE else range(4))
-def seed(request, monkeypatch):
-    ids = random.Random(request.param)
-    monkeypatch.setattr(secrets, "token_hex", lambda size: ids.randbytes(size).hex())
-    return request.param
-
-
 @pytest.mark.slow
+@over_both_transports(range(200) if FULL_SIZE else range(4), range(20) if FULL_SIZE else [0])
 async def test_nothing_is_lost_and_nothing_leaks_unnamed(seed, group, tables, tmp_path):
     for name in "abc":
         await group.add(name, **storing_text(tables))
+    group.engine.break_at_random(seed)
     world = World(group, tables, tmp_path, seed)
     await world.come_to_rest(world.machines)
     try:

@@ -1,4 +1,4 @@
-"""Moves archived versions between one person's machines, encrypted, through a SurrealDB server."""
+"""Moves archived versions between one person's machines, encrypted, through a SurrealDB relay."""
 
 import os
 from collections.abc import Iterable, Mapping

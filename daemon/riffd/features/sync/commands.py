@@ -1,20 +1,31 @@
-"""Commands for sync: init, join, status, key, rekey, leave."""
+"""Commands for sync: connect, init, join, status, key, rekey and leave, and the two that `ssh` runs on a host."""
 
+import json
+import os
+import shlex
 import sys
 from collections.abc import Iterable
 
 import click
+import msgspec
 
 from riffd.api import output
 from riffd.api.feature import Part
 from riffd.api.output import first_lines, json_option, say, section, short_path, short_session
 from riffd.api.results import ErasureView
+from riffd.base import paths
+from riffd.base.errors import RiffdError
 from riffd.base.text import counted, short_id
 from riffd.features.sync.requests import (
+    REPLY_PREFIX,
+    Connected,
     Joined,
     LeftGroup,
     MachineView,
     NewKey,
+    Rekeyed,
+    SyncAcceptRequest,
+    SyncConnectRequest,
     SyncInitRequest,
     SyncJoinRequest,
     SyncKeyRequest,
@@ -33,9 +44,55 @@ def sync() -> None:
 
 
 @sync.command()
+@click.argument("host")
+@click.option("--riffd", "riffd_path", metavar="PATH", default="", help="Where riffd is on HOST, if it is not found.")
+@json_option
+def connect(host: str, riffd_path: str, as_json: bool) -> None:
+    """Sync with a machine that you reach by SSH. That is the whole set-up.
+
+    HOST is what you would give to ssh, and needs only riffd. Run the same command on each further machine.
+    """
+    request = SyncConnectRequest(host=host, riffd=riffd_path, agent_socket=os.environ.get("SSH_AUTH_SOCK") or None)
+    output.show(result := output.ask(request), as_json, _show_joined)
+    for warning in result["warnings"]:
+        say((warning, "yellow"), stderr=True)
+    _say_which_daemons_are_missing(result, host)
+
+
+def _say_which_daemons_are_missing(result: Connected, host: str) -> None:
+    if not result["running"]:
+        say("No daemon is running here: `riffd service install` starts one, which keeps in sync.", stderr=True)
+    if not result["host_running"]:
+        say(
+            f"No daemon is running on {host} with the data folder {result['host_data_folder']}. It relays for your "
+            "other machines without one, but syncs its own sessions only with one: log in with "
+            f"`ssh {shlex.quote(host)}`, and run `riffd service install`.",
+            stderr=True,
+        )
+
+
+@sync.command(hidden=True)
+def accept() -> None:
+    """Answer a `riffd sync connect` on another machine. The request is one line of JSON on stdin."""
+    try:
+        request = msgspec.json.decode(sys.stdin.buffer.readline(_MAX_KEY_BYTES), type=SyncAcceptRequest)
+    except msgspec.DecodeError:
+        raise RiffdError("the request on stdin is missing or not valid; does a login script read stdin?") from None
+    print(f"\n{REPLY_PREFIX}{json.dumps(output.ask(request))}")
+
+
+@sync.command(hidden=True)
+def relay() -> None:
+    """Connect stdin and stdout to this machine's relay, for another machine's daemon."""
+    from riffd.surreal import relay_socket
+
+    relay_socket.bridge(paths.data_folder() / relay_socket.FOLDER_NAME)
+
+
+@sync.command()
 @json_option
 def init(as_json: bool) -> None:
-    """Start a group of machines with this one, and print its key."""
+    """Start a group on a SurrealDB server, and print its key."""
     result = output.ask(SyncInitRequest())
     output.show(result, as_json, lambda result: _show_key(result, "Sync is on."))
     _say_what_the_server_holds(result)
@@ -49,6 +106,13 @@ def _show_key(result: NewKey, what_happened: str) -> None:
 
 
 def _say_what_the_server_holds(result: Joined) -> None:
+    if result["tables_on_relay"]:
+        _say_what_the_tables_hold(result)
+    if not result["running"]:
+        say("No daemon is running: `riffd run` keeps in sync, and `riffd run --once` does so once.", stderr=True)
+
+
+def _say_what_the_tables_hold(result: Joined) -> None:
     tables = "session ids, paths, project folders, host names, models, times, and the files that were read again"
     say(f"What sync sends to {result['server']} is encrypted. riffd's queryable tables there are not.", stderr=True)
     if result["store_text"]:
@@ -60,14 +124,12 @@ def _say_what_the_server_holds(result: Joined) -> None:
             f"They hold no conversation text, unless you set `store_text = true`, but they do hold {tables}.",
             stderr=True,
         )
-    if not result["running"]:
-        say("No daemon is running: `riffd run` keeps in sync, and `riffd run --once` does so once.", stderr=True)
 
 
 @sync.command()
 @json_option
 def join(as_json: bool) -> None:
-    """Enter a group. The key is read from stdin."""
+    """Enter a group on a SurrealDB server. The key is read from stdin."""
     if sys.stdin and sys.stdin.isatty():
         key = click.prompt("The key from `riffd sync init`", hide_input=True, err=True)
     else:
@@ -96,9 +158,26 @@ def rekey(yes: bool, as_json: bool) -> int:
     if not yes and sys.stdin.isatty() and not click.confirm(question, err=True):
         say("The key stays as it is.", stderr=True)
         return 1
-    output.show(output.ask(SyncRekeyRequest()), as_json, lambda result: _show_key(result, "The key is replaced."))
-    say("If a machine was lost, change the database's password too.", stderr=True)
+    output.show(result := output.ask(SyncRekeyRequest()), as_json, _show_rekeyed)
+    if _is_server(result):
+        say("If a machine was lost, change the database's password too.", stderr=True)
+    else:
+        lost = "If a machine was lost, remove its SSH key from the host now, or it can fetch the new key."
+        say((lost, "yellow"), stderr=True)
     return 0
+
+
+def _is_server(result: Joined) -> bool:
+    return result["server"].startswith(("ws://", "wss://"))
+
+
+def _show_rekeyed(result: Rekeyed) -> None:
+    if _is_server(result):
+        return _show_key(result, "The key is replaced.")
+    command = f"riffd sync connect {shlex.quote(result['server']) if result['host_has_key'] is not None else 'HOST'}"
+    where = "here first, since the host lacks the key, and then on" if result["host_has_key"] is False else "on"
+    say(("The key is replaced.", "bold green"), f" Run `{command}` {where} each other machine.", stderr=True)
+    return say((result["key"], "cyan"))
 
 
 @sync.command()
@@ -140,7 +219,7 @@ def summary(status: SyncStatus) -> list[Part]:
 
 def _show_status(status: SyncStatus) -> None:
     if not status["on"]:
-        return say("Sync is off. `riffd sync init` starts a group of machines, and `riffd sync join` enters one.")
+        return say("Sync is off. `riffd sync connect HOST` syncs this machine with one that you reach by SSH.")
     say(("Sync", "bold"), f" through {status['server']}: " if status["server"] else ": ", *summary(status))
     if status["machines"]:
         say()

@@ -142,10 +142,12 @@ class Group:
         self._note_time(now)
         for status, _ in statuses.values():
             if isinstance(status, PeerStatus) and status.replaced_key:
-                raise KeyReplacedError(
-                    f"the key was replaced on {status.host}, so nothing is sent or taken; "
-                    "`riffd sync key` there shows the new one, for `riffd sync join` here"
+                advice = (
+                    f"`{host.connect_command}` fetches the new one"
+                    if (host := self._relay.transport.ssh_host)
+                    else "`riffd sync key` there shows the new one, for `riffd sync join` here"
                 )
+                raise KeyReplacedError(f"the key was replaced on {status.host}, so nothing is sent or taken; {advice}")
         self._check_local_status(statuses.get(self._local.machine))
         for machine in sorted({*statuses, *self._state.peers} - {self._local.machine}):
             fault = await self._read(machine, statuses)

@@ -19,8 +19,8 @@ from riffd.features.sync.resolver import AddressResolver, key_of
 from riffd.features.sync.revision_reader import RevisionReader
 from riffd.features.sync.sending import Sender
 from riffd.features.sync.state import SyncState
+from riffd.features.sync.transport import RelayTransport
 from riffd.storage.entry import Entry
-from riffd.surreal.database import Database
 from riffd.transcript.times import DAY_SECONDS
 
 _RESCAN_SECONDS = 3.0
@@ -29,10 +29,10 @@ _PROJECTS_PER_SECOND = 20
 
 class Member:
     def __init__(
-        self, deps: SyncDependencies, state: SyncState, database: Database, key: Key, folder: Path, origin: str
+        self, deps: SyncDependencies, state: SyncState, transport: RelayTransport, key: Key, folder: Path, origin: str
     ) -> None:
         self.deps, self.state = deps, state
-        self.relay = Relay(database, key)
+        self.relay = Relay(transport, key)
         self.group = Group(deps, state, self.relay)
         self.resolver = AddressResolver(deps)
         reader = RevisionReader(deps.catalog, self.resolver, self.relay, folder)
@@ -100,15 +100,22 @@ class Member:
             del self.group.arrived[key]
 
     async def round(
-        self, jobs: JobRunner, *, retry_all: bool = False, skip_throttle: bool = False, pulls: bool = True
+        self,
+        jobs: JobRunner,
+        *,
+        retry_all: bool = False,
+        skip_throttle: bool = False,
+        pulls: bool = True,
+        polls: bool = True,
     ) -> None:
         """Run one sync round.
 
         `retry_all` retries everything that was waiting or had failed. `skip_throttle` pulls a file at once even if it
-        is still open on another machine.
+        is still open on another machine. Without `polls`, the caller knows that the relay has nothing new.
         """
         self.deps.check_owner()
-        await self.poll()
+        if polls:
+            await self.poll()
         await self._process_jobs(jobs)
         if retry_all or self.inbox.awaited_projects is None or time.monotonic() > self._rescan_at:
             self.outbox.retry_failed()

@@ -1,4 +1,4 @@
-"""Reads and writes the group's rows on the server: peer statuses, notes and stream chunks. No reply is trusted."""
+"""Reads and writes the group's rows on the relay: peer statuses, notes and stream chunks. No reply is trusted."""
 
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -8,8 +8,8 @@ import msgspec
 from riffd.base.errors import RiffdError
 from riffd.base.source import CHUNK_BYTES
 from riffd.features.sync.key import Key, NewerFormatError, UnsealError
-from riffd.features.sync.notes import Note, PeerStatus
-from riffd.surreal.database import Database
+from riffd.features.sync.notes import Note, PeerStatus, RedactNote
+from riffd.features.sync.transport import RelayTransport
 from riffd.surreal.rpc import DatabaseError, record_id
 
 STREAM_CHUNK_BYTES = CHUNK_BYTES
@@ -47,21 +47,20 @@ class StreamChunk(NamedTuple):
 
 
 class Relay:
-    def __init__(self, database: Database, key: Key) -> None:
-        self.key = key
+    def __init__(self, transport: RelayTransport, key: Key) -> None:
+        self.transport, self.key = transport, key
         self.bytes_sent = self.bytes_pulled = 0
         self.redactions: Sequence[str] = ()
         """The ids of the redactions that have been applied to every chunk that is sent from now on."""
-        self._database = database
         self._has_tables = False
 
     async def _query(self, statements: str, expected: type[_T], **values: object) -> _T:
         """Run statements, which must be idempotent, because a lost connection leaves their outcome unknown."""
         try:
             if not self._has_tables:
-                await self._database.execute(_DEFINITIONS)
+                await self.transport.execute(_DEFINITIONS)
                 self._has_tables = True
-            results = await self._database.execute(statements, group=self.key.group, **values)
+            results = await self.transport.execute(statements, group=self.key.group, **values)
             return msgspec.convert(results[-1], expected)
         except (msgspec.ValidationError, IndexError):
             raise DatabaseError("the server's answer is not what riffd stored there") from None
@@ -87,7 +86,7 @@ class Relay:
             raise NewerFormatError("is of a newer riffd; upgrade riffd") from None
 
     async def change_tags(self) -> object:
-        """Return a value that changes whenever any peer status does. It is the only query of an idle machine."""
+        """Return a value that changes whenever any peer status does. It is all that an idle machine polls."""
         return await self._query("SELECT VALUE tag FROM sync_card:[$group, NONE]..[$group, ..]", object)
 
     async def statuses(self) -> tuple[dict[str, StatusRow], int]:
@@ -148,6 +147,8 @@ class Relay:
             data=sealed,
             tag=sealed[-8:],
         )
+        if any(isinstance(note.body, RedactNote) for note in notes):  # The note that it replaced may hold the secret.
+            await self.transport.reclaim_space()
 
     def _note_row(self, machine: str, note: Note) -> dict[str, object]:
         sealed = self._seal(msgspec.msgpack.encode(note), "note", machine, note.number)
@@ -156,6 +157,7 @@ class Relay:
     async def overwrite(self, machine: str, note: Note) -> None:
         """Overwrite another machine's note, unless that machine has already replaced it."""
         await self._change("UPDATE $row.id SET data = $row.data RETURN NONE", row=self._note_row(machine, note))
+        await self.transport.reclaim_space()
 
     async def put(self, stream_chunks: Iterable[StreamChunk]) -> None:
         rows = [
@@ -200,6 +202,7 @@ class Relay:
             "FOR $stream IN $streams { DELETE sync_piece:[$group, $stream, NONE]..[$group, $stream, ..] }",
             streams=list(streams),
         )
+        await self.transport.reclaim_space()
 
     async def erase_from_before(self, streams_by_job: Mapping[str, Iterable[str]]) -> set[str]:
         """Erase the chunks that were sent before their job was applied. Return the streams that had such chunks."""
@@ -211,12 +214,14 @@ class Relay:
             list[str],
             pairs=pairs,
         )
+        if found:
+            await self.transport.reclaim_space()
         return set(found)
 
     async def erase_older_than(self, seconds: float) -> None:
-        await self._change(
-            f"DELETE sync_piece:[$group, NONE]..[$group, ..] WHERE at < {_NOW} - $seconds", seconds=int(seconds)
-        )
+        statement = f"DELETE sync_piece:[$group, NONE]..[$group, ..] WHERE at < {_NOW} - $seconds RETURN VALUE true"
+        if await self._query(statement, list[object], seconds=int(seconds)):
+            await self.transport.reclaim_space()
 
     async def erase_group(self, final_status: PeerStatus | None = None, machine: str = "") -> None:
         """Erase the group's rows.
@@ -230,3 +235,4 @@ class Relay:
             " DELETE sync_card:[$group, NONE]..[$group, ..] WHERE id.id()[1] != $machine",
             machine=machine,
         )
+        await self.transport.reclaim_space()

@@ -26,7 +26,7 @@ _SILENT_SECONDS = 150
 def report(sync: Sync) -> SyncStatus:
     status: SyncStatus = {
         "on": sync.is_on,
-        "server": None if sync.database.is_embedded else sync.database.address,
+        "server": sync.transport.address or None,
         "error": sync.problem,
         "warnings": [],
         "machines": [],

@@ -5,6 +5,9 @@ from typing import TypedDict
 from riffd.api.request import Request
 from riffd.api.results import ErasureView
 
+REPLY_PREFIX = "riffd-host "
+"""Marks the line that holds a `HostState`, because a login script may print other lines before it."""
+
 
 class MachineView(TypedDict):
     id: str
@@ -64,10 +67,36 @@ class Joined(TypedDict):
     machines: list[str]
     running: bool
     store_text: bool
+    tables_on_relay: bool
+    """Whether the queryable tables, which are not encrypted, are on the same server."""
+
+
+class Connected(Joined):
+    host: str
+    host_running: bool
+    host_data_folder: str
+    warnings: list[str]
+
+
+class HostState(TypedDict):
+    """What an SSH host tells a machine that connects to it. Releases may differ between the two, so only add fields."""
+
+    host: str
+    key: str | None
+    """The key of its group, if it is that group's relay."""
+    other_relay: str | None
+    """The address of its group's relay, if that is elsewhere."""
+    running: bool
+    data_folder: str
 
 
 class NewKey(Joined):
     key: str
+
+
+class Rekeyed(NewKey):
+    host_has_key: bool | None
+    """Whether the SSH host was given the new key, or None if the relay is not on one."""
 
 
 class ShownKey(TypedDict):
@@ -88,6 +117,26 @@ class SyncJoinRequest(Request[Joined], kw_only=True):
     key: str
 
 
+class SyncConnectRequest(Request[Connected], kw_only=True):
+    handler = "riffd.features.sync.operations:sync_connect"
+
+    host: str
+    riffd: str = ""
+    agent_socket: str | None = None
+    """The SSH agent of the user's shell. The daemon uses it only to explain why its own login was refused."""
+
+
+class SyncAcceptRequest(Request[HostState], kw_only=True, forbid_unknown_fields=False):
+    handler = "riffd.features.sync.operations:sync_accept"
+
+    origin: str
+    may_start: bool = False
+    """Whether a host that is in no group starts one."""
+    key: str | None = None
+    """The key that the host is to use, provided that its current one is `replaces`."""
+    replaces: str | None = None
+
+
 class SyncStatusRequest(Request[SyncStatus], kw_only=True):
     handler = "riffd.features.sync.operations:sync_status"
 
@@ -96,7 +145,7 @@ class SyncKeyRequest(Request[ShownKey], kw_only=True):
     handler = "riffd.features.sync.operations:sync_key"
 
 
-class SyncRekeyRequest(Request[NewKey], kw_only=True):
+class SyncRekeyRequest(Request[Rekeyed], kw_only=True):
     handler = "riffd.features.sync.operations:sync_rekey"
 
 

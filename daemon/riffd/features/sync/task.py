@@ -1,5 +1,6 @@
 """The daemon's entry point to sync. Sync is off, and costs nothing, until the data folder has a key."""
 
+import random
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,39 +20,50 @@ from riffd.ingest.liveness import MAX_QUIET_WAIT_SECONDS
 from riffd.storage.bus import Subscription
 from riffd.storage.data_folder import DataFolder
 from riffd.storage.entry import Entry
-from riffd.storage.events import EntryChanged
+from riffd.storage.events import EntryChanged, Event
 from riffd.storage.jobs import Machine
 from riffd.storage.redaction_jobs import RedactionJob
-from riffd.surreal.database import Database
 
 if TYPE_CHECKING:
     from riffd.features.sync.key import Key
     from riffd.features.sync.member import Member
+    from riffd.features.sync.transport import RelayTransport, Route
 
 _SUBJECT = "sync"
 _GATHER_SECONDS = 0.15
-_MAX_RETRY_SECONDS = 5
-_NEEDS_A_SERVER = "sync needs a SurrealDB server that all machines reach: set `url` under [database] (see docs/sync.md)"
 
 
 class Sync(Peers):
     def __init__(self, deps: SyncDependencies, data_folder: Path, origin: str) -> None:
         super().__init__()
-        self.deps = deps
-        # Sync has its own connection, so that neither an initial load of the tables nor a user's query delays it.
-        self.database = Database(deps.settings.database, data_folder / "store", origin)
-        self._folder, self._origin = data_folder / "sync", origin
+        self.deps, self.data_folder, self.origin = deps, data_folder, origin
+        self.membership_lock = anyio.Lock()
+        """A host holds this while it decides on its group, so that machines which connect at once get the same key."""
+        self._folder = data_folder / "sync"
         self._key_path = self._folder / "key"
         self.is_on = self._key_path.exists()
         self._member: Member | None = None
+        self._transport: RelayTransport | None = None
         self._events: Subscription[EntryChanged] | None = None
         self._switched = anyio.Event()
+        """Set when this machine enters a group."""
+        self._woken = anyio.Event()
+        """Set when a file or the relay has changed since the round began."""
+        self._has_local_changes = False
 
     @classmethod
     def build(cls, app: App) -> Self:
         data = app.get(DataFolder)
         app.resources.push_async_callback((sync := cls(app.get(SyncDependencies), data.path, data.origin)).close)
         return sync
+
+    @property
+    def transport(self) -> "RelayTransport":
+        if self._transport is None:
+            from riffd.features.sync.transport import open_transport
+
+            self._transport = open_transport(self.deps.settings, self.data_folder, self.origin, self._wake)
+        return self._transport
 
     @property
     def problem(self) -> str | None:
@@ -72,7 +84,7 @@ class Sync(Peers):
         from riffd.features.sync.key import Key
 
         if not self.is_on:
-            raise RiffdError("sync is off; `riffd sync init` starts a group, and `riffd sync join` enters one")
+            raise RiffdError("sync is off; `riffd sync connect HOST` turns it on, or `riffd sync init` with a server")
         try:
             return Key.parse(self._key_path.read_text(errors="replace"))
         except (RiffdError, FileNotFoundError):
@@ -82,14 +94,14 @@ class Sync(Peers):
 
     @property
     def member(self) -> "Member":
-        """The member, with all local changes so far in its outbox. This raises if no server is configured."""
+        """The member, with all local changes so far in its outbox. This raises if there is no relay."""
         member = self._opened
-        self._require_server()
+        self._require_relay()
         return member
 
     @property
     def _opened(self) -> "Member":
-        """The member, for work that needs no server."""
+        """The member, for work that needs no relay."""
         if self._member is None:
             self._member = self._open()
         self._events = self._events or self.deps.bus.subscribe(EntryChanged)
@@ -108,14 +120,16 @@ class Sync(Peers):
             self._remove_state()
             state = SyncState(path)
         try:
-            return Member(self.deps, state, self.database, key, self._folder, self._origin)
+            return Member(self.deps, state, self.transport, key, self._folder, self.origin)
         except BaseException:
             state.close()
             raise
 
-    def _require_server(self) -> None:
-        if self.database.is_embedded:
-            raise RiffdError(_NEEDS_A_SERVER)
+    def _require_relay(self) -> None:
+        from riffd.features.sync.transport import NoTransport
+
+        if isinstance(self.transport, NoTransport):
+            raise RiffdError(self.transport.reason)
 
     def _close_member(self) -> None:
         if self._member is not None:
@@ -123,8 +137,11 @@ class Sync(Peers):
         self._member = None
 
     async def close(self) -> None:
+        """Close the state and the connection. Their next use opens them again."""
         self._close_member()
-        await self.database.close()
+        transport, self._transport = self._transport, None
+        if transport is not None:
+            await transport.close()
 
     def skip_reason(self, entry: Entry) -> str | None:
         with suppress(RiffdError, OSError):  # The next round reports the error, and repairs continue meanwhile.
@@ -142,36 +159,55 @@ class Sync(Peers):
                 logger.info("sync goes on")
 
     @property
-    def _poll_seconds(self) -> float:
-        """Polling is most of an idle machine's cost, so it is fast only while a client runs on another machine."""
-        expects_changes = self._member is not None and any(
-            peer.status.open for peer in self._member.state.peers.values()
-        )
-        return self.deps.settings.sync.poll_seconds * (1 if expects_changes else 2)
+    def _seconds_to_next_round(self) -> float:
+        """A server has to be polled, which is most of an idle machine's cost.
+
+        So rounds are frequent only while a client runs on another machine, or when a pull is about to become possible.
+        """
+        if (member := self._member) is None:
+            return self.deps.settings.sync.poll_seconds
+        expects_changes = any(peer.status.open for peer in member.state.peers.values())
+        waits = [due.retry_at - time.monotonic() for due in member.inbox.due.values() if due.clears_by_itself]
+        return min([self.deps.settings.sync.poll_seconds * (1 if expects_changes else 2), *waits])
+
+    def _wake(self) -> None:
+        self._woken.set()
+
+    def _note_event(self, event: Event) -> None:
+        if self.is_on and isinstance(event, EntryChanged):
+            self._has_local_changes = True
+            self._wake()
 
     async def run(self, jobs: JobRunner) -> None:
-        retry_seconds = _GATHER_SECONDS
+        self.deps.bus.listen(self._note_event)
+        failures = 0
         while True:
+            if self._switched.is_set():
+                self._switched, failures = anyio.Event(), 0
             if not self.is_on:
                 await self._switched.wait()
-                self._switched = anyio.Event()
                 continue
-            is_busy = False
-            async with self.lock:
-                with self._reporting():
-                    if self.is_on:
-                        await self.member.round(
-                            jobs,
-                        )
-                        is_busy = self.member.is_busy
-            retry_seconds = min(2 * retry_seconds, _MAX_RETRY_SECONDS) if self.problem else _GATHER_SECONDS
-            if self.problem or self._events is None:
-                await anyio.sleep(retry_seconds)
+            is_busy = await self._run_round(jobs, has_failed=failures > 0)
+            failures = failures + 1 if self.problem else 0
+            if failures:  # The jitter keeps the machines of a group from reconnecting all at once.
+                with anyio.move_on_after(self.transport.retry_seconds(failures) * random.uniform(0.8, 1)):
+                    await self._switched.wait()
             elif not is_busy:
-                started = time.monotonic()
-                await self._events.wait(seconds := self._poll_seconds)
-                if time.monotonic() - started < seconds:
+                with anyio.move_on_after(self._seconds_to_next_round):
+                    await self._woken.wait()
+                if self._has_local_changes:
                     await anyio.sleep(_GATHER_SECONDS)
+
+    async def _run_round(self, jobs: JobRunner, *, has_failed: bool) -> bool:
+        """Return whether another round is due at once."""
+        async with self.lock:
+            self._woken, self._has_local_changes = anyio.Event(), False
+            polls = self.transport.take_news() or has_failed or self.problem is not None
+            with self._reporting():
+                if self.is_on:
+                    await self.member.round(jobs, polls=polls)
+                    return self.member.is_busy
+        return False
 
     async def catch_up(self, jobs: JobRunner, *, again: bool = False) -> None:
         """Push and pull everything that is pending, and wait for recently written files to go quiet.
@@ -257,6 +293,7 @@ class Sync(Peers):
                 raise RiffdError(
                     "sync is already on; `riffd sync key` shows the key, and `riffd sync rekey` replaces it"
                 )
+            await self._forget_route()
             await self._statuses_of(key := Key.new())
             await self._enter(key)
         return key
@@ -266,11 +303,13 @@ class Sync(Peers):
         from riffd.features.sync.notes import PeerStatus
 
         async with self.lock:
+            if not self.is_on:
+                await self._forget_route()
             statuses = await self._statuses_of(key := Key.parse(text))
             if not statuses:
                 raise RiffdError(
-                    f"no machine uses that key on {self.database.address}, in the namespace and database of the "
-                    "settings; check that [database] is the same on both machines, and that the key is the current one"
+                    f"no machine uses that key on {self.transport.address}, in the namespace and database of the "
+                    "settings; check that both machines have the same relay, and that the key is the current one"
                 )
             if any(isinstance(status, PeerStatus) and status.replaced_key for status in statuses):
                 raise RiffdError("that key has been replaced; `riffd sync key` shows the new one where that was done")
@@ -279,8 +318,26 @@ class Sync(Peers):
     async def _statuses_of(self, key: "Key") -> list[object]:
         from riffd.features.sync.relay import Relay
 
-        self._require_server()
-        return [row.status for row in (await Relay(self.database, key).statuses())[0].values()]
+        self._require_relay()
+        return [row.status for row in (await Relay(self.transport, key).statuses())[0].values()]
+
+    async def enter_through(self, route: "Route", key: "Key") -> None:
+        """Enter a group whose relay is on an SSH host, which may be this machine."""
+        from riffd.features.sync.transport import write_route
+
+        async with self.lock:
+            durable.make_private_folder(self._folder)
+            write_route(self.data_folder, route)
+            await self.close()
+            await self._enter(key)
+            if self.problem is not None:
+                raise RiffdError(self.problem)
+
+    async def _forget_route(self) -> None:
+        from riffd.features.sync.transport import remove_route
+
+        if remove_route(self.data_folder):
+            await self.close()
 
     async def _enter(self, key: "Key") -> None:
         durable.make_private_folder(self._folder)
@@ -288,6 +345,7 @@ class Sync(Peers):
         self._close_member()
         self.is_on = True
         self._switched.set()
+        self._wake()
         with self._reporting():
             await self.member.announce_join()
 
@@ -324,6 +382,7 @@ class Sync(Peers):
             self._close_member()
             durable.remove(self._key_path)
             self.is_on = False
+            await self._forget_route()
             for subject in [each for each in self.deps.problems.current if each.startswith(_SUBJECT)]:
                 self.deps.problems.clear(subject)
             for entry in self.deps.catalog.sessions():
