@@ -40,7 +40,7 @@ def install_riffd(home, place=".local/bin/riffd"):
 def login_script(folder, name, home):
     """It runs its argument as a login would, after a banner that has no final line break."""
     variables = shlex.join(f"{key}={value}" for key, value in {**home.environment, "PATH": "/usr/bin:/bin"}.items())
-    login = f'cd {shlex.quote(str(home.path))} && exec env -i {variables} /bin/sh -c "$1"'
+    login = f'cd {shlex.quote(str(home.path))} && exec env -i {variables} /bin/sh -c "exec $1"'
     return script(folder / "logins" / name, f"printf 'Welcome.\\nLast login: never'\n{login}")
 
 
@@ -156,7 +156,7 @@ class Sshd(StandIn):
         assert server.poll() is None, log.read_text()
 
     def _check_isolation(self, name, home, user):
-        command = [self.folder / "bin/ssh", "-o", "BatchMode=yes", name, "echo; id -un; getent passwd; env"]
+        command = [self.folder / "bin/ssh", "-o", "BatchMode=yes", name, "sh -c 'echo; id -un; getent passwd; env'"]
         ran = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
         assert ran.returncode == 0, ran.stderr + (self.folder / f"{name}-log").read_text()
         who, *lines = ran.stdout.splitlines()[2:]
