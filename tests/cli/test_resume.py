@@ -14,6 +14,7 @@ import pytest
 from riffd.agents.claude.layout import project_slug
 from tests.agents.claude import stuck
 from tests.builder import broken_chain, turns
+from tests.git import git, repository, worktree
 from tests.home import RIFFD, Ran
 from tests.judging import fixed, loaded, rules_in, texts_in
 
@@ -179,3 +180,18 @@ def test_explain_takes_the_latest_session_too(desk):
     path = desk.session(stuck.refused)
     assert json.loads(desk.run("explain", "--json").out)["last_accepted_line"] == 10
     assert f"riffd fix --copy --last-accepted {path}" in desk.run("explain").out
+
+
+@pytest.mark.parametrize("was_seen", [True, False])
+def test_a_session_of_a_removed_worktree_is_resumed_in_the_main_checkout(desk, was_seen):
+    hotfix = worktree(repository(desk.project), desk.project.with_name("app-hotfix"))
+    path = desk.session(project=hotfix)
+    if was_seen:
+        desk.run("run", "--once")
+    else:
+        path.write_bytes(path.read_bytes().replace(b'"cwd"', b'"gitBranch":"hotfix","cwd"'))
+        os.utime(path, (1e9, 1e9))
+    git(desk.project, "worktree", "remove", hotfix)
+    ran = desk.run("resume", path.stem, cwd=desk.home.path)
+    assert ran.json["cwd"] == str(desk.project)
+    assert desk.resumed(ran).parent.name == project_slug(str(desk.project))

@@ -8,11 +8,13 @@ import pytest
 
 from riffd.base.text import normalised_remote
 from riffd.storage.repositories import Project, checkout_of
+from tests.agents.codex.builder import Rollout
+from tests.agents.subject import PROJECT
 from tests.agents.subjects import SUBJECTS
 from tests.builder import Transcript
 from tests.facade import perform
 from tests.git import HTTPS, REMOTE, SSH, git, repository, worktree
-from tests.storage.test_exclusion import each_agent, session_in
+from tests.storage.test_exclusion import archived, each_agent, session_in
 
 
 @pytest.fixture
@@ -118,3 +120,26 @@ async def test_a_project_covers_worktrees_and_clones_and_no_neighbour(home, star
     for project in (shop, folders["worktree"]):
         found = await perform(service, "search", {"query": "NEEDLE", "project": str(project)})
         assert {each["id"] for each in found["sessions"]} == {"worktree", "deleted", "removed", "clone"}
+
+
+@pytest.mark.parametrize("entry", ["~/work/shop", "~/work", "shop"])
+@pytest.mark.parametrize("evidence", ["not pruned", "branch", "remote"])
+async def test_a_worktree_that_riffd_never_saw_is_excluded_if_anything_tells(home, start_service, entry, evidence):
+    shop = repository(home.path / "work" / "shop", SSH)
+    name = "shop-hotfix" if evidence == "branch" else "elsewhere"
+    folder = worktree(shop, (shop.parent if entry == "shop" else home.path) / name)
+    if evidence == "remote":
+        rollout = Rollout(cwd=str(folder), git={"repository_url": HTTPS}).turn(1)
+        SUBJECTS["codex"].place(home.path, bytes(rollout).replace(PROJECT.encode(), bytes(folder)), str(folder))
+    else:
+        claude_session(home, folder, "hotfix")
+    shutil.rmtree(folder) if evidence == "not pruned" else git(shop, "worktree", "remove", folder)
+    neighbour = claude_session(home, home.path / "shop-blog", "main", "neighbour")
+    assert await archived(start_service, entry) == [str(neighbour)]
+
+
+async def test_a_worktree_that_was_removed_before_its_repository_was_excluded_is_hidden(home, start_service, shop):
+    session_in(home, SUBJECTS["pi"], folder := worktree(shop, home.path / "elsewhere"))
+    assert len(await listed(start_service)) == 1
+    git(shop, "worktree", "remove", folder)
+    assert await listed(start_service, exclude=[str(shop)]) == []

@@ -83,6 +83,23 @@ class StatusReport(NamedTuple):
     findings: Sequence[HealthFinding] = ()
 
 
+class RemoteClient(NamedTuple):
+    """A client that had a session open on another machine when that machine was last seen."""
+
+    host: str
+    seconds_since_seen: int
+    is_silent: bool
+    """Whether the machine has been silent for so long that it is probably asleep or off."""
+
+
+class Divergence(NamedTuple):
+    """The other side of a session that was continued on two machines."""
+
+    other: "Entry"
+    is_own_side: bool
+    """Whether the session itself is this machine's side, so that `other` is the copy."""
+
+
 class Feature:
     """A feature's `__init__.py` has one subclass. Every command loads it, so its hooks import what they need.
 
@@ -136,6 +153,15 @@ class Feature:
         """Returns a hashable value that changes whenever what the dashboard shows of the feature changes."""
         return None
 
-    def open_elsewhere(self, entry: "Entry") -> str | None:
-        """Returns the name of another machine on which a client has the session open."""
+    async def on_new_clone(self) -> None:
+        """Called when `riffd resume` runs in a git clone that riffd did not know, before it looks for the session."""
+
+    def notice_for(self, entry: "Entry") -> str | None:
+        """Returns what the hook should tell the user in an open session. It must be quick. A text is shown once."""
+        return None
+
+    def divergence_of(self, entry: "Entry") -> Divergence | None:
+        return None
+
+    def open_elsewhere(self, entry: "Entry") -> RemoteClient | None:
         return None

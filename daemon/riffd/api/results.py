@@ -93,6 +93,8 @@ class SessionView(TypedDict):
     """The name of the machine that wrote the last message."""
     from_elsewhere: bool
     """Whether `machine` is another machine."""
+    diverged_from: str | None
+    """If the session was continued on two machines, the id of the session that holds the other side."""
 
 
 class Sessions(TypedDict):
@@ -126,6 +128,8 @@ class MissingProject(TypedDict):
     sessions: int
     moved_to: str | None
     command: str | None
+    is_worktree: bool
+    """Whether `moved_to` is only another checkout of the same git repository."""
 
 
 Fate = Literal["needs_you", "will_be_repaired", "left_alone"]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import filterfalse
 
-from riffd.api.feature import Feature
+from riffd.api.feature import Divergence, Feature, RemoteClient
 from riffd.api.results import ChangeView, MissingProject, Page, SessionCard, SessionView
 from riffd.base.app import App
 from riffd.base.errors import RiffdError, describe
@@ -128,7 +128,16 @@ class SessionDirectory:
         """Return each session once, without the excluded ones."""
         return self.scope.included(self.copies.listed())
 
-    def open_elsewhere(self, entry: Entry) -> str | None:
+    def divergence_of(self, entry: Entry) -> Divergence | None:
+        found = (feature.divergence_of(entry) for feature in self.features if entry.is_main)
+        return next(filter(None, found), None)
+
+    def own_side(self, path: str) -> str:
+        """Return the path of this machine's side, if the session is another machine's side of a divergence."""
+        found = self.divergence_of(entry) if (entry := self.catalog.at(path)) else None
+        return found.other.path if found and not found.is_own_side and found.other.on_disk else path
+
+    def open_elsewhere(self, entry: Entry) -> RemoteClient | None:
         return next(filter(None, (feature.open_elsewhere(entry) for feature in self.features)), None)
 
     @cached_property
@@ -201,16 +210,29 @@ class SessionDirectory:
             if project and (project == only if only else entry.on_disk and self.scope.covers(entry.path)):
                 by_project.setdefault(project, []).append(entry)
         gone = {project: entries for project, entries in sorted(by_project.items()) if is_gone(project)}
-        places = self._app.get(Projects).new_locations(gone)
+        moved = self._app.get(Projects).new_locations(gone)
+        checkouts = {project: self._other_checkout(gone[project]) for project in gone if project not in moved}
+        places = moved | {project: place for project, place in checkouts.items() if place}
         return [
             {
                 "project": project,
                 "sessions": len(gone[project]),
                 "moved_to": places.get(project),
                 "command": shlex.join(["riffd", "move", project, places[project]]) if project in places else None,
+                "is_worktree": project in places and project not in moved,
             }
             for project in sorted(gone, key=lambda project: project not in places)
         ]
+
+    def _other_checkout(self, sessions: list[Entry]) -> str | None:
+        """Return the one folder of the same repository in which the sessions of a deleted folder can continue."""
+        kinds = {(e.checkout, e.git_branch, e.summary.remote): e for e in sessions if e.repository or e.git_branch}
+        if not kinds:
+            return None
+        from riffd.storage.clones import Clones
+
+        places: list[str] = next(filter(None, map(self._app.get(Clones).places_for, kinds.values())), [])
+        return places[0] if len(places) == 1 else None
 
     def new_place(self, project: str | None) -> str | None:
         return next((each["moved_to"] for each in self.missing_projects(project)), None) if project else None
@@ -222,7 +244,7 @@ class SessionDirectory:
         return entry.fuller_version(messages, self.journal.rewritten(entry.key)) if entry else None
 
     def view(self, entry: Entry) -> SessionView:
-        best = entry.best_version
+        best, client, divergence = entry.best_version, self.open_elsewhere(entry), self.divergence_of(entry)
         return {
             "id": entry.session_id,
             "agent": entry.agent.name,
@@ -241,11 +263,12 @@ class SessionDirectory:
                 for v in entry.versions
             ],
             "copies": [copy.path for copy in self.copies.copies_represented_by(entry)],
-            "open_on": self.open_elsewhere(entry),
+            "open_on": client.host if client and not client.is_silent else None,
             "repository": entry.repository,
             "branch": entry.git_branch,
             "machine": entry.other_machine or self._app.settings.host_name,
             "from_elsewhere": entry.other_machine is not None,
+            "diverged_from": divergence.other.session_id if divergence else None,
         }
 
     def card(self, entry: Entry) -> SessionPageCard:

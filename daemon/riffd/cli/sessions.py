@@ -43,10 +43,11 @@ def _show_sessions(result: Sessions, archived: bool, versions: bool, filters: di
     if not result["sessions"]:
         return say("No session survives in the archive alone." if archived else "No sessions yet.")
     rows: list[list[Part]] = []
-    has_machines = any(each.get("from_elsewhere") for each in result["sessions"])
+    has_machines = any(each.get("from_elsewhere") or each.get("diverged_from") for each in result["sessions"])
     for each in result["sessions"]:
         health = each["health"]
         state = ("archive only", "magenta") if each["archive_only"] else (health, output.SEVERITY_STYLES[health])
+        state = ("diverged", "yellow") if each.get("diverged_from") and health == "healthy" else state
         state = (f"open on {host}", "cyan") if (host := each.get("open_on")) else state
         project, title = output.project_label(each), (each["title"] or _untitled(each))[:60]
         rows.append(
@@ -56,7 +57,7 @@ def _show_sessions(result: Sessions, archived: bool, versions: bool, filters: di
                 ago(each["last_message_at"]),
                 f"{each['messages']:,}",
                 state,
-                *[each.get("machine", "")] * has_machines,
+                *[_machine_label(each, state)] * has_machines,
                 project,
                 title,
             ]
@@ -77,3 +78,8 @@ def _show_sessions(result: Sessions, archived: bool, versions: bool, filters: di
     headers = ["Session", "Agent", "Active", "Messages", "State", *["Machine"] * has_machines, "Project", "Title"]
     output.table(headers, rows, flexible=["Project", "Title"])
     return output.say_how_many_more(result["total"] - len(result["sessions"]))
+
+
+def _machine_label(session: SessionView, state: Part) -> str:
+    is_unsaid = session.get("diverged_from") and state[0] != "diverged"
+    return session.get("machine", "") + (", diverged" if is_unsaid else "")

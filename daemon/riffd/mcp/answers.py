@@ -76,6 +76,8 @@ def session_view(card: JsonObject) -> JsonObject:
         title=_quoted(card["title"]),
         project=_quoted(card["project"]),
         branch=_quoted(card.get("branch")),
+        machine=_quoted(card["machine"]) if card.get("from_elsewhere") or card.get("diverged_from") else None,
+        diverged_from=_label(card["diverged_from"]) if card.get("diverged_from") else None,
         modified_at=card["modified_at"],
         last_message_at=card["last_message_at"],
         messages=card["messages"],

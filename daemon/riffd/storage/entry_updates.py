@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -71,8 +72,16 @@ class EntryUpdates(Archive[Entry]):
     def set_home(self, entry: Entry, home: str) -> None:
         self._set(entry, home=home)
 
+    @cached_property
+    def clones(self) -> dict[str, Checkout]:
+        """One location in each clone that a session has run in, by its main checkout."""
+        checkouts = (entry.checkout for entry in list(self.entries.values()))
+        return {checkout.main: checkout for checkout in checkouts if checkout and checkout.main}
+
     def set_checkout(self, entry: Entry, checkout: Checkout | None) -> None:
         self._set(entry, checkout=checkout)
+        if checkout and checkout.main:
+            self.clones[checkout.main] = checkout
 
     def set_seen_branch(self, entry: Entry, branch: str) -> None:
         self._set(entry, seen_branch=branch)

@@ -5,10 +5,11 @@ import os
 import re
 from collections.abc import Iterable
 from fnmatch import translate
+from functools import cached_property
 
 from riffd.agents import AGENTS
 from riffd.base.text import unicode_forms
-from riffd.storage.repositories import Checkout, checkouts_of
+from riffd.storage.repositories import Checkout, checkouts_below, checkouts_of
 
 
 class ExcludeRule:
@@ -27,7 +28,13 @@ class ExcludeRule:
         self._folder_name = _any_of(
             each for name in absolute for a in AGENTS for each in a.projects.project_patterns(name)
         )
-        self._checkouts = [each for folder in folders if (each := next(checkouts_of(folder), None))]
+        self._folders = sorted(folders)
+        self._checkouts = [each for folder in self._folders if (each := next(checkouts_of(folder), None))]
+
+    @cached_property
+    def clones(self) -> list[Checkout]:
+        """The repositories that the entry is in, and those that are in the first two levels of its folders."""
+        return [*self._checkouts, *(each for folder in self._folders for each in checkouts_below(folder, 2))]
 
     def matches_path(self, path: str) -> bool:
         """Whether the entry names this file of an agent, or a folder that it is in."""
@@ -35,11 +42,11 @@ class ExcludeRule:
 
     def matches_directory(self, directory: str, checkouts: Iterable[Checkout]) -> bool:
         """Whether the entry covers a working directory, directly or as a worktree or clone of its repository."""
-        return any(map(self.matches_path, (directory, f"{directory}/"))) or any(
-            self.matches_path(f"{checkout.main}{checkout.inside}/")
-            or any(c.contains(checkout) for c in self._checkouts)
-            for checkout in checkouts
-        )
+        return any(map(self.matches_path, (directory, f"{directory}/"))) or any(map(self.covers_checkout, checkouts))
+
+    def covers_checkout(self, checkout: Checkout) -> bool:
+        is_named = bool(checkout.main) and self.matches_path(f"{checkout.main}{checkout.inside}/")
+        return is_named or any(each.contains(checkout) for each in self._checkouts)
 
     def may_match_folder(self, path: str) -> bool:
         """Guess from the name of the file's project folder, which cannot distinguish `acme/blog` from `acme-blog`."""

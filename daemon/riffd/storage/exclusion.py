@@ -18,13 +18,14 @@ from riffd.agents import agent_of
 from riffd.base import durable
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
-from riffd.base.source import Source, lines
+from riffd.base.source import BytesSource, Source, lines
 from riffd.storage.entry import Entry
 from riffd.storage.exclude_rules import ExcludeRule
 from riffd.storage.places import conversation_of, kind_of, original_of, owner_of
-from riffd.storage.repositories import Checkout, checkouts_of
-from riffd.transcript.agent import Agent, FileKind
+from riffd.storage.repositories import Checkout, checkouts_near, checkouts_of
+from riffd.transcript.agent import Agent, FileKind, Inspector
 from riffd.transcript.reading import reader_of
+from riffd.transcript.summary import NO_SUMMARY, Summary
 
 if TYPE_CHECKING:
     from riffd.storage.catalog import Catalog
@@ -47,6 +48,9 @@ class Exclusion:
         self._first_directories: dict[str, str] = {}
         self._by_directory: dict[str, list[ExcludeRule]] = {}
         self._by_folder: dict[str, list[str]] = {}
+        self._suspects: dict[str, list[Checkout] | None] = {}
+        self._examined: set[tuple[object, ...]] = set()
+        self._first_summaries: dict[str, Summary] = {}
         self._cached_at = time.monotonic()
         self._checkouts: dict[str, list[Checkout]] = {}
         """The excluded worktrees and clones that have been seen, which stay excluded after they are deleted."""
@@ -70,10 +74,22 @@ class Exclusion:
     def excludes_directory(self, directory: str) -> bool:
         return bool(self.rules and self._rules_for_directory(directory))
 
+    def excludes_checkout(self, checkout: Checkout, *, has_place: bool) -> bool:
+        """Whether another machine's folder is in an excluded repository.
+
+        A clone that merely lies in an excluded folder may be a spare one. It counts only if the folder has no other
+        place on this machine.
+        """
+        if any(rule.covers_checkout(checkout) for rule in self.rules):
+            return True
+        clones = (clone for rule in self.rules if not has_place for clone in rule.clones)
+        return any(self.excludes_directory(c.top + checkout.inside) for c in clones if c.is_same_repository(checkout))
+
     def rules_for(self, path: str, project: str | None = None) -> Iterator[ExcludeRule]:
         """The entries of `exclude` that cover a file, whether it is on the disk or in the archive."""
         if time.monotonic() - self._cached_at > _CACHE_SECONDS:
             self._by_directory, self._by_folder, self._cached_at = {}, {}, time.monotonic()
+            self._suspects, self._examined = {}, set()
         agent, entry = agent_of(path), self._entry_at(path)
         paths = [path, *(entry.former_paths if entry else ())]
         yield from (
@@ -127,10 +143,48 @@ class Exclusion:
         found = []
         for each in dict.fromkeys([path, entry.owner if entry else owner_of(path) or path]):
             known = self._entry_at(each)
-            found.append(known.summary.project if known else None)
+            found.append(current := known.summary.project if known else None)
             if not (known and known.summary.project) or known.former_paths:
                 found.append(self._first_directory(each))
+            if directory := current or found[-1]:
+                self._examine_deleted(directory, each, known)
         return list(filter(None, found))
+
+    def _examine_deleted(self, directory: str, path: str, entry: Entry | None) -> None:
+        """Exclude a deleted working directory if one of its sessions shows that it was in an excluded repository."""
+        if (suspects := self._suspects_for(directory)) is None or self._rules_for_directory(directory):
+            return
+        seen, summary = (entry.checkout, entry.summary) if entry else (None, NO_SUMMARY)
+        if suspects and not summary.project:
+            summary = self._first_summary(path)
+        if (evidence := (directory, seen, summary.branch, summary.remote)) in self._examined:
+            return
+        found = [seen] if seen else []
+        if not (seen and seen.top):
+            found += filter(None, (clone.former_worktree(directory, summary) for clone in suspects))
+        if found and any(rule.matches_directory(directory, found) for rule in self.rules):
+            self._checkouts[directory] = list(dict.fromkeys([*self._checkouts.get(directory, []), *found]))
+            self._by_directory.pop(directory, None)
+        self._examined.add(evidence)
+
+    def _suspects_for(self, directory: str) -> list[Checkout] | None:
+        """Return the excluded clones of which a deleted directory may have been a worktree, or None if it exists."""
+        if directory not in (known := self._suspects):
+            suspects = None
+            if directory.startswith("/") and not os.path.isdir(directory):
+                near = (each for each in checkouts_near(directory) if self.excludes_directory(each.top))
+                suspects = [*(clone for rule in self.rules for clone in rule.clones), *near]
+            known[directory] = suspects
+        return known[directory]
+
+    def _first_summary(self, path: str) -> Summary:
+        """Summarise the start of a transcript that has no entry, for the branch and the remote that it names."""
+        if path not in self._first_summaries and kind_of(path) is FileKind.TRANSCRIPT:
+            with suppress(OSError, RiffdError), open_file(path) as file:
+                start = BytesSource(b"".join(line for _, line in islice(lines(file), _LINES_TRIED)))
+                if (summary := Inspector(agent_of(path), ()).read(start).summarise(start)).project:
+                    self._first_summaries[path] = Summary(branch=summary.branch, remote=summary.remote)
+        return self._first_summaries.get(path, NO_SUMMARY)
 
     def _directories_beside(self, agent: Agent, path: str) -> list[str]:
         folder = agent.projects.project_folder_of(path) or ""

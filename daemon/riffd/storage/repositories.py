@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -15,7 +16,8 @@ from riffd.base.text import encodable, normalised_remote, unicode_forms
 from riffd.transcript.summary import Summary
 
 _GIT_SECONDS = 2
-_USUAL_SYNC_LABELS = ("main", "master", "trunk", "develop")
+_MAX_CHILDREN = 500
+_USUAL_BRANCHES = ("main", "master", "trunk", "develop")
 _ROOT_COMMITS: dict[tuple[str, int], str] = {}
 """The known root commits, by the path of git's folder and a time that changes if the repository is created again."""
 
@@ -36,6 +38,11 @@ class Checkout(NamedTuple):
     @property
     def name(self) -> str | None:
         return self.remote or self.root_commit or None
+
+    @property
+    def is_linked_worktree(self) -> bool:
+        """A submodule is not one, although its `main` also differs from its `top`."""
+        return self.main != self.top and "/.git/" not in self.main
 
     def with_root_commit(self) -> "Checkout":
         """This may run git, once for each repository."""
@@ -84,7 +91,7 @@ class Checkout(NamedTuple):
         return self._replace(top=directory.removesuffix(inside), inside=inside)
 
     def _is_named_like_worktree(self, directory: str, branch: str | None) -> bool:
-        if not (branch and self.main) or branch in _USUAL_SYNC_LABELS:
+        if not (branch and self.main) or branch in _USUAL_BRANCHES:
             return False
         name, topic = os.path.basename(self.main).removesuffix(".git"), branch.rpartition("/")[2]
         deleted = (each.name for each in (Path(directory), *Path(directory).parents) if not os.path.isdir(each))
@@ -154,6 +161,24 @@ def checkout_of(directory: str) -> Checkout | None:
     return next(checkouts_of(directory), None) if directory.startswith("/") else None
 
 
+def checkouts_below(folder: str, levels: int) -> Iterator[Checkout]:
+    """Yield the checkouts whose root is at most `levels` folders below this one."""
+    children: list[str] = []
+    with suppress(OSError, ValueError), os.scandir(folder) as entries:
+        children = sorted(each.path for each in islice(entries, _MAX_CHILDREN) if each.is_dir(follow_symlinks=False))
+    for child in children:
+        if os.path.lexists(f"{child}/.git"):
+            yield from islice(checkouts_of(child), 1)
+        elif levels > 1:
+            yield from checkouts_below(child, levels - 1)
+
+
+def checkouts_near(deleted: str) -> Iterator[Checkout]:
+    """Yield the checkouts beside a deleted folder, which is where most people add worktrees."""
+    parent = next((each for each in Path(deleted).parents if os.path.isdir(each)), None)
+    return checkouts_below(str(parent), 1) if parent else iter(())
+
+
 def branch_at(top: str) -> str:
     """Return the branch that a worktree has checked out, or an empty string if its HEAD is detached."""
     with suppress(OSError, ValueError):
@@ -201,21 +226,25 @@ def _may_be_ssh_alias(one: str, other: str) -> bool:
 
 
 def _root_commit(git_folder: Path) -> str:
-    """Return the first commit of the main line. A shallow clone does not have it, and a new repository has none yet."""
-    import subprocess
-
+    """Return the first commit of the main line. Return an empty string if git cannot tell it quickly."""
     try:
         key = str(git_folder), os.stat(git_folder / "config").st_ctime_ns
     except (OSError, ValueError):
         return ""
-    if key not in _ROOT_COMMITS and not os.path.exists(git_folder / "shallow"):
+    if key not in _ROOT_COMMITS and _has_whole_history(git_folder):
+        import subprocess
+
         command = ["git", f"--git-dir={git_folder}", "rev-list", "--max-parents=0", "--first-parent", "HEAD", "--"]
         environment = {"PATH": os.environ.get("PATH", os.defpath), "GIT_NO_LAZY_FETCH": "1"}
-        try:
-            found = subprocess.run(command, input=b"", capture_output=True, timeout=_GIT_SECONDS, env=environment)
-        except (OSError, subprocess.TimeoutExpired):
-            _ROOT_COMMITS[key] = ""
-        else:
-            if re.fullmatch(rb"[0-9a-f]{40,64}\n", found.stdout):
-                _ROOT_COMMITS[key] = found.stdout.decode().strip()
+        found = b""
+        with suppress(OSError, subprocess.TimeoutExpired):
+            ran = subprocess.run(command, input=b"", capture_output=True, timeout=_GIT_SECONDS, env=environment)
+            found = ran.stdout
+        _ROOT_COMMITS[key] = found.decode().strip() if re.fullmatch(rb"[0-9a-f]{40,64}\n", found) else ""
     return _ROOT_COMMITS.get(key, "")
+
+
+def _has_whole_history(git_folder: Path) -> bool:
+    """A shallow clone lacks its first commit, and a new repository has none yet."""
+    has_commits = any(any(git_folder.glob(pattern)) for pattern in ("refs/heads/*", "packed-refs", "reftable"))
+    return has_commits and not os.path.exists(git_folder / "shallow")

@@ -27,8 +27,11 @@ class Relocation:
         """Return the splices that a transcript needs when its working directory moves."""
         return []
 
-    def localise(self, source: Source, project: str) -> list[Splice]:
-        """Return the splices that let the client find another machine's transcript in this working directory."""
+    def localise(self, source: Source, project: str, project_there: str = "") -> list[Splice]:
+        """Return the splices that let the client find another machine's transcript in this working directory.
+
+        `project_there` is the directory on the machine that wrote last, which need not be where the session began.
+        """
         return []
 
     def refresh_expiry(self, source: Source, at: float, watched: str) -> list[Splice]:

@@ -226,7 +226,9 @@ async def test_status_and_explain_name_the_new_place_of_a_renamed_project(home, 
     old.rename(new)
     (new / "later").write_text("")
     await (service := await start_service()).catch_up()
-    assert (await status(service))["missing_projects"] == [
+    missing = (await status(service))["missing_projects"]
+    assert [each.pop("is_worktree") for each in missing] == [False, False]
+    assert missing == [
         {"project": str(old), "sessions": 1, "moved_to": str(new), "command": f"riffd move {old} {new}"},
         {"project": str(old / "gone too"), "sessions": 1, "moved_to": None, "command": None},
     ]

@@ -26,13 +26,18 @@ def relocate(source: Source, old: str, new: str) -> list[Splice]:
     return [] if splices and is_unknown_format(source) else splices
 
 
-def localise(source: Source, project: str) -> list[Splice]:
+def localise(source: Source, project: str, project_there: str = "") -> list[Splice]:
     """No byte may shift, since a fork's offset must be valid on every machine. A line without room is unchanged."""
     header = header_of(source)
-    if header is None or header.cwd in (None, project):
+    if header is None or header.cwd is None or not (others := {header.cwd, project_there} - {"", project}):
         return []
-    splices = [splice for splice in relocate(source, header.cwd or "", project) if splice.size == len(splice.data)]
-    return splices if splices and splices[0].offset == 0 else []
+
+    def local(folder: str) -> str | None:
+        return next(filter(None, (moved(folder, old, project) for old in sorted(others, key=len, reverse=True))), None)
+
+    splices = [splice for splice in change_settings(source, _FOLDERS, local) if splice.size == len(splice.data)]
+    is_found_here = bool(splices) and (header.cwd == project or splices[0].offset == 0)
+    return splices if is_found_here and not is_unknown_format(source) else []
 
 
 def with_values(offset: int, line: bytes, values: dict[JsonPath, object]) -> Splice:

@@ -34,7 +34,7 @@ def relocate(source: Source, old: str, new: str) -> list[Splice]:
     return _edit_known_header(source, changes)
 
 
-def localise(source: Source, project: str) -> list[Splice]:
+def localise(source: Source, project: str, project_there: str = "") -> list[Splice]:
     return _edit_known_header(source, lambda _: {"cwd": project})
 
 

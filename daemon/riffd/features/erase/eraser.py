@@ -19,6 +19,7 @@ from riffd.features.erase.redactor import RedactionResult, Redactor
 from riffd.features.erase.remover import Remover
 from riffd.storage.bus import Bus
 from riffd.storage.catalog import Catalog
+from riffd.storage.clones import Clones
 from riffd.storage.event_file import EventFile, EventLine
 from riffd.storage.job_ledger import JobState
 from riffd.storage.jobs import NOT_SEARCHED, UNKNOWN_HOST, Deferred, Job, JobTarget, Visited
@@ -46,6 +47,7 @@ class Eraser:
     _redactor: Redactor
     _views: ViewRunner
     _projects: Projects
+    _clones: Clones
     _peers: Peers
     _problems: Problems
     _scope: Scope
@@ -185,6 +187,7 @@ class Eraser:
                 await self._views.erase(state.keys, remote=False)
             case JobTarget.PROJECTS:
                 self._projects.keep_only(self._catalog.sessions())
+                self._clones.forget_shown()
             case JobTarget.EVENTS:
                 EventFile(self._journal.path.parent).erase(self._is_about_forgotten_file)
             case JobTarget.TABLES:

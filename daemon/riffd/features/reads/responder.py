@@ -2,13 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import SupportsFloat
 
 from anyio import CapacityLimiter, to_thread
 
 from riffd.agents import agent_hooks, agent_of
+from riffd.api.feature import Feature
 from riffd.base.bounded import put
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
@@ -18,7 +19,7 @@ from riffd.features.reads.disk_state import MISSING, state_of
 from riffd.features.reads.finder import has_left_context
 from riffd.features.reads.history import Attempt, DiskState, RepeatedRead
 from riffd.features.reads.live_session import Caller, LiveSession
-from riffd.features.reads.notices import DamageNotices
+from riffd.features.reads.notices import SessionNotices
 from riffd.storage.catalog import Catalog
 from riffd.storage.scope import Scope
 from riffd.transcript.client import Hooks
@@ -37,6 +38,7 @@ class HookResponder:
         catalog: Catalog,
         scope: Scope,
         on_repeat: Callable[[str, RepeatedRead], None],
+        features: Sequence[Feature],
     ) -> None:
         """`on_repeat` receives the caller's transcript and a verdict. A later verdict on a call replaces the first."""
         self._policy = policy
@@ -45,7 +47,7 @@ class HookResponder:
         self._scope = scope
         self._on_repeat = on_repeat
         self._sessions: dict[tuple[str, str], LiveSession] = {}
-        self._notices = DamageNotices(catalog)
+        self._notices = SessionNotices(catalog, features)
         self._threads = CapacityLimiter(_THREADS)
         """The limiter is separate, so that a hung mount cannot use up the threads that repairs need."""
 

@@ -1,11 +1,13 @@
 """Stores the hook's verdicts as they are made."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self, SupportsFloat
 
 import anyio
 
+from riffd.api.feature import Feature
 from riffd.base.app import App
 from riffd.base.bounded import put
 from riffd.base.settings import ReadSettings
@@ -39,8 +41,9 @@ class HookVerdicts:
         rows: RowFactory,
         database: Database,
         stale_seconds: SupportsFloat,
+        features: Sequence[Feature],
     ) -> None:
-        self.live = HookResponder(settings, stale_seconds, catalog, scope, self._keep)
+        self.live = HookResponder(settings, stale_seconds, catalog, scope, self._keep, features)
         self._catalog = catalog
         self._rows = rows
         self._database = database
@@ -49,9 +52,15 @@ class HookVerdicts:
 
     @classmethod
     def build(cls, app: App) -> Self:
-        get = app.get
+        get, features = app.get, app.extensions(Feature)
         return cls(
-            app.settings.reads, get(Catalog), get(Scope), get(RowFactory), get(Database), get(StalenessThreshold)
+            app.settings.reads,
+            get(Catalog),
+            get(Scope),
+            get(RowFactory),
+            get(Database),
+            get(StalenessThreshold),
+            features,
         )
 
     def _keep(self, transcript: str, repeat: RepeatedRead) -> None:

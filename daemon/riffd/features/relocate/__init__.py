@@ -46,12 +46,14 @@ class RelocateFeature(Feature):
         findings = [
             HealthFinding(
                 kind="moved_project",
-                severity="warning",
-                message=f"{each['project']} has moved without its {counted(each['sessions'], 'session')}",
+                severity="notice" if each["is_worktree"] else "warning",
+                message=f"{each['project']} is gone, and its {sessions} can continue in {each['moved_to']}"
+                if each["is_worktree"]
+                else f"{each['project']} has moved without its {sessions}",
                 command=each["command"],
             )
             for each in missing
-            if each["command"]
+            if each["command"] and (sessions := counted(each["sessions"], "session"))
         ]
         return StatusReport({"missing_projects": missing}, findings)
 

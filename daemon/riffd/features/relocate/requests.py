@@ -48,12 +48,32 @@ class Exported(TypedDict):
     version: int | None
 
 
+class OpenElsewhere(TypedDict):
+    machine: str
+    seconds_since_seen: int
+    is_silent: bool
+
+
+class OtherSide(TypedDict):
+    """The other session of a divergence."""
+
+    session: str
+    machine: str | None
+    """None for this machine."""
+
+
 class SessionLocation(TypedDict):
     path: str
     archive_only: bool
     project: str | None
     project_is_gone: bool
     moved_to: str | None
+    clones: list[str]
+    """If the project's folder is gone, the matching folder in each clone of its repository."""
+    is_foreign: bool
+    """Whether the session has never been on this machine's disk."""
+    elsewhere: OpenElsewhere | None
+    other_side: OtherSide | None
     held: str | None
     """Why a client is believed to have the session open."""
     surely_held: bool
@@ -102,6 +122,14 @@ class SessionLocationRequest(Request[SessionLocation], kw_only=True):
     session: str
     cwd: str
     force: bool = False
+
+
+class NoteCloneRequest(Request[None], kw_only=True):
+    """Tells riffd of the git clone that a folder is in."""
+
+    handler = "riffd.features.relocate.session_location:note_clone"
+
+    cwd: str
 
 
 class ExportRequest(Request[Exported], kw_only=True):

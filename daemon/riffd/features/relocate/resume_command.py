@@ -9,7 +9,7 @@ import shutil
 import signal
 import sys
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import click
 
@@ -18,11 +18,12 @@ from riffd.api.feature import Part
 from riffd.api.output import short_path, short_session
 from riffd.base.errors import RiffdError
 from riffd.base.text import counted, printable
-from riffd.features.relocate.requests import MoveRequest, RestoreRequest, SessionLocationRequest
+from riffd.features.relocate.requests import MoveRequest, NoteCloneRequest, RestoreRequest, SessionLocationRequest
 from riffd.features.repair.requests import CopyRequest, ExplainRequest, FixRequest, FixResult, LatestRequest
+from riffd.storage.repositories import checkout_of
 
 if TYPE_CHECKING:
-    from riffd.features.relocate.requests import SessionLocation
+    from riffd.features.relocate.requests import OpenElsewhere, SessionLocation
     from riffd.features.repair.requests import FullExplanation
 
 _CLIENT_ARGUMENTS = "riffd.client_arguments"
@@ -66,8 +67,7 @@ def resume(
     resumption.find(
         session if session is not None else output.ask(LatestRequest(cwd=output.working_folder(), agent=agent))
     )
-    resumption.restore()
-    if not (resumption.ensure_not_open(copy) and resumption.follow_project()):
+    if not (resumption.restore() and resumption.ensure_not_open(copy) and resumption.follow_project()):
         return 1
     resumption.repair(unsafe, last_accepted)
     return resumption.exec_client(context.meta[_CLIENT_ARGUMENTS])
@@ -79,8 +79,24 @@ def _say(*parts: Part) -> None:
 
 def _confirm(question: str, *, default: bool = False) -> bool:
     """Asks a yes/no question on a terminal, and returns False elsewhere. Piped input is left for the client."""
-    is_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-    return is_terminal and click.confirm(printable(question), default=default, err=True)
+    return _is_terminal() and click.confirm(printable(question), default=default, err=True)
+
+
+def _is_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def _choose_when_open_elsewhere(session: str, remote: "OpenElsewhere") -> Literal["session", "copy"] | None:
+    """Without a terminal, the session itself is resumed only if the other machine seems to be asleep."""
+    machine, seen = remote["machine"], output.duration(remote["seconds_since_seen"])
+    _say((f"Session {session} is open on {machine}, which was last seen {seen} ago.", "yellow"))
+    _say(f"Turns that {machine} has not sent yet, or that you type there later, are kept as a second session.")
+    if _confirm("Continue the session here?", default=True) or (remote["is_silent"] and not _is_terminal()):
+        return "session"
+    if _confirm("Resume a copy of it, as a new session?"):
+        return "copy"
+    _say("Pass --force to continue the session here, or --copy to resume a copy.")
+    return None
 
 
 @dataclass
@@ -90,17 +106,55 @@ class _Resumption:
     _is_free: bool = False
     """Whether it is certain that no client has this session open, whatever the liveness heuristics say."""
 
+    def __post_init__(self) -> None:
+        if checkout_of(self._cwd) is not None:  # Other machines' sessions may be waiting for this clone.
+            output.ask(NoteCloneRequest(cwd=self._cwd))
+
     def find(self, session: str) -> None:
         self._location: SessionLocation = output.ask(
             SessionLocationRequest(cwd=self._cwd, session=session, force=self._force or self._is_free)
         )
         self._path = self._location["path"]
 
-    def restore(self) -> None:
-        if self._location["archive_only"]:
-            restored = output.ask(RestoreRequest(cwd=self._cwd, session=self._path, force=os.path.lexists(self._path)))
-            _say(("Restored ", "bold green"), f"{short_path(restored['path'])} from the archive.")
-            self.find(restored["path"])
+    def restore(self) -> bool:
+        """Returns False, and writes nothing, if the session is in the archive and its project's folder is unknown."""
+        if side := self._location["other_side"]:
+            whose = f"The version from {side['machine']}" if side["machine"] else "This machine's version"
+            _say(f"This session has diverged. {whose} is ", (f"riffd resume {side['session']}", "cyan"))
+        if not self._location["archive_only"]:
+            return True
+        new = self._new_project() if self._location["project_is_gone"] else ""
+        if new is None:
+            return False
+        to, force = new if new and self._location["is_foreign"] else None, os.path.lexists(self._path)
+        restored = output.ask(RestoreRequest(cwd=self._cwd, session=self._path, force=force, to=to))
+        _say(("Restored ", "bold green"), f"{short_path(restored['path'])} from the archive.")
+        self.find(restored["path"])
+        self._location["moved_to"] = new or self._location["moved_to"]
+        return True
+
+    def _new_project(self) -> str | None:
+        """Returns the folder that replaces the project's missing one. If riffd does not know it, it asks."""
+        old, clones, name = self._location["project"] or "", self._location["clones"], short_session(self._path)
+        if new := self._location["moved_to"]:
+            return new
+        is_foreign = self._location["is_foreign"]
+        _say((f"Its project's folder is {'not on this machine' if is_foreign else 'gone'}: {old}", "yellow"))
+        if clones:
+            _say(f"This machine has {len(clones)} clones of its repository.")
+            if not (new := next((each for each in clones if _confirm(f"Continue in {each}?")), None)):
+                _say("Run one of these:")
+                for each in clones:
+                    _say((f"  cd {shlex.quote(each)} && riffd resume {shlex.quote(name)}", "cyan"))
+            return new
+        action = "Restore it" if is_foreign else "Move that project's sessions"
+        if _confirm(f"{action} to {self._cwd}, and go on here?"):
+            return self._cwd
+        if is_foreign:
+            _say("Resume it in a clone of its repository, or run ", (f"riffd restore {name} --to DIR", "cyan"))
+        else:
+            _say("To say where it is now: ", (f"riffd move {shlex.quote(old)} NEW", "cyan"))
+        return None
 
     def ensure_not_open(self, copy: bool) -> bool:
         """Returns whether it is safe to resume, and offers a copy of a session that is open elsewhere.
@@ -108,7 +162,11 @@ class _Resumption:
         With two clients on one session, the turns of one of them are lost.
         """
         held, is_sure = self._location["held"], self._location["surely_held"]
-        if held and not copy:
+        if (remote := self._location["elsewhere"]) and not copy:
+            if (choice := _choose_when_open_elsewhere(short_session(self._path), remote)) is None:
+                return False
+            self._is_free, copy = True, choice == "copy"
+        elif held and not copy:
             _say((f"Session {short_session(self._path)} {'is' if is_sure else 'may be'} open: {held}.", "yellow"))
             if not is_sure and _confirm("Is that client at work on another session?"):
                 self._is_free = True
@@ -128,15 +186,12 @@ class _Resumption:
         self.find(copy["path"] or self._path)
 
     def follow_project(self) -> bool:
-        old, new = self._location["project"] or "", self._location["moved_to"]
+        old = self._location["project"] or ""
         if not self._location["project_is_gone"]:
             return True
-        if new is None:
-            _say((f"Its project's folder is gone: {old}", "yellow"))
-            if not _confirm(f"Move that project's sessions to {self._cwd}, and go on here?"):
-                _say("To say where it is now: ", (f"riffd move {shlex.quote(old)} NEW", "cyan"))
-                return False
-        moved = output.ask(MoveRequest(cwd=self._cwd, old=old, new=new or self._cwd, force=self._force))
+        if (new := self._new_project()) is None:
+            return False
+        moved = output.ask(MoveRequest(cwd=self._cwd, old=old, new=new, force=self._force))
         if moved["id"]:
             _say(("Moved ", "bold green"), f"{counted(len(moved['moved']), 'session')} from {old} to {moved['new']}.")
             _say("  To take it back: ", (f"riffd undo {moved['id']}", "cyan"))

@@ -4,29 +4,71 @@ import os
 import shlex
 
 from anyio import to_thread
+from msgspec.structs import replace
 
 from riffd.agents import agent_of
 from riffd.api.sessions import SessionDirectory
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
-from riffd.features.relocate.requests import SessionLocation, SessionLocationRequest
+from riffd.base.paths import is_below
+from riffd.features.relocate.requests import (
+    NoteCloneRequest,
+    OpenElsewhere,
+    OtherSide,
+    SessionLocation,
+    SessionLocationRequest,
+)
 from riffd.ingest.liveness import ClientLiveness
+from riffd.storage.clones import Clones
+from riffd.storage.entry import Entry
 from riffd.storage.places import owner_of, session_id_of
 from riffd.storage.projects import is_gone
-from riffd.transcript.agent import Inspector
+from riffd.storage.repositories import checkout_of
+from riffd.transcript.agent import FileKind, Inspector
 from riffd.transcript.summary import NO_SUMMARY
 
 
+async def note_clone(request: NoteCloneRequest, directory: SessionDirectory, clones: Clones) -> None:
+    def add() -> bool:
+        is_excluded = directory.scope.has_exclusions and directory.scope.exclusion.excludes_directory(request.cwd)
+        return not is_excluded and (checkout := checkout_of(request.cwd)) is not None and clones.add(checkout)
+
+    if await to_thread.run_sync(add):
+        for feature in directory.features:
+            await feature.on_new_clone()
+
+
+def _is_own_clone(entry: Entry, home: str) -> bool:
+    """The path that a session has on another machine may hold another repository here, or be another user's."""
+    project = entry.summary.project or ""
+    is_other_users = entry.home != home and bool(entry.home) and is_below(project, entry.home)
+    found = None if is_other_users else checkout_of(project)
+    return bool(found and entry.checkout and found.is_same_repository(entry.checkout))
+
+
+def _open_elsewhere(directory: SessionDirectory, entry: Entry) -> OpenElsewhere | None:
+    """A window on a silent machine no longer matters once the session has been continued somewhere else."""
+    if (client := directory.open_elsewhere(entry)) is None or (client.is_silent and entry.other_machine != client.host):
+        return None
+    return {"machine": client.host, "seconds_since_seen": client.seconds_since_seen, "is_silent": client.is_silent}
+
+
+def _other_side(directory: SessionDirectory, entry: Entry) -> OtherSide | None:
+    found = directory.divergence_of(entry)
+    return {"session": found.other.session_id, "machine": found.other.other_machine} if found else None
+
+
 async def session_location(
-    request: SessionLocationRequest, directory: SessionDirectory, clients: ClientLiveness
+    request: SessionLocationRequest, directory: SessionDirectory, clients: ClientLiveness, clones: Clones
 ) -> SessionLocation:
     path = directory.path_of(request.session, request.cwd)
     agent, entry, is_there = agent_of(path), directory.catalog.at(path), os.path.lexists(path)
     if is_there and not directory.scope.contains(path):
         raise RiffdError(f"{path} is not in a watched folder, so its client would not find it")
 
-    machine = directory.open_elsewhere(entry) if entry and not request.force else None
-    elsewhere = machine and f"a client on {machine} has the session open"
+    remote = _open_elsewhere(directory, entry) if entry and not request.force else None
+    elsewhere = f"a client on {remote['machine']} has the session open" if remote and not remote["is_silent"] else None
+    other_side = _other_side(directory, entry) if entry else None
 
     def locate() -> SessionLocation:
         summary = entry.summary if entry else NO_SUMMARY
@@ -38,12 +80,25 @@ async def session_location(
         if (owner := owner_of(path, summary)) is not None:
             raise RiffdError(f"{path} is a part of session {session_id_of(owner)}; resume that")
         live = clients.client_of(path, summary, force=request.force, fresh=True) if is_there else None
+        moved_to, places = None, []
+        is_foreign = entry is not None and not (is_there or entry.on_disk or entry.gone_at)
+        is_missing = is_gone(summary.project)
+        if is_missing or (entry and is_foreign and not _is_own_clone(entry, directory.scope.home)):
+            known = entry or Entry(key="", path=path, kind=FileKind.TRANSCRIPT)
+            places = clones.places_for(replace(known, summary=summary), request.cwd)
+        if is_missing := is_missing or bool(places):
+            moved_to = None if is_foreign and places else directory.new_place(summary.project)
+            moved_to = moved_to or (places[0] if len(places) == 1 else None)
         return {
             "path": path,
             "archive_only": not is_there or bool(entry and entry.held_messages and not summary.messages),
             "project": summary.project,
-            "project_is_gone": (is_missing := is_gone(summary.project)),
-            "moved_to": directory.new_place(summary.project) if is_missing else None,
+            "project_is_gone": is_missing,
+            "moved_to": moved_to,
+            "clones": places,
+            "is_foreign": is_foreign,
+            "elsewhere": None if live else remote,
+            "other_side": other_side,
             "held": live.reason.partition(";")[0] if live else elsewhere,
             "surely_held": bool(elsewhere or (live and clients.client_of(path, summary, force=True))),
             "client": shlex.split(agent.layout.resume_command(path, None)),

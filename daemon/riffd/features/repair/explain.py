@@ -149,4 +149,4 @@ async def latest(request: LatestRequest, directory: SessionDirectory) -> str:
         raise RiffdError(
             f"{request.cwd} is in no project that has a {session}; name one, as `riffd sessions` lists them"
         )
-    return path
+    return directory.own_side(path)

@@ -68,9 +68,10 @@ def _show_search(result: SearchResult, filters: Mapping[str, object]) -> None:
 
 def _show_match(session: FoundSession, missing: Sequence[str] = ()) -> None:
     project, name = output.project_label(session), short_id(session["id"])
-    machine = f"on {session['machine']}" if session.get("from_elsewhere") else ""
+    machine = f"on {session['machine']}" if session.get("from_elsewhere") or session.get("diverged_from") else ""
     facts = filter(None, [name, session["agent"], project, machine, ago(session["last_message_at"])])
     states = ["subagent"] * session["is_subagent"] + ["archive only"] * session["archive_only"]
+    states += ["diverged"] * bool(session.get("diverged_from"))
     state = ("".join(f"  {each}" for each in states), "magenta")
     say((session["title"] or "Untitled session", "bold"), (f"  {', '.join(facts)}", "dim"), state)
     if missing:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from riffd.api.feature import Command, Feature, Line, Phase, Section, StatusReport, Task
+from riffd.api.feature import Command, Divergence, Feature, Line, Phase, RemoteClient, Section, StatusReport, Task
 
 if TYPE_CHECKING:
     from riffd.features.sync.task import Sync
@@ -46,25 +46,50 @@ class SyncFeature(Feature):
     def skip_reason(self, entry: "Entry") -> str | None:
         return self.peers().skip_reason(entry) if self._is_on else None
 
-    def open_elsewhere(self, entry: "Entry") -> str | None:
+    def open_elsewhere(self, entry: "Entry") -> RemoteClient | None:
         if not self._is_on:
             return None
-        from riffd.features.sync.report import open_elsewhere
+        from riffd.features.sync.elsewhere import open_elsewhere
 
         return open_elsewhere(self.peers(), entry)
+
+    def notice_for(self, entry: "Entry") -> str | None:
+        if not self._is_on:
+            return None
+        from riffd.features.sync.elsewhere import notice_for
+
+        return notice_for(self.peers(), entry)
+
+    def divergence_of(self, entry: "Entry") -> Divergence | None:
+        if not self._is_on:
+            return None
+        from riffd.features.sync.elsewhere import divergence_of
+
+        return divergence_of(self.peers(), entry)
+
+    async def on_new_clone(self) -> None:
+        if self._is_on:
+            from riffd.features.sync.waiting import place_waiting_sessions
+
+            await place_waiting_sessions(self.peers())
 
     def pulse(self) -> object:
         return self.peers().pulse()
 
     async def status(self) -> StatusReport:
-        return StatusReport(await self.metrics())
+        if not self._is_on:
+            return StatusReport({"sync": None})
+        from riffd.features.sync.elsewhere import stale_window_findings
+        from riffd.features.sync.report import report
+
+        return StatusReport({"sync": report(self.peers())}, stale_window_findings(self.peers()))
 
     async def metrics(self) -> Mapping[str, Any]:
         if not self._is_on:
             return {"sync": None}
         from riffd.features.sync.report import report
 
-        return {"sync": report(self.peers())}
+        return {"sync": {name: value for name, value in report(self.peers()).items() if name != "titles"}}
 
     @classmethod
     def status_lines(cls, status: Mapping[str, Any]) -> Iterable[tuple[str, Line]]:

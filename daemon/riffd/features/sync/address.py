@@ -2,6 +2,8 @@
 
 from msgspec import Struct, field
 
+from riffd.storage.repositories import Checkout
+
 
 class Address(Struct, frozen=True, omit_defaults=True):
     """Holds what another machine needs to choose its local path for a file."""
@@ -28,3 +30,20 @@ class Address(Struct, frozen=True, omit_defaults=True):
 
     Only a forget sets it, because its address has no `project`.
     """
+    remote: str = ""
+    """The normalised remote of the project's git repository. Earlier releases send none of the fields from here on."""
+    root_commit: str = ""
+    inside: str = ""
+    """The project's path below the root of its worktree."""
+    main_checkout: str = ""
+    """The sender's main checkout, if the project is in a linked worktree."""
+    git_branch: str = ""
+    is_memory: bool = False
+
+    @property
+    def checkout(self) -> Checkout | None:
+        """The project's place in its repository, without the sender's paths."""
+        is_plain = self.inside[:1] in ("", "/") and "\0" not in self.inside and ".." not in self.inside.split("/")
+        if is_plain and (self.remote or self.root_commit):
+            return Checkout("", self.remote, self.inside, root_commit=self.root_commit)
+        return None

@@ -4,7 +4,7 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import click
 import msgspec
@@ -218,29 +218,38 @@ def summary(status: SyncStatus) -> list[Part]:
 
 
 def _show_status(status: SyncStatus) -> None:
+    def named(session: str) -> str:
+        title = status.get("titles", {}).get(session)
+        return f"{short_id(session)} “{title[:50]}”" if title else short_id(session)
+
     if not status["on"]:
         return say("Sync is off. `riffd sync connect HOST` syncs this machine with one that you reach by SSH.")
     say(("Sync", "bold"), f" through {status['server']}: " if status["server"] else ": ", *summary(status))
     if status["machines"]:
         say()
-        output.table(["Machine", "Last seen", "To take", "Open there"], map(_machine_row, status["machines"]))
+        rows = (_machine_row(machine, named) for machine in status["machines"])
+        output.table(["Machine", "Last seen", "To take", "Open there"], rows, flexible=["Open there"])
     section("Warnings", first_lines([[(warning, "yellow")] for warning in status["warnings"]]))
-    waiting: list[list[Part]] = [[w["name"], f" from {w['machine']}: {w['reason']}"] for w in status["waiting"]]
+    waiting: list[list[Part]] = [
+        [w["name"], f" of {named(w['session'])}" if w["session"] else "", f" from {w['machine']}: {w['reason']}"]
+        for w in status["waiting"]
+    ]
     section("Not taken yet", first_lines(waiting))
     section("Not erased everywhere yet", erasure_lines(status.get("erasures", ())))
     projects: list[list[Part]] = [
         [
             f"{each['project'] or '(no project)'} on {each['machine']}: ",
-            ", ".join(map(short_id, each["sessions"][:5])),
+            ", ".join(map(named, each["sessions"][:5])),
             f" and {len(each['sessions']) - 5:,} more" * (len(each["sessions"]) > 5),
+            f". Several clones match: {', '.join(each['clones'])}" if each.get("clones", [])[1:] else "",
         ]
         for each in status["waiting_for_project"]
     ]
-    hint = "Make the folder, map it in `sync.paths`, or use `riffd restore SESSION --to DIR`."
+    hint = "Run `riffd resume` in a clone, map the folder in `sync.paths`, or use `riffd restore SESSION --to DIR`."
     section("Waiting in the archive for a project folder", projects and [*first_lines(projects), [(hint, "dim")]])
     diverged: list[list[Part]] = [
         [
-            short_session(d["path"]),
+            named(d["session"]) if d["copy_session"] and d["session"] else short_session(d["path"]),
             " was merged since, so you can delete "
             if d["is_merged"]
             else f" went on at {d['machine']} too; that version is ",
@@ -261,12 +270,12 @@ def erasure_lines(jobs: Iterable[ErasureView]) -> list[list[Part]]:
     )
 
 
-def _machine_row(machine: MachineView) -> list[Part]:
+def _machine_row(machine: MachineView, named: Callable[[str], str]) -> list[Part]:
     seconds = machine["seconds_since_seen"]
     seen = "unknown" if seconds is None else f"{output.duration(seconds)} ago"
     return [
         machine["host"],
         "this machine" if machine["is_this"] else f"left {seen}" if machine["has_left"] else seen,
         counted(machine["to_take"], "file") if machine["to_take"] else "nothing",
-        ", ".join(map(short_id, machine["open_sessions"])),
+        ", ".join(map(named, machine["open_sessions"])),
     ]

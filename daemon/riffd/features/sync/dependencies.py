@@ -15,6 +15,7 @@ from riffd.ingest.liveness import ClientLiveness
 from riffd.ingest.scheduler import Scheduler
 from riffd.storage.bus import Bus
 from riffd.storage.catalog import Catalog
+from riffd.storage.clones import Clones
 from riffd.storage.data_folder import DataFolder
 from riffd.storage.entry import Entry
 from riffd.storage.journal import Journal
@@ -28,6 +29,7 @@ class SyncDependencies:
     catalog: Catalog
     journal: Journal
     scope: Scope
+    clones: Clones
     clients: ClientLiveness
     bus: Bus
     problems: Problems
@@ -48,6 +50,7 @@ class SyncDependencies:
             get(Catalog),
             get(Journal),
             get(Scope),
+            get(Clones),
             get(ClientLiveness),
             get(Bus),
             get(Problems),

@@ -104,7 +104,7 @@ class Divergences:
             )
             copy_file.copy_of, copy_file.is_unplaced = os.path.basename(file.path), True
         if (entry := self._resolver.synced_entry(file.path)) is not None and entry.on_disk:
-            destination = Destination(path, entry.summary.project, True)
+            destination = Destination(path, entry.summary.project, True, destination.project_there)
         else:
             destination = destination._replace(
                 path=sibling_path(destination.path, copy.name) if destination.may_place else copy_file.path

@@ -200,7 +200,7 @@ class Member:
             return "it follows a session of another machine; `riffd fix` repairs it here"
         if file is not None and self._sender.undone_elsewhere(file, entry):
             return "its repair was undone; `riffd fix` applies it again"
-        for history in (file.history, file.pulling) if file else ():
-            if history and history.machine != self.state.local.machine and history.last.sha256 == sha256:
+        for history in filter(None, (file.history, file.pulling) if file else ()):
+            if file and history.machine != self.state.local.machine and file.as_local(history.last).sha256 == sha256:
                 return f"{history.host} wrote it last, and repairs it; `riffd fix` repairs it here"
         return None

@@ -1,10 +1,13 @@
 """Converts the sync state of earlier releases. It runs when the state is loaded, since that may be a restored copy."""
 
+from contextlib import suppress
+
 from msgspec.structs import replace
 
 from riffd.features.sync.notes import ForgetNote
 from riffd.features.sync.resolver import identify_copies, key_of
 from riffd.features.sync.state import SyncState
+from riffd.storage.catalog import Catalog
 from riffd.storage.jobs import UNKNOWN_HOST, Job, JobTarget, Visited
 from riffd.storage.journal import Journal
 from riffd.storage.places import has_short_id, is_unique
@@ -60,3 +63,15 @@ def move_jobs_to_the_journal(state: SyncState, journal: Journal) -> None:
             journal.record(Visited(job_id, _LOCAL_TARGETS))
     local.forgets, local.redactions, local.has_jobs, state.needs_wal_truncation = set(), {}, True, True
     state.commit()
+
+
+def migrate_writers(state: SyncState, catalog: Catalog, host: str) -> None:
+    """Record which machine wrote last in the sessions that an earlier release pulled."""
+    for file in state.files.values():
+        if (history := file.history) is None or history.host == host or history.activity_end is not None:
+            continue
+        entry = catalog.at(file.path)
+        if entry and entry.is_session and entry.written_on is None and file.seen[-1:] == [entry.versions[-1].sha256]:
+            catalog.note_written_on(entry, history.host)
+            with suppress(OSError):  # It is recorded again at the next start.
+                catalog.save(entry)

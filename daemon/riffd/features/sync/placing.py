@@ -20,9 +20,10 @@ from riffd.editing import incoming
 from riffd.editing.incoming import ChangedError
 from riffd.editing.restore import needs_registration, oldest_safe_mtime, propose_registration, renewed
 from riffd.editing.writing import StillOpenError
+from riffd.features.sync.adaptation import Adaptation, Replacement, local_bytes, replacements_in
 from riffd.features.sync.address import Address
 from riffd.features.sync.dependencies import SyncDependencies
-from riffd.features.sync.history import FileHistory
+from riffd.features.sync.history import FileHistory, Revision
 from riffd.features.sync.resolver import (
     AS_RECEIVED,
     AddressResolver,
@@ -38,6 +39,7 @@ from riffd.storage.archive import Appender
 from riffd.storage.bases import bases_of
 from riffd.storage.entry import Entry
 from riffd.storage.events import EntryChanged
+from riffd.storage.journal import Pruned, now
 from riffd.storage.places import is_shared
 from riffd.transcript.agent import FileKind, Inspector
 from riffd.transcript.splices import Patched
@@ -73,18 +75,21 @@ class Placer:
         is_created, sent = False, sha256
         before = (entry.summary.messages, entry.other_machine) if entry else (0, None)
         if entry is not None and entry.on_disk:
-            source, sha256 = await self._adapt(file, entry.path, entry.summary.project, source, sha256, history)
-            with self._expecting(file, sha256, sent):
+            destination = destination._replace(path=entry.path, project=entry.summary.project)
+            source, sha256, adaptation = await self._adapt(file, destination, source, sha256, history)
+            with self._expecting(file, sha256, sent, adaptation):
                 await self._update(entry, expected, source, sha256, history)
         elif file.is_unplaced and destination.may_place and self._deps.settings.mode != "observe":
             if not history.has_messages:  # The follower might not recognise it as a transcript, and skip it.
                 await self.archive(file.path, source, history)
-            source, sha256 = await self._adapt(file, destination.path, destination.project, source, sha256, history)
-            with self._expecting(file, sha256, sent):
+            source, sha256, adaptation = await self._adapt(file, destination, source, sha256, history)
+            with self._expecting(file, sha256, sent, adaptation):
                 await self._create(file, destination, source, history)
             self._files.drop(key_of(file.path))
             file.path, file.is_unplaced, is_created = destination.path, False, True
             identify_copies(file)
+            if adaptation and (entry := self._resolver.synced_entry(file.path)):
+                await self._drop_unadapted(entry, adaptation)
         else:
             entry = await self.archive(file.path, source, history)
             if file.is_unplaced:
@@ -107,18 +112,28 @@ class Placer:
         self._catalog.note_written_on(entry, writer_before if is_unchanged else host)
         self._catalog.save(entry)
 
+    def note_branch(self, file: TrackedFile, address: Address) -> None:
+        """Adopt the sender's git branch for a session that it wrote last, if the records name none."""
+        entry = self._resolver.synced_entry(file.path)
+        if entry and entry.other_machine and not entry.summary.branch and entry.seen_branch != address.git_branch:
+            self._catalog.set_seen_branch(entry, address.git_branch)
+            self._catalog.save(entry)
+            self._deps.bus.publish(EntryChanged(entry.key))
+
     async def _adapt(
-        self, file: TrackedFile, path: str, project: str | None, source: Source, sha256: str, history: FileHistory
-    ) -> tuple[Source, str]:
+        self, file: TrackedFile, destination: Destination, source: Source, sha256: str, history: FileHistory
+    ) -> tuple[Source, str, Adaptation | None]:
         """Return the bytes as the local client needs them, and their hash. This change is not pushed to the peers."""
-        if self._deps.scope.kind_of(path) is not FileKind.TRANSCRIPT:
-            return source, sha256
-        local = Patched(
-            source, await to_thread.run_sync(agent_of(path).relocation.localise, source, project) if project else ()
-        )
+        if self._deps.scope.kind_of(path := destination.path) is not FileKind.TRANSCRIPT:
+            return source, sha256, None
+        known = (each.last for each in (history, file.history) if each and each.revisions and not file.copy_of)
+        revision = next((each for each in known if each.sha256 == sha256), None)
+        local, adaptation = await self._localise(file, destination, source, revision)
         adapted = await to_thread.run_sync(renewed, path, local, self._mtime(path, history))
         if not (local.splices or adapted.splices):
-            return source, sha256
+            return source, sha256, None
+        if adaptation and not adapted.splices:
+            return adapted, adaptation.local.sha256, adaptation
         sha256 = await self._reader.hash_of(adapted, adapted.size)
         if file.copy_of:
             file.copy_hashes += (sha256,)
@@ -130,21 +145,67 @@ class Placer:
                 history,
                 FileKind.SIDE_FILE,
             )
-        return adapted, sha256
+        return adapted, sha256, None
+
+    async def _localise(
+        self, file: TrackedFile, destination: Destination, source: Source, revision: Revision | None
+    ) -> tuple[Patched, Adaptation | None]:
+        """Write this machine's folder into the records. Those already on the disk stay as they are, if possible."""
+        localise, project = agent_of(destination.path).relocation.localise, destination.project
+        splices = await to_thread.run_sync(localise, source, project, destination.project_there) if project else []
+        if revision is None:
+            return Patched(source, splices), None
+        kept, start = tuple[Replacement, ...](), None
+        if (old := self._revision_on_disk(file)) is not None and revision.extends(old):
+            adapted = file.adaptation_of(old)
+            if await self._reader.starts_with(source, revision.sha256, old.size, old.sha256):
+                kept, start = adapted.replacements if adapted else (), file.as_local(old)
+        new = [each for each in splices if not (old and start) or each.offset >= old.size]
+        if not (kept or new):
+            return Patched(source), None
+        try:
+            replacements = (*kept, *await to_thread.run_sync(lambda: list(replacements_in(source, new))))
+        except UnicodeDecodeError:
+            return Patched(source, splices), None
+        local = local_bytes(source, replacements)
+        sha256 = await self._reader.hash_of(
+            local, local.size, start.size if start else 0, start.sha256 if start else ""
+        )
+        return local, Adaptation(revision, Revision.new(local.size, sha256), replacements)
+
+    def _revision_on_disk(self, file: TrackedFile) -> Revision | None:
+        entry = self._resolver.synced_entry(file.path)
+        if not (file.history and entry and entry.on_disk and entry.current):
+            return None
+        return file.history.last if entry.current.sha256 == file.as_local(file.history.last).sha256 else None
 
     @contextmanager
-    def _expecting(self, file: TrackedFile, sha256: str, sent: str) -> Iterator[None]:
+    def _expecting(self, file: TrackedFile, sha256: str, sent: str, adaptation: Adaptation | None) -> Iterator[None]:
         """Record the adapted bytes' hash before the write, or after a kill they would look like a local change."""
-        seen = file.seen
+        seen, adaptations = file.seen, file.adaptations
         if sha256 != sent:
-            file.seen = [*seen, sha256]
+            file.seen, file.adaptations = [*seen, sha256], [*adaptations, *filter(None, [adaptation])]
             self._state.save(file)
         try:
             yield
         except (OSError, RiffdError):
-            file.seen = seen
+            file.seen, file.adaptations = seen, adaptations
             self._files.touch(key_of(file.path))
             raise
+        if adaptation is not None:
+            file.keep_adaptation(adaptation)
+
+    async def _drop_unadapted(self, entry: Entry, adaptation: Adaptation) -> None:
+        """Drop the version that waited in the archive, now that its bytes can be rebuilt from the placed file's."""
+        async with self._deps.lock, self._deps.paused(entry.path):
+            hashes = [version.sha256 for version in entry.versions[-2:]]
+            if hashes != [adaptation.revision.sha256, adaptation.local.sha256] or self._deps.journal.of(entry.key):
+                return
+            waited, placed = entry.versions[-2:]
+            if await to_thread.run_sync(self._catalog.is_intact, entry, placed):
+                await to_thread.run_sync(durable.flush, self._catalog.path_of(entry, placed))
+                self._deps.journal.record(Pruned(now(), ((entry.key, waited.number),), ()))
+                self._catalog.drop_version(entry, waited)
 
     async def _make_resumable(self, main: Entry) -> None:
         """Make a new session resumable.
@@ -244,6 +305,7 @@ class Placer:
             summary = entry.summary
             self._catalog.note_relocated(entry, project, self._deps.scope.home if here else address.home)
             self._catalog.set_summary(entry, summary)
+            self._catalog.set_checkout(entry, address.checkout or entry.checkout)
 
     async def _create(self, file: TrackedFile, destination: Destination, source: Source, history: FileHistory) -> None:
         """Write a file that has never been on this disk. Its entry, if it has one, moves to the destination."""

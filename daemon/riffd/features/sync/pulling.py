@@ -69,6 +69,8 @@ class Puller:
             await self._reconcile(file, destination, history, is_abandoned=history is not file_note.histories[-1])
         if file.is_unplaced:
             await self.placer.place(file)
+        if file.history == file_note.histories[-1]:
+            self.placer.note_branch(file, file_note.address)
         # While this fails, the note stays pending, although the file itself is up to date.
         for history in file_note.histories:
             await self._remote_versions.keep_missing(file, history)

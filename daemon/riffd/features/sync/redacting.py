@@ -35,7 +35,10 @@ class RedactedHistories:
 
     def revision_sizes(self, path: str) -> set[int]:
         file = self._state.files.get(self.key_of(path))
-        return {each.size for each in (*file.revisions, *_revisions_being_pulled(file))} if file else set()
+        if file is None:
+            return set()
+        adapted = (each.local for each in file.adaptations)
+        return {each.size for each in (*file.revisions, *_revisions_being_pulled(file), *adapted)}
 
     def key_of(self, path: str) -> str:
         """Return the key of the file whose revisions `path` may hold, as a remote-version entry does.
@@ -54,6 +57,8 @@ class RedactedHistories:
         # The server may hold a version that was pruned from the archive, and that therefore could not be searched.
         keys = {*redaction.keys, *(key for key, _ in self._deps.journal.pruned)} & catalog.entries.keys()
         touched = {self.key_of(catalog.entries[key].path) for key in keys}
+        # The text may be only in another machine's folder name, which was replaced here.
+        touched |= {key for key, file in state.files.items() if _was_replaced(file, redaction)}
         scrubbed, streams = self._notes.streams_of_others(redaction.id), set[str]()
         for path in left:
             self._reset_history(path, scrubbed)
@@ -65,7 +70,7 @@ class RedactedHistories:
                 {file.local_stream_end.stream} if file.local_stream_end else set()
             )
             streams |= file_streams
-            await self._repost(key, replace(redacted_record(file, redaction), path=file.path, address=file.address))
+            await self._repost(key, await self._redacted(file, redaction))
         subjects = {file.subject for file in state.files.values()}
         for subject, stored in list(state.posted.items()):
             if subject not in subjects and isinstance(body := stored.note.body, FileNote) and streams & body.streams:
@@ -74,6 +79,14 @@ class RedactedHistories:
         self._notes.add_streams(redaction.id, streams)
         state.needs_wal_truncation = True
         state.commit()
+
+    async def _redacted(self, file: TrackedFile, redaction: RedactionJob) -> TrackedFile:
+        """The job knows the new hashes of archived bytes only, so those of adapted revisions are computed here."""
+        address = replace(file.address, git_branch=redaction.secret.mask_text(file.address.git_branch))
+        masked = replace(redacted_record(file, redaction), path=file.path, address=address)
+        if hashes := await self._reader.shared_hashes(masked, [*masked.revisions, *_revisions_being_pulled(masked)]):
+            masked = redacted_record(masked, replace(redaction, renamed=hashes))
+        return replace(masked, path=file.path, address=address)
 
     def _reset_history(self, path: str, scrubbed: set[str]) -> None:
         """Drop the history of a file that was not redacted here.
@@ -119,3 +132,8 @@ class RedactedHistories:
 
 def _revisions_being_pulled(file: TrackedFile) -> tuple[Revision, ...]:
     return file.pulling.revisions if file.pulling else ()
+
+
+def _was_replaced(file: TrackedFile, redaction: RedactionJob) -> bool:
+    texts = {each.shared for adaptation in file.adaptations for each in adaptation.replacements}
+    return any(redaction.secret.is_in(text.encode()) for text in texts)

@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from riffd.base.errors import RiffdError, describe
 from riffd.features.erase.job_report import unfinished_jobs
+from riffd.features.sync.elsewhere import SILENT_SECONDS
 from riffd.features.sync.requests import DivergedView, MachineView, ProjectView, SyncStatus, WaitingView
 from riffd.features.sync.resolver import key_of, sibling_path
 from riffd.features.sync.task import Sync
-from riffd.storage.entry import Entry
 from riffd.storage.places import is_main, is_shared, session_id_of
 from riffd.transcript.times import format_time, time_at
 
@@ -18,9 +17,6 @@ if TYPE_CHECKING:
     from riffd.features.sync.address import Address
     from riffd.features.sync.member import Member
     from riffd.features.sync.state import Peer
-
-# A machine writes its status every minute, so one that is silent for longer may be off.
-_SILENT_SECONDS = 150
 
 
 def report(sync: Sync) -> SyncStatus:
@@ -38,6 +34,7 @@ def report(sync: Sync) -> SyncStatus:
         "erasures": unfinished_jobs(sync.deps.journal.jobs),
         "bytes_sent": 0,
         "bytes_taken": 0,
+        "titles": {},
     }
     if not sync.is_on:
         return status
@@ -45,7 +42,7 @@ def report(sync: Sync) -> SyncStatus:
         member = sync.member
     except (RiffdError, OSError) as error:
         return {**status, "error": describe(error)}
-    return {
+    status = {
         **status,
         "warnings": [*filter(None, [member.group.clock_warning]), *sync.problems_with_files()],
         "machines": list(_machines(member)),
@@ -57,20 +54,23 @@ def report(sync: Sync) -> SyncStatus:
         "bytes_sent": member.relay.bytes_sent,
         "bytes_taken": member.relay.bytes_pulled,
     }
+    return {**status, "titles": _titles(member, status)}
 
 
-def open_elsewhere(sync: Sync, entry: Entry) -> str | None:
-    """Return the name of another machine on which a client has the session open."""
-    if sync.is_on and sync.problem is None:
-        with suppress(RiffdError, OSError):
-            member = sync.member
-            peers = (peer for peer in member.state.peers.values() if peer.status.open)
-            return next((peer.status.host for peer in peers if entry.conversation in _open_on(member, peer)), None)
-    return None
+def _titles(member: "Member", status: SyncStatus) -> dict[str, str]:
+    """Return the titles of the sessions that the status names, as far as this machine has them."""
+    named = {
+        *(session for machine in status["machines"] for session in machine["open_sessions"]),
+        *(session for project in status["waiting_for_project"] for session in project["sessions"]),
+        *(each["session"] for each in status["waiting"]),
+        *(session for each in status["diverged"] for session in (each["session"], each["copy_session"])),
+    }
+    sessions = (e for e in member.deps.catalog.sessions() if e.is_main and e.session_id in named) if named else ()
+    return {e.session_id: e.summary.title for e in member.deps.scope.included(sessions) if e.summary.title}
 
 
 def _open_on(member: "Member", peer: "Peer") -> tuple[str, ...]:
-    return peer.status.open if member.group.server_time - peer.seen_at < _SILENT_SECONDS else ()
+    return peer.status.open if member.group.server_time - peer.seen_at < SILENT_SECONDS else ()
 
 
 def _session_in(conversation: str) -> str | None:
@@ -119,8 +119,16 @@ def _waiting_for_project(member: "Member") -> list[ProjectView]:
     for file in member.state.files.values():
         if file.is_unplaced and file.history and not file.address.is_gone and is_main(file.path):
             addresses[project := file.address.project] = file.address
-            view = projects.setdefault(project, {"project": project, "machine": file.history.host, "sessions": []})
-            view["sessions"].append(session_id_of(file.path))
+            if project not in projects:
+                clones = member.deps.clones.matching(checkout) if (checkout := file.address.checkout) else []
+                projects[project] = {
+                    "project": project,
+                    "machine": file.history.host,
+                    "sessions": [],
+                    "repository": checkout and checkout.name,
+                    "clones": [clone.top for clone in clones],
+                }
+            projects[project]["sessions"].append(session_id_of(file.path))
     return [view for project, view in sorted(projects.items()) if not member.resolver.excludes(addresses[project])]
 
 

@@ -34,6 +34,9 @@ class ProjectView(TypedDict):
     project: str
     machine: str
     sessions: list[str]
+    repository: str | None
+    clones: list[str]
+    """The local clones of the repository. If there are several, the user has to choose."""
 
 
 class DivergedView(TypedDict):
@@ -60,6 +63,8 @@ class SyncStatus(TypedDict):
     erasures: list[ErasureView]
     bytes_sent: int
     bytes_taken: int
+    titles: dict[str, str]
+    """The titles of the sessions that the other fields name, by id."""
 
 
 class Joined(TypedDict):

@@ -13,12 +13,14 @@ from riffd.base.paths import rebased
 from riffd.features.sync.address import Address
 from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.folders import ProjectFolders, rebased_folder_name
+from riffd.features.sync.matching import folders_for, with_repository
 from riffd.features.sync.renames import Renames, was_restored_elsewhere
 from riffd.features.sync.routing import route
 from riffd.features.sync.tracked_file import TrackedFile
 from riffd.storage.bases import built_on
 from riffd.storage.copies import Copies
 from riffd.storage.entry import Entry
+from riffd.storage.origins import directory_named_by
 from riffd.storage.places import (
     conversation_of,
     has_short_id,
@@ -29,6 +31,7 @@ from riffd.storage.places import (
     portable_name,
     split_place,
 )
+from riffd.storage.repositories import checkout_of
 from riffd.storage.scope import place_in
 from riffd.storage.tombstones import ForgetTarget
 from riffd.transcript.agent import SYNC_LABELS, WHOLE_IDS, Agent, FileKind
@@ -43,6 +46,8 @@ class Destination(NamedTuple):
     """The local working directory, if it exists."""
     may_place: bool
     """Whether a file that has never been on this machine may be written to the disk."""
+    project_there: str = ""
+    """The working directory on the sender."""
 
 
 def key_of(path: str, conversation: str | None = None) -> str:
@@ -84,9 +89,13 @@ def _is_plain(part: str) -> bool:
     return part not in ("", ".", "..") and "\0" not in part and "/" not in part
 
 
+def _absolute(paths: Iterable[str | None]) -> list[str]:
+    return [each for each in paths if each and each.startswith("/") and "\0" not in each]
+
+
 class AddressResolver:
     def __init__(self, deps: SyncDependencies) -> None:
-        self._catalog, self._scope = deps.catalog, deps.scope
+        self._catalog, self._scope, self._clones = deps.catalog, deps.scope, deps.clones
         self.copies = Copies(deps.catalog, deps.scope)
         self._folders = ProjectFolders(deps.scope)
         self._renames = Renames(deps.catalog, deps.journal)
@@ -181,7 +190,7 @@ class AddressResolver:
         elif reference is main and (main.sync_label or len(self._catalog.copies_of(main)) > 1):
             project = self._folders.project_of_folder(main, is_strict=bool(main.sync_label))
         aliases = (rebased(project, os.path.realpath(self._expanded(here)), there) for there, here in self._mapped)
-        return Address(
+        address = Address(
             agent=entry.agent.name,
             name=portable_name(entry.path)[1],
             conversation=entry.conversation,
@@ -194,19 +203,28 @@ class AddressResolver:
             former_projects=self._renames.former_names(member) if member else (),
             sync_label=entry.sync_label,
         )
+        if project != reference.summary.project or reference.checkout is None:
+            return address
+        if is_project_scoped(entry.path):
+            return with_repository(replace(address, is_memory=True), reference.checkout)
+        return with_repository(address, reference.checkout, reference.git_branch)
 
     def bare_address(self, path: str) -> Address:
         """Return the part of an address that the path alone tells, without the project or the home."""
         return Address(*portable_name(path), conversation_of(path), self._folders.name_of(path))
 
     def address_for(self, target: ForgetTarget) -> Address:
-        """Return the address by which a forget names its target. It reveals only the folder name of the project."""
+        """Return the address by which a forget names its target. It reveals no path of the project."""
         address = replace(self.bare_address(target.path), conversation=target.conversation)
         if is_unique(target.conversation):
             return address
         pairs = ((os.path.realpath(self._expanded(here)), self._expanded(there)) for there, here in self._mapped)
         folders = (rebased_folder_name(agent_of(target.path), address.folder, here, there) for here, there in pairs)
-        return replace(address, home=self._scope.home, other_folders=tuple(filter(None, folders)))
+        address = replace(address, home=self._scope.home, other_folders=tuple(filter(None, folders)))
+        agent = agent_of(target.path)
+        directory = directory_named_by(agent, address.folder) if agent.projects.spells_project_in_folder else None
+        checkout = checkout_of(directory or "")
+        return replace(with_repository(address, checkout and checkout.with_root_commit()), main_checkout="")
 
     def target_of(self, address: Address) -> ForgetTarget:
         """Return the local target of another machine's forget."""
@@ -228,6 +246,7 @@ class AddressResolver:
                 for each in (*address.other_folders, address.folder)
             ),
             address.folder,
+            self._folder_in_clone(agent, address),
         )
         for folder in filter(_is_plain, filter(None, folders)):
             path = self._checked(agent, address.name, self._scope.watched_for(agent), folder)
@@ -235,22 +254,36 @@ class AddressResolver:
                 yield path
             yield from (entry.path for entry in list(self._catalog.entries.values()) if path in entry.former_paths)
 
+    def _folder_in_clone(self, agent: Agent, address: Address) -> str | None:
+        """Return the project folder that holds the address's file, if exactly one worktree of its repository has it."""
+        clones = self._clones.matching(address.checkout) if address.checkout else []
+        tops = {top for clone in clones for top in (clone.top, *clone.worktrees())}
+        folders = filter(_is_plain, filter(None, (agent.projects.project_folder_for(t + address.inside) for t in tops)))
+        watched = self._scope.watched_for(agent)
+        used = [each for each in folders if self._catalog.at(self._checked(agent, address.name, watched, each))]
+        return used[0] if len(used) == 1 else None
+
     def key_for(self, address: Address) -> str:
         """Return the key that the sync state has, or would have, for another machine's file."""
         return key_of(self.path_of(address))
 
+    def _mapped_paths(self, project: str, address: Address) -> list[str]:
+        pairs = ((self._expanded(there, address.home), self._expanded(here)) for there, here in self._mapped)
+        aliases = map(self._expanded, address.aliases if project == address.project else ())
+        return _absolute([*(rebased(project, there, here) for there, here in pairs), *aliases])
+
+    def _same_paths(self, project: str, address: Address) -> list[str]:
+        return _absolute([rebased(project, address.home, self._scope.home), project])
+
     def _candidates(self, address: Address) -> list[str]:
-        project = address.project
-        found = [
-            *(
-                rebased(project, self._expanded(there, address.home), self._expanded(here))
-                for there, here in self._mapped
-            ),
-            *map(self._expanded, address.aliases),
-            rebased(project, address.home, self._scope.home),
-            project,
-        ]
-        return [each for each in found if each and each.startswith("/") and "\0" not in each]
+        """Return the folders that may be the project's, best first. The last stand in for a missing worktree."""
+        project, in_main = address.project, address.main_checkout + address.inside
+        found = self._mapped_paths(project, address)
+        found += folders_for(address, self._same_paths(project, address), self._clones)
+        if address.main_checkout and not address.is_memory:
+            found += self._mapped_paths(in_main, address)
+            found += folders_for(address, self._same_paths(in_main, address), self._clones)
+        return found
 
     def project_for(self, address: Address) -> str | None:
         candidates: Iterable[str] = self._candidates(address)
@@ -295,9 +328,17 @@ class AddressResolver:
         return route(self._catalog, path, address)
 
     def excludes(self, address: Address) -> bool:
-        """Return whether the project is excluded under any path that it may have here."""
-        folders = filter(None, (*self._candidates(address), self.project_for(address)))
-        agents = [agent for agent in AGENTS if agent.name == address.agent and self._scope.has_exclusions]
+        """Return whether the project is excluded under any path that it may have here, or by its repository."""
+        if not self._scope.has_exclusions:
+            return False
+        place, checkout = self.project_for(address), address.checkout
+        if checkout and self._scope.exclusion.excludes_checkout(checkout, has_place=place is not None):
+            return True
+        folders = [*self._candidates(address), *filter(None, [place])]
+        in_main = address.main_checkout and address.main_checkout + address.inside
+        for project in filter(None, (address.project, in_main)):
+            folders += [*self._mapped_paths(project, address), *self._same_paths(project, address)]
+        agents = [agent for agent in AGENTS if agent.name == address.agent]
         return any(self._scope.excludes_project(agent, folder) for folder in folders for agent in agents)
 
     def locate(self, address: Address) -> Destination | None:
@@ -323,7 +364,9 @@ class AddressResolver:
         elif project is not None and address.sync_label and agent.projects.has_project_folder(path):
             may_place = agent.projects.project_folder_for(project) in (None, self._folders.name_of(path))
         may_place = (may_place and not address.is_gone) or bool(built_on(self._catalog, path))
-        return None if self._scope.excludes(path, project or address.project) else Destination(path, project, may_place)
+        if self._scope.excludes(path, project or address.project):
+            return None
+        return Destination(path, project, may_place, address.project)
 
     def _checked(self, agent: Agent, name: str, watched: str, folder: str) -> str:
         """Build the local path.

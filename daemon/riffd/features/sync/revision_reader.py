@@ -80,6 +80,27 @@ class RevisionReader:
         self, stack: ExitStack, file: TrackedFile, revision: Revision, size: int | None = None
     ) -> Source | None:
         """Open the revision, or its first `size` bytes, if the archive holds it."""
+        for adaptation in reversed(file.adaptations):
+            is_related = adaptation.revision.extends(revision) or adaptation.revision.sha256 == revision.sha256
+            if is_related and (local := await self._find_exact(stack, file, adaptation.local)) is not None:
+                shared, end = adaptation.shared_bytes(local), size or revision.size
+                if await self.starts_with(shared, adaptation.revision.sha256, revision.size, revision.sha256):
+                    return Patched(shared, [Splice(end, shared.size - end, b"")])
+        return await self._find_exact(stack, file, revision, size)
+
+    async def shared_hashes(self, file: TrackedFile, revisions: list[Revision]) -> dict[str, str]:
+        """Map the hash of each revision that is archived in an adapted form to the hash that its bytes have now."""
+        hashes = {}
+        for adaptation in file.adaptations:
+            with ExitStack() as stack:
+                if (local := await self._find_exact(stack, file, adaptation.local)) is not None:
+                    for revision in filter(adaptation.revision.extends, {adaptation.revision, *revisions}):
+                        hashes[revision.sha256] = await self.hash_of(adaptation.shared_bytes(local), revision.size)
+        return hashes
+
+    async def _find_exact(
+        self, stack: ExitStack, file: TrackedFile, revision: Revision, size: int | None = None
+    ) -> Source | None:
         versions = [
             (entry, version) for entry in self._resolver.revision_entries(file.path) for version in entry.versions
         ]

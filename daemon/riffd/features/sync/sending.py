@@ -16,7 +16,7 @@ from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.group import Group
 from riffd.features.sync.history import MAX_REVISIONS, FileHistory, Revision, ancestry_after
 from riffd.features.sync.labels import CopyLabels
-from riffd.features.sync.migrations import migrate_keys
+from riffd.features.sync.migrations import migrate_keys, migrate_writers
 from riffd.features.sync.notes import FileNote
 from riffd.features.sync.relay import STREAM_CHUNK_BYTES, Relay, StreamChunk
 from riffd.features.sync.resolver import AddressResolver, identify_copies, key_of, sibling_path
@@ -47,6 +47,7 @@ class Sender:
         self._deps, self._catalog, self._state, self._files = deps, deps.catalog, state, state.files
         self._group, self._resolver, self._reader = group, resolver, reader
         migrate_keys(state)
+        migrate_writers(state, deps.catalog, deps.settings.host_name)
         self._labels = CopyLabels(deps, state, resolver, lambda key: key in self.held_back)
         self.uploading = dict.fromkeys(key for key, file in state.files.items() if file.uploads)
         self.held_back: set[str] = set()
@@ -170,28 +171,28 @@ class Sender:
 
     async def _record_version(self, file: TrackedFile, entry: Entry, version: Version) -> None:
         if (pulling := file.pulling) is not None:
-            if await self._starts_with(entry, version, pulling.last):
+            if await self._starts_with(entry, version, file.as_local(pulling.last)):
                 file.history, file.pulling = pulling, None
             elif not entry.on_disk and any(version.sha256 == each.sha256 for each in pulling.revisions):
                 return
         new = Revision.new(version.size, version.sha256)
         if (history := file.history) is None:
             self._record_history(file, entry, version, (new,))
-        elif version.sha256 == history.last.sha256:
+        elif version.sha256 in (history.last.sha256, (last := file.as_local(history.last)).sha256):
             return
-        elif await self._starts_with(entry, version, history.last):
-            grown = history.last.grown(version.size, version.sha256, file.local_stream_end)
+        elif start := await self._appended_to(entry, version, last, history.last):
+            grown = await self._grown(file, entry, version, history.last, is_adapted=start is not history.last)
             is_idle = (
                 entry.is_main
                 and history.title == title_checksum(entry)
-                and self._has_no_new_messages(entry, version, history.last.size)
+                and self._has_no_new_messages(entry, version, start.size)
             )
             self._record_history(
                 file, entry, version, (*history.revisions[:-1], grown), history.last.size, is_idle=is_idle
             )
         elif entry.kind is not FileKind.TRANSCRIPT:
             self._record_history(file, entry, version, (*history.revisions, new))
-        elif (change := await self._change_between(entry, history.last, version)) is not None:
+        elif (change := await self._change_between(entry, last, version)) is not None:
             is_idle = change.actor == "daemon" and self._has_no_new_messages(entry, version, change.after.size)
             self._record_history(
                 file,
@@ -200,7 +201,7 @@ class Sender:
                 (*history.revisions, new),
                 is_idle=is_idle and history.title == title_checksum(entry),
             )
-        elif (is_whole := await self._keeps_all_messages(file, entry, history.last, version)) is not None:
+        elif (is_whole := await self._keeps_all_messages(file, entry, last, version)) is not None:
             is_idle = (
                 is_whole
                 and history.title == title_checksum(entry)
@@ -210,6 +211,25 @@ class Sender:
             self._record_history(
                 file, entry, version, (*history.revisions, new) if is_whole else (new,), is_idle=is_idle
             )
+
+    async def _appended_to(self, entry: Entry, version: Version, *starts: Revision) -> Revision | None:
+        for start in dict.fromkeys(starts):
+            if await self._starts_with(entry, version, start):
+                return start
+        return None
+
+    async def _grown(
+        self, file: TrackedFile, entry: Entry, version: Version, old: Revision, *, is_adapted: bool
+    ) -> Revision:
+        """Return the shared revision after a local append."""
+        if not is_adapted or (adaptation := file.adaptation_of(old)) is None:
+            return old.grown(version.size, version.sha256, file.local_stream_end)
+        with self._catalog.open(entry, version) as stored:
+            shared = adaptation.shared_bytes(stored)
+            sha256 = await self._reader.hash_of(shared, shared.size, old.size, old.sha256)
+        grown = old.grown(shared.size, sha256, file.local_stream_end)
+        file.keep_adaptation(replace(adaptation, revision=grown, local=Revision.new(version.size, version.sha256)))
+        return grown
 
     async def _continues_under_another_label(self, history: FileHistory, entry: Entry) -> bool:
         """Return whether the last revision came from another local copy, which is now synced as a separate file.
@@ -321,7 +341,8 @@ class Sender:
         if file.history is None:
             return set()
         last = next(reversed(journal.of(entry.key)), None)
-        if last and last.undoes and "sync" in last.rules and last.before.sha256 == file.history.last.sha256:
+        synced = file.as_local(file.history.last)
+        if last and last.undoes and "sync" in last.rules and last.before.sha256 == synced.sha256:
             return keys  # Another machine made the repair, and it arrived as a rewrite of the whole file.
         return keys.intersection(file.history.undone) - journal.undone_issues([entry.key])
 

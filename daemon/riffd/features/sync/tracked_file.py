@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from riffd.features.sync.adaptation import Adaptation
 from riffd.features.sync.address import Address
 from riffd.features.sync.history import ByteRun, FileHistory, Revision, WriterState
 
@@ -57,6 +58,20 @@ class TrackedFile(Struct, kw_only=True, omit_defaults=True):
     """The hashes of the contents that sync has written to that mirror, or is about to write."""
     is_unplaced: bool = False
     """Whether the file came from another machine and has never been on this disk."""
+    adaptations: list[Adaptation] = []
+    """The revisions that the archive holds only with this machine's folder in their records."""
+
+    def adaptation_of(self, revision: Revision) -> Adaptation | None:
+        return next((each for each in reversed(self.adaptations) if each.revision == revision), None)
+
+    def as_local(self, revision: Revision) -> Revision:
+        """Return the size and the hash that a revision has on this machine."""
+        return adaptation.local if (adaptation := self.adaptation_of(revision)) else revision
+
+    def keep_adaptation(self, new: Adaptation) -> None:
+        """Add an adaptation whose bytes are archived, and drop those that it makes redundant."""
+        needed = (each for each in self.adaptations if any(map(each.revision.shared_with, self.revisions)))
+        self.adaptations = [*(each for each in needed if not new.revision.extends(each.revision)), new]
 
     @property
     def histories(self) -> list[FileHistory]:
