@@ -75,11 +75,10 @@ class Clones:
         """
         if (checkout := self._former_checkout(session)) is None:
             return []
-        clones, here = self.matching(checkout), checkout_of(cwd)
-        if own := [clone for clone in clones if clone.main == checkout.main]:
-            clones = own
-        elif here is not None and here.is_same_repository(checkout):
+        own, here = _clone_at(checkout.main), checkout_of(cwd)
+        if own is None and here is not None and here.is_same_repository(checkout):
             return [_nearest_folder(here.top, checkout.inside)]
+        clones = [own] if own else self.matching(checkout)
         return [_nearest_folder(worktree_for(clone, session.git_branch), checkout.inside) for clone in clones]
 
     def _former_checkout(self, session: Entry) -> Checkout | None:

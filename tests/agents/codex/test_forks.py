@@ -54,7 +54,7 @@ async def test_a_fork_keeps_its_share_through_a_repair_of_its_parent_and_the_und
 
 async def test_a_fork_is_corrected_at_the_next_start_after_a_crash(codex, service, start_service, monkeypatch):
     fork = codex.fork(parent := needing_room(codex))
-    monkeypatch.setattr("riffd.editing.changes.propose_knock_on", lambda *_: 1 / 0)
+    monkeypatch.setattr("riffd.editing.changes.propose_dependent_edit", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         await fix(service, parent)
     assert inherited_by(fork, parent) != parent.read_bytes()

@@ -68,7 +68,8 @@ async def waiting_on(a, b):
 async def test_a_session_waits_in_the_archive_until_its_project_appears(a, b):
     await waiting_on(a, b)
     assert files(b) == []
-    assert b.status["waiting_for_project"] == [{"project": str(a.project), "machine": "a", "sessions": [SESSION]}]
+    waiting = {"project": str(a.project), "machine": "a", "sessions": [SESSION], "repository": None, "clones": []}
+    assert b.status["waiting_for_project"] == [waiting]
     assert [each["id"] for each in (await b.ask("search", query="ASK_1", everything=True))["sessions"]] == [SESSION]
     a.talk("2")
     await run(a, b)

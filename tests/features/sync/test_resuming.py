@@ -85,3 +85,8 @@ async def test_after_a_divergence_both_sides_are_marked_and_the_latest_is_this_m
     await run(a)
     assert await a.ask("latest", cwd=str(a.project)) == str(a.copies[0])
     assert not any(each["diverged_from"] for each in (await a.ask("sessions"))["sessions"])
+
+
+async def test_a_window_stays_open_when_its_daemon_restarts(a, b, window):
+    await run(await a.start(), b)
+    assert [each["open_on"] for each in (await b.ask("sessions"))["sessions"]] == ["a"]

@@ -18,6 +18,11 @@ from riffd.storage.entry import Entry
 _ROUND_BYTES = 32 << 20
 _ROUND_SECONDS = 1.0
 _MAX_OPEN_SHOWN = 32
+_RECENT_SECONDS = 7 * 86400
+
+
+def _is_recent(entry: Entry) -> bool:
+    return entry.on_disk and time.time() - entry.modified_at < _RECENT_SECONDS
 
 
 class Outbox:
@@ -29,6 +34,8 @@ class Outbox:
         self._failed: set[str] = set()
         self._open: dict[str, bool] = {}
         """Maps each main transcript that has just changed or is open here to whether a client has it open."""
+        self._maybe_open = [entry for entry in oldest_first if entry.is_main and _is_recent(entry)][-_MAX_OPEN_SHOWN:]
+        """A window may have stayed open while the daemon restarted."""
 
     def note_changed(self, keys: list[str]) -> None:
         for key in keys:
@@ -81,13 +88,20 @@ class Outbox:
             self.note_changed([side.key for side in sides if key_of(side.path) not in self._state.files])
         return sum(upload.end - upload.start for upload in file.uploads)
 
+    def _has_client(self, entry: Entry) -> bool:
+        """For a session that riffd has not seen change, a guess about its client does not count."""
+        if not (entry.seen_active or _is_recent(entry)) or not self._deps.scope.covers(entry.path):
+            return False
+        return self._deps.clients.client_of(entry.path, entry.summary, force=not entry.seen_active) is not None
+
     async def send(self, to_pull: int) -> None:
         """Upload the queued bytes, and then publish their notes and this machine's status."""
         await self._sender.upload(self._relay)
+        while self._maybe_open:
+            if key_of((entry := self._maybe_open.pop()).path) in self._state.files and self._has_client(entry):
+                self._open[entry.key] = True
         entries = list(filter(None, map(self._deps.catalog.entries.get, self._open)))
-        is_open = {
-            e.key: e.seen_active and self._deps.clients.client_of(e.path, e.summary) is not None for e in entries
-        }
+        is_open = {entry.key: self._has_client(entry) for entry in entries}
         conversations = sorted(entry.conversation for entry in entries if is_open[entry.key])[:_MAX_OPEN_SHOWN]
         status = PeerStatus(host=self._deps.settings.host_name, to_pull=to_pull, open=tuple(conversations))
         await self._group.publish(status)
