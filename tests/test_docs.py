@@ -66,7 +66,7 @@ def test_the_example_settings_load(home):
     for text in blocks("toml"):
         home.configure(text)
         settings = load_settings()
-        assert settings.mode == "observe" or settings.database.url or settings.relay.url
+        assert settings.mode == "observe" or settings.database.url or settings.relay.url or settings.sync.paths
 
 
 def test_the_readme_shows_real_output(home):

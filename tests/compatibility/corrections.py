@@ -129,5 +129,15 @@ _CODEX = [
     ),
 ]
 
-CORRECTIONS = {"021a846": [*_SEARCHES, *_RULES, *_FRAGMENTS], "041d2cb": [*_NO_TEXT_ON_A_SERVER, *_CODEX]}
+_SCHEMA = [
+    Correction(scene, place, 2, 3, "The schema has a third migration, which only adds.")
+    for scene, place in {
+        "four_agents": "tables (with a daemon)/tables/machine/0/schema",
+        "released_data": "tables (with a daemon)/tables/machine/0/schema",
+        "with_a_daemon": "tables (with a daemon)/tables/machine/0/schema",
+        "without_a_daemon": "tables/tables/machine/0/schema",
+    }.items()
+]
+
+CORRECTIONS = {"021a846": [*_SEARCHES, *_RULES, *_FRAGMENTS], "041d2cb": [*_NO_TEXT_ON_A_SERVER, *_CODEX, *_SCHEMA]}
 """By release."""

@@ -8,6 +8,7 @@ import pytest
 
 from riffd.base.text import normalised_remote
 from riffd.storage.repositories import Project, checkout_of
+from tests.acting import query
 from tests.agents.codex.builder import Rollout
 from tests.agents.subject import PROJECT
 from tests.agents.subjects import SUBJECTS
@@ -143,3 +144,18 @@ async def test_a_worktree_that_was_removed_before_its_repository_was_excluded_is
     assert len(await listed(start_service)) == 1
     git(shop, "worktree", "remove", folder)
     assert await listed(start_service, exclude=[str(shop)]) == []
+
+
+async def test_restoring_a_project_covers_its_worktrees(home, start_service, shop):
+    path = claude_session(home, worktree(shop, home.path / "elsewhere"), "hotfix")
+    await (service := await start_service()).catch_up()
+    path.unlink()
+    await perform(service, "restore_many", {"sessions": [], "cwd": "/", "project": str(shop)})
+    assert path.exists()
+
+
+async def test_the_tables_have_the_repository_the_branch_and_the_machine(home, start_service, shop):
+    claude_session(home, shop, "topic")
+    await (service := await start_service(host="laptop")).catch_up()
+    rows = await query(service, "SELECT repository, branch, machine FROM session")
+    assert rows == [{"repository": REMOTE, "branch": "topic", "machine": "laptop"}]

@@ -20,7 +20,7 @@ from riffd.base import durable, system
 from riffd.base.errors import PermanentError, RiffdError
 from riffd.storage import chain
 
-FORMATS = {"journal": chain.FORMAT, "archive": 2, "schema": 2}
+FORMATS = {"journal": chain.FORMAT, "archive": 2, "schema": 3}
 """The schema's format is the number of files in `surreal/migrations`."""
 WRITE_MARKER = "staging"
 """This file names the transcript that is being written, so that a crash leaves no temporary file beside it."""

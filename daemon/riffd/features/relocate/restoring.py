@@ -16,6 +16,7 @@ from riffd.features.tables.freshness import TablesFreshness
 from riffd.ingest.backlog import Backlog
 from riffd.storage.entry import Entry
 from riffd.storage.lookup import folder_spellings, new_folder
+from riffd.storage.repositories import Project
 
 
 async def restore(
@@ -43,12 +44,15 @@ async def restore_many(
     paths = [directory.path_even_if_excluded(session, request.cwd) for session in request.sessions] or await _missing(
         directory, restorer, backlog, request.force
     )
-    wanted = []
+    project, wanted = Project(old_spellings[-1]) if old_spellings else None, []
     for path in dict.fromkeys(path for path in paths if matches_agent_filter(request.agent, path)):
         entry = directory.catalog.at(path)
         spellings = [each for each in (entry.summary.project, restorer.local_project(entry)) if each] if entry else []
         if matches := [(each, old) for each in spellings for old in old_spellings if is_below(each, old)]:
             wanted.append((entry.modified_at if entry else 0, path, new and (moved(*matches[0], new) or matches[0][0])))
+        elif project and project.checkout and entry and project.contains(entry):  # It is in another worktree or clone.
+            below = entry.checkout.inside.removeprefix(project.checkout.inside) if entry.checkout else ""
+            wanted.append((entry.modified_at, path, new and new + below))
         elif request.project is None:
             wanted.append((entry.modified_at if entry else 0, path, new))
     restored, skipped, mtimes = list[Restored](), list[RefusalView](), Mtimes(directory.catalog)

@@ -113,7 +113,10 @@ def _say_what_the_server_holds(result: Joined) -> None:
 
 
 def _say_what_the_tables_hold(result: Joined) -> None:
-    tables = "session ids, paths, project folders, host names, models, times, and the files that were read again"
+    tables = (
+        "session ids, paths, project folders, git remotes and branches, host names, models, times, "
+        "and the files that were read again"
+    )
     say(f"What sync sends to {result['server']} is encrypted. riffd's queryable tables there are not.", stderr=True)
     if result["store_text"]:
         text = "titles, prompts, the start of every message, and the whole of each repaired transcript"

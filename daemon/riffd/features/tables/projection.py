@@ -152,7 +152,8 @@ class Projection:
         changes = len(self.journal.of(entry.key))
         facts = (entry.path, entry.on_disk, entry.stamp, entry.current, entry.summary, entry.issues)
         text = None if self.keeps_old_text else self.rows.store_text
-        return _hash([facts, changes, self.is_recent(entry), text, self.rows.host])
+        origin = (entry.repository, entry.git_branch, entry.other_machine)
+        return _hash([facts, origin, changes, self.is_recent(entry), text, self.rows.host])
 
     def session(self, entry: Entry, previous: RowCursor | None, batch: Batch) -> Iterator[RowCursor | None]:
         """Adds the entry's next rows to the batch. Yields None to let other tasks run, and finally the new cursor."""
