@@ -56,7 +56,7 @@ def test_a_stuck_session_is_explained_fixed_listed_and_undone(home):
     explained = home.riffd("explain", path.stem[:8]).out
     assert all(
         words in explained
-        for words in ("load 5 of 15 messages", "line 11", "brings back 10 messages", "claude --resume")
+        for words in ("load 5 of 15 messages", "line 11", "brings back 10 messages", f"Run: riffd resume {path.stem}\n")
     )
     preview = home.riffd("fix", "--dry-run", path)
     assert preview.code == 1

@@ -137,7 +137,9 @@ def issue_view(issue: JsonObject) -> JsonObject:
 def explanation_view(explained: JsonObject) -> JsonObject:
     counts = {name: value for name, value in explained.items() if name.startswith("messages_")}
     path = shlex.quote(explained["path"])
+    step = explained["next_step"]["command"] if explained["next_step"] else ""
     commands: dict[str, object] = {
+        step: step.startswith("riffd resume"),
         f"riffd restore {path}": not explained["on_disk"],
         f"riffd fix {path}": explained["after_fix"],
         f"riffd explain {path}": explained["issues"] or explained["fuller_version"],

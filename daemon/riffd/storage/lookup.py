@@ -2,6 +2,7 @@
 
 import os
 
+from riffd.agents import agent_of
 from riffd.base.errors import RiffdError
 from riffd.storage.catalog import Catalog
 from riffd.storage.copies import Copies
@@ -33,14 +34,20 @@ def find_path(catalog: Catalog, scope: Scope, copies: Copies, wanted: str, cwd: 
     by_session: dict[tuple[str, str], list[str]] = {}
     for path in [path for path in found if session_id_of(path) == prefix] or found:
         by_session.setdefault((_conversation(catalog, path), session_id_of(path)), []).append(path)
-    matches = sorted(path for paths in by_session.values() for path in copies.choose(paths))
+    matches = sorted(path for paths in by_session.values() for path in _resumed(copies.choose(paths)))
     if not matches:
         raise RiffdError(f"{wanted!r} is neither a file nor a known session; `riffd sessions` lists them")
     if len(matches) > 1:
         listed = "".join(f"\n  {path}" for path in matches[:_MATCHES_LISTED])
         more = f"\n  and {len(matches) - _MATCHES_LISTED} more" if len(matches) > _MATCHES_LISTED else ""
-        raise RiffdError(f"{wanted!r} matches {len(matches)} sessions; give more of the id, or the path:{listed}{more}")
+        advice = "more of the id, or the path" if len(by_session) > 1 else "the path, since their id is the same"
+        raise RiffdError(f"{wanted!r} matches {len(matches)} sessions; give {advice}:{listed}{more}")
     return matches[0]
+
+
+def _resumed(paths: list[str]) -> list[str]:
+    """Of several files with one id in one folder, keep the one that the client resumes."""
+    return paths if len(paths) == 1 else list({agent_of(path).layout.resumed_file_of(path) for path in paths})
 
 
 def _conversation(catalog: Catalog, path: str) -> str:

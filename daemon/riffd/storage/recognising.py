@@ -41,8 +41,8 @@ def recognise(path: str) -> None:
         data = file.read(0, _HEAD_BYTES)
         head = BytesSource(data if len(data) == file.size else data[: data.rfind(b"\n") + 1])
         checkers = {agent: Inspector(agent, ()).read(head) for agent in AGENTS}
-        owners = [
-            a for a, each in checkers.items() if each.check(head).foreign is None and each.summarise(head).messages
-        ]
+        reports = {agent: checker.check(head) for agent, checker in checkers.items()}
+        readable = (agent for agent, report in reports.items() if report.foreign is None or report.is_obsolete)
+        owners = [agent for agent in readable if checkers[agent].summarise(head).messages]
         if len(owners) == 1 and owners[0] is not AGENTS[-1]:
             AGENT_OVERRIDES.update(dict.fromkeys((path, os.path.abspath(path), real), owners[0]))

@@ -72,6 +72,10 @@ class Layout(ABC):
         """Return those of a session's transcripts that no other transcript has superseded."""
         return list(paths)
 
+    def resumed_file_of(self, path: str) -> str:
+        """Return the file that the client loads when it resumes this file's session, if several have the same id."""
+        return path
+
     def side_folders(self, watched: str) -> list[str]:
         """Return the other folders in which the agent keeps files for the sessions of a watched folder."""
         return []

@@ -183,6 +183,8 @@ class CheckReport:
     unreadable_lines: int = 0
     hazard: Hazard | None = None
     """If there is a hazard, no issue has a safe fix, however the report was constructed."""
+    is_obsolete: bool = False
+    """Whether the file is `foreign` because of an old format, which riffd can read and current clients cannot."""
 
     def __post_init__(self) -> None:
         if self.hazard is not None:

@@ -11,16 +11,12 @@ from riffd.agents.claude.decoding import SUMMARY, Node
 from riffd.agents.claude.edits import DropRecord, Edit, Relink
 from riffd.agents.claude.graph import Graph
 from riffd.agents.claude.session import Session
+from riffd.transcript.failed_summaries import is_failed_summary
 from riffd.transcript.issues import Risk
 from riffd.transcript.values import Json, string_at, value_at
 
 _PREAMBLE = re.compile(r"\s*(This session is being continued[^\n]*\n)?\s*(Summary:)?\s*")
-_NO_SUMMARY = re.compile(
-    r"\Z|If you need specific details|Please continue the conversation|API Error\b|Prompt is too long"
-    r"|Request (timed out|was aborted|too large)|Credit balance is too low|Invalid API key|Not logged in"
-    r"|Claude (AI )?usage limit reached|You.ve hit your [\w ]*limit"
-)
-_LONGEST_ERROR = 3000
+_CLOSING = re.compile(r"(?m)^(If you need specific details|Please continue the conversation)")
 _FULL = 0.9
 
 
@@ -78,7 +74,7 @@ def _fault_of(conversation: _Conversation, boundary: Json, summary: Node | None)
     if summary is None:
         return None if conversation.live and not conversation.messages else CompactionFault.NO_SUMMARY
     text = content.text_of(value_at(conversation.read(summary), *content.CONTENT))
-    if len(text) < _LONGEST_ERROR and _NO_SUMMARY.match(_PREAMBLE.sub("", text, count=1)):
+    if is_failed_summary(_CLOSING.split(_PREAMBLE.sub("", text, count=1), maxsplit=1)[0]):
         return CompactionFault.ERROR_FOR_A_SUMMARY
     metadata = value_at(boundary, "compactMetadata")
     names_what_it_keeps = value_at(metadata, "preservedSegment") or value_at(metadata, "preservedMessages")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
@@ -12,14 +11,10 @@ from riffd.agents.claude import content
 from riffd.agents.claude.decoding import API_ERROR, RIFFD_KEY, SALVAGED, Node
 from riffd.agents.claude.edits import SetValue
 from riffd.base.source import Source
-from riffd.base.text import encodable, one_line_preview, printable
 from riffd.transcript.issues import CheckReport, Issue, Rule, Severity
-from riffd.transcript.values import JSON_DECODER, Json, string_at, value_at
+from riffd.transcript.refusals import REFUSING_STATUSES, quote_error
+from riffd.transcript.values import Json, string_at, value_at
 
-UNPAIRED = re.compile(r"ids were found without|tool use concurrency|unexpected .?tool_use_id|orphaned tool_result")
-"""Matches the errors for a call without a result or a result without a call, which have many possible causes."""
-
-_REFUSING_STATUSES = (400, 413, 422)
 _STATUS = re.compile(r"\s*(?:API Error(?: \([^)]*\))?:?\s*)?([1-5]\d\d)\b")
 # Clients reword some refusals, and older clients log only that wording.
 _CLIENT_WORDING = re.compile(
@@ -31,7 +26,6 @@ _ACCOUNT = re.compile(
     r"|consumer terms|only authorized for use|(invalid|unknown) model|model identifier is invalid",
     re.IGNORECASE,
 )
-_QUOTED_CHARACTERS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +43,7 @@ class Refusal:
     @property
     def quoted(self) -> str:
         """The API's own error message if the client kept it, or else the logged text, in quotation marks."""
-        words = self.text
-        with suppress(ValueError, RecursionError):
-            body, _ = JSON_DECODER.raw_decode(words, words.index("{"))
-            words = string_at(body, "error", "message") or string_at(body, "message") or words
-        return f"“{printable(encodable(one_line_preview(words, _QUOTED_CHARACTERS)))}”"
+        return quote_error(self.text)
 
 
 def mark_cured(error: Node) -> SetValue:
@@ -76,9 +66,9 @@ def final_refusal(source: Source, nodes: Sequence[Node]) -> Refusal | None:
 def _is_refusal(record: Json, said: str, details: str) -> bool:
     """Distinguish a refusal from a rate limit, an overload, a failed sign-in or a network error."""
     if isinstance(status := record.get("apiErrorStatus"), int):
-        return status in _REFUSING_STATUSES
+        return status in REFUSING_STATUSES
     if match := _STATUS.match(said) or _STATUS.match(details):
-        return int(match[1]) in _REFUSING_STATUSES
+        return int(match[1]) in REFUSING_STATUSES
     return _CLIENT_WORDING.search(f"{said} {details}") is not None
 
 

@@ -2,23 +2,21 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
-
-from msgspec import structs
 
 from riffd.agents.codex import first_format
 from riffd.agents.codex.conversation import Conversation
 from riffd.agents.codex.edits import AppendRecord, Edit, splices_for
 from riffd.agents.codex.hazards import hazard_in
 from riffd.agents.codex.outline import count_loaded, order_of, outline_of
-from riffd.agents.codex.refusals import CURED, Refusal
+from riffd.agents.codex.refusals import CURED
 from riffd.agents.codex.rollout import Rollout
 from riffd.agents.codex.summary import first_prompt_of, summarise
 from riffd.base.source import Source
-from riffd.transcript.issues import HEALTHY, CheckReport, Rule, Severity, run_rules
+from riffd.transcript.issues import HEALTHY, CheckReport, Rule, run_rules
 from riffd.transcript.line_reader import LineChecker
 from riffd.transcript.outline import LoadOrder, Outline
+from riffd.transcript.refusals import attribute_refusal
 from riffd.transcript.splices import Splice
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
 
@@ -69,13 +67,13 @@ class CodexChecker(LineChecker):
             # A foreign file is never fixed. If it used to be a transcript, its lost messages are reported.
             is_emptied = past.held_messages and not rollout.message_ids
             lost = run_rules(self._rules if is_emptied else (), Conversation(Rollout(), source, past))
-            return CheckReport(lost.issues, foreign=foreign)
+            return CheckReport(lost.issues, foreign=foreign, is_obsolete=rollout.is_first_format)
         has_skipped_lines = bool(rollout.lines_past_limits)
         report = run_rules(
             (rule for rule in self._rules if not (has_skipped_lines and rule.needs_every_line)), conversation
         )
         if report.issues and (refusal := conversation.refusal) is not None and not refusal.is_cured:
-            report = _attribute_refusal(refusal, report, self._rules)
+            report = attribute_refusal(refusal.text, report, self._rules, [AppendRecord(CURED)])
         report = report.under(hazard_in(conversation))
         self._healthy_with = state if report is HEALTHY else None
         return report
@@ -104,7 +102,7 @@ def _foreign_reason(conversation: Conversation) -> str | None:
     """Return the reason to leave the file alone, or None for a rollout. An empty file counts as a rollout."""
     rollout = conversation.rollout
     if rollout.is_first_format:
-        return "it is in the format of Codex's first versions"
+        return "it is in the format of Codex's first versions; `riffd resume SESSION --in codex` continues it"
     others = sum(not bad.records for bad in rollout.bad_lines)
     starts_as_one = rollout.first == conversation.header_span and isinstance(conversation.header.get("id"), str)
     if (starts_as_one and rollout.records >= others) or (rollout.message_ids and rollout.records > max(2 * others, 2)):
@@ -113,20 +111,3 @@ def _foreign_reason(conversation: Conversation) -> str | None:
     if not rollout.lines or not head.strip() or (starts_as_one and _TORN_HEADER.match(head)):
         return None
     return next((why for start, why in _NO_ROLLOUT.items() if start.match(head)), "too little of it is Codex records")
-
-
-def _attribute_refusal(refusal: Refusal, report: CheckReport, rules: Sequence[Rule]) -> CheckReport:
-    """Replace the generic refusal issue with the issues that explain it, and make their fixes mark it as cured."""
-    curing = {rule.name for rule in rules if rule.cures is not None and rule.cures.search(refusal.text)}
-    causes = [issue for issue in report.issues if issue.rule in curing and issue.severity is Severity.BLOCKS_RESUME]
-    if not causes:
-        return report
-    general = {rule.name for rule in rules if rule.is_symptom}
-    fixes = {report.fixes[issue.key] for issue in causes if issue.fix}
-    marked = {fix: replace(fix, edits=(*fix.edits, AppendRecord(CURED))) for fix in fixes}
-    first = structs.replace(causes[0], message=f"{causes[0].message} The API said: {refusal.quoted}")
-    return replace(
-        report,
-        issues=tuple(first if i is causes[0] else i for i in report.issues if i.rule not in general),
-        fixes={key: marked.get(fix, fix) for key, fix in report.fixes.items()},
-    )

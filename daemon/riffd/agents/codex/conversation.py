@@ -22,10 +22,11 @@ from riffd.agents.codex.decoding import (
     pieces_of,
 )
 from riffd.agents.codex.reading import is_prompt
-from riffd.agents.codex.refusals import Refusal, final_refusal
+from riffd.agents.codex.refusals import final_refusal
 from riffd.agents.codex.rollout import RecordSpan, Rollout
 from riffd.base.source import Source, lines
 from riffd.transcript.issues import Risk
+from riffd.transcript.refusals import Refusal
 from riffd.transcript.rules import Extent
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory
 from riffd.transcript.values import Json, JsonPath, parse, string_at, value_at

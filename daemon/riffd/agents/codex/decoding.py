@@ -6,6 +6,7 @@ from typing import Any, Final, NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
+from riffd.transcript.failed_summaries import is_failed_summary
 from riffd.transcript.salvage import salvage
 from riffd.transcript.values import Json, JsonPath, has_lone_surrogate, parse, parse_encodable, serialise, value_at
 
@@ -46,6 +47,7 @@ _is_name = re.compile(rf"[\w-]{{1,{MAX_NAME}}}", re.ASCII).fullmatch
 _is_image = re.compile(rb'"(?i:data:|https?:)|null|\Z').match
 _is_unknown_action = re.compile(rb'"type"\s*:\s*"other"').search
 _is_ciphertext, _is_list, _is_object = (re.compile(start).match for start in (rb'"gAAAA', rb"\[", rb"\{"))
+_SUMMARY_PREAMBLE = re.compile(r"\AAnother language model started to solve[^\n]*")
 _ABSENT = Raw()
 
 
@@ -76,6 +78,7 @@ class _Event(Struct, gc=False):
 
 
 class _Compaction(Struct, gc=False):
+    message: Raw = _ABSENT
     replacement_history: list[ItemPayload] | None = None
 
 
@@ -157,6 +160,12 @@ def flaws_of(item: ItemPayload) -> int:
     elif kind == "web_search_call" and _is_unknown_action(item.action):
         flaws |= BAD_ACTION
     return flaws
+
+
+def has_failed_summary(record: CompactedLine) -> bool:
+    """A compaction whose summary is encrypted has an empty message, and so has one that riffd wrote."""
+    message = parse(bytes(record.payload.message) or b"null")
+    return isinstance(message, str) and bool(message) and is_failed_summary(_SUMMARY_PREAMBLE.sub("", message))
 
 
 def is_id_sent(name: str | None) -> bool:

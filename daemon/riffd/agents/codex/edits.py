@@ -119,7 +119,8 @@ def _changed(text: str, sets: Sequence[SetValue]) -> str:
         def change_history(history: str) -> str:
             items = jsontext.items(history)
             for _, path, value in inner:
-                items[int(path[2])] = jsontext.set_value(items[int(path[2])], path[3:], value)
+                index, inside = int(path[2]), path[3:]
+                items[index] = jsontext.set_value(items[index], inside, value) if inside else serialise(value)
             return jsontext.array_of(items)
 
         text = jsontext.rewrite(text, HISTORY, change_history)

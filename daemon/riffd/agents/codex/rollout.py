@@ -24,6 +24,7 @@ from riffd.agents.codex.decoding import (
     RolloutLine,
     decode_line,
     flaws_of,
+    has_failed_summary,
     is_sealed,
     pieces_of,
     unknown_type_of,
@@ -86,6 +87,7 @@ class Rollout(LineReader):
         self.unknown_types: dict[str, int] = {}
         """The first line of each type of record or item that no tested client writes."""
         self.compactions: list[RecordSpan] = []
+        self.failed_summaries: set[RecordSpan] = set()
         self.context: RecordSpan | None = None
         self.last_rename: RecordSpan | None = None
         self.errors: list[RecordSpan] = []
@@ -216,6 +218,9 @@ class Rollout(LineReader):
         self.open_calls.clear()
         self.errors.clear()
         self.anomalies += record.payload.replacement_history == []
+        if has_failed_summary(record):
+            self.failed_summaries.add(span)
+            self.anomalies += 1
         for item in record.payload.replacement_history or ():
             self._take_item(item)
 

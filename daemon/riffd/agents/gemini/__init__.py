@@ -31,6 +31,11 @@ class _Layout(Layout):
 
         return identity.latest_of(paths)
 
+    def resumed_file_of(self, path: str) -> str:
+        from riffd.agents.gemini import session_files
+
+        return session_files.resumed_file_of(path)
+
     def resume_command(self, path: str, project: str | None) -> str:
         """The client finds a session only from its project's folder, and only by its whole id."""
         if (session_id := header.only_session_id_at(path)) is None:

@@ -4,15 +4,17 @@ from collections.abc import Iterable, Sequence
 
 from riffd.agents.gemini import layout
 from riffd.agents.gemini.conversation import Conversation
-from riffd.agents.gemini.decoding import PROMPT, SENT
+from riffd.agents.gemini.decoding import ERROR, PROMPT, SENT
 from riffd.agents.gemini.edits import Edit, splices_for
 from riffd.agents.gemini.hazards import hazard_in
 from riffd.agents.gemini.log import OperationLog
 from riffd.agents.gemini.outline import outline_of, positions_of, summarise
+from riffd.agents.gemini.refusals import final_refusal, mark_cured
 from riffd.base.source import Source
 from riffd.transcript.issues import HEALTHY, CheckReport, Hazard, Rule, run_rules
 from riffd.transcript.line_reader import LineChecker
 from riffd.transcript.outline import LoadOrder, Outline
+from riffd.transcript.refusals import attribute_refusal
 from riffd.transcript.splices import Splice
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
 
@@ -54,6 +56,8 @@ class GeminiChecker(LineChecker):
             return CheckReport(lost.issues, foreign=foreign)
         rules = (rule for rule in self._rules if conversation.is_understood or not rule.needs_every_line)
         report = run_rules(rules, conversation)
+        if report.issues and (logged := final_refusal(conversation)) is not None and not logged.refusal.is_cured:
+            report = attribute_refusal(logged.refusal.text, report, self._rules, mark_cured(conversation, logged.node))
         is_settled = report is HEALTHY and conversation.is_readable and conversation.messages
         self._healthy_at = (log.anomalies, log.resumed_at) if is_settled else None
         self._hazard = hazard_in(conversation)
@@ -89,7 +93,7 @@ def _foreign_reason(conversation: Conversation) -> str | None:
     log, metadata = conversation.log, conversation.metadata
     if (metadata.session_id and metadata.project_hash) or not (log.seen or log.bad_lines or log.lines > 1):
         return None
-    messages = (conversation.read(node) for node in log.seen.values() if node.flags)
+    messages = (conversation.read(node) for node in log.seen.values() if node.flags & ~ERROR)
     hidden = (piece.value for corrupt_line in conversation.corrupt_lines for piece in corrupt_line.whole)
     if any("timestamp" in each and "content" in each for found in (messages, hidden) for each in found):
         return None

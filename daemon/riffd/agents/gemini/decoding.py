@@ -18,6 +18,8 @@ USER, MODEL, SENT, PROMPT, LOOKS_LIKE_COMMAND, CONTEXT, FROM_CLIENT, ACKNOWLEDGE
 with `/` or `?`. `FROM_CLIENT` marks a response that the client made up, or copied from earlier turns when it compressed
 the history. The client writes such a response as a list of parts, and names no model.
 """
+ERROR: Final = 1 << 10
+"""The flag of an error that the client showed, or of its notice that the history alone is too long to send."""
 
 ACKNOWLEDGEMENT: Final = "Got it. Thanks for the additional context!"
 INTERRUPTION: Final = "[The previous response was interrupted before it completed.]"
@@ -25,6 +27,7 @@ INTERRUPTION: Final = "[The previous response was interrupted before it complete
 CONTEXTS: Final = ("<session_context>", "<hook_context>")
 
 _Value = TypeVar("_Value")
+_NO_TOKENS_LEFT = re.compile(r"Sending this message .{0,80}context window limit \([-\u2212]")
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 
 
@@ -139,6 +142,8 @@ def node_of(message: Message, line: int, offset: int, size: int) -> Node:
     elif message.type == "user":
         node.flags = USER
     else:
+        is_error = message.type == "error" or (type(content) is str and _NO_TOKENS_LEFT.match(content))
+        node.flags = ERROR if is_error else 0
         return node
     apply_content(node, content)
     return node

@@ -10,6 +10,9 @@ from msgspec import DecodeError, Raw, ValidationError
 from riffd.agents.gemini import decoding
 from riffd.agents.gemini.decoding import (
     ACKNOWLEDGES,
+    ERROR,
+    FROM_CLIENT,
+    MODEL,
     PROMPT,
     SENT,
     LogLine,
@@ -70,6 +73,13 @@ class OperationLog(LineReader):
         """The first line that gives each session id."""
         self.resumed_at = 0
         """The line at which a client last resumed the session."""
+        self.errors: list[str] = []
+        """The ids of the errors since the model last responded, or since the user last took a response back.
+
+        A resume removes them from `current`, although their cause remains.
+        """
+        self.failed_prompts = 0
+        """How many prompts the client has taken back since then, as it does when a request fails for any reason."""
         self.is_compressing = False
         self.anomalies = 0
         """Counts the lines that an ordinary, healthy turn does not write."""
@@ -133,10 +143,17 @@ class OperationLog(LineReader):
             self.unknown_records.append((line, offset, size))
         if (earlier := self.seen.get(node.id)) is not None:
             node.line = earlier.line
+        elif node.flags & ERROR:
+            self.errors.append(node.id)
+        elif (self.errors or self.failed_prompts) and (_is_response(node) or node.flags & ACKNOWLEDGES):
+            self._forget_failures()
         if node.flags >= ACKNOWLEDGES:
             self.is_compressing |= bool(node.flags & ACKNOWLEDGES)
             self.anomalies += 1
         self.current[node.id] = self.seen[node.id] = node
+
+    def _forget_failures(self) -> None:
+        self.errors, self.failed_prompts = [], 0
 
     def _take_nested_message(self, raw: bytes, offset: int, line: int) -> None:
         try:
@@ -180,8 +197,12 @@ class OperationLog(LineReader):
 
     def _rewind(self, target: str, offset: int) -> None:
         if target in self.current:
-            for each in list(dropwhile(target.__ne__, self.current)):
-                del self.current[each]
+            dropped = [self.current.pop(each) for each in list(dropwhile(target.__ne__, self.current))]
+            if any(map(_is_response, dropped)):
+                self._forget_failures()
+            elif dropped[0].flags & PROMPT:
+                self.failed_prompts += 1
+                self.anomalies += 1
         else:
             self.resets.append(HistoryReset(self.lines, offset, list(self.current), target))
             self.current = {}
@@ -205,10 +226,15 @@ class OperationLog(LineReader):
                 decoding.apply_content(node, update.content)
                 node.patched = (start, len(inner))
         for each in patch.remove_ids or ():
-            if isinstance(each, str):
-                self.current.pop(each, None)
+            removed = self.current.pop(each, None) if isinstance(each, str) else None
+            if removed is not None and removed.flags & SENT and _is_response(removed):
+                self._forget_failures()
         listed = dict.fromkeys(each for each in patch.order_ids or () if isinstance(each, str))
         self.current.update({each: self.current.pop(each) for each in listed if each in self.current})
+
+
+def _is_response(node: Node) -> bool:
+    return node.flags & (MODEL | FROM_CLIENT) == MODEL
 
 
 def _spans(values: list[Raw] | None, line: bytes, offset: int) -> Iterator[tuple[bytes, int]]:

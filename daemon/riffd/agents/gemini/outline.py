@@ -10,7 +10,7 @@ from riffd.agents.gemini import layout
 from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.decoding import ACKNOWLEDGES, CONTEXT, LOOKS_LIKE_COMMAND, MODEL, PROMPT, SENT, Node, sanitised
 from riffd.agents.gemini.reading import record_of, workspace_in
-from riffd.base.text import encodable, one_line_preview
+from riffd.base.text import counted, encodable, one_line_preview
 from riffd.transcript.outline import Branch, LoadStatus, MessagePosition, Outline
 from riffd.transcript.records import Record
 from riffd.transcript.summary import Summary
@@ -82,7 +82,16 @@ def outline_of(conversation: Conversation) -> Outline:
         _first_prompt_preview(conversation, direction(conversation.order), _PREVIEW_CHARACTERS)
         for direction in (iter, reversed)
     )
-    return Outline(places, loaded, [Branch("", loaded, next(previews), next(previews))] if loaded else [])
+    branches = [Branch("", loaded, next(previews), next(previews))] if loaded else []
+    return Outline(places, loaded, branches, notes=list(_notes(conversation)))
+
+
+def _notes(conversation: Conversation) -> Iterator[str]:
+    if (failed := conversation.log.failed_prompts) and not conversation.log.errors:
+        yield (
+            f"The client took back its last {counted(failed, 'prompt')} unanswered, and logged no reason. "
+            "If the API keeps refusing the session, `riffd resume --in gemini` continues it in a plain copy."
+        )
 
 
 def positions_of(conversation: Conversation) -> tuple[list[MessagePosition], list[MessagePosition]]:

@@ -69,10 +69,7 @@ def record_of(message: Any) -> Record | None:
         is_from_client = is_summary or text in _FROM_CLIENT
         if not is_from_client and not any(type(block) is Result for block in blocks):
             own = next((n for n, block in enumerate(blocks) if block.text.startswith(_ATTACHED)), len(blocks))
-            blocks[:own] = [
-                Text(block.text, not block.text.startswith(EDITOR_CONTEXT)) if type(block) is Text else block
-                for block in blocks[:own]
-            ]
+            blocks[:own] = [_as_typed(block) for block in blocks[:own]]
         return Record(uuid, None, "user", blocks, time, is_from_client=is_from_client, is_summary=is_summary)
     thoughts = [
         " ".join(filter(None, (string_at(t, "subject"), string_at(t, "description"))))
@@ -84,6 +81,11 @@ def record_of(message: Any) -> Record | None:
         blocks += map(_call, _list_at(message, "toolCalls"))
     model = string_at(message, "model") or (NO_MODEL if isinstance(message.get("content"), list) else None)
     return Record(uuid, None, "assistant", blocks, time, uuid, model, made_by_riffd=made_by_riffd)
+
+
+def _as_typed(block: Block) -> Block:
+    is_typed = type(block) is Text and not (block.text.startswith(EDITOR_CONTEXT) or block.text.startswith(RIFFD_LABEL))
+    return Text(block.text, True) if is_typed else block
 
 
 def _list_at(holder: object, key: str) -> list[Any]:

@@ -13,6 +13,7 @@ from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.decoding import PROMPT, SENT
 from riffd.agents.gemini.edits import appended
 from riffd.agents.gemini.log import OperationLog
+from riffd.agents.gemini.session_files import files_of_session, resumed_among
 from riffd.base import durable
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
@@ -83,7 +84,7 @@ def refresh_expiry(source: Source, at: float, watched: str) -> list[Splice]:
     return [Splice(match.start(1), len(match[1]), date.encode())] if match else []
 
 
-def twins_of(path: str, own: OperationLog) -> list[str]:
+def twins_of(path: str, own: Conversation) -> list[str]:
     """Return the files with the same short id that the client will delete first, and that hold no other messages."""
 
     def is_redundant(other: str) -> bool:
@@ -92,7 +93,12 @@ def twins_of(path: str, own: OperationLog) -> list[str]:
             messages = [node.id for node in twin.log.seen.values() if node.flags & (SENT | PROMPT)]
             if not messages:
                 return not any(b'"content"' in file.read(bad.offset, bad.size) for bad in twin.log.bad_lines)
-            return f"{other}l" == path and all(each in own.seen for each in messages)
+            if not all(each in own.log.seen for each in messages):
+                return False
+            if f"{other}l" == path:
+                return True
+            files = files_of_session(own)
+            return any(each.path == other for each in files) and resumed_among(files).path == path
         return False
 
     return list(filter(is_redundant, layout.files_with_same_short_id(path)))
@@ -103,7 +109,7 @@ def twin_renames(path: str, source: Source) -> list[ExternalEdit]:
         names = (f"{twin}{f'.{n}' if n else ''}.bak" for n in count())
         return os.path.basename(next(name for name in names if not os.path.lexists(name)))
 
-    twins = twins_of(path, replay(source).log)
+    twins = twins_of(path, Conversation(OperationLog.of(source), source, path))
     return [ExternalEdit("the name of its twin", os.path.basename(twin), free_name(twin)) for twin in twins]
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from riffd.agents.pi.conversation import Conversation
-from riffd.agents.pi.edits import Edit, splices_for
+from riffd.agents.pi.edits import Edit, SetField, splices_for
 from riffd.agents.pi.hazards import hazard_in
-from riffd.agents.pi.nodes import METADATA
+from riffd.agents.pi.nodes import METADATA, OVERFLOWED, RIFFD_TYPE
 from riffd.agents.pi.outline import loaded_messages, order_of, outline_of, summarise
 from riffd.agents.pi.session import NEWEST_VERSION, Session
 from riffd.base.source import Source
@@ -14,6 +15,7 @@ from riffd.transcript import rules as common_rules
 from riffd.transcript.issues import HEALTHY, CheckReport, Hazard, Rule, rules_in, run_rules
 from riffd.transcript.line_reader import LineChecker
 from riffd.transcript.outline import LoadOrder, Outline
+from riffd.transcript.refusals import attribute_refusal
 from riffd.transcript.splices import Splice
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
 from riffd.transcript.values import Json
@@ -30,6 +32,12 @@ class PiChecker(LineChecker):
         self._anomalies_when_healthy: int | None = None
         """The value of `session.anomalies` at the last check, if that check found nothing."""
         self._hazard: Hazard | None = None
+
+    @property
+    def awaits_client(self) -> bool:
+        """A full context is an issue only if the client exits before it has compacted."""
+        messages = (node for node in reversed(self.session.nodes.values()) if node.role is not METADATA)
+        return self.is_open_ended or any(node.flags & OVERFLOWED for node in islice(messages, 1))
 
     def summarise(self, source: Source) -> Summary:
         return summarise(self.session, source)
@@ -50,7 +58,11 @@ class PiChecker(LineChecker):
             rules = [rule for rule in rules if rule in _COMMON_RULES]
         if session.lines_past_limits:
             rules = [rule for rule in rules if not rule.needs_every_line]
-        report = run_rules(rules, Conversation(session, source, past, header_hints=self._header_hints))
+        conversation = Conversation(session, source, past, header_hints=self._header_hints, live=live)
+        report = run_rules(rules, conversation)
+        if report.issues and (logged := conversation.logged_refusal) is not None and not logged.refusal.is_cured:
+            mark = SetField(logged.node, (RIFFD_TYPE,), {"cured": True})
+            report = attribute_refusal(logged.refusal.text, report, rules, [mark])
         if is_unproven and (session.anomalies or session.nodes):
             return CheckReport(report.issues, foreign="it has neither pi's header nor any of its messages")
         self._anomalies_when_healthy = session.anomalies if report is HEALTHY else None

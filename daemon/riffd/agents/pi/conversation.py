@@ -11,8 +11,10 @@ from msgspec.structs import replace
 from riffd.agents.pi.chain import Chain
 from riffd.agents.pi.nodes import COMPACTION, FAILED, METADATA, PLACEHOLDER, PROMPT, RESPONSE, RESULT, Node, node_of
 from riffd.agents.pi.pairing import Pairing, pair
+from riffd.agents.pi.refusals import LoggedRefusal, final_refusal
 from riffd.agents.pi.session import Session
 from riffd.base.source import Source
+from riffd.transcript.refusals import Refusal
 from riffd.transcript.rules import Extent
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory
 from riffd.transcript.values import Json, string_at, value_at
@@ -37,7 +39,9 @@ class Conversation:
         *,
         leaf: Node | None = None,
         header_hints: Callable[[], Json] = dict,
+        live: bool = False,
     ) -> None:
+        self._live = live
         self.session, self.source, self.header_hints = session, source, header_hints
         self.extent = Extent(session.messages, past, session.lines_past_limits)
         self.leaf = leaf or session.last
@@ -87,6 +91,15 @@ class Conversation:
     @cached_property
     def pairing(self) -> Pairing:
         return pair(self.messages)
+
+    @cached_property
+    def logged_refusal(self) -> LoggedRefusal | None:
+        return final_refusal(self.session, self.source, self.chain.nodes, live=self._live)
+
+    @property
+    def refusal(self) -> Refusal | None:
+        """The API refusal at the end of the conversation, if there is one."""
+        return self.logged_refusal.refusal if self.logged_refusal else None
 
     def flagged(self, flag: int) -> Iterator[Node]:
         """Return the records that have this flag, on any branch."""

@@ -7,10 +7,13 @@ import msgspec
 from msgspec import Raw, Struct
 from xxhash import xxh3_64_hexdigest
 
+from riffd.agents.pi.summaries import has_failed_summary
+from riffd.transcript.refusals import TOO_LONG, is_refusal
 from riffd.transcript.values import Json, has_lone_surrogate, string_at, value_at
 
 RIFFD_TYPE: Final = "riffd"
-"""The `customType` of the records that riffd writes."""
+"""The `customType` of the records that riffd writes, and the key under which it annotates one of pi's."""
+MAX_NAME_CHARACTERS: Final = 200
 
 
 class Role(Enum):
@@ -35,6 +38,12 @@ HIDDEN: Final = 32
 """The record is whole, but on a line that pi cannot read."""
 PLACEHOLDER: Final = 64
 """The record is not in the file, but another record names it as its parent."""
+REFUSED: Final = 128
+"""The response failed because the API did not take the conversation."""
+OVERFLOWED: Final = 256
+"""The reason for that refusal was a full context."""
+BAD_NAME: Final = 512
+NO_SUMMARY: Final = 1024
 
 
 class Node(Struct, gc=False):
@@ -59,6 +68,7 @@ _ABSENT = Raw()
 class _Block(Struct, gc=False):
     type: str
     id: str = ""
+    name: str = ""
     text: Raw = _ABSENT
 
 
@@ -96,9 +106,14 @@ def well_formed_node(raw: bytes | memoryview, line: int, offset: int) -> Node | 
     if record.type != "message" or not record.id:
         return None
     if message.role == "assistant":
-        if message.usage is None or len(message.usage.cost) <= len("null"):
+        if message.usage is None or len(message.usage.cost) <= len("null") or message.stop_reason == "error":
             return None
-        calls = tuple([block.id for block in message.content if block.type == "toolCall"])
+        calls: tuple[str, ...] = ()
+        for block in message.content:
+            if block.type == "toolCall":
+                if not 0 < len(block.name) <= MAX_NAME_CHARACTERS:
+                    return None
+                calls += (block.id,)
         flags = FAILED if message.stop_reason in _FAILURES else 0
         return Node(record.id, record.parent_id, "message", RESPONSE, line, offset, len(raw), flags, calls)
     if message.role == "toolResult":
@@ -122,6 +137,12 @@ def node_of(record: Json, line: int, offset: int, size: int) -> Node:
         node.flags |= FAILED * (string_at(message, "stopReason") in _FAILURES)
         node.flags |= NO_USAGE * (value_at(message, "usage", "cost") is None)
         node.flags |= SURROGATE * any(has_lone_surrogate(call.get("arguments")) for call in calls)
+        node.flags |= BAD_NAME * any(not 0 < len(string_at(c, "name") or "") <= MAX_NAME_CHARACTERS for c in calls)
+        error = string_at(message, "errorMessage") or ""
+        if string_at(message, "stopReason") == "error" and is_refusal(error):
+            node.flags |= REFUSED | OVERFLOWED * (TOO_LONG.search(error) is not None)
+    elif node.role is COMPACTION:
+        node.flags |= NO_SUMMARY * has_failed_summary(record)
     elif node.role is RESULT:
         node.call_ids = (string_at(message, "toolCallId") or "",)
         is_empty = value_at(message, "content") in ([], [{"type": "text", "text": ""}])

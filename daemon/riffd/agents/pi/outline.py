@@ -1,6 +1,5 @@
 """Builds a session's summary, and its outline: the branches, and whether a resume loads each message."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from riffd.agents.pi.branches import is_concurrent, is_hidden_by_rename, side_branches
@@ -19,7 +18,6 @@ from riffd.transcript.values import leading_string, string_at
 
 _PREVIEW_CHARACTERS = 80
 _HEAD_BYTES = 256
-_REFUSAL = re.compile(r"\W*(400|413)\b")
 
 
 def summarise(session: Session, source: Source) -> Summary:
@@ -127,10 +125,9 @@ def _role(node: Node) -> str:
 
 
 def _last_accepted(conversation: Conversation) -> Node | None:
-    responses = [node for node in reversed(conversation.chain.nodes) if node.role is RESPONSE]
-    error = string_at(conversation.read(responses[0]), "message", "errorMessage") if responses else None
-    if not _REFUSAL.match(error or ""):
+    if conversation.refusal is None or conversation.refusal.is_cured:
         return None
+    responses = (node for node in reversed(conversation.chain.nodes) if node.role is RESPONSE)
     return next((node for node in responses if not (node.flags & FAILED or node.call_ids)), None)
 
 

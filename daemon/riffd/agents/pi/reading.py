@@ -79,7 +79,8 @@ def blocks_of(record: Json, *, is_typed: bool = False) -> list[Block]:
 def _block(block: Json, is_typed: bool) -> Block:
     match kind := block.get("type"):
         case "text":
-            return Text(string_at(block, "text") or "", is_typed)
+            text = string_at(block, "text") or ""
+            return Text(text, is_typed and not text.startswith(RIFFD_LABEL))
         case "toolCall":
             name, arguments = str(block.get("name")), block.get("arguments")
             return Call(str(block.get("id")), name, arguments, f"{name} {msgspec.json.encode(arguments).decode()}")

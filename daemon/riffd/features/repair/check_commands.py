@@ -1,6 +1,5 @@
 """Commands that only read: scan, explain, rules."""
 
-import os
 import shlex
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ from riffd.api import completion, output
 from riffd.api.output import JsonObject, json_option, say, short_path
 from riffd.base.errors import RiffdError
 from riffd.base.text import counted
-from riffd.features.repair.requests import BranchView, ExplainRequest, FixForecast, LatestRequest
+from riffd.features.repair.requests import BranchView, ExplainRequest, LatestRequest
 
 if TYPE_CHECKING:
     from riffd.features.repair.requests import FullExplanation
@@ -90,41 +89,28 @@ def explain(session: str | None, agent: str | None, as_json: bool) -> None:
 
 
 def _show_explanation(result: "FullExplanation") -> None:
-    target = shlex.quote(short_path(result["path"]).replace("~/", os.path.expanduser("~/"), 1))
     say((f"Session {result['session']}", "bold"), f"  {result['title']}" if result["title"] else "")
     say((short_path(result["path"]), "dim"))
     say()
-    _show_loading(result)
-    for issue in result["issues"]:
-        output.show_issue(issue, f"  line {issue['line']}")
-        if issue["fix"]:
-            say((f"    The fix: {issue['fix_summary']}.", "dim"))
-    _show_outcome(result["after_fix"], f"riffd fix {target}")
-    _show_outcome(result["after_unsafe_fix"], f"riffd fix --unsafe {target}")
-    if line := result.get("last_accepted_line"):
+    if step := result["next_step"]:
+        say(("Run: ", "bold"), (step["command"], "cyan"))
+        for sentence in step["why"]:
+            say(f"  {sentence}")
         say()
-        say((f"riffd fix --copy --last-accepted {target}", "cyan"))
-        say(f"  It makes a new session that ends at line {line}, the last that the API accepted.")
+    _show_loading(result)
+    say()
+    _show_problems(result)
     _show_branches(result["branches"])
     say()
-    for note in result.get("notes", ()):
+    for note in result["notes"]:
         say(note)
-    if not result["on_disk"]:
-        say(f"Only the archive holds it. Bring it back with: riffd restore {target}")
-    elif result["live"]:
-        advice = " A repair waits for it to close; `riffd fix --copy` works now." if result["issues"] else ""
-        say(f"It is live: {result['live_reason']}.{advice}")
-    else:
-        say("No client holds it.")
-    if version := result["fuller_version"]:
-        say((f"Version {version} in the archive holds more messages. To put it in this file's place:", "yellow"))
-        say((f"  riffd restore --version {version} --force {target}", "cyan"))
-    if move := result.get("move"):
-        say("Its project has moved. To take its sessions along: ", (move, "cyan"))
-    if not result["is_subagent"] and result["messages_total"]:
-        say("Resume it with: ", (result["resume"], "cyan"))
-        if move or not result["on_disk"] or any(issue["fix"] for issue in result["issues"]):
-            say("Or do it all in one step: ", (f"riffd resume {target}", "cyan"))
+    if result["on_disk"]:
+        say(f"It is live: {result['live_reason']}." if result["live"] else "No client holds it.")
+    if (version := result["fuller_version"]) and not (step and step["command"].startswith("riffd restore --version")):
+        restore = f"riffd restore --version {version} --force {shlex.quote(result['path'])}"
+        say(f"Version {version} in the archive holds more messages. To put it back: ", (restore, "dim"))
+    if step and step["otherwise"]:
+        say((f"If that does not suit: {step['otherwise']}", "dim"))
 
 
 def _show_loading(result: "FullExplanation") -> None:
@@ -143,24 +129,26 @@ def _show_loading(result: "FullExplanation") -> None:
         say("  Depending on the client's version, the API may refuse it altogether.")
     elif not result["messages_lost"] and any(issue["rule"] == "broken-chain" for issue in result["issues"]):
         say("  The current client bridges the break, since its two sides are seconds apart. Older ones do not.")
-    say()
-    say(("What is wrong", "bold") if result["issues"] else ("Nothing is wrong with it.", "green"))
 
 
-def _show_outcome(outcome: FixForecast | None, command: str) -> None:
-    if outcome is None:
-        return
-    say()
-    if "error" in outcome:
-        say(f"riffd cannot repair it: {outcome['error']}.")
-        return
-    say((command, "cyan"))
-    if outcome["messages_back"]:
-        say(f"  It brings back {counted(outcome['messages_back'], 'message')}.")
-    for cost in outcome["costs"]:
-        say((f"  The cost: {cost}.", "yellow"))
-    if not outcome["costs"]:
-        say("  It discards nothing, and `riffd undo` takes it back.")
+def _show_problems(result: "FullExplanation") -> None:
+    fate = "has moved" if result.get("move") else "is gone"
+    outside_the_rules = {
+        "Its file is gone, and only the archive holds it.": not result["on_disk"],
+        "It is in an old format, which current clients do not load.": result["is_obsolete"],
+        f"Its project's folder {fate}: {result['project']}": result["project_is_gone"],
+    }
+    problems = [problem for problem, holds in outside_the_rules.items() if holds]
+    say(("What is wrong", "bold") if problems or result["issues"] else ("Nothing is wrong with it.", "green"))
+    for problem in problems:
+        say(f"  {problem}")
+    for issue in result["issues"]:
+        output.show_issue(issue, f"  line {issue['line']}")
+        if issue["fix"]:
+            say((f"    The fix: {issue['fix_summary']}.", "dim"))
+    forecasts = filter(None, (result["after_fix"], result["after_unsafe_fix"]))
+    for error in dict.fromkeys(forecast["error"] for forecast in forecasts if "error" in forecast):
+        say(f"  riffd cannot repair it: {error}.")
 
 
 def _show_branches(branches: list[BranchView]) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from contextlib import suppress
 
 from anyio import to_thread
 
@@ -14,6 +15,7 @@ from riffd.base.source import Source
 from riffd.editing.maintenance import ArchiveMaintenance
 from riffd.editing.plan import Choice, NoSoundRepairError, all_fixes, plan_repair, safe_fixes
 from riffd.features.repair.latest import LatestSessionFinder, folders_up_from
+from riffd.features.repair.next_step import Target, next_step
 from riffd.features.repair.policy import RepairPolicy
 from riffd.features.repair.requests import (
     BranchView,
@@ -25,6 +27,7 @@ from riffd.features.repair.requests import (
 from riffd.ingest.liveness import ClientLiveness
 from riffd.ingest.scanning import history_of
 from riffd.storage.places import session_id_of
+from riffd.storage.projects import is_gone
 from riffd.transcript.agent import Inspector
 from riffd.transcript.outline import Branch, LoadStatus, Outline
 from riffd.transcript.summary import ArchivedHistory
@@ -42,7 +45,7 @@ async def explain(
 ) -> FullExplanation:
     path = directory.path_of(request.session, request.cwd)
     result = await to_thread.run_sync(
-        explanation_of, directory, rules, clients, path, await maintenance.archived_history(path)
+        explanation_of, directory, rules, clients, path, await maintenance.archived_history(path), request.session
     )
     if result["issues"] and (entry := directory.catalog.at(path)) and (reason := policy.breaker.stop_reason(entry)):
         result["notes"].append(f"The daemon leaves it alone: {reason}.")
@@ -50,9 +53,14 @@ async def explain(
 
 
 def explanation_of(
-    directory: SessionDirectory, rules: EnabledRules, clients: ClientLiveness, path: str, past: ArchivedHistory
+    directory: SessionDirectory,
+    rules: EnabledRules,
+    clients: ClientLiveness,
+    path: str,
+    past: ArchivedHistory,
+    typed: str = "",
 ) -> FullExplanation:
-    """Checks a session and describes its state, without changing anything."""
+    """Checks a session and describes its state, without changing anything. `typed` is how the user named it."""
     inspector, entry = rules.inspector(path), directory.catalog.at(path)
     version = entry.best_version if entry and not os.path.exists(path) else None
 
@@ -63,12 +71,14 @@ def explanation_of(
             checker.check(source, live=client is not None, past=history_of(path, past)),
             directory.placed(path, checker.summarise(source)),
         )
-        if report.foreign is not None and entry is not None and entry.versions and not report.issues:
-            raise RiffdError(f"{path} is archived and searchable, but riffd cannot check it: {report.foreign}")
-        if report.foreign is not None:
-            raise RiffdError(f"{path} is no {inspector.agent.title} transcript: {report.foreign}")
+        foreign = None if report.is_obsolete else report.foreign
+        if foreign is not None and entry is not None and entry.versions and not report.issues:
+            raise RiffdError(f"{path} is archived and searchable, but riffd cannot check it: {foreign}")
+        if foreign is not None:
+            raise RiffdError(f"{path} is no {inspector.agent.title} transcript: {foreign}")
         outline, fixes = checker.outline(source), {issue.fix for issue in report.issues}
         hazards = [f"No fix of it is safe, because {report.hazard.reason}."] if report.hazard else []
+        loaded = [] if report.is_obsolete else outline.loaded
         return {
             "session": session_id_of(path, summary),
             "agent": inspector.agent.name,
@@ -82,12 +92,12 @@ def explanation_of(
             "live": client is not None,
             "live_reason": client.reason if client else None,
             "messages_total": total_messages(outline),
-            "messages_loaded": len(outline.loaded),
+            "messages_loaded": len(loaded),
             "messages_lost": outline.count(LoadStatus.LOST),
             "messages_compacted": outline.count(LoadStatus.COMPACTED),
             "messages_on_other_branches": outline.count(LoadStatus.BRANCH),
             "lost_lines": [place.line for place in outline.places if place.standing is LoadStatus.LOST],
-            "loaded": [{"line": place.line, "uuid": place.uuid, "role": place.role} for place in outline.loaded],
+            "loaded": [{"line": place.line, "uuid": place.uuid, "role": place.role} for place in loaded],
             "issues": [issue_view(path, issue) for issue in report.issues],
             "after_fix": _forecast(source, inspector, safe_fixes) if "safe" in fixes else None,
             "after_unsafe_fix": _forecast(source, inspector, all_fixes) if "unsafe" in fixes else None,
@@ -96,10 +106,30 @@ def explanation_of(
             "notes": [*hazards, *outline.notes],
             "move": directory.move_command(summary.project),
             "resume": inspector.agent.layout.resume_command(path, summary.project),
+            "project_is_gone": is_gone(summary.project),
+            "is_obsolete": report.is_obsolete,
+            "next_step": None,
         }
 
     with directory.catalog.open(entry, version) if entry and version else open_file(path) as source:
-        return read(source)
+        result = read(source)
+    resumed = inspector.agent.layout.resumed_file_of(path)
+    target = Target(
+        _argument_for(directory, path, result["session"], typed),
+        directory.scope.contains(path),
+        None if resumed == path else _argument_for(directory, resumed, result["session"]),
+    )
+    result["next_step"] = next_step(result, target, inspector.rules)
+    return result
+
+
+def _argument_for(directory: SessionDirectory, path: str, session_id: str, typed: str = "") -> str:
+    """Return the session's id if that names this very file, or else the file's path."""
+    if directory.scope.contains(path) and not session_id.startswith("-"):
+        with suppress(RiffdError):
+            if (typed and session_id.startswith(typed)) or directory.path_of(session_id, "/") == path:
+                return shlex.quote(session_id)
+    return shlex.quote(path)
 
 
 def total_messages(outline: Outline) -> int:

@@ -79,7 +79,19 @@ class Explanation(LocatedSession):
     resume: str
 
 
+class NextStep(TypedDict):
+    command: str
+    why: list[str]
+    """Sentences that say what the command does, and what it costs."""
+    otherwise: str | None
+    """A second choice, if there is one with another outcome."""
+
+
 class FullExplanation(Explanation):
+    project_is_gone: bool
+    is_obsolete: bool
+    """Whether the file is in an old format that current clients do not load."""
+    next_step: NextStep | None
     last_accepted_line: int | None
     """Where `fix --copy --last-accepted` would end, if the conversation ends in a refusal."""
     notes: list[str]

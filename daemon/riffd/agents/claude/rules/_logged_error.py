@@ -4,13 +4,13 @@ These rules use the block positions in that error. Other fixes shift those posit
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
-from riffd.agents.claude.decoding import Node
-from riffd.agents.claude.edits import Edit, ReplaceItem
+from riffd.agents.claude.decoding import RIFFD_KEY, Node
+from riffd.agents.claude.edits import Edit, ReplaceItem, SetValue
 from riffd.agents.claude.refusals import mark_cured
 from riffd.transcript.issues import Finding, Fix, Risk
 from riffd.transcript.values import Json, JsonPath, serialise, string_at, value_at
@@ -80,6 +80,16 @@ def logged_error(conversation: Conversation, pattern: re.Pattern[str]) -> Logged
     if refusal is None or refusal.is_cured or not pattern.search(refusal.text):
         return None
     return LoggedError(conversation, refusal.node, refusal.text)
+
+
+def keep_removed(conversation: Conversation, removed: Iterable[tuple[Node, object]]) -> Iterator[Edit]:
+    """Keep what a fix takes out of each message under its record's `riffd` key, which is not sent."""
+    notes: dict[str, tuple[Node, Json]] = {}
+    for node, value in removed:
+        earlier = conversation.read(node).get(RIFFD_KEY)
+        _, note = notes.setdefault(node.uuid, (node, dict(earlier) if isinstance(earlier, dict) else {}))
+        note["removed"] = [*(kept if isinstance(kept := note.get("removed"), list) else ()), value]
+    return (SetValue(node, (RIFFD_KEY,), note) for node, note in notes.values())
 
 
 def ends_in_error(conversation: Conversation, pattern: re.Pattern[str]) -> bool:

@@ -13,9 +13,9 @@ from itertools import accumulate
 from riffd.agents.claude.breaks import Break, BreakCause
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.edits import Relink
-from riffd.agents.claude.refusals import UNPAIRED
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 
 _WORDING = {
     BreakCause.DANGLING: "The record's parent is not in the file",

@@ -13,10 +13,10 @@ from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import Node
 from riffd.agents.claude.edits import DropRecord, Edit, ReplaceItem
 from riffd.agents.claude.pairing import PairedCall, Round
-from riffd.agents.claude.refusals import UNPAIRED
 from riffd.agents.claude.rules._logged_error import risk_to_thinking
 from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 
 ERROR = re.compile(r"ids must be unique|duplicate.{0,3}tool_use", re.IGNORECASE)
 

@@ -1,4 +1,4 @@
-"""The last compaction's summary is an API error, or is empty.
+"""The last compaction's summary is empty, is an API error, or only says that it is unavailable.
 
 The client took it for the summary, so the model knows nothing of what came before. The fix removes the compaction
 and brings that history back. It is unsafe, since the session was compacted for a reason and may no longer fit.

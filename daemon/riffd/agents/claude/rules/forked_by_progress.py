@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.edits import Relink
 from riffd.agents.claude.forks import ForkCause
-from riffd.agents.claude.refusals import UNPAIRED
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:

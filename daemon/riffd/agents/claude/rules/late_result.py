@@ -10,11 +10,11 @@ from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import RIFFD_KEY
 from riffd.agents.claude.edits import Edit, ReplaceItem
 from riffd.agents.claude.pairing import PairedCall, PairedResult, Round
-from riffd.agents.claude.refusals import UNPAIRED
 from riffd.agents.claude.rules._result_placement import add_to_round, result_record
 from riffd.agents.claude.rules.duplicate_result import result_to_keep
 from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 from riffd.transcript.values import Json
 
 _NAME = "late-result"

@@ -10,10 +10,10 @@ from riffd.agents.claude import content
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.edits import ReplaceItem
 from riffd.agents.claude.pairing import PairedResult, Round
-from riffd.agents.claude.refusals import UNPAIRED
 from riffd.agents.claude.rules._result_placement import result_to_text
 from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:

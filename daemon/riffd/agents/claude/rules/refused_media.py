@@ -5,35 +5,29 @@ get refused too, so only that error counts. The fix puts a note in place of the 
 Their bytes stay in the archive.
 """
 
-import re
 from collections.abc import Iterator
 
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.rules._logged_error import LocatedBlock, LoggedError, logged_error
 from riffd.agents.claude.rules._result_placement import replace_with_notes
 from riffd.base.text import counted
+from riffd.transcript.images import ImageHeader, image_header
 from riffd.transcript.issues import Finding, Risk, Rule, Severity
-
-_IMAGE = (
-    r"\.image\b|image (exceeds|dimensions|does not|was too large|cannot be)|process image|image in the conversation"
-)
-_PDF = r"\.(pdf|document)\.source|\bPDF\b"
-_TOO_MUCH = r"request[ _]too[ _]large|exceeds the maximum (allowed number of bytes|size)|too much media"
-_ERROR = re.compile(f"{_IMAGE}|{_PDF}|{_TOO_MUCH}", re.IGNORECASE)
-_SIZE_LIMIT = re.compile(r"bytes > (\d+) bytes")
+from riffd.transcript.refused.media import DOCUMENT_ERROR, IMAGE_ERROR, MEDIA_ERROR, exceeds_stated_limit, note_for
+from riffd.transcript.values import string_at
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    if (error := logged_error(conversation, _ERROR)) is None:
+    if (error := logged_error(conversation, MEDIA_ERROR)) is None:
         return
-    kinds = [kind for kind, sign in (("image", _IMAGE), ("document", _PDF)) if re.search(sign, error.text, re.I)]
+    kinds = [kind for kind, sign in (("image", IMAGE_ERROR), ("document", DOCUMENT_ERROR)) if sign.search(error.text)]
     media = error.blocks(lambda block: block.get("type") in (kinds or ("image", "document")))
     if refused := _refused(error, [each for each in media if isinstance(each.path[-1], int)]):
         yield error.finding(
             refused[0].node.line,
             f"The API refused an image or a PDF (the error is on line {error.node.line}).",
             f"put a note in place of {counted(len(refused), 'block')}",
-            replace_with_notes(conversation, ((each.node, each.path, _note(each)) for each in refused)),
+            replace_with_notes(conversation, ((each.node, each.path, note_for(each.type)) for each in refused)),
             Risk.DISCARDS_CONTENT,
         )
 
@@ -41,10 +35,9 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 def _refused(error: LoggedError, media: list[LocatedBlock]) -> list[LocatedBlock]:
     """Choose the blocks by the best evidence available.
 
-    The order is the size limit, the reported position, the blocks that the API has never accepted, and the largest.
+    The order is the stated limit, the reported position, the blocks that the API has never accepted, and the largest.
     """
-    limit = _SIZE_LIMIT.search(error.text)
-    oversized = [each for each in media if limit and each.size > int(limit[1])]
+    oversized = [each for each in media if exceeds_stated_limit(error.text, each.size, _header(error, each))]
     conversation = error.conversation
     answered = max((i for i, node in enumerate(conversation.nodes) if node.is_from_model), default=-1)
     untried = [each for each in media if conversation.positions[each.node.uuid] > answered]
@@ -52,8 +45,8 @@ def _refused(error: LoggedError, media: list[LocatedBlock]) -> list[LocatedBlock
     return oversized or error.at_reported_position(untried) or error.at_reported_position(media) or untried or largest
 
 
-def _note(media: LocatedBlock) -> str:
-    return f"[riffd: the API refused the {media.type} that was here, so it was removed.]"
+def _header(error: LoggedError, media: LocatedBlock) -> ImageHeader | None:
+    return image_header(string_at(error.block(media), "source", "data") or "")
 
 
 RULE = Rule(
@@ -63,5 +56,5 @@ RULE = Rule(
     (Severity.BLOCKS_RESUME,),
     "Put a note in its place",
     (Risk.DISCARDS_CONTENT,),
-    cures=_ERROR,
+    cures=MEDIA_ERROR,
 )

@@ -1,14 +1,13 @@
 """The conversation ends in the API's refusal, and no other rule finds the cause.
 
 Clients send the whole conversation with every prompt, so each is likely to be refused in turn. The way out is a
-copy that ends at the last turn which the API accepted: `riffd fix --copy --last-accepted`. A refusal that is about
-the account is minor. Rate limits, overload, failed sign-ins and network errors are no issue.
+plain copy of the conversation: `riffd resume SESSION --in claude`. A refusal that is about the account is minor.
+Rate limits, overload, failed sign-ins and network errors are no issue.
 """
 
 from collections.abc import Iterator
 
 from riffd.agents.claude.conversation import Conversation
-from riffd.agents.claude.refusals import last_accepted
 from riffd.transcript.issues import Finding, Rule, Severity
 
 
@@ -20,10 +19,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         message = f"The API refused the last request for a reason outside the transcript: {refusal.quoted}"
         yield Finding(node.uuid, node.line, message, severity=Severity.MINOR)
         return
-    message = f"The API refused the last request: {refusal.quoted}"
-    if not conversation.session.is_subagent and last_accepted(conversation.source, conversation.chain):
-        message += " `riffd fix --copy --last-accepted` makes a session of what it last accepted."
-    yield Finding(node.uuid, node.line, message)
+    yield Finding(node.uuid, node.line, f"The API refused the last request: {refusal.quoted}")
 
 
 RULE = Rule("refused-request", 300, find, (Severity.BLOCKS_RESUME, Severity.MINOR), is_symptom=True)

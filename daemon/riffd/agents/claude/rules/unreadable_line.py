@@ -16,11 +16,11 @@ from itertools import zip_longest
 from riffd.agents.claude.breaks import BreakCause
 from riffd.agents.claude.conversation import Conversation
 from riffd.agents.claude.decoding import FRAGMENT_TYPE, RIFFD_KEY, SALVAGED
-from riffd.agents.claude.refusals import UNPAIRED
 from riffd.agents.claude.session import BadLine, LineFlaw
 from riffd.base.source import Source
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 from riffd.transcript.salvage import HOLE, escaped
 from riffd.transcript.splices import Splice
 from riffd.transcript.values import serialise

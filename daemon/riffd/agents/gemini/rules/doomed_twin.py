@@ -1,9 +1,9 @@
 """Beside the session lies a file whose name ends in the same eight characters, and which the client will delete.
 
 The client deletes all such files together. The twin is an empty session, as older clients left after a resume, which
-goes at the next start. Or it is the `.json` file from which a resume copied this one, which goes when its own date is
-too old. The fix adds `.bak` to the twin's name. A twin with a message that the session lacks is left alone, and so
-is the one that a running client makes for a moment as it resumes.
+goes at the next start. Or it is an older file of this session, such as the `.json` file from which a resume copied
+this one, which goes when its own date is too old. The fix adds `.bak` to the twin's name. A twin with a message that
+the session lacks is left alone, and so is the one that a running client makes for a moment as it resumes.
 """
 
 import os
@@ -18,7 +18,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     path = conversation.path
     if path is None or conversation.live or not conversation.messages:
         return
-    if twins := sweep.twins_of(path, conversation.log):
+    if twins := sweep.twins_of(path, conversation):
         names = ", ".join(map(os.path.basename, twins))
         message = f"The client will delete {names}, and this session with it."
         yield Finding(names, 1, message, Fix("add .bak to that name", ()))

@@ -3,6 +3,7 @@
 The API refuses every request. The fix appends both with the name that the call's id starts with, or `unknown_tool`.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,4 +38,5 @@ def _tools_in(message: Json) -> list[Any]:
     return [*calls, *(tool for tool in inner if isinstance(tool, dict))]
 
 
-RULE = Rule("gemini-empty-tool-name", 140, find, (Severity.BLOCKS_RESUME,), "Append them with a name")
+_ERROR = re.compile(r"name.{0,40}cannot be empty", re.IGNORECASE)
+RULE = Rule("gemini-empty-tool-name", 140, find, (Severity.BLOCKS_RESUME,), "Append them with a name", cures=_ERROR)

@@ -13,6 +13,7 @@ from riffd.agents.gemini.decoding import INTERRUPTION, MODEL, PROMPT, Node
 from riffd.agents.gemini.edits import Move, Remove
 from riffd.agents.gemini.reading import text_of
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -41,5 +42,11 @@ def _fix(conversation: Conversation, late: Node, caller: Node) -> Fix:
 
 
 RULE = Rule(
-    "gemini-late-result", 100, find, (Severity.BLOCKS_RESUME,), "Move it behind its call", (Risk.DISCARDS_CONTENT,)
+    "gemini-late-result",
+    100,
+    find,
+    (Severity.BLOCKS_RESUME,),
+    "Move it behind its call",
+    (Risk.DISCARDS_CONTENT,),
+    cures=UNPAIRED,
 )

@@ -10,6 +10,7 @@ from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.edits import Write
 from riffd.agents.gemini.reading import parts_of
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 from riffd.transcript.values import value_at
 
 
@@ -21,4 +22,11 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         yield Finding(node.id, node.line, "A call has no result, so the API refuses the session.", fix)
 
 
-RULE = Rule("gemini-missing-result", 120, find, (Severity.BLOCKS_RESUME,), "List the call, for the client to close")
+RULE = Rule(
+    "gemini-missing-result",
+    120,
+    find,
+    (Severity.BLOCKS_RESUME,),
+    "List the call, for the client to close",
+    cures=UNPAIRED,
+)

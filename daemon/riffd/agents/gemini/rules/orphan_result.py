@@ -13,6 +13,7 @@ from riffd.agents.gemini.edits import Edit, Move, Write
 from riffd.agents.gemini.reading import parts_of
 from riffd.agents.gemini.tools import name_for
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 from riffd.transcript.values import string_at, value_at
 
 _NAME = "gemini-orphan-result"
@@ -41,4 +42,4 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         yield Finding(node.id, node.line, "The result has no call, so the API refuses the session.", fix)
 
 
-RULE = Rule(_NAME, 110, find, (Severity.BLOCKS_RESUME,), "Append a response with a matching call")
+RULE = Rule(_NAME, 110, find, (Severity.BLOCKS_RESUME,), "Append a response with a matching call", cures=UNPAIRED)

@@ -11,6 +11,7 @@ from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import SetField, make_ignored
 from riffd.agents.pi.rules._results import is_placeholder
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -25,5 +26,10 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 
 RULE = Rule(
-    "pi-answered-failure", 140, find, (Severity.BLOCKS_RESUME,), "Set a placeholder aside, or send the response"
+    "pi-answered-failure",
+    140,
+    find,
+    (Severity.BLOCKS_RESUME,),
+    "Set a placeholder aside, or send the response",
+    cures=UNPAIRED,
 )

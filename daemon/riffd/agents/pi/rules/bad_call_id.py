@@ -58,4 +58,7 @@ def _rename(conversation: Conversation, place: int, number: int) -> Fix | None:
     )
 
 
-RULE = Rule("pi-bad-call-id", 180, find, (Severity.BLOCKS_RESUME,), "Give the call and its result a fresh id")
+_ERROR = re.compile(r"tool_use\.id|tool_use_id: String|ids must be unique|single result")
+RULE = Rule(
+    "pi-bad-call-id", 180, find, (Severity.BLOCKS_RESUME,), "Give the call and its result a fresh id", cures=_ERROR
+)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import SetField
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -31,5 +32,10 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 
 RULE = Rule(
-    "pi-bad-compaction", 60, find, (Severity.BLOCKS_RESUME, Severity.LOSES_HISTORY), "Keep from the right record"
+    "pi-bad-compaction",
+    60,
+    find,
+    (Severity.BLOCKS_RESUME, Severity.LOSES_HISTORY),
+    "Keep from the right record",
+    cures=UNPAIRED,
 )

@@ -4,6 +4,7 @@ The fix makes a placeholder or an exact repeat a record that pi ignores. If both
 becomes a message, so the model still sees it.
 """
 
+import re
 from collections.abc import Iterator
 
 from riffd.agents.pi.conversation import Conversation
@@ -11,6 +12,7 @@ from riffd.agents.pi.edits import make_ignored
 from riffd.agents.pi.rules._results import as_user_message, is_placeholder
 from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 from riffd.transcript.values import value_at
 
 
@@ -28,4 +30,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         )
 
 
-RULE = Rule("pi-duplicate-result", 150, find, (Severity.BLOCKS_RESUME,), "Leave one result, and lose no output")
+_ERROR = re.compile(f"single result|{UNPAIRED.pattern}")
+RULE = Rule(
+    "pi-duplicate-result", 150, find, (Severity.BLOCKS_RESUME,), "Leave one result, and lose no output", cures=_ERROR
+)

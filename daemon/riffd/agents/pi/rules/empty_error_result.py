@@ -3,6 +3,7 @@
 The fix gives it a note. This holds only where the session goes on with Claude.
 """
 
+import re
 from collections.abc import Iterator
 
 from riffd.agents.pi.conversation import Conversation
@@ -20,4 +21,5 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             )
 
 
-RULE = Rule("pi-empty-error-result", 190, find, (Severity.BLOCKS_RESUME,), "Give it a note")
+_ERROR = re.compile("content cannot be empty")
+RULE = Rule("pi-empty-error-result", 190, find, (Severity.BLOCKS_RESUME,), "Give it a note", cures=_ERROR)

@@ -4,6 +4,7 @@ pi makes up a result before that message and then sends the real one too, which 
 message in behind the results. A file of version 1 has no links, and can be fixed once pi has opened it.
 """
 
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -11,6 +12,7 @@ from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.edits import Edit, EndAt, SetField
 from riffd.agents.pi.nodes import NOTE, PROMPT
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -30,4 +32,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         yield Finding(own_id, result.line, message, fix if conversation.can_relink(*moved, *following) else None)
 
 
-RULE = Rule("pi-late-result", 170, find, (Severity.BLOCKS_RESUME,), "Link the message in behind the results")
+_ERROR = re.compile(f"single result|{UNPAIRED.pattern}")
+RULE = Rule(
+    "pi-late-result", 170, find, (Severity.BLOCKS_RESUME,), "Link the message in behind the results", cures=_ERROR
+)

@@ -5,6 +5,7 @@ the session goes on with Claude.
 """
 
 import json
+import re
 from collections.abc import Iterator
 
 from riffd.agents.pi.conversation import Conversation
@@ -31,4 +32,5 @@ def _without_surrogates(arguments: object) -> object:
     return json.loads(encodable(json.dumps(arguments, ensure_ascii=False)))
 
 
-RULE = Rule("pi-lone-surrogate", 200, find, (Severity.BLOCKS_RESUME,), "Replace it with U+FFFD")
+_ERROR = re.compile("surrogate")
+RULE = Rule("pi-lone-surrogate", 200, find, (Severity.BLOCKS_RESUME,), "Replace it with U+FFFD", cures=_ERROR)

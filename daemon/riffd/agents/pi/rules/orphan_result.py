@@ -9,6 +9,7 @@ from riffd.agents.pi.conversation import Conversation
 from riffd.agents.pi.rules._results import as_user_message
 from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -19,4 +20,4 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         )
 
 
-RULE = Rule("pi-orphan-result", 160, find, (Severity.BLOCKS_RESUME,), "Make it a message")
+RULE = Rule("pi-orphan-result", 160, find, (Severity.BLOCKS_RESUME,), "Make it a message", cures=UNPAIRED)

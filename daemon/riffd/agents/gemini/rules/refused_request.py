@@ -1,0 +1,18 @@
+"""The conversation ends in the API's refusal, and no other rule finds the cause.
+
+The client sends the whole conversation with every prompt, so each is likely to be refused in turn. The way out is a
+plain copy of the conversation: `riffd resume SESSION --in gemini`. Rate limits, network errors, and refusals that are
+about the account or the settings are no issue. The client logs an error only when it runs in a terminal.
+"""
+
+from riffd.agents.gemini.conversation import Conversation
+from riffd.agents.gemini.refusals import final_refusal
+from riffd.transcript.issues import Finding, Rule, Severity
+from riffd.transcript.refusals import unexplained
+
+
+def find(conversation: Conversation) -> list[Finding]:
+    return unexplained(logged.refusal if (logged := final_refusal(conversation)) else None)
+
+
+RULE = Rule("gemini-refused-request", 300, find, (Severity.BLOCKS_RESUME,), is_symptom=True)

@@ -1,0 +1,28 @@
+"""The conversation ends in the API's error for an image or a document, or for too many of them.
+
+The client sends them with every prompt, so each is refused. Limits change and valid files get refused too, so only
+that error counts. The fix puts a note in place of those that the error points to. If the error gives no reason and the
+request is mostly media, the largest and oldest go until half of their bytes are left. The archive keeps them all.
+"""
+
+from collections.abc import Iterator
+
+from riffd.agents.pi.conversation import Conversation
+from riffd.agents.pi.rules._refused_request import refused_request
+from riffd.transcript.issues import Finding, Risk, Rule, Severity
+from riffd.transcript.refused.media import MEDIA_OR_BARE_ERROR, refused_media
+
+
+def find(conversation: Conversation) -> Iterator[Finding]:
+    return refused_media(refused_request(conversation))
+
+
+RULE = Rule(
+    "pi-refused-media",
+    230,
+    find,
+    (Severity.BLOCKS_RESUME,),
+    "Put a note in its place",
+    (Risk.DISCARDS_CONTENT,),
+    cures=MEDIA_OR_BARE_ERROR,
+)
