@@ -119,6 +119,8 @@ def test_every_agents_edits_are_diffs_and_its_commands_are_commands(home, site, 
         expect(page.locator(".diff del")).to_have_text(["old"])
         expect(page.locator(".diff ins")).to_have_text(["new"])
         expect(page.locator(".diff span")).to_have_text(["same"])
+        expect(page.locator(".diff ins")).to_be_visible()
+        expect(page.locator(".confirmation .result")).to_be_hidden()
         expect(page.locator(".gist.shell").last).to_have_text("make test")
         expect(page.locator("pre.code").last).to_have_text("make test")
         expect(page.locator("#files li")).to_have_text(["a.py 1 edit"])
@@ -140,7 +142,7 @@ def test_every_long_text_can_be_read_to_its_end_without_colour_codes(home, site,
         expect(page.locator("#L7 pre")).to_be_visible()
         read += page.locator("#L7 pre").text_content().splitlines()
     assert read == rows
-    page.locator("#L8 summary").click()
+    page.locator("#L8 summary").first.click()
     page.locator("#L8").get_by_role("link", name="more characters").click()
     expect(page.locator("#L8 .diff ins").last).to_have_text("row 899")
     page.locator("#L10").get_by_role("link", name="more characters").click()

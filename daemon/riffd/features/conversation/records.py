@@ -155,6 +155,10 @@ class RecordViews:
             **view,
             "results": results,
             "is_open": view["is_open"] or (is_worth_opening and not any(each["failed"] for each in results)),
+            # The result of an edit or a plan that worked only confirms it.
+            "is_result_folded": isinstance(action, Edit | Plan)
+            and bool(results)
+            and not any(each[flag] for each in results for flag in ("failed", "made_by_riffd", "standing", "is_whole")),
             "is_command": isinstance(action, Command),
             "changes": {"added": diff.count("+"), "removed": diff.count("-")} if isinstance(action, Edit) else None,
             "arguments_line": line if action is not None and line != self.whole_line else None,

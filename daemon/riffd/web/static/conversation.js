@@ -8,7 +8,8 @@ function showLine() {
   const lineOf = (element) => Number(element.id.slice(1));
   const earlier = [...document.querySelectorAll(".conversation [id^=L]")].filter((each) => lineOf(each) <= wanted);
   const target = earlier.sort((a, b) => lineOf(b) - lineOf(a))[0];
-  (target?.closest("details") ?? target?.querySelector(":scope > .said > details:not(.note)"))?.setAttribute("open", "");
+  const own = target?.querySelector(":scope > .said > details:not(.note)");
+  [own, target?.closest("details"), target?.closest("details.fold")].forEach((fold) => fold?.setAttribute("open", ""));
   return target;
 }
 
