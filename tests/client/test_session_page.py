@@ -21,6 +21,7 @@ from riffd.base.source import BytesSource
 from riffd.transcript.markdown import transcript_as_markdown
 from tests.agents.subjects import SUBJECTS
 from tests.home import RIFFD, wait_for
+from tests.resume_kit.codex.client import MODEL
 from tests.resume_kit.mock_api import MockApi, Reply, script, tool_use
 from tests.resume_kit.resume import CURRENT, client_path
 from tests.resume_kit.sandbox import Sandbox
@@ -48,6 +49,7 @@ class User:
         if agent == "codex":
             with (client.config / "config.toml").open("a") as settings:
                 settings.write(f'\n[projects."{self.project}"]\ntrust_level = "trusted"\n')
+                settings.write(f'[notice.model_migrations]\n"{MODEL}" = "gpt-6-sol"\n')  # Or it offers that model.
         own = client.environment if agent == "pi" else dict(each.split("=", 1) for each in client.command()[2:-1])
         (programs := root / "bin").mkdir()
         (programs / agent).symlink_to(client.modules / ".bin/pi" if agent == "pi" else client.client)
@@ -76,9 +78,9 @@ class User:
         if self.agent == "codex":
             with self._on_a_terminal(command) as read_screen:
                 deadline, screen = time.monotonic() + 120, b""
-                while prompt not in self.path.read_text().rpartition('"task_complete"')[0] if self.path.exists() else 1:
+                while not (self.path.exists() and prompt in self.path.read_text().rpartition('"task_complete"')[0]):
                     screen += read_screen()
-                    assert time.monotonic() < deadline, screen[-3000:]
+                    assert time.monotonic() < deadline, re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]", " ", screen.decode())
         else:
             subprocess.run(command, **self.shell, stdin=subprocess.DEVNULL, check=True)
         sent = (dict.fromkeys(re.findall(r"TURN_\d", json.dumps(each.body))) for each in self.api.exchanges)

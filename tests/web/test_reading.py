@@ -163,6 +163,7 @@ def test_a_result_stays_with_its_call_across_pages_and_when_a_link_names_it(home
     expect(page.locator("#L201")).to_be_in_viewport()
     page.get_by_role("link", name="Next").first.click()
     expect(page.locator(".record")).to_have_text([re.compile("Done")])
+    expect(page).to_have_url(re.compile("#conversation$"))
 
 
 def test_the_users_words_are_prompts_and_the_editors_are_context(home, site, page):

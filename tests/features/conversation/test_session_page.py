@@ -5,7 +5,7 @@ import pytest
 
 from riffd.transcript.summary import Summary
 from tests.agents.subjects import SUBJECTS
-from tests.builder import broken_chain, call, turns
+from tests.builder import SESSION, Transcript, broken_chain, call, result, turns
 from tests.facade import perform
 from tests.home import FIXTURES
 
@@ -126,3 +126,52 @@ async def test_a_session_that_an_earlier_release_saw_emptied_gets_its_title_back
     await (service := await start_service()).catch_up()
 
     assert (await perform(service, "session_page", {"session": "one"}))["session"]["title"] == "USER_1"
+
+
+async def test_the_page_drops_what_was_redacted_or_forgotten_since_it_was_shown(home, start_service):
+    secret = "sk-fake-7Qw2xK9mPz4Lr8Tn"
+    parent, child = turns(1), Transcript(isSidechain=True, agentId="a1")
+    parent.records.append({"type": "queue-operation", "operation": "enqueue", "content": f"use {secret}"})
+    parent.assistant(call("t2", "Agent", prompt="Write it", description=f"with {secret}"))
+    child.user("Write it")
+    child.assistant(call("t3", "Write", file_path=f"/home/dev/app/{secret}", content="x"))
+    home.write(parent, f"{SESSION}.jsonl")
+    home.write(child, f"{SESSION}/subagents/agent-a1.jsonl")
+    service = await start_service(mode="observe")
+    await service.catch_up()
+
+    async def page():
+        return await perform(service, "session_page", {"session": SESSION})
+
+    before = await page()
+    assert [name for name in before if secret in str(before[name])] == ["records", "subagents", "prompts", "files"]
+    await perform(service, "redact", {"secret": secret})
+    assert secret not in str(after := await page())
+    assert len(after["files"]) == len(after["subagents"]) == 1
+    await perform(service, "forget", {"session": SESSION, "cwd": "/"})
+    assert await page() == {"choices": [], "total": 0}
+
+
+async def test_two_results_of_one_call_both_stay_with_it(home, start_service):
+    transcript = turns(1)
+    transcript.user("USER_2")
+    caller = transcript.assistant(call("t2"))
+    transcript.user(result("t2", "FIRST"))
+    transcript.user(result("t2", "SECOND"), parent=caller)
+    transcript.assistant("DONE_2")
+    page = await shown(home, start_service, transcript, mode="observe")
+
+    [block] = next(record["blocks"] for record in page["records"] if record["line"] == 7)
+    assert [each["text"] for each in block["results"]] == ["FIRST", "SECOND"]
+    assert [block for record in page["records"] for block in record["blocks"] if block["kind"] == "result"] == []
+
+
+async def test_a_subagent_that_an_old_client_wrote_into_its_parent_is_linked_at_its_line(home, start_service):
+    transcript = turns(1)
+    caller = transcript.assistant(call("t2", "Task", prompt="Look around", description="Scout"))
+    transcript.user("Look around", parent=None, isSidechain=True)
+    transcript.assistant("Nothing here.", isSidechain=True)
+    transcript.user(result("t2"), parent=caller)
+    page = await shown(home, start_service, transcript, mode="observe")
+
+    assert [(each["title"], each["called_at"], each["line"]) for each in page["subagents"]] == [("Scout", 6, 7)]

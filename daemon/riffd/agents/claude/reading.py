@@ -97,8 +97,9 @@ def read_record(line: bytes, value: object = None) -> Record | None:
 
 
 def queue_event(line: bytes, value: object = None) -> QueueEvent | None:
-    if value is None and (b'"queue-operation"' in line or b'"queued_command"' in line):
-        value = parse_or_none(line)
+    if b'"queue' not in line:
+        return None
+    value = parse_or_none(line) if value is None else value
     if (kind := string_at(value, "type")) == "queue-operation":
         step, written = _QUEUE_STEPS.get(string_at(value, "operation") or ""), value_at(value, "content")
     elif kind == "attachment" and _is_queued_by_user(attachment := value_at(value, "attachment")):

@@ -53,7 +53,8 @@ def edited_path(tool: str, arguments: object, cwd: str | None) -> str | None:
 
 
 def action_of(call: Call, directory: str | None) -> Action | None:
-    arguments, path = call.arguments, edited_path(call.name, call.arguments, directory)
+    arguments = call.arguments
+    path = edited_path(call.name, arguments, directory) if call.name in EDITING_TOOLS else None
     match call.name:
         case "Bash":
             return command_in(arguments, "command")

@@ -31,6 +31,8 @@ class Passage(NamedTuple):
 class CallLayout(NamedTuple):
     gist: str
     passages: list[Passage]
+    is_path: bool = False
+    """Whether the gist is a path, whose end matters more than its start."""
 
 
 def layout_of(call: Call, action: Action | None, project: str | None) -> CallLayout:
@@ -40,7 +42,7 @@ def layout_of(call: Call, action: Action | None, project: str | None) -> CallLay
         case Edit():
             passages = [Passage("diff", _diff(file), _heading(file, project)) for file in action.files]
             if len(passages) == 1 and action.files[0].kind != "delete":
-                return CallLayout(passages[0].title, [passages[0]._replace(title="")])
+                return CallLayout(passages[0].title, [passages[0]._replace(title="")], is_path=True)
             return CallLayout(", ".join(short_path(file.path, project) for file in action.files), passages)
         case Delegation():
             return CallLayout(action.purpose or action.prompt, [Passage("markdown", action.prompt)])
@@ -52,7 +54,7 @@ def layout_of(call: Call, action: Action | None, project: str | None) -> CallLay
             return CallLayout(gist, [p for p in (Passage("markdown", action.text), Passage("prose", steps)) if p.text])
     arguments = arguments_of(call)
     gist = next(filter(None, (string_at(call.arguments, key) for key in _GIST_KEYS)), arguments.text)
-    return CallLayout(short_path(gist, project), [arguments] if arguments.text else [])
+    return CallLayout(short_path(gist, project), [arguments] if arguments.text else [], gist.startswith("/"))
 
 
 def arguments_of(call: Call) -> Passage:
@@ -79,9 +81,7 @@ def _indented(value: dict[str, object] | list[object], depth: int) -> Iterator[s
 
 def _heading(file: FileEdit, project: str | None) -> str:
     moved = f" → {short_path(file.moved_to, project)}" if file.moved_to else ""
-    return (
-        short_path(file.path, project) + moved + {"delete": " (deleted)", "write": " (whole file)"}.get(file.kind, "")
-    )
+    return short_path(file.path, project) + moved + {"delete": " (deleted)", "write": " (written)"}.get(file.kind, "")
 
 
 def _diff(file: FileEdit) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from riffd.base.source import Source
 from riffd.base.text import one_line_preview
 from riffd.transcript.actions import Delegation, Edit
@@ -15,7 +17,7 @@ from riffd.transcript.records import Call, Record, Result, Text
 _PREVIEW_CHARACTERS = 100
 
 
-class BlockPosition(NamedTuple):
+class BlockPosition(Struct, frozen=True, gc=False):
     position: int
     """The record's index in the outline."""
     block: int
@@ -88,7 +90,8 @@ def index_of(text: TranscriptText, outline: Outline, project: str | None, *, is_
             continue
         if record.is_subagent and not is_subagent and record.parent is None:
             index.inline_subagents.append((place.line, record.text))
-        index.prompts += _prompts(text.agent, place.line, record)
+        if record.role == "user" and record.blocks and type(record.blocks[-1]) is not Result:
+            index.prompts += _prompts(text.agent, place.line, record)
         for number, block in enumerate(record.blocks):
             at = BlockPosition(position, number)
             if isinstance(block, Result):
@@ -130,8 +133,7 @@ def changes_in(edit: Edit, call_id: str, line: int) -> Iterator[FileChange]:
 
 def _prompts(agent: Agent, line: int, record: Record) -> Iterable[Prompt]:
     """Return the record as a prompt if the user typed it, whether as words or as a command for the client."""
-    if record.role != "user":
-        return ()
-    notices = (agent.records.notice_of(block.text) for block in record.blocks if isinstance(block, Text))
-    words = record.typed_text or next((each.text for each in notices if each and each.is_by_user), "")
+    if not (words := record.typed_text):
+        notices = (agent.records.notice_of(block.text) for block in record.blocks if isinstance(block, Text))
+        words = next((each.text for each in notices if each and each.is_by_user), "")
     return [Prompt(line, preview)] if (preview := one_line_preview(words, _PREVIEW_CHARACTERS)) else ()

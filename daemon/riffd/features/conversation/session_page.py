@@ -1,7 +1,8 @@
 """The dashboard's page for one session, which shows its conversation a page at a time."""
 
 import asyncio
-from typing import NamedTuple
+from bisect import bisect_left
+from typing import Generic, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from anyio import to_thread
@@ -11,7 +12,7 @@ from riffd.api.results import Page, page_of
 from riffd.api.sessions import SessionDirectory
 from riffd.base.source import BytesSource, Source
 from riffd.features.conversation.calls import short_path
-from riffd.features.conversation.index import BlockPosition, SessionIndex, TranscriptText, index_of
+from riffd.features.conversation.index import BlockPosition, Prompt, SessionIndex, TranscriptText, index_of
 from riffd.features.conversation.issues import issues_by_position, position_of
 from riffd.features.conversation.records import RecordViews
 from riffd.features.conversation.requests import SessionPageRequest
@@ -37,10 +38,13 @@ from riffd.transcript.summary import NO_HISTORY
 
 RECORDS_PER_PAGE = 200
 _LISTED = 50
+_PROMPTS_LISTED = 200
 _KEPT_SECONDS = 120
 
 # Following a conversation also seeks backwards, which is slow in a compressed version.
 _IN_MEMORY_BYTES = 128 << 20
+
+_Value = TypeVar("_Value")
 
 
 class _ParsedSession(NamedTuple):
@@ -49,10 +53,25 @@ class _ParsedSession(NamedTuple):
     issues: dict[int, list[Page]]
 
 
-_last_read: WeakKeyDictionary[Catalog, tuple[object, _ParsedSession]] = WeakKeyDictionary()
-"""Caches the last parsed transcript, so that paging does not parse it again. It expires soon, since it may be large."""
-_last_subagents: WeakKeyDictionary[Catalog, dict[tuple[str, str], SubagentFacts]] = WeakKeyDictionary()
-"""Caches the last session's subagents by key and hash, so that one that grows does not cause all to be read again."""
+class _Recent(Generic[_Value]):
+    """Keeps one value for each catalog. It expires soon after its last use, since it may be large."""
+
+    def __init__(self) -> None:
+        self._kept: WeakKeyDictionary[Catalog, tuple[_Value, asyncio.TimerHandle]] = WeakKeyDictionary()
+
+    def get(self, catalog: Catalog) -> _Value | None:
+        return kept[0] if (kept := self._kept.get(catalog)) else None
+
+    def keep(self, catalog: Catalog, value: _Value) -> None:
+        if kept := self._kept.get(catalog):
+            kept[1].cancel()
+        self._kept[catalog] = value, asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._kept.clear)
+
+
+_last_read = _Recent[tuple[object, _ParsedSession]]()
+"""The last parsed transcript, so that paging does not parse it again."""
+_last_subagents = _Recent[dict[tuple[str, str], SubagentFacts]]()
+"""The last session's subagents by key and hash, so that one that grows does not cause all to be read again."""
 
 
 async def session_page(
@@ -124,12 +143,19 @@ async def session_page(
         "subagents": listing(links, own_subagents),
         "prompts": [
             {**prompt._asdict(), "page": position_of(outline, prompt.line) // RECORDS_PER_PAGE + 1}
-            for prompt in index.prompts
+            for prompt in _prompts_near(index, records[0]["line"] if records else 0)
         ],
+        "prompts_total": len(index.prompts),
         "files": [
             {**file, "name": short_path(file["path"], project)} for file in changed_files(entry, index, own_subagents)
         ],
     }
+
+
+def _prompts_near(index: SessionIndex, line: int) -> list[Prompt]:
+    first = bisect_left(index.prompts, line, key=lambda prompt: prompt.line) - _PROMPTS_LISTED // 4
+    start = max(0, min(first, len(index.prompts) - _PROMPTS_LISTED))
+    return index.prompts[start : start + _PROMPTS_LISTED]
 
 
 def _page_showing(views: RecordViews, line: int) -> int:
@@ -150,12 +176,11 @@ async def _subagents(directory: SessionDirectory, entry: Entry, index: SessionIn
         [each for each in catalog.sessions() if each is not entry and each.is_subagent and each.owner == owner]
     )
     found.sort(key=lambda each: (each.summary.started_at or "", each.path))
-    known, by_key = _last_subagents.get(catalog, {}), {(e.key, e.chosen_version(None).sha256): e for e in found}
-    facts = _last_subagents[catalog] = await to_thread.run_sync(
+    known, by_key = _last_subagents.get(catalog) or {}, {(e.key, e.chosen_version(None).sha256): e for e in found}
+    facts = await to_thread.run_sync(
         lambda: {key: known.get(key) or read_subagent(catalog, each) for key, each in by_key.items()}
     )
-    if facts.keys() != known.keys():
-        asyncio.get_running_loop().call_later(_KEPT_SECONDS, _last_subagents.clear)
+    _last_subagents.keep(catalog, facts)
     return [Subagent(each, facts[key]) for key, each in by_key.items()]
 
 
@@ -196,8 +221,9 @@ async def _read(
                 archived = checker.check(source, past=entry.past if version == entry.current else NO_HISTORY).issues
         return _ParsedSession(outline, index, issues_by_position(catalog, entry, outline, repairs, archived))
 
-    cache_key = (entry.key, version.sha256, entry.issues, catalog.is_on_disk(entry), [repair.id for repair in repairs])
+    repair_ids = [repair.id for repair in repairs]
+    cache_key = (entry.key, version.sha256, entry.summary.project, entry.issues, catalog.is_on_disk(entry), repair_ids)
     if (last := _last_read.get(catalog)) is None or last[0] != cache_key:
-        last = _last_read[catalog] = cache_key, await to_thread.run_sync(read)
-        asyncio.get_running_loop().call_later(_KEPT_SECONDS, _last_read.clear)
+        last = cache_key, await to_thread.run_sync(read)
+    _last_read.keep(catalog, last)
     return last[1]
