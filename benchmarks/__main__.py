@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 
-from benchmarks import agents, bulk, database, first_start, live, long_sessions, places, redacting
+from benchmarks import agents, bulk, database, first_start, live, long_sessions, places, redacting, secret_scan
 
 PARTS = {
     part.__name__: part
@@ -14,6 +14,7 @@ PARTS = {
         agents.agents,
         database.database,
         redacting.redact,
+        secret_scan.secrets,
         *(live.latency, live.appends, live.resting, live.soak),
         *(long_sessions.cold_append, long_sessions.open_issue),
         *(places.moved_home, places.restoring),

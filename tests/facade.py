@@ -33,6 +33,7 @@ _COMPONENTS = {
     "scheduler": "ingest.scheduler:Scheduler",
     "scope": "storage.scope:Scope",
     "search": "features.search.index:SearchIndex",
+    "secrets": "features.secrets.view:SecretsView",
     "settings": "base.settings:Settings",
     "staleness": "features.reads.learning:StalenessThreshold",
     "tables": "features.tables.view:TablesView",

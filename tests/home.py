@@ -19,6 +19,8 @@ ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 PUBLIC = ROOT.parent / "shared" / "transcripts" / "public"
 RIFFD = str(Path(sys.executable).parent / "riffd")
+RULE_CACHE = Path(sys.prefix) / "secret-rules"
+"""Compiling the scanner's rules takes seconds, so all tests share the result."""
 FULL_SIZE = "TEST_FULL_SIZE" in os.environ
 _COMMAND_SECONDS = 120
 _READ_AS_PYTHON_STARTS = ("PYTHON", "TZ", "LC_")
@@ -88,6 +90,9 @@ class Home:
             "XDG_CACHE_HOME": str(self.path / "cache"),
             "XDG_STATE_HOME": str(self.path / "state"),
             "RIFFD_QUIET_SECONDS": "0",
+            # The scanner's process would cost every test half a second. `scan_for_secrets` turns it on.
+            "RIFFD_SECRETS__SCAN": "false",
+            "KF_RULE_CACHE_DIR": str(RULE_CACHE),
             "LANG": "C.UTF-8",
         }
         self._processes = []
@@ -99,6 +104,11 @@ class Home:
         path.write_bytes(bytes(data))
         os.utime(path, (time.time() - age,) * 2)
         return path
+
+    def scan_for_secrets(self):
+        """Go back to riffd's default."""
+        self.environment.pop("RIFFD_SECRETS__SCAN", None)
+        return self
 
     def configure(self, text):
         self.config.parent.mkdir(parents=True, exist_ok=True)

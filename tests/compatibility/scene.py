@@ -37,7 +37,7 @@ class Scene:
 
     def __init__(self, riffd, home, *, is_full):
         self.riffd = str(riffd)
-        self.home = home
+        self.home = home.scan_for_secrets()
         self.is_full = is_full
         self.facts = {}
         self.wording = {}

@@ -2,7 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from enum import Enum, IntEnum, auto
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypedDict, runtime_checkable
+
+from riffd.base.text import TextMask
 
 if TYPE_CHECKING:
     from riffd.base.app import App
@@ -165,3 +167,31 @@ class Feature:
 
     def open_elsewhere(self, entry: "Entry") -> RemoteClient | None:
         return None
+
+
+@runtime_checkable
+class SecretSource(Protocol):
+    """A feature that finds secrets. Both methods first scan whatever is new in `entries`."""
+
+    async def secret_mask(self, entries: "Sequence[Entry]" = ()) -> TextMask:
+        """Returns a mask for all the secrets that were found, in any entry."""
+
+    async def secrets_in(self, entries: "Sequence[Entry]") -> list[str]:
+        """Returns the kind of each secret that these entries hold."""
+
+
+class FoundSecrets:
+    """The component through which any feature keeps secrets out of text. Without a `SecretSource`, there are none."""
+
+    def __init__(self, source: SecretSource | None) -> None:
+        self._source = source
+
+    @classmethod
+    def build(cls, app: "App") -> Self:
+        return cls(next(iter(app.extensions(SecretSource)), None))
+
+    async def mask(self, entries: "Sequence[Entry]" = ()) -> TextMask:
+        return await self._source.secret_mask(entries) if self._source else TextMask()
+
+    async def kinds_in(self, entries: "Sequence[Entry]") -> list[str]:
+        return await self._source.secrets_in(entries) if self._source else []

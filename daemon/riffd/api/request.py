@@ -13,6 +13,8 @@ class Request(Struct, Generic[Result], forbid_unknown_fields=True):
 
     handler: ClassVar[str]
     """A coroutine function, as `module:name`. It takes the request, and then the components that it needs."""
+    shows_text: ClassVar[bool] = False
+    """Whether found secrets are masked in the result. They always are for a page, whose name ends in `_page`."""
 
     @classmethod
     def name(cls) -> str:

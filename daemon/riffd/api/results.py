@@ -254,6 +254,7 @@ class Status(Totals):
     latest_repairs: list[LatestRepair]
     warnings: list[dict[str, Any]]
     errors: list[dict[str, str]]
+    secrets: dict[str, Any]
     sync: dict[str, Any] | None
     """None while sync is off."""
 
@@ -266,6 +267,7 @@ class Metrics(Totals):
     detection_latency: dict[str, Any] | None
     database_healthy: bool
     repetition: dict[str, Any] | None
+    secrets: dict[str, Any]
     sync: dict[str, Any] | None
 
 

@@ -115,6 +115,11 @@ class DuplicateSettings(SettingsSection):
     alert_min_responses: Annotated[int, Field(ge=1)] = 5
 
 
+class SecretSettings(SettingsSection):
+    scan: bool = True
+    mask: bool = True
+
+
 class SyncSettings(SettingsSection):
     paths: dict[str, str] = {}
     keep_days: Annotated[Amount, Field(gt=0, le=36500)] = 90
@@ -151,6 +156,7 @@ class Settings(BaseSettings):
     archive: ArchiveSettings = ArchiveSettings()
     reads: ReadSettings = ReadSettings()
     duplicates: DuplicateSettings = DuplicateSettings()
+    secrets: SecretSettings = SecretSettings()
     sync: SyncSettings = SyncSettings()
     relay: ServerSettings = ServerSettings()
     _flags: dict[str, Any] = {}

@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from operator import eq
-from typing import Final
+from typing import Any, Final
 
 UUID: Final = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 SURROGATE: Final = re.compile("[\ud800-\udfff]")
@@ -15,6 +15,10 @@ _REMOTE = re.compile(r"(?P<host>[^/:]+)(?::\d*/|[:/])(?P<path>.+)")
 _SAME_HOSTS = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com", "ssh.dev.azure.com": "dev.azure.com"}
 # Colour codes and cursor movements, window titles and links, and character set switches.
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[78=>])")
+
+_JSON_ESCAPE = re.compile(rb'(\\\\{0,14}(?:["/nrt]|u[0-9a-fA-F]{4}))')
+_MIN_FRAGMENT, _MIN_FRAGMENTED, _MIN_INNER_PREFIX, _GRAM = 12, 16, 20, 8
+MARK: Final = "[REDACTED]"
 
 
 def printable(text: str) -> str:
@@ -93,3 +97,86 @@ def normalised_remote(url: str) -> str:
     if host == "dev.azure.com":
         path = path.removeprefix("v3/").replace("/_git/", "/")
     return encodable(f"{host}/{path}")
+
+
+class _Unescaped(dict[bytes, bytes]):
+    def __missing__(self, escape: bytes) -> bytes:
+        if (code := escape.lstrip(b"\\")).startswith(b"u"):
+            self[escape] = encodable(chr(int(code[1:], 16))).encode()
+        else:
+            self[escape] = code.translate(bytes.maketrans(b"nrt", b"\n\r\t"))
+        return self[escape]
+
+
+_UNESCAPED = _Unescaped()
+
+
+def split_at_escapes(data: bytes) -> tuple[list[bytes], list[bytes]]:
+    """Split JSON at its escapes, however deeply nested. Return the parts as written and decoded."""
+    written = _JSON_ESCAPE.split(data)
+    decoded = written.copy()
+    decoded[1::2] = map(_UNESCAPED.__getitem__, written[1::2])
+    return written, decoded
+
+
+def mask_of(length: int) -> str:
+    return (MARK if length >= len(MARK) else "").ljust(length, "*")
+
+
+class TextMask:
+    """Hides some strings in any text, and also the fragments that an excerpt or a title has kept of a long one.
+
+    A masked text keeps its length, so positions in it stay valid. The time taken does not grow with the number of long
+    strings, because the text is only sampled: every fragment contains one of the samples.
+    """
+
+    def __init__(self, hidden: Iterable[str] = ()) -> None:
+        self._short: set[str] = set()
+        self._grams: dict[str, list[tuple[str, int]]] = {}
+        for each in set(hidden):
+            if len(each) < _MIN_FRAGMENTED:
+                self._short.add(each)
+                continue
+            for at in range(len(each) - _GRAM + 1):
+                self._grams.setdefault(each[at : at + _GRAM], []).append((each, at))
+
+    def __bool__(self) -> bool:
+        return bool(self._short or self._grams)
+
+    def text(self, text: str) -> str:
+        parts, done = [], 0
+        for start, end in sorted(self._spans(text)):
+            if end > done:
+                parts += [text[done:start], mask_of(end - max(start, done))]
+                done = end
+        return "".join([*parts, text[done:]]) if parts else text
+
+    def value(self, value: Any) -> Any:
+        """Return a copy of nested lists, tuples and dictionaries in which every string is masked."""
+        if not self:
+            return value
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return {name: self.value(each) for name, each in value.items()}
+        if isinstance(value, list | tuple):
+            items = list(map(self.value, value))
+            return value if items == list(value) else getattr(value, "_make", type(value))(items)
+        return value
+
+    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+        for each in filter(text.__contains__, self._short):
+            yield from (match.span() for match in re.finditer(re.escape(each), text))
+        reached: dict[tuple[str, int], int] = {}
+        for sample in range(0, len(text) - _GRAM + 1, _MIN_FRAGMENT - _GRAM + 1) if self._grams else ():
+            for hidden, at in self._grams.get(text[sample : sample + _GRAM], ()):
+                if reached.get((hidden, origin := sample - at), 0) > sample:
+                    continue
+                before = common_affix_lengths(hidden[:at][::-1], text[max(0, origin) : sample][::-1])[0]
+                end = sample + common_affix_lengths(hidden[at:], text[sample : origin + len(hidden)])[0]
+                start, reached[hidden, origin] = sample - before, end
+                # A prefix that many keys share, such as `sk-ant-api03-`, is hidden only where the text was cut.
+                is_cut = text[end : end + 1] in ("", "…") or text.startswith("...", end)
+                is_shared_prefix = start == origin and not is_cut and end - start < min(len(hidden), _MIN_INNER_PREFIX)
+                if end - start >= _MIN_FRAGMENT and not is_shared_prefix:
+                    yield start, end

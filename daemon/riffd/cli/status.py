@@ -97,6 +97,8 @@ def _safety(status: Status) -> Line:
         return ["Looking for transcripts." if backlog else "There is no transcript in the watched folders yet."]
     kept = sessions_and_subagents(status["sessions_archive_only"], status["subagents_archive_only"])
     only_here = f", {kept} only in the archive" * bool(status["sessions_archive_only"])
+    if any(finding["kind"] == "secrets" for finding in status["findings"]):
+        return [("In part", "yellow"), f": {known} checked and archived{only_here}, but secrets have leaked."]
     return [("Yes" if status["running"] else "So far", "green"), f": {known} checked and archived{only_here}."]
 
 

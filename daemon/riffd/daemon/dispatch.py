@@ -8,6 +8,7 @@ from typing import Any, cast
 import msgspec
 
 from riffd.api import requests
+from riffd.api.feature import FoundSecrets
 from riffd.api.request import Request, Result
 from riffd.base.app import App
 from riffd.base.errors import RiffdError
@@ -16,7 +17,10 @@ from riffd.features import feature_modules
 
 async def perform(app: App, request: Request[Result]) -> Result:
     handler = resolve_name(request.handler)
-    return cast(Result, await handler(request, *app.arguments_for(handler, skip=1)))
+    result = await handler(request, *app.arguments_for(handler, skip=1))
+    if request.shows_text or request.name().endswith("_page"):
+        result = (await app.get(FoundSecrets).mask()).value(result)
+    return cast(Result, result)
 
 
 @cache

@@ -15,6 +15,7 @@ FEATURES = [
     "conversation",
     "relocate",
     "erase",
+    "secrets",
     "sync",
 ]
 

@@ -43,9 +43,10 @@ def secret_hint(secret: "Secret", job_id: str) -> str:
     """Return a hint by which a machine that missed a redaction recognises it when its user repeats it.
 
     The hint is the secret's length, which the redacted files show anyway, and eight bits of a hash, which are too few
-    to confirm a guess.
+    to confirm a guess. Several secrets have one such word each.
     """
-    return f"{len(secret.text)}-{blake2b(secret.text.encode(), key=job_id.encode()[:64], digest_size=1).hexdigest()}"
+    key = job_id.encode()[:64]
+    return " ".join(f"{len(t)}-{blake2b(t.encode(), key=key, digest_size=1).hexdigest()}" for t in secret.texts)
 
 
 class Staged(Struct):

@@ -1,6 +1,7 @@
 """Changes to the tables that commit together or not at all."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from cbor2 import CBORTag
@@ -84,6 +85,11 @@ class Batch:
         """Add SurrealQL in which `$each` holds `values`. It runs after `clear`, and before every other change."""
         self._custom[statements].append(values)
         self._rows += rows
+
+    def convert(self, convert: Callable[[Any], Any]) -> None:
+        """Replace every row, and every value of a custom statement, with what `convert` makes of it."""
+        for rows in (*self._inserted.values(), *self._custom.values(), self._replaced):
+            rows[:] = map(convert, rows)
 
     async def commit(self, database: Database) -> None:
         statements = [f"FOR $key IN $cleared.{table} {{ DELETE {rows_of(table)} }}" for table in self._cleared]

@@ -1,15 +1,14 @@
 """Finds a secret however it is written, and masks it with as many bytes, so that no offset in a file moves."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from riffd.base.errors import RiffdError
 from riffd.base.source import Source, chunks
-from riffd.base.text import unicode_forms
+from riffd.base.text import MARK, unicode_forms
 from riffd.transcript.spellings import (
     ENCODINGS,
-    MARK,
     MAX_BYTES_PER_CHARACTER,
     EscapedText,
     Spelling,
@@ -21,6 +20,8 @@ MIN_CHARACTERS, MAX_CHARACTERS = 8, 16_384
 _MIN_DISTINCT = 5
 _MAX_WORD_LENGTH = 15
 _LINE_OF_A_KEY = re.compile(r"\S{24,}")
+_SEPARATOR = "\n\x1e\n"
+"""It joins the texts of several secrets, so that one job can hold them all."""
 _WINDOW_BYTES = 8 << 20
 """How much of a stream is searched at a time."""
 _MAX_THINKING_BYTES = 4 << 20
@@ -33,26 +34,52 @@ SIGNATURE = re.compile(rb'"(?:signature|thinkingSignature|thoughtSignature|encry
 
 
 class Secret:
-    """A secret to find and mask. Its text never appears in an error message or in the `repr`."""
+    """A secret, or several, to find and mask. Its text never appears in an error message or in the `repr`."""
 
     def __init__(self, typed: str) -> None:
         """Accept the secret as people paste it, with quotation marks or a line ending around it.
 
         Each long line of a multi-line secret is also searched for by itself.
         """
-        self.text = text = typed.replace("\r\n", "\n").strip("\ufeff \t\r\n\"'`\\")
+        texts = (each.strip("\ufeff \t\r\n\"'`\\") for each in typed.replace("\r\n", "\n").split(_SEPARATOR))
+        self.texts = sorted(set(texts), key=_longest_first)
+        self.text = _SEPARATOR.join(self.texts)
+        self._spellings: list[Spelling] = []
+        self._longest_match = 0
+        for text in self.texts:
+            self._add(text)
+        if self.is_in(MARK.encode() + b"*" * len(self.texts[0])) or self.is_in(_THINKING_PLACEHOLDER):
+            raise RiffdError("that is what riffd puts in a secret's place")
+
+    @classmethod
+    def several(cls, secrets: "Sequence[Secret]") -> "Secret":
+        return cls(_SEPARATOR.join(each.text for each in secrets)) if secrets[1:] else secrets[0]
+
+    @property
+    def members(self) -> "list[Secret]":
+        return list(map(Secret, self.texts)) if self.texts[1:] else [self]
+
+    @property
+    def is_found_by_line(self) -> bool:
+        """Whether it would also be found as one line of a longer secret."""
+        return _LINE_OF_A_KEY.fullmatch(self.text) is not None
+
+    def _add(self, text: str) -> None:
         _check(text)
         long_lines = filter(_LINE_OF_A_KEY.fullmatch, map(str.strip, text.split("\n")))
         parts = sorted({*unicode_forms(text), *long_lines}, key=_longest_first)
-        self._spellings: list[Spelling] = [EscapedText(parts, encoding) for encoding in ENCODINGS]
+        self._spellings += [EscapedText(parts, encoding) for encoding in ENCODINGS]
         self._spellings += base64_spellings(text)
-        self._longest_match = MAX_BYTES_PER_CHARACTER * (len(parts[0]) + 1)
-        if self.is_in(MARK.encode() + b"*" * len(text)) or self.is_in(_THINKING_PLACEHOLDER):
-            raise RiffdError("that is what riffd puts in a secret's place")
+        self._longest_match = max(self._longest_match, MAX_BYTES_PER_CHARACTER * (len(parts[0]) + 1))
 
     @property
     def looks_random(self) -> bool:
-        """Whether the secret is random enough to be a key, however often it occurs."""
+        """Whether the secret is random enough to be a key, however often it occurs.
+
+        Several secrets count as random, because each of them is judged by itself.
+        """
+        if self.texts[1:]:
+            return True
         digits, capitals, small = (sum(map(test, self.text)) for test in (str.isdigit, str.isupper, str.islower))
         is_constant = "_" in self.text and not small
         is_dense = len(self.text) > _MAX_WORD_LENGTH and (digits >= 3 or (capitals >= 4 and not is_constant))

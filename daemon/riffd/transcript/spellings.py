@@ -7,9 +7,9 @@ from functools import cached_property
 from string import punctuation
 from typing import Protocol
 
+from riffd.base.text import mask_of
 from riffd.transcript.splices import Splice
 
-MARK = "[REDACTED]"
 ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 MAX_BYTES_PER_CHARACTER = 8 * len("\\u005c") * 4
 """The longest spelling is that of a backslash: doubled three times, escaped by its code, and in UTF-32."""
@@ -29,10 +29,6 @@ class Spelling(Protocol):
 
     def find(self, data: bytes, start: int, end: int) -> Splice | None:
         """Return the splice that masks the first occurrence in this range."""
-
-
-def mask_of(length: int) -> str:
-    return (MARK if length >= len(MARK) else "").ljust(length, "*")
 
 
 class EscapedText:

@@ -7,6 +7,7 @@ therefore costs bounded memory, and a batch that failed is worked out again from
 import math
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
+from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 
 import anyio
@@ -112,6 +113,10 @@ class Feed:
             self._is_loaded = False
             await discard()
         self._wake.set()
+
+    def paused(self) -> AbstractAsyncContextManager[None]:
+        """No batch runs inside this context."""
+        return self._lock
 
     async def run(self) -> None:
         self._is_running, is_background = True, self.view.is_background

@@ -1,7 +1,9 @@
 """The commands `riffd redact` and `riffd forget`. The secret never appears in an argument, a message or a log."""
 
 import os
+import re
 import sys
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -13,10 +15,17 @@ from riffd.api.results import LocatedSession
 from riffd.base import paths
 from riffd.base.errors import RiffdError
 from riffd.base.text import counted, short_id
-from riffd.features.erase.requests import Erased, ForgetRequest, LiftRequest, LocateRequest, RedactRequest
+from riffd.features.erase.requests import (
+    Erased,
+    ForgetRequest,
+    LiftRequest,
+    LocateRequest,
+    RedactFoundRequest,
+    RedactRequest,
+)
 
 if TYPE_CHECKING:
-    from riffd.features.erase.requests import FileWithSecret, Redaction
+    from riffd.features.erase.requests import FileWithSecret, FoundRedaction, Redaction
 
 _MAX_INPUT_BYTES = 1 << 17
 _BEYOND_REACH = (
@@ -26,15 +35,18 @@ _BEYOND_REACH = (
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+@click.option("--found", is_flag=True, help="Remove what `riffd secrets` lists: all of it, or the IDs that follow.")
 @click.option("--dry-run", is_flag=True, help="Only show where it is.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first. Without a terminal, nothing is removed without it.")
 @json_option
 @click.pass_context
-def redact(context: click.Context, dry_run: bool, yes: bool, as_json: bool) -> int:
+def redact(context: click.Context, found: bool, dry_run: bool, yes: bool, as_json: bool) -> int:
     """Remove a secret from every transcript and copy, for good.
 
     The secret is read from stdin, or asked for. Exits with 1 if a session or the database still holds it.
     """
+    if found:
+        return _redact_found(context.args, dry_run, yes, as_json)
     if context.args:  # Click's own error message would print the secret.
         raise click.UsageError(
             "redact takes the secret on stdin, and no other argument than --dry-run, --yes and --json. "
@@ -42,19 +54,56 @@ def redact(context: click.Context, dry_run: bool, yes: bool, as_json: bool) -> i
         )
     secret = _read_secret()
     if dry_run or not yes:
-        found = output.ask(RedactRequest(secret=secret, dry_run=True))
+        scanned = output.ask(RedactRequest(secret=secret, dry_run=True))
         if dry_run or not as_json:
-            output.show(found, as_json, _show)
+            output.show(scanned, as_json, _show)
         if dry_run:
             return 0
-        if not _is_confirmed(found):
+        if not _is_confirmed(scanned):
             say("Nothing was removed.", stderr=True)
             return 1
     result = output.ask(RedactRequest(secret=secret))
     output.show(result, as_json, _show if yes else _show_outcome)
+    return int(_is_incomplete(result))
+
+
+def _redact_found(ids: list[str], dry_run: bool, yes: bool, as_json: bool) -> int:
+    if not all(re.fullmatch("[0-9a-f]{8}", each) for each in ids):
+        raise click.UsageError(
+            "redact --found takes only the IDs that `riffd secrets` lists, --dry-run, --yes and --json"
+        )
+    skipped = []
+    if dry_run or not yes:
+        scanned = output.ask_with_progress("Searching", RedactFoundRequest(ids=ids, dry_run=True))
+        if dry_run or not as_json or not scanned["secrets"]:
+            output.show(scanned, as_json, _show_found)
+        if dry_run or not scanned["secrets"]:
+            return int(not dry_run and bool(scanned["skipped"]))
+        if not _is_confirmed(scanned):
+            say("Nothing was removed.", stderr=True)
+            return 1
+        # The user has agreed to these, and not to any that are found meanwhile.
+        ids, skipped = [each["id"] for each in scanned["secrets"]], scanned["skipped"]
+    result = output.ask_with_progress("Redacting", RedactFoundRequest(ids=ids))
+    result["skipped"] += skipped
+    output.show(result, as_json, partial(_show_found, with_files=yes))
+    return int(_is_incomplete(result) or bool(result["skipped"]))
+
+
+def _is_incomplete(result: "Redaction") -> bool:
     is_left = any(file["left"] for session in result["sessions"] for file in session["files"])
-    is_left |= not result["database_updated"]
-    return int(is_left or any(file["waiting"] for file in _files(result)))
+    return is_left or not result["database_updated"] or any(file["waiting"] for file in _files(result))
+
+
+def _show_found(result: "FoundRedaction", *, with_files: bool = True) -> None:
+    if result["secrets"]:
+        (_show if with_files else _show_outcome)(result)
+        lines: list[list[Part]] = [[(e["id"], "cyan"), f"  {e['kind']}  {e['preview']}"] for e in result["secrets"]]
+        output.section("Revoke each of these", lines)
+    elif not result["skipped"]:
+        say("No secret was found, so there is nothing to remove.")
+    lines = [[(e["id"], "cyan"), f"  {e['kind']}  {e['preview']}: {e['reason']}"] for e in result["skipped"]]
+    output.section("Skipped; revoke these too, or dismiss a false alarm with `riffd secrets --dismiss ID`", lines)
 
 
 def _read_secret() -> str:

@@ -5,6 +5,7 @@ records each visit, so that it resumes after a kill. A shared job stays pending 
 """
 
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
@@ -22,18 +23,33 @@ from riffd.storage.catalog import Catalog
 from riffd.storage.clones import Clones
 from riffd.storage.event_file import EventFile, EventLine
 from riffd.storage.job_ledger import JobState
-from riffd.storage.jobs import NOT_SEARCHED, UNKNOWN_HOST, Deferred, Job, JobTarget, Visited
+from riffd.storage.jobs import NOT_SEARCHED, UNKNOWN_HOST, Deferred, Job, JobTarget, Machine, Visited
 from riffd.storage.journal import Journal, Lifted, now
 from riffd.storage.projects import Projects
 from riffd.storage.redaction_jobs import RedactionJob, secret_hint
 from riffd.storage.scope import Scope
 from riffd.storage.tombstones import ForgetTarget, Forgotten
-from riffd.transcript.secret import Secret
+from riffd.transcript.secret import MAX_CHARACTERS, Secret
 from riffd.transcript.times import DAY_SECONDS
 from riffd.views.runner import ViewRunner
 
 _SUBJECT = "erasing"
 _POLL_SECONDS, _RETRY_SECONDS, _PRUNE_SECONDS = 2, 60, 60
+
+
+def _shares(secret: Secret, machines: Sequence[Machine]) -> list[Secret]:
+    """Divide several secrets among as few jobs as every machine can apply. That is one, unless a machine is older.
+
+    The first release with sync, whose machines have no origin, takes a job's text for one secret. It finds each long
+    line of that by itself, but would confirm the job and leave any other secret in place.
+    """
+    if all(machine.origin for machine in machines):
+        return [secret]
+    shares, together = list[Secret](), list[Secret]()
+    for each in secret.members:
+        fits = sum(len(member.text) + 3 for member in (*together, each)) <= MAX_CHARACTERS
+        (together if each.is_found_by_line and fits else shares).append(each)
+    return [Secret.several(together), *shares] if together else shares
 
 
 @dataclass
@@ -84,18 +100,28 @@ class Eraser:
     def decline(self, deferred: Deferred) -> None:
         self._journal.record(Visited(deferred.job.id, (JobTarget.FILES,), note="its user chose to keep the session"))
 
-    async def redact(self, secret: Secret) -> tuple[RedactionResult, JobState]:
-        scanned = await self._redactor.scan(secret)
+    async def redact(
+        self, secret: Secret, scanned: RedactionResult | None = None
+    ) -> tuple[RedactionResult, list[JobState]]:
+        """`scanned` is the result of `Redactor.scan`, if the caller has it already."""
+        scanned = scanned or await self._redactor.scan(secret)
         # The turns that were just pulled must be redacted too.
         if await self._peers.pull(self, [match.path for match in scanned.matches]):
             scanned = await self._redactor.scan(secret)
         await self._redactor.wait_for_recent_writes(scanned)
         async with self._peers.lock:
-            redaction = self._journal.redaction_jobs.submit(secret)
-            state = self._job_of(redaction)
-            result = await self._redactor.apply(redaction)
+            redactions = list(map(self._journal.redaction_jobs.submit, _shares(secret, self._peers.machines())))
+            states = list(map(self._job_of, redactions))
+            results = await self._apply(redactions)
             await self._visit_all(tables=True)
-        return result, state
+        return scanned.after(results) if results[1:] else results[0], states
+
+    async def _apply(self, redactions: list[RedactionJob]) -> list[RedactionResult]:
+        """Each redaction makes the tables rebuild their store, so they wait until the last one is done."""
+        async with AsyncExitStack() as pauses:
+            for feed in (feed for feed in self._views.feeds if feed.view.is_remote) if redactions[1:] else ():
+                await pauses.enter_async_context(feed.paused())
+            return [await self._redactor.apply(each) for each in redactions]
 
     async def prune(self) -> None:
         if await self._remover.prune(self._settings.archive):
@@ -145,8 +171,7 @@ class Eraser:
         """Advance every job as far as possible. The caller holds `Peers.lock`."""
         for redaction in self._journal.redaction_jobs:
             self._job_of(redaction)
-            if self._redactor.is_due(redaction):
-                await self._redactor.apply(redaction)
+        await self._apply(list(filter(self._redactor.is_due, self._journal.redaction_jobs)))
         await self._visit_all(tables)
 
     async def _visit_all(self, tables: bool) -> None:

@@ -1,5 +1,8 @@
 """Shows where a secret is, and removes it."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
 from riffd.agents import agent_of
 from riffd.features.erase.eraser import Eraser
 from riffd.features.erase.job_report import remaining
@@ -9,47 +12,59 @@ from riffd.features.erase.requests import FileWithSecret, Redaction, RedactReque
 from riffd.features.erase.traces import SecretMatch
 from riffd.features.tables.freshness import TablesFreshness
 from riffd.storage.catalog import Catalog
-from riffd.storage.jobs import JobTarget
+from riffd.storage.job_ledger import JobState
+from riffd.storage.jobs import JobTarget, Machine
 from riffd.storage.places import conversation_of, is_shared, original_of, owner_of, session_id_of
 from riffd.storage.scope import Scope
 from riffd.transcript.secret import Secret
 
 
-async def redact(
-    request: RedactRequest,
-    redactor: Redactor,
-    eraser: Eraser,
-    catalog: Catalog,
-    scope: Scope,
-    tables: TablesFreshness,
-    peers: Peers,
-) -> Redaction:
-    """Find or remove a secret. The result contains no conversation text, not even a title."""
+@dataclass
+class RedactionReport:
+    _eraser: Eraser
+    _catalog: Catalog
+    _scope: Scope
+    _tables: TablesFreshness
+    _peers: Peers
+
+    async def of(
+        self, secret: Secret | None, result: RedactionResult, jobs: Sequence[JobState], *, is_dry_run: bool
+    ) -> Redaction:
+        """Send the jobs to the other machines, and describe them. It holds no conversation text, not even a title."""
+        sessions, others = dict[str, SessionWithSecret](), list[FileWithSecret]()
+        for match in result.matches:
+            file = _file(match, result, secret.mask_text if secret else str)
+            if (main := _session_of(self._catalog, self._scope, match.path)) is None:
+                others.append(file)
+                continue
+            session = sessions.setdefault(conversation_of(main), _session(self._catalog, main))
+            session["files"].append(file)
+            session["occurrences"] += match.occurrences
+            session["thinking_removed"] += match.thinking_removed
+            session["thinking_after"] += match.thinking_after
+            session["waiting"] = session["waiting"] or file["waiting"]
+        return {
+            "dry_run": is_dry_run,
+            "occurrences": sum(match.occurrences for match in result.matches),
+            "sessions": list(sessions.values()),
+            "other_files": others,
+            "database_updated": None if is_dry_run else all(job.is_done(JobTarget.TABLES) for job in jobs),
+            "rows_left": self._tables.view.paths_without_source(),
+            "synced": await self._peers.send_last_changes(self._eraser) if jobs else None,
+            "awaited_machines": sorted(each.host for each in self._awaited(jobs, is_dry_run=is_dry_run)),
+            "remaining": list(
+                {(each["place"], each["reason"]): each for job in jobs for each in remaining(job)}.values()
+            ),
+        }
+
+    def _awaited(self, jobs: Sequence[JobState], *, is_dry_run: bool) -> set[Machine]:
+        return set(self._peers.machines() if is_dry_run else (each for job in jobs for each in job.pending_machines))
+
+
+async def redact(request: RedactRequest, redactor: Redactor, eraser: Eraser, report: RedactionReport) -> Redaction:
     secret = Secret(request.secret)
-    result, job = (await redactor.scan(secret), None) if request.dry_run else await eraser.redact(secret)
-    sessions, others = dict[str, SessionWithSecret](), list[FileWithSecret]()
-    for match in result.matches:
-        file = _file(match, result, secret)
-        if (main := _session_of(catalog, scope, match.path)) is None:
-            others.append(file)
-            continue
-        session = sessions.setdefault(conversation_of(main), _session(catalog, main))
-        session["files"].append(file)
-        session["occurrences"] += match.occurrences
-        session["thinking_removed"] += match.thinking_removed
-        session["thinking_after"] += match.thinking_after
-        session["waiting"] = session["waiting"] or file["waiting"]
-    return {
-        "dry_run": request.dry_run,
-        "occurrences": sum(match.occurrences for match in result.matches),
-        "sessions": list(sessions.values()),
-        "other_files": others,
-        "database_updated": job.is_done(JobTarget.TABLES) if job else None,
-        "rows_left": tables.view.paths_without_source(),
-        "synced": None if request.dry_run else await peers.send_last_changes(eraser),
-        "awaited_machines": sorted(each.host for each in (job.pending_machines if job else peers.machines())),
-        "remaining": remaining(job) if job else [],
-    }
+    result, jobs = (await redactor.scan(secret), []) if request.dry_run else await eraser.redact(secret)
+    return await report.of(secret, result, jobs, is_dry_run=request.dry_run)
 
 
 def _session_of(catalog: Catalog, scope: Scope, path: str) -> str | None:
@@ -74,13 +89,13 @@ def _session(catalog: Catalog, path: str) -> SessionWithSecret:
     }
 
 
-def _file(match: SecretMatch, result: RedactionResult, secret: Secret) -> FileWithSecret:
+def _file(match: SecretMatch, result: RedactionResult, masked: Callable[[str], str]) -> FileWithSecret:
     return {
-        "path": secret.mask_text(match.path),
+        "path": masked(match.path),
         "occurrences": match.occurrences,
         "on_disk": match.on_disk,
         "archived": list(match.archived),
         "lines": match.lines,
         "waiting": result.waiting.get(match.path),
-        "left": match.refusal and secret.mask_text(match.refusal),
+        "left": match.refusal and masked(match.refusal),
     }

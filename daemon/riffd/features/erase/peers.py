@@ -45,6 +45,10 @@ class Peers:
         """Return the lengths at which sync keeps a hash of the file."""
         return set()
 
+    def has_left_machine(self, path: str, size: int) -> bool:
+        """Return whether the file's first `size` bytes were sent to the other machines, or came from one."""
+        return False
+
     async def note_redaction(self, redaction: RedactionJob, left: list[str]) -> None:
         """Tell sync that the archive has been redacted, except at the paths in `left`. The caller holds the lock."""
 

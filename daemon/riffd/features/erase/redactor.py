@@ -6,7 +6,7 @@ import secrets
 import time
 from collections import defaultdict
 from contextlib import AsyncExitStack, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import anyio
 from anyio import to_thread
@@ -55,6 +55,12 @@ class RedactionResult:
     note: str = ""
     """Explains what another machine's job has left unredacted here, and why."""
 
+    def after(self, results: "list[RedactionResult]") -> "RedactionResult":
+        """Return this scan's matches, with the outcome of the jobs that have each removed some of its secrets."""
+        refusals = {match.path: match.refusal for result in results for match in result.matches if match.refusal}
+        matches = [replace(match, refusal=refusals.get(match.path)) for match in self.matches]
+        return RedactionResult(matches, {path: why for result in results for path, why in result.waiting.items()})
+
 
 class RedactionRefusedError(RiffdError):
     """Removing the text everywhere would do harm."""
@@ -82,6 +88,8 @@ class Redactor:
     async def scan(self, secret: Secret) -> RedactionResult:
         """Find the secret without changing anything. Raise `RedactionRefusedError` if removing it would do harm."""
         try:
+            for each in (each for each in secret.members if each is not secret and not each.looks_random):
+                await self._find(each, refuses_common=True)
             matches = await self._find(secret, refuses_common=True)
         except TooCommonError:
             raise RedactionRefusedError(
@@ -205,7 +213,8 @@ class Redactor:
             logger.warning("another machine asked for a redaction, and {}", note)
         self._journal.record(Visited(redaction.id, (JobTarget.FILES,), note=encodable(note)))
         for missed in (each for each in self._journal.jobs if each.job.kind == "redact" and not each.was_searched):
-            is_same = missed.job.hint == secret_hint(redaction.secret, missed.job.id)
+            # Of a job's several secrets, this machine's older files may hold only some.
+            is_same = set(missed.job.hint.split()) & set(secret_hint(redaction.secret, missed.job.id).split())
             if is_same or (missed.deferred and redaction.is_own and not missed.job.hint):
                 self._journal.record(Visited(missed.job.id, (JobTarget.FILES,)))
         redaction.is_applied, redaction.keys, redaction.renamed = True, set(), {}

@@ -1,5 +1,6 @@
 """The requests that the erase feature answers, and their results, whose fields are public."""
 
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 from riffd.api.request import Request
@@ -54,6 +55,39 @@ class RedactRequest(Request[Redaction], kw_only=True):
     handler = "riffd.features.erase.operations:redact"
 
     secret: str
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class FoundText:
+    id: str
+    kind: str
+    preview: str
+    text: str | None = field(repr=False)
+    """It is None if the archive no longer gives it."""
+
+
+class NamedSecret(TypedDict):
+    id: str
+    kind: str
+    preview: str
+
+
+class SkippedSecret(NamedSecret):
+    reason: str
+
+
+class FoundRedaction(Redaction):
+    secrets: list[NamedSecret]
+    skipped: list[SkippedSecret]
+
+
+class RedactFoundRequest(Request[FoundRedaction], kw_only=True):
+    """Without ids, it covers every secret that was found and not dismissed."""
+
+    handler = "riffd.features.erase.found:redact_found"
+
+    ids: list[str] = []  # noqa: RUF012
     dry_run: bool = False
 
 

@@ -178,6 +178,7 @@ class OverviewPageRequest(Request[Page], kw_only=True):
 
 class ExplainInProjectRequest(Request[FullExplanation], kw_only=True):
     handler = "riffd.features.repair.agent_queries:explain_in_project"
+    shows_text = True
 
     project: str
     session: str

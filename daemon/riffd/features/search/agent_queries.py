@@ -1,5 +1,6 @@
 """The read-only operations behind `riffd mcp`. Each sees one `project`, or all projects if that is empty."""
 
+from riffd.api.feature import FoundSecrets
 from riffd.api.results import Page
 from riffd.base.app import App
 from riffd.features.search.access import AccessFilter, searcher_for
@@ -70,4 +71,5 @@ async def read_in_project(request: ReadInProjectRequest, app: App) -> Lines:
             characters=request.characters,
         ),
         searcher,
+        app.get(FoundSecrets),
     )

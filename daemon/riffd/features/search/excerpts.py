@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from riffd.base.source import Source, chunks
+from riffd.base.text import TextMask
 from riffd.features.search.extraction import TextExtractor
 from riffd.features.search.tables import TextPart, TextRole
 from riffd.storage.entry import Entry
@@ -43,11 +44,11 @@ def parts_from(entry: Entry, source: Source, line: int) -> Iterator[tuple[int, s
 
 
 def read_from(
-    entry: Entry, source: Source, first: TextPosition, characters: int, *, with_notes: bool
+    entry: Entry, source: Source, first: TextPosition, characters: int, mask: TextMask, *, with_notes: bool
 ) -> tuple[list[TextExcerpt], TextPosition | None]:
     """Returns at most `characters` of text, and the position to continue from.
 
-    The first line always includes its notes.
+    The first line always includes its notes. A part is masked before it is cut, so short reads reveal no secret.
     """
     pieces: list[TextExcerpt] = []
     for line, at, part in parts_from(entry, source, first.line):
@@ -56,7 +57,7 @@ def read_from(
             continue
         if characters <= 0:
             return pieces, TextPosition(line, part.start)
-        text = part.text[skipped : skipped + characters]
+        text = mask.text(part.text)[skipped : skipped + characters]
         pieces.append(TextExcerpt(TextPosition(line, part.start + skipped), at, part, text))
         if (end := skipped + len(text)) < len(part.text):
             return pieces, TextPosition(line, part.start + end)

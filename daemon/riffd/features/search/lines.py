@@ -4,6 +4,7 @@ from itertools import takewhile
 
 from anyio import to_thread
 
+from riffd.api.feature import FoundSecrets
 from riffd.api.results import Page
 from riffd.api.session_filter import project_filter
 from riffd.base.errors import RiffdError
@@ -27,19 +28,21 @@ _PageParts = tuple[list[Page], int | None, int | None]
 """The parts on a page, and the lines at which the previous and the next page open."""
 
 
-async def read_lines(request: ReadLinesRequest, searcher: Searcher) -> Lines:
+async def read_lines(request: ReadLinesRequest, searcher: Searcher, secrets: FoundSecrets) -> Lines:
     session = searcher.session_of(file := searcher.entry_named(request.key))
     if not project_filter(request.project)(session):
         raise RiffdError(f"{request.key} is not in the project {request.project}")
     with searcher.directory.catalog.open(file, chosen := file.chosen_version(request.version or None)) as stored:
         if is_binary(file, stored):
             raise RiffdError(f"{file.path} is not text")
+        mask = await secrets.mask()
         pieces, following = await to_thread.run_sync(
             lambda: read_from(
                 file,
                 stored,
                 TextPosition(request.line, request.start),
                 request.characters,
+                mask,
                 with_notes=request.with_notes,
             )
         )

@@ -84,6 +84,7 @@ class SearchRequest(Request[SearchResult], kw_only=True):
     """A `limit` of zero means no limit. `everything` waits for the whole index, and also matches inside words."""
 
     handler = "riffd.features.search.operations:search"
+    shows_text = True
 
     query: str
     everything: bool = False
@@ -116,6 +117,7 @@ class ReadLinesRequest(Request[Lines], kw_only=True):
     """`key` may also be a session id. If `project` is given, a session of any other project is refused."""
 
     handler = "riffd.features.search.lines:read_lines"
+    shows_text = True
 
     key: str
     version: Count = 0
@@ -140,6 +142,7 @@ class SearchProjectRequest(Request[SearchResult], kw_only=True):
     """If `session` is given, the result has that one transcript's hits in full."""
 
     handler = "riffd.features.search.agent_queries:search_project"
+    shows_text = True
 
     project: str
     query: str
@@ -154,6 +157,7 @@ class SearchProjectRequest(Request[SearchResult], kw_only=True):
 
 class ListProjectRequest(Request[Page], kw_only=True):
     handler = "riffd.features.search.agent_queries:list_project"
+    shows_text = True
 
     project: str
     offset: Count
@@ -165,6 +169,7 @@ class ListProjectRequest(Request[Page], kw_only=True):
 
 class ReadInProjectRequest(Request[Lines], kw_only=True):
     handler = "riffd.features.search.agent_queries:read_in_project"
+    shows_text = True
 
     project: str
     session: str

@@ -52,6 +52,7 @@ def connect(host: str, riffd_path: str, as_json: bool) -> None:
 
     HOST is what you would give to ssh, and needs only riffd. Run the same command on each further machine.
     """
+    _warn_of_secrets()
     request = SyncConnectRequest(host=host, riffd=riffd_path, agent_socket=os.environ.get("SSH_AUTH_SOCK") or None)
     output.show(result := output.ask(request), as_json, _show_joined)
     for warning in result["warnings"]:
@@ -93,9 +94,17 @@ def relay() -> None:
 @json_option
 def init(as_json: bool) -> None:
     """Start a group on a SurrealDB server, and print its key."""
+    _warn_of_secrets()
     result = output.ask(SyncInitRequest())
     output.show(result, as_json, lambda result: _show_key(result, "Sync is on."))
     _say_what_the_server_holds(result)
+
+
+def _warn_of_secrets() -> None:
+    """The import is deferred, because `riffd status` loads this module too."""
+    from riffd.features.secrets.commands import warn_before_sync
+
+    warn_before_sync()
 
 
 def _show_key(result: NewKey, what_happened: str) -> None:
@@ -137,6 +146,7 @@ def join(as_json: bool) -> None:
         key = click.prompt("The key from `riffd sync init`", hide_input=True, err=True)
     else:
         key = output.read_stdin(_MAX_KEY_BYTES)
+    _warn_of_secrets()
     output.show(result := output.ask(SyncJoinRequest(key=key)), as_json, _show_joined)
     _say_what_the_server_holds(result)
 

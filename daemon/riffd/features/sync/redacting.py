@@ -40,6 +40,13 @@ class RedactedHistories:
         adapted = (each.local for each in file.adaptations)
         return {each.size for each in (*file.revisions, *_revisions_being_pulled(file), *adapted)}
 
+    def is_on_relay(self, path: str, size: int) -> bool:
+        """Return whether a revision of the file has been sent or received up to this size."""
+        if (file := self._state.files.get(self.key_of(path))) is None:
+            return False
+        unsent = {upload.revision for upload in file.uploads if upload.start < size}
+        return any(each.size >= size and each not in unsent for each in file.revisions)
+
     def key_of(self, path: str) -> str:
         """Return the key of the file whose revisions `path` may hold, as a remote-version entry does.
 

@@ -56,10 +56,13 @@ class RedactionExchange:
             journal.record(Visited(job.id, tuple(JobTarget), note=NOT_SEARCHED if self._was_a_member(note) else ""))
             return
         length = f" of {job.hint.partition('-')[0]} characters" if job.hint else ""
+        what, remedy = f"a secret{length} was", "the secret any more, so run `riffd redact` with it here"
+        if " " in job.hint:
+            what, remedy = "several secrets were", "them any more, so run `riffd redact --found` here"
         reason = (
-            f"a secret{length} was redacted on {job.host}, and this machine has {counted(len(suspects), 'file')} from "
-            f"before that, such as {suspects[0].path}. No machine knows the secret any more, so run `riffd redact` "
-            "with it here. Until then those files are neither synced nor stored in the database"
+            f"{what} redacted on {job.host}, and this machine has {counted(len(suspects), 'file')} from before that, "
+            f"such as {suspects[0].path}. No machine knows {remedy}. Until then those files are neither synced nor "
+            "stored in the database"
         )
         journal.record(Deferred(job, tuple(e.key for e in suspects), tuple(e.path for e in suspects), reason))
 

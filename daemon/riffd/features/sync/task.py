@@ -250,6 +250,11 @@ class Sync(Peers):
     def revision_sizes(self, path: str) -> set[int]:
         return self._opened.erasures.histories.revision_sizes(path) if self.is_on else set()
 
+    def has_left_machine(self, path: str, size: int) -> bool:
+        with suppress(RiffdError, OSError):
+            return self.is_on and self._opened.erasures.histories.is_on_relay(path, size)
+        return False
+
     async def note_redaction(self, redaction: RedactionJob, left: list[str]) -> None:
         """Update the sync histories after a redaction. The caller holds the lock."""
         if self.is_on:

@@ -270,10 +270,10 @@ class Projection:
             batch.run(_SET_ISSUES, {"key": key, "rows": list(rows.values())}, 1 + len(rows))
         return current
 
-    def change(self, change: Change, batch: Batch) -> Iterator[None]:
+    def change(self, change: Change, batch: Batch, *, with_bytes: bool = True) -> Iterator[None]:
         """Adds a repair's audit row, and the exact bytes of the repaired transcript."""
         batch.insert("repair", self.rows.repair(change))
-        if not self.rows.store_text or change.after.size > MAX_CHUNKED_BYTES:
+        if not (self.rows.store_text and with_bytes) or change.after.size > MAX_CHUNKED_BYTES:
             return
         # A forgotten session has no bytes left, so its audit row is stored without chunks.
         with suppress(RiffdError), replay(self.catalog, change) as fixed:

@@ -1,11 +1,13 @@
 """riffd's own queries, which export a repaired transcript and verify the tables."""
 
+import re
 from hashlib import sha256
 from typing import Any
 
 from anyio import to_thread
 
 from riffd.base.errors import RiffdError, describe
+from riffd.base.text import MARK
 from riffd.features.tables.projection import MAX_CHUNKED_BYTES, Projection, parse_row_cursor
 from riffd.storage.data_folder import Damage
 from riffd.storage.frames import decompress
@@ -13,6 +15,8 @@ from riffd.surreal.batch import rows_of
 from riffd.surreal.database import Database
 from riffd.surreal.rpc import plain, record_id
 from riffd.transcript.quotes import without_quotes
+
+_MASKED = re.compile(rf"{re.escape(MARK)}\**|\*+")
 
 
 async def fixed_transcript(database: Database, repair_id: str) -> bytes:
@@ -120,7 +124,21 @@ def _agrees(stored: dict[str, object], expected: dict[str, object]) -> bool:
     Audit rows stay as they were written, even after the host is renamed or `store_text` is changed.
     """
     fields = expected.keys() - {"host"}
-    return all(_unquoted(stored.get(name), name) == _unquoted(plain(expected[name]), name) for name in fields)
+    return all(_is_same(_unquoted(stored.get(name), name), _unquoted(plain(expected[name]), name)) for name in fields)
+
+
+def _is_same(stored: Any, expected: Any) -> bool:
+    """A server's rows have their secrets masked, by what was known and dismissed when they were written."""
+    if stored == expected or type(stored) is not type(expected):
+        return bool(stored == expected)
+    if isinstance(stored, dict):
+        return stored.keys() == expected.keys() and all(_is_same(stored[name], expected[name]) for name in stored)
+    if not isinstance(stored, str | list) or len(stored) != len(expected):
+        return False
+    if isinstance(stored, list):
+        return all(map(_is_same, stored, expected))
+    masked = {at for match in _MASKED.finditer(stored) for at in range(*match.span())}
+    return all(one == other or at in masked for at, (one, other) in enumerate(zip(stored, expected, strict=True)))
 
 
 def _unquoted(value: Any, field: str) -> Any:

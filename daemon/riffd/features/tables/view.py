@@ -8,6 +8,7 @@ import anyio.lowlevel
 from msgspec.structs import replace
 
 from riffd.agents import agent_of
+from riffd.api.feature import FoundSecrets
 from riffd.base import durable
 from riffd.base.errors import describe
 from riffd.base.logs import Problems
@@ -43,6 +44,7 @@ class TablesView(View):
         data: DataFolder,
         problems: Problems,
         bus: Bus,
+        secrets: FoundSecrets,
     ) -> None:
         folder = data.path
         self.database = database
@@ -55,6 +57,9 @@ class TablesView(View):
         self._problems, self._pace = problems, bus.pace
         self._rebuilder = Rebuilder(database, projection, folder)
         self._outlines = outlines
+        self._secrets = secrets if projection.rows.store_text and not database.is_embedded else FoundSecrets(None)
+        """Only text that goes to a server is masked. The embedded store is as private as the archive beside it."""
+        self._batch_entries: list[Entry] = []
         self._orphans: dict[str, str] = {}
         """The path of each stored session that the archive lacks, by session key."""
         self._missed: dict[ErasureMark, set[str]] = {}
@@ -120,7 +125,11 @@ class TablesView(View):
                     continue
                 repaired.append(change.key)
                 self._outlines.cancel_delay(change.key)
-                for _ in self.projection.change(change, batch):
+                entries = list(filter(None, [self.projection.catalog.entries.get(change.key)]))
+                self._batch_entries += entries
+                # The exact bytes of a repair cannot be masked.
+                is_withheld = await self._secrets.mask(entries) and await self._secrets.kinds_in(entries)
+                for _ in self.projection.change(change, batch, with_bytes=not is_withheld):
                     await anyio.lowlevel.checkpoint()
         for move in self._moves_behind():
             added.append(move.id)
@@ -132,6 +141,7 @@ class TablesView(View):
         if self.projection.is_omitted(entry.key) or (done := await self._add_session(entry, self._batch)) is None:
             return True
         self._batch_cursors[self.projection.rows.session_key(entry.key)] = done
+        self._batch_entries.append(entry)
         return bool(done.state)
 
     async def erase(self, keys: Collection[str], reason: EraseReason) -> None:
@@ -145,13 +155,16 @@ class TablesView(View):
 
     async def commit(self) -> None:
         if self._batch:
+            # This waits for the scan of everything that the rows were made from. If that fails, nothing is sent.
+            if mask := await self._secrets.mask(self._batch_entries):
+                self._batch.convert(mask.value)
             await self._batch.commit(self.database)
         self._cursors.update(self._batch_cursors)
         self._stored_changes.update(self._batch_changes)
         self._start_batch()
 
     def _start_batch(self) -> None:
-        self._batch, self._batch_cursors, self._batch_changes = Batch(), {}, []
+        self._batch, self._batch_cursors, self._batch_changes, self._batch_entries = Batch(), {}, [], []
 
     def _moves_behind(self) -> list[Move]:
         """Returns the moves that the tables lack. They are polled, because no event announces the end of a move."""
