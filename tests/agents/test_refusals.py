@@ -1,6 +1,8 @@
 """No agent's session is called healthy while the API refuses it, and the shared fixes work for every agent."""
 
 import json
+from contextlib import suppress
+from random import Random
 
 import pytest
 
@@ -11,8 +13,13 @@ from tests.agents import refused
 from tests.agents.claude import stuck
 from tests.agents.gemini import builder as gemini
 from tests.agents.pi import builder as pi
+from tests.agents.pi import model as pi_model
 from tests.agents.refused import REPORTS, data_of, long_text, markers, png, refuse, reported, with_call
 from tests.agents.subjects import SUBJECTS
+from tests.home import FULL_SIZE
+from tests.resume_kit import api_rules
+from tests.resume_kit.gemini import api_rules as gemini_rules
+from tests.resume_kit.gemini import model as gemini_model
 
 AGENTS = ("claude", "codex", "gemini", "pi")
 each_agent = pytest.mark.parametrize("agent", AGENTS)
@@ -169,6 +176,33 @@ def test_the_fix_of_a_known_fault_ends_its_refusal_and_a_later_one_is_reported()
     assert "unexpected `tool_use_id` found" in issue.message
     assert issues_in("pi", repaired := fixed("pi", data, safe_fixes)) == ()
     assert rules_in("pi", repaired + refuse("pi", log, "Something new.")[len(data) :]) == ["refused-request"]
+
+
+def with_the_mocks_error(agent, data):
+    """Adds what the client logs when it resumes the damaged session. Returns None if the mock accepts it."""
+    if agent == "gemini":
+        broken = gemini_rules.violations({"contents": gemini_model.contents(data)})
+        broken = [each for each in broken if each.rule not in ("unsigned_call", "no_contents", "invalid_part")]
+        content = broken and f"[API Error: {broken[0].message} (Status: INVALID_ARGUMENT)]"
+        return data + b"\n" + gemini.line_of({"id": "e", "type": "error", "content": content}) if broken else None
+    with suppress(pi_model.CrashError, KeyError):
+        if broken := api_rules.violations({"messages": pi_model.request(data)}):
+            error = pi.Log().response(stop="error", tokens=0, errorMessage=f"400 {broken[0].message}")
+            last = [*pi_model.entries(data)][-1]
+            return data + b"\n" + pi.encoded([error | {"id": "eeeeeeee", "parentId": last["id"]}])
+    return None
+
+
+@newly_covered
+def test_the_repair_of_any_planted_fault_also_ends_the_refusal_that_it_caused(agent):
+    subject, tried = SUBJECTS[agent], 0
+    for seed, fault in enumerate(subject.faults * (20 if FULL_SIZE else 4)):
+        damaged = subject.plant(subject.healthy(random := Random(seed)), [fault], random)
+        if damaged.planted and (data := with_the_mocks_error(agent, damaged.data)):
+            tried += 1
+            assert "refused-request" not in rules_in(agent, data), (seed, fault)
+            assert "refused-request" not in rules_in(agent, fixed(agent, data)), (seed, fault)
+    assert tried > 10
 
 
 def test_a_cured_error_that_a_resume_removed_does_not_return_to_the_screen():

@@ -1,5 +1,12 @@
 """Each reported refusal with the real client: stuck before the repair, and whole after it."""
 
+import os
+import pty
+import select
+import subprocess
+import termios
+import time
+
 import pytest
 
 from riffd.base.source import BytesSource
@@ -134,3 +141,37 @@ async def test_gemini_resumes_the_whole_of_a_split_session_after_its_repair(home
     assert "Subtask finished." in after.sent
     assert not whole.exists()
     assert not later.exists()
+
+
+@pytest.mark.exhaustive
+def test_the_error_that_gemini_logs_in_a_terminal_is_recognised(home):
+    (project := home.path / "app").mkdir()
+    subject, session = SUBJECTS["gemini"], with_call("gemini", images=[refused.NOT_AN_IMAGE])
+    path, (screen, terminal) = subject.place(home.path, session.data, project), pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    termios.tcsetwinsize(terminal, (50, 120))
+    shown, deadline = bytearray(), time.monotonic() + 60
+
+    def wait_until(condition):
+        while not condition():
+            assert time.monotonic() < deadline, shown[-2000:]
+            if select.select([screen], [], [], 0.5)[0]:
+                shown.extend(os.read(screen, 1 << 16))
+
+    with subject.client(home.path, subject.versions[-1]) as client:
+        command = client.command("--resume", session.id)
+        with subprocess.Popen(command, cwd=project, start_new_session=True, **streams) as process:
+            try:
+                wait_until(lambda: b"SAY_2" in shown and b"$patch" in path.read_bytes())
+                os.write(screen, b"carry_on")
+                wait_until(lambda: b"carry_on" in shown)
+                time.sleep(0.5)  # The client takes a faster Enter for a part of pasted text.
+                os.write(screen, b"\r")
+                wait_until(lambda: b'"type":"error"' in path.read_bytes())
+            finally:
+                process.kill()
+    os.close(screen)
+    os.close(terminal)
+    (issue,) = subject.inspector.read(source := BytesSource(path.read_bytes())).check(source).issues
+    assert issue.rule == "gemini-refused-media"
+    assert "The API said: “Provided image is not valid.”" in issue.message

@@ -181,7 +181,9 @@ class SessionDirectory:
         alike = [entry for entry in alike if entry.key not in folded]
         if len({(entry.agent, entry.session_id) for entry in alike}) != 1:
             return alike
-        latest = alike[0].agent.layout.latest_of([entry.path for entry in alike])
+        latest = (layout := alike[0].agent.layout).latest_of([entry.path for entry in alike])
+        if len(latest) > 1 and set(resumed := list(map(layout.resumed_file_of, latest))) <= set(latest):
+            latest = resumed
         return [entry for entry in alike if entry.path in latest]
 
     def files_named(self, wanted: str) -> list[Entry]:

@@ -100,15 +100,19 @@ def attribute_refusal(error: str, report: CheckReport, rules: Sequence[Rule], ma
     """
     general = {rule.name for rule in rules if rule.is_symptom}
     curing = {rule.name for rule in rules if rule.cures is not None and rule.cures.search(error)}
-    causes = [issue for issue in report.issues if issue.rule in curing and issue.severity is Severity.BLOCKS_RESUME]
+    # Lost history explains only the error for a call or a result that has lost its partner.
+    severities = (Severity.BLOCKS_RESUME, *([Severity.LOSES_HISTORY] if UNPAIRED.search(error) else ()))
+    causes = [issue for issue in report.issues if issue.rule in curing and issue.severity in severities]
     if not causes:
         return report
     fixes = {report.fixes[issue.key] for issue in causes if issue.key in report.fixes}
     marked = {fix: replace(fix, edits=(*fix.edits, *mark)) for fix in fixes}
 
     def reworded(issue: Issue) -> Issue:
-        said = f" The API said: {quote_error(error)}"
-        return structs.replace(issue, message=issue.message + said) if issue is causes[0] else issue
+        if issue is not causes[0]:
+            return issue
+        message = f"{issue.message} The API said: {quote_error(error)}"
+        return structs.replace(issue, severity=Severity.BLOCKS_RESUME, message=message)
 
     return replace(
         report,

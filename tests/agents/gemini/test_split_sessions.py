@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from riffd.api.sessions import SessionDirectory
 from tests.acting import about, fix, undo
 from tests.agents.gemini.builder import Session, turns
 from tests.agents.gemini.subject import SUBJECT
@@ -41,6 +42,7 @@ async def test_the_id_names_the_file_that_the_client_resumes_and_both_report_the
     whole, resumed = place_split_session(home.path, project)
     service = await caught_up(start_service)
     assert (await about(service, "explain", ID[:8]))["path"] == str(resumed)
+    assert [entry.path for entry in service.app.get(SessionDirectory).named(ID)] == [str(resumed)]
     assert issues_by_path(service) == {str(whole): ["gemini-shadowed-file"], str(resumed): ["gemini-split-session"]}
     for path in (whole, resumed):
         assert (await about(service, "explain", path))["next_step"]["command"] == f"riffd resume --unsafe {ID}"

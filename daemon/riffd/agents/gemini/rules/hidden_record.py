@@ -14,6 +14,7 @@ from riffd.agents.gemini.reading import record_of
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Rule, Severity
 from riffd.transcript.records import Record
+from riffd.transcript.refusals import UNPAIRED
 from riffd.transcript.values import Json, string_at, value_at
 
 
@@ -75,4 +76,5 @@ RULE = Rule(
     (Severity.LOSES_HISTORY, Severity.MINOR),
     "Append the record, and move it to its place",
     restores_history=True,
+    cures=UNPAIRED,
 )

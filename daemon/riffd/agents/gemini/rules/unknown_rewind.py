@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.rules import _resets
 from riffd.transcript.issues import Finding, Risk, Rule
+from riffd.transcript.refusals import UNPAIRED
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -16,5 +17,12 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 
 RULE = Rule(
-    "gemini-unknown-rewind", 31, find, _resets.SEVERITIES, _resets.FIX, (Risk.CARRIED_ON,), restores_history=True
+    "gemini-unknown-rewind",
+    31,
+    find,
+    _resets.SEVERITIES,
+    _resets.FIX,
+    (Risk.CARRIED_ON,),
+    restores_history=True,
+    cures=UNPAIRED,
 )

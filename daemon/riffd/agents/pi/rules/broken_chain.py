@@ -14,6 +14,7 @@ from riffd.agents.pi.edits import Append, Edit, SetField, link_record
 from riffd.agents.pi.nodes import METADATA
 from riffd.base.text import shown
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -44,4 +45,5 @@ RULE = Rule(
     (Severity.LOSES_HISTORY,),
     "Append a stand-in for the parent, or link to the record before",
     (Risk.CARRIED_ON, Risk.MAY_BE_REWIND),
+    cures=UNPAIRED,
 )

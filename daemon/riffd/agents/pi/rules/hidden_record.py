@@ -13,6 +13,7 @@ from riffd.agents.pi.edits import Append, Edit
 from riffd.agents.pi.nodes import HIDDEN, Node
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
+from riffd.transcript.refusals import UNPAIRED
 from riffd.transcript.splices import Splice
 
 
@@ -43,4 +44,5 @@ RULE = Rule(
     "Append the record",
     (Risk.CARRIED_ON,),
     needs_every_line=False,
+    cures=UNPAIRED,
 )
