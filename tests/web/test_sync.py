@@ -23,6 +23,8 @@ def test_the_overview_shows_the_machines_what_diverged_and_what_waits(host, page
     card = page.locator("#sync")
     expect(card).to_contain_text(f"Went on at {HOST} too")
     expect(card).to_contain_text("only-there")
+    expect(card).to_contain_text("ASK_alice.")
+    expect(card).to_contain_text("ASK_1.")
     expect(card).to_contain_text("Last seen")
     card.get_by_role("link").nth(1).click()
     expect(page.locator("main")).to_contain_text("ASK_bob")

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from threading import Thread
 from typing import NamedTuple
 
@@ -35,7 +35,8 @@ class CheckoutRecorder:
         expires_at, folder = self._folders.get(project, (0.0, _Folder()))
         if expires_at < time.monotonic() or (folder.exists and not entry.versions and entry.is_main):
             directory = entry.agent.projects.main_checkout_of(project) if entry.checkout is None else None
-            expires_at, folder = yield from in_thread(lambda: _look_at(project, directory))
+            clones = self._catalog.clones
+            expires_at, folder = yield from in_thread(lambda: _look_at(project, directory, clones))
             put(self._folders, project, (expires_at, folder), _FOLDERS_KEPT)
         known, found = entry.checkout, folder.checkout
         if found is not None and folder.exists:
@@ -50,7 +51,7 @@ class CheckoutRecorder:
             self._catalog.set_checkout(entry, None)  # The session has moved to a folder outside git.
 
 
-def _look_at(project: str, main_checkout: str | None) -> tuple[float, _Folder]:
+def _look_at(project: str, main_checkout: str | None, clones: Mapping[str, Checkout]) -> tuple[float, _Folder]:
     """Return what a project's folder shows, and until when that may be cached.
 
     The folder may be on a network mount that hangs, which must not hold up archiving. So another thread reads it.
@@ -61,7 +62,11 @@ def _look_at(project: str, main_checkout: str | None) -> tuple[float, _Folder]:
         exists = os.path.isdir(project)
         if checkout := checkout_of(project if exists else main_checkout or ""):
             found.append(_Folder(exists, checkout, branch_at(checkout.top)))
-            found.append(found[-1]._replace(checkout=checkout.with_root_commit()))
+            # Finding the root commit of a long history is slow, so it is done once for each clone that has a remote.
+            if (known := clones.get(checkout.main)) and checkout.remote and known.remote == checkout.remote:
+                found.append(found[-1]._replace(checkout=checkout._replace(root_commit=known.root_commit)))
+            else:
+                found.append(found[-1]._replace(checkout=checkout.with_root_commit()))
         else:
             found.append(_Folder(exists))
 

@@ -5,6 +5,7 @@ import secrets
 
 import pytest
 
+from riffd.base.source import digest
 from tests.features.erase.searching import KEY, holders
 from tests.features.sync.agents import Chat, files_of, project
 from tests.features.sync.machines import run
@@ -106,3 +107,16 @@ async def test_a_divergence_keeps_both_sides(a, b, agent):
         texts = [path.read_text() for path in files_of(machine, agent)]
         assert sorted(("SIDE_A" in text, "SIDE_B" in text) for text in texts) == [(False, True), (True, False)]
         assert {folder for text in texts for folder in re.findall(r'"cwd": ?"(.*?)"', text)} == {str(machine.project)}
+
+
+async def test_a_secret_in_the_other_machines_folder_name_is_redacted_from_the_sync_state(group, a, agent):
+    a.project = project(a, KEY)
+    (chat := Chat(agent)).say("ONE").save(a, a.project)
+    b = await group.machine("b", sync={"paths": {str(a.project): "~/app"}})
+    await run(a, await group.join(b))
+    await b.ask("redact", secret=KEY)
+    (file,) = b.service.sync.member.state.files.values()
+    assert file.adaptations
+    assert KEY not in repr(file.adaptations)
+    async with b.service.sync.member._sender._reader.open_archived(file, file.history.last) as shared:
+        assert digest(shared) == file.history.last.sha256

@@ -90,3 +90,13 @@ async def test_after_a_divergence_both_sides_are_marked_and_the_latest_is_this_m
 async def test_a_window_stays_open_when_its_daemon_restarts(a, b, window):
     await run(await a.start(), b)
     assert [each["open_on"] for each in (await b.ask("sessions"))["sessions"]] == ["a"]
+
+
+async def test_a_session_that_an_earlier_release_pulled_gets_its_machine(a, b):
+    a.talk("1")
+    await run(a, b)
+    catalog = b.service.catalog
+    catalog.note_written_on(entry := catalog.at(str(b.path())), None)
+    catalog.save(entry)
+    await run(await b.start())
+    assert [each["machine"] for each in (await b.ask("sessions"))["sessions"]] == ["a"]
