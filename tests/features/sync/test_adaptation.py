@@ -111,7 +111,7 @@ async def test_a_divergence_keeps_both_sides(a, b, agent):
 
 async def test_a_secret_in_the_other_machines_folder_name_is_redacted_from_the_sync_state(group, a, agent):
     a.project = project(a, KEY)
-    (chat := Chat(agent)).say("ONE").save(a, a.project)
+    Chat(agent).say("ONE").save(a, a.project)
     b = await group.machine("b", sync={"paths": {str(a.project): "~/app"}})
     await run(a, await group.join(b))
     await b.ask("redact", secret=KEY)

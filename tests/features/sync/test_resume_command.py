@@ -49,3 +49,18 @@ def test_a_session_that_is_open_elsewhere_can_be_continued_itself(machines):
     assert "--force" in refused.err
     assert desk.run("resume", cwd=clone, typed="y\n").json["arguments"] == ["--resume", SESSION]
     assert desk.run("resume", cwd=clone, typed="n\ny\n").json["arguments"][1] != SESSION
+
+
+def test_with_two_clones_the_user_is_asked(machines):
+    laptop, desktop, desk = machines
+    for name in ("first", "second"):
+        desktop.project = repository(desktop.home.path / name, SSH)
+        desktop.talk(name, desktop.path(name))
+    laptop.run_once()
+    desktop.run_once()
+
+    refused = desk.run("resume", SESSION)
+    assert refused.code == 1
+    assert f"cd {desktop.project} && riffd resume {SESSION[:8]}" in refused.err
+    assert desk.run("resume", SESSION, typed="n\ny\n").json["cwd"] == str(desktop.project)
+    assert desktop.path().read_bytes() == laptop.path().read_bytes()
