@@ -8,10 +8,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.agents.subjects import SUBJECTS
 from tests.builder import Transcript, broken_chain, call, result
+from tests.features.secrets.leaks import GITHUB
 from tests.home import FIXTURES, PUBLIC
 from tests.web.serving import TOKEN, sync, visiting
 
-PAGES = ("/", "/sessions", "/repairs", "/duplicates", "/waste")
+PAGES = ("/", "/sessions", "/repairs", "/duplicates", "/waste", "/secrets")
 PASSAGE = (
     "The query fetches every matching product and then keeps one page of them. A short query matches most of the "
     "catalogue, so nearly all of that work is thrown away. Passing a limit to the database returns only what is shown."
@@ -84,13 +85,14 @@ async def test_every_empty_page_says_what_to_run():
             assert re.search(r'class="empty".*?<code>riffd ', (await client.get(path)).text), path
 
 
-async def test_markup_and_escapes_stay_text_on_every_page(home):
+async def test_markup_and_escapes_stay_text_on_every_page(home, monkeypatch):
+    monkeypatch.delenv("RIFFD_SECRETS__SCAN")
     nasty = "<img src=x onerror=alert(1)>\"'{{7*7}}\x1b[2J\u202e"
     transcript = repetitive(f"/{nasty}", nasty, cwd=f"/{nasty}", version=nasty)
     transcript.records[0]["message"]["content"] = nasty
     transcript.user(nasty, parent=nasty)
     transcript.assistant(call("t3", nasty, command=nasty), nasty)
-    transcript.user(result("t3", f"{nasty}\ud800"))
+    transcript.user(result("t3", f"{nasty}\ud800 {GITHUB}"))
     home.write(transcript, f"{nasty}.jsonl")
     await sync()
 
