@@ -20,7 +20,7 @@ PARTS = {
         *(places.moved_home, places.restoring),
     )
 }
-PROGRAMS = ("pages", "search", "hook", "stream", "exits", "sync", "staleness")
+PROGRAMS = ("pages", "search", "picker", "hook", "stream", "exits", "sync", "staleness")
 """These have options of their own: `python -m benchmarks.pages --help`."""
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 class RelocateFeature(Feature):
     commands = (
         Command("resume", f"{__name__}.resume_command", Section.RESUME, 1),
+        Command("pick", f"{__name__}.picker.command", Section.FIND, 0),
         Command("export", f"{__name__}.commands", Section.FIND, 3),
         Command("restore", f"{__name__}.commands", Section.RELOCATE, 1),
         Command("move", f"{__name__}.commands", Section.RELOCATE, 2),

@@ -1,7 +1,7 @@
 """The requests that the relocate feature answers, and their results, whose fields are public."""
 
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 from riffd.api.request import Request
 from riffd.api.results import MovedSession, RefusalView
@@ -63,6 +63,7 @@ class OtherSide(TypedDict):
 
 
 class SessionLocation(TypedDict):
+    title: str | None
     path: str
     archive_only: bool
     project: str | None
@@ -141,3 +142,79 @@ class ExportRequest(Request[Exported], kw_only=True):
     markdown: bool = False
     version: int | None = None
     from_database: bool = False
+
+
+SessionState = Literal["open", "archived", "damaged", "ok"]
+
+
+class PickerRow(NamedTuple):
+    """It travels as an array, because thousands of rows have to reach the picker's first frame."""
+
+    path: str
+    id: str
+    title: str
+    agent: str
+    project: str
+    branch: str
+    machine: str
+    """The machine that has the session open or wrote its last message. It is empty for this machine."""
+    active_at: float
+    state: SessionState
+    is_here: bool
+    """Whether the session belongs to the current repository."""
+
+
+class PickerList(TypedDict):
+    rows: list[PickerRow]
+    """Newest first."""
+    here: str
+    """The name of the current repository, or outside git of the current folder."""
+    agents: dict[str, str]
+    """The title of each agent, by its name."""
+
+
+class Passage(NamedTuple):
+    speaker: str
+    text: str
+    matches: list[tuple[int, int]]
+
+
+class TextHits(TypedDict):
+    sessions: list[tuple[str, list[Passage]]]
+    """Each session's path and matching passages, best first."""
+    elsewhere: list[str]
+    """The paths of the matching sessions that were left out for being in other projects."""
+    notes: list[str]
+
+
+class PickerListRequest(Request[PickerList], kw_only=True):
+    handler = "riffd.features.relocate.picker.operations:picker_list"
+
+    cwd: str
+    agent: str | None = None
+
+
+class PickerSearchRequest(Request[TextHits], kw_only=True):
+    handler = "riffd.features.relocate.picker.operations:picker_search"
+    shows_text = True
+
+    cwd: str
+    query: str
+    everywhere: bool
+    agent: str | None = None
+
+
+class LastTurnsRequest(Request[list[Passage]], kw_only=True):
+    handler = "riffd.features.relocate.picker.operations:last_turns"
+    shows_text = True
+
+    path: str
+
+
+class NamesSessionRequest(Request[bool], kw_only=True):
+    """Tells a session's id or path from words to search for."""
+
+    handler = "riffd.features.relocate.picker.operations:names_session"
+
+    cwd: str
+    typed: str

@@ -18,32 +18,33 @@ from riffd.api.feature import Part
 from riffd.api.output import short_path, short_session
 from riffd.base.errors import RiffdError
 from riffd.base.text import counted, printable
+from riffd.features.relocate.picker.choosing import session_to_resume
 from riffd.features.relocate.requests import MoveRequest, NoteCloneRequest, RestoreRequest, SessionLocationRequest
-from riffd.features.repair.requests import CopyRequest, ExplainRequest, FixRequest, FixResult, LatestRequest
+from riffd.features.repair.requests import CopyRequest, ExplainRequest, FixRequest, FixResult
 from riffd.storage.repositories import checkout_of
 
 if TYPE_CHECKING:
     from riffd.features.relocate.requests import OpenElsewhere, SessionLocation
     from riffd.features.repair.requests import FullExplanation
 
-_CLIENT_ARGUMENTS = "riffd.client_arguments"
+CLIENT_ARGUMENTS = "riffd.client_arguments"
 _ISSUES_SHOWN = 5
 
 
-class _WithClientArguments(click.Command):
+class WithClientArguments(click.Command):
     """Splits off the arguments after `--`. Otherwise Click would take the first of them for the session."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
-        ctx.meta[_CLIENT_ARGUMENTS] = args[end + 1 :]
+        ctx.meta[CLIENT_ARGUMENTS] = args[end + 1 :]
         return super().parse_args(ctx, args[:end])
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "[-- ARGS]"]
 
 
-@click.command(cls=_WithClientArguments)
-@click.argument("session", required=False, shell_complete=completion.sessions)
+@click.command(cls=WithClientArguments)
+@click.argument("words", nargs=-1, metavar="[SESSION | WORDS]", shell_complete=completion.sessions)
 @click.option("--unsafe", is_flag=True, help="Apply fixes that have a cost, without asking.")
 @click.option("--copy", is_flag=True, help="Resume a new session made from it, as for one that is open elsewhere.")
 @click.option("--last-accepted", is_flag=True, help="After a refusal that has no fix, resume a copy from before it.")
@@ -52,7 +53,7 @@ class _WithClientArguments(click.Command):
 @click.pass_context
 def resume(
     context: click.Context,
-    session: str | None,
+    words: tuple[str, ...],
     unsafe: bool,
     copy: bool,
     last_accepted: bool,
@@ -61,16 +62,16 @@ def resume(
 ) -> int:
     """Restore and repair a session as needed, and start its client.
 
-    Without SESSION it is the latest of the current project. ARGS go to the client.
+    Without SESSION it is the latest of the current project. On a terminal, WORDS open the picker.
+    ARGS go to the client.
     """
+    choice = session_to_resume(words, agent, may_be_open=copy or force)
     resumption = _Resumption(output.working_folder(), force)
-    resumption.find(
-        session if session is not None else output.ask(LatestRequest(cwd=output.working_folder(), agent=agent))
-    )
+    resumption.find(choice.session)
     if not (resumption.restore() and resumption.ensure_not_open(copy) and resumption.follow_project()):
         return 1
     resumption.repair(unsafe, last_accepted)
-    return resumption.exec_client(context.meta[_CLIENT_ARGUMENTS])
+    return resumption.exec_client(context.meta[CLIENT_ARGUMENTS])
 
 
 def _say(*parts: Part) -> None:
@@ -250,6 +251,8 @@ class _Resumption:
         if (program := shutil.which(command[0])) is None:
             by_hand = (f"cd {shlex.quote(project)} && " if project else "") + shlex.join(command)
             raise RiffdError(f"`{command[0]}` is not on PATH. The session is ready; start it with: {by_hand}")
+        title = self._location["title"] or "Untitled session"
+        _say(("Resuming ", "bold green"), title, (f"  {short_session(self._path)}", "dim"))
         program = os.path.abspath(program)
         if project is not None and os.path.isabs(project):
             os.chdir(project)

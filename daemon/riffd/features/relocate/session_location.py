@@ -91,6 +91,7 @@ async def session_location(
             moved_to = moved_to or (places[0] if len(places) == 1 else None)
         return {
             "path": path,
+            "title": summary.title,
             "archive_only": not is_there or bool(entry and entry.held_messages and not summary.messages),
             "project": summary.project,
             "project_is_gone": is_missing,

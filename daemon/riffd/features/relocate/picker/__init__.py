@@ -1,0 +1,1 @@
+"""The terminal picker behind `riffd pick`, which `riffd resume` opens too."""
