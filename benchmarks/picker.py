@@ -14,7 +14,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks import pages
-from benchmarks.measuring import cpu_so_far, fresh_home, percentile
+from benchmarks.measuring import cpu_so_far, fresh_home, percentile, run
 from tests.home import RIFFD, Home
 from tests.terminal import ESCAPE, Terminal
 
@@ -92,7 +92,7 @@ def main() -> None:
     sessions = parser.parse_args().sessions
     with fresh_home() as home:
         fill(home, sessions)
-        home.spawn([RIFFD, "run", "--once", "--mode", "observe"]).wait()
+        run(home, [RIFFD, "run", "--once", "--mode", "observe"])
         is_in_budget = measure(home)
     sys.exit(0 if is_in_budget else "A time is over its budget.")
 

@@ -4,6 +4,8 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from itertools import repeat
 from typing import NamedTuple
 
 from riffd.base.source import Source
@@ -18,6 +20,7 @@ from riffd.views.decoder import DecodedLine, stateful_reader
 _PLAIN_BYTES = 1 << 20
 _SNIFFED_BYTES = 8000
 _ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
+_COMMON_ESCAPES = {r"\n": "\n", r"\n\n": "\n\n", r"\"": '"', r"\"\n": '"\n', r"\t": "\t"}
 _NULS = re.compile("\0+")
 # Under a key with none of these suffixes, a string without a space is taken for an id, a path or encoded data.
 _TEXT_KEYS = ("text", "content", "prompt", "message", "summary", "title", "output", "stdout", "stderr", "command")
@@ -187,18 +190,27 @@ def _of_block(block: Block, record: Record) -> tuple[TextRole, str]:
 
 
 def _strings(value: object, records: Records) -> Iterator[str]:
-    waiting: list[tuple[str, object]] = [("", value)]
-    while waiting:
-        key, each = waiting.pop()
-        if isinstance(each, str):
-            if key in records.file_copy_keys:
-                continue
-            if key.lower().endswith(_TEXT_KEYS) or (key != "cwd" and (" " in each or "\n" in each)):
-                yield each
-        elif isinstance(each, dict):
-            waiting += reversed(each.items())
-        elif isinstance(each, list):
-            waiting += ((key, item) for item in reversed(each))
+    """Yields the strings that are text, in order. It uses no recursion, since JSON may nest deeply."""
+    copies = records.file_copy_keys
+    levels: list[Iterator[tuple[str, object]]] = [iter([("", value)])]
+    while levels:
+        for key, each in levels[-1]:
+            if type(each) is str:
+                if (_is_text_key(key) or (key != "cwd" and (" " in each or "\n" in each))) and key not in copies:
+                    yield each
+            elif type(each) is dict:
+                levels.append(iter(each.items()))
+                break
+            elif type(each) is list:
+                levels.append(zip(repeat(key), each))
+                break
+        else:
+            levels.pop()
+
+
+@lru_cache(1024)
+def _is_text_key(key: str) -> bool:
+    return key.lower().endswith(_TEXT_KEYS)
 
 
 def _is_in(text: str, message_text: str) -> bool:
@@ -214,4 +226,8 @@ def _is_in(text: str, message_text: str) -> bool:
 
 def _unescaped(text: str) -> str:
     """Decodes the escapes in JSON text. Otherwise `\\nword` would be indexed as the word `nword`."""
-    return encodable(_ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)) if "\\" in text else text
+    return encodable(_ESCAPES.sub(lambda found: _decoded(found[0]), text)) if "\\" in text else text
+
+
+def _decoded(escapes: str) -> str:
+    return _COMMON_ESCAPES.get(escapes) or json.loads(f'"{escapes}"')

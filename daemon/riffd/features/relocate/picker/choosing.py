@@ -1,5 +1,6 @@
 """Opens the picker on the user's terminal. It draws on stderr, so that stdout can go to a pipe."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -28,6 +29,7 @@ def choose(words: str, agent: str | None, *, everywhere: bool = False, only_prin
             "the picker needs a terminal on stdin and stderr, with TERM set. "
             "In a script, use `riffd search WORDS --json` or `riffd sessions --json`"
         )
+    gc.set_threshold(100_000)  # The imports and the rows are many objects and no garbage.
     scope = PickerListRequest(cwd=output.working_folder(), agent=agent)
     with closing(BackgroundRequester(output.backend())) as requester:
         listing = requester.submit(scope)  # The daemon works on it while this process imports prompt_toolkit.
