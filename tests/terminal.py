@@ -14,11 +14,24 @@ ENTER, TAB, ESCAPE, DOWN, PAGE_DOWN = "\r", "\t", "\x1b", "\x1b[B", "\x1b[6~"
 CTRL_C, CTRL_O, CTRL_U, CTRL_Y = "\x03", "\x0f", "\x15", "\x19"
 
 
+class _Screen(pyte.Screen):
+    """pyte fails on the private forms of these sequences, which the real clients send."""
+
+    def select_graphic_rendition(self, *attributes, private=False):
+        if not private:
+            super().select_graphic_rendition(*attributes)
+
+    def report_device_status(self, mode=0, private=False):
+        if not private:
+            super().report_device_status(mode)
+
+
 class Terminal:
     def __init__(self, columns=80, rows=24):
         self._keyboard, self.device = pty.openpty()
-        self.screen, self.written = pyte.Screen(columns, rows), b""
+        self.screen, self.written = _Screen(columns, rows), b""
         self._stream = pyte.ByteStream(self.screen)
+        self.screen.write_process_input = self.type  # It answers a program that asks where the cursor is.
         self.resize(columns, rows)
         self.original_modes = self.modes
 

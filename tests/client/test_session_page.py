@@ -32,19 +32,19 @@ pytestmark = [pytest.mark.client, pytest.mark.timeout(600)]
 class User:
     """Has a session of one turn, and a shell whose PATH holds riffd and the client."""
 
-    def __init__(self, stack, root, agent):
+    def __init__(self, stack, root, agent, prompt="TURN_1"):
         self.agent = agent
         if agent == "claude":
             self.api = stack.enter_context(MockApi())
             client = Sandbox(client_path(CURRENT), root, self.api.url)
             self.project = client.project
-            assert client.run("-p", "TURN_1", timeout=180).exit_code == 0
+            assert client.run("-p", prompt, timeout=180).exit_code == 0
             (self.path,) = client.transcripts.glob("*.jsonl")
         else:
             client = stack.enter_context(SUBJECTS[agent].client(root / "home", SUBJECTS[agent].versions[-1]))
             self.api, self.project = client.api, client.home / "my app"
             self.project.mkdir()
-            assert client.say(self.project, "TURN_1").accepted
+            assert client.say(self.project, prompt).accepted
             (self.path,) = client.transcripts()
         if agent == "codex":
             with (client.config / "config.toml").open("a") as settings:

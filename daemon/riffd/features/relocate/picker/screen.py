@@ -120,7 +120,9 @@ class PickerScreen:
             turns = await asyncio.wrap_future(self._requester.submit(LastTurnsRequest(path=row.path)))
         except (RiffdError, OSError) as error:
             turns = [Passage("Error", describe(error), [])]
-        self._selection.last_turns[row.path] = list(map(Passage._make, turns))
+        self._selection.last_turns[row.path] = list(map(Passage._make, turns)) or [
+            Passage("", "No turn is readable.", [])
+        ]
         self._app.invalidate()
 
     def _changed(self) -> None:
