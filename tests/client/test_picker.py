@@ -23,9 +23,13 @@ pytestmark = [pytest.mark.client, pytest.mark.timeout(600)]
 def turns_sent_after(user, keys, prompt):
     """Codex has no print mode for `resume`, so it stays on the terminal until its turn is written."""
 
+    declined = []
+
     def is_done():
         if user.agent != "codex":
             return process.poll() is not None
+        if "Use existing model" in terminal.text and not declined:  # The client advertises a newer model.
+            declined.append(terminal.type("2"))
         return user.path.exists() and prompt in user.path.read_text().rpartition('"task_complete"')[0]
 
     (newest := Transcript()).user("Newest", timestamp=datetime.now(UTC).isoformat())
@@ -38,7 +42,7 @@ def turns_sent_after(user, keys, prompt):
         try:
             terminal.wait_for("6 sessions in", "> Newest", *(f" {name} " for name in SUBJECTS))
             terminal.type(keys)
-            terminal.wait_until(is_done, 90)
+            terminal.wait_until(is_done, 240)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)

@@ -92,3 +92,22 @@ async def test_a_second_file_that_loses_nothing_is_no_issue(home, project, start
     paths = place_both(home, project, earlier, later.turn(3))
     assert issues_by_path(service := await caught_up(start_service)) == {}
     assert (await about(service, "explain", earlier.id))["path"] == str(paths[shape in ("summary", "repeated")])
+
+
+@pytest.mark.parametrize(
+    ("kind", "prompts", "is_subagent"), [("subagent", 2, True), (None, 1, True), (None, 2, False), ("main", 1, False)]
+)
+async def test_a_subagents_file_with_its_parents_id_is_no_main_session(
+    home, project, start_service, kind, prompts, is_subagent
+):
+    (parent := turns(2)).write({"$set": {"lastUpdated": "2999-01-01T00:00:00.000Z"}})
+    later = later_file_of(parent, kind=kind)
+    for number in range(prompts):
+        later.turn(3 + number)
+    paths = list(map(str, place_both(home, project, parent, later)))
+    service = await caught_up(start_service)
+
+    listed = (await perform(service, "sessions", {}))["sessions"]
+
+    assert sorted(each["path"] for each in listed) == paths[: 1 if is_subagent else 2]
+    assert (await perform(service, "session_page", {"session": parent.id}))["session"]["path"] == paths[0]

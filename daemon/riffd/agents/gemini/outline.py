@@ -10,6 +10,7 @@ from riffd.agents.gemini import layout
 from riffd.agents.gemini.conversation import Conversation
 from riffd.agents.gemini.decoding import ACKNOWLEDGES, CONTEXT, LOOKS_LIKE_COMMAND, MODEL, PROMPT, SENT, Node, sanitised
 from riffd.agents.gemini.reading import record_of, workspace_in
+from riffd.agents.gemini.session_files import is_unmarked_subagent
 from riffd.base.text import counted, encodable, one_line_preview
 from riffd.transcript.outline import Branch, LoadStatus, MessagePosition, Outline
 from riffd.transcript.records import Record
@@ -40,7 +41,7 @@ def summarise(conversation: Conversation) -> Summary:
     return Summary(
         lines=log.lines,
         messages=conversation.messages,
-        is_subagent=bool(owner) or metadata.kind == "subagent",
+        is_subagent=bool(owner) or metadata.kind == "subagent" or is_unmarked_subagent(conversation),
         session_id=owner or metadata.session_id,
         title=_title(conversation),
         # The directory in the context message is out of date once a session has moved.

@@ -54,6 +54,18 @@ def resumed_among(files: list[SessionFile]) -> SessionFile:
     return min(files, key=lambda each: (-each.updated, each.path))
 
 
+def is_unmarked_subagent(own: Conversation) -> bool:
+    """Older clients wrote a subagent's one task to a later file with its parent's session id, and with no `kind`.
+
+    If the client resumes such a file in place of its parent's, it stands for the session until a repair joins the two.
+    """
+    if own.metadata.kind is not None or len(files := files_of_session(own)) < 2:
+        return False
+    prompts = [record for node in own.flagged(PROMPT) if (record := record_of(own.read(node)))]
+    is_later = any(each.path == own.path and each.started > files[0].started for each in files)
+    return is_later and resumed_among(files).path != own.path and len(prompts) == 1 and not prompts[0].is_summary
+
+
 def _is_resumable(conversation: Conversation) -> bool:
     return conversation.is_readable and conversation.metadata.kind != "subagent" and bool(conversation.order)
 

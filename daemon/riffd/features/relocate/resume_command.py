@@ -65,8 +65,8 @@ def resume(
     Without SESSION it is the latest of the current project. On a terminal, WORDS open the picker.
     ARGS go to the client.
     """
-    choice = session_to_resume(words, agent, may_be_open=copy or force)
     resumption = _Resumption(output.working_folder(), force)
+    choice = session_to_resume(words, agent, may_be_open=copy or force)
     resumption.find(choice.session)
     if not (resumption.restore() and resumption.ensure_not_open(copy) and resumption.follow_project()):
         return 1

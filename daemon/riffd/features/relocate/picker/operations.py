@@ -54,7 +54,8 @@ async def picker_list(
         await backlog.read_everything()  # The session that the user wants is often the one that riffd has not read yet.
     entries = [entry for entry in directory.listed() if _can_resume(entry, request.agent)]
     entries.sort(key=lambda entry: entry.recency, reverse=True)
-    elsewhere = {entry.key: machine for entry in entries if (machine := directory.open_elsewhere(entry))}
+    remote = ((entry.key, directory.open_elsewhere(entry)) for entry in entries)
+    elsewhere = {key: client.host for key, client in remote if client and not client.is_silent}
 
     def state_of(entry: Entry, position: int) -> SessionState:
         is_recent = position < _CHECKED_FOR_CLIENTS and time.time() - entry.modified_at < 7 * DAY_SECONDS
