@@ -80,11 +80,11 @@ def test_it_repairs_the_latest_session_and_becomes_its_client_in_the_project(des
     assert "Repaired broken-chain, and 10 messages came back" in ran.err
 
 
-def test_a_healthy_session_is_resumed_without_a_word_by_the_start_of_its_id(desk):
+def test_a_healthy_session_is_resumed_with_only_its_title_by_the_start_of_its_id(desk):
     path, _ = desk.session(), desk.home.daemon()
     ran = desk.run("resume", path.stem[:8], cwd=desk.home.path)
     assert desk.resumed(ran) == path
-    assert ran.err == ""
+    assert ran.err == f"Resuming USER_1  {path.stem[:8]}\n"
 
 
 def test_a_repair_that_was_undone_stays_undone(desk):

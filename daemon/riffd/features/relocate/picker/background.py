@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _Value = TypeVar("_Value")
 
 
-def in_thread(work: Callable[[], _Value]) -> "Future[_Value]":
+def _in_thread(work: Callable[[], _Value]) -> "Future[_Value]":
     """Unlike an executor's, this thread does not delay the program's exit."""
     future: Future[_Value] = Future()
     future.set_running_or_notify_cancel()
@@ -42,7 +42,7 @@ class BackgroundRequester:
         self._is_closed = False
 
     def submit(self, request: Request[Result]) -> "Future[Result]":
-        return in_thread(lambda: self._ask(request))
+        return _in_thread(lambda: self._ask(request))
 
     def close(self) -> None:
         """Cancels the open requests, and waits until the data folder is released."""
@@ -59,7 +59,7 @@ class BackgroundRequester:
         with self._lock:
             if self._is_closed:
                 raise client.NoDaemonError("the picker has closed")
-            self._serving = self._serving or in_thread(self._serve)
+            self._serving = self._serving or _in_thread(self._serve)
         portal, requester = self._opened.result()
         return portal.call(requester.ask, request)
 

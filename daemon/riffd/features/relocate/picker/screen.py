@@ -18,7 +18,7 @@ from prompt_toolkit.output import Output
 
 from riffd.base.errors import RiffdError, describe
 from riffd.features.relocate.picker import drawing
-from riffd.features.relocate.picker.background import BackgroundRequester, in_thread
+from riffd.features.relocate.picker.background import BackgroundRequester
 from riffd.features.relocate.picker.drawing import Line
 from riffd.features.relocate.picker.selection import Choice, Selection
 from riffd.features.relocate.requests import (
@@ -86,7 +86,8 @@ class PickerScreen:
 
     async def _prepare(self) -> None:
         await asyncio.sleep(_ESCAPE_SECONDS)  # The first frame goes first.
-        in_thread(self._selection.matcher.prepare)
+        # The loop joins this thread as it closes. A daemon thread inside rapidfuzz's C++ would abort the exit.
+        await asyncio.to_thread(self._selection.matcher.prepare)
 
     async def _repeat(self, fetch: Callable[[], Awaitable[None]]) -> None:
         """Runs `fetch` after each change, one at a time, so that fast typing queues no requests."""
