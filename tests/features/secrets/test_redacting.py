@@ -1,5 +1,11 @@
 """`riffd redact --found`, on one machine and in a sync group."""
 
+import fcntl
+import os
+import pty
+import termios
+from contextlib import suppress
+
 import pytest
 from msgspec.structs import replace
 
@@ -14,6 +20,7 @@ from tests.features.sync import machines
 from tests.features.sync.homes import Host
 from tests.features.sync.machines import run
 from tests.features.sync.test_redacting import on_the_server, still_kept
+from tests.home import RIFFD
 
 ALL = (GITHUB, ANTHROPIC, AWS_ID)
 
@@ -96,6 +103,32 @@ def test_the_command_takes_ids_and_needs_consent(home):
     assert f"Revoke each of these\n  {ids['github-pat']}  github-pat  ghp_…" in ran.out
     assert holders(home.path, GITHUB) == []
     assert PASSWORD in path.read_text()
+
+
+@pytest.mark.slow
+def test_at_a_terminal_it_asks_once_and_removes_only_what_it_showed(home):
+    path, screen = home.write(printed()), b""
+    ours, theirs = pty.openpty()
+    process = home.spawn(
+        [RIFFD, "redact", "--found"],
+        **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
+        start_new_session=True,
+        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+    )
+    os.close(theirs)
+    while b"[y/N]" not in screen:
+        screen += os.read(ours, 4096)
+    assert b"github-pat" in screen
+    assert GITHUB in path.read_text()
+    later = home.write(typed(transcript=Transcript("other")))
+    os.write(ours, b"y\n")
+    with suppress(OSError):  # Linux ends a terminal's output with an error.
+        while os.read(ours, 4096):
+            pass
+    os.close(ours)
+    assert process.wait(120) == 0
+    assert holders(home.path, GITHUB, PASSWORD) == []
+    assert ANTHROPIC in later.read_text()
 
 
 @pytest.mark.slow

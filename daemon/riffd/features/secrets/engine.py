@@ -7,13 +7,10 @@ import sys
 
 from riffd.features.secrets.detection import Detector
 
-_NICENESS = 10
-
 
 def main(cache_folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal sends it to riffd too, which then ends this process.
     os.umask(0o077)
-    os.nice(_NICENESS)
     detector = Detector(cache_folder)
     while size := sys.stdin.buffer.readline():
         print(json.dumps(detector.matches(sys.stdin.buffer.read(int(size)))), flush=True)
