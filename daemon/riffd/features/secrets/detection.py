@@ -19,9 +19,9 @@ from riffd.features.secrets.findings import PRIVATE_KEY, private_key_body
 _OWN = "riffd."
 _PUNCTUATION = b",()[]{}<>&|!?*#\\\0" + bytes(range(0x80, 0x100))
 _BLANKS = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
-_SENTENCE_ENDS = (b"...", b". ", b".\n", b'."', b".\r", b".`", b".'")
+_FULL_STOP = re.compile(rb"\.(?![^.\s\"'`])")
 _COLOUR_CODE = re.compile(rb"\x1b\[[0-9;]{0,20}[A-Za-z]")
-_COLON_AFTER_A_KEY = re.compile(rb":(?<=[\w-]{20}:)(?<!(?i:key|ken|ret|ord|ass|pwd|ase):)")
+_COLON_AFTER_A_KEY = re.compile(rb":(?<=[\w-]:)(?<=[\w-]{20}:)(?<!(?i:key|ken|ret|ord|ass|pwd|ase):)")
 _URL_USER = re.compile(rb"://[^\s/@\"]{1,400}@")
 """A password in a URL may contain punctuation, so nothing is blanked there."""
 
@@ -68,12 +68,10 @@ class Detector:
 
 
 def _blanked(text: bytes) -> bytes:
-    """Return the text with one more space at its end, and with white space after every key. No byte moves."""
+    """Return the text with white space after every key. No byte moves."""
     plain = _COLOUR_CODE.sub(lambda code: b" " * len(code[0]), text) if b"\x1b" in text else text
-    plain = _COLON_AFTER_A_KEY.sub(b" ", plain.translate(_BLANKS)) + b" "
-    for end in _SENTENCE_ENDS:
-        plain = plain.replace(end, end.replace(b".", b" "))
-    blanked = bytearray(plain)
+    plain = _COLON_AFTER_A_KEY.sub(b" ", plain.translate(_BLANKS))
+    blanked = bytearray(_FULL_STOP.sub(b" ", plain))
     for user in _URL_USER.finditer(text):
         blanked[user.start() : user.end()] = user[0]
     return bytes(blanked)
