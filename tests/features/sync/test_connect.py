@@ -3,7 +3,9 @@
 import json
 import random
 import shutil
+import time
 
+import anyio
 import pytest
 
 from riffd.base.errors import RiffdError
@@ -14,6 +16,7 @@ from tests.features.sync.homes import Host
 from tests.features.sync.machines import SESSION
 from tests.features.sync.ssh import install_riffd, script
 from tests.features.sync.test_commands import holds, in_files
+from tests.home import wait_for
 
 
 @pytest.fixture
@@ -191,3 +194,40 @@ def test_a_server_can_be_the_relay_while_the_tables_stay_on_each_machine(machine
     assert "ASK_MARKER" in bob.riffd("query", "SELECT VALUE text FROM message").out
     assert in_files(home.path / "server", {"rows": "sync_piece", "id": SESSION, "table": "long_message"}) == {"rows"}
     assert f"alice is in a group whose relay is {server.url}" in refused(machine("third"), "alice")
+
+
+def test_an_idle_link_carries_only_keep_alives_and_a_change_is_pushed(machine, ssh):
+    laptop, desk, sent = machine("laptop"), machine("desk"), ssh.folder / "sent"
+    laptop.riffd("sync", "connect", "desk")
+    ssh.behave(f'while [ "$1" != -- ]; do shift; done\ntee -a {sent} | {ssh.folder}/logins/desk "$3"')
+    laptop.home.daemon(RIFFD_SYNC__POLL_SECONDS=0.05)
+
+    def is_quiet_for_many_rounds():
+        before = len(sent.read_bytes())
+        time.sleep(1.5)
+        return not any(sent.read_bytes()[before:])  # A keep-alive is five zero bytes.
+
+    wait_for(lambda: sent.exists() and b"sync_card" in sent.read_bytes())
+    wait_for(is_quiet_for_many_rounds)
+    desk.talk("1")
+    desk.run_once()
+    wait_for(lambda: holds(laptop.path(), 1))
+
+
+@pytest.mark.parametrize("transport", ["ssh"])
+async def test_a_forgotten_sessions_ciphertext_leaves_the_hosts_disk(group, a):
+    """The host has the key, so a deleted row that stayed in the engine's files could be read."""
+    a.talk("1")
+    await a.run_once()
+    (piece,) = await group.engine.rows("sync_piece")
+    relay = group.engine.home.data / "relay"
+
+    def is_on_disk():
+        return any(piece["data"] in path.read_bytes() for path in relay.rglob("*") if path.is_file())
+
+    assert is_on_disk()
+    await a.ask("forget", session=SESSION, cwd="/")
+    await anyio.to_thread.run_sync(wait_for, lambda: not (relay / "compact").exists(), 90)
+    assert not is_on_disk()
+    await a.run_once()
+    assert (a.status["error"], a.status["warnings"]) == (None, [])
