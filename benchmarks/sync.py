@@ -30,7 +30,7 @@ from tests.facade import request
 from tests.features.sync.homes import Host, pair
 from tests.features.sync.machines import SESSION
 from tests.features.sync.ssh import Sshd, install_riffd, relay_process
-from tests.home import RIFFD, wait_for
+from tests.home import RIFFD, Daemon, wait_for
 from tests.resume_kit.isolate import is_isolated, isolated
 from tests.surreal.serving import SURREAL, Front, Surreal
 
@@ -252,6 +252,27 @@ def _megabytes(folder: Path) -> float:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
 
 
+def _idle_cost(laptop: Daemon, desk: Daemon, host: Host, sshd: Sshd) -> str:
+    on_host = (desk.process.pid, relay_process(host.home).pid, sshd.servers["desk"].pid)
+
+    def cpu() -> tuple[float, float]:
+        return cpu_so_far(laptop.process.pid), sum(map(cpu_so_far, on_host))
+
+    before, started = cpu(), time.monotonic()
+    time.sleep(_IDLE_SECONDS)
+    near, far = ((now - was) / (time.monotonic() - started) for now, was in zip(cpu(), before, strict=True))
+    return f"idle and connected: {near:.2%} of a core on the laptop, with ssh, and {far:.2%} on the host, with sshd"
+
+
+def ssh_idle() -> Iterator[str]:
+    with _over_ssh() as (a, b, sshd):
+        a.talk("1")
+        laptop, desk = (host.home.daemon() for host in (a, b))
+        assert a.riffd("sync", "connect", "desk").code == 0
+        time.sleep(30)
+        yield f"with one session, {_idle_cost(laptop, desk, b, sshd)}"
+
+
 def ssh_corpus() -> Iterator[str]:
     """Measure the host's relay as the corpus goes through it, and then both machines at rest."""
     with _over_ssh() as (a, b, sshd):
@@ -271,20 +292,12 @@ def ssh_corpus() -> Iterator[str]:
         peak = _peak_of_relay(b, sshd, partial(wait_for, lambda: not (relay / "compact").exists(), 600))
         yield f"a compaction, as after an erasure: peak {peak:.0f} MiB, and then {_megabytes(relay):.0f} MB on disk"
         time.sleep(60)
-        on_host = (desk.process.pid, relay_process(b.home).pid, sshd.servers["desk"].pid)
-
-        def cpu() -> tuple[float, float]:
-            return cpu_so_far(laptop.process.pid), sum(map(cpu_so_far, on_host))
-
-        before, started = cpu(), time.monotonic()
-        time.sleep(_IDLE_SECONDS)
-        near, far = ((now - was) / (time.monotonic() - started) for now, was in zip(cpu(), before, strict=True))
-        yield f"idle and connected: {near:.2%} of a core on the laptop, with ssh, and {far:.2%} on the host, with sshd"
+        yield f"beside that corpus, {_idle_cost(laptop, desk, b, sshd)}"
         yield f"the relay at rest: {_mib(_relay_processes(b, sshd)):.0f} MiB"
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ssh_handover, ssh_corpus, handover, appends, corpus)}
+    parts = {part.__name__: part for part in (ssh_handover, ssh_idle, ssh_corpus, handover, appends, corpus)}
     names = sys.argv[1:] or list(parts)
     if any(name.startswith("ssh_") for name in names) and not is_isolated():
         os.execvp("unshare", isolated([sys.executable, "-m", "benchmarks.sync", *names]))

@@ -64,7 +64,6 @@ def test_connect_talk_here_continue_there_and_come_back(tmp_path, sshd, request)
         for user, remote in ((alice, "git@git.example:acme/shop.git"), (bob, "https://git.example/acme/shop")):
             request.addfinalizer(user.home.stop_everything)
             clone(user, remote)
-        bob.home.configure(bob.config + '[sync]\npaths = { "~/code/shop" = "~/src/acme/shop" }\n')
         bob.say("TURN_earlier")  # Through this session, riffd learns of the clone.
         daemons = [user.home.daemon(RIFFD_QUIET_SECONDS=2) for user in (alice, bob)]
 
