@@ -134,10 +134,7 @@ class RelayStore:
 
 
 async def _pages(engine: _Engine, table: str) -> AsyncIterator[list[Any]]:
-    """Yield a table's rows in the order of their ids, which are arrays. Pages are short, since rows may be large."""
-    rows = await engine.query(f"SELECT * FROM `{table}` LIMIT {_ROWS_PER_PAGE}")
-    while rows:
-        yield rows
-        after = {f"k{place}": part for place, part in enumerate(rows[-1]["id"].value[1])}
-        key = ", ".join(f"${name}" for name in after)
-        rows = await engine.query(f"SELECT * FROM `{table}`:[{key}]>.. LIMIT {_ROWS_PER_PAGE}", **after)
+    """Yield a table's rows, a few at a time. They are fetched by id, because a scan reads far beyond its LIMIT."""
+    ids = await engine.query(f"SELECT VALUE id FROM `{table}`")
+    for start in range(0, len(ids), _ROWS_PER_PAGE):
+        yield await engine.query("SELECT * FROM $ids", ids=ids[start : start + _ROWS_PER_PAGE])
