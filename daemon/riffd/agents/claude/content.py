@@ -17,9 +17,14 @@ _PLACEHOLDER = re.compile(
 )
 
 
-def read(source: Source, node: Node) -> Json:
+def line_of(source: Source, node: Node) -> bytes:
+    """Return the record's JSON, with any raw control characters that broke it escaped."""
     raw = source.read(node.offset, node.size)
-    record: Json = parse(escaped(raw) if node.flags & SALVAGED else raw)
+    return escaped(raw) if node.flags & SALVAGED else raw
+
+
+def read(source: Source, node: Node) -> Json:
+    record: Json = parse(line_of(source, node))
     return record
 
 

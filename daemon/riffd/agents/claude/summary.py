@@ -64,7 +64,7 @@ def _title(session: Session, source: Source) -> str | None:
 
     def records(*, from_model: bool = False) -> Iterator[Record | None]:
         nodes = (node for node in session.nodes.values() if (node.is_from_model if from_model else node.is_prompt))
-        return (read_record(source.read(node.offset, node.size)) for node in nodes)
+        return (read_record(content.line_of(source, node)) for node in nodes)
 
     return (
         as_title(_metadata_field(session, source, "custom-title", "customTitle"))
