@@ -59,6 +59,8 @@ async def test_search_and_the_agents_tools_mask_it_until_it_is_dismissed(home, s
         "list_project": page,
         "read_in_project": place | start,
         "explain_in_project": place,
+        "picker_list": {"cwd": "/"},
+        "last_turns": {"path": str(path)},
     }
     for operation, arguments in asked.items():
         shown = await perform(service, operation, arguments)

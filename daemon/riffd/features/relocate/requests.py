@@ -189,6 +189,7 @@ class TextHits(TypedDict):
 
 class PickerListRequest(Request[PickerList], kw_only=True):
     handler = "riffd.features.relocate.picker.operations:picker_list"
+    shows_text = True
 
     cwd: str
     agent: str | None = None
