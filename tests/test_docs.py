@@ -33,9 +33,9 @@ def test_the_table_of_rules_is_the_code():
     assert rules_page() == PAGES["rules.md"].read_text(), "`make generated` writes it"
 
 
-@pytest.mark.parametrize("name", riffd.commands)
+@pytest.mark.parametrize("name", riffd.list_commands(click.Context(riffd)))
 def test_every_command_and_flag_is_listed(name):
-    command = riffd.commands[name]
+    command = riffd.get_command(click.Context(riffd), name)
     row = next(line for line in COMMANDS.splitlines() if re.match(rf"\| `riffd {name}\b", line))
     parameters = [each for part in (command, *getattr(command, "commands", {}).values()) for each in part.params]
     flags = {max(each.opts, key=len) for each in parameters if isinstance(each, click.Option)} - {"--json"}
