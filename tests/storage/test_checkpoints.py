@@ -43,7 +43,9 @@ def everything_in(value):
     """Its attributes at any depth, whether or not they are declared as its state."""
     if isinstance(value, saved.Saved):
         return {name: everything_in(each) for name, each in vars(value).items() if name != "last_context"}
-    return list(value.items()) if isinstance(value, dict) else list(value) if isinstance(value, deque) else value
+    if isinstance(value, dict):
+        return [(key, everything_in(each)) for key, each in value.items()]
+    return list(value) if isinstance(value, deque) else value
 
 
 def talkative():
@@ -126,7 +128,8 @@ async def test_after_a_restart_only_the_append_is_read_and_the_rows_are_those_of
     await service.views.feed(service.fallback).catch_up()
     await service.store.flush()
     assert service.statistics.bytes_read == len(added)
-    assert decoded == set(added.splitlines(keepends=True))
+    title = line_of(transcript.records[0]).rstrip()
+    assert decoded == {title, *added.splitlines(keepends=True)}
     resumed = await tables(service)
     assert len(resumed["reread"]) == 2
     assert resumed["duplicate"]

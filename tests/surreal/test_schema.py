@@ -117,7 +117,9 @@ async def test_what_the_release_stored_migrates_and_answers_as_before(home, star
     variables = variables_of(database)
     released.riffd(home, "run", "--once", **variables)
     asked = [text.replace("SESSION", "main").strip() for text in released.queries]
-    asked += [f"SELECT * OMIT sync, agent, signalled, changed, insists_on FROM {table}" for table in TABLES]
+    added = dict.fromkeys(TABLES, "sync, agent, signalled, changed, insists_on")
+    added["session"] += ", repository, branch, machine"
+    asked += [f"SELECT * OMIT {fields} FROM {table}" for table, fields in added.items()]
     together = f"RETURN [{', '.join(f'{{ {text} }}' for text in asked)}]"
     before = released.riffd(home, "query", "--json", together, **variables).json
     assert len(released.queries) == 5

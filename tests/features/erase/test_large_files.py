@@ -158,7 +158,7 @@ async def test_an_archived_file_that_cannot_be_searched_is_named(home, start_ser
 async def test_an_entry_that_cannot_be_staged_leaves_nothing_behind(home, start_service, monkeypatch):
     path = home.write(leaky())
     service = await started(start_service)
-    monkeypatch.setattr("riffd.features.erase.staging.survey", run_out_of_memory)
+    monkeypatch.setattr("riffd.features.erase.staging.scan_intact_frames", run_out_of_memory)
     stager = Stager(service.catalog, service.journal, Secret(KEY))
     with pytest.raises(RiffdError, match="out of memory"):
         stager.stage(service.catalog.at(str(path)).key, ())
