@@ -21,7 +21,7 @@ from riffd.cli.main import run
 from riffd.ingest import scanning
 def detect(*_):
     {fault}
-scanning.past_of, scanning._PARALLEL_FROM_BYTES, os.sched_getaffinity = detect, {parallel_from}, lambda _: (0, 1)
+scanning.history_of, scanning._PARALLEL_FROM_BYTES, os.sched_getaffinity = detect, {parallel_from}, lambda _: (0, 1)
 run()
 """
 
