@@ -16,6 +16,7 @@ from riffd.transcript.summary import NO_SUMMARY, Summary
 if TYPE_CHECKING:
     from riffd.transcript.checker import Checker, Format
     from riffd.transcript.client import Client
+    from riffd.transcript.conversation import Converter
     from riffd.transcript.external import ExternalState
     from riffd.transcript.issues import Rule
     from riffd.transcript.lookups import Tools
@@ -211,6 +212,12 @@ class Agent:
     writer: "Writer" = lazy("riffd.transcript.writer:Writer")
     relocation: "Relocation" = lazy("riffd.transcript.writer:Relocation")
     external: "ExternalState" = lazy("riffd.transcript.external:ExternalState")
+    converter: "Converter | None" = None
+
+    @property
+    def program(self) -> str:
+        """The name of the client's executable."""
+        return self.name
 
 
 # What this process knows about a path that neither the path nor its file can tell. The catalog fills both tables from

@@ -52,3 +52,4 @@ class Claude(Agent):
     client = lazy("riffd.agents.claude.clients:ClaudeClient")
     writer = lazy("riffd.agents.claude.rewriting:ClaudeWriter")
     relocation = lazy("riffd.agents.claude.moving:ClaudeRelocation")
+    converter = lazy("riffd.agents.claude.conversion:ClaudeConverter")

@@ -120,6 +120,11 @@ def _is_queued_by_user(attachment: object) -> bool:
     )
 
 
+def is_from_client(text: str) -> bool:
+    """Whether the client wrote this text in the user's role."""
+    return _FROM_CLIENT.match(text) is not None
+
+
 def _signalled_call(line: bytes) -> str | None:
     with suppress(ValueError, RecursionError):
         if string_at(value := parse_encodable(line), "attachment", "type") == "hook_additional_context":

@@ -24,13 +24,18 @@ _BLOCK = 256
 
 def loaded_messages(session: Session, source: Source) -> list[Node]:
     """The user and assistant records that a resume would send, in order."""
+    return [node for node in loaded_records(session, source) if is_sendable(node)]
+
+
+def loaded_records(session: Session, source: Source) -> Iterator[Node]:
+    """Like `loaded_messages`, with the records between the messages, such as attachments."""
     readable = session.nodes
     if any(bad.whole for bad in session.bad_lines):
         readable = {uuid: node for uuid, node in readable.items() if not node.flags & SALVAGED}
     graph = Graph(session, source, readable)
     chain = _ChainWalker(graph).chain()
     nodes, _ = with_siblings(graph, chain)
-    return [node for node in _paired(graph, nodes) if is_sendable(node)]
+    return _paired(graph, nodes)
 
 
 def _paired(graph: Graph, nodes: list[Node]) -> Iterator[Node]:

@@ -66,3 +66,4 @@ class Codex(Agent):
     writer = lazy("riffd.agents.codex.rewriting:CodexWriter")
     relocation = lazy("riffd.agents.codex.thread_settings:CodexRelocation")
     external = lazy("riffd.agents.codex.external:CodexExternalState")
+    converter = lazy("riffd.agents.codex.conversion:CodexConverter")

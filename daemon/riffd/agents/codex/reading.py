@@ -147,6 +147,15 @@ def text_of(content: object) -> str:
     return content if isinstance(content, str) else "\n".join(block.text for block in _blocks(content))
 
 
+def is_from_client(text: str) -> bool:
+    """Whether the client wrote this text in the user's role."""
+    return _FROM_CLIENT.match(text) is not None
+
+
+def has_failed(output: str) -> bool:
+    return _FAILED.match(output) is not None
+
+
 def is_prompt(message: Json) -> bool:
     """Return whether the user wrote this message. The client also writes messages with the user's role."""
     return any(type(block) is not Text or block.is_typed for block in _blocks(message.get("content"), True))

@@ -88,6 +88,7 @@ class Rollout(LineReader):
         """The first line of each type of record or item that no tested client writes."""
         self.compactions: list[RecordSpan] = []
         self.failed_summaries: set[RecordSpan] = set()
+        self.rollbacks: list[RecordSpan] = []
         self.context: RecordSpan | None = None
         self.last_rename: RecordSpan | None = None
         self.errors: list[RecordSpan] = []
@@ -201,6 +202,7 @@ class Rollout(LineReader):
         if kind == "thread_name_updated":
             self.last_rename = RecordSpan(self.lines, offset, size)
         elif kind == "thread_rolled_back":
+            self.rollbacks.append(RecordSpan(self.lines, offset, size))
             self.may_skip_items = True
             self.errors.clear()
             self.anomalies += 1

@@ -77,3 +77,4 @@ class Gemini(Agent):
     writer = lazy("riffd.agents.gemini.identity:GeminiWriter")
     relocation = lazy("riffd.agents.gemini.sweep:GeminiRelocation")
     external = lazy("riffd.agents.gemini.external:GeminiExternalState")
+    converter = lazy("riffd.agents.gemini.conversion:GeminiConverter")

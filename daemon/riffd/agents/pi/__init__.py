@@ -49,3 +49,4 @@ class Pi(Agent):
     client = lazy("riffd.agents.pi.clients:PiClient")
     writer = lazy("riffd.agents.pi.rewriting:PiWriter")
     relocation = lazy("riffd.agents.pi.rewriting:PiRelocation")
+    converter = lazy("riffd.agents.pi.conversion:PiConverter")
