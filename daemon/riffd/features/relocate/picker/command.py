@@ -19,6 +19,7 @@ def pick(context: click.Context, words: tuple[str, ...], everywhere: bool, only_
     It lists the sessions of all agents and machines, deleted ones included. ARGS go to the client.
     """
     choice = choose(" ".join(words), agent, everywhere=everywhere, only_prints=only_prints)
-    arguments = [choice.session, "--", *context.meta[CLIENT_ARGUMENTS]]
+    other_agent = ["--in", choice.other_agent] if choice.other_agent else []
+    arguments = [choice.session, *other_agent, "--", *context.meta[CLIENT_ARGUMENTS]]
     with resume.make_context("resume", arguments, parent=context.parent) as resuming:
         return int(resume.invoke(resuming))

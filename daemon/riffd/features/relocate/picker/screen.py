@@ -10,6 +10,7 @@ from typing import Literal
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.input import Input
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -35,7 +36,7 @@ _PAUSE_SECONDS = 0.15
 _ESCAPE_SECONDS = 0.05
 _FIXED_LINES = 3
 
-_Action = Literal["resume", "print"]
+_Action = Literal["resume", "print", "other agent"]
 
 
 class PickerScreen:
@@ -52,6 +53,8 @@ class PickerScreen:
         self._first_row = 0
         self._waiting_action: _Action | None = None
         """A key that was pressed before its row had arrived."""
+        self._other_agents: list[str] = []
+        """The agents to choose from, while the user is choosing one."""
         self._wakeups: list[asyncio.Event] = []
         self._app: Application[Choice | None] = Application(
             self._layout(), key_bindings=self._keys(), full_screen=True, input=terminal[0], output=terminal[1]
@@ -136,10 +139,14 @@ class PickerScreen:
         self._waiting_action = action if row is None and may_get_rows else None
         if row is None:
             return
-        self._finish(selection.choice(row)._replace(is_to_print=self._only_prints or action == "print"))
+        if action == "other agent":
+            self._other_agents = [name for name in selection.agents if name != row.agent]
+        else:
+            self._finish(selection.choice(row)._replace(is_to_print=self._only_prints or action == "print"))
 
     def _keys(self) -> KeyBindings:
         keys, selection = KeyBindings(), self._selection
+        in_menu = Condition(lambda: bool(self._other_agents))
 
         def bind(action: Callable[[], object], *names: str) -> None:
             def handle(event: KeyPressEvent) -> None:
@@ -147,7 +154,7 @@ class PickerScreen:
                 self._changed()
 
             for name in names:
-                keys.add(name)(handle)
+                keys.add(name, filter=~in_menu)(handle)
 
         bind(partial(selection.move, -1), "up", "c-p")
         bind(partial(selection.move, 1), "down", "c-n")
@@ -157,9 +164,21 @@ class PickerScreen:
         bind(partial(self._act, "resume"), "enter", "c-j")
         bind(partial(self._act, "print"), "c-y")
         bind(partial(self._finish, None), "escape", "c-g")
+        if not self._only_prints:
+            bind(partial(self._act, "other agent"), "c-o")
         for name in ("c-c", "<sigint>"):
             keys.add(name)(lambda event: self._finish(None))
+        for name in ("<any>", "escape", "enter", "backspace"):
+            keys.add(name, filter=in_menu, eager=True)(self._choose_agent)
+        keys.add("c-c", filter=in_menu, eager=True)(lambda event: self._finish(None))
         return keys
+
+    def _choose_agent(self, event: KeyPressEvent) -> None:
+        """Any key but an agent's number closes the menu."""
+        numbered = {str(number): name for number, name in enumerate(self._other_agents, 1)}
+        self._other_agents = []
+        if event.data in numbered and (row := self._selection.current) is not None:
+            self._finish(self._selection.choice(row)._replace(other_agent=numbered[event.data]))
 
     def _on_typing(self, buffer: Buffer) -> None:
         self._waiting_action = None
@@ -200,6 +219,9 @@ class PickerScreen:
 
     def _footer(self, width: int) -> list[Line]:
         selection = self._selection
-        actions = [("Enter", "resume"), ("^Y", "print id")]
+        if self._other_agents:
+            agents = [(str(number), selection.agents[name]) for number, name in enumerate(self._other_agents, 1)]
+            return drawing.key_line([("Continue in:", ""), *agents, ("Esc", "back")])
+        actions = [("Enter", "resume"), ("^O", "other agent"), ("^Y", "print id")]
         scope = ("Tab", "this project" if selection.everywhere else "all projects")
         return drawing.key_line([*([("Enter", "print id")] if self._only_prints else actions), scope, ("Esc", "quit")])

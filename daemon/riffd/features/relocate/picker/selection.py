@@ -12,6 +12,7 @@ class Choice(NamedTuple):
     argument: str = ""
     """The short way to name the session in a command: its id, or its path if the id is ambiguous."""
     is_to_print: bool = False
+    other_agent: str | None = None
 
 
 class TextSearch(NamedTuple):
