@@ -1,5 +1,6 @@
 """The agents that riffd supports. No other module imports from an agent's folder."""
 
+import shutil
 from collections.abc import Collection
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -40,6 +41,11 @@ def agent_named(name: str) -> Agent:
     raise RiffdError(f"there is no agent {name!r}; riffd knows {', '.join(sorted(agent.name for agent in AGENTS))}")
 
 
+def other_installed_agents(name: str) -> list[Agent]:
+    """A command calls this, because the daemon's PATH is not the user's."""
+    return [agent for agent in AGENTS if agent.name != name and agent.converter and shutil.which(agent.program)]
+
+
 def matches_agent_filter(agent: str | None, path: str) -> bool:
     """Return whether a file passes the `--agent` filter."""
     return agent is None or agent == agent_of(path).name
@@ -65,6 +71,8 @@ class EnabledRules(NamedTuple):
         return cls(app.settings.rules.disabled)
 
     def inspector(self, path: str, *, on_request: bool = False) -> Inspector:
-        agent = agent_of(path)
+        return self.inspector_of(agent_of(path), on_request=on_request)._replace(path=path)
+
+    def inspector_of(self, agent: Agent, *, on_request: bool = False) -> Inspector:
         rules = (rule for rule in agent.format.rules if rule.name not in self.disabled)
-        return Inspector(agent, [rule for rule in rules if on_request or not rule.on_request], path)
+        return Inspector(agent, [rule for rule in rules if on_request or not rule.on_request])

@@ -54,13 +54,11 @@ def _complete_agents(context: click.Context, parameter: click.Parameter, start: 
     return sorted(agent.name for agent in AGENTS if agent.name.startswith(start))
 
 
-agent_option = click.option(
-    "--agent",
-    metavar="NAME",
-    callback=_agent_name,
-    shell_complete=_complete_agents,
-    help="Only this agent's sessions: claude, codex, gemini or pi.",
-)
+def agent_name_option(*names: str, help: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return click.option(*names, metavar="NAME", callback=_agent_name, shell_complete=_complete_agents, help=help)
+
+
+agent_option = agent_name_option("--agent", help="Only this agent's sessions: claude, codex, gemini or pi.")
 
 
 def _project_folder(context: click.Context, option: click.Parameter, typed: str | None) -> str | None:

@@ -58,6 +58,8 @@ class Undone(TypedDict):
     skipped: list[RefusalView]
     exact: NotRequired[bool]
     moved: NotRequired[list["MovedSession"]]
+    removed: NotRequired[list[str]]
+    """The files of an undone conversion."""
 
 
 class VersionView(TypedDict):

@@ -13,6 +13,7 @@ FEATURES = [
     "reads",
     "repair",
     "conversation",
+    "convert",
     "relocate",
     "erase",
     "secrets",

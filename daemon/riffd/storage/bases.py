@@ -1,4 +1,4 @@
-"""Forks and their bases. A fork has no copy of its first turns, and continues from the bytes of its base."""
+"""Sessions that were made from others. A fork continues from the bytes of its base, and a conversion is a copy."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -6,6 +6,7 @@ from itertools import chain
 from riffd.agents import agent_of
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
+from riffd.storage.journal import Journal
 from riffd.storage.places import shared_id
 from riffd.transcript.agent import BASE, SharedFiles
 
@@ -32,3 +33,19 @@ def bases_of(catalog: Catalog, entry: Entry) -> Iterator[Entry]:
         if (match := next(matches, None)) is None:
             return
         yield (entry := max(catalog.copies_of(match), key=lambda copy: (copy.on_disk, copy.modified_at)))
+
+
+def converted_from(catalog: Catalog, journal: Journal, entry: Entry) -> Entry | None:
+    """Return the session of which this one is a conversion, if the archive has it."""
+    conversion = journal.conversions.get(entry.conversation) if entry.is_main else None
+    return conversion and _main_of(catalog, conversion.source)
+
+
+def converted_to(catalog: Catalog, journal: Journal, entry: Entry) -> list[Entry]:
+    copies = (each.copy for each in list(journal.conversions.values()) if each.source == entry.conversation)
+    return list(filter(None, (_main_of(catalog, copy) for copy in copies))) if entry.is_main else []
+
+
+def _main_of(catalog: Catalog, conversation: str) -> Entry | None:
+    mains = (entry for entry in catalog.in_conversation(conversation) if entry.is_session and entry.is_main)
+    return max(mains, key=lambda entry: (entry.on_disk, entry.modified_at), default=None)

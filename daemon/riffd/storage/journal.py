@@ -93,6 +93,24 @@ class Move(Struct, frozen=True, tag="move"):
     undoes: str | None = None
 
 
+class Conversion(Struct, frozen=True, tag="conversion"):
+    """A session was written as a new one. It is recorded before the write, and names no file, since files move."""
+
+    id: str
+    at: datetime
+    source: str
+    """The source's conversation id."""
+    agent: str
+    session: str
+    messages: int
+    """How many messages the copy had. With more, it has been used."""
+
+    @property
+    def copy(self) -> str:
+        """The copy's conversation id."""
+        return f"{self.agent}:{self.session}"
+
+
 class ChangeOutcome(Struct, frozen=True, tag="outcome"):
     id: str
     applied: bool
@@ -140,9 +158,8 @@ class Masked(Struct, frozen=True, tag="covered"):
     lines: dict[str, int]
 
 
-Fact = (
-    Change | Move | ChangeOutcome | Forgotten | Lifted | Pruned | Noted | Redacted | Job | Masked | Visited | Deferred
-)
+_Erasure = Forgotten | Lifted | Pruned | Redacted | Job | Masked | Visited | Deferred
+Fact = Change | Move | Conversion | ChangeOutcome | Noted | _Erasure
 
 
 class Journal:
@@ -159,6 +176,8 @@ class Journal:
         self.unfinished_moves: dict[str, Move] = {}
         self.trail: dict[str, Change | Move] = {}
         """The changes and the moves, in the order in which they were finished."""
+        self.conversions: dict[str, Conversion] = {}
+        """The conversions, by the conversation id of their copy."""
         self.aborted: set[str] = set()
         self.damaged: set[str] = set()
         """The ids of the changes whose entry fails its hash. They are shown, but never acted on."""
@@ -285,6 +304,8 @@ class Journal:
         match fact:
             case Change():
                 self.unfinished[fact.id] = fact
+            case Conversion():
+                self.conversions[fact.copy] = fact
             case Move():
                 self.unfinished_moves[fact.id] = fact
             case ChangeOutcome() if (move := self.unfinished_moves.pop(fact.id, None)) is not None:

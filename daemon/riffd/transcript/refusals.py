@@ -37,6 +37,12 @@ _NOT_THE_TRANSCRIPT = re.compile(
     r"|location is not supported|FAILED_PRECONDITION|unsupported[ _](parameter|value)|invalid schema|\btools[.\[]\d",
     re.IGNORECASE,
 )
+USAGE_LIMIT = re.compile(
+    r"(usage|session|weekly|daily|spend(ing)?) limit|hit your .{0,20}limit|limit reached|extra usage|credit balance"
+    r"|quota|insufficient (balance|credit)|RESOURCE_EXHAUSTED|exhausted your|rate[ _]limit",
+    re.IGNORECASE,
+)
+"""Matches the errors after which another agent can help, because it has another account."""
 _STATUS = re.compile(
     r"""(?:\A\W*(?:API Error:\s*)?|\bstatus(?: code)?:? |\berror \(|\bHTTP |code\\*":\s*)([45]\d\d)\b""", re.IGNORECASE
 )

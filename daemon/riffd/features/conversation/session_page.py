@@ -27,7 +27,7 @@ from riffd.features.conversation.subagents import (
 from riffd.features.repair.audit_trail import trail_card
 from riffd.features.repair.explain import total_messages
 from riffd.features.repair.policy import RepairPolicy
-from riffd.storage.bases import bases_of
+from riffd.storage.bases import bases_of, converted_from, converted_to
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
 from riffd.storage.journal import Change
@@ -103,6 +103,8 @@ async def session_page(
     )
     parent, others = catalog.at(entry.owner), outline.branches[1:]
     bases = directory.scope.included(bases_of(catalog, entry))
+    original = converted_from(catalog, directory.journal, entry)
+    copies = converted_to(catalog, directory.journal, entry)
     symptoms = {rule.name for rule in entry.agent.format.rules if rule.is_symptom}
     return {
         "session": {
@@ -139,6 +141,8 @@ async def session_page(
         "branches_total": len(others),
         "notes": list(outline.notes),
         "base": next(map(directory.card, bases), None),
+        "converted_from": next(map(directory.card, directory.scope.included(filter(None, [original]))), None),
+        "converted_to": list(map(directory.card, directory.scope.included(copies))),
         "parent": directory.card(parent) if parent and parent is not entry and parent.is_session else None,
         "subagents": listing(links, own_subagents),
         "prompts": [

@@ -34,6 +34,12 @@ class EraseFeature(Feature):
 
             await self.app.get(Eraser).catch_up(tables=not self.app.is_daemon)
 
+    async def forget_session(self, path: str) -> None:
+        from riffd.features.erase.forgetting import forget
+        from riffd.features.erase.requests import ForgetRequest
+
+        await forget(ForgetRequest(session=path, cwd="/"), *self.app.arguments_for(forget, skip=1))
+
     def tasks(self) -> Iterable[Task]:
         from riffd.features.erase.eraser import Eraser
 

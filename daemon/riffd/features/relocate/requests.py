@@ -123,6 +123,7 @@ class SessionLocationRequest(Request[SessionLocation], kw_only=True):
     session: str
     cwd: str
     force: bool = False
+    may_be_unwatched: bool = False
 
 
 class NoteCloneRequest(Request[None], kw_only=True):

@@ -13,11 +13,15 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import click
 
+from riffd.agents import agent_named
 from riffd.api import completion, output
 from riffd.api.feature import Part
 from riffd.api.output import short_path, short_session
 from riffd.base.errors import RiffdError
 from riffd.base.text import counted, printable
+from riffd.features.convert.commands import max_tokens_option, show_conversion
+from riffd.features.convert.requests import ConvertRequest
+from riffd.features.repair.check_commands import say_other_agents
 from riffd.features.relocate.picker.choosing import session_to_resume
 from riffd.features.relocate.requests import MoveRequest, NoteCloneRequest, RestoreRequest, SessionLocationRequest
 from riffd.features.repair.requests import CopyRequest, ExplainRequest, FixRequest, FixResult
@@ -45,6 +49,8 @@ class WithClientArguments(click.Command):
 
 @click.command(cls=WithClientArguments)
 @click.argument("words", nargs=-1, metavar="[SESSION | WORDS]", shell_complete=completion.sessions)
+@output.agent_name_option("--in", "in_agent", help="Resume a converted copy of it in this agent.")
+@max_tokens_option
 @click.option("--unsafe", is_flag=True, help="Apply fixes that have a cost, without asking.")
 @click.option("--copy", is_flag=True, help="Resume a new session made from it, as for one that is open elsewhere.")
 @click.option("--last-accepted", is_flag=True, help="After a refusal that has no fix, resume a copy from before it.")
@@ -54,6 +60,8 @@ class WithClientArguments(click.Command):
 def resume(
     context: click.Context,
     words: tuple[str, ...],
+    in_agent: str | None,
+    max_tokens: int,
     unsafe: bool,
     copy: bool,
     last_accepted: bool,
@@ -65,12 +73,18 @@ def resume(
     Without SESSION it is the latest of the current project. On a terminal, WORDS open the picker.
     ARGS go to the client.
     """
-    resumption = _Resumption(output.working_folder(), force)
-    choice = session_to_resume(words, agent, may_be_open=copy or force)
-    resumption.find(choice.session)
-    if not (resumption.restore() and resumption.ensure_not_open(copy) and resumption.follow_project()):
+    if in_agent and last_accepted:
+        raise click.UsageError("--in keeps every turn, so it cannot be combined with --last-accepted.")
+    resumption = _Resumption(output.working_folder(), force, max_tokens)
+    choice = session_to_resume(words, agent, may_be_open=copy or force or bool(in_agent))
+    resumption.find(choice.session, may_be_unwatched=bool(in_agent))
+    if in_agent := in_agent or choice.other_agent:
+        if not resumption.convert(in_agent):
+            return 1
+    elif resumption.restore() and resumption.ensure_not_open(copy) and resumption.follow_project():
+        resumption.repair(unsafe, last_accepted)
+    else:
         return 1
-    resumption.repair(unsafe, last_accepted)
     return resumption.exec_client(context.meta[CLIENT_ARGUMENTS])
 
 
@@ -104,6 +118,7 @@ def _choose_when_open_elsewhere(session: str, remote: "OpenElsewhere") -> Litera
 class _Resumption:
     _cwd: str
     _force: bool
+    _max_tokens: int
     _is_free: bool = False
     """Whether it is certain that no client has this session open, whatever the liveness heuristics say."""
 
@@ -111,11 +126,27 @@ class _Resumption:
         if checkout_of(self._cwd) is not None:  # Other machines' sessions may be waiting for this clone.
             output.ask(NoteCloneRequest(cwd=self._cwd))
 
-    def find(self, session: str) -> None:
+    def find(self, session: str, *, may_be_unwatched: bool = False) -> None:
+        force = self._force or self._is_free
         self._location: SessionLocation = output.ask(
-            SessionLocationRequest(cwd=self._cwd, session=session, force=self._force or self._is_free)
+            SessionLocationRequest(cwd=self._cwd, session=session, force=force, may_be_unwatched=may_be_unwatched)
         )
         self._path = self._location["path"]
+
+    def convert(self, agent: str) -> bool:
+        """Returns False, and writes nothing, if the project's folder is unknown. The source stays where it is."""
+        if shutil.which(program := agent_named(agent).program) is None:
+            raise RiffdError(f"`{program}` is not on PATH. `riffd convert --to {agent}` writes the copy all the same")
+        project = self._location["project"] and self._location["moved_to"]
+        if self._location["project_is_gone"] and (project := self._new_project(is_for_copy=True)) is None:
+            return False
+        copy = output.ask(
+            ConvertRequest(cwd=self._cwd, session=self._path, to=agent, project=project, max_tokens=self._max_tokens)
+        )
+        show_conversion(copy, stderr=True)
+        self._is_free = True
+        self.find(copy["path"] or self._path, may_be_unwatched=True)
+        return True
 
     def restore(self) -> bool:
         """Returns False, and writes nothing, if the session is in the archive and its project's folder is unknown."""
@@ -134,7 +165,7 @@ class _Resumption:
         self._location["moved_to"] = new or self._location["moved_to"]
         return True
 
-    def _new_project(self) -> str | None:
+    def _new_project(self, *, is_for_copy: bool = False) -> str | None:
         """Returns the folder that replaces the project's missing one. If riffd does not know it, it asks."""
         old, clones, name = self._location["project"] or "", self._location["clones"], short_session(self._path)
         if new := self._location["moved_to"]:
@@ -149,7 +180,7 @@ class _Resumption:
                     _say((f"  cd {shlex.quote(each)} && riffd resume {shlex.quote(name)}", "cyan"))
             return new
         action = "Restore it" if is_foreign else "Move that project's sessions"
-        if _confirm(f"{action} to {self._cwd}, and go on here?"):
+        if _confirm(f"{'Write the copy' if is_for_copy else action} to {self._cwd}, and go on here?"):
             return self._cwd
         if is_foreign:
             _say("Resume it in a clone of its repository, or run ", (f"riffd restore {name} --to DIR", "cyan"))
@@ -218,13 +249,26 @@ class _Resumption:
                 _show_issues(state := self._fix(unsafe=True))
             else:
                 _say("Going on without it. --unsafe applies it.")
+        say_other_agents(state, stderr=True)
+        if not last_accepted and self._offer_conversion(state):
+            return
         if line := state["last_accepted_line"]:
             if last_accepted or _confirm(f"Resume a copy that ends at line {line}, the last that the API accepted?"):
                 self._copy(last_accepted=True)
             else:
                 _say("The API may refuse it again. --last-accepted resumes a copy that ends before the refusal.")
-        elif not state["messages_total"]:
+        elif not (state["messages_total"] or state["is_obsolete"]):
             raise RiffdError(f"{self._path} holds no conversation, and the archive has none of it")
+
+    def _offer_conversion(self, state: "FullExplanation") -> bool:
+        """Returns whether the user chose a converted copy in place of a session that is still blocked."""
+        if not (state["is_obsolete"] or any(issue["severity"] == "blocks_resume" for issue in state["issues"])):
+            return False
+        if _confirm("Resume a plain copy, which keeps the prompts and replies? This session stays as it is."):
+            return self.convert(state["agent"])
+        command = shlex.join(["riffd", "resume", state["session"], "--in", state["agent"]])
+        _say("If it does not resume, a plain copy keeps its prompts and replies: ", (command, "cyan"))
+        return False
 
     def _explain(self) -> "FullExplanation":
         state: FullExplanation = output.ask(ExplainRequest(cwd=self._cwd, session=self._path))

@@ -63,7 +63,7 @@ async def session_location(
 ) -> SessionLocation:
     path = directory.path_of(request.session, request.cwd)
     agent, entry, is_there = agent_of(path), directory.catalog.at(path), os.path.lexists(path)
-    if is_there and not directory.scope.contains(path):
+    if is_there and not (request.may_be_unwatched or directory.scope.contains(path)):
         raise RiffdError(f"{path} is not in a watched folder, so its client would not find it")
 
     remote = _open_elsewhere(directory, entry) if entry and not request.force else None

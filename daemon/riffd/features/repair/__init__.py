@@ -14,7 +14,7 @@ class RepairFeature(Feature):
         Command("scan", f"{__name__}.check_commands", Section.START, 2),
         Command("explain", f"{__name__}.check_commands", Section.RESUME, 2),
         Command("fix", f"{__name__}.commands", Section.RESUME, 3),
-        Command("rules", f"{__name__}.check_commands", Section.RESUME, 4),
+        Command("rules", f"{__name__}.check_commands", Section.RESUME, 5),
         Command("repairs", f"{__name__}.commands", Section.REVIEW, 1),
         Command("undo", f"{__name__}.commands", Section.REVIEW, 2),
     )

@@ -18,7 +18,7 @@ from riffd.features.repair.audit_trail import audit_trail, trail_card, undo_offe
 from riffd.features.repair.requests import RepairPageRequest, Repairs, RepairsPageRequest, RepairsRequest, UndoRequest
 from riffd.ingest.scheduler import Scheduler
 from riffd.storage.entry import Entry
-from riffd.storage.journal import Move, Transfer
+from riffd.storage.journal import Conversion, Move, Transfer
 
 _REPAIRS_PER_PAGE = 50
 
@@ -40,10 +40,18 @@ class MoveUndoer(Protocol):
     async def undo_move(self, move: Move, force: bool) -> Undone: ...
 
 
+@runtime_checkable
+class ConversionUndoer(Protocol):
+    async def undo_conversion(self, conversion: Conversion, force: bool) -> Undone: ...
+
+
 async def undo(
     request: UndoRequest, app: App, directory: SessionDirectory, repairer: Repairer, maintenance: ArchiveMaintenance
 ) -> Undone:
     catalog, journal = directory.catalog, directory.journal
+    if conversion := next((each for each in journal.conversions.values() if each.id == request.repair_id), None):
+        for converter in app.extensions(ConversionUndoer):
+            return await converter.undo_conversion(conversion, request.force)
     if isinstance(repair := directory.change_named(request.repair_id), Move):
         for undoer in app.extensions(MoveUndoer):
             return await undoer.undo_move(repair, request.force)

@@ -97,6 +97,7 @@ def _show_explanation(result: "FullExplanation") -> None:
         for sentence in step["why"]:
             say(f"  {sentence}")
         say()
+    say_other_agents(result)
     _show_loading(result)
     say()
     _show_problems(result)
@@ -111,6 +112,18 @@ def _show_explanation(result: "FullExplanation") -> None:
         say(f"Version {version} in the archive holds more messages. To put it back: ", (restore, "dim"))
     if step and step["otherwise"]:
         say((f"If that does not suit: {step['otherwise']}", "dim"))
+
+
+def say_other_agents(state: "FullExplanation", *, stderr: bool = False) -> None:
+    """After a usage limit, this names the commands that continue the session in another installed agent."""
+    from riffd.agents import other_installed_agents
+
+    if state["hit_usage_limit"] and not state["is_subagent"] and (others := other_installed_agents(state["agent"])):
+        say(("The last request hit a usage limit. To continue in another agent:", "yellow"), stderr=stderr)
+        for agent in others:
+            command = shlex.join(["riffd", "resume", state["session"], "--in", agent.name])
+            say(f"  {agent.title}: ", (command, "cyan"), stderr=stderr)
+        say(stderr=stderr)
 
 
 def _show_loading(result: "FullExplanation") -> None:

@@ -156,7 +156,7 @@ def _show_repair(result: Repairs) -> None:
 @output.force_option
 @json_option
 def undo(repair_id: str, force: bool, as_json: bool) -> int:
-    """Take a repair back. Exits 1 if that would lose anything."""
+    """Take a repair, a move or a conversion back. Exits 1 if that would lose anything."""
     result = output.ask(UndoRequest(repair_id=repair_id, force=force))
     output.show(result, as_json, _show_undo)
     return 1 if result["skipped"] else 0
@@ -165,6 +165,8 @@ def undo(repair_id: str, force: bool, as_json: bool) -> int:
 def _show_undo(result: Undone) -> None:
     for refusal in result["skipped"]:
         say(f"riffd: cannot undo it in {short_path(refusal['path'])}: {refusal['reason']}", stderr=True)
+    for path in result.get("removed", ()):
+        say(("Undid the conversion", "bold green"), f", and deleted {short_path(path)}.")
     for change in result["repairs"]:
         if "moved" in result:
             back = f": {counted(len(result['moved']), 'session')} back in {short_path(change['path'])}."

@@ -29,6 +29,8 @@ from riffd.ingest.scanning import history_of
 from riffd.storage.places import session_id_of
 from riffd.storage.projects import is_gone
 from riffd.transcript.agent import Inspector
+from riffd.transcript.conversation import Checked
+from riffd.transcript.refusals import USAGE_LIMIT, is_refusal
 from riffd.transcript.outline import Branch, LoadStatus, Outline
 from riffd.transcript.summary import ArchivedHistory
 
@@ -78,6 +80,8 @@ def explanation_of(
             raise RiffdError(f"{path} is no {inspector.agent.title} transcript: {foreign}")
         outline, fixes = checker.outline(source), {issue.fix for issue in report.issues}
         hazards = [f"No fix of it is safe, because {report.hazard.reason}."] if report.hazard else []
+        converter = inspector.agent.converter
+        errors = converter.final_errors(Checked(checker, source)) if converter else []
         loaded = [] if report.is_obsolete else outline.loaded
         return {
             "session": session_id_of(path, summary),
@@ -108,6 +112,7 @@ def explanation_of(
             "resume": inspector.agent.layout.resume_command(path, summary.project),
             "project_is_gone": is_gone(summary.project),
             "is_obsolete": report.is_obsolete,
+            "hit_usage_limit": any(USAGE_LIMIT.search(e) and not is_refusal(e) for e in errors[:1]),
             "next_step": None,
         }
 

@@ -91,6 +91,8 @@ class FullExplanation(Explanation):
     project_is_gone: bool
     is_obsolete: bool
     """Whether the file is in an old format that current clients do not load."""
+    hit_usage_limit: bool
+    """Whether the last request failed because the account has reached a limit."""
     next_step: NextStep | None
     last_accepted_line: int | None
     """Where `fix --copy --last-accepted` would end, if the conversation ends in a refusal."""

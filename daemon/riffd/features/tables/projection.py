@@ -19,6 +19,7 @@ from riffd.editing.editor import replay
 from riffd.editing.writing import starts_with
 from riffd.features.tables.analysis import Analysis, AnalysisPasses, AnalysisSource
 from riffd.features.tables.rows import RowFactory
+from riffd.storage.bases import converted_from
 from riffd.storage.checkpoints import Checkpoints
 from riffd.storage.entry import LIVE_SECONDS, Entry
 from riffd.storage.frames import DamagedArchiveError, compress
@@ -152,8 +153,12 @@ class Projection:
         changes = len(self.journal.of(entry.key))
         facts = (entry.path, entry.on_disk, entry.stamp, entry.current, entry.summary, entry.issues)
         text = None if self.keeps_old_text else self.rows.store_text
-        origin = (entry.repository, entry.git_branch, entry.other_machine)
+        origin = (entry.repository, entry.git_branch, entry.other_machine, *filter(None, [self._source_key(entry)]))
         return _hash([facts, origin, changes, self.is_recent(entry), text, self.rows.host])
+
+    def _source_key(self, entry: Entry) -> str | None:
+        source = converted_from(self.catalog, self.journal, entry)
+        return None if source is None or self.is_omitted(source.key) else source.key
 
     def session(self, entry: Entry, previous: RowCursor | None, batch: Batch) -> Iterator[RowCursor | None]:
         """Adds the entry's next rows to the batch. Yields None to let other tasks run, and finally the new cursor."""
@@ -190,6 +195,8 @@ class Projection:
     def session_row(self, entry: Entry, cursor: RowCursor, batch: Batch, *, is_new: bool) -> None:
         repairs = len(self.journal.repairs(entry.key))
         row = self.rows.session(entry, repairs, present(msgspec.to_builtins(cursor)))
+        if source := self._source_key(entry):
+            row["converted_from"] = record_id("session", self.rows.session_key(source))
         if is_new:
             batch.insert("session", row)
         elif cursor.has_old_text:

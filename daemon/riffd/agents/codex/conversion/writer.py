@@ -27,7 +27,7 @@ def write(conversation: Conversation) -> NewSession:
         "timestamp": format_time(now),
         "cwd": conversation.project,
         "originator": "riffd",
-        "cli_version": NEWEST_TESTED["codex"],
+        "cli_version": str(NEWEST_TESTED["codex"].version),
         "source": "cli",
         "history_mode": "paginated",
     }

@@ -1,0 +1,135 @@
+"""The handler of `riffd convert`, which places, journals and writes the copy."""
+
+import os
+import secrets
+from contextlib import ExitStack
+
+from anyio import to_thread
+from msgspec.structs import replace
+
+from riffd.agents import EnabledRules, agent_named, agent_of
+from riffd.api.feature import FoundSecrets
+from riffd.api.sessions import SessionDirectory
+from riffd.base.errors import RiffdError
+from riffd.base.text import counted
+from riffd.editing import incoming
+from riffd.features.convert.drafting import Destination, Draft, draft_copy
+from riffd.features.convert.requests import Converted, ConvertRequest
+from riffd.features.convert.sources import Sources
+from riffd.ingest.scheduler import Scheduler
+from riffd.storage.clones import Clones
+from riffd.storage.entry import Entry
+from riffd.storage.journal import Conversion, now
+from riffd.storage.places import conversation_of, owner_of, session_id_of
+from riffd.storage.projects import is_gone
+from riffd.storage.scope import place_in
+from riffd.transcript.agent import Agent, FileKind
+from riffd.transcript.conversation import Omission
+from riffd.transcript.summary import Summary
+
+_DESCRIPTIONS = {
+    Omission.REASONING: "Reasoning blocks left out",
+    Omission.ENCRYPTED_SUMMARY: "Encrypted summaries replaced by the history before them",
+    Omission.PROVIDER_ITEM: "Items left out that only the original provider understands",
+    Omission.MEDIA: "Images and files left out",
+    Omission.SHORTENED: "Long texts shortened",
+    Omission.CALLS: "Tool calls left out",
+    Omission.CONTEXT: "Attachments left out",
+    Omission.MESSAGES: "Oldest messages left out",
+    Omission.MISSING_BASE: "Inherited histories that riffd does not have",
+    Omission.UNREPAIRED: "Gaps in the history that riffd could not repair",
+}
+
+
+async def convert(
+    request: ConvertRequest,
+    directory: SessionDirectory,
+    rules: EnabledRules,
+    clones: Clones,
+    scheduler: Scheduler,
+    found_secrets: FoundSecrets,
+) -> Converted:
+    source = directory.path_of(request.session, request.cwd)
+    _refuse_if_erased(directory, source)
+    target, time = agent_named(request.to) if request.to else agent_of(source), now()
+
+    def build() -> tuple[Draft, Summary, str]:
+        with ExitStack() as files:
+            sources = Sources(directory.catalog, directory.scope, rules.inspector(source), source, files)
+            transcript, report = sources.read()
+            if (owner := owner_of(source, summary := directory.placed(source, sources.summary))) is not None:
+                raise RiffdError(f"{source} is a part of session {session_id_of(owner)}; convert that")
+            project = request.project or _project_here(directory, clones, source, summary, request.cwd)
+            if directory.scope.excludes_project(target, project):
+                raise RiffdError(f"{project} is a project that `exclude` names")
+            destination = Destination(rules.inspector_of(target), project, request.max_tokens, time)
+            return draft_copy(sources, transcript, report, destination), summary, project
+
+    draft, summary, project = await to_thread.run_sync(build)
+    conversion_id = path = None
+    if not request.dry_run:
+        conversion_id, path = secrets.token_hex(6), _place(directory, target, draft, project)
+        conversion = Conversion(conversion_id, time, conversation_of(source, summary), target.name, draft.id, draft.messages)
+        await to_thread.run_sync(directory.journal.record, conversion)
+        await to_thread.run_sync(incoming.create, path, draft.data, time.timestamp())
+        if directory.scope.contains(path):
+            await scheduler.follow_now(path)
+    # The copy is scanned in place of the source, because it is small, and it is what the other provider would get.
+    scanned = directory.catalog.at(path or source) if target is not agent_of(source) else None
+    return {
+        "id": conversion_id,
+        "session": path and draft.id,
+        "agent": target.name,
+        "path": path,
+        "from": source,
+        "project": project,
+        "resume": path and target.layout.resume_command(path, project),
+        "messages": draft.messages,
+        "tokens": draft.tokens,
+        "omitted": [
+            {"kind": kind.value, "count": draft.omitted[kind], "description": description}
+            for kind, description in _DESCRIPTIONS.items()
+            if draft.omitted[kind]
+        ],
+        "notes": _notes(draft, project, target, await found_secrets.kinds_in([scanned]) if scanned else []),
+        "dry_run": request.dry_run,
+    }
+
+
+def _refuse_if_erased(directory: SessionDirectory, path: str) -> None:
+    """A copy is a new session, so it would be archived and synced with the text that the user wanted gone."""
+    if directory.journal.is_forgotten(path):
+        raise RiffdError(f"{path} was forgotten, and its copy would be archived; `riffd forget --lift` allows that")
+    if (entry := directory.catalog.at(path)) is not None and directory.journal.jobs.is_withheld(entry):
+        raise RiffdError(f"a redaction of {path} is not finished; `riffd status` says what it is waiting for")
+
+
+def _project_here(directory: SessionDirectory, clones: Clones, path: str, summary: Summary, cwd: str) -> str:
+    """Return the session's working directory, or the one folder that has taken its place on this machine."""
+    if not (project := summary.project) or not os.path.isabs(project):
+        return cwd
+    if not is_gone(project):
+        return project
+    entry = directory.catalog.at(path) or Entry(key="", path=path, kind=FileKind.TRANSCRIPT)
+    places = clones.places_for(replace(entry, summary=summary), cwd)
+    return directory.new_place(project) or (places[0] if len(places) == 1 else project)
+
+
+def _place(directory: SessionDirectory, target: Agent, draft: Draft, project: str) -> str:
+    folder = target.projects.project_folder_for(project) or ""
+    target.projects.note_project(path := place_in(target, draft.name, directory.scope.watched_for(target), folder), project)
+    return path
+
+
+def _notes(draft: Draft, project: str, target: Agent, secret_kinds: list[str]) -> list[str]:
+    notes = []
+    if draft.is_plain:
+        notes.append("The API would refuse the source, so the copy has no media, and only plain calls of bounded size.")
+    if is_gone(project):
+        notes.append(f"The project's folder is not on this machine: {project}. `riffd resume` finds it a new one.")
+    if secret_kinds:
+        notes.append(
+            f"The copy holds {counted(len(secret_kinds), 'secret')}, which {target.title} would send to its provider. "
+            "`riffd secrets` lists them, and `riffd redact --found` removes them."
+        )
+    return notes
