@@ -38,7 +38,7 @@ def bases_of(catalog: Catalog, entry: Entry) -> Iterator[Entry]:
 def converted_from(catalog: Catalog, journal: Journal, entry: Entry) -> Entry | None:
     """Return the session of which this one is a conversion, if the archive has it."""
     conversion = journal.conversions.get(entry.conversation) if entry.is_main else None
-    return conversion and _main_of(catalog, conversion.source)
+    return None if conversion is None else _main_of(catalog, conversion.source)
 
 
 def converted_to(catalog: Catalog, journal: Journal, entry: Entry) -> list[Entry]:

@@ -166,6 +166,10 @@ class Converter(ABC):
     def final_errors(self, transcript: Checked) -> list[str]:
         """Return the API errors that the client logged since the model's last response, newest first."""
 
+    def may_be_refused(self, transcript: Checked) -> bool:
+        """Whether the last request may have failed without a logged error."""
+        return False
+
     @abstractmethod
     def write(self, conversation: Conversation) -> NewSession: ...
 

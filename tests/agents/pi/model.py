@@ -72,7 +72,7 @@ def request(data):
             if message["stopReason"] in ("error", "aborted"):
                 continue
             for block in (block for block in message["content"] if block["type"] == "toolCall"):
-                if message["provider"] != "anthropic":
+                if message.get("provider") != "anthropic":
                     renamed[block["id"]] = re.sub(r"[^\w-]", "_", block["id"])
                 pending.append(renamed.get(block["id"], block["id"]))
                 content.append({"type": "tool_use", "id": pending[-1], "name": "bash", "input": block["arguments"]})

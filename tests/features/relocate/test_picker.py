@@ -19,7 +19,7 @@ from tests.cli.test_resume import Desk
 from tests.facade import perform
 from tests.features.search.asking import caught_up, chat
 from tests.home import RIFFD
-from tests.terminal import CTRL_C, CTRL_U, CTRL_Y, DOWN, ENTER, ESCAPE, PAGE_DOWN, TAB, Terminal
+from tests.terminal import CTRL_C, CTRL_O, CTRL_U, CTRL_Y, DOWN, ENTER, ESCAPE, PAGE_DOWN, TAB, Terminal
 
 
 class PickerDesk(Desk):
@@ -131,6 +131,20 @@ def test_resume_opens_it_for_words_and_for_a_session_that_is_open_in_another_win
     assert desk.started(DOWN + ENTER) == [older.stem]
     desk.open("resume", cwd=desk.home.path).wait_for("2 sessions in")
     assert desk.finish(ESCAPE) == (130, "")
+
+
+@pytest.mark.parametrize("command", ["pick", pytest.param("resume", marks=pytest.mark.slow)])
+def test_a_key_continues_the_session_in_another_agent(desk, command):
+    desk.said("Retry the stripe webhooks")
+    desk.client.rename(desk.client.with_name("pi"))
+    (terminal := desk.open(command, "stripe")).wait_for("> Retry")
+    terminal.type(CTRL_O)
+    terminal.wait_for("Continue in:")
+
+    [session] = desk.started(re.search(r"(\d) pi", terminal.lines[-1])[1])
+
+    [converted] = (desk.home.path / ".pi").rglob(f"*{session}.jsonl")
+    assert "Retry the stripe webhooks" in converted.read_text()
 
 
 def test_a_script_gets_no_picker(desk):

@@ -1,4 +1,4 @@
-"""Writes a session's conversation as a new session of any agent. This also gets past a refusal that no rule explains."""
+"""Writes a session's conversation as a new session of any agent. This gets past a refusal that no rule explains."""
 
 from typing import TYPE_CHECKING
 

@@ -69,7 +69,9 @@ async def convert(
     conversion_id = path = None
     if not request.dry_run:
         conversion_id, path = secrets.token_hex(6), _place(directory, target, draft, project)
-        conversion = Conversion(conversion_id, time, conversation_of(source, summary), target.name, draft.id, draft.messages)
+        conversion = Conversion(
+            conversion_id, time, conversation_of(source, summary), target.name, draft.id, draft.messages
+        )
         await to_thread.run_sync(directory.journal.record, conversion)
         await to_thread.run_sync(incoming.create, path, draft.data, time.timestamp())
         if directory.scope.contains(path):
@@ -117,7 +119,9 @@ def _project_here(directory: SessionDirectory, clones: Clones, path: str, summar
 
 def _place(directory: SessionDirectory, target: Agent, draft: Draft, project: str) -> str:
     folder = target.projects.project_folder_for(project) or ""
-    target.projects.note_project(path := place_in(target, draft.name, directory.scope.watched_for(target), folder), project)
+    target.projects.note_project(
+        path := place_in(target, draft.name, directory.scope.watched_for(target), folder), project
+    )
     return path
 
 

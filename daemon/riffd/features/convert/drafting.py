@@ -49,10 +49,13 @@ def converter_of(agent: Agent) -> Converter:
 
 def draft_copy(sources: Sources, original: Checked, report: CheckReport, to: Destination) -> Draft:
     """If the target's rules object to the copy, it is built again without media, and then as a plain one."""
-    refusals = list(filter(is_refusal, converter_of(sources.inspector.agent).final_errors(original)))
+    errors = (converter := converter_of(sources.inspector.agent)).final_errors(original)
+    refusals = list(filter(is_refusal, errors))
+    # Without an error, only the wish for a copy in the same agent suggests that the user is stuck.
+    is_suspect = not errors and to.inspector.agent is sources.inspector.agent and converter.may_be_refused(original)
     transcript = sources.repair(original, report)
     is_blocked = any(issue.severity is Severity.BLOCKS_RESUME for issue in sources.unrepaired)
-    for limits in _limits_to_try(to, refusals, is_blocked):
+    for limits in _limits_to_try(to, refusals, is_blocked or is_suspect):
         draft, check = _draft(sources, transcript, to, limits)
         harmful = [issue.message for issue in check.issues if issue.severity is not Severity.MINOR]
         if not (objections := [*filter(None, [check.foreign]), *check.failures, *harmful]):

@@ -1,4 +1,4 @@
-"""Pairs calls with their results, and chooses what fits. It reads newest first, and holds a bounded amount in memory."""
+"""Pairs calls with their results, and chooses what fits. It reads newest first, and keeps its memory bounded."""
 
 import re
 from collections import Counter

@@ -21,9 +21,9 @@ from riffd.base.errors import RiffdError
 from riffd.base.text import counted, printable
 from riffd.features.convert.commands import max_tokens_option, show_conversion
 from riffd.features.convert.requests import ConvertRequest
-from riffd.features.repair.check_commands import say_other_agents
 from riffd.features.relocate.picker.choosing import session_to_resume
 from riffd.features.relocate.requests import MoveRequest, NoteCloneRequest, RestoreRequest, SessionLocationRequest
+from riffd.features.repair.check_commands import say_other_agents
 from riffd.features.repair.requests import CopyRequest, ExplainRequest, FixRequest, FixResult
 from riffd.storage.repositories import checkout_of
 

@@ -30,8 +30,8 @@ from riffd.storage.places import session_id_of
 from riffd.storage.projects import is_gone
 from riffd.transcript.agent import Inspector
 from riffd.transcript.conversation import Checked
-from riffd.transcript.refusals import USAGE_LIMIT, is_refusal
 from riffd.transcript.outline import Branch, LoadStatus, Outline
+from riffd.transcript.refusals import USAGE_LIMIT, is_refusal
 from riffd.transcript.summary import ArchivedHistory
 
 _PREVIEW_CHARACTERS = 60

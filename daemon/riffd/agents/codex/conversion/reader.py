@@ -93,7 +93,9 @@ def _history(transcript: Checked, bases: Bases) -> Iterator[StoredMessage | int]
             yield _constant([Omission.MISSING_BASE])
             return
         seen.add(base)
-        end = inherited.end_byte_offset if has_plausible_offset(parent, inherited) else end_by_ordinal(parent, inherited)
+        end = (
+            inherited.end_byte_offset if has_plausible_offset(parent, inherited) else end_by_ordinal(parent, inherited)
+        )
         transcript = bases.repaired(parent if end is None else Patched(parent, [Splice(end, parent.size - end, b"")]))
 
 
@@ -117,9 +119,7 @@ def _item_line(source: Source, span: RecordSpan) -> Decoded:
     return _decoded(record.get("payload") or record, string_at(record, "timestamp"))
 
 
-def _replacement(
-    record: Json, start: int, base: str | None
-) -> Iterator[StoredMessage]:
+def _replacement(record: Json, start: int, base: str | None) -> Iterator[StoredMessage]:
     """Yield a compaction's history from index `start` on. Early clients stored only the summary."""
     summary, time = string_at(record, "payload", "message") or "", string_at(record, "timestamp")
     if (history := value_at(record, "payload", "replacement_history")) is None:

@@ -22,7 +22,9 @@ _SHELLS = (
 )
 _SCRIPT_START = re.compile(r"\s*(?:const \w+ = |text\(\s*)?await tools\.exec_command\(")
 _SCRIPT_END = re.compile(r"\)\)?;?\s*(?:text\(\w+(?:\.output)?\);?\s*)?")
-_PATCH = re.compile(r"\*\*\* Begin Patch\n\*\*\* (Add|Update) File: ([^\n]+)\n(?:@@\n)?(.*)\n\*\*\* End Patch\s*", re.DOTALL)
+_PATCH = re.compile(
+    r"\*\*\* Begin Patch\n\*\*\* (Add|Update) File: ([^\n]+)\n(?:@@\n)?(.*)\n\*\*\* End Patch\s*", re.DOTALL
+)
 
 
 def operation_of(name: str, arguments: Any) -> Operation | None:

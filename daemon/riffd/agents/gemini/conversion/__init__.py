@@ -40,6 +40,7 @@ class GeminiConverter(Converter):
     media_types = IMAGE_TYPES - {"image/gif"} | {PDF}
     read = staticmethod(reader.read)
     final_errors = staticmethod(reader.final_errors)
+    may_be_refused = staticmethod(reader.may_be_refused)
     write = staticmethod(writer.write)
 
     def operation_of(self, name: str, arguments: Any) -> Operation | None:

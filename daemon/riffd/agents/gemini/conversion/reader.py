@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import takewhile
 
-from riffd.agents.gemini.decoding import FROM_CLIENT, MODEL, PROMPT, SENT, Node
+from riffd.agents.gemini.decoding import ERROR, FROM_CLIENT, MODEL, PROMPT, SENT, Node
 from riffd.agents.gemini.reading import PROMPT_LABEL, parts_of, record_of, text_of
 from riffd.base.source import Source
 from riffd.transcript.conversation import (
@@ -37,11 +37,19 @@ def read(transcript: Checked, bases: Bases) -> Iterator[StoredMessage]:
 
 
 def final_errors(transcript: Checked) -> list[str]:
-    """A resume removes the errors from the conversation, so they are looked for among all messages."""
+    return [text_of(_read(transcript.source, node)) for node in _since_last_response(transcript) if node.flags & ERROR]
+
+
+def may_be_refused(transcript: Checked) -> bool:
+    """Outside a terminal the client logs no error, and only takes the prompt back."""
+    current = transcript.checker.log.current
+    return any(node.flags & PROMPT and node.id not in current for node in _since_last_response(transcript))
+
+
+def _since_last_response(transcript: Checked) -> Iterator[Node]:
+    """A resume removes errors from the conversation, so this looks at all messages, newest first."""
     nodes = reversed(transcript.checker.log.seen.values())
-    since = takewhile(lambda node: node.flags & (MODEL | FROM_CLIENT) != MODEL, nodes)
-    notices = (_read(transcript.source, node) for node in since if not node.flags)
-    return [text_of(notice) for notice in notices if notice.get("type") == "error"]
+    return takewhile(lambda node: node.flags & (MODEL | FROM_CLIENT) != MODEL, nodes)
 
 
 def _read(source: Source, node: Node) -> Json:
@@ -58,7 +66,8 @@ def _message(source: Source, node: Node, answered: Collection[str | None]) -> De
     if not node.flags & MODEL:
         items = _results(parts) if node.results else list(_prompt(message, parts))
     else:
-        items = [Omission.REASONING] * bool(message.get("thoughts")) + [_item(part, Kind.REPLY) for part in parts]
+        items = [Omission.REASONING] if message.get("thoughts") else []
+        items += (_item(part, Kind.REPLY) for part in parts)
         listed = objects_in(message.get("toolCalls"))
         if node.calls and not any(isinstance(item, Called) for item in items):
             items += map(_call, listed)
@@ -82,7 +91,9 @@ def _prompt(message: Json, parts: list[Json]) -> Iterator[Item]:
 
 def _results(parts: list[Json], call_id: str | None = None) -> list[Item]:
     """The media and the text that follow a function's response belong to its result."""
-    items: list[Item] = [] if call_id is None or not parts or "functionResponse" in parts[0] else [Returned(call_id, [])]
+    items: list[Item] = (
+        [] if call_id is None or not parts or "functionResponse" in parts[0] else [Returned(call_id, [])]
+    )
     for item in (_item(part, Kind.CONTEXT) for part in parts):
         if isinstance(item, Said) and items and isinstance(items[-1], Returned):
             items[-1].parts.append(item.part)
