@@ -4,7 +4,18 @@ import argparse
 import subprocess
 import sys
 
-from benchmarks import agents, bulk, database, first_start, live, long_sessions, places, redacting, secret_scan
+from benchmarks import (
+    agents,
+    bulk,
+    converting,
+    database,
+    first_start,
+    live,
+    long_sessions,
+    places,
+    redacting,
+    secret_scan,
+)
 
 PARTS = {
     part.__name__: part
@@ -12,6 +23,7 @@ PARTS = {
         *(bulk.corpus, bulk.huge_transcript, bulk.shapes),
         first_start.first_start,
         agents.agents,
+        converting.convert,
         database.database,
         redacting.redact,
         secret_scan.secrets,

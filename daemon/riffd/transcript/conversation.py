@@ -141,6 +141,8 @@ class Conversation(NamedTuple):
     project: str
     title: str | None
     now: datetime
+    folder: str
+    """The watched folder that the new session goes into."""
 
 
 class NewSession(NamedTuple):

@@ -8,15 +8,14 @@ from tests.agents.gemini import sessions as gemini
 from tests.agents.pi import recordings as pi
 from tests.home import FIXTURES
 
-_MARKER = re.compile(
-    r"(?:(?<![A-Za-z0-9_])|(?<=\\n))(?!THINK|REASON|THOUGHT)[A-Z]{3,}_[A-Z]?\d+[a-zA-Z]?(?![A-Za-z0-9])"
-)
-_CODEX = ("code_mode", "compact_mid_turn", "compact_summary", "interrupt_reasoning", "interrupt_tool", "legacy")
+_MARKER = re.compile(r"\b(?!THINK|REASON|THOUGHT)[A-Z]{3,}_[A-Z]?\d+[a-zA-Z]?\b")
+_ESCAPE = re.compile(r"\\+(?:u[0-9a-f]{4}|[nrt])")
+_CODEX = ("code_mode", "compact_summary", "interrupt_reasoning", "interrupt_tool", "legacy")
 
 
 def markers(text):
     """The markers in a request or a transcript, except those of reasoning."""
-    return set(_MARKER.findall(text))
+    return set(_MARKER.findall(_ESCAPE.sub(" ", text)))
 
 
 def deep_output(size):

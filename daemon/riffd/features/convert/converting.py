@@ -62,7 +62,9 @@ async def convert(
             project = request.project or _project_here(directory, clones, source, summary, request.cwd)
             if directory.scope.excludes_project(target, project):
                 raise RiffdError(f"{project} is a project that `exclude` names")
-            destination = Destination(rules.inspector_of(target), project, request.max_tokens, time)
+            destination = Destination(
+                rules.inspector_of(target), directory.scope.watched_for(target), project, request.max_tokens, time
+            )
             return draft_copy(sources, transcript, report, destination), summary, project
 
     draft, summary, project = await to_thread.run_sync(build)

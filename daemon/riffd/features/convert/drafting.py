@@ -36,6 +36,7 @@ class Draft(NamedTuple):
 
 class Destination(NamedTuple):
     inspector: Inspector
+    folder: str
     project: str
     max_tokens: int
     now: datetime
@@ -84,7 +85,7 @@ def _draft(sources: Sources, transcript: Checked, to: Destination, limits: Limit
         raise RiffdError(f"{sources.path} holds no conversation to convert")
     assembler = Assembler(converter_of(agent), target, to.project, limits.is_plain)
     messages = assembler.messages(_note(agent, session, fitter.omitted), contents, to.now)
-    new = target.write(Conversation(messages, to.project, sources.summary.title, to.now))
+    new = target.write(Conversation(messages, to.project, sources.summary.title, to.now, to.folder))
     data = BytesSource("".join(f"{serialise(record)}\n" for record in new.records).encode())
     check = (checker := to.inspector.read(data)).check(data)
     lost = {issue.key for issue in sources.unrepaired if issue.severity is Severity.LOSES_HISTORY}

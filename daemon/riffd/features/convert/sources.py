@@ -17,6 +17,8 @@ from riffd.transcript.conversation import Checked
 from riffd.transcript.issues import CheckReport, Issue, Risk, Severity
 from riffd.transcript.summary import NO_SUMMARY, Summary
 
+_UNWANTED = (Risk.MAY_BE_REWIND, Risk.OTHER_TURNS, Risk.OTHER_SESSION)
+
 
 @dataclass
 class Sources:
@@ -77,11 +79,11 @@ class Sources:
         return {rule.name for rule in self.inspector.rules if rule.checks_external_state}
 
     def _is_wanted(self, issue: Issue) -> bool:
-        """A copy also takes the unsafe fixes that bring history back, unless the user may have rewound it.
+        """A copy also takes the unsafe fixes that bring history back, unless that may be rewound or another's.
 
         It takes none that discards content in order to get past a refusal, because fitting loses less.
         """
-        if issue.fix is None or issue.risk is Risk.MAY_BE_REWIND or issue.rule in self._external_rules():
+        if issue.fix is None or issue.risk in _UNWANTED or issue.rule in self._external_rules():
             return False
         is_structural = any(rule.is_structural for rule in self.inspector.rules if rule.name == issue.rule)
         return issue.fix == "safe" or is_structural or issue.severity is Severity.LOSES_HISTORY

@@ -1,5 +1,6 @@
 """Writes a conversation as a paginated rollout: items for the model, and beside them events for the screen."""
 
+import os
 import secrets
 from collections.abc import Iterator
 from datetime import datetime
@@ -7,6 +8,7 @@ from pathlib import PurePosixPath
 from urllib.parse import quote
 from uuid import UUID, uuid4
 
+from riffd.agents.codex.configuration import providers_of
 from riffd.agents.codex.conversion.tools import operation_of
 from riffd.transcript.conversation import Conversation, Kind, Media, Message, NewSession, Part, ToolUse
 from riffd.transcript.formats import NEWEST_TESTED
@@ -19,8 +21,8 @@ _UNCUT_OUTPUT_BYTES = 8000
 
 
 def write(conversation: Conversation) -> NewSession:
-    """The header names no provider, so that the client uses the one that is configured."""
-    now = conversation.now
+    """The header names the configured provider, because the terminal client refuses a rollout that names none."""
+    now, providers = conversation.now, providers_of(os.path.dirname(conversation.folder))
     rollout = _Rollout(_time_ordered_id(now), conversation.project)
     header = {
         "id": rollout.id,
@@ -29,6 +31,7 @@ def write(conversation: Conversation) -> NewSession:
         "originator": "riffd",
         "cli_version": str(NEWEST_TESTED["codex"].version),
         "source": "cli",
+        "model_provider": providers.default if providers else "openai",
         "history_mode": "paginated",
     }
     rollout.add("session_meta", header, now)
