@@ -51,7 +51,7 @@ def resumed(home, agent, data, prompts=("continue",), limit=None):
 
 def converted(home, source, data, target):
     (home.path / ".codex").mkdir(exist_ok=True)
-    (home.path / ".codex/config.toml").write_text('model_provider = ""\n[model_providers.]\n')
+    (home.path / ".codex/config.toml").write_text('model_provider = "mock"\n[model_providers.mock]\n')
     ran = home.riffd("convert", SUBJECTS[source].place(home.path, data), "--to", target, "--json")
     assert ran.code == 0, ran.err
     return Path(ran.json["path"]).read_bytes()
