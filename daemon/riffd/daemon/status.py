@@ -22,7 +22,6 @@ from riffd.base.logs import Problems
 from riffd.base.settings import Settings
 from riffd.ingest.backlog import Backlog
 from riffd.ingest.roster import Roster
-from riffd.ingest.statistics import BUCKET_SECONDS, IngestStatistics
 from riffd.storage.data_folder import DataFolder
 from riffd.storage.entry import Entry
 from riffd.transcript.issues import Severity
@@ -59,7 +58,7 @@ async def status(
         "folders": [{"path": path, "state": state} for path, state in backlog.folder_states.items()],
         "exclude": excluded,
         "config_files": list(map(str, settings.files)),
-        "bytes_read": app.get(IngestStatistics).bytes_read,
+        "bytes_read": _bytes_read(app) if app.is_daemon else 0,
         "archive": {"path": str(catalog.folder), "bytes": catalog.stored_bytes},
         "unhealed_damage": sum(not damage.healed for damage in app.get(DataFolder).damage.unseen),
         "issues_open": sum(severities.values()),
@@ -102,6 +101,8 @@ async def metrics(
     request: MetricsRequest, app: App, directory: SessionDirectory, backlog: Backlog, problems: Problems
 ) -> Metrics:
     """The daemon's own metrics are null without a daemon, and the database's are null while it is down."""
+    from riffd.ingest.statistics import BUCKET_SECONDS, IngestStatistics
+
     (totals, _), latency = await _totals(directory, backlog), app.get(IngestStatistics)
     repaired = (
         issue.rule for change in directory.journal.changes.values() if not change.undoes for issue in change.issues
@@ -163,3 +164,9 @@ def _outdated_settings(settings: Settings) -> list[Outdated]:
     files = " or ".join(map(str, settings.files or paths.config_files()))
     message = f"The daemon still runs with the earlier {', '.join(changed)}: {files} has changed."
     return [{"what": "settings", "message": message}] if changed else []
+
+
+def _bytes_read(app: App) -> int:
+    from riffd.ingest.statistics import IngestStatistics
+
+    return app.get(IngestStatistics).bytes_read

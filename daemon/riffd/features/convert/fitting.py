@@ -12,7 +12,7 @@ from riffd.transcript.values import serialise
 
 NOTE_TAG = "riffd-note"
 _NOTE = re.compile(rf"\s*<{NOTE_TAG}>[^<]*</{NOTE_TAG}>\s*")
-_MESSAGE_BYTES = 16
+_MESSAGE_BYTES = 40
 _CALL_BYTES = 80
 """What a message or a call costs beside its content."""
 _MAX_ARGUMENTS = 32
