@@ -38,8 +38,9 @@ PACKAGES = @anthropic-ai/claude-code@$*
 # SurrealDB's JavaScript SDK, for `riffd serve`. Node.js 20 has no WebSocket of its own.
 .clients/sdk/installed: PACKAGES = surrealdb@2.2.2 ws@8.23.4
 
+# The date pins the clients' own dependencies, which a new release could otherwise break. Move it when you add a client.
 .clients/%/installed:
-	npm install --prefix $(@D) --ignore-scripts --save-exact $(PACKAGES)
+	npm install --prefix $(@D) --ignore-scripts --save-exact --before 2026-12-27 $(PACKAGES)
 	touch $@
 
 # pi 1 needs it. To use a Node.js 22 of your own, link it to .clients/node22/bin/node and touch this file.

@@ -132,3 +132,10 @@ async def test_the_pages_of_a_source_and_its_copy_link_to_each_other(home, start
     copy = (await about(service, "convert", path, to="codex"))["session"]
     pages = [await perform(service, "session_page", {"session": each}) for each in (path.stem, copy)]
     assert ([each["id"] for each in pages[0]["converted_to"]], pages[1]["converted_from"]["id"]) == ([copy], path.stem)
+
+
+def test_forget_names_the_copy_that_still_holds_the_text(home):
+    path = place(home, builder.turns(1))
+    home.riffd("run", "--once")
+    copy = home.riffd("convert", path, "--to", "gemini", "--json").json["path"]
+    assert home.riffd("forget", path, "--json").json["conversions"] == [copy]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 from functools import partial
 from typing import TYPE_CHECKING
@@ -219,6 +220,11 @@ def _show_forgotten(result: Erased) -> None:
         when = "" if synced else ", once this one reaches the server"
         say(f"Your other machines erase it from their archives too{when}. Their transcripts stay.")
     output.say_remaining_machines(result.get("remaining", ()))
+    for path in result["conversions"]:
+        say(
+            ("A conversion links it to a session that holds the same text: ", "yellow"),
+            (f"riffd forget {shlex.quote(path)}", "cyan"),
+        )
 
 
 def _show_lifted(result: LocatedSession) -> None:

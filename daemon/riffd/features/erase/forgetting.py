@@ -11,6 +11,7 @@ from riffd.features.erase.peers import Peers
 from riffd.features.erase.requests import Erased, ForgetRequest, LiftRequest, LocateRequest
 from riffd.features.tables.freshness import TablesFreshness
 from riffd.ingest.backlog import Backlog
+from riffd.storage.bases import converted_from, converted_to
 from riffd.storage.jobs import JobTarget
 from riffd.storage.journal import Journal
 from riffd.storage.places import check_name, original_of, path_named
@@ -34,6 +35,7 @@ async def forget(
     if os.path.isdir(path := await locate(LocateRequest(session=request.session, cwd=request.cwd), directory, tables)):
         raise RiffdError(f"{path} is a folder; name one session, or use the setting `exclude` for a project")
     check_name(path := original_of(path) or path)
+    conversions = _related_by_conversion(directory, path)
     forgotten, job = await eraser.forget(ForgetTarget.at(directory.catalog, path))
     return {
         "path": path,
@@ -42,7 +44,15 @@ async def forget(
         "database_updated": job.is_done(JobTarget.TABLES),
         "synced": await peers.send_last_changes(eraser),
         "remaining": remaining(job),
+        "conversions": conversions,
     }
+
+
+def _related_by_conversion(directory: SessionDirectory, path: str) -> list[str]:
+    if (entry := (catalog := directory.catalog).at(path)) is None:
+        return []
+    related = (converted_from(catalog, directory.journal, entry), *converted_to(catalog, directory.journal, entry))
+    return [each.path for each in related if each is not None]
 
 
 async def lift(

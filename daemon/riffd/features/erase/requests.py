@@ -13,6 +13,8 @@ class Erased(LocatedSession):
     synced: bool | None
     """Whether the job for the other machines has reached the server. It is None while sync is off."""
     remaining: list[Remaining]
+    conversions: list[str]
+    """The paths of the sessions that were converted from this one, or the reverse. They hold its text, and are kept."""
 
 
 class FileWithSecret(TypedDict):
