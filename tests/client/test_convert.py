@@ -21,7 +21,6 @@ from tests.features.convert.sessions import RECORDINGS, markers
 from tests.home import FULL_SIZE
 from tests.resume_kit import api_rules
 from tests.resume_kit.codex import api_rules as codex_rules
-from tests.resume_kit.codex.client import MODEL
 from tests.resume_kit.pi.client import for_client
 from tests.resume_kit.resume import CURRENT, resume
 from tests.terminal import Terminal
@@ -42,7 +41,7 @@ def resumed(home, agent, data, prompts=("continue",), limit=None):
     root = home.path / f"home-{next(_HOMES)}"
     (project := root / "app").mkdir(parents=True)
     data = for_client(data, project) if agent == "pi" else dated(data)
-    data = data.replace(b"gpt-6.3-astra", MODEL.encode())  # Codex would compact after a change of model.
+    data = re.sub(rb',"comp_hash":"\d+"', b"", data)  # Codex would compact after a change of model.
     with subject.client(root, subject.versions[-1]) as client:
         client.api.limit = limit
         path = subject.place(root, data, project)

@@ -139,3 +139,11 @@ def test_forget_names_the_copy_that_still_holds_the_text(home):
     home.riffd("run", "--once")
     copy = home.riffd("convert", path, "--to", "gemini", "--json").json["path"]
     assert home.riffd("forget", path, "--json").json["conversions"] == [copy]
+
+
+@pytest.mark.slow
+def test_a_copy_for_another_provider_warns_of_its_secrets(home):
+    path = place(home.scan_for_secrets(), refused.with_call("claude", "API_KEY=" + "q7Lp2Vx9RtZ4" + "mWc8HbN3kJd5"))
+    [warning] = home.riffd("convert", path, "--to", "codex", "--json").json["notes"]
+    assert "1 secret, which Codex would send" in warning
+    assert home.riffd("convert", path, "--json").json["notes"] == []
