@@ -61,13 +61,19 @@ def assert_explained(data, resumed):
     assert {block["id"] for block in resumed.blocks("assistant") if block["type"] == "tool_use"} == predicted_calls
 
 
+def one_in(step, cases):
+    """CI runs only every `step`-th of these cases."""
+    rest = pytest.mark.exhaustive
+    return [pytest.param(*c.values, id=c.id, marks=[*c.marks, *[rest] * bool(n % step)]) for n, c in enumerate(cases)]
+
+
 @pytest.mark.parametrize("path", DAMAGED)
 def test_the_current_client_resumes_whole_after_a_plain_fix(path):
     repaired = fixed(path.read_bytes())
     assert_explained(repaired, assert_resumes_whole(CURRENT, repaired, markers_in(path)))
 
 
-@pytest.mark.parametrize("path", [each for each in DAMAGED if each.values[0].parent.name in VERSIONS])
+@pytest.mark.parametrize("path", one_in(4, [each for each in DAMAGED if each.values[0].parent.name in VERSIONS]))
 def test_an_older_client_resumes_its_own_files_whole_after_an_unsafe_fix(path):
     version = path.parent.name
     markers = markers_in(path) - LOST_BY_THE_CLIENT.get((version, path.stem), set())
@@ -77,7 +83,7 @@ def test_an_older_client_resumes_its_own_files_whole_after_an_unsafe_fix(path):
 @pytest.mark.parametrize(
     "path",
     [
-        *fixtures("injected/*/*.jsonl"),
+        *one_in(3, fixtures("injected/*/*.jsonl")),
         *fixtures("recorded/2.1.328/*.jsonl"),
         *fixtures("recorded/2.[01].[35][50]/damaged_*.jsonl"),
         *fixtures("recorded/*/rewind.jsonl"),
