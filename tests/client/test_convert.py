@@ -55,7 +55,9 @@ def converted(home, source, data, target):
     (home.path / ".codex/config.toml").write_text('model_provider = "mock"\n[model_providers.mock]\n')
     ran = home.riffd("convert", SUBJECTS[source].place(home.path, data), "--to", target, "--json")
     assert ran.code == 0, ran.err
-    return Path(ran.json["path"]).read_bytes()
+    copy = (path := Path(ran.json["path"])).read_bytes()
+    path.unlink()
+    return copy
 
 
 @pytest.mark.parametrize(
@@ -90,7 +92,7 @@ def refusable(agent, random):
     match random.choice(["image", "name", "nesting", "control", "output", "input"]):
         case "image":
             image = refused.png(random.randrange(8, 200), random.randrange(8, 200))
-            return refused.with_call(agent, images=[image]), lambda sent: re.search("image/png|input_image", sent)
+            return refused.with_call(agent, images=[image]), lambda sent: image in sent
         case "name":
             return refused.with_call(agent, arguments={"command": "ls", name: "x"}), lambda sent: name in sent
         case "nesting":
