@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from riffd.base.bounded import put
 from riffd.base.files import COMPRESSED_SUFFIX, walk
 from riffd.base.paths import is_below
 from riffd.base.text import UUID
@@ -127,8 +128,6 @@ def rollouts_near(path: str) -> Iterator[str]:
 
 def find_part(near: str, part_id: str, *, everywhere: bool = True) -> str | None:
     """Return the rollout with this id, from the same Codex home as the file `near`."""
-    from riffd.base.bounded import put
-
     key = (os.path.dirname(near), part_id)
     if key in _part_cache and os.path.lexists(_part_cache[key]):
         return _part_cache[key]
