@@ -108,13 +108,20 @@ def test_an_unsafe_fix_needs_consent_and_names_its_cost(desk, flags, typed, is_a
     assert desk.resumed(ran) == path
 
 
-@pytest.mark.parametrize(("flags", "typed"), [((), "y\n"), (["--last-accepted"], None)])
+@pytest.mark.parametrize(("flags", "typed"), [((), "n\ny\n"), (["--last-accepted"], None)])
 def test_a_refusal_that_no_rule_knows_gets_a_copy_from_before_it(desk, flags, typed):
     original = (path := desk.session(stuck.refused)).read_bytes()
     ran = desk.run("resume", *flags, typed=typed)
     assert "Extra inputs are not permitted" in ran.err
     assert texts_in(loaded(desk.resumed(ran).read_bytes()))[-1] == "DONE_2"
     assert path.read_bytes() == original
+
+
+def test_a_refusal_that_no_rule_knows_first_gets_a_plain_copy_with_every_turn(desk):
+    original = (path := desk.session(stuck.refused)).read_bytes()
+    copy = desk.resumed(desk.run("resume", typed="y\n"))
+    assert texts_in(loaded(copy.read_bytes()))[-2:] == ["DONE_2", "USER_3"]
+    assert (copy != path, path.read_bytes()) == (True, original)
 
 
 def test_an_open_session_is_not_resumed_twice(desk):

@@ -60,8 +60,3 @@ async def sign_in_viewer(transport: Transport, settings: DatabaseSettings, name:
         await retry.call(transport, "use", *where.values(), as_viewer=True)
     finally:
         await retry.query(transport, f"REMOVE USER IF EXISTS {name} ON DATABASE")
-
-
-async def forbid_new_tables(transport: Transport, settings: DatabaseSettings) -> None:
-    """A viewer's write changes no row, but would leave an empty table if it named a new one."""
-    await retry.query(transport, f"DEFINE DATABASE OVERWRITE `{settings.database}` STRICT")

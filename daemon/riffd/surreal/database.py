@@ -16,7 +16,7 @@ from riffd.base.app import App
 from riffd.base.errors import describe
 from riffd.base.settings import DatabaseSettings
 from riffd.storage.data_folder import DataFolder
-from riffd.surreal import access, retry, schema
+from riffd.surreal import retry, schema
 from riffd.surreal.embedded import Embedded
 from riffd.surreal.rpc import (
     DatabaseError,
@@ -96,7 +96,9 @@ class Database:
         """After a failed write the engine may acknowledge commits that it then loses, so a failure restarts it."""
         async with self._connection() as transport:
             if not (self.is_embedded or self._may_write):
-                await access.require_editor(transport)
+                from riffd.surreal.access import require_editor
+
+                await require_editor(transport)
                 self._may_write = True
             try:
                 await retry.query(transport, statements, values)
@@ -126,7 +128,7 @@ class Database:
 
     async def _ask_as_viewer_once(self, method: str, *params: object) -> bytes:
         """The engine silently ignores a viewer's writes, so an obvious write is rejected here with an error."""
-        from riffd.surreal import limits, surql
+        from riffd.surreal import access, limits, surql
 
         if method == "query" and (write := surql.write_in(str(params[0]))):
             raise QueryError(f"a query can only read, and this one has {write}")
@@ -226,13 +228,15 @@ class Database:
             self._transport = Server(self.address)
         try:
             if not self.is_embedded:
-                await access.sign_in(self._transport, self.settings)
+                from riffd.surreal.access import sign_in
+
+                await sign_in(self._transport, self.settings)
             _check_version(str(await retry.call(self._transport, "version")))
             await retry.call(self._transport, "use", self.settings.namespace, self.settings.database)
             if self._has_tables:
                 await schema.migrate(self._transport)
             if self.is_embedded:
-                await access.forbid_new_tables(self._transport, self.settings)
+                await schema.forbid_new_tables(self._transport, self.settings.database)
         except QueryError as error:
             raise UnavailableError(str(error)) from None
         return self._transport

@@ -38,3 +38,8 @@ async def _migrate_once(transport: Transport) -> None:
         *steps, last = ";\n".join(each.read_text() for each in MIGRATIONS[current:]).split("COMMIT; BEGIN;")
         for step in (*steps, f"{last}; UPSERT meta:schema SET version = {_OLDEST_WRITER}, revision = {VERSION}"):
             await run(f"BEGIN; {step}; COMMIT")
+
+
+async def forbid_new_tables(transport: Transport, database: str) -> None:
+    """A viewer's write changes no row, but would leave an empty table if it named a new one."""
+    await retry.query(transport, f"DEFINE DATABASE OVERWRITE `{database}` STRICT")
