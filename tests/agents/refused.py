@@ -110,6 +110,24 @@ def with_call(agent, output="OUT_2", arguments=None, images=()):
     return session
 
 
+def with_reasoning(agent):
+    """Two healthy turns, of which the second has the reasoning THINK_2."""
+    if agent == "claude":
+        (session := claude.turns(1)).user("USER_2")
+        session.assistant(claude.thinking("THINK_2"), "DONE_2")
+    elif agent == "codex":
+        session = codex.turns(1).prompt("USER_2").think("THINK_2").say("DONE_2").end()
+    elif agent == "pi":
+        (session := pi.turns(1)).prompt("USER_2")
+        session.response(
+            {"type": "thinking", "thinking": "THINK_2", "thinkingSignature": "c2lnbmVk"}, pi.text("DONE_2")
+        )
+    else:
+        (session := gemini.turns(1)).prompt("USER_2")
+        session.say("DONE_2", "THINK_2")
+    return session
+
+
 def pi_with_stale_thinking():
     (log := pi.turns(1)).prompt("USER_2")
     log.response({"type": "thinking", "thinking": "THINK_2", "thinkingSignature": STALE_CIPHERTEXT}, pi.text("DONE_2"))

@@ -3,27 +3,28 @@
 import json
 import os
 import re
-import signal
-import subprocess
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from random import Random
 
 import pytest
 
+from riffd.base.source import BytesSource
 from tests.agents import refused
+from tests.agents.codex.builder import rollouts
 from tests.agents.gemini.sessions import dated
 from tests.agents.subject import PROJECT, Turn
 from tests.agents.subjects import SUBJECTS
-from tests.client.test_session_page import User
+from tests.client.user import User
 from tests.features.convert.sessions import RECORDINGS, markers
-from tests.home import FULL_SIZE
+from tests.home import FULL_SIZE, PUBLIC
+from tests.judging import needs_public
 from tests.resume_kit import api_rules
 from tests.resume_kit.codex import api_rules as codex_rules
+from tests.resume_kit.codex.client import path_for, thread_id_of
 from tests.resume_kit.pi.client import for_client
 from tests.resume_kit.resume import CURRENT, resume
-from tests.terminal import Terminal
 
 pytestmark = [pytest.mark.client, pytest.mark.timeout(900)]
 
@@ -86,13 +87,61 @@ def test_a_copy_takes_two_more_turns_and_stays_healthy(home, target):
     assert home.riffd("scan", SUBJECTS[target].place(home.path, left), "--json").json["issues"] == []
 
 
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("recording", ["fork", "revert", "compact_encrypted", "compact_mid_turn", "kill_tool"])
+def test_every_target_sends_what_codex_sends_of_an_unusual_rollout(home, recording):
+    """A fork and a revert span two files. In place of an encrypted summary, the copy has the history before it."""
+    files = {name: data for name, data in sorted(rollouts().items()) if name.startswith(f"recorded/{recording}")}
+    with SUBJECTS["codex"].client(home.path, SUBJECTS["codex"].versions[-1]) as client:
+        for name, data in files.items():
+            path = path_for(home.path, thread_id_of(data))
+            (path := path.with_stem(Path(name).name) if len(files) > 1 else path).write_bytes(data)
+        copies = {target: home.riffd("convert", path, "--to", target, "--json").json for target in SUBJECTS}
+        own = client.say(home.path, "continue", thread_id_of(data), ("--cd", home.path, "--sandbox", "read-only"))
+    assert own.accepted, own.output
+    for target, copy in copies.items():
+        turn, _ = resumed(home, target, Path(copy["path"]).read_bytes())
+        assert turn.accepted, (target, turn.output)
+        has_earlier_history = any(each["kind"] == "encrypted_summary" for each in copy["omitted"])
+        assert has_earlier_history == recording.startswith("compact")
+        assert (
+            markers(turn.sent) > markers(own.sent) if has_earlier_history else markers(turn.sent) == markers(own.sent)
+        )
+
+
+def public_sessions():
+    sources = {path: BytesSource(path.read_bytes()) for path in sorted(PUBLIC.rglob("*.jsonl"))}
+    summaries = {path: SUBJECTS["claude"].inspector.read(each).summarise(each) for path, each in sources.items()}
+    return [path for path, summary in summaries.items() if summary.messages and not summary.is_subagent]
+
+
+@pytest.mark.exhaustive
+@needs_public
+@pytest.mark.parametrize("target", SUBJECTS)
+def test_the_copy_of_every_public_session_is_accepted(home, target):
+    sessions = public_sessions()
+    assert len(sessions) > 20
+    for path in sessions:
+        turn, _ = resumed(home, target, converted(home, "claude", path.read_bytes(), target))
+        assert turn.accepted, (path.name, turn.output)
+        assert "<riffd-note>" in turn.sent, path.name
+
+
+@pytest.fixture
+def user_of(home):
+    with ExitStack() as stack:
+        yield lambda agent: User(stack, Path(os.path.realpath(home.path / "user")), agent, prompt=None)
+
+
 def refusable(agent, random):
     """Returns a session, and a test for the one random block, field or size of it that the mock refuses."""
     name = f"field {random.getrandbits(32)}"
-    match random.choice(["image", "name", "nesting", "control", "output", "input"]):
+    match random.choice(["image", "reasoning", "name", "nesting", "control", "output", "input"]):
         case "image":
             image = refused.png(random.randrange(8, 200), random.randrange(8, 200))
             return refused.with_call(agent, images=[image]), lambda sent: image in sent
+        case "reasoning":
+            return refused.with_reasoning(agent), lambda sent: "THINK_2" in sent
         case "name":
             return refused.with_call(agent, arguments={"command": "ls", name: "x"}), lambda sent: name in sent
         case "nesting":
@@ -107,48 +156,65 @@ def refusable(agent, random):
     return session, lambda sent: sent.count("word ") > size // 6
 
 
+def stuck_session(user, random):
+    """Draws sessions until the client is refused, since it leaves out or shortens some blocks by itself."""
+    violation = (codex_rules if user.agent == "codex" else api_rules).Violation(
+        "invalid_value", "Request not accepted."
+    )
+    while True:
+        session, is_refused = refusable(user.agent, random)
+
+        def limit(body, is_refused=is_refused):
+            sent = body.get("messages") or body.get("input") or body.get("contents")
+            return violation if is_refused(json.dumps(sent)) else None
+
+        user.api.limit, path = limit, user.place(user.agent, data := refused.data_of(session))
+        session_id = SUBJECTS[user.agent].agent.layout.session_id_of(str(path))
+        if user.agent == "claude":
+            turn = user.client.run("-p", "--resume", session_id, "continue", timeout=300)
+            is_stuck, output = turn.exit_code != 0, turn.stdout
+        else:
+            turn = user.client.say(user.project, "continue", session_id)
+            is_stuck, output = not turn.accepted, turn.output
+        if is_stuck:
+            assert violation.message in output
+            return path, data
+        for each in user.client.home.rglob(f"*{session_id}*.jsonl"):
+            each.unlink()
+
+
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("agent", SUBJECTS)
 @pytest.mark.parametrize("seed", range(100 if FULL_SIZE else 6))
-def test_a_copy_gets_past_a_refusal_that_no_rule_knows(home, agent, seed):
-    session, is_refused = refusable(agent, Random(seed))
-    violation = (codex_rules if agent == "codex" else api_rules).Violation("invalid_value", "Request not accepted.")
+def test_resume_in_gets_past_a_refusal_that_no_rule_knows(user_of, agent, seed):
+    path, data = stuck_session(user := user_of(agent), Random(seed))
+    prompt = "AGAIN_1" if agent == "codex" else "-p AGAIN_1"
+    with user.at_a_terminal(f"exec riffd resume '{path}' --in {agent} -- {prompt}") as terminal:
+        terminal.wait_until(lambda: user.request_with("AGAIN_1"), 180)
+    request = user.request_with("AGAIN_1")
+    assert request.violations == []
+    assert markers(json.dumps(request.body)) >= markers(SUBJECTS[agent].sent(data))
 
-    def limit(body):
-        sent = body.get("messages") or body.get("input") or body.get("contents")
-        return violation if is_refused(json.dumps(sent)) else None
 
-    data = refused.data_of(session)
-    turn, left = resumed(home, agent, data, limit=limit)
-    if turn.accepted:
-        pytest.skip("the client gets past this refusal by itself")
-    turn, _ = resumed(home, agent, converted(home, agent, left, agent), limit=limit)
-    assert turn.accepted, turn.output
-    assert markers(turn.sent) >= markers(SUBJECTS[agent].sent(data))
+def other_agents_session(user):
+    source = "pi" if user.agent == "claude" else "claude"
+    return user.place(source, refused.data_of(refused.with_call(source)))
 
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("target", SUBJECTS)
-def test_resume_in_shows_the_conversation_in_a_terminal(home, target):
-    source = "pi" if target == "claude" else "claude"
-    with ExitStack() as stack:
-        user = User(stack, Path(os.path.realpath(home.path / "user")), target)
-        data = refused.data_of(refused.with_call(source)).replace(PROJECT.encode(), bytes(user.project))
-        path = SUBJECTS[source].place(Path(user.shell["cwd"]), data, str(user.project))
-        if target == "claude":
-            approved = {"customApiKeyResponses": {"approved": ["dummy-key"], "rejected": []}}
-            trusted = {"projects": {str(user.project): {"hasTrustDialogAccepted": True}}}
-            state = {"hasCompletedOnboarding": True, "theme": "dark", **approved, **trusted}
-            (user.path.parents[2] / ".claude.json").write_text(json.dumps(state))
-        terminal = stack.enter_context(Terminal(120, 60))
-        command = f"exec riffd resume '{path}' --in {target}"
-        process = stack.enter_context(
-            subprocess.Popen(command, **user.shell, **terminal.streams, stdout=terminal.device)
-        )
-        try:
-            terminal.wait_until(lambda: "Use existing model" in terminal.text or "USER_2" in terminal.text)
-            terminal.type("2" * ("Use existing model" in terminal.text))  # Codex advertises a newer model.
-            terminal.wait_for("DONE_1", "USER_2")
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+def test_resume_in_shows_the_conversation_in_a_terminal(user_of, target):
+    path = other_agents_session(user := user_of(target))
+    with user.at_a_terminal(f"exec riffd resume '{path}' --in {target}") as terminal:
+        terminal.wait_for("DONE_1", "USER_2")
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("target", SUBJECTS)
+def test_the_targets_own_picker_lists_the_copy_under_its_title(user_of, target):
+    path = other_agents_session(user := user_of(target))
+    user.run(f"riffd convert '{path}' --to {target}")
+    picker = {"claude": "--resume", "codex": "resume", "gemini": "--list-sessions", "pi": "--resume"}[target]
+    with user.at_a_terminal(f"cd '{user.project}' && exec {target} {picker}") as terminal:
+        terminal.wait_for("USER_1")
+        assert "riffd-note" not in terminal.text

@@ -14,7 +14,7 @@ import pytest
 
 from tests.agents.subjects import SUBJECTS
 from tests.builder import Transcript
-from tests.client.test_session_page import User
+from tests.client.user import User
 from tests.terminal import ENTER, Terminal
 
 pytestmark = [pytest.mark.client, pytest.mark.timeout(600)]

@@ -10,6 +10,8 @@ import psutil
 import pytest
 
 from tests.acting import FULL_SIZE
+from tests.agents.subjects import SUBJECTS
+from tests.client.test_every_agent import prompts_in
 from tests.client.test_sync import User, same_on
 from tests.features.erase.searching import holders
 from tests.features.sync.homes import Host
@@ -193,3 +195,37 @@ def test_no_turn_is_lost_and_a_secret_goes_while_links_are_cut_and_the_host_is_k
         assert "unexpected" not in daemons[each].log
         assert holders(each.home.path, secret) == []
         assert each.copies == []
+
+
+@pytest.mark.exhaustive
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("agent", [name for name in SUBJECTS if name != "claude"])
+def test_the_other_clients_go_there_and_come_back(tmp_path, sshd, request, agent):
+    alice, bob = Host(tmp_path / "alice", None, "code/shop"), Host(tmp_path / "bob", None, "src/acme/shop")
+    sshd.add("desk", bob.home, user="bob")
+    install_riffd(bob.home)
+    for user, remote in ((alice, "git@git.example:acme/shop.git"), (bob, "https://git.example/acme/shop")):
+        request.addfinalizer(user.home.stop_everything)
+        clone(user, remote)
+    bob.talk("earlier", bob.path("earlier"))  # Through this session, riffd learns of the clone.
+    daemons = [user.home.daemon(RIFFD_QUIET_SECONDS=1) for user in (alice, bob)]
+    assert alice.riffd("sync", "connect", "desk").code == 0
+
+    def wait_until_same(*clients):
+        def line_counts():
+            return [[path.read_bytes().count(b"\n") for path in client.transcripts()] for client in clients]
+
+        wait_for(lambda: line_counts()[0] == line_counts()[1], 120)
+
+    subject = SUBJECTS[agent]
+    with (
+        subject.client(alice.home.path, subject.versions[-1]) as here,
+        subject.client(bob.home.path, subject.versions[-1]) as there,
+    ):
+        assert prompts_in(here.say(alice.project, "TURN_1")) == [1]
+        session = subject.agent.layout.session_id_of(str(here.transcripts()[0]))
+        for number, client, user in ((2, there, bob), (3, here, alice), (4, there, bob)):
+            wait_until_same(here, there)
+            assert prompts_in(client.say(user.project, f"TURN_{number}", session)) == list(range(1, number + 1))
+    for daemon in daemons:
+        assert "ERROR" not in daemon.log

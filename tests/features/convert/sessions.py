@@ -10,7 +10,7 @@ from tests.home import FIXTURES
 
 _MARKER = re.compile(r"\b(?!THINK|REASON|THOUGHT)[A-Z]{3,}_[A-Z]?\d+[a-zA-Z]?\b")
 _ESCAPE = re.compile(r"\\+(?:u[0-9a-f]{4}|[nrt])")
-_CODEX = ("code_mode", "compact_summary", "interrupt_tool", "legacy")
+_CODEX = ("code_mode", "compact_summary", "interrupt_reasoning", "interrupt_tool", "legacy")
 
 
 def markers(text):

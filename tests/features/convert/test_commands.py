@@ -147,3 +147,5 @@ def test_a_copy_for_another_provider_warns_of_its_secrets(home):
     [warning] = home.riffd("convert", path, "--to", "codex", "--json").json["notes"]
     assert "1 secret, which Codex would send" in warning
     assert home.riffd("convert", path, "--json").json["notes"] == []
+    home.riffd("run", "--once")
+    assert "The source holds 1 secret" in home.riffd("convert", path, "--to", "codex", "--dry-run").out

@@ -1,6 +1,7 @@
 """Sessions find their project on another machine by its git repository."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -166,3 +167,16 @@ async def test_forget_reaches_a_named_session_in_the_other_clone(a, b, shop, clo
     await run(one, other, one)
     assert b"PRIVATE" not in other.archived()
     assert files_of(other, "claude")
+
+
+@pytest.mark.parametrize("is_path_taken", [False, True])
+async def test_a_waiting_session_is_converted_into_the_clone_that_the_user_is_in(a, b, shop, is_path_taken):
+    a.talk("1")
+    await send_and_hide(a)
+    await run(b)
+    if is_path_taken:
+        repository(shop, "https://git.example/someone/else")
+    clone = repository(b.home.path / "src" / "shop", SSH)
+    copy = await b.ask("convert", session=SESSION, cwd=str(clone), to="pi")
+    assert copy["project"] == str(clone)
+    assert "ASK_1" in Path(copy["path"]).read_text()

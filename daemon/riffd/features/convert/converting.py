@@ -5,10 +5,10 @@ import secrets
 from contextlib import ExitStack
 
 from anyio import to_thread
-from msgspec.structs import replace
 
 from riffd.agents import EnabledRules, agent_named, agent_of
 from riffd.api.feature import FoundSecrets
+from riffd.api.project_folder import project_folder
 from riffd.api.sessions import SessionDirectory
 from riffd.base.errors import RiffdError
 from riffd.base.text import counted
@@ -18,12 +18,11 @@ from riffd.features.convert.requests import Converted, ConvertRequest
 from riffd.features.convert.sources import Sources
 from riffd.ingest.scheduler import Scheduler
 from riffd.storage.clones import Clones
-from riffd.storage.entry import Entry
 from riffd.storage.journal import Conversion, now
 from riffd.storage.places import conversation_of, owner_of, session_id_of
 from riffd.storage.projects import is_gone
 from riffd.storage.scope import place_in
-from riffd.transcript.agent import Agent, FileKind
+from riffd.transcript.agent import Agent
 from riffd.transcript.conversation import Omission
 from riffd.transcript.summary import Summary
 
@@ -53,7 +52,7 @@ async def convert(
     _refuse_if_erased(directory, source)
     target, time = agent_named(request.to) if request.to else agent_of(source), now()
 
-    def build() -> tuple[Draft, Summary, str]:
+    def build() -> tuple[Draft, Summary, Destination]:
         with ExitStack() as files:
             sources = Sources(directory.catalog, directory.scope, rules.inspector(source), source, files)
             transcript, report = sources.read()
@@ -65,12 +64,13 @@ async def convert(
             destination = Destination(
                 rules.inspector_of(target), directory.scope.watched_for(target), project, request.max_tokens, time
             )
-            return draft_copy(sources, transcript, report, destination), summary, project
+            return draft_copy(sources, transcript, report, destination), summary, destination
 
-    draft, summary, project = await to_thread.run_sync(build)
+    draft, summary, destination = await to_thread.run_sync(build)
+    project = destination.project
     conversion_id = path = None
     if not request.dry_run:
-        conversion_id, path = secrets.token_hex(6), _place(directory, target, draft, project)
+        conversion_id, path = secrets.token_hex(6), _place(target, draft, destination)
         conversion = Conversion(
             conversion_id, time, conversation_of(source, summary), target.name, draft.id, draft.messages
         )
@@ -78,8 +78,9 @@ async def convert(
         await to_thread.run_sync(incoming.create, path, draft.data, time.timestamp())
         if directory.scope.contains(path):
             await scheduler.follow_now(path)
-    # The copy is scanned in place of the source, because it is small, and it is what the other provider would get.
+    # The other provider would get the copy. A dry run has none, and so it scans the source.
     scanned = directory.catalog.at(path or source) if target is not agent_of(source) else None
+    secret_kinds = await found_secrets.kinds_in([scanned]) if scanned else []
     return {
         "id": conversion_id,
         "session": path and draft.id,
@@ -95,7 +96,7 @@ async def convert(
             for kind, description in _DESCRIPTIONS.items()
             if draft.omitted[kind]
         ],
-        "notes": _notes(draft, project, target, await found_secrets.kinds_in([scanned]) if scanned else []),
+        "notes": _notes(draft, project, target, secret_kinds, is_written=path is not None),
         "dry_run": request.dry_run,
     }
 
@@ -112,30 +113,26 @@ def _project_here(directory: SessionDirectory, clones: Clones, path: str, summar
     """Return the session's working directory, or the one folder that has taken its place on this machine."""
     if not (project := summary.project) or not os.path.isabs(project):
         return cwd
-    if not is_gone(project):
-        return project
-    entry = directory.catalog.at(path) or Entry(key="", path=path, kind=FileKind.TRANSCRIPT)
-    places = clones.places_for(replace(entry, summary=summary), cwd)
-    return directory.new_place(project) or (places[0] if len(places) == 1 else project)
+    return project_folder(directory, clones, path, summary, cwd).moved_to or project
 
 
-def _place(directory: SessionDirectory, target: Agent, draft: Draft, project: str) -> str:
-    folder = target.projects.project_folder_for(project) or ""
-    target.projects.note_project(
-        path := place_in(target, draft.name, directory.scope.watched_for(target), folder), project
-    )
+def _place(target: Agent, draft: Draft, to: Destination) -> str:
+    path = place_in(target, draft.name, to.folder, target.projects.project_folder_for(to.project) or "")
+    target.projects.note_project(path, to.project)
     return path
 
 
-def _notes(draft: Draft, project: str, target: Agent, secret_kinds: list[str]) -> list[str]:
+def _notes(draft: Draft, project: str, target: Agent, secret_kinds: list[str], *, is_written: bool) -> list[str]:
     notes = []
     if draft.is_plain:
         notes.append("The API would refuse the source, so the copy has no media, and only plain calls of bounded size.")
     if is_gone(project):
         notes.append(f"The project's folder is not on this machine: {project}. `riffd resume` finds it a new one.")
     if secret_kinds:
+        holder, verb = ("copy", "would") if is_written else ("source", "might")
         notes.append(
-            f"The copy holds {counted(len(secret_kinds), 'secret')}, which {target.title} would send to its provider. "
+            f"The {holder} holds {counted(len(secret_kinds), 'secret')}, "
+            f"which {target.title} {verb} send to its provider. "
             "`riffd secrets` lists them, and `riffd redact --found` removes them."
         )
     return notes

@@ -20,7 +20,7 @@ from riffd.api.output import short_path, short_session
 from riffd.base.errors import RiffdError
 from riffd.base.text import counted, printable
 from riffd.features.convert.commands import max_tokens_option, show_conversion
-from riffd.features.convert.requests import ConvertRequest
+from riffd.features.convert.requests import DEFAULT_TOKENS, ConvertRequest
 from riffd.features.relocate.picker.choosing import session_to_resume
 from riffd.features.relocate.requests import MoveRequest, NoteCloneRequest, RestoreRequest, SessionLocationRequest
 from riffd.features.repair.check_commands import say_other_agents
@@ -75,17 +75,10 @@ def resume(
     """
     if in_agent and last_accepted:
         raise click.UsageError("--in keeps every turn, so it cannot be combined with --last-accepted.")
-    resumption = _Resumption(output.working_folder(), force, max_tokens)
+    resumption = Resumption(output.working_folder(), force, max_tokens)
     choice = session_to_resume(words, agent, may_be_open=copy or force or bool(in_agent))
-    resumption.find(choice.session, may_be_unwatched=bool(in_agent))
-    if in_agent := in_agent or choice.other_agent:
-        if not resumption.convert(in_agent):
-            return 1
-    elif resumption.restore() and resumption.ensure_not_open(copy) and resumption.follow_project():
-        resumption.repair(unsafe, last_accepted)
-    else:
-        return 1
-    return resumption.exec_client(context.meta[CLIENT_ARGUMENTS])
+    in_agent, arguments = in_agent or choice.other_agent, context.meta[CLIENT_ARGUMENTS]
+    return resumption.run(choice.session, in_agent, arguments, unsafe=unsafe, copy=copy, last_accepted=last_accepted)
 
 
 def _say(*parts: Part) -> None:
@@ -115,16 +108,37 @@ def _choose_when_open_elsewhere(session: str, remote: "OpenElsewhere") -> Litera
 
 
 @dataclass
-class _Resumption:
+class Resumption:
     _cwd: str
-    _force: bool
-    _max_tokens: int
+    _force: bool = False
+    _max_tokens: int = DEFAULT_TOKENS
     _is_free: bool = False
     """Whether it is certain that no client has this session open, whatever the liveness heuristics say."""
 
     def __post_init__(self) -> None:
         if checkout_of(self._cwd) is not None:  # Other machines' sessions may be waiting for this clone.
             output.ask(NoteCloneRequest(cwd=self._cwd))
+
+    def run(
+        self,
+        session: str,
+        in_agent: str | None,
+        arguments: list[str],
+        *,
+        unsafe: bool = False,
+        copy: bool = False,
+        last_accepted: bool = False,
+    ) -> int:
+        """Becomes the client, or returns the exit code 1 if the user has to decide something first."""
+        self.find(session, may_be_unwatched=bool(in_agent))
+        if in_agent:
+            if not self.convert(in_agent):
+                return 1
+        elif self.restore() and self.ensure_not_open(copy) and self.follow_project():
+            self.repair(unsafe, last_accepted)
+        else:
+            return 1
+        return self.exec_client(arguments)
 
     def find(self, session: str, *, may_be_unwatched: bool = False) -> None:
         force = self._force or self._is_free

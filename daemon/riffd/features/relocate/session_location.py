@@ -4,13 +4,12 @@ import os
 import shlex
 
 from anyio import to_thread
-from msgspec.structs import replace
 
 from riffd.agents import agent_of
+from riffd.api.project_folder import project_folder
 from riffd.api.sessions import SessionDirectory
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
-from riffd.base.paths import is_below
 from riffd.features.relocate.requests import (
     NoteCloneRequest,
     OpenElsewhere,
@@ -22,9 +21,8 @@ from riffd.ingest.liveness import ClientLiveness
 from riffd.storage.clones import Clones
 from riffd.storage.entry import Entry
 from riffd.storage.places import owner_of, session_id_of
-from riffd.storage.projects import is_gone
 from riffd.storage.repositories import checkout_of
-from riffd.transcript.agent import FileKind, Inspector
+from riffd.transcript.agent import Inspector
 from riffd.transcript.summary import NO_SUMMARY
 
 
@@ -36,14 +34,6 @@ async def note_clone(request: NoteCloneRequest, directory: SessionDirectory, clo
     if await to_thread.run_sync(add):
         for feature in directory.features:
             await feature.on_new_clone()
-
-
-def _is_own_clone(entry: Entry, home: str) -> bool:
-    """The path that a session has on another machine may hold another repository here, or be another user's."""
-    project = entry.summary.project or ""
-    is_other_users = entry.home != home and bool(entry.home) and is_below(project, entry.home)
-    found = None if is_other_users else checkout_of(project)
-    return bool(found and entry.checkout and found.is_same_repository(entry.checkout))
 
 
 def _open_elsewhere(directory: SessionDirectory, entry: Entry) -> OpenElsewhere | None:
@@ -80,24 +70,16 @@ async def session_location(
         if (owner := owner_of(path, summary)) is not None:
             raise RiffdError(f"{path} is a part of session {session_id_of(owner)}; resume that")
         live = clients.client_of(path, summary, force=request.force, fresh=True) if is_there else None
-        moved_to, places = None, []
-        is_foreign = entry is not None and not (is_there or entry.on_disk or entry.gone_at)
-        is_missing = is_gone(summary.project)
-        if is_missing or (entry and is_foreign and not _is_own_clone(entry, directory.scope.home)):
-            known = entry or Entry(key="", path=path, kind=FileKind.TRANSCRIPT)
-            places = clones.places_for(replace(known, summary=summary), request.cwd)
-        if is_missing := is_missing or bool(places):
-            moved_to = None if is_foreign and places else directory.new_place(summary.project)
-            moved_to = moved_to or (places[0] if len(places) == 1 else None)
+        folder = project_folder(directory, clones, path, summary, request.cwd)
         return {
             "path": path,
             "title": summary.title,
             "archive_only": not is_there or bool(entry and entry.held_messages and not summary.messages),
             "project": summary.project,
-            "project_is_gone": is_missing,
-            "moved_to": moved_to,
-            "clones": places,
-            "is_foreign": is_foreign,
+            "project_is_gone": folder.is_missing,
+            "moved_to": folder.moved_to,
+            "clones": folder.clones,
+            "is_foreign": folder.is_foreign,
             "elsewhere": None if live else remote,
             "other_side": other_side,
             "held": live.reason.partition(";")[0] if live else elsewhere,

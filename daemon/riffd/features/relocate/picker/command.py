@@ -4,7 +4,7 @@ import click
 
 from riffd.api import output
 from riffd.features.relocate.picker.choosing import choose
-from riffd.features.relocate.resume_command import CLIENT_ARGUMENTS, WithClientArguments, resume
+from riffd.features.relocate.resume_command import CLIENT_ARGUMENTS, Resumption, WithClientArguments
 
 
 @click.command(cls=WithClientArguments)
@@ -19,7 +19,4 @@ def pick(context: click.Context, words: tuple[str, ...], everywhere: bool, only_
     It lists the sessions of all agents and machines, deleted ones included. ARGS go to the client.
     """
     choice = choose(" ".join(words), agent, everywhere=everywhere, only_prints=only_prints)
-    other_agent = ["--in", choice.other_agent] if choice.other_agent else []
-    arguments = [choice.session, *other_agent, "--", *context.meta[CLIENT_ARGUMENTS]]
-    with resume.make_context("resume", arguments, parent=context.parent) as resuming:
-        return int(resume.invoke(resuming))
+    return Resumption(output.working_folder()).run(choice.session, choice.other_agent, context.meta[CLIENT_ARGUMENTS])
