@@ -13,7 +13,7 @@ from tests.builder import broken_chain, turns
 
 _LISTING_MODULES = """
 import atexit, sys
-atexit.register(lambda: print(*(name for name in sys.modules if name.split(".")[0] == "riffd"), file=sys.stderr))
+atexit.register(lambda: print(*sys.modules, file=sys.stderr))
 from riffd.__main__ import main
 main()
 """
@@ -26,19 +26,31 @@ def test_no_modules_import_each_other_in_a_cycle():
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(graph.modules)
 
 
+def imported_by(home, *command):
+    process = home.spawn(
+        [sys.executable, "-c", _LISTING_MODULES, *command], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+    printed, modules = process.communicate()
+    assert printed
+    return set(modules.split())
+
+
 @pytest.mark.parametrize("command", [["status"], ["sessions"], ["search", "USER_1"]], ids=" ".join)
 def test_a_command_without_a_daemon_imports_at_most_100_modules(home, command):
     home.write(turns())
     home.write(broken_chain())
     home.riffd("run", "--once")
     home.riffd("search", "USER_1")
-    process = home.spawn(
-        [sys.executable, "-c", _LISTING_MODULES, *command], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    )
-    printed, modules = process.communicate()
-    assert printed
-    assert b"riffd.storage.catalog" in modules.split()
-    assert len(modules.split()) <= 100
+    (home.scan_for_secrets().data / "secrets").mkdir()
+    modules = {name for name in imported_by(home, *command) if name.split(".")[0] == "riffd"}
+    assert "riffd.storage.catalog" in modules
+    assert len(modules) <= 100
+
+
+def test_the_help_loads_every_command_without_the_large_libraries(home):
+    modules = imported_by(home, "--help")
+    assert "riffd.features.sync.commands" in modules
+    assert modules.isdisjoint({"pydantic", "loguru", "asyncio", "rich", "rapidfuzz", "riffd.agents"})
 
 
 def test_the_schemas_format_version_counts_its_migrations():

@@ -11,7 +11,6 @@ from riffd.api.feature import Line
 from riffd.api.output import ago, json_option, say, short_path, short_session
 from riffd.api.requests import StatusRequest
 from riffd.api.results import AgentView, ExclusionView, LatestRepair, StageView, Status, Waiting
-from riffd.base.build import BUILD
 from riffd.base.text import counted, first_few, one_line_preview, short_id, size_in_words
 from riffd.features import feature_classes
 
@@ -34,6 +33,8 @@ def status(as_json: bool) -> int:
 
     Exits 3 if no daemon runs.
     """
+    from riffd.base.build import BUILD
+
     result = output.ask(StatusRequest())
     if result["running"] and result.get("build") != BUILD:
         return _report_other_build(result, as_json)

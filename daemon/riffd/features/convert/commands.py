@@ -2,7 +2,6 @@
 
 import click
 
-from riffd.agents import agent_named
 from riffd.api import completion, output
 from riffd.api.feature import Part
 from riffd.base.text import counted
@@ -41,6 +40,8 @@ def _show(result: Converted) -> None:
 
 
 def show_conversion(result: Converted, *, stderr: bool = False) -> None:
+    from riffd.agents import agent_named
+
     def say(*parts: Part) -> None:
         output.say(*parts, stderr=stderr)
 

@@ -10,7 +10,8 @@ from riffd.api.sessions import SessionDirectory, linked
 from riffd.base.errors import RiffdError
 from riffd.base.settings import Settings
 from riffd.features.duplicates.ledger import DuplicateLedger
-from riffd.features.duplicates.report import DuplicatesReport, duplicates_report, report_on_files
+from riffd.features.duplicates.rates import DuplicatesReport
+from riffd.features.duplicates.report import duplicates_report, report_on_files
 from riffd.features.duplicates.requests import DuplicatesPageRequest, DuplicatesRequest
 from riffd.features.tables.freshness import TablesFreshness
 from riffd.storage.catalog import Catalog

@@ -5,6 +5,7 @@ from typing import TypedDict
 
 from msgspec import Struct
 
+from riffd.api.results import RefusalView
 from riffd.transcript.passages.findings import RepeatKind, Stage
 
 
@@ -108,3 +109,29 @@ def _add(total: DuplicateCounts, more: DuplicateCounts) -> None:
         so_far = count_for(total, name)
         so_far.total += counts.total
         so_far.duplicated += counts.duplicated
+
+
+class DuplicateView(TypedDict):
+    session: str
+    path: str
+    event_id: str
+    response: str | None
+    uuid: str
+    line: int
+    at: str
+    model: str | None
+    type: str
+    method: str
+    stage: str
+    position: int
+    length: int
+    preview: str | None
+    advice: str
+    status: str
+    repair: str | None
+
+
+class DuplicatesReport(Rates):
+    by_session: list[SessionRate]
+    duplicates: list[DuplicateView]
+    skipped: list[RefusalView]

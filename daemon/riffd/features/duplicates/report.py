@@ -1,18 +1,26 @@
 """Builds the report on duplicated responses, from the stored tallies or directly from transcript files."""
 
-from typing import TypedDict, cast
+from typing import cast
 
 import msgspec
 
 from riffd.agents import agent_of
+from riffd.api.results import RefusalView
 from riffd.base.errors import RiffdError, describe
 from riffd.base.files import open_file
 from riffd.base.settings import Settings
 from riffd.features.duplicates.counting import DuplicateCounter, DuplicateFinding, find_duplicates
 from riffd.features.duplicates.ledger import DuplicateLedger
-from riffd.features.duplicates.rates import Rates, SessionRate, Tally, rates_view, session_rate, worst_sessions
+from riffd.features.duplicates.rates import (
+    DuplicatesReport,
+    DuplicateView,
+    Tally,
+    rates_view,
+    session_rate,
+    worst_sessions,
+)
 from riffd.features.tables.synced_copies import IS_COUNTED, redundant_copies
-from riffd.ingest.scanning import Skipped, find_transcripts
+from riffd.ingest.scanning import find_transcripts
 from riffd.storage.catalog import Catalog
 from riffd.storage.places import session_id_of
 from riffd.surreal.batch import Row
@@ -20,32 +28,6 @@ from riffd.surreal.database import Database
 from riffd.surreal.rpc import plain, record_id
 
 _decode_counts = msgspec.json.Decoder(tuple[str, Tally]).decode
-
-
-class DuplicateView(TypedDict):
-    session: str
-    path: str
-    event_id: str
-    response: str | None
-    uuid: str
-    line: int
-    at: str
-    model: str | None
-    type: str
-    method: str
-    stage: str
-    position: int
-    length: int
-    preview: str | None
-    advice: str
-    status: str
-    repair: str | None
-
-
-class DuplicatesReport(Rates):
-    by_session: list[SessionRate]
-    duplicates: list[DuplicateView]
-    skipped: list[Skipped]
 
 
 _TALLIES = "SELECT VALUE counts FROM response_tally"
@@ -95,7 +77,7 @@ def report_on_files(
     A session that is in the catalog keeps its event ids and its resolved duplicates.
     """
     paths, unlisted = find_transcripts(named, settings, agent)
-    skipped: list[Skipped] = [{"path": folder.path, "reason": folder.skipped or ""} for folder in unlisted]
+    skipped: list[RefusalView] = [{"path": folder.path, "reason": folder.skipped or ""} for folder in unlisted]
     tallies, found = dict[str, Tally](), list[tuple[str, DuplicateFinding]]()
     for path in paths:
         key = entry.key if (entry := catalog.at(path)) else path

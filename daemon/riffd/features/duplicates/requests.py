@@ -2,7 +2,7 @@
 
 from riffd.api.request import Request
 from riffd.api.results import Page
-from riffd.features.duplicates.report import DuplicatesReport
+from riffd.features.duplicates.rates import DuplicatesReport
 
 
 class DuplicatesRequest(Request[DuplicatesReport], kw_only=True):

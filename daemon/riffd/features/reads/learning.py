@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Self, TypedDict
+from typing import Self
 
 import anyio
 import msgspec
@@ -11,7 +11,14 @@ from riffd.base import durable
 from riffd.base.app import App
 from riffd.base.errors import RiffdError
 from riffd.base.settings import ReadSettings
-from riffd.features.reads.staleness import MAX_OBSERVATIONS, AgeBand, Observation, bands_of, learned_seconds
+from riffd.features.reads.staleness import (
+    MAX_OBSERVATIONS,
+    AgeBand,
+    Observation,
+    StalenessReport,
+    bands_of,
+    learned_seconds,
+)
 from riffd.storage.bus import Bus
 from riffd.storage.data_folder import DataFolder
 from riffd.storage.events import EntryChanged
@@ -24,12 +31,6 @@ _OBSERVATIONS = """
     SELECT at, [record::id(id)[1], seconds_since, changed, blocked OR signalled = true, insists_on] AS observation
     FROM reread WHERE (changed != NONE OR insists_on != NONE) AND source = "transcript" AND session.origin = $origin
     ORDER BY at DESC LIMIT $limit"""
-
-
-class StalenessReport(TypedDict):
-    seconds: float
-    is_auto: bool
-    evidence: list[AgeBand]
 
 
 class StalenessThreshold:

@@ -2,7 +2,7 @@
 
 from riffd.api.request import Request
 from riffd.api.results import Page
-from riffd.features.reads.learning import StalenessReport
+from riffd.features.reads.staleness import StalenessReport
 from riffd.features.reads.waste import WasteReport
 
 

@@ -12,7 +12,8 @@ from riffd.base.files import open_file
 from riffd.base.settings import Settings
 from riffd.features.reads.finder import ReadFinder
 from riffd.features.reads.history import RepeatedRead
-from riffd.features.reads.learning import StalenessReport, StalenessThreshold
+from riffd.features.reads.learning import StalenessThreshold
+from riffd.features.reads.staleness import StalenessReport
 from riffd.features.reads.waste import Waste, WasteReport, report
 from riffd.ingest.scanning import Skipped, find_transcripts
 from riffd.storage.places import session_id_of

@@ -69,3 +69,9 @@ def learned_seconds(bands: Sequence[AgeBand]) -> int:
     while is_needed.get(STEPS[step]) is False:
         step += 1
     return STEPS[step]
+
+
+class StalenessReport(TypedDict):
+    seconds: float
+    is_auto: bool
+    evidence: list[AgeBand]

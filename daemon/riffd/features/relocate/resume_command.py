@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import click
 
-from riffd.agents import agent_named
 from riffd.api import completion, output
 from riffd.api.feature import Part
 from riffd.api.output import short_path, short_session
@@ -21,11 +20,9 @@ from riffd.base.errors import RiffdError
 from riffd.base.text import counted, printable
 from riffd.features.convert.commands import max_tokens_option, show_conversion
 from riffd.features.convert.requests import DEFAULT_TOKENS, ConvertRequest
-from riffd.features.relocate.picker.choosing import session_to_resume
 from riffd.features.relocate.requests import MoveRequest, NoteCloneRequest, RestoreRequest, SessionLocationRequest
 from riffd.features.repair.check_commands import say_other_agents
 from riffd.features.repair.requests import CopyRequest, ExplainRequest, FixRequest, FixResult
-from riffd.storage.repositories import checkout_of
 
 if TYPE_CHECKING:
     from riffd.features.relocate.requests import OpenElsewhere, SessionLocation
@@ -73,6 +70,8 @@ def resume(
     Without SESSION it is the latest of the current project. On a terminal, WORDS open the picker.
     ARGS go to the client.
     """
+    from riffd.features.relocate.picker.choosing import session_to_resume
+
     if in_agent and last_accepted:
         raise click.UsageError("--in keeps every turn, so it cannot be combined with --last-accepted.")
     resumption = Resumption(output.working_folder(), force, max_tokens)
@@ -116,6 +115,8 @@ class Resumption:
     """Whether it is certain that no client has this session open, whatever the liveness heuristics say."""
 
     def __post_init__(self) -> None:
+        from riffd.storage.repositories import checkout_of
+
         if checkout_of(self._cwd) is not None:  # Other machines' sessions may be waiting for this clone.
             output.ask(NoteCloneRequest(cwd=self._cwd))
 
@@ -149,6 +150,8 @@ class Resumption:
 
     def convert(self, agent: str) -> bool:
         """Returns False, and writes nothing, if the project's folder is unknown. The source stays where it is."""
+        from riffd.agents import agent_named
+
         if shutil.which(program := agent_named(agent).program) is None:
             raise RiffdError(f"`{program}` is not on PATH. `riffd convert --to {agent}` writes the copy all the same")
         project = self._location["project"] and self._location["moved_to"]

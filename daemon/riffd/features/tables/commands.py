@@ -12,7 +12,6 @@ from riffd.api import output
 from riffd.api.output import json_option, say
 from riffd.base.text import counted
 from riffd.features.tables.requests import QueryRequest, RebuildRequest, RebuildResult, VerifyRequest, VerifyResult
-from riffd.surreal.surql import columns_of
 
 _TABLE_COLUMNS = 7
 
@@ -25,6 +24,8 @@ def query(surql: str, as_json: bool) -> None:
 
     The query INFO FOR DB describes the tables and functions. With - for SURQL, the query comes from stdin.
     """
+    from riffd.surreal.surql import columns_of
+
     statements = output.read_stdin() if surql == "-" else surql.removeprefix("\N{BYTE ORDER MARK}")
     result, asked = output.ask(QueryRequest(statements=statements)), columns_of(statements)
     rows = result if isinstance(result, list) else [result]

@@ -3,7 +3,6 @@
 import click
 
 from riffd.api import output
-from riffd.features.relocate.picker.choosing import choose
 from riffd.features.relocate.resume_command import CLIENT_ARGUMENTS, Resumption, WithClientArguments
 
 
@@ -18,5 +17,7 @@ def pick(context: click.Context, words: tuple[str, ...], everywhere: bool, only_
 
     It lists the sessions of all agents and machines, deleted ones included. ARGS go to the client.
     """
+    from riffd.features.relocate.picker.choosing import choose
+
     choice = choose(" ".join(words), agent, everywhere=everywhere, only_prints=only_prints)
     return Resumption(output.working_folder()).run(choice.session, choice.other_agent, context.meta[CLIENT_ARGUMENTS])
