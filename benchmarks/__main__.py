@@ -15,6 +15,7 @@ from benchmarks import (
     places,
     redacting,
     secret_scan,
+    year,
 )
 
 PARTS = {
@@ -30,6 +31,7 @@ PARTS = {
         *(live.latency, live.appends, live.resting, live.soak),
         *(long_sessions.cold_append, long_sessions.open_issue),
         *(places.moved_home, places.restoring),
+        year.year,
     )
 }
 PROGRAMS = ("pages", "search", "picker", "hook", "stream", "exits", "sync", "staleness")

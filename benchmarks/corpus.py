@@ -5,6 +5,7 @@ import random
 import re
 import time
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from tests.builder import Transcript, call, result
@@ -33,15 +34,26 @@ def originals() -> dict[str, bytes]:
     return files
 
 
+@cache
+def _pieces() -> dict[str, list[bytes]]:
+    return {name: _split_at_ids(data) for name, data in originals().items()}
+
+
+def copy_of_originals(number: int) -> dict[str, bytes]:
+    """The file names get fresh ids too, or riffd would take the files for copies of one conversation."""
+    mark = b"%03x" % number
+    return {
+        f"{number}-{mark.join(_split_at_ids(name.encode())).decode()}": mark.join(parts)
+        for name, parts in _pieces().items()
+    }
+
+
 def write_corpus(projects: Path, copies: int, recent_copies: int) -> None:
-    pieces = {name: _split_at_ids(data) for name, data in originals().items()}
     for copy in range(copies):
-        mark, modified = b"%03x" % copy, time.time() - (3600 if copy < recent_copies else 90 * 86400)
-        for name, parts in pieces.items():
-            # With one name, riffd would take the files for copies of one conversation.
-            path = projects / f"{copy}-{mark.join(_split_at_ids(name.encode())).decode()}"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(mark.join(parts))
+        modified = time.time() - (3600 if copy < recent_copies else 90 * 86400)
+        for name, data in copy_of_originals(copy).items():
+            (path := projects / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
             os.utime(path, (modified, modified))
     os.sync()  # Or the disk is still busy with this while riffd is timed.
 

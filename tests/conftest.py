@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 from contextlib import AsyncExitStack
 
 import pytest
@@ -71,3 +72,31 @@ async def start_service():
             return await stack.enter_async_context(open_service(load_settings(**settings), "command"))
 
         yield start
+
+
+@pytest.fixture
+def small_disk(home):
+    """Mounts a small file system on a folder, and returns a function that fills it up to `free` bytes."""
+    mounted = []
+
+    def mount(folder, size="8m"):
+        folder.mkdir(parents=True, exist_ok=True)
+        if subprocess.run(
+            ["mount", "-t", "tmpfs", "-o", f"size={size}", "none", folder], capture_output=True
+        ).returncode:
+            pytest.skip("filling a real disk needs the right to mount a tmpfs")
+        mounted.append(folder)
+
+        def fill(free=0):
+            with pytest.raises(OSError, match="No space"), (folder / "filler").open("ab", buffering=0) as filler:  # noqa: PT012
+                while True:
+                    filler.write(bytes(4096))
+            os.truncate(folder / "filler", (folder / "filler").stat().st_size - free)
+            return folder / "filler"
+
+        return fill
+
+    yield mount
+    home.stop_everything()
+    for folder in mounted:
+        subprocess.run(["umount", "--lazy", folder], check=True)

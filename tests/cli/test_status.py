@@ -56,11 +56,11 @@ async def test_it_leads_with_what_is_safe_what_was_repaired_and_what_needs_the_u
     text = shown(await status(service) | RUNNING)
     assert lead(text) == {
         "Safe": "Yes: 3 sessions checked and archived.",
-        "Repaired": "1 repair brought back 10 messages. `riffd undo ID` takes one back.",
+        "Repaired": "1 repair brought back 10 messages. `riffd repairs` has the details.",
         "Needs you": "1 damaged session.",
     }
     assert f"{stuck.stem[:8]}  Port the parser" in text
-    assert f"`riffd explain {stuck.stem[:8]}`" in text
+    assert f"`riffd explain {stuck.stem}`" in text
     assert "Round the totals  broken-chain" in text
     assert minor.stem[:8] not in text
     assert "1 transcript with minor issues" in text

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import subprocess
 
 import anyio
 import pytest
@@ -15,31 +14,6 @@ from tests.builder import broken_chain, killed_in_a_call, turns
 from tests.facade import perform
 from tests.home import wait_for
 from tests.judging import fixed
-
-
-@pytest.fixture
-def small_disk(home):
-    """Mounts a small file system on a folder, and returns a function that fills it up."""
-    mounted = []
-
-    def mount(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "none", folder], capture_output=True).returncode:
-            pytest.skip("filling a real disk needs the right to mount a tmpfs")
-        mounted.append(folder)
-
-        def fill():
-            with pytest.raises(OSError, match="No space"), (folder / "filler").open("wb", buffering=0) as filler:  # noqa: PT012
-                while True:
-                    filler.write(bytes(4096))
-            return folder / "filler"
-
-        return fill
-
-    yield mount
-    home.stop_everything()
-    for folder in mounted:
-        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def test_a_full_disk_under_the_data_folder_stops_repairs_until_there_is_room(home, small_disk):

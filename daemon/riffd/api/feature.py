@@ -109,6 +109,8 @@ class Feature:
     """
 
     commands: ClassVar[Sequence[Command]] = ()
+    data_parts: ClassVar[Sequence[tuple[str, str]]] = ()
+    """Each large folder that the feature has in the data folder, and its name in the report of disk use."""
 
     def __init__(self, app: "App") -> None:
         self.app = app

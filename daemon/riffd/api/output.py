@@ -6,6 +6,7 @@ All output is plain text, so nothing in a transcript is interpreted as markup or
 import json
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from riffd.api.feature import Part
 from riffd.api.request import Request, Requester, Result
 from riffd.api.results import IssueView, Remaining
 from riffd.base.errors import RiffdError
-from riffd.base.text import UUID, printable, short_id
+from riffd.base.text import UUID, printable, short_id, with_session
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -131,7 +132,7 @@ def say_skipped(files: Iterable[Mapping[str, Any]]) -> None:
 
 
 def project_label(session: Mapping[str, Any]) -> str:
-    """Return the name of a session's folder, with its branch. An older daemon sends no branch."""
+    """Return the name of a session's folder, with its branch."""
     folder = os.path.basename(session["project"] or "")
     return f"{folder} ({branch})" if (branch := session.get("branch")) else folder
 
@@ -257,7 +258,8 @@ def ago(time: str) -> str:
 def show_issue(issue: IssueView, where: str) -> None:
     fix = {"safe": " [fixable]", "unsafe": " [unsafe fix]"}.get(issue["fix"] or "", "")
     severity = (issue["severity"], SEVERITY_STYLES[issue["severity"]])
-    say(f"{where}: ", severity, " ", (issue["rule"], "bold"), f": {issue['message']}", (fix, "cyan"))
+    message = with_session(issue["message"], shlex.quote(issue["path"]))
+    say(f"{where}: ", severity, " ", (issue["rule"], "bold"), f": {message}", (fix, "cyan"))
 
 
 def section(title: str, lines: list[list[Part]]) -> None:

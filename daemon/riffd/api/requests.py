@@ -41,4 +41,4 @@ class StatusRequest(Request[Status], kw_only=True):
 
 
 class MetricsRequest(Request[Metrics], kw_only=True):
-    handler = "riffd.daemon.status:metrics"
+    handler = "riffd.daemon.metrics:metrics"

@@ -146,12 +146,43 @@ class Waiting(RefusalView):
     rules: list[str]
     severity: str
     fate: Fate
+    key: str
+    argument: str
+    """What names the transcript in a command, quoted for the shell."""
 
 
 class LatestRepair(ChangeView):
     session: str | None
     """None for a move, and once the session is forgotten."""
     title: str | None
+
+
+class Repaired(TypedDict):
+    """The repairs of damage, without the edits that moves and sync have made."""
+
+    count: int
+    undone: int
+    messages_back: int
+    latest: list[LatestRepair]
+
+
+class ProjectUsage(TypedDict):
+    project: str | None
+    """None for excluded projects, and for files that belong to no project."""
+    sessions: int
+    archive_bytes: int
+    bytes: int
+    """The archive's bytes, and an estimated share of the rest."""
+
+
+class DiskView(TypedDict):
+    """Sizes are those of the allocated blocks, as `du` counts them."""
+
+    path: str
+    bytes: int
+    parts: dict[str, int]
+    projects: list[ProjectUsage]
+    free_bytes: int
 
 
 class Outdated(TypedDict):
@@ -254,6 +285,8 @@ class Status(Totals):
     sessions_by_fate: dict[str, int]
     waiting: list[Waiting]
     latest_repairs: list[LatestRepair]
+    repaired: Repaired
+    disk: DiskView
     warnings: list[dict[str, Any]]
     errors: list[dict[str, str]]
     secrets: dict[str, Any]
@@ -262,6 +295,10 @@ class Status(Totals):
 
 
 class Metrics(Totals):
+    findings: list[dict[str, str]]
+    """The `kind` and `severity` of each health finding."""
+    disk_bytes: dict[str, int]
+    disk_free_bytes: int
     archive_bytes: int
     issues_open: dict[str, int]
     issues_repaired: dict[str, int]

@@ -30,6 +30,8 @@ _CHOICES_LISTED = 50
 class SessionPageCard(SessionCard):
     is_outdated: bool
     """The file has changed since it was last read, and no daemon runs."""
+    is_repaired: bool
+    argument: str
 
 
 def time_view(seconds: float) -> str:
@@ -283,6 +285,8 @@ class SessionDirectory:
             "command": self._command(entry, main),
             "resume": f"riffd resume {self.argument(main)}" if main and main.held_messages else None,
             "snippets": [],
+            "is_repaired": bool(self.journal.cures_in_effect(entry.key)),
+            "argument": self.argument(entry),
             "is_outdated": not self.catalog.is_watched and _has_changed(entry),
         }
 

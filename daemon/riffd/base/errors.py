@@ -1,7 +1,12 @@
 """Errors that are shown to the user as one message, never as a traceback."""
 
+import errno
+import os
+import re
 import resource
 import signal
+
+NO_SPACE = os.strerror(errno.ENOSPC)
 
 
 class RiffdError(Exception):
@@ -19,11 +24,25 @@ def describe(error: BaseException) -> str:
     if isinstance(error, RiffdError):
         return str(error)
     if isinstance(error, OSError):
-        cause = error.strerror or str(error) or type(error).__name__
-        return f"{cause}: {error.filename}" if isinstance(error.filename, str) else cause
+        return f"{_cause_of(error)}: {error.filename}" if isinstance(error.filename, str) else _cause_of(error)
+    if is_storage_fault(error):
+        return NO_SPACE if "full" in str(error) else str(error)
     return (
         "out of memory" if isinstance(error, MemoryError) else f"unexpected {type(error).__name__}"
     ) + memory_limit_clause()
+
+
+def _cause_of(error: OSError) -> str:
+    """asyncio puts an address in place of the cause, and joins the errors of several addresses into one text."""
+    if number := re.search(r"\[Errno (\d+)\] Connect call failed", str(error)):
+        return os.strerror(int(number[1]))
+    return error.strerror or str(error) or ("timed out" if isinstance(error, TimeoutError) else type(error).__name__)
+
+
+def is_storage_fault(error: BaseException) -> bool:
+    """Whether SQLite could not use its files. The text of such an error is fixed, and quotes no data."""
+    name: str = getattr(error, "sqlite_errorname", "")
+    return name.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY"))
 
 
 def describe_exit(code: int) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from loguru import logger
 
-from riffd.base.errors import RiffdError, describe
+from riffd.base.errors import RiffdError, describe, is_storage_fault
 from riffd.base.text import printable
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def _console_sink(message: "Message") -> None:
 
 def explain(error: Exception) -> str:
     """Describe an error. For a bug in riffd itself, add the file and line that raised it."""
-    if isinstance(error, OSError | RiffdError):
+    if isinstance(error, OSError | RiffdError) or is_storage_fault(error):
         return describe(error)
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{describe(error)} at {os.path.basename(frame.filename)}:{frame.lineno}"

@@ -16,6 +16,11 @@ _SAME_HOSTS = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"
 # Colour codes and cursor movements, window titles and links, and character set switches.
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[78=>])")
 
+# `forget` is left out on purpose: a sentence may quote an API error, which must not be able to suggest an erasure.
+_WITHOUT_SESSION = re.compile(
+    r"riffd (explain|export|fix|restore|resume)(?: SESSION)?((?: --(?:in|version) \w+| --[a-z-]+)*)"
+)
+
 _JSON_ESCAPE = re.compile(rb'(\\\\{0,14}(?:["/nrt]|u[0-9a-fA-F]{4}))')
 _MIN_FRAGMENT, _MIN_FRAGMENTED, _MIN_INNER_PREFIX, _GRAM = 12, 16, 20, 8
 MARK: Final = "[REDACTED]"
@@ -76,6 +81,17 @@ def unicode_forms(text: str) -> set[str]:
 def short_id(session_id: str) -> str:
     """Shorten a UUID. Version 7 keeps more digits, since its first eight are a time that is constant for a minute."""
     return session_id[: 13 if session_id[14] == "7" else 8] if re.fullmatch(UUID, session_id) else session_id
+
+
+def for_session(command: str, session: str) -> str:
+    """Give a riffd command that names no session this one, which must already be quoted for the shell."""
+    match = _WITHOUT_SESSION.fullmatch(command)
+    return f"riffd {match[1]} {session}{match[2]}" if match and session else command
+
+
+def with_session(sentence: str, session: str) -> str:
+    """Apply `for_session` to each command between backticks."""
+    return re.sub(r"`(riffd [^`]+)`", lambda match: f"`{for_session(match[1], session)}`", sentence)
 
 
 def first_few(names: list[str]) -> str:

@@ -7,9 +7,9 @@ import sys
 import click
 
 from riffd.api import output
+from riffd.api.health import sessions_and_subagents
 from riffd.api.output import say
 from riffd.base.text import counted
-from riffd.cli.status import sessions_and_subagents
 
 
 @click.command()
@@ -60,11 +60,13 @@ def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> 
         say("It was stopped before it had caught up. `riffd repairs` lists any repairs that it made.", stderr=True)
         return 130
     sessions = app.get(Scope).included(app.get(Copies).listed())
-    repairs = sum(change.at.timestamp() >= app.get(Backlog).started_at for change in app.get(Journal).changes.values())
+    changes = [each for each in app.get(Journal).changes.values() if each.at.timestamp() >= app.get(Backlog).started_at]
     issues = sum(len(entry.issues) for entry in app.get(Scope).included(app.get(Catalog).entries.values()))
     known = sessions_and_subagents(len(sessions), sum(entry.is_subagent for entry in sessions))
-    summary = f"{known}, {counted(repairs, 'repair')}, {counted(issues, 'open issue')}."
-    output.show({"sessions": len(sessions), "repairs": repairs, "issues_open": issues}, as_json, lambda _: say(summary))
+    summary = f"{known}, {counted(sum(each.is_cure for each in changes), 'repair')}, {counted(issues, 'open issue')}."
+    output.show(
+        {"sessions": len(sessions), "repairs": len(changes), "issues_open": issues}, as_json, lambda _: say(summary)
+    )
     missing = [
         folder
         for folder in (settings.folders if watch else app.get(Scope).expected_folders)

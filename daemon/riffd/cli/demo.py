@@ -17,7 +17,7 @@ from riffd.cli.viewing import interrupt_on_termination, no_open_option, port_opt
 @json_option
 def demo(browse: bool, no_open: bool, port: int | None, as_json: bool) -> None:
     """Watch riffd repair some made-up sessions. It touches none of yours."""
-    from riffd.cli.playground import playground
+    from riffd.cli.playground import demo_program, playground
 
     if not browse and (no_open or port is not None):
         raise click.UsageError("--no-open and --port go with --dashboard")
@@ -28,7 +28,7 @@ def demo(browse: bool, no_open: bool, port: int | None, as_json: bool) -> None:
     with playground() as report:
         output.show(report, as_json, _show_demo)
         if browse:
-            serve_dashboard(port, None if no_open else own_environment)
+            serve_dashboard(port, None if no_open else own_environment, demo_program())
     if not (browse or as_json):
         say("Browse all this with ", ("riffd demo --dashboard", "cyan"), ".")
         say("Check your own sessions with ", ("riffd scan", "cyan"), ", which only reads.")
@@ -59,7 +59,7 @@ def _show_outcome(session: JsonObject, report: JsonObject) -> None:
     else:
         say(("healthy   ", "dim"), session["title"])
     for each in waiting:
-        say(f"          {', '.join(each['rules'])}: {each['reason']}")
+        say(f"          {', '.join(each['rules'])}: {each['reason'].partition('; ')[0]}")
     for repair in repairs:
         for operation in repair["operations"]:
             say("          ", (operation["rule"], "yellow"), f" at line {operation['line']}: {operation['reason']}")

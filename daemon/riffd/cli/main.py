@@ -55,7 +55,7 @@ def _load(command: Command) -> click.Command:
     return cast(click.Command, getattr(import_module(command.module), command.name))
 
 
-class _Backend:
+class Backend:
     def ask_once(self, request: Request[Result], on_progress: Callable[[int, int], None] | None = None) -> Result:
         gc.set_threshold(100_000)  # The imports and the catalog create many objects and no garbage.
         atexit.register(gc.freeze)  # The collector need not visit them at exit either.
@@ -95,7 +95,7 @@ def run() -> None:
         riffd.main(prog_name="riffd")
     try:
         # `riffd.main` would exit with 1 on a closed pipe, which is the code for "issues found".
-        with riffd.make_context("riffd", sys.argv[1:], obj=_Backend()) as context:
+        with riffd.make_context("riffd", sys.argv[1:], obj=Backend()) as context:
             code = riffd.invoke(context)
         sys.stdout.flush()
     except click.exceptions.Exit as ending:

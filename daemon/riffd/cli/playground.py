@@ -1,6 +1,7 @@
 """Runs the daemon on the samples, in a temporary home folder."""
 
 import os
+import shlex
 import site
 import subprocess
 import sys
@@ -38,6 +39,14 @@ def playground() -> Iterator[JsonObject]:
                 path.unlink()
             wait_until(lambda status: status["sessions_archive_only"] == len(deleted) and _is_idle(status))
             yield _report()
+
+
+def demo_program() -> str:
+    """Returns a command that runs riffd on the temporary home from any shell. Call it inside `playground`."""
+    variables = [f"{name}={value}" for name, value in os.environ.items()]
+    command = shlex.join(["env", "-i", *variables, sys.executable, "-P", "-m", "riffd"])
+    (script := Path.home() / "riffd").write_text(f'exec {command} "$@"\n')
+    return shlex.join(["sh", str(script)])
 
 
 def _is_idle(status: Status) -> bool:

@@ -2,22 +2,25 @@
 
 import json
 import os
+from collections.abc import Iterable
 
 import click
 
 from riffd import __version__
 from riffd.api import output
 from riffd.api.feature import Line
+from riffd.api.health import answers
 from riffd.api.output import ago, json_option, say, short_path, short_session
 from riffd.api.requests import StatusRequest
-from riffd.api.results import AgentView, ExclusionView, LatestRepair, StageView, Status, Waiting
-from riffd.base.text import counted, first_few, one_line_preview, short_id, size_in_words
+from riffd.api.results import AgentView, DiskView, ExclusionView, LatestRepair, StageView, Status, Waiting
+from riffd.base.text import counted, first_few, one_line_preview, short_id, size_in_words, with_session
 from riffd.features import feature_classes
 
 _STYLES = {"error": "red", "warning": "yellow", "notice": "dim"}
+_TONES = {"good": "green", "warn": "bold yellow", "": ""}
 
 _RESTART = "Restart the daemon to bring it up to date."
-_LISTED = 5
+_LISTED = 10
 _TITLE_LENGTH = 60
 _STAGES = {
     "checking": "Stage 1 of 2, checking and archiving, newest first",
@@ -57,15 +60,14 @@ def _report_other_build(status: Status, as_json: bool) -> int:
 
 
 def _show_status(status: Status) -> None:
-    trouble = _finding_lines(status, "error", "warning")
     _show_state(status)
-    _show_labelled([("Safe", _safety(status)), ("Repaired", _repaired(status)), ("Needs you", _needs(status, trouble))])
+    _show_labelled([(each.question, [(each.verdict, _TONES[each.tone]), each.rest]) for each in answers(status)])
     if (stage := status["stage"]) is not None:
         _show_labelled([("Working", _progress(stage))])
-    output.section("Needs you", [*trouble, *_damaged_lines(status, "needs_you")])
-    output.section("Also note", output.first_lines(_finding_lines(status, "notice")))
+    output.section("Needs you", [*_damaged_lines(status, "needs_you"), *_finding_lines(status, "error", "warning")])
+    output.section("Also note", _finding_lines(status, "notice"))
     output.section("To be repaired", _damaged_lines(status, "will_be_repaired"))
-    output.section("Latest repairs", list(map(_repair_line, status["latest_repairs"])))
+    output.section("Latest repairs", list(map(_repair_line, status["repaired"]["latest"])))
     output.section("Newly watched", _new_agent_lines([agent for agent in status["agents"] if agent["new"]]))
     say()
     _show_labelled(_details(status))
@@ -84,53 +86,10 @@ def _show_labelled(lines: list[tuple[str, Line]]) -> None:
         say((f"  {label:<11}", "dim"), *parts)
 
 
-def _safety(status: Status) -> Line:
-    known, backlog = sessions_and_subagents(status["sessions"], status["subagents"]), status["backlog_bytes"]
-    if files := _files_to_check(status):
-        return [("Not yet", "yellow"), f": {known} archived, and {counted(files, 'file')} to go."]
-    if backlog and not status["running"]:
-        since = f"{known} archived, but {size_in_words(backlog)} more waits for riffd to run."
-        first = f"{size_in_words(backlog)} of transcripts wait for a first start. `riffd scan` checks them now."
-        return [("Not yet", "yellow"), f": {since if status['sessions'] else first}"]
-    if status["errors"] or status["unhealed_damage"]:
-        return [("In doubt", "yellow"), f": {known} archived, but see the errors below."]
-    if not status["sessions"]:
-        return ["Looking for transcripts." if backlog else "There is no transcript in the watched folders yet."]
-    kept = sessions_and_subagents(status["sessions_archive_only"], status["subagents_archive_only"])
-    only_here = f", {kept} only in the archive" * bool(status["sessions_archive_only"])
-    if any(finding["kind"] == "secrets" for finding in status["findings"]):
-        return [("In part", "yellow"), f": {known} checked and archived{only_here}, but secrets have leaked."]
-    return [("Yes" if status["running"] else "So far", "green"), f": {known} checked and archived{only_here}."]
-
-
-def _files_to_check(status: Status) -> int:
-    return stage["files_left"] if (stage := status["stage"]) and stage["name"] == "checking" else 0
-
-
 def _progress(stage: StageView) -> Line:
     share = f"{100 * stage['done_bytes'] // stage['total_bytes']:.0f}% of {size_in_words(stage['total_bytes'])}"
     estimate = "" if stage["seconds_left"] is None else f", about {output.duration(max(1, stage['seconds_left']))} left"
     return [f"{_STAGES[stage['name']]}: ", (f"{share}{estimate}", "bold"), "."]
-
-
-def _repaired(status: Status) -> Line:
-    if not status["repairs"]:
-        return ["Nothing, since observe mode edits no transcript." if status["mode"] == "observe" else "Nothing yet."]
-    back = f" brought back {counted(status['messages_back'], 'message')}" * bool(status["messages_back"])
-    undone = f"; {status['undos']:,} undone" * bool(status["undos"])
-    return [f"{counted(status['repairs'], 'repair')}{back}{undone}. `riffd undo ID` takes one back."]
-
-
-def _needs(status: Status, trouble: list[Line]) -> Line:
-    needs = [counted(sessions, "damaged session")] if (sessions := status["sessions_by_fate"]["needs_you"]) else []
-    if not status["running"] and (waiting := status["sessions_by_fate"]["will_be_repaired"]):
-        needs.append(f"a start of riffd, to repair {counted(waiting, 'session')}")
-    needs += ["what is listed first below" if sessions else "what is listed below"] * bool(trouble)
-    if needs:
-        text = ", and ".join(needs)
-        return [(f"{text[0].upper()}{text[1:]}.", "bold yellow")]
-    is_early = _files_to_check(status) if status["running"] else status["backlog_bytes"]
-    return ["Nothing so far."] if is_early else [("Nothing.", "green")]
 
 
 def _finding_lines(status: Status, *severities: str) -> list[Line]:
@@ -157,11 +116,11 @@ def _damaged_lines(status: Status, fate: str) -> list[Line]:
 def _damaged_session_lines(damaged: Waiting) -> list[Line]:
     name = short_id(damaged["session"])
     harm = (_SEVERITY_LABELS[damaged["severity"]], output.SEVERITY_STYLES[damaged["severity"]])
-    reason = damaged["reason"].replace("`riffd explain`", f"`riffd explain {name}`")
+    reason = with_session(damaged["reason"], damaged["argument"])
     project = f"  in {os.path.basename(damaged['project'])}" if damaged["project"] else ""
     return [
         [(name, "cyan"), f"  {_title(damaged['title'])}", (project, "dim")],
-        ["    ", harm, f" ({', '.join(damaged['rules'])}): {reason.replace('`riffd fix`', f'`riffd fix {name}`')}"],
+        ["    ", harm, f" ({', '.join(damaged['rules'])}): {reason}"],
     ]
 
 
@@ -172,7 +131,7 @@ def _title(title: str | None) -> str:
 def _repair_line(repair: LatestRepair) -> Line:
     what = f"undo of {repair['undoes']}" if repair["undoes"] else ", ".join(repair["rules"])
     if repair["session"] is None:
-        subject = short_path(repair["path"]) if repair["rules"] == ["move"] else short_session(repair["path"])
+        subject = short_session(repair["path"])
     else:
         subject = _title(repair["title"]) if repair["title"] else short_id(repair["session"])
     return [(repair["id"], "cyan"), f"  {subject}", (f"  {what}, {ago(repair['at'])}", "dim")]
@@ -187,7 +146,6 @@ def _new_agent_lines(agents: list[AgentView]) -> list[Line]:
 
 
 def _details(status: Status) -> list[tuple[str, Line]]:
-    archive = f"{size_in_words(status['archive']['bytes'])} in {short_path(status['archive']['path'])}"
     others = status["sessions_by_fate"]["left_alone"]
     left_alone = f"{counted(others, 'transcript')} with minor issues, or a subagent's; `riffd scan` lists them"
     folders: list[Line] = [[f"{short_path(each['path'])} ({each['state']})"] for each in status["folders"]]
@@ -199,16 +157,27 @@ def _details(status: Status) -> list[tuple[str, Line]]:
             "Settings",
             [", ".join(map(short_path, status["config_files"])) or "the defaults; there is no config file"],
         ),
-        ("Archive", [f"{archive}; deleted sessions are kept until `riffd forget`"]),
+        *_disk_lines(status["disk"]),
         *(line for feature in feature_classes() for line in feature.status_lines(status)),
         ("Left alone", [left_alone] if others else []),
     ]
     return [(label, parts) for label, parts in lines if parts]
 
 
-def sessions_and_subagents(transcripts: int, subagents: int) -> str:
-    """Count sessions and subagents separately, as `riffd sessions` and the dashboard do."""
-    return counted(transcripts - subagents, "session") + f" and {counted(subagents, 'subagent')}" * bool(subagents)
+def _disk_lines(disk: DiskView) -> list[tuple[str, Line]]:
+    def largest(sizes: Iterable[tuple[str, int]]) -> list[str]:
+        return [f"{name} {size_in_words(size)}" for name, size in sorted(sizes, key=lambda each: -each[1]) if size]
+
+    total = (
+        f"{size_in_words(disk['bytes'])} in {short_path(disk['path'])}, with {size_in_words(disk['free_bytes'])} free"
+    )
+    parts = largest((name.replace("_", " "), size) for name, size in disk["parts"].items())
+    projects = largest((os.path.basename(each["project"] or "") or "other", each["bytes"]) for each in disk["projects"])
+    return [
+        ("Disk", [total]),
+        ("By part", [", ".join(parts)]),
+        ("By project", [f"about {first_few(projects)}"] if projects else []),
+    ]
 
 
 def _agents_line(agents: list[AgentView]) -> Line:
@@ -227,5 +196,5 @@ def _exclusion_line(exclusion: ExclusionView) -> Line:
         f"{counted(exclusion['files'], 'file')} in {where}" if where else "no file",
     ]
     if archived := exclusion["archived_sessions"]:
-        line.append(f"; {counted(archived, 'session')} archived earlier, hidden and kept until `riffd forget`")
+        line.append(f"; {counted(archived, 'session')} archived earlier, hidden and kept until you forget them")
     return line

@@ -37,7 +37,9 @@ def interrupt_on_termination() -> None:
             signal.signal(number, signal.default_int_handler)
 
 
-def serve_dashboard(port: int | None, browser_environment: Mapping[str, str] | None) -> None:
+def serve_dashboard(
+    port: int | None, browser_environment: Mapping[str, str] | None, demo_program: str | None = None
+) -> None:
     import subprocess
 
     from riffd.base import logs
@@ -53,7 +55,7 @@ def serve_dashboard(port: int | None, browser_environment: Mapping[str, str] | N
 
     logs.configure("warning")
     with suppress(KeyboardInterrupt):
-        serve(port, on_ready)
+        serve(port, on_ready, demo_program)
 
 
 @click.command()

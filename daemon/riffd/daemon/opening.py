@@ -3,7 +3,6 @@
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 from pathlib import Path
 
 import anyio
@@ -17,10 +16,8 @@ from riffd.base.logs import Problems
 from riffd.base.settings import Settings
 from riffd.features import feature_classes
 from riffd.storage import data_folder
-from riffd.storage.bus import Bus
 from riffd.storage.catalog import Catalog
 from riffd.storage.data_folder import DamageLog, DataFolder
-from riffd.storage.events import Event
 from riffd.storage.journal import Journal
 from riffd.storage.scope import Scope
 
@@ -40,7 +37,6 @@ async def open_app(settings: Settings, *, is_daemon: bool = False) -> AsyncItera
     async with app.resources:
         app.put(DataFolder, data := await _own(app, paths.data_folder()))
         app.put(DamageLog, data.damage)
-        app.get(Bus).listen(partial(_log_event, app))
         await _recover(app)
         yield app
 
@@ -54,12 +50,6 @@ async def _own(app: App, folder: Path) -> DataFolder:
             if busy.by_daemon or time.monotonic() > deadline:
                 raise
             await anyio.sleep(0.05)
-
-
-def _log_event(app: App, event: Event) -> None:
-    from riffd.storage.event_log import EventLog
-
-    app.get(EventLog).write(event)
 
 
 async def _recover(app: App) -> None:
@@ -92,6 +82,10 @@ def _heal(app: App) -> None:
         from riffd.daemon.migrations import migrate
 
         migrate(app)
+    if app.get(DataFolder).was_restored:
+        from riffd.editing.restored_folder import settle
+
+        settle(app.get(DataFolder), catalog, journal)
     if catalog.without_index or catalog.loaded_from_spare:
         from riffd.editing.maintenance import ArchiveMaintenance
 

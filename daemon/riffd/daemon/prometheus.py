@@ -1,5 +1,6 @@
 """riffd's Prometheus metrics. Every label value is one of riffd's own words, never an id or a path."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import Any
@@ -35,11 +36,24 @@ class _MetricsCollector(Collector):
         self._figures = figures
 
     def collect(self) -> Iterator[Metric]:
+        yield from _health_metrics(self._figures)
         yield from _archive_metrics(self._figures)
         if self._figures["running"]:
             yield from _daemon_metrics(self._figures)
         for module in feature_modules("metrics"):
             yield from module.families(self._figures)
+
+
+def _health_metrics(figures: Metrics) -> Iterator[Metric]:
+    counts = Counter((each["kind"], each["severity"]) for each in figures["findings"])
+    family = GaugeMetricFamily("riffd_health_findings", "What `riffd status` reports.", labels=["kind", "severity"])
+    for labels, count in counts.items():
+        family.add_metric(labels, count)
+    yield family
+    needs_user = sum(count for (_, severity), count in counts.items() if severity != "notice")
+    yield GaugeMetricFamily("riffd_needs_you", "Health findings that are errors or warnings.", needs_user)
+    yield labelled("part", figures["disk_bytes"], GaugeMetricFamily, "disk_bytes", "The size of riffd's data folder.")
+    yield GaugeMetricFamily("riffd_disk_free_bytes", "Free space on its disk.", figures["disk_free_bytes"])
 
 
 def _archive_metrics(figures: Mapping[str, Any]) -> Iterator[Metric]:

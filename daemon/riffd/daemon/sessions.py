@@ -6,9 +6,12 @@ from riffd.api.requests import AgentsInUseRequest, ProgressRequest, PulseRequest
 from riffd.api.results import Sessions
 from riffd.api.session_filter import SessionFilter
 from riffd.api.sessions import SessionDirectory
+from riffd.base import paths
 from riffd.base.logs import Problems
 from riffd.ingest.backlog import Backlog
 from riffd.storage.catalog import Catalog
+from riffd.storage.data_folder import DataFolder
+from riffd.storage.disk import Disk
 
 
 async def sessions(request: SessionsRequest, directory: SessionDirectory, backlog: Backlog) -> Sessions:
@@ -24,7 +27,13 @@ async def sessions(request: SessionsRequest, directory: SessionDirectory, backlo
 
 
 async def pulse(
-    request: PulseRequest, directory: SessionDirectory, backlog: Backlog, problems: Problems, alerts: Alerts
+    request: PulseRequest,
+    directory: SessionDirectory,
+    backlog: Backlog,
+    problems: Problems,
+    alerts: Alerts,
+    data: DataFolder,
+    disk: Disk,
 ) -> str:
     """Return a value that changes whenever the pages, or one session's page, do.
 
@@ -42,6 +51,9 @@ async def pulse(
             *problems.current,
             *alerts.standing,
             backlog.notable_bytes.bit_length(),
+            len(data.damage.unseen),
+            (space := disk.space()).is_low + space.is_full,
+            *(path.stat().st_mtime_ns for path in paths.config_files() if path.exists()),
         )
         state = (files, trouble)
     return f"running-{hash((backlog.started_at, directory.journal.chain.head, state)):x}"

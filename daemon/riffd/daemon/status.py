@@ -11,18 +11,20 @@ from anyio import to_thread
 
 from riffd import __version__
 from riffd.api.feature import Feature, HealthFinding
-from riffd.api.requests import MetricsRequest, StatusRequest
-from riffd.api.results import Metrics, Outdated, StageView, Status, Totals
+from riffd.api.requests import StatusRequest
+from riffd.api.results import DiskView, Outdated, StageView, Status, Totals
 from riffd.api.sessions import SessionDirectory
 from riffd.base import paths
 from riffd.base.app import App
 from riffd.base.build import BUILD
-from riffd.base.errors import RiffdError
+from riffd.base.errors import NO_SPACE, RiffdError
 from riffd.base.logs import Problems
 from riffd.base.settings import Settings
+from riffd.base.text import first_few, size_in_words
 from riffd.ingest.backlog import Backlog
 from riffd.ingest.roster import Roster
 from riffd.storage.data_folder import DataFolder
+from riffd.storage.disk import Disk, Space
 from riffd.storage.entry import Entry
 from riffd.transcript.issues import Severity
 
@@ -41,6 +43,7 @@ async def status(
     (totals, listed), severities = await _totals(directory, backlog), _severities(directory)
     subagents = [entry for entry in listed if entry.is_subagent]
     reports = [await feature.status() for feature in app.extensions(Feature)]
+    space = app.get(Disk).space()
     fields: dict[str, Any] = {
         **totals,
         "subagents": len(subagents),
@@ -60,6 +63,7 @@ async def status(
         "config_files": list(map(str, settings.files)),
         "bytes_read": _bytes_read(app) if app.is_daemon else 0,
         "archive": {"path": str(catalog.folder), "bytes": catalog.stored_bytes},
+        "disk": await to_thread.run_sync(_disk_view, app, directory, space),
         "unhealed_damage": sum(not damage.healed for damage in app.get(DataFolder).damage.unseen),
         "issues_open": sum(severities.values()),
         "issues_by_severity": severities,
@@ -67,7 +71,12 @@ async def status(
         "errors": [{"subject": s, "message": m} for s, m in islice(problems.current.items(), _ERRORS_LISTED)],
         **{name: value for report in reports for name, value in report.fields.items()},
     }
-    findings = [*_findings(cast(Status, fields)), *(finding for report in reports for finding in report.findings)]
+    findings = [
+        *_findings(cast(Status, fields), space),
+        *(finding for report in reports for finding in report.findings),
+    ]
+    if space.is_full:  # One finding stands for all that the full disk has caused.
+        findings = [each for each in findings if NO_SPACE not in each["message"]]
     findings.sort(key=lambda finding: ("error", "warning", "notice").index(finding["severity"]))
     return cast(Status, {**fields, "findings": findings})
 
@@ -80,11 +89,23 @@ def _active_alerts(app: App) -> list[dict[str, Any]]:
     return list(app.get(Alerts).standing.values())
 
 
-def _findings(status: Status) -> Iterator[HealthFinding]:
+def _findings(status: Status, space: Space) -> Iterator[HealthFinding]:
+    subjects: dict[str, list[str]] = {}
     for error in status["errors"]:
-        yield HealthFinding(
-            kind="error", severity="error", message=f"{error['subject']}: {error['message']}", command=None
+        subjects.setdefault(error["message"], []).append(error["subject"])
+    for message, names in subjects.items():
+        yield HealthFinding(kind="error", severity="error", message=f"{first_few(names)}: {message}", command=None)
+    disk = f"the disk of {status['disk']['path']}"
+    advice = "Free some space, or erase old sessions with `riffd forget --before 1y`"
+    if space.is_full:
+        message = f"No space is left on {disk}, so riffd cannot archive or repair. {advice}"
+        yield HealthFinding(kind="full_disk", severity="error", message=message, command=None)
+    elif space.is_low:
+        message = (
+            f"Only {size_in_words(space.free)} is free on {disk}. riffd still archives and repairs, but has paused "
+            f"its search index and its database. {advice}"
         )
+        yield HealthFinding(kind="low_disk", severity="warning", message=message, command=None)
     if status["unhealed_damage"]:
         message = "riffd has found damage in its own records that it could not heal"
         yield HealthFinding(kind="unhealed_damage", severity="error", message=message, command="riffd verify")
@@ -97,29 +118,29 @@ def _findings(status: Status) -> Iterator[HealthFinding]:
         yield HealthFinding(kind=alert["event"], severity="warning", message=alert["message"], command=None)
 
 
-async def metrics(
-    request: MetricsRequest, app: App, directory: SessionDirectory, backlog: Backlog, problems: Problems
-) -> Metrics:
-    """The daemon's own metrics are null without a daemon, and the database's are null while it is down."""
-    from riffd.ingest.statistics import BUCKET_SECONDS, IngestStatistics
-
-    (totals, _), latency = await _totals(directory, backlog), app.get(IngestStatistics)
-    repaired = (
-        issue.rule for change in directory.journal.changes.values() if not change.undoes for issue in change.issues
-    )
-    buckets = {"bounds": BUCKET_SECONDS[:-1], "counts": latency.counts, "total_seconds": latency.total_seconds}
-    figures: dict[str, Any] = {
-        **totals,
-        "archive_bytes": directory.catalog.stored_bytes,
-        "issues_open": _severities(directory),
-        "issues_repaired": dict(Counter(repaired)),
-        "errors": problems.total if app.is_daemon else None,
-        "detection_latency": buckets if app.is_daemon else None,
+def _disk_view(app: App, directory: SessionDirectory, space: Space) -> DiskView:
+    """The search index and the database are shared out among the projects by the size of their archives."""
+    sizes, entries = app.get(Disk).usage()
+    names = {"archive": "archive"} | {name: part for each in app.extensions(Feature) for name, part in each.data_parts}
+    parts, archived, sessions = Counter[str](), Counter[str | None](), Counter[str | None]()
+    for name, size in sizes.items():
+        parts[names.get(name, "other")] += size
+    for entry, size in entries:
+        owner = entry if entry.summary.project else directory.catalog.at(entry.owner) or entry
+        is_hidden = directory.scope.has_exclusions and directory.scope.excludes(entry.path)
+        archived[project := None if is_hidden else owner.summary.project] += size
+        sessions[project] += entry.is_session and entry.is_main
+    scale = (parts.total() - parts["other"]) / (archived.total() or 1)
+    return {
+        "path": str(directory.catalog.folder.parent),
+        "bytes": parts.total(),
+        "parts": dict(parts.most_common()),
+        "projects": [
+            {"project": project, "sessions": sessions[project], "archive_bytes": size, "bytes": round(size * scale)}
+            for project, size in archived.most_common()
+        ],
+        "free_bytes": space.free,
     }
-    for feature in app.extensions(Feature):
-        for name, value in (await feature.metrics()).items():
-            figures[name] = figures[name] and value and figures[name] | value if name in figures else value
-    return cast(Metrics, figures)
 
 
 async def _totals(directory: SessionDirectory, backlog: Backlog) -> tuple[Totals, list[Entry]]:

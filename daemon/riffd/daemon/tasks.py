@@ -17,6 +17,7 @@ from riffd.ingest.roster import Roster
 from riffd.ingest.scheduler import Scheduler
 from riffd.storage.catalog import Catalog
 from riffd.storage.scope import Scope
+from riffd.views.disk_guard import DiskGuard
 from riffd.views.runner import Feed, ViewRunner
 
 _VERIFY_INTERVAL_SECONDS = 3600
@@ -25,7 +26,9 @@ _VERIFY_INTERVAL_SECONDS = 3600
 def all_tasks(app: App) -> list[Task]:
     """Return the tasks in phase order. Building them subscribes them to the bus, so call this before reading a file."""
     scheduler, warn = app.get(Scheduler), partial(_warn_of_unmatched_exclusions, app)
+    guard = app.get(DiskGuard)
     own = [
+        Task(Phase.INGEST, guard.run, guard.check),
         Task(Phase.INGEST, scheduler.run, partial(_ingest_once, app), partial(_ingest_last_changes, scheduler)),
         Task(Phase.INGEST, app.get(MoveTracker).run),
         Task(Phase.INGEST, partial(_keep_verifying_the_archive, app)),

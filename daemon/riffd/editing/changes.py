@@ -236,5 +236,5 @@ class Repairer:
 
     def _announce(self, change: Change) -> None:
         self._bus.publish(RepairApplied(change.key, change.id, change.rules, change.undoes))
-        verb = "repaired" if change.kind == "repair" else f"undid {change.undoes} in"
+        verb = f"undid {change.undoes} in" if change.undoes else "repaired" if change.is_cure else "updated"
         logger.info("{} {} ({}) as {}", verb, change.path, ", ".join(change.rules), change.id)

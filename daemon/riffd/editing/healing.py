@@ -65,7 +65,7 @@ class Healer:
         return (
             (not entry.versions or all(catalog.read_index(entry.key, name) for name in INDEX_NAMES))
             and all(catalog.is_intact(entry, version) for version in entry.versions)
-            and all(map(self._can_replay, self._journal.of(entry.key)))
+            and all(map(self._can_replay, self._with_undo_data(entry)))
         )
 
     def heal(self, entry: Entry) -> None:
@@ -77,7 +77,7 @@ class Healer:
                 self._note(f"{path} was damaged, and is written again", healed=True)
         catalog.recover_unlisted(entry)
         self.unhealed = {each for each in self.unhealed if each[0] != entry.key}
-        changes = [change for change in self._journal.of(entry.key) if change.id not in self._journal.damaged]
+        changes = [change for change in self._with_undo_data(entry) if change.id not in self._journal.damaged]
         unlisted = {c.version: c for c in changes if c.version and entry.version(c.version) is None}
         originals = [Version(n, c.before.size, 0, c.before.sha256, c.at.timestamp()) for n, c in unlisted.items()]
         damaged = [*originals, *(version for version in entry.versions if not catalog.is_intact(entry, version))]
@@ -147,6 +147,13 @@ class Healer:
                     yield source
 
     def _can_replay(self, change: Change) -> bool:
-        with suppress(RiffdError), replay(self._catalog, change) as result:
-            return starts_with(result.base, change.before) and starts_with(result, change.after)
-        return False
+        return can_replay(self._catalog, change)
+
+    def _with_undo_data(self, entry: Entry) -> list[Change]:
+        return [change for change in self._journal.of(entry.key) if change.id not in self._journal.without_undo_data]
+
+
+def can_replay(catalog: Catalog, change: Change) -> bool:
+    with suppress(RiffdError), replay(catalog, change) as result:
+        return starts_with(result.base, change.before) and starts_with(result, change.after)
+    return False

@@ -98,5 +98,4 @@ class ArchiveMaintenance:
 
     def needed_versions(self) -> set[tuple[str, int]]:
         """Return the versions that an undo needs, or that may still heal a damaged one."""
-        changes = [*self._journal.changes.values(), *self._journal.unfinished.values()]
-        return {(change.key, change.version) for change in changes} | self._healer.unhealed
+        return self._journal.originals | self._healer.unhealed

@@ -26,8 +26,11 @@ def check_undoable(journal: Journal, repair: Change) -> None:
         raise CannotUndoError(f"{repair.id} is an undo; `riffd fix` repairs the transcript again")
     if repair.id in journal.damaged:
         raise CannotUndoError(
-            f"the journal's entry for {repair.id} is damaged; `riffd export --version N` gives originals"
+            f"the journal's entry for {repair.id} is damaged; `riffd export --version {repair.version}` "
+            "gives the original"
         )
+    if repair.id in journal.without_undo_data:
+        raise CannotUndoError("it was made while a backup was taken, and the restored archive lacks its undo data")
     if repair.id in journal.undone:
         raise CannotUndoError(f"repair {repair.id} is already undone")
 
@@ -36,7 +39,9 @@ def _check_is_no_part_of_a_move(journal: Journal, change: Change) -> None:
     """Undoing only such an edit would leave a session in one project with records that name another."""
     edits = move_edits(journal)
     if change.id in edits.undoes:
-        raise CannotUndoError(f"{change.id} is part of the undo {edits.move[change.id]}; `riffd move` moves it again")
+        raise CannotUndoError(
+            f"{change.id} is part of the undo {edits.move[change.id]}; repeat the move to apply it again"
+        )
     if change.id in edits.undone_by:
         raise CannotUndoError(f"{change.id} is already undone, with the move {edits.move[change.id]}")
     if change.undoes is not None or change.id in journal.undone:

@@ -200,6 +200,27 @@ class Archive(Generic[_M]):
             if status.st_size > found.stored == (listed or _EMPTY_VERSION).stored:
                 self._truncate_after(entry, path, found)
 
+    def shorten_to_its_file(self, entry: _M, version: Version) -> bool:
+        """If the index lists more than the version's file holds, list what it does hold. Return whether it did so.
+
+        A file that holds anything but intact frames and the start of one more is damaged, and is left as it is.
+        """
+        if (size := getattr(self._stat(entry, version), "st_size", 0)) >= version.stored:
+            return False
+        path, kept = self.path_of(entry, version), []
+        if size:
+            found = scan_intact_frames(path, version.number)
+            if not found.stored or _has_frame_after(path, found.stored):
+                return False
+            if found.stored < size:
+                shutil.copy(path, path.with_suffix(f".damaged-{time.time_ns():x}"))
+                os.truncate(path, found.stored)
+            kept = [replace(found, saved_at=version.saved_at, messages=self.count_messages(entry, found))]
+        self._set(
+            entry, versions=[each for other in entry.versions for each in (kept if other is version else [other])]
+        )
+        return True
+
     def _truncate_after(self, entry: _M, path: Path, intact: Version) -> None:
         """Truncate a version's file after its intact frames.
 
@@ -207,10 +228,8 @@ class Archive(Generic[_M]):
         of its bytes, so it is set aside first.
         """
         is_in_the_file = os.path.isfile(entry.path) and os.path.getsize(entry.path) > intact.size
-        with path.open("rb") as file:
-            file.seek(intact.stored)
-            if not is_in_the_file or zstandard.FRAME_HEADER in file.read()[1:]:
-                self.set_aside(path)
+        if not is_in_the_file or _has_frame_after(path, intact.stored):
+            self.set_aside(path)
         os.truncate(path, intact.stored) if intact.stored else durable.remove(path)
 
     def set_aside(self, path: Path) -> None:
@@ -332,6 +351,12 @@ class Archive(Generic[_M]):
     @property
     def stored_bytes(self) -> int:
         return sum(version.stored for entry in list(self.entries.values()) for version in entry.versions)
+
+
+def _has_frame_after(path: Path, offset: int) -> bool:
+    with path.open("rb") as file:
+        file.seek(offset + 1)
+        return zstandard.FRAME_HEADER in file.read()
 
 
 def _keys_for(path: str) -> Iterator[str]:

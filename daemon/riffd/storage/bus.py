@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
 import anyio
 
 from riffd.base.app import App
+from riffd.storage.data_folder import DataFolder
 from riffd.storage.events import Event
 
 _CAPACITY = 1024
@@ -33,14 +35,14 @@ class IdleTracker:
         return time.monotonic() - self._active_at >= IDLE_AFTER_SECONDS
 
     def note_activity(self) -> None:
-        """Record activity, or that something is being waited for, and wake the tasks in `doze`."""
+        """Record activity, or that something is being waited for, and wake the tasks in `sleep_while_idle`."""
         self._active_at = time.monotonic()
         if self._activity is not None:
             self._activity.set()
             self._activity = None
 
     async def sleep_while_idle(self, seconds: float = _MAX_IDLE_SLEEP_SECONDS) -> None:
-        """Sleep until `stir` is called or the timeout expires. Return at once unless riffd is idle."""
+        """Sleep until `note_activity` is called or the timeout expires. Return at once unless riffd is idle."""
         if self.is_idle:
             self._activity = self._activity or anyio.Event()
             with anyio.move_on_after(seconds):
@@ -94,6 +96,12 @@ class Subscription(Generic[E]):
         self._receive.close()
 
 
+def _log_event(app: App, event: Event) -> None:
+    from riffd.storage.event_log import EventLog
+
+    app.get(EventLog).write(event)
+
+
 class Bus:
     def __init__(self) -> None:
         self._subscriptions: list[Subscription[Any]] = []
@@ -104,6 +112,8 @@ class Bus:
     @classmethod
     def build(cls, app: App) -> Self:
         app.resources.callback((bus := cls()).close)
+        if not app.get(DataFolder).is_read_only:
+            bus.listen(partial(_log_event, app))
         return bus
 
     def subscribe(self, *types: type[E]) -> Subscription[E]:

@@ -22,6 +22,7 @@ from riffd.base.build import BUILD
 from riffd.base.errors import RiffdError
 from riffd.base.source import Source
 from riffd.storage.catalog import Catalog
+from riffd.storage.disk import Disk
 from riffd.storage.entry import Entry
 from riffd.storage.frames import compress_all
 from riffd.storage.manifest import Version
@@ -65,6 +66,7 @@ class Checkpoints:
 
     _catalog: Catalog
     _scope: Scope
+    _disk: Disk
 
     def save_checker(self, entry: Entry, version: Version, source: Source, checker: Checker) -> None:
         self._save(entry, _CHECKER, version, source, checker.save())
@@ -109,7 +111,8 @@ class Checkpoints:
         """Save the state after all of `version`, whose bytes `source` holds. No part may contain a newline."""
         # The disk may be full, the session may be forgotten meanwhile, and JSON cannot hold a lone surrogate.
         with suppress(OSError, RiffdError, UnicodeEncodeError):
-            if self._scope.excludes(entry.path) or (first := next(parts := iter(parts), None)) is None:
+            is_unwanted = self._scope.excludes(entry.path) or self._disk.space().is_low
+            if is_unwanted or (first := next(parts := iter(parts), None)) is None:
                 return
             edges = _edges(source, version.size)
             cursor = msgspec.json.encode(

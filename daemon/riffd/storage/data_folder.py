@@ -26,6 +26,10 @@ WRITE_MARKER = "staging"
 """This file names the transcript that is being written, so that a crash leaves no temporary file beside it."""
 _MIGRATING = "migrating"
 """This file exists from when older formats are found until `daemon/migrations.py` has finished."""
+_RESTORED = "restored"
+"""This file exists from when the folder is found to be a copy until `editing/restored_folder.py` has finished."""
+_BIRTHMARK = "birthmark"
+"""This empty file is never written again, so its ctime changes only when the folder is copied."""
 _FORMAT_NAMES = ("format.json", "format.spare.json")
 
 
@@ -90,6 +94,13 @@ class DataFolder:
 
     def note_migrated(self) -> None:
         durable.remove(self.path / _MIGRATING)
+
+    @property
+    def was_restored(self) -> bool:
+        return (self.path / _RESTORED).exists()
+
+    def note_settled(self) -> None:
+        durable.remove(self.path / _RESTORED)
 
     def heal(self) -> None:
         _update_format_files(self.path, self.damage, self.origin)
@@ -174,6 +185,11 @@ def _update_format_files(folder: Path, damage: DamageLog, origin: str | None = N
     if stored.get("journal") == 1 and journal.exists():
         shutil.copy(journal, chain.spare_of(journal))
     place = {"machine": _machine(), "path": os.path.realpath(folder), "inode": folder.stat().st_ino}
+    if not (birthmark := folder / _BIRTHMARK).exists():
+        birthmark.touch(0o600)
+    place["born"] = birthmark.stat().st_ctime_ns
+    if stored.get("place", {}).get("born", place["born"]) != place["born"]:
+        (folder / _RESTORED).touch(0o600)
     is_own = bool(stored) and not _is_a_copy(stored, place)
     current = {**FORMATS, "origin": origin or (stored["origin"] if is_own else secrets.token_hex(6)), "place": place}
     if main is None and spare is None and origin is None:

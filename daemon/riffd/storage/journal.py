@@ -23,6 +23,9 @@ from riffd.storage.tombstones import Forgotten, Tombstones
 from riffd.transcript.external import ExternalEdit
 from riffd.transcript.issues import Issue, Operation
 
+PARTLY_COPIED = "partly_copied"
+_BOOKKEEPING_RULES = {"base", "move", "place", "sync"}
+
 
 class Content(Struct, frozen=True):
     size: int
@@ -60,6 +63,11 @@ class Change(Struct, frozen=True, tag="change"):
     @property
     def rules(self) -> list[str]:
         return list(dict.fromkeys(issue.rule for issue in self.issues))
+
+    @property
+    def is_cure(self) -> bool:
+        """Whether people would call it a repair. The journal also uses that kind for the edits of moves and of sync."""
+        return self.kind == "repair" and not (self.issues and _BOOKKEEPING_RULES.issuperset(self.rules))
 
     @property
     def operations(self) -> list[Operation]:
@@ -130,10 +138,14 @@ class Pruned(Struct, frozen=True, omit_defaults=True, tag="pruned"):
     """The entries that were removed entirely."""
     job: Job | None = None
     """None if the prune only dropped bytes that the archive holds twice."""
+    size: int = 0
+    """The compressed size of the versions."""
+    only_copies: int = 0
+    """How many sessions lost their only copy."""
 
 
 class Noted(Struct, frozen=True, tag="noted"):
-    """A detector's facts about an entry, which have to survive a rebuild of the database."""
+    """Facts that have to survive a rebuild of the database. With an empty key, they are about the data folder."""
 
     key: str
     topic: str
@@ -188,6 +200,8 @@ class Journal:
         self.erased_keys: set[str] = set()
         """The keys of the entries that a forget or a prune has removed. No other entry is ever deleted."""
         self.pruned: set[tuple[str, int]] = set()
+        self.prunes: list[Pruned] = []
+        """The prunes that applied the archive's limits, oldest first."""
         self.redactions: dict[str, Redacted] = {}
         self.jobs = JobLedger()
         self.job_of_redaction: dict[str, str] = {}
@@ -217,10 +231,18 @@ class Journal:
         """Return the entry's repairs that have not been undone."""
         return [repair for repair in self.repairs(key) if repair.id not in self.undone]
 
+    def cures_in_effect(self, key: str) -> list[Change]:
+        return [repair for repair in self.repairs_in_effect(key) if repair.is_cure]
+
     def undone_issues(self, keys: Iterable[str]) -> set[str]:
         """Return the keys of the issues whose repair was undone in any of these entries."""
         undone = (repair for key in keys for repair in self.repairs(key) if repair.id in self.undone)
         return {issue.key for repair in undone for issue in repair.issues}
+
+    @property
+    def originals(self) -> set[tuple[str, int]]:
+        """The key and the number of each version that an undo needs."""
+        return {(change.key, change.version) for change in [*self.changes.values(), *self.unfinished.values()]}
 
     def is_forgotten(self, path: str) -> bool:
         return self.forgotten.covers(path)
@@ -231,6 +253,11 @@ class Journal:
 
     def notes(self, key: str, topic: str) -> list[Any]:
         return self._notes.get((key, topic), [])
+
+    @property
+    def without_undo_data(self) -> list[str]:
+        """The ids of the changes that a backup caught only in part, because they were made while it was taken."""
+        return self.notes("", PARTLY_COPIED)
 
     def record(self, fact: Fact) -> None:
         """Append the fact, and return once it is durable."""
@@ -335,6 +362,7 @@ class Journal:
                 self.times_lifted += 1
             case Pruned():
                 if fact.job is not None:
+                    self.prunes.append(fact)
                     self.jobs.cover(self.jobs.open(fact.job), {key: 0 for key, _ in fact.versions})
                 self.pruned.update(fact.versions)
                 self.erased_keys.update(fact.keys)

@@ -1,7 +1,7 @@
 """What a `forget` covers: the files that it erases, and those that it keeps out of the archive afterwards."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -73,13 +73,33 @@ class ForgetTarget(NamedTuple):
             os.path.lexists(main) and not os.path.lexists(self.path) and not agent.short_ids.began_in_its_project(main)
         )
 
-    def entries(self, catalog: Catalog) -> list[Entry]:
-        """Return the entries that the forget erases. A shared file is erased with the last session that uses it."""
-        own = {e.key: e for e in list(catalog.entries.values()) if self.reaches(e.path) or self.reaches(e.owner)}
+    def entries(self, catalog: Catalog, among: Sequence[Entry] | None = None) -> list[Entry]:
+        """Return the entries that the forget erases. A shared file is erased with the last session that uses it.
+
+        `among` is this target's result of `possible_entries`. It saves a search of the whole catalog.
+        """
+        candidates = (
+            list(catalog.entries.values()) if among is None else [*among, *catalog.in_conversation(self.conversation)]
+        )
+        own = {
+            e.key: e for e in candidates if e.key in catalog.entries and (self.reaches(e.path) or self.reaches(e.owner))
+        }
         for shared in {shared for entry in own.values() for shared in (*entry.uses, *entry.formerly_used)}:
             if all(user.key in own for user in catalog.users_of(shared)):
                 own |= {entry.key: entry for entry in catalog.in_conversation(shared)}
         return list(own.values())
+
+
+def possible_entries(catalog: Catalog, targets: Sequence[ForgetTarget]) -> list[list[Entry]]:
+    """Return for each target the entries that it may reach, in one pass over the catalog."""
+    by_label: dict[str, list[Entry]] = {}
+    for entry in list(catalog.entries.values()):
+        for label in _labels(entry.path) | _labels(entry.owner):
+            by_label.setdefault(label, []).append(entry)
+    return [
+        [entry for label in _labels(target.path) | {target.conversation} for entry in by_label.get(label, ())]
+        for target in targets
+    ]
 
 
 class Forgotten(Struct, frozen=True, omit_defaults=True, tag="forgotten"):

@@ -69,6 +69,11 @@ class Database:
         """The server's URL without credentials, or the embedded store's folder."""
         return address_of(self.settings) or str(self._folder)
 
+    @property
+    def was_disconnected(self) -> bool:
+        """Whether the connection has ended since its last use."""
+        return self._transport is not None and not self._transport.is_open
+
     async def execute(self, statements: str, **values: object) -> list[Any]:
         """Run riffd's own SurrealQL, and return each statement's result as the engine gave it.
 
@@ -177,7 +182,7 @@ class Database:
         async with self._lock:
             if self._has_grown(_LONG_IDLE_GROWTH_BYTES if for_long else _IDLE_GROWTH_BYTES):
                 await self._disconnect()
-        if self._transport is None:
+        if self._transport is None or self.was_disconnected:
             with suppress(DatabaseError):  # The failure counts in `losses`, so the writer notices and reports it.
                 await self.execute("RETURN 1")
 

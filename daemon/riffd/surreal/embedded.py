@@ -115,6 +115,10 @@ class Embedded:
             raise UnavailableError(payload.decode())
         return payload
 
+    @property
+    def is_open(self) -> bool:
+        return self._process.returncode is None
+
     def memory_growth(self) -> int:
         try:
             return psutil.Process(self._process.pid).memory_info().rss - self._memory_at_start

@@ -55,6 +55,10 @@ class Transport(Protocol):
 
     async def close(self) -> None: ...
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the other end is still there, as far as is known without asking it."""
+
     def memory_growth(self) -> int:
         """Return how many bytes a restart would release."""
 

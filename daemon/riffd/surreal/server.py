@@ -8,8 +8,10 @@ import anyio
 import cbor2
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
+from websockets.protocol import State
 from websockets.typing import Subprotocol
 
+from riffd.base.errors import describe
 from riffd.surreal.rpc import UnavailableError, encode_request, result_of
 
 _CONNECT_SECONDS = 5
@@ -48,7 +50,8 @@ class Server:
                     if reply.get("id") == request_id or ("error" in reply and not isinstance(reply.get("id"), str)):
                         return data, reply
         except (OSError, WebSocketException) as error:
-            raise UnavailableError(f"the server does not answer ({str(error) or 'timed out'})") from None
+            cause = describe(error) if isinstance(error, OSError) else str(error)
+            raise UnavailableError(f"the server does not answer ({cause})") from None
 
     async def _connect(self) -> ClientConnection:
         return await connect(
@@ -60,6 +63,10 @@ class Server:
             compression=None,
             proxy=None,
         )
+
+    @property
+    def is_open(self) -> bool:
+        return all(socket.state is State.OPEN for socket in self._sockets.values())
 
     def memory_growth(self) -> int:
         return 0

@@ -35,6 +35,10 @@ class View(ABC):
     """Whether the view collects changes for longer, and waits while riffd has any other work."""
     is_remote = False
     """Whether the view can be unreachable for a long time, so that erasure jobs have to track it separately."""
+    is_cache = False
+    """Whether the view takes much of the local disk. It gets no new records while space is low."""
+    is_disposable = False
+    """Whether `discard` loses nothing and needs no space, so that it is called when the disk is full."""
     poll_seconds: float | None = None
     """How often the runner calls `due` and `rest` while no entry changes."""
 
@@ -94,6 +98,14 @@ class View(ABC):
     def due(self) -> Iterable[str]:
         """Returns the keys that need an update although their entries have not changed."""
         return ()
+
+    async def discard(self) -> None:
+        """Deletes what can be rebuilt."""
+        return
+
+    async def compact(self) -> None:
+        """Gives back to the disk the space of what was erased from a cache. The runner then loads the view again."""
+        return
 
     async def rest(self) -> None:
         """Releases resources while the view is idle."""

@@ -19,6 +19,7 @@ from riffd.base.logs import Problems, explain
 from riffd.ingest.backlog import Backlog
 from riffd.storage.bus import Bus, batching_seconds
 from riffd.storage.catalog import Catalog
+from riffd.storage.disk import Disk
 from riffd.storage.entry import Entry
 from riffd.storage.events import EntryChanged, Event, RepairApplied
 from riffd.storage.journal import Journal
@@ -39,11 +40,13 @@ class Feed:
         self.view = view
         self._catalog, self._journal, self._scope = app.get(Catalog), app.get(Journal), app.get(Scope)
         self._problems, self._backlog, self._pace = app.get(Problems), app.get(Backlog), app.get(Bus).pace
-        self._on_idle = on_idle
+        self._disk, self._on_idle = app.get(Disk), on_idle
         self._changed: dict[str, None] = {}
         self._behind: dict[str, None] = {}
         self._urgent: dict[str, None] = {}
         """The keys in `_behind` that go first."""
+        self.postponed: set[str] = set()
+        """The keys of the entries that wait for room on the disk."""
         self._is_loaded = self._is_running = False
         self._batch_began_at, self._urgent_in_batch = math.inf, 0
         self._wake = anyio.Event()
@@ -66,7 +69,8 @@ class Feed:
     @property
     def is_stalled(self) -> bool:
         """Whether new records are not reaching the view promptly."""
-        return not self._is_running or time.monotonic() - self._batch_began_at > _STALL_SECONDS
+        is_slow = time.monotonic() - self._batch_began_at > _STALL_SECONDS
+        return is_slow or not self._is_running or bool(self.postponed)
 
     def keys_behind(self) -> list[str]:
         self._take_changes()
@@ -201,6 +205,8 @@ class Feed:
 
     def _take_changes(self) -> None:
         changed, self._changed = self._changed, {}
+        if self.postponed and not self._disk.space().is_low:
+            changed, self.postponed = changed | dict.fromkeys(self.postponed), set()
         self._note([*changed, *self.view.due()])
 
     def _note(self, keys: Iterable[str]) -> None:
@@ -218,12 +224,13 @@ class Feed:
         self._batch_began_at = time.monotonic()
         try:
             self._note(await self.view.begin())
+            has_room = not (self._behind and self.view.is_cache and self._disk.space().is_low)
             for key in list(self._urgent if only_urgent else self._urgent | self._behind):
                 if self.view.is_full:
                     break
                 del self._behind[key]
                 self._urgent.pop(key, None)
-                if await self._feed(key):
+                if await self._feed(key, has_room=has_room):
                     wanted.discard(key)
                 else:
                     self._requeue(key)
@@ -243,13 +250,16 @@ class Feed:
         self._behind = {key: None} | self._behind
         self._note([key])
 
-    async def _feed(self, key: str) -> bool:
+    async def _feed(self, key: str, *, has_room: bool) -> bool:
         """Returns False if the entry has more for a later batch."""
         entry = self._catalog.entries.get(key)
+        self.postponed.discard(key)
         if entry is not None and self._scope.excludes(entry.path):
             await self.view.erase([key], EraseReason.EXCLUDED)
         elif entry is not None and self.view.covers(entry):
-            return await self.view.update(entry)
+            if has_room:
+                return await self.view.update(entry)
+            self.postponed.add(key)
         else:
             is_erased = key in self._journal.erased_keys
             await self.view.erase([key], EraseReason.OBSOLETE if is_erased else EraseReason.MISSING)
@@ -282,6 +292,13 @@ class ViewRunner:
             await feed.erase(keys)
             is_done &= not remote or await feed.flush()
         return is_done
+
+    async def compact(self) -> None:
+        """Shrinks the caches to what the archive still holds."""
+        for feed in (feed for feed in self.feeds if feed.view.is_cache and feed.view.exists()):
+            await feed.catch_up()
+            await feed.reset(feed.view.compact)
+            await feed.catch_up()
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, EntryChanged | RepairApplied):

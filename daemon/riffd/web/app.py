@@ -28,10 +28,10 @@ from riffd.web.guard import Guard
 from riffd.web.rendering import chosen_agent, environment, sentence, url
 
 
-def create_app(token: str) -> ASGIApp:
+def create_app(token: str, demo_program: str | None = None) -> ASGIApp:
     page_routes = [route for module in feature_modules("pages") for route in module.ROUTES]
     tabs = sorted((route.tab, route.path.removeprefix("/")) for route in page_routes if route.tab is not None)
-    pages = _Pages(token, [path for _, path in tabs])
+    pages = _Pages(token, [path for _, path in tabs], demo_program)
     routes = [
         *(pages.route(route) for route in page_routes),
         Route("/metrics", pages.metrics),
@@ -43,9 +43,9 @@ def create_app(token: str) -> ASGIApp:
 
 
 class _Pages:
-    def __init__(self, token: str, tabs: list[str]) -> None:
+    def __init__(self, token: str, tabs: list[str], demo_program: str | None) -> None:
         self._token = token
-        self._templates = environment(token, tabs)
+        self._templates = environment(token, tabs, demo_program)
         self._riffd = Standalone()
 
     @asynccontextmanager

@@ -1,6 +1,7 @@
 """The template environment. Every value is escaped, and its control characters are spelt out."""
 
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -15,7 +16,7 @@ from markupsafe import Markup
 from riffd import __version__
 from riffd.agents import AGENTS
 from riffd.api.results import Page
-from riffd.base.text import counted, printable_lines, short_id, size_in_words
+from riffd.base.text import counted, for_session, printable_lines, short_id, size_in_words
 from riffd.features import FEATURES
 from riffd.transcript.times import parse_time
 from riffd.web import charts, diffs, markup
@@ -30,7 +31,8 @@ def url(token: str, /, *path: str, **query: object) -> str:
     return f"/{'/'.join(quote(part, safe='') for part in path)}?{urlencode(given)}"
 
 
-def environment(token: str, tabs: Sequence[str]) -> Environment:
+def environment(token: str, tabs: Sequence[str], demo_program: str | None) -> Environment:
+    """`demo_program` is the command that takes the place of `riffd` on the demo's pages."""
     package = Path(__file__).parents[1]
     folders = [package / "web", *(package / "features" / name for name in FEATURES)]
     templates = Environment(
@@ -46,18 +48,22 @@ def environment(token: str, tabs: Sequence[str]) -> Environment:
     templates.globals.update(
         url=partial(url, token), token=token, version=__version__, daily=charts.daily, agents=titles, tabs=tabs
     )
+    templates.globals["demo"] = demo_program is not None
     templates.filters.update(
         ago=_ago,
         clock=_clock,
         code=markup.code,
         counted=counted,
         folder=lambda path: os.path.basename(path.rstrip("/")) or path,
+        for_session=for_session,
         from_home=_from_home,
         highlighted=_highlighted,
         hunks=diffs.hunks,
         markdown=markup.markdown,
         number="{:,}".format,
         percent="{:.1%}".format,
+        quoted=shlex.quote,
+        runnable=partial(_runnable, demo_program or "riffd"),
         runs=_runs,
         sentence=sentence,
         short_id=short_id,
@@ -70,6 +76,10 @@ def environment(token: str, tabs: Sequence[str]) -> Environment:
 
 def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:].rstrip('.')}."
+
+
+def _runnable(program: str, text: str) -> str:
+    return f"{program} {text.removeprefix('riffd ')}" if text.startswith("riffd ") else text
 
 
 def _visible(value: object) -> object:

@@ -15,12 +15,12 @@ USUAL_PORT = 7433
 _SHUTDOWN_SECONDS = 3
 
 
-def serve(port: int | None, on_ready: Callable[[str], None]) -> None:
+def serve(port: int | None, on_ready: Callable[[str], None], demo_program: str | None = None) -> None:
     """Serve until a signal arrives. `on_ready` gets the URL once connections are accepted."""
     token = secrets.token_urlsafe(24)
     # The access log is off, since each URL holds the token and may hold a search query.
     config = uvicorn.Config(
-        create_app(token),
+        create_app(token, demo_program),
         log_level="error",
         access_log=False,
         server_header=False,

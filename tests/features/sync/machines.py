@@ -111,6 +111,8 @@ class TableServer:
     async def call(self, method, *params, as_viewer=False):
         return await self.engine._call(method, *params)
 
+    is_open = True
+
     def memory_growth(self):
         return 0
 

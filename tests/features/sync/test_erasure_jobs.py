@@ -366,3 +366,27 @@ async def test_the_user_can_keep_a_session_whose_forget_was_deferred(a, b):
     assert ["chose to keep" in place["reason"] for place in await remaining(a)] == [True]
     with pytest.raises(RiffdError, match="names no forgotten session"):
         await lift(b)
+
+
+async def test_forgetting_a_project_reaches_the_other_machine(a, b):
+    for name in ("first", "second"):
+        a.talk(name, a.path(name))
+    await run(a, b)
+    assert len((await b.ask("sessions"))["sessions"]) == 2
+    assert len((await a.ask("forget_many", project=str(a.project)))["sessions"]) == 2
+    await run(a, b, a)
+    assert (await b.ask("sessions"))["sessions"] == []
+    assert (await a.ask("status"))["erasures"] == []
+
+
+async def test_a_change_that_arrives_by_sync_is_no_repair_in_what_people_read(a, b):
+    a.talk("1")
+    await run(a, b)
+    a.path().write_bytes(b"\n" + a.path().read_bytes())
+    await run(a, b)
+    report = await b.ask("status")
+    assert report["repairs"] == 1
+    assert report["repaired"] == {"count": 0, "undone": 0, "messages_back": 0, "latest": []}
+    assert (await b.ask("overview_page"))["feed"] == []
+    assert (await b.ask("sessions_page"))["states"]["repaired"] == 0
+    assert [each["label"] for each in (await b.ask("repairs_page"))["repairs"]] == ["Synced change"]

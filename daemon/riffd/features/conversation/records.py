@@ -25,7 +25,7 @@ _SHORT_NOTE_CHARACTERS = 200
 _OPEN_DIFF_LINES = 24
 # A pasted log or traceback would be garbled as Markdown, so a prompt needs a code fence, a subheading or a table.
 _MARKDOWN_PROMPT = re.compile(r"^(```|#{2,4} \S|\| ?:?-{3})", re.MULTILINE)
-_UNREADABLE = Record("", None, "user", [Text("This line cannot be shown; riffd export has it as it is.")])
+_UNREADABLE = Record("", None, "user", [Text("This line cannot be shown. An export has it as it is.")])
 
 
 @dataclass

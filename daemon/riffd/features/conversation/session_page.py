@@ -82,7 +82,7 @@ async def session_page(
         return {"choices": list(map(directory.card, found[:_LISTED])), "total": len(found)}
     [entry] = found
     version = entry.chosen_version(None)
-    repairs = directory.journal.repairs_in_effect(entry.key)
+    repairs = directory.journal.cures_in_effect(entry.key)
     outline, index, by_position = await _read(catalog, rules, entry, version, repairs)
     subagents, project = await _subagents(directory, entry, index), entry.summary.project
     links, own_subagents = links_by_call(entry, index, subagents), [] if entry.is_subagent else subagents

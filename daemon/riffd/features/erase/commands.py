@@ -1,11 +1,9 @@
-"""The commands `riffd redact` and `riffd forget`. The secret never appears in an argument, a message or a log."""
+"""`riffd forget` and `riffd prune`."""
 
 import os
-import re
 import shlex
 import sys
-from functools import partial
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import click
 
@@ -15,211 +13,140 @@ from riffd.api.output import json_option, say, short_path
 from riffd.api.results import LocatedSession
 from riffd.base import paths
 from riffd.base.errors import RiffdError
-from riffd.base.text import counted, short_id
+from riffd.base.text import counted, one_line_preview, short_id, size_in_words
 from riffd.features.erase.requests import (
     Erased,
+    ErasedMany,
+    ErasedPart,
+    ForgetManyRequest,
     ForgetRequest,
     LiftRequest,
     LocateRequest,
-    RedactFoundRequest,
-    RedactRequest,
+    PruneRequest,
+    PruneResult,
 )
 
-if TYPE_CHECKING:
-    from riffd.features.erase.requests import FileWithSecret, FoundRedaction, Redaction
-
-_MAX_INPUT_BYTES = 1 << 17
-_BEYOND_REACH = (
-    "Revoke it anyway. Beyond riffd's reach are: what the model's provider has received; backups, exports and "
-    "snapshots; freed blocks on the disk; your shell's history; images; and encrypted or compressed copies."
-)
-
-
-@click.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
-@click.option("--found", is_flag=True, help="Remove what `riffd secrets` lists: all of it, or the IDs that follow.")
-@click.option("--dry-run", is_flag=True, help="Only show where it is.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first. Without a terminal, nothing is removed without it.")
-@json_option
-@click.pass_context
-def redact(context: click.Context, found: bool, dry_run: bool, yes: bool, as_json: bool) -> int:
-    """Remove a secret from every transcript and copy, for good.
-
-    The secret is read from stdin, or asked for. Exits with 1 if a session or the database still holds it.
-    """
-    if found:
-        return _redact_found(context.args, dry_run, yes, as_json)
-    if context.args:  # Click's own error message would print the secret.
-        raise click.UsageError(
-            "redact takes the secret on stdin, and no other argument than --dry-run, --yes and --json. "
-            "If that was the secret, it is in your shell's history now"
-        )
-    secret = _read_secret()
-    if dry_run or not yes:
-        scanned = output.ask(RedactRequest(secret=secret, dry_run=True))
-        if dry_run or not as_json:
-            output.show(scanned, as_json, _show)
-        if dry_run:
-            return 0
-        if not _is_confirmed(scanned):
-            say("Nothing was removed.", stderr=True)
-            return 1
-    result = output.ask(RedactRequest(secret=secret))
-    output.show(result, as_json, _show if yes else _show_outcome)
-    return int(_is_incomplete(result))
-
-
-def _redact_found(ids: list[str], dry_run: bool, yes: bool, as_json: bool) -> int:
-    if not all(re.fullmatch("[0-9a-f]{8}", each) for each in ids):
-        raise click.UsageError(
-            "redact --found takes only the IDs that `riffd secrets` lists, --dry-run, --yes and --json"
-        )
-    skipped = []
-    if dry_run or not yes:
-        scanned = output.ask_with_progress("Searching", RedactFoundRequest(ids=ids, dry_run=True))
-        if dry_run or not as_json or not scanned["secrets"]:
-            output.show(scanned, as_json, _show_found)
-        if dry_run or not scanned["secrets"]:
-            return int(not dry_run and bool(scanned["skipped"]))
-        if not _is_confirmed(scanned):
-            say("Nothing was removed.", stderr=True)
-            return 1
-        # The user has agreed to these, and not to any that are found meanwhile.
-        ids, skipped = [each["id"] for each in scanned["secrets"]], scanned["skipped"]
-    result = output.ask_with_progress("Redacting", RedactFoundRequest(ids=ids))
-    result["skipped"] += skipped
-    output.show(result, as_json, partial(_show_found, with_files=yes))
-    return int(_is_incomplete(result) or bool(result["skipped"]))
-
-
-def _is_incomplete(result: "Redaction") -> bool:
-    is_left = any(file["left"] for session in result["sessions"] for file in session["files"])
-    return is_left or not result["database_updated"] or any(file["waiting"] for file in _files(result))
-
-
-def _show_found(result: "FoundRedaction", *, with_files: bool = True) -> None:
-    if result["secrets"]:
-        (_show if with_files else _show_outcome)(result)
-        lines: list[list[Part]] = [[(e["id"], "cyan"), f"  {e['kind']}  {e['preview']}"] for e in result["secrets"]]
-        output.section("Revoke each of these", lines)
-    elif not result["skipped"]:
-        say("No secret was found, so there is nothing to remove.")
-    lines = [[(e["id"], "cyan"), f"  {e['kind']}  {e['preview']}: {e['reason']}"] for e in result["skipped"]]
-    output.section("Skipped; revoke these too, or dismiss a false alarm with `riffd secrets --dismiss ID`", lines)
-
-
-def _read_secret() -> str:
-    if sys.stdin and sys.stdin.isatty():
-        return str(click.prompt("The secret (it is not shown)", hide_input=True, err=True))
-    return output.read_stdin(_MAX_INPUT_BYTES)
-
-
-def _is_confirmed(found: "Redaction") -> bool:
-    """Ask for confirmation on the terminal, because stdin was used for the secret."""
-    elsewhere = ", and any on your other machines" if found["awaited_machines"] else ""
-    where = f"{counted(found['occurrences'], 'occurrence')} here{elsewhere}"
-    try:
-        with open("/dev/tty", "rb+", buffering=0) as terminal:
-            terminal.write(f"Remove {where}? There is no undo. [y/N]: ".encode())
-            return terminal.readline().strip().lower() in (b"y", b"yes")
-    except OSError:
-        raise RiffdError("there is no terminal to ask, so nothing was removed; --yes gives your consent") from None
-
-
-def _files(result: "Redaction") -> list["FileWithSecret"]:
-    return [*(file for session in result["sessions"] for file in session["files"]), *result["other_files"]]
-
-
-def _row(name: str, file: "FileWithSecret") -> list[Part]:
-    archived = counted(len(file["archived"]), "file") if file["archived"] else ""
-    lines = ", ".join(map(str, file["lines"][:5])) + ", …" * bool(file["lines"][5:])
-    return [name, f"{file['on_disk']:,}" if file["on_disk"] else "", archived, lines, short_path(file["path"])]
-
-
-def _show(result: "Redaction") -> None:
-    rows = [_row(short_id(each["session"]), file) for each in result["sessions"] for file in each["files"]]
-    rows += [_row("", file) for file in result["other_files"] if file["occurrences"]]
-    if rows:
-        output.table(["Session", "On disk", "In the archive", "Lines", "File"], rows, flexible=["File"])
-    if not result["dry_run"]:
-        return _show_outcome(result)
-    if rows:
-        say(f"Found {counted(result['occurrences'], 'occurrence')} in {counted(len(rows), 'file')}.")
-    else:
-        say("It is in no transcript, side file or archived version on this machine.")
-    return _show_caveats(result)
-
-
-def _show_outcome(result: "Redaction") -> None:
-    if done := [file for file in _files(result) if not (file["waiting"] or file["left"])]:
-        count = counted(sum(file["occurrences"] for file in done), "occurrence")
-        say(("Removed ", "bold green"), f"{count} from {counted(len(done), 'file')}, with their archived versions.")
-    elif not result["occurrences"]:
-        say("It was in no transcript, side file or archived version on this machine.")
-    if not result["database_updated"]:
-        say(("The database is unavailable. Its rows go as soon as riffd reaches it.", "yellow"))
-    if result["synced"] is False:
-        say(("The sync server was not reached. It and your other machines follow when it is.", "yellow"))
-    output.say_remaining_machines(result["remaining"])
-    _show_caveats(result)
-
-
-def _show_caveats(result: "Redaction") -> None:
-    for file in _files(result):
-        if file["waiting"]:
-            say(("Waits: ", "bold yellow"), f"{short_path(file['path'])}: {file['waiting']}.")
-        elif file["left"]:
-            say(("Left as it is: ", "bold yellow"), f"{short_path(file['path'])}: {file['left']}.")
-    if any(file["waiting"] for file in _files(result)) and not result["dry_run"]:
-        say("Close the client. The daemon then finishes this, or else riffd's next start does.")
-    if removed := sum(session["thinking_removed"] for session in result["sessions"]):
-        say(f"It is inside {counted(removed, 'signed thinking block')}. Such a block goes whole, with its reasoning.")
-    if later := sum(session["thinking_after"] for session in result["sessions"]):
-        say(
-            f"It comes before {counted(later, 'signed thinking block')}, which may hold it in encrypted form. "
-            "A model that ties them to the earlier text no longer accepts them: a resume loses that reasoning. "
-            "If Claude Code is refused for it, `riffd fix --unsafe` removes them."
-        )
-    say(_BEYOND_REACH)
+_TITLE_LENGTH = 50
 
 
 @click.command()
-@click.argument("session", shell_complete=completion.sessions)
-@click.option("-y", "--yes", is_flag=True, help="Do not ask first. Only a terminal is asked.")
+@click.argument("session", required=False, shell_complete=completion.sessions)
+@output.project_option
+@click.option("--before", metavar="TIME", help="Only if the last message is older than this, such as 1y or 2026-01-31.")
+@click.option("--dry-run", is_flag=True, help="With --project or --before: only list the sessions.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first. For one SESSION, only a terminal is asked.")
 @click.option(
     "--lift", is_flag=True, help="Archive and repair a forgotten session again. What was erased stays erased."
 )
 @json_option
-def forget(session: str, yes: bool, lift: bool, as_json: bool) -> int:
-    """Erase a session from the archive and the database, for good."""
+def forget(
+    session: str | None, project: str | None, before: str | None, dry_run: bool, yes: bool, lift: bool, as_json: bool
+) -> int:
+    """Erase sessions from the archive and the database, for good.
+
+    Name one SESSION, or choose several with --project and --before. Their transcripts stay where they are.
+    """
+    filters = [each for each in (project, before) if each is not None]
+    if not all(map(str.strip, filters)):  # An unset shell variable must not widen the choice.
+        raise click.UsageError("--project and --before need a value")
+    if (session is None) == (not filters) or (filters and lift) or (dry_run and not filters):
+        raise click.UsageError("Give one SESSION, or else --project or --before. --dry-run goes only with those two.")
+    if session is None:
+        return _forget_many(project or "", before or "", dry_run, yes, as_json)
     if lift:
         output.show(output.ask(LiftRequest(session=session, cwd=output.working_folder())), as_json, _show_lifted)
         return 0
     if not yes and sys.stdin.isatty():
         session = output.ask(LocateRequest(session=session, cwd=output.working_folder()))
         say(f"This erases the archived copies and undo data of {short_path(session)}.", stderr=True)
-        if (paths.data_folder() / "sync" / "key").exists():
-            say(("Sync is on, so your other machines erase theirs too.", "bold yellow"), stderr=True)
         if not os.path.exists(session):
             say(("The transcript is gone, so these are its only copies.", "bold yellow"), stderr=True)
-        if not click.confirm("riffd will no longer archive or repair it. Forget it?", err=True):
-            say("Nothing was erased.", stderr=True)
+        if not _is_confirmed("riffd will no longer archive or repair it. Forget it?"):
             return 1
     output.show(output.ask(ForgetRequest(session=session, cwd=output.working_folder())), as_json, _show_forgotten)
     return 0
 
 
+def _is_confirmed(question: str) -> bool:
+    if (paths.data_folder() / "sync" / "key").exists():
+        say(("Sync is on, so your other machines erase their copies too.", "bold yellow"), stderr=True)
+    if not (is_confirmed := click.confirm(question, err=True)):
+        say("Nothing was erased.", stderr=True)
+    return is_confirmed
+
+
+def _forget_many(project: str, before: str, dry_run: bool, yes: bool, as_json: bool) -> int:
+    listed = output.ask(ForgetManyRequest(project=project, before=before, dry_run=True))
+    if dry_run or not listed["sessions"]:
+        output.show(listed | {"dry_run": dry_run}, as_json, _show_chosen)
+        return 0
+    if not as_json:
+        _show_chosen(listed)
+    sessions = counted(len(listed["sessions"]), "session")
+    if not (yes or (sys.stdin.isatty() and not as_json)):
+        raise RiffdError(f"nothing was erased, since riffd cannot ask here; --yes forgets the {sessions}")
+    if not (yes or _is_confirmed(f"riffd will no longer archive or repair them. Forget {sessions}?")):
+        return 1
+    agreed = [each["path"] for each in listed["sessions"]]
+    result = output.ask(ForgetManyRequest(project=project, before=before, paths=agreed))
+    output.show(result, as_json, _show_many_forgotten)
+    return 0
+
+
+def _show_parts(parts: Sequence[ErasedPart]) -> None:
+    """Show one row for each session, those with an only copy last, where the question follows."""
+    by_session: dict[str, list[ErasedPart]] = {}
+    for part in parts:
+        by_session.setdefault(part["session"], []).append(part)
+    rows: list[list[Part]] = [
+        [
+            (short_id(session), "cyan"),
+            output.ago(own[0]["last_message_at"]),
+            size_in_words(sum(each["bytes"] for each in own)),
+            ("the only copy", "bold yellow") if any(each["only_copy"] for each in own) else "a second copy",
+            one_line_preview(own[0]["title"] or "", _TITLE_LENGTH),
+        ]
+        for session, own in sorted(by_session.items(), key=lambda each: any(part["only_copy"] for part in each[1]))
+    ]
+    output.table(["Session", "Last message", "Size", "What goes", "Title"], rows, flexible=["Title"])
+
+
+def _show_chosen(result: ErasedMany) -> None:
+    if not (sessions := result["sessions"]):
+        return say("No archived session matches.")
+    _show_parts(sessions)
+    size = size_in_words(sum(each["bytes"] for each in sessions))
+    say(f"These are {counted(len(sessions), 'session')}, with {size} in the archive.")
+    return _warn_of_only_copies(sum(each["only_copy"] for each in sessions), "The archive has the only copy of")
+
+
+def _warn_of_only_copies(sessions: int, lead: str) -> None:
+    if sessions:
+        say((f"{lead} {counted(sessions, 'session')}.", "bold yellow"))
+
+
+def _show_many_forgotten(result: ErasedMany) -> None:
+    say(("Forgot ", "bold green"), f"{counted(len(result['sessions']), 'session')}.")
+    _show_what_remains(result)
+
+
 def _show_forgotten(result: Erased) -> None:
     say(("Forgot ", "bold green"), f"{short_path(result['path'])} ({counted(len(result['files']), 'archived file')}).")
     say(
-        "riffd will not archive or repair it again, unless you run `riffd forget --lift`.",
+        "riffd will not archive or repair it again, unless you run ",
+        f"`riffd forget --lift {shlex.quote(result['path'])}`.",
         " The transcript itself is still there." * result["on_disk"],
     )
+    _show_what_remains(result)
+
+
+def _show_what_remains(result: Erased | ErasedMany) -> None:
     if not result["database_updated"]:
         say(("The database is unavailable. Its rows go as soon as it is back.", "yellow"))
-    if (synced := result.get("synced")) is not None:
+    if (synced := result["synced"]) is not None:
         when = "" if synced else ", once this one reaches the server"
         say(f"Your other machines erase it from their archives too{when}. Their transcripts stay.")
-    output.say_remaining_machines(result.get("remaining", ()))
+    output.say_remaining_machines(result["remaining"])
     for path in result["conversions"]:
         say(
             ("A conversion links it to a session that holds the same text: ", "yellow"),
@@ -230,3 +157,55 @@ def _show_forgotten(result: Erased) -> None:
 def _show_lifted(result: LocatedSession) -> None:
     fate = "It is archived and repaired again." if result["on_disk"] else "It will be archived if it comes back."
     say(f"{short_path(result['path'])} is no longer forgotten. {fate}")
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Only list what would go.")
+@click.option(
+    "-y", "--yes", is_flag=True, help="Do not ask first, and agree to how `max_days` counts since the upgrade."
+)
+@json_option
+def prune(dry_run: bool, yes: bool, as_json: bool) -> int:
+    """Apply the archive's limits now, and shrink the caches.
+
+    The limits are `max_megabytes` and `max_days` under [archive]. A terminal is asked before an only copy goes.
+    """
+    if not (dry_run or yes or as_json) and sys.stdin.isatty():
+        plan = output.ask(PruneRequest(dry_run=True))
+        if plan["only_copies"] or plan["awaiting_consent"]:
+            _show_pruned(output.ask(PruneRequest(dry_run=True, with_consent=True)))
+            if plan["awaiting_consent"]:
+                say("`max_days` now counts from a session's last activity. If you agree, the daemon does so too.")
+            if not click.confirm("There is no undo. Erase these?", err=True):
+                say("Nothing was erased.", stderr=True)
+                return 1
+            output.show(output.ask(PruneRequest(with_consent=bool(plan["awaiting_consent"]))), as_json, _show_outcome)
+            return 0
+    output.show(output.ask(PruneRequest(dry_run=dry_run, with_consent=yes)), as_json, _show_pruned)
+    return 0
+
+
+def _show_pruned(result: PruneResult) -> None:
+    if result["versions"]:
+        _show_parts(result["versions"])
+    _show_outcome(result)
+
+
+def _show_outcome(result: PruneResult) -> None:
+    if result["versions"]:
+        what = f"{counted(len(result['versions']), 'version')}, with {size_in_words(result['bytes'])} in the archive."
+        say(("Would erase " if result["dry_run"] else "Erased ", "bold green"), what)
+        _warn_of_only_copies(result["only_copies"], f"That {'is' if result['dry_run'] else 'was'} the only copy of")
+    elif result["has_limits"]:
+        say("The limits have nothing to erase.")
+    else:
+        config = short_path(str(paths.config_file()))
+        say(f"No limit is set. Set `max_megabytes` or `max_days` under [archive] in {config}.")
+    before, now = size_in_words(result["disk_bytes_before"]), size_in_words(result["disk_bytes"])
+    say(f"riffd uses {now} in all" + f", where it used {before}" * (now != before) + ".")
+    if held := result["awaiting_consent"]:
+        more = f"That would erase {counted(len(held), 'more version')}, which riffd keeps until you agree."
+        say((f"`max_days` now counts from a session's last activity. {more}", "yellow"))
+        say("`riffd prune --dry-run --yes` lists them, and `riffd prune --yes` agrees.")
+    for warning in result["warnings"]:
+        say((warning, "yellow"))

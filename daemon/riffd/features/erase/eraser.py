@@ -4,6 +4,7 @@ A job is recorded in the journal with the entries that it covers. It then visits
 records each visit, so that it resumes after a kill. A shared job stays pending until every machine has confirmed it.
 """
 
+import shlex
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -28,13 +29,14 @@ from riffd.storage.journal import Journal, Lifted, now
 from riffd.storage.projects import Projects
 from riffd.storage.redaction_jobs import RedactionJob, secret_hint
 from riffd.storage.scope import Scope
-from riffd.storage.tombstones import ForgetTarget, Forgotten
+from riffd.storage.tombstones import ForgetTarget, Forgotten, possible_entries
 from riffd.transcript.secret import MAX_CHARACTERS, Secret
 from riffd.transcript.times import DAY_SECONDS
+from riffd.views.disk_guard import DiskGuard
 from riffd.views.runner import ViewRunner
 
 _SUBJECT = "erasing"
-_POLL_SECONDS, _RETRY_SECONDS, _PRUNE_SECONDS = 2, 60, 60
+_POLL_SECONDS, _RETRY_SECONDS = 2, 60
 
 
 def _shares(secret: Secret, machines: Sequence[Machine]) -> list[Secret]:
@@ -68,16 +70,20 @@ class Eraser:
     _problems: Problems
     _scope: Scope
     _bus: Bus
+    _guard: DiskGuard
 
-    async def forget(self, target: ForgetTarget) -> tuple[Forgotten, JobState]:
+    async def forget(self, *targets: ForgetTarget) -> list[tuple[Forgotten, JobState]]:
+        """Each target gets its own job, and the jobs visit the views together."""
+        await self._guard.make_room()
         await self._peers.pull(self)
+        done = []
         async with self._peers.lock:
-            paths = [target.path, *(entry.path for entry in target.entries(self._catalog))]
-            is_synced = any(map(self._scope.contains, paths))
-            job = self._new_job("forget") if is_synced else Job(kind="forget")
-            forgotten = await self._remover.forget(target, job)
+            for target, among in zip(targets, possible_entries(self._catalog, targets), strict=True):
+                paths = [target.path, *(entry.path for entry in target.entries(self._catalog, among))]
+                job = self._new_job("forget") if any(map(self._scope.contains, paths)) else Job(kind="forget")
+                done.append((await self._remover.forget(target, job, among), self._journal.jobs[job.id]))
             await self.advance()
-        return forgotten, self._journal.jobs[job.id]
+        return done
 
     async def apply_remote_forget(self, target: ForgetTarget, job: Job) -> None:
         """Apply or defer another machine's forget job. The caller holds `Peers.lock`."""
@@ -86,9 +92,10 @@ class Eraser:
         if not later or self._journal.jobs.get(job.id):
             await self._remover.forget(target, job)
             return
+        path = shlex.quote(target.path)
         reason = (
             f"{target.path} was forgotten on {job.host}, but the archive here has the only copy of what was written "
-            "to it later. `riffd forget` with that path erases it, and `riffd forget --lift` keeps it"
+            f"to it later. `riffd forget {path}` erases it, and `riffd forget --lift {path}` keeps it"
         )
         self._journal.record(Deferred(job, tuple(entry.key for entry in entries), (target.path,), reason))
 
@@ -122,19 +129,6 @@ class Eraser:
             for feed in (feed for feed in self._views.feeds if feed.view.is_remote) if redactions[1:] else ():
                 await pauses.enter_async_context(feed.paused())
             return [await self._redactor.apply(each) for each in redactions]
-
-    async def prune(self) -> None:
-        if await self._remover.prune(self._settings.archive):
-            await self.catch_up()
-
-    async def prune_periodically(self) -> None:
-        while True:
-            try:
-                await self.prune()
-                self._problems.clear("pruning")
-            except Exception as error:
-                self._problems.report("pruning", explain(error))
-            await anyio.sleep(_PRUNE_SECONDS)
 
     def _new_job(self, kind: Literal["forget", "redact"]) -> Job:
         return Job(kind=kind, is_shared=self._peers.is_on, machines=self._peers.machines())
@@ -176,8 +170,7 @@ class Eraser:
 
     async def _visit_all(self, tables: bool) -> None:
         self._redactor.report_waiting()
-        for state in self._journal.jobs:
-            await self._visit(state, tables)
+        await self._visit([(state, due) for state in self._journal.jobs if (due := self._targets_due(state, tables))])
         for deferred in self._journal.jobs.deferred:
             if deferred.keys and self._journal.erased_keys.issuperset(deferred.keys):
                 note = NOT_SEARCHED if deferred.job.kind == "redact" else ""
@@ -194,29 +187,39 @@ class Eraser:
             [] if state.deferred else [job_target for job_target in state.pending_targets if job_target not in skipped]
         )
 
-    async def _visit(self, state: JobState, tables: bool) -> None:
-        due = self._targets_due(state, tables)
-        if state.job.kind == "redact" and JobTarget.FILES in due:
-            due.remove(JobTarget.FILES)
-            self._journal.record(Visited(state.job.id, (JobTarget.FILES,), note="the redaction was called off"))
-        if done := [job_target for job_target in due if await self._clear(job_target, state)]:
-            self._journal.record(Visited(state.job.id, tuple(done)))
+    async def _visit(self, jobs: list[tuple[JobState, list[JobTarget]]]) -> None:
+        """Clear each target once for all the jobs that are due there, since that may mean rewriting a whole view."""
+        for state, due in jobs:
+            if state.job.kind == "redact" and JobTarget.FILES in due:
+                due.remove(JobTarget.FILES)
+                self._journal.record(Visited(state.job.id, (JobTarget.FILES,), note="the redaction was called off"))
+        cleared = set[JobTarget]()
+        for job_target in JobTarget:
+            if (states := [state for state, due in jobs if job_target in due]) and await self._clear(
+                job_target, states
+            ):
+                cleared.add(job_target)
+        for state, due in jobs:
+            if done := tuple(filter(cleared.__contains__, due)):
+                self._journal.record(Visited(state.job.id, done))
 
-    async def _clear(self, job_target: JobTarget, state: JobState) -> bool:
+    async def _clear(self, job_target: JobTarget, states: list[JobState]) -> bool:
+        keys = {key for state in states for key in state.keys}
         match job_target:
             case JobTarget.FILES:
-                self._remover.remove(state)
-                for path in (path for forgotten in state.forgets for path in forgotten.paths):
-                    self._problems.clear(f"forgetting {path}")
-            case JobTarget.VIEWS if state.keys:
-                await self._views.erase(state.keys, remote=False)
+                for state in states:
+                    self._remover.remove(state)
+                    for path in (path for forgotten in state.forgets for path in forgotten.paths):
+                        self._problems.clear(f"forgetting {path}")
+            case JobTarget.VIEWS if keys:
+                await self._views.erase(keys, remote=False)
             case JobTarget.PROJECTS:
                 self._projects.keep_only(self._catalog.sessions())
                 self._clones.forget_shown()
             case JobTarget.EVENTS:
                 EventFile(self._journal.path.parent).erase(self._is_about_forgotten_file)
             case JobTarget.TABLES:
-                return await self._views.erase(state.keys, remote=True)
+                return await self._views.erase(keys, remote=True)
         return True
 
     def _is_about_forgotten_file(self, event: EventLine) -> bool:

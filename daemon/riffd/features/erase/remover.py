@@ -1,21 +1,20 @@
 """Removes sessions and versions from the archive for a `forget` or a `prune` job."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
-from riffd.base.settings import ArchiveSettings
-from riffd.editing.maintenance import ArchiveMaintenance
-from riffd.features.erase.pruning import versions_to_prune
+from riffd.features.erase.pruning import Candidate, sessions_losing_a_copy, size_of
 from riffd.ingest.scheduler import Scheduler
 from riffd.storage.bus import Bus
 from riffd.storage.catalog import Catalog
+from riffd.storage.disk import Disk
 from riffd.storage.entry import Entry
 from riffd.storage.events import EntryChanged
 from riffd.storage.job_ledger import JobState
 from riffd.storage.jobs import Job
 from riffd.storage.journal import Journal, Pruned, now
-from riffd.storage.manifest import Version
 from riffd.storage.tombstones import ForgetTarget, Forgotten
 from riffd.storage.write_lock import WriteLock
 
@@ -27,13 +26,14 @@ class Remover:
     _catalog: Catalog
     _journal: Journal
     _scheduler: Scheduler
-    _maintenance: ArchiveMaintenance
+    _disk: Disk
     _bus: Bus
     _lock: WriteLock
 
-    async def forget(self, target: ForgetTarget, job: Job) -> Forgotten:
+    async def forget(self, target: ForgetTarget, job: Job, among: Sequence[Entry] | None = None) -> Forgotten:
+        """`among` narrows the search for the target's entries, as in `ForgetTarget.entries`."""
         async with self._lock, AsyncExitStack() as pauses:
-            entries = await self._pause_all(target, pauses)
+            entries = await self._pause_all(target, among, pauses)
             paths = tuple(entry.path for entry in entries)
             repaired = {change.key for change in self._journal.changes.values() if target.reaches(change.path)}
             keys = (
@@ -41,20 +41,23 @@ class Remover:
                 *self._catalog.copies_without_index([target.path, *paths]),
                 *sorted(repaired - self._catalog.entries.keys()),
             )
+            self._free_the_reserve()
             self._journal.record(forgotten := Forgotten(now(), target.path, keys, paths, target.conversation, job))
             for path in paths:
                 self._scheduler.follower.drop(path)
             self.remove(self._journal.jobs[job.id])
         return forgotten
 
-    async def _pause_all(self, target: ForgetTarget, pauses: AsyncExitStack) -> list[Entry]:
+    async def _pause_all(
+        self, target: ForgetTarget, among: Sequence[Entry] | None, pauses: AsyncExitStack
+    ) -> list[Entry]:
         """Pause the archiving of all the target's files, and return their entries.
 
         It repeats until no new entry appears, because a live session can gain files in the meantime.
         """
         paused = set[str]()
         while True:
-            entries = target.entries(self._catalog)
+            entries = target.entries(self._catalog, among)
             if not (others := [entry.path for entry in entries if entry.path not in paused]):
                 return entries
             for other in others:
@@ -62,27 +65,20 @@ class Remover:
                 await pauses.enter_async_context(self._scheduler.paused(other))
                 await self._scheduler.follow_now(other)
 
-    async def prune(self, limits: ArchiveSettings) -> bool:
-        """Returns whether anything was over the limits."""
-        if not (limits.max_megabytes or limits.max_days):
-            return False
-        for entry in {entry.key: entry for entry, _ in self._versions_to_prune(limits)}.values():
-            await self._maintenance.check(entry)  # The data that makes a version redundant must itself be intact.
-        async with self._lock:
-            if not (chosen := self._versions_to_prune(limits)):
-                return False
-            dropped = Counter(entry.key for entry, _ in chosen)
-            emptied = {e.key for e, _ in chosen if dropped[e.key] == len(e.versions) and not e.on_disk}
-            versions, job = tuple((entry.key, version.number) for entry, version in chosen), Job(kind="prune")
-            self._journal.record(Pruned(now(), versions, tuple(sorted(emptied)), job))
-            self.remove(self._journal.jobs[job.id])
-        return True
-
-    def _versions_to_prune(self, limits: ArchiveSettings) -> list[tuple[Entry, Version]]:
-        needed = self._maintenance.needed_versions()
-        return versions_to_prune(
-            self._catalog, needed, limits.max_megabytes * 1e6, limits.max_days, limits.prune_only_copies
+    def prune(self, chosen: Sequence[Candidate]) -> None:
+        """The caller holds the write lock."""
+        dropped = Counter(each.entry.key for each in chosen)
+        emptied = {e.key for e, *_ in chosen if dropped[e.key] == len(e.versions) and not e.on_disk}
+        versions, job = tuple((each.entry.key, each.version.number) for each in chosen), Job(kind="prune")
+        self._free_the_reserve()
+        self._journal.record(
+            Pruned(now(), versions, tuple(sorted(emptied)), job, size_of(chosen), sessions_losing_a_copy(chosen))
         )
+        self.remove(self._journal.jobs[job.id])
+
+    def _free_the_reserve(self) -> None:
+        if self._disk.space().is_full:
+            self._disk.release_reserve()
 
     def remove(self, state: JobState) -> None:
         """Delete what the job covers.

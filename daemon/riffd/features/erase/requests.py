@@ -17,6 +17,49 @@ class Erased(LocatedSession):
     """The paths of the sessions that were converted from this one, or the reverse. They hold its text, and are kept."""
 
 
+class ErasedPart(TypedDict):
+    """What a `forget` or a `prune` erases of one session."""
+
+    session: str
+    agent: str
+    title: str | None
+    last_message_at: str
+    path: str
+    bytes: int
+    """The compressed size in the archive."""
+    only_copy: bool
+
+
+class ChosenSession(ErasedPart):
+    project: str | None
+
+
+class ErasedMany(TypedDict):
+    dry_run: bool
+    sessions: list[ChosenSession]
+    database_updated: bool
+    synced: bool | None
+    remaining: list[Remaining]
+    conversions: list[str]
+
+
+class PrunedVersion(ErasedPart):
+    version: int
+
+
+class PruneResult(TypedDict):
+    dry_run: bool
+    has_limits: bool
+    versions: list[PrunedVersion]
+    awaiting_consent: list[PrunedVersion]
+    bytes: int
+    only_copies: int
+    """How many sessions lose their only copy."""
+    warnings: list[str]
+    disk_bytes_before: int
+    disk_bytes: int
+
+
 class FileWithSecret(TypedDict):
     path: str
     occurrences: int
@@ -105,6 +148,24 @@ class ForgetRequest(Request[Erased], kw_only=True):
 
     session: str
     cwd: str
+
+
+class ForgetManyRequest(Request[ErasedMany], kw_only=True):
+    handler = "riffd.features.erase.forgetting:forget_many"
+
+    project: str = ""
+    before: str = ""
+    dry_run: bool = False
+    paths: list[str] | None = None
+    """The sessions that the user has seen and agreed to. No other is erased."""
+
+
+class PruneRequest(Request[PruneResult], kw_only=True):
+    handler = "riffd.features.erase.pruner:prune"
+
+    dry_run: bool = False
+    with_consent: bool = False
+    """Whether the user agrees that `max_days` counts from a session's last activity."""
 
 
 class LiftRequest(Request[LocatedSession], kw_only=True):

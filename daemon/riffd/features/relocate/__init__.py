@@ -61,7 +61,7 @@ class RelocateFeature(Feature):
     @classmethod
     def status_lines(cls, status: Mapping[str, Any]) -> Iterable[tuple[str, Line]]:
         if gone := [os.path.basename(each["project"]) for each in status["missing_projects"] if not each["command"]]:
-            yield "Gone", [f"the project folder of {first_few(gone)}; if it has moved, see `riffd move`"]
+            yield "Gone", [f"the project folder of {first_few(gone)}; if it has moved, see `riffd move --help`"]
 
 
 FEATURE = RelocateFeature

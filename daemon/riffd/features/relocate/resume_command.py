@@ -17,7 +17,7 @@ from riffd.api import completion, output
 from riffd.api.feature import Part
 from riffd.api.output import short_path, short_session
 from riffd.base.errors import RiffdError
-from riffd.base.text import counted, printable
+from riffd.base.text import counted, printable, with_session
 from riffd.features.convert.commands import max_tokens_option, show_conversion
 from riffd.features.convert.requests import DEFAULT_TOKENS, ConvertRequest
 from riffd.features.relocate.requests import MoveRequest, NoteCloneRequest, RestoreRequest, SessionLocationRequest
@@ -326,7 +326,8 @@ class Resumption:
 
 def _show_issues(state: "FullExplanation") -> None:
     harmful = [issue for issue in state["issues"] if issue["severity"] != "minor"]
+    session = shlex.quote(state["session"])
     for issue in harmful[:_ISSUES_SHOWN]:
-        _say(f"line {issue['line']}: ", (issue["rule"], "bold"), f": {issue['message']}")
+        _say(f"line {issue['line']}: ", (issue["rule"], "bold"), f": {with_session(issue['message'], session)}")
     if len(harmful) > _ISSUES_SHOWN:
-        _say(f"and {len(harmful) - _ISSUES_SHOWN:,} more; `riffd explain` lists them")
+        _say(f"and {len(harmful) - _ISSUES_SHOWN:,} more; `riffd explain {session}` lists them")

@@ -41,5 +41,10 @@ class RepairFeature(Feature):
 
         return repair_report(self.app)
 
+    def pulse(self) -> object:
+        from riffd.features.repair.policy import RepairPolicy
+
+        return tuple(self.app.get(RepairPolicy).observed_folders)
+
 
 FEATURE = RepairFeature

@@ -23,12 +23,26 @@ def _files_of(change: Change | Move) -> list[str]:
 
 def trail_card(directory: SessionDirectory, change: Change | Move) -> Page:
     view = change_view(change, directory.journal)
-    card = {**view, "agents": sorted({agent_of(p).name for p in _files_of(change)})}
+    card = {
+        **view,
+        "label": _label(change, view["kind"]),
+        "agents": sorted({agent_of(p).name for p in _files_of(change)}),
+    }
     if isinstance(change, Move):
         sessions = sum(each.session is not None for each in change.transfers)
         return {**card, "move": {"old": change.old, "new": change.new, "sessions": sessions}, "session": None}
     entry = directory.catalog.entries.get(change.key)
-    return {**card, "move": None, "session": entry and linked({"project": entry.summary.project}, entry)}
+    return {**card, "move": None, "session": entry and _session_link(directory, entry)}
+
+
+def _session_link(directory: SessionDirectory, entry: Entry) -> Page:
+    return linked({"project": entry.summary.project, "argument": directory.argument(entry)}, entry)
+
+
+def _label(change: Change | Move, kind: str) -> str:
+    if isinstance(change, Move) or kind == "undo" or change.is_cure:
+        return kind.capitalize()
+    return "Synced change" if change.actor == "sync" else "Adjustment"
 
 
 def undo_offer(directory: SessionDirectory, change: Change | Move) -> Page:

@@ -131,5 +131,5 @@ def _reason(cohort: Cohort, rule: str, hits: int, counted: Sequence[_Sample]) ->
     )
     return (
         f"automatic repairs are stopped, because `{rule}` fires on {hits} of {sessions} newer than the tested {tested} "
-        "and may have changed its format; upgrade riffd, or use `riffd fix` on a session that really fails to resume"
+        "and may have changed its format; upgrade riffd"
     )

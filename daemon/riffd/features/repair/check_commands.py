@@ -1,6 +1,7 @@
 """Commands that only read: scan, explain, rules."""
 
 import shlex
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -47,11 +48,11 @@ def scan(paths: tuple[str, ...], agent: str | None, as_json: bool) -> int:
         "issues": [issue_view(file.path, issue) for file in scanned for issue in file.issues],
         "skipped": [{"path": file.path, "reason": file.skipped, "error": is_error(file)} for file in skipped],
     }
-    output.show(result, as_json, _show_scan)
+    output.show(result, as_json, partial(_show_scan, places=places))
     return 2 if any(map(is_error, skipped)) else 1 if result["issues"] else 0
 
 
-def _show_scan(result: JsonObject) -> None:
+def _show_scan(result: JsonObject, places: list[str]) -> None:
     from riffd.transcript.issues import Risk
 
     issues = result["issues"]
@@ -66,12 +67,12 @@ def _show_scan(result: JsonObject) -> None:
             say(("No issues", "green"), f" in {counted(result['files'], 'transcript')}.")
         return
     safe, unsafe = (sum(issue["fix"] == safety for issue in issues) for safety in ("safe", "unsafe"))
-    damaged = len({issue["path"] for issue in issues})
-    advice = (f" `riffd fix` repairs {safe:,}." if safe else "") + (f" {unsafe:,} need `--unsafe`." if unsafe else "")
+    damaged = {issue["path"] for issue in issues}
+    fix = shlex.join(["riffd", "fix", *(damaged if len(damaged) == 1 else places)])
+    advice = (f" `{fix}` repairs {safe:,}." if safe else "") + (f" {unsafe:,} need `--unsafe`." if unsafe else "")
     say()
-    say(
-        (counted(len(issues), "issue"), "bold"), f" in {damaged:,} of {counted(result['files'], 'transcript')}.{advice}"
-    )
+    where = f"{len(damaged):,} of {counted(result['files'], 'transcript')}"
+    say((counted(len(issues), "issue"), "bold"), f" in {where}.{advice}")
 
 
 @click.command()

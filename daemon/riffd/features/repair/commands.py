@@ -1,5 +1,6 @@
 """Commands that change a transcript, and their audit trail: fix, repairs, undo."""
 
+import shlex
 from collections.abc import Iterable
 from typing import Any
 
@@ -174,4 +175,4 @@ def _show_undo(result: Undone) -> None:
             continue
         how = "byte for byte" if result["exact"] else "keeping what was written since"
         say((f"Undid {change['undoes']}", "bold green"), f" in {short_path(change['path'])}, {how}.")
-        say("The daemon will not apply it again. `riffd fix` does.")
+        say(f"The daemon will not apply it again. `riffd fix {shlex.quote(change['path'])}` does.")

@@ -1,13 +1,13 @@
 """The repair feature's part of `riffd status`: which sessions are damaged, and what will become of each."""
 
 from collections import Counter
-from itertools import islice
 from typing import TYPE_CHECKING, get_args
 
 from riffd.api.feature import HealthFinding, StatusReport
 from riffd.api.results import (
     Fate,
     LatestRepair,
+    Repaired,
     Waiting,
 )
 from riffd.api.sessions import SessionDirectory, change_view
@@ -25,22 +25,20 @@ _LATEST_REPAIRS = 5
 
 
 def repair_report(app: App) -> StatusReport:
-    directory, fates, waiting, observed = app.get(SessionDirectory), Counter[Fate](), list[Waiting](), dict[str, str]()
-    if (damaged := directory.damaged()) or app.is_daemon:
-        from riffd.features.repair.ownership import OBSERVING
-        from riffd.features.repair.policy import RepairPolicy
+    directory, observed = app.get(SessionDirectory), dict[str, str]()
+    fates, waiting = waiting_sessions(app, damaged := directory.damaged())
+    if app.is_daemon:
+        from riffd.features.repair.policy import OBSERVING, RepairPolicy
 
-        policy = app.get(RepairPolicy)
-        with_fates = [(entry, _fate(entry, policy)) for entry in damaged]
-        fates.update(fate for _, fate in with_fates)
-        waiting = [_waiting_view(entry, fate, policy, app.is_daemon) for entry, fate in _most_pressing(with_fates)]
-        observed = dict.fromkeys(sorted(policy.ownership.observed), OBSERVING)
+        observed = dict.fromkeys(app.get(RepairPolicy).observed_folders, OBSERVING)
+    trail = list(directory.trail())
     fields = {
         "observing": [{"path": path, "reason": reason} for path, reason in observed.items()],
         "sessions_with_issues": len(damaged),
-        "sessions_by_fate": {fate: fates[fate] for fate in get_args(Fate)},
+        "sessions_by_fate": fates,
         "waiting": waiting,
-        "latest_repairs": [_latest_view(directory, change) for change in islice(directory.trail(), _LATEST_REPAIRS)],
+        "latest_repairs": [_latest_view(directory, change) for change in trail[:_LATEST_REPAIRS]],
+        "repaired": repaired(directory, trail),
     }
     findings = [
         HealthFinding(kind="second_daemon", severity="warning", message=f"{path}: {reason}", command=None)
@@ -52,6 +50,41 @@ def repair_report(app: App) -> StatusReport:
             HealthFinding(kind="damaged_sessions", severity="warning", message=message, command="riffd scan")
         )
     return StatusReport(fields, findings)
+
+
+def waiting_sessions(app: App, damaged: list[Entry]) -> tuple[dict[Fate, int], list[Waiting]]:
+    """Returns how many of the damaged transcripts have each fate, and the most pressing of them."""
+    if not damaged:
+        return dict.fromkeys(get_args(Fate), 0), []
+    from riffd.features.repair.policy import RepairPolicy
+
+    policy, directory = app.get(RepairPolicy), app.get(SessionDirectory)
+    with_fates = [(entry, _fate(entry, policy)) for entry in damaged]
+    counts, usual_reason = (
+        Counter(fate for _, fate in with_fates),
+        "it is next" if app.is_daemon else "no daemon is running",
+    )
+    return {fate: counts[fate] for fate in get_args(Fate)}, [
+        _waiting_view(directory, entry, fate, policy.wait_reason(entry) or usual_reason)
+        for entry, fate in _most_pressing(with_fates)
+    ]
+
+
+def cures_and_their_undos(directory: SessionDirectory, trail: list[Change | Move]) -> list[Change]:
+    changes = directory.journal.changes
+    return [each for each in trail if isinstance(each, Change) and changes.get(each.undoes or "", each).is_cure]
+
+
+def repaired(directory: SessionDirectory, trail: list[Change | Move]) -> Repaired:
+    changes = cures_and_their_undos(directory, trail)
+    cures = [each for each in changes if each.is_cure]
+    standing = [each for each in cures if each.id not in directory.journal.undone]
+    return {
+        "count": len(cures),
+        "undone": len(cures) - len(standing),
+        "messages_back": sum(each.messages_back for each in standing),
+        "latest": [_latest_view(directory, change) for change in changes[:_LATEST_REPAIRS]],
+    }
 
 
 def _latest_view(directory: SessionDirectory, change: Change | Move) -> LatestRepair:
@@ -76,7 +109,7 @@ def _most_pressing(damaged: list[tuple[Entry, Fate]]) -> list[tuple[Entry, Fate]
     return sorted(sorted(damaged, key=lambda pair: (fates.index(pair[1]), rank(pair)))[:_LISTED], key=rank)
 
 
-def _waiting_view(entry: Entry, fate: Fate, policy: "RepairPolicy", is_running: bool) -> Waiting:
+def _waiting_view(directory: SessionDirectory, entry: Entry, fate: Fate, reason: str) -> Waiting:
     return {
         "session": entry.session_id,
         "agent": entry.agent.name,
@@ -86,5 +119,7 @@ def _waiting_view(entry: Entry, fate: Fate, policy: "RepairPolicy", is_running: 
         "rules": list(dict.fromkeys(issue.rule for issue in entry.issues)),
         "severity": entry.health,
         "fate": fate,
-        "reason": policy.wait_reason(entry) or ("it is next" if is_running else "no daemon is running"),
+        "reason": reason,
+        "key": entry.key,
+        "argument": directory.argument(entry),
     }

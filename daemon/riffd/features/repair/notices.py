@@ -35,7 +35,7 @@ class RepairNotices:
 
     def announce(self, event: Event) -> None:
         change = self._journal.changes.get(event.repair_id) if isinstance(event, RepairApplied) else None
-        if change is None or change.kind != "repair" or change.moved:
+        if change is None or not change.is_cure:
             return
         session = session_id_of(change.path)
         gain = (

@@ -11,8 +11,6 @@ from contextlib import suppress
 
 from loguru import logger
 
-OBSERVING = "another riffd with a different data folder edits it, so this one only observes until that one ends"
-
 
 class FolderOwnership:
     def __init__(self, folders: Sequence[str]) -> None:
@@ -50,7 +48,9 @@ class FolderOwnership:
             self._lock(folder)
         except BlockingIOError:
             if folder not in self.observed:
-                logger.warning("{}: {}", folder, OBSERVING)
+                logger.warning(
+                    "{}: another riffd with a different data folder edits it, so this one only observes", folder
+                )
             self.observed.add(folder)
             return True
         except OSError:  # The folder does not exist, or its file system has no locks.

@@ -1,5 +1,6 @@
 """The dashboard's overview, and its pages for the audit trail."""
 
+from riffd.api.health import answers
 from riffd.api.pages import PageRequest, Rendering, Route, one_of
 from riffd.api.requests import StatusRequest
 from riffd.features.repair.requests import (
@@ -11,7 +12,8 @@ from riffd.features.repair.requests import (
 
 async def overview(request: PageRequest) -> Rendering:
     status = await request.riffd.ask(StatusRequest())
-    return "overview", {"status": status, **await request.riffd.ask(OverviewPageRequest(agent=request.agent))}
+    values = await request.riffd.ask(OverviewPageRequest(agent=request.agent))
+    return "overview", {"status": status, "answers": answers(status), **values}
 
 
 async def repairs(request: PageRequest) -> Rendering:

@@ -3,13 +3,13 @@
 import time
 from collections import Counter
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from riffd.base.app import App
 from riffd.base.files import FileStamp
 from riffd.base.logs import Problems, explain
 from riffd.features.repair.breaker import CircuitBreaker, cohort_of
-from riffd.features.repair.ownership import OBSERVING, FolderOwnership
 from riffd.ingest.backlog import Backlog
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
@@ -18,6 +18,10 @@ from riffd.storage.scope import Scope
 from riffd.transcript.agent import FileKind
 from riffd.transcript.issues import Severity
 
+if TYPE_CHECKING:
+    from riffd.features.repair.ownership import FolderOwnership
+
+OBSERVING = "another riffd with a different data folder edits it, so this one only observes until that one ends"
 MAX_REPAIRS_PER_ISSUE = 3
 _MAX_RETRY_SECONDS = 30
 
@@ -42,9 +46,19 @@ class RepairPolicy:
         self._observe = app.settings.mode == "observe"
         self._vetoes = app.extensions(RepairVeto)
         self._failures: dict[str, _Failure] = {}
-        self.ownership = FolderOwnership([] if self._observe else scope.folders)
         self.breaker = CircuitBreaker(catalog, journal, problems)
         self.is_worker_running = False
+
+    @cached_property
+    def ownership(self) -> "FolderOwnership":
+        from riffd.features.repair.ownership import FolderOwnership
+
+        return FolderOwnership([] if self._observe else self._scope.folders)
+
+    @property
+    def observed_folders(self) -> list[str]:
+        """The watched folders that another riffd edits. Only a riffd that repairs has looked."""
+        return sorted(self.ownership.observed) if "ownership" in vars(self) else []
 
     def skip_reason(self, entry: Entry) -> str | None:
         return next(filter(None, (veto.skip_reason(entry) for veto in self._vetoes)), None)
@@ -88,7 +102,7 @@ class RepairPolicy:
         if entry.is_subagent:
             return "it is a subagent's transcript; `riffd fix` repairs it"
         if (stopped := self.breaker.stop_reason(entry)) is not None:
-            return stopped
+            return f"{stopped}, or run `riffd fix` if this session really fails to resume"
         if (elsewhere := self.skip_reason(entry)) is not None:
             return elsewhere
         undone, recurring = self.blocked_issues(entry)
@@ -103,7 +117,7 @@ class RepairPolicy:
         return failure.reason if failure and is_permanent else None
 
     def delay_reason(self, entry: Entry) -> str | None:
-        if self.ownership.is_observed(entry.path):
+        if self.observed_folders and self.ownership.is_observed(entry.path):
             return OBSERVING
         from riffd.ingest.liveness import ClientLiveness
 

@@ -1,16 +1,16 @@
 """Indexes all archived text, and finds sessions by their words."""
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from riffd.api.feature import Command, Feature, Line, Section, StatusReport
-from riffd.base.text import size_in_words
+from riffd.api.feature import Command, Feature, Section, StatusReport
 
 if TYPE_CHECKING:
     from riffd.views import View
 
 
 class SearchFeature(Feature):
+    data_parts = (("search", "search_index"),)
     commands = (Command("search", f"{__name__}.commands", Section.FIND, 1),)
 
     def views(self) -> "Iterable[View]":
@@ -30,11 +30,6 @@ class SearchFeature(Feature):
 
         folder = str(self.app.get(DataFolder).path / "search")
         return StatusReport({"search_index": {"path": folder, "bytes": bytes_in(folder)}})
-
-    @classmethod
-    def status_lines(cls, status: Mapping[str, Any]) -> Iterable[tuple[str, Line]]:
-        if size := status["search_index"]["bytes"]:
-            yield "Search", [f"{size_in_words(size)} of index"]
 
 
 FEATURE = SearchFeature

@@ -134,6 +134,8 @@ class Search:
             yield "riffd is still reading transcripts, and those were not searched."
         if waiting := {session.key for session in map(session_of, behind) if session}:
             yield f"Not indexed yet, and so not searched: {counted(len(waiting), 'session')}. `--all` waits for them."
+        if paused := {session.key for session in map(session_of, list(self._index.feed.postponed)) if session}:
+            yield f"Not indexed, because the disk is nearly full: {counted(len(paused), 'session')}."
         if reasons := [reason for key, reason in self._index.unreadable.items() if session_of(key)]:
             yield f"{counted(len(reasons), 'file')} could not be searched in full: {reasons[0]}."
         if unread:

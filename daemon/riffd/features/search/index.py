@@ -41,6 +41,7 @@ class SearchIndex(View):
         self.unreadable: dict[str, str] = {}
         self.folder, self._storage, self._app = storage.folder, storage, app
         self.feed = app.get(ViewRunner).feed(self)
+        self.is_cache = self.is_disposable = isinstance(storage, WritableStorage)
         self._tables: IndexTables | None = None
         self._is_newly_opened = False
         self._bytes_left = _SLICE_BYTES
@@ -132,6 +133,9 @@ class SearchIndex(View):
         is_last_batch = not self.feed.keys_behind()
         if self._tables is not None:
             await self.use(commit)
+
+    async def compact(self) -> None:
+        await self.erase((), EraseReason.JOB)
 
     async def discard(self) -> None:
         async with self._lock:

@@ -17,7 +17,7 @@ _SESSIONS_PER_PAGE = 50
 _STATES: dict[str, Callable[[SessionDirectory, Entry], object]] = {
     "all": lambda directory, entry: True,
     "issues": lambda directory, entry: entry.issues,
-    "repaired": lambda directory, entry: directory.journal.repairs_in_effect(entry.key),
+    "repaired": lambda directory, entry: directory.journal.cures_in_effect(entry.key),
     "archived": lambda directory, entry: directory.catalog.is_archive_only(entry),
 }
 

@@ -5,7 +5,18 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from riffd.api.feature import Command, Divergence, Feature, Line, Phase, RemoteClient, Section, StatusReport, Task
+from riffd.api.feature import (
+    Command,
+    Divergence,
+    Feature,
+    HealthFinding,
+    Line,
+    Phase,
+    RemoteClient,
+    Section,
+    StatusReport,
+    Task,
+)
 
 if TYPE_CHECKING:
     from riffd.features.sync.task import Sync
@@ -13,6 +24,7 @@ if TYPE_CHECKING:
 
 
 class SyncFeature(Feature):
+    data_parts = (("sync", "sync"), ("relay", "sync_relay"))
     commands = (Command("sync", f"{__name__}.commands", Section.RELOCATE, 3),)
 
     def peers(self) -> "Sync":
@@ -41,7 +53,7 @@ class SyncFeature(Feature):
         ]
 
     def has_failed(self) -> bool:
-        return self.peers().problem is not None
+        return self.peers().error is not None
 
     def skip_reason(self, entry: "Entry") -> str | None:
         return self.peers().skip_reason(entry) if self._is_on else None
@@ -82,7 +94,14 @@ class SyncFeature(Feature):
         from riffd.features.sync.elsewhere import stale_window_findings
         from riffd.features.sync.report import report
 
-        return StatusReport({"sync": report(self.peers())}, stale_window_findings(self.peers()))
+        status, findings = report(self.peers()), stale_window_findings(self.peers())
+        if step := status["next_step"]:
+            findings.append(HealthFinding(kind="sync_not_set_up", severity="warning", message=step, command=None))
+        elif status["error"] and not self.peers().error:  # No round has reported it.
+            findings.append(
+                HealthFinding(kind="error", severity="error", message=f"sync: {status['error']}", command=None)
+            )
+        return StatusReport({"sync": status}, findings)
 
     async def metrics(self) -> Mapping[str, Any]:
         if not self._is_on:
@@ -96,7 +115,8 @@ class SyncFeature(Feature):
         if status["sync"]:
             from riffd.features.sync.commands import summary
 
-            yield "Sync", summary(status["sync"])
+            is_stopped = status["sync"]["error"] or status["sync"]["next_step"]
+            yield "Sync", [("stopped; see above", "yellow")] if is_stopped else summary(status["sync"])
 
 
 FEATURE = SyncFeature

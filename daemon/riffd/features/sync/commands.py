@@ -218,6 +218,8 @@ def summary(status: SyncStatus) -> list[Part]:
     """Return the one-line summary, which `riffd status` also shows."""
     if status["error"]:
         return [(status["error"], "red")]
+    if status["next_step"]:
+        return [(status["next_step"], "yellow")]
     others = [each["host"] for each in status["machines"] if not (each["is_this"] or each["has_left"])]
     counts = (
         (status["to_send"], "to send"),
@@ -225,14 +227,18 @@ def summary(status: SyncStatus) -> list[Part]:
         (sum(len(each["sessions"]) for each in status["waiting_for_project"]), "waiting for a project folder"),
         (len(status["diverged"]), "diverged"),
     )
-    facts = ", ".join(f"{count:,} {what}" for count, what in counts if count)
+    facts = [f"{count:,} {what}" for count, what in counts if count]
+    for standing, words in (("behind", "is behind"), ("unknown", "has not been heard from lately")):
+        hosts = (each["host"] for each in status["machines"] if each["standing"] == standing and not each["is_this"])
+        facts += (f"{host} {words}" for host in hosts) if status["is_current"] else ()
+    facts += [] if status["is_current"] else ["not connected"]
     company = f"with {', '.join(others)}" if others else "no other machine yet"
-    return [f"{company}; ", (facts, "yellow") if facts else ("up to date", "green")]
+    return [f"{company}; ", (", ".join(facts), "yellow") if facts else ("up to date", "green")]
 
 
 def _show_status(status: SyncStatus) -> None:
     def named(session: str) -> str:
-        title = status.get("titles", {}).get(session)
+        title = status["titles"].get(session)
         return f"{short_id(session)} “{title[:50]}”" if title else short_id(session)
 
     if not status["on"]:
@@ -248,17 +254,17 @@ def _show_status(status: SyncStatus) -> None:
         for w in status["waiting"]
     ]
     section("Not taken yet", first_lines(waiting))
-    section("Not erased everywhere yet", erasure_lines(status.get("erasures", ())))
+    section("Not erased everywhere yet", erasure_lines(status["erasures"]))
     projects: list[list[Part]] = [
         [
             f"{each['project'] or '(no project)'} on {each['machine']}: ",
             ", ".join(map(named, each["sessions"][:5])),
             f" and {len(each['sessions']) - 5:,} more" * (len(each["sessions"]) > 5),
-            f". Several clones match: {', '.join(each['clones'])}" if each.get("clones", [])[1:] else "",
+            f". Several clones match: {', '.join(each['clones'])}" if each["clones"][1:] else "",
         ]
         for each in status["waiting_for_project"]
     ]
-    hint = "Run `riffd resume` in a clone, map the folder in `sync.paths`, or use `riffd restore SESSION --to DIR`."
+    hint = "Run `riffd resume` in a clone, map the folder in `sync.paths`, or use `riffd restore` with --to."
     section("Waiting in the archive for a project folder", projects and [*first_lines(projects), [(hint, "dim")]])
     diverged: list[list[Part]] = [
         [
@@ -283,12 +289,15 @@ def erasure_lines(jobs: Iterable[ErasureView]) -> list[list[Part]]:
     )
 
 
+_WITHOUT_A_COUNT = {"up_to_date": "nothing", "left": "nothing", "behind": "what is to send", "unknown": "unknown"}
+
+
 def _machine_row(machine: MachineView, named: Callable[[str], str]) -> list[Part]:
     seconds = machine["seconds_since_seen"]
     seen = "unknown" if seconds is None else f"{output.duration(seconds)} ago"
     return [
         machine["host"],
         "this machine" if machine["is_this"] else f"left {seen}" if machine["has_left"] else seen,
-        counted(machine["to_take"], "file") if machine["to_take"] else "nothing",
+        counted(machine["to_take"], "file") if machine["to_take"] else _WITHOUT_A_COUNT[machine["standing"]],
         ", ".join(map(named, machine["open_sessions"])),
     ]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from riffd.api.feature import Divergence, HealthFinding, RemoteClient
 from riffd.base.errors import RiffdError
 from riffd.base.text import short_id
+from riffd.features.sync.requests import SILENT_SECONDS
 from riffd.features.sync.resolver import key_of, sibling_path
 from riffd.features.sync.task import Sync
 from riffd.features.sync.tracked_file import TrackedFile
@@ -16,9 +17,6 @@ from riffd.storage.entry import Entry
 
 if TYPE_CHECKING:
     from riffd.features.sync.member import Member
-
-SILENT_SECONDS = 150
-"""A machine writes its status every minute, so one that is silent for longer may be off."""
 
 
 class _Continuation(NamedTuple):

@@ -45,6 +45,10 @@ class Group:
         return self._server_time[0] + int(time.monotonic() - self._server_time[1])
 
     @property
+    def has_polled(self) -> bool:
+        return self._tags is not None
+
+    @property
     def unsent(self) -> int:
         return len(self._unsent)
 

@@ -12,8 +12,8 @@ from riffd.features.sync.state import SyncState
 from riffd.storage.job_ledger import JobState
 from riffd.storage.jobs import UNKNOWN_HOST, Job, JobTarget, Machine, Visited
 
-_HAS_LEFT = "it has left the group, and keeps its copy until it joins again or you run `riffd {}` there"
-_HAS_OLD_KEY = "it keeps its copy until it joins with the current key, or you run `riffd {}` there"
+_HAS_LEFT = "it has left the group, and keeps its copy until it joins again or you repeat the {} there"
+_HAS_OLD_KEY = "it keeps its copy until it joins with the current key, or you repeat the {} there"
 
 
 def subject_of(job: Job) -> str:

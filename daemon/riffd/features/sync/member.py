@@ -15,11 +15,12 @@ from riffd.features.sync.notes import FileNote, JobNote, PeerStatus, ResendNote
 from riffd.features.sync.outbox import Outbox
 from riffd.features.sync.pulling import Puller
 from riffd.features.sync.relay import Relay
+from riffd.features.sync.requests import SILENT_SECONDS, Standing
 from riffd.features.sync.resolver import AddressResolver, key_of
 from riffd.features.sync.revision_reader import RevisionReader
 from riffd.features.sync.sending import Sender
-from riffd.features.sync.state import SyncState
-from riffd.features.sync.transport import RelayTransport
+from riffd.features.sync.state import Peer, SyncState
+from riffd.features.sync.transport import RelayTransport, note_reached
 from riffd.storage.entry import Entry
 from riffd.transcript.times import DAY_SECONDS
 
@@ -31,7 +32,7 @@ class Member:
     def __init__(
         self, deps: SyncDependencies, state: SyncState, transport: RelayTransport, key: Key, folder: Path, origin: str
     ) -> None:
-        self.deps, self.state = deps, state
+        self.deps, self.state, self._data_folder = deps, state, folder.parent
         self.relay = Relay(transport, key)
         self.group = Group(deps, state, self.relay)
         self.resolver = AddressResolver(deps)
@@ -66,8 +67,18 @@ class Member:
 
     @property
     def pulse(self) -> object:
-        peers = tuple((peer.status.open, peer.status.has_left) for peer in self.state.peers.values())
+        peers = tuple((peer.status.open, self.standing_of(peer)) for peer in self.state.peers.values())
         return peers, len(self.inbox.due).bit_length(), self.group.clock_warning is None
+
+    def standing_of(self, peer: Peer) -> Standing:
+        """Whether the peer has all that this machine has, provided that the last round succeeded."""
+        if peer.status.has_left:
+            return "left"
+        has_read_all = not self.group.files_posted_after(peer.status.has_read.get(self.state.local.machine, 0))
+        if peer.status.to_pull or not has_read_all or (self.group.has_polled and self.outbox.is_behind):
+            return "behind"
+        is_recent = self.group.server_time - peer.seen_at < SILENT_SECONDS
+        return "up_to_date" if self.group.has_polled and is_recent else "unknown"
 
     @property
     def is_busy(self) -> bool:
@@ -76,7 +87,10 @@ class Member:
 
     async def poll(self) -> None:
         rollbacks = self.group.rollbacks
+        is_first = not self.group.has_polled
         await self.group.poll()
+        if is_first:
+            note_reached(self._data_folder, self.state.local.origin)
         if self.group.rollbacks != rollbacks:
             self._sender.post_pulled_histories(self.state.files)
         if self.group.server_was_empty:

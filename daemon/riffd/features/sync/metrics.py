@@ -15,7 +15,7 @@ def families(figures: Mapping[str, Any]) -> Iterator[Metric]:
     silence = max((machine["seconds_since_seen"] or 0 for machine in others), default=0)
     unplaced = sum(len(project["sessions"]) for project in status["waiting_for_project"])
     for name, value, meaning in (
-        ("up", status["error"] is None, "Whether sync reaches its server and its group."),
+        ("up", not (status["error"] or status["next_step"]), "Whether sync reaches its server and its group."),
         ("warnings", len(status["warnings"]), "Files and machines with a fault, and a wrong clock."),
         ("machines", len(others), "Other machines in the group."),
         ("longest_silence_seconds", silence, "Since the machine that was seen longest ago."),

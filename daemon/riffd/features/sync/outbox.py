@@ -50,6 +50,12 @@ class Outbox:
         return max(len(behind | self._sender.uploading.keys()), self._group.unsent)
 
     @property
+    def is_behind(self) -> bool:
+        """Whether `to_send` is not zero. This stops at the first such file."""
+        entries = filter(None, map(self._deps.catalog.entries.get, [*self._changed, *self._failed]))
+        return bool(self._sender.uploading or self._group.unsent) or any(map(self._sender.is_behind, entries))
+
+    @property
     def has_changes(self) -> bool:
         return bool(self._changed or self._sender.uploading)
 

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from riffd.base.errors import RiffdError, describe
 from riffd.features.erase.job_report import unfinished_jobs
-from riffd.features.sync.elsewhere import SILENT_SECONDS
-from riffd.features.sync.requests import DivergedView, MachineView, ProjectView, SyncStatus, WaitingView
+from riffd.features.sync.requests import SILENT_SECONDS, DivergedView, MachineView, ProjectView, SyncStatus, WaitingView
 from riffd.features.sync.resolver import key_of, sibling_path
 from riffd.features.sync.task import Sync
 from riffd.storage.places import is_main, is_shared, session_id_of
@@ -23,7 +22,9 @@ def report(sync: Sync) -> SyncStatus:
     status: SyncStatus = {
         "on": sync.is_on,
         "server": sync.transport.address or None,
-        "error": sync.problem,
+        "error": sync.error,
+        "next_step": sync.setup_step,
+        "is_current": False,
         "warnings": [],
         "machines": [],
         "to_send": 0,
@@ -41,11 +42,13 @@ def report(sync: Sync) -> SyncStatus:
     try:
         member = sync.member
     except (RiffdError, OSError) as error:
-        return {**status, "error": describe(error)}
+        return {**status, "error": None if status["next_step"] else describe(error)}
+    is_current = member.group.has_polled and sync.problem is None
     status = {
         **status,
         "warnings": [*filter(None, [member.group.clock_warning]), *sync.problems_with_files()],
-        "machines": list(_machines(member)),
+        "is_current": is_current,
+        "machines": list(_machines(member, is_current=is_current and not sync.problems_with_files())),
         "to_send": member.outbox.to_send,
         "to_take": member.to_pull,
         "waiting": list(_waiting(member)),
@@ -79,7 +82,7 @@ def _session_in(conversation: str) -> str | None:
     return None if " " in kind else session.rpartition("/")[2]
 
 
-def _machines(member: "Member") -> Iterator[MachineView]:
+def _machines(member: "Member", *, is_current: bool) -> Iterator[MachineView]:
     local, now = member.state.local, member.group.server_time
     yield {
         "id": local.machine,
@@ -89,10 +92,11 @@ def _machines(member: "Member") -> Iterator[MachineView]:
         "seconds_since_seen": 0,
         "to_take": member.to_pull,
         "has_left": False,
+        "standing": "behind" if member.to_pull else "up_to_date" if is_current else "unknown",
         "open_sessions": [],
     }
     for machine, peer in sorted(member.state.peers.items(), key=lambda each: -each[1].seen_at):
-        has_read = peer.status.has_read.get(local.machine, 0)
+        has_read, standing = peer.status.has_read.get(local.machine, 0), member.standing_of(peer)
         yield {
             "id": machine,
             "host": peer.status.host,
@@ -101,6 +105,7 @@ def _machines(member: "Member") -> Iterator[MachineView]:
             "seconds_since_seen": max(0, now - peer.seen_at) if peer.seen_at else None,
             "to_take": 0 if peer.status.has_left else peer.status.to_pull + member.group.files_posted_after(has_read),
             "has_left": peer.status.has_left,
+            "standing": "unknown" if standing == "up_to_date" and not is_current else standing,
             "open_sessions": list(filter(None, map(_session_in, _open_on(member, peer)))),
         }
 

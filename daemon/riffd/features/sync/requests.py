@@ -1,12 +1,16 @@
 """The requests that the sync feature answers, and their results, whose fields are public."""
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from riffd.api.request import Request
 from riffd.api.results import ErasureView
 
 REPLY_PREFIX = "riffd-host "
 """Marks the line that holds a `HostState`, because a login script may print other lines before it."""
+SILENT_SECONDS = 150
+"""A machine writes its status every minute, so one that is silent for longer may be off."""
+
+Standing = Literal["up_to_date", "behind", "unknown", "left"]
 
 
 class MachineView(TypedDict):
@@ -19,6 +23,8 @@ class MachineView(TypedDict):
     to_take: int
     """The number of files that the machine still has to pull, as far as this machine can tell."""
     has_left: bool
+    standing: Standing
+    """It is `up_to_date` only while this machine reaches the relay and has heard from the other lately."""
     open_sessions: list[str]
 
 
@@ -53,6 +59,10 @@ class SyncStatus(TypedDict):
     on: bool
     server: str | None
     error: str | None
+    next_step: str | None
+    """What the user has to do before a data folder that was restored on this machine can sync."""
+    is_current: bool
+    """Whether the other fields come from the relay, and not only from what was last heard of it."""
     warnings: list[str]
     machines: list[MachineView]
     to_send: int

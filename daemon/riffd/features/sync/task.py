@@ -49,7 +49,7 @@ class Sync(Peers):
         """Set when this machine enters a group."""
         self._woken = anyio.Event()
         """Set when a file or the relay has changed since the round began."""
-        self._has_local_changes = False
+        self._has_local_changes = self._has_failed_before_setup = False
 
     @classmethod
     def build(cls, app: App) -> Self:
@@ -66,8 +66,20 @@ class Sync(Peers):
         return self._transport
 
     @property
-    def problem(self) -> str | None:
+    def error(self) -> str | None:
         return self.deps.problems.current.get(_SUBJECT)
+
+    @property
+    def problem(self) -> str | None:
+        """Why the last attempt to reach the relay failed, if it did."""
+        return self.error or (self.setup_step if self._has_failed_before_setup else None)
+
+    @property
+    def setup_step(self) -> str | None:
+        """What the user has to do if this data folder came from another machine, without that machine's settings."""
+        from riffd.features.sync.transport import setup_step
+
+        return setup_step(self.deps.settings, self.data_folder, self.origin) if self.is_on else None
 
     def problems_with_files(self) -> list[str]:
         """Return the problems with single files or other machines, which do not stop the rest of sync."""
@@ -78,7 +90,7 @@ class Sync(Peers):
 
     def pulse(self) -> object:
         """Return a value that changes whenever the dashboard's sync section does."""
-        return self._member and self._member.pulse
+        return self._member and self._member.pulse, self._has_failed_before_setup
 
     def key(self) -> "Key":
         from riffd.features.sync.key import Key
@@ -153,8 +165,13 @@ class Sync(Peers):
         try:
             yield
         except Exception as error:
-            self.deps.problems.report(_SUBJECT, explain(error))
+            if (step := self.setup_step) is None:
+                self.deps.problems.report(_SUBJECT, explain(error))
+            elif not self._has_failed_before_setup:
+                self._has_failed_before_setup = True
+                logger.warning("{}", step)
         else:
+            self._has_failed_before_setup = False
             if self.deps.problems.clear(_SUBJECT):
                 logger.info("sync goes on")
 
@@ -332,7 +349,7 @@ class Sync(Peers):
 
         async with self.lock:
             durable.make_private_folder(self._folder)
-            write_route(self.data_folder, route)
+            write_route(self.data_folder, route, self.origin)
             await self.close()
             await self._enter(key)
             if self.problem is not None:

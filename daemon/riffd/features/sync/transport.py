@@ -1,12 +1,14 @@
 """Chooses how this machine reaches its group's relay: through `ssh`, on its own disk, or on a SurrealDB server."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
+from msgspec.structs import replace
 
-from riffd.base import durable
+from riffd.base import durable, paths
 from riffd.base.errors import RiffdError
 from riffd.base.settings import DatabaseSettings, Settings
 from riffd.surreal.database import Database
@@ -48,6 +50,8 @@ class Route(msgspec.Struct, frozen=True):
     host: str = ""
     """The SSH host that has the relay. It is empty on that host itself."""
     riffd: str = ""
+    origin: str = ""
+    """The data folder that last reached the relay this way. A copy on another machine may lack its SSH setup."""
 
 
 class ServerTransport:
@@ -96,7 +100,9 @@ def open_transport(settings: Settings, data_folder: Path, origin: str, on_news: 
         if (route := read_route(data_folder)) is not None:
             return transport_for(route, data_folder, on_news)
     except (RiffdError, OSError, msgspec.DecodeError):
-        return NoTransport(f"{data_folder / _ROUTE_NAME} is damaged; `riffd sync connect HOST` writes it again")
+        return NoTransport(
+            f"{data_folder / _ROUTE_NAME} is damaged; connect again, as `riffd sync connect --help` shows"
+        )
     if settings.relay.url:
         server = DatabaseSettings(**dict(settings.relay))
         return ServerTransport(Database(server, data_folder / "store", origin, has_tables=False))
@@ -120,8 +126,33 @@ def read_route(data_folder: Path) -> Route | None:
         return None
 
 
-def write_route(data_folder: Path, route: Route) -> None:
-    durable.write_durably(data_folder / _ROUTE_NAME, [msgspec.json.encode(route), b"\n"])
+def write_route(data_folder: Path, route: Route, origin: str) -> None:
+    durable.write_durably(data_folder / _ROUTE_NAME, [msgspec.json.encode(replace(route, origin=origin)), b"\n"])
+
+
+def note_reached(data_folder: Path, origin: str) -> None:
+    if (route := read_route(data_folder)) is not None and route.origin != origin:
+        write_route(data_folder, route, origin)
+
+
+def setup_step(settings: Settings, data_folder: Path, origin: str) -> str | None:
+    """For a data folder with a key, return what it lacks in order to sync from this machine."""
+    try:
+        route = read_route(data_folder)
+    except (OSError, msgspec.DecodeError):
+        return None
+    if route is None and not (settings.relay.url or settings.database.url):
+        step = (
+            f"put `url` and the password back under [relay] or [database] in {paths.config_file()}, and restart riffd"
+        )
+    elif route is not None and route.host and route.origin != origin:
+        step = f"set up SSH to {route.host} here, and run `{shlex.join(['riffd', 'sync', 'connect', route.host])}`"
+    else:
+        return None
+    return (
+        "Sync is paused: this data folder belongs to a sync group, and this machine is not set up to reach it, as "
+        f"after a restore from a backup. To go on syncing, {step}. To stop, run `riffd sync leave`."
+    )
 
 
 def remove_route(data_folder: Path) -> bool:

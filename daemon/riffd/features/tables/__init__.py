@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from riffd.api.feature import Command, Feature, Line, Phase, Section, StatusReport, Task
-from riffd.base.text import size_in_words
 
 if TYPE_CHECKING:
     from riffd.base.source import Source
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
 
 
 class TablesFeature(Feature):
+    data_parts = (("store", "database"),)
     commands = (
         Command("query", f"{__name__}.commands", Section.DATABASE, 1),
         Command("serve", f"{__name__}.commands", Section.DATABASE, 2),
@@ -68,10 +68,13 @@ class TablesFeature(Feature):
     async def metrics(self) -> Mapping[str, Any]:
         return {"database_healthy": await self._freshness.is_available()}
 
+    def pulse(self) -> object:
+        return self._freshness.view.database.was_disconnected
+
     @classmethod
     def status_lines(cls, status: Mapping[str, Any]) -> Iterable[tuple[str, Line]]:
         database = status["database"]
-        where = database["address"] if database["bytes"] is None else f"{size_in_words(database['bytes'])}, embedded"
+        where = "embedded" if database["embedded"] else database["address"]
         yield "Database", [("healthy", "green") if database["healthy"] else ("unavailable", "red"), f" ({where})"]
 
 

@@ -43,3 +43,8 @@ class TablesFreshness:
     async def require(self) -> None:
         if not await self.is_available():
             raise DatabaseError(self.feed.problem)
+        self.require_room()
+
+    def require_room(self) -> None:
+        if self.feed.postponed:
+            raise DatabaseError("the database is behind, because the disk is nearly full; see `riffd status`")

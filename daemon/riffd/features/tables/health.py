@@ -18,13 +18,15 @@ async def database_report(app: App) -> StatusReport:
     database, warnings = app.get(Database), list[str]()
     problem = reported = app.get(Problems).current.get("database")
     try:
-        with anyio.move_on_after(_PATIENCE_SECONDS):
+        with anyio.fail_after(_PATIENCE_SECONDS):
+            if database.was_disconnected or (database.is_embedded and not app.is_daemon):
+                await database.execute("RETURN 1")
             if not database.is_embedded:
                 warnings = await _server_warnings(app)
-            elif not app.is_daemon:
-                await database.execute("RETURN 1")
     except DatabaseError as error:
         problem = str(error)
+    except TimeoutError:
+        problem = f"the database at {database.address} did not answer in {_PATIENCE_SECONDS} s"
     view: DatabaseView = {
         "address": database.address,
         "embedded": database.is_embedded,
@@ -37,7 +39,7 @@ async def database_report(app: App) -> StatusReport:
     findings = [
         HealthFinding(kind="database", severity="warning", message=each, command=None) for each in view["warnings"]
     ]
-    if problem and problem != reported:  # A reported problem is already listed among the errors.
+    if problem and not reported:  # A reported problem is already listed among the errors.
         findings.append(HealthFinding(kind="database", severity="error", message=problem, command=None))
     return StatusReport({"database": view}, findings)
 

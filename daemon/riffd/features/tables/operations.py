@@ -90,17 +90,19 @@ async def rebuild(
 async def _store_everything(freshness: TablesFreshness) -> None:
     if not await freshness.feed.flush():
         raise DatabaseError(freshness.feed.problem)
+    freshness.require_room()
 
 
 def _disagreements(catalog: Catalog, journal: Journal) -> Iterator[Damage]:
     yield from (Damage("journal", fault) for fault in journal.chain.faults())
     yield from (Damage("journal", f"repair {change_id} is not finished") for change_id in journal.unfinished)
-    journalled = {*journal.changes, *journal.unfinished, *journal.aborted}
+    journalled = {*journal.changes, *journal.unfinished, *journal.aborted, *journal.without_undo_data}
     for entry in list(catalog.entries.values()):
         for lost in set(catalog.patch_ids(entry)) - journalled:
             yield Damage("journal", f"repair {lost} of {entry.path} is in the archive and not in the journal")
     for change in journal.changes.values():
-        if change.key not in catalog.entries and change.key not in journal.erased_keys:
+        is_explained = change.key in journal.erased_keys or change.id in journal.without_undo_data
+        if change.key not in catalog.entries and not is_explained:
             yield Damage("archive", f"the undo data of repair {change.id} is gone ({change.path})")
     for key in catalog.without_index:
         yield Damage("archive", f"{catalog.folder / key} has no index.json of its own, and is left as it is")

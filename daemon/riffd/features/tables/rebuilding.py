@@ -1,7 +1,7 @@
 """Empties the tables for a rebuild or a forget, and keeps every row that cannot be rebuilt."""
 
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from anyio import to_thread
 
 from riffd.base import durable
 from riffd.features.tables.projection import Projection, RowCursor
+from riffd.storage.disk import Disk
 from riffd.surreal.batch import Batch, Row, insertion, rows_of
 from riffd.surreal.database import Database
 from riffd.surreal.rpc import DatabaseError, record_id
@@ -20,8 +21,8 @@ _PRESERVED_TABLES = ("issue", "chunk")
 
 
 class Rebuilder:
-    def __init__(self, database: Database, projection: Projection, folder: Path) -> None:
-        self._database = database
+    def __init__(self, database: Database, projection: Projection, disk: Disk, folder: Path) -> None:
+        self._database, self._disk = database, disk
         self._projection = projection
         self._kept_rows = folder / "store-kept.cbor"
         """The preserved rows. The file exists from before the embedded store is erased until they are written back."""
@@ -30,6 +31,15 @@ class Rebuilder:
     def was_interrupted(self) -> bool:
         return self._kept_rows.exists()
 
+    @contextmanager
+    def despite_corruption(self) -> Iterator[None]:
+        """From a corrupt store, the rows that are still readable are kept. A full disk must not pass for corruption."""
+        try:
+            yield
+        except DatabaseError:
+            if not self._database.is_embedded or self._disk.space().is_full:
+                raise
+
     async def empty(self, stored: dict[str, RowCursor], erased: Collection[str]) -> None:
         """`stored` has the cursors of this origin's sessions, and `erased` the keys of those to delete permanently."""
         rebuildable = await to_thread.run_sync(self._rebuildable_keys, stored)
@@ -37,7 +47,7 @@ class Rebuilder:
             return await self._empty_on_a_server(rebuildable)
         if not self.was_interrupted:
             parts = []
-            with suppress(DatabaseError):  # From a corrupt store, keep the rows that are still readable.
+            with self.despite_corruption():
                 async for table, rows in self._rows_to_keep(stored.keys() - rebuildable - set(erased), rebuildable):
                     parts.append(cbor2.dumps([table, rows]))
             durable.write_durably(self._kept_rows, parts)

@@ -1,7 +1,6 @@
 """The tables as a view of the archive and the journal. Each session's cursor commits with its rows."""
 
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 
 import anyio
 import anyio.lowlevel
@@ -22,12 +21,13 @@ from riffd.features.tables.rebuilding import Rebuilder
 from riffd.features.tables.warnings import missed_job_warnings, old_text_warnings
 from riffd.storage.bus import Bus
 from riffd.storage.data_folder import DataFolder
+from riffd.storage.disk import Disk
 from riffd.storage.entry import Entry
 from riffd.storage.journal import Move, Redacted
 from riffd.storage.places import is_main
 from riffd.surreal.batch import Batch
 from riffd.surreal.database import Database
-from riffd.surreal.rpc import DatabaseError, plain
+from riffd.surreal.rpc import plain
 from riffd.transcript.agent import FileKind
 from riffd.transcript.checker import Checker
 from riffd.views import EraseReason, View
@@ -45,9 +45,10 @@ class TablesView(View):
         problems: Problems,
         bus: Bus,
         secrets: FoundSecrets,
+        disk: Disk,
     ) -> None:
         folder = data.path
-        self.database = database
+        self.database, self.is_cache = database, database.is_embedded
         self.projection = projection
         self._erased_marker = folder / "store-erased"
         """This file holds how many sessions had been forgotten when the embedded store was last erased."""
@@ -55,7 +56,7 @@ class TablesView(View):
         """This file holds the ids of the redactions that have been applied to the rows."""
         self._loaded_at_redactions = 0
         self._problems, self._pace = problems, bus.pace
-        self._rebuilder = Rebuilder(database, projection, folder)
+        self._rebuilder = Rebuilder(database, projection, disk, folder)
         self._outlines = outlines
         self._secrets = secrets if projection.rows.store_text and not database.is_embedded else FoundSecrets(None)
         """Only text that goes to a server is masked. The embedded store is as private as the archive beside it."""
@@ -302,9 +303,13 @@ class TablesView(View):
 
     async def _empty(self) -> None:
         self._cursors, self._orphans = {}, {}
-        with suppress(*(DatabaseError,) * self.database.is_embedded):  # A rebuild must cope with a corrupt store.
+        with self._rebuilder.despite_corruption():
             await self._read_cursors()
         await self._rebuilder.empty(self._cursors, self._removed_on_purpose())
+
+    async def compact(self) -> None:
+        """The engine keeps deleted rows in its files, so the store is made anew."""
+        await self._empty()
 
     async def discard(self) -> None:
         """Deletes this data folder's rows that can be rebuilt."""

@@ -3,7 +3,6 @@
 
 const PULSE_MILLISECONDS = 1000;
 const PATIENCE_MILLISECONDS = 30_000;
-const STALE_MILLISECONDS = 60_000;
 // A page that is slow to make, such as a long session that is still growing, rests this many times as long.
 const REST = 4;
 
@@ -13,7 +12,7 @@ const hasSelection = () => !getSelection().isCollapsed && getSelection().contain
 
 function showState(state) {
   document.body.dataset.state = state;
-  document.querySelectorAll(".strip").forEach((strip) => (strip.hidden = strip.id !== state));
+  document.querySelectorAll(".strip:not(.demo)").forEach((strip) => (strip.hidden = strip.id !== state));
 }
 
 async function takePulse() {
@@ -30,7 +29,7 @@ async function refresh() {
   if (fresh.dataset.code !== main.dataset.code) return location.reload();
   const arrived = [...fresh.querySelectorAll("[data-arrival]")].filter((row) => !document.getElementById(row.id));
   arrived.forEach((row) => row.classList.add("arrived"));
-  if (arrived.length) announce(`New repair: ${arrived[0].querySelector(".title").textContent}`);
+  if (arrived.length) announce(`New ${arrived[0].dataset.arrival}: ${arrived[0].querySelector(".title").textContent}`);
   document.title = page.title;
   // What the reader has typed or unfolded stays.
   const callbacks = { beforeNodeMorphed: (node) => node.nodeName !== "FORM", beforeAttributeUpdated: (name) => name !== "open" };
@@ -48,7 +47,7 @@ async function follow() {
       const [state] = pulse.split("-");
       showState(state);
       // "5 min ago" goes stale too. Without a daemon a refresh takes the lock, which only a failure is worth.
-      const isStale = (state === "running" || main.dataset.code === "503") && Date.now() - refreshedAt > STALE_MILLISECONDS;
+      const isStale = (state === "running" || main.dataset.code === "503") && Date.now() - refreshedAt > 1000 * main.dataset.refreshSeconds;
       const hasChanged = state !== "hung" && pulse !== main.dataset.pulse;
       paused.hidden = !(hasChanged && hasSelection());
       if ((hasChanged || isStale) && !hasSelection() && Date.now() >= restsUntil) {

@@ -1,0 +1,156 @@
+"""Applies the archive's limits, every minute and for `riffd prune`, and then shrinks the caches to match."""
+
+from dataclasses import dataclass
+
+import anyio
+from anyio import to_thread
+from loguru import logger
+
+from riffd.api.sessions import SessionDirectory, time_view
+from riffd.base.errors import RiffdError, describe
+from riffd.base.logs import Problems, explain
+from riffd.base.settings import Settings
+from riffd.base.text import counted, size_in_words
+from riffd.editing.maintenance import ArchiveMaintenance
+from riffd.features.erase.eraser import Eraser
+from riffd.features.erase.limits import unmet_limits
+from riffd.features.erase.pruning import (
+    Candidate,
+    PrunePlan,
+    needs_consent,
+    note_consent,
+    plan_prune,
+    sessions_losing_a_copy,
+    size_of,
+)
+from riffd.features.erase.remover import Remover
+from riffd.features.erase.requests import PrunedVersion, PruneRequest, PruneResult
+from riffd.ingest.backlog import Backlog
+from riffd.ingest.scheduler import Scheduler
+from riffd.storage.catalog import Catalog
+from riffd.storage.data_folder import DataFolder
+from riffd.storage.disk import Disk
+from riffd.storage.journal import Journal, Noted
+from riffd.storage.write_lock import WriteLock
+from riffd.views.disk_guard import DiskGuard
+from riffd.views.runner import ViewRunner
+
+_SUBJECT, _COMPACTED = "pruning", "compacted"
+_INTERVAL_SECONDS = 60
+_COMPACTION_SHARE = 0.25
+"""Compacting costs about as much as building the caches, so the daemon waits until this share of them is obsolete."""
+
+
+@dataclass
+class Pruner:
+    _settings: Settings
+    _data: DataFolder
+    _catalog: Catalog
+    _journal: Journal
+    _maintenance: ArchiveMaintenance
+    _scheduler: Scheduler
+    _remover: Remover
+    _eraser: Eraser
+    _views: ViewRunner
+    _guard: DiskGuard
+    _lock: WriteLock
+    _problems: Problems
+
+    def plan(self, *, with_consent: bool = False) -> PrunePlan:
+        has_consent = with_consent or not (needs_consent(self._journal) or self._data.needs_migration)
+        return plan_prune(
+            self._catalog, self._maintenance.needed_versions(), self._settings.archive, has_consent=has_consent
+        )
+
+    async def note_deletions(self) -> None:
+        """Find the deleted transcripts without archiving new ones, which would take the room that a prune needs."""
+        await self._guard.make_room()
+        for entry in list(self._catalog.entries.values()):
+            if entry.on_disk and not self._catalog.is_on_disk(entry):
+                await self._scheduler.follow_now(entry.path)
+
+    async def prune(self, *, with_consent: bool = False) -> PrunePlan:
+        if (plan := self.plan(with_consent=with_consent)).chosen:
+            await self._guard.make_room()
+            for entry in {each.entry.key: each.entry for each in plan.chosen}.values():
+                await self._maintenance.check(entry)  # The data that makes a version redundant must itself be intact.
+            async with self._lock:
+                if (plan := self.plan(with_consent=with_consent)).chosen:
+                    self._remover.prune(plan.chosen)
+                    _log(plan.chosen)
+            await self._eraser.catch_up()
+        return plan
+
+    async def compact(self, least_share: float = 0) -> None:
+        """Shrink the caches if more than this share of the archive's size was pruned since they last were."""
+        pruned = sum(each.size for each in self._journal.prunes)
+        if pruned - max(self._journal.notes("", _COMPACTED), default=0) > least_share * self._catalog.stored_bytes:
+            await self._views.compact()
+            self._journal.record(Noted("", _COMPACTED, (pruned,)))
+
+    async def apply_limits(self) -> None:
+        if self._settings.archive.max_megabytes or self._settings.archive.max_days:
+            try:
+                await self.prune()
+                await self.compact(_COMPACTION_SHARE)
+                self._problems.clear(_SUBJECT)
+            except Exception as error:
+                self._problems.report(_SUBJECT, explain(error))
+
+    async def run(self) -> None:
+        while True:
+            await self.apply_limits()
+            await anyio.sleep(_INTERVAL_SECONDS)
+
+
+def _log(chosen: list[Candidate]) -> None:
+    logger.info("the archive's limits erased {} ({})", counted(len(chosen), "version"), size_in_words(size_of(chosen)))
+    for path in dict.fromkeys(each.session.path for each in chosen if each.is_only_copy):
+        logger.warning("the archive's limits erased the only copy of {}", path)
+
+
+async def prune(
+    request: PruneRequest, pruner: Pruner, directory: SessionDirectory, backlog: Backlog, disk: Disk, settings: Settings
+) -> PruneResult:
+    if not backlog.is_daemon:
+        await (pruner.note_deletions() if disk.space().is_full else backlog.read_everything())
+    before, warnings = await _size(disk), list[str]()
+    if request.dry_run:
+        plan = pruner.plan(with_consent=request.with_consent)
+    else:
+        plan = await pruner.prune(with_consent=request.with_consent)
+        if request.with_consent and settings.archive.max_days:
+            note_consent(directory.journal)
+        try:
+            await pruner.compact()
+        except RiffdError as error:
+            warnings.append(f"The search index and the database have not shrunk yet: {describe(error)}.")
+    return {
+        "dry_run": request.dry_run,
+        "has_limits": bool(settings.archive.max_megabytes or settings.archive.max_days),
+        "versions": [_version_view(directory, each) for each in plan.chosen],
+        "awaiting_consent": [_version_view(directory, each) for each in plan.awaiting_consent],
+        "bytes": size_of(plan.chosen),
+        "only_copies": sessions_losing_a_copy(plan.chosen),
+        "warnings": [*(each["message"] for each in unmet_limits(plan, settings.archive)), *warnings],
+        "disk_bytes_before": before,
+        "disk_bytes": before if request.dry_run else await _size(disk),
+    }
+
+
+async def _size(disk: Disk) -> int:
+    return sum((await to_thread.run_sync(disk.usage))[0].values())
+
+
+def _version_view(directory: SessionDirectory, candidate: Candidate) -> PrunedVersion:
+    entry, session = candidate.entry, candidate.session
+    return {
+        "session": session.session_id,
+        "agent": session.agent.name,
+        "title": None if directory.scope.excludes(session.path) else session.summary.title,
+        "last_message_at": time_view(session.active_at),
+        "path": entry.path,
+        "version": candidate.version.number,
+        "bytes": candidate.version.stored,
+        "only_copy": candidate.is_only_copy,
+    }

@@ -1,0 +1,81 @@
+"""How much of the disk riffd uses, how much is free, and the reserve that lets it erase when nothing is."""
+
+import os
+import shutil
+from contextlib import suppress
+from typing import NamedTuple
+
+from riffd.base import durable
+from riffd.storage.catalog import Catalog
+from riffd.storage.data_folder import DataFolder
+from riffd.storage.entry import Entry
+from riffd.storage.journal import Journal
+
+_LOW_BYTES, _LOW_SHARE = 1_000_000_000, 0.1
+_FULL_SHARE_OF_LOW = 1 / 16
+_RESERVE_BYTES = 256 << 10
+_ALWAYS_MEASURED_BYTES = 4 << 20
+"""A transcript of this size has checkpoints, which come and go while its versions stay the same."""
+
+
+class Space(NamedTuple):
+    free: int
+    low_mark: int
+
+    @property
+    def is_low(self) -> bool:
+        """Caches stop growing."""
+        return self.free < self.low_mark
+
+    @property
+    def is_full(self) -> bool:
+        """Caches are deleted, to leave the rest to transcripts and their archive."""
+        return self.free < self.low_mark * _FULL_SHARE_OF_LOW
+
+
+class Disk:
+    """The file system of the data folder."""
+
+    def __init__(self, data: DataFolder, catalog: Catalog, journal: Journal) -> None:
+        self._folder, self._catalog, self._journal = data.path, catalog, journal
+        self._reserve = data.path / "reserve"
+        self._measured: dict[str, tuple[object, int]] = {}
+
+    def space(self) -> Space:
+        total, _, free = shutil.disk_usage(self._folder)
+        return Space(free, min(_LOW_BYTES, int(total * _LOW_SHARE)) if total else 0)
+
+    def keep_reserve(self) -> None:
+        """An erasure is journalled before it deletes anything, and so needs some room even on a full disk."""
+        if not self._reserve.exists() and (space := self.space()).free > space.low_mark + 2 * _RESERVE_BYTES:
+            with suppress(OSError):  # The bytes are random, so that a compressing file system reserves them too.
+                durable.write_durably(self._reserve, [os.urandom(_RESERVE_BYTES)], sync=False)
+
+    def release_reserve(self) -> None:
+        durable.remove(self._reserve)
+
+    def usage(self) -> tuple[dict[str, int], list[tuple[Entry, int]]]:
+        """Return the size of each file and folder in the data folder, and of each entry. Call it off the event loop."""
+        measured = {entry.key: (entry, self._measure(entry)) for entry in list(self._catalog.entries.values())}
+        self._measured = {key: result for key, (_, result) in measured.items()}
+        entries = [(entry, size) for entry, (_, size) in measured.values()]
+        archive, unlisted = self._catalog.folder, list(self._catalog.without_index)
+        sizes = {name: _allocated(self._folder / name) for name in os.listdir(self._folder) if name != archive.name}
+        sizes[archive.name] = sum(size for _, size in entries) + sum(_allocated(archive / key) for key in unlisted)
+        return sizes, entries
+
+    def _measure(self, entry: Entry) -> tuple[object, int]:
+        state = (*((each.number, each.stored) for each in entry.versions), len(self._journal.of(entry.key)))
+        is_large = entry.current is not None and entry.current.size >= _ALWAYS_MEASURED_BYTES
+        if (known := self._measured.get(entry.key)) and known[0] == state and not is_large:
+            return known
+        return state, _allocated(f"{self._catalog.folder}/{entry.key}")
+
+
+def _allocated(path: durable.StrPath) -> int:
+    below = (f"{folder}/{name}" for folder, folders, files in os.walk(path) for name in (*folders, *files))
+    size = 0
+    for each in (path, *below):
+        with suppress(OSError):  # The database engine may merge and delete its files at any time.
+            size += os.lstat(each).st_blocks * 512
+    return size

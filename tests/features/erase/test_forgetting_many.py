@@ -1,0 +1,80 @@
+"""`riffd forget --project` and `--before`."""
+
+import pytest
+
+from tests.agents.claude.examples import subagent
+from tests.features.erase.aging import archive_and_delete, dated, session
+from tests.features.erase.searching import holders
+from tests.features.erase.test_pruning import listed
+from tests.home import RIFFD
+from tests.terminal import ENTER, Terminal
+
+
+@pytest.fixture
+def paths(home):
+    def write(word, days_ago, project):
+        data = session(word, days_ago).replace(b"/home/dev/app", project.encode())
+        return home.write(data, f"../{project.replace('/', '-')}/{word}.jsonl").resolve()
+
+    paths = {
+        "aardvark": write("aardvark", 400, "/home/dev/app"),
+        "bobcat": write("bobcat", 5, "/home/dev/app/web"),
+        "cheetah": write("cheetah", 400, "/home/dev/application"),
+    }
+    archive_and_delete(home, paths["aardvark"])
+    return paths
+
+
+@pytest.mark.parametrize(
+    ("options", "erased"),
+    [
+        (["--project", "/home/dev/app"], {"aardvark", "bobcat"}),
+        (["--before", "1y"], {"aardvark", "cheetah"}),
+        (["--project", "/home/dev/app", "--before", "1y"], {"aardvark"}),
+    ],
+)
+def test_it_erases_exactly_the_sessions_that_match(home, paths, options, erased):
+    home.riffd("search", "about")
+    assert {
+        each["session"] for each in home.riffd("forget", *options, "--dry-run", "--json").json["sessions"]
+    } == erased
+    assert listed(home) == paths.keys()
+    assert home.riffd("forget", *options, "--yes", "--json").json["database_updated"]
+    assert listed(home) == paths.keys() - erased
+    assert [word for word in paths if holders(home.data, f"about {word}")] == sorted(paths.keys() - erased)
+    assert paths["bobcat"].exists()
+    assert home.riffd("verify").code == 0
+
+
+def test_it_lists_the_sessions_before_it_asks_and_erases_no_others(home, paths):
+    with Terminal(100) as terminal:
+        process = home.spawn([RIFFD, "forget", "--before", "1y"], **terminal.streams, stdout=terminal.device)
+        terminal.wait_for("about cheetah", "the only copy  about aardvark", "Forget 2 sessions?")
+        latecomer = home.write(session("dingo", 400))
+        terminal.type("y" + ENTER)
+        assert terminal.wait_for_exit(process) == 0
+    assert listed(home) == {"bobcat", latecomer.stem}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["--before", "1y"], "--yes forgets the 2 sessions"),
+        (["--project", "", "--before", "1y", "--yes"], "need a value"),
+        (["--before", "soon", "--yes"], "is no time"),
+        (["--yes"], "Give one SESSION"),
+        (["bobcat", "--before", "1y"], "Give one SESSION"),
+        (["bobcat", "--dry-run"], "--dry-run goes only"),
+    ],
+)
+def test_an_unclear_request_erases_nothing(home, paths, arguments, said):
+    ran = home.riffd("forget", *arguments)
+    assert ran.code == 2
+    assert said in ran.err
+    assert listed(home) == paths.keys()
+
+
+def test_a_recent_subagent_keeps_its_session(home):
+    main = home.write(session("aardvark", 400))
+    home.write(dated(subagent().turn(1), 3), f"{main.stem}/subagents/agent-a1.jsonl")
+    assert "No archived session matches" in home.riffd("forget", "--before", "1y").out
