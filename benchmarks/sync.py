@@ -8,6 +8,7 @@ import os
 import random
 import re
 import socket
+import subprocess
 import sys
 import threading
 import time
@@ -98,6 +99,12 @@ def _is_at_rest(host: Host) -> bool:
     status = client.ask_daemon(request("status"))
     time.sleep(0.2)
     return not (status["backlog_bytes"] or status["sync"]["to_send"] or status["sync"]["to_take"])
+
+
+def _finish_indexing(*hosts: Host) -> None:
+    """The search index is built in the background, and is no part of the backlog."""
+    for host in hosts:
+        host.home.spawn([RIFFD, "search", "--all", "the"], stdout=subprocess.DEVNULL).wait()
 
 
 def _have_the_same_size(*hosts: Host, session: str = SESSION) -> bool:
@@ -209,7 +216,8 @@ def corpus() -> Iterator[str]:
         )
         daemons = [host.home.daemon() for host in (a, b)]
         wait_for(lambda: _is_at_rest(a) and _is_at_rest(b), 600)
-        time.sleep(20)
+        _finish_indexing(a, b)
+        time.sleep(30)
         before, started = cpu_so_far(daemons[1].process.pid), time.monotonic()
         time.sleep(_IDLE_SECONDS)
         share = (cpu_so_far(daemons[1].process.pid) - before) / (time.monotonic() - started)
@@ -291,7 +299,8 @@ def ssh_corpus() -> Iterator[str]:
         (relay / "compact").touch()
         peak = _peak_of_relay(b, sshd, partial(wait_for, lambda: not (relay / "compact").exists(), 600))
         yield f"a compaction, as after an erasure: peak {peak:.0f} MiB, and then {_megabytes(relay):.0f} MB on disk"
-        time.sleep(60)
+        _finish_indexing(a, b)
+        time.sleep(30)
         yield f"beside that corpus, {_idle_cost(laptop, desk, b, sshd)}"
         yield f"the relay at rest: {_mib(_relay_processes(b, sshd)):.0f} MiB"
 

@@ -223,4 +223,4 @@ async def test_a_forgotten_session_that_was_archived_again_is_named_and_no_longe
     append(path, prompt("private"))
     await (service := await start_service()).catch_up()
     assert await exported(service, path) == before
-    assert "`riffd forget` erases it" in service.problems.current[f"forgetting {path}"]
+    assert ".jsonl` erases it" in service.problems.current[f"forgetting {path}"]

@@ -25,7 +25,7 @@ def test_every_command_says_so_and_how_to_get_the_rest(home):
     path = home.write(turns(8))
     home.riffd("run", "--once")
     path.write_bytes(CUT)
-    advice = "holds 36 messages that the transcript has lost. `riffd restore --version 1 --force`"
+    advice = f"holds 36 messages that the transcript has lost. `riffd restore --version 1 --force {path}`"
     assert advice in home.riffd("explain", path).out
     assert advice in home.riffd("scan").out
     assert home.riffd("sessions", "--json").json["sessions"][0]["health"] == "loses_history"

@@ -187,7 +187,14 @@ def test_every_command_that_status_and_the_pages_show_runs_as_it_is(home, tmp_pa
     programs = install(home, "claude")
     for command in sorted(commands - {"riffd run", "riffd redact"}):  # These two wait, for changes and for a secret.
         arguments = shlex.split(command)[1:]
-        assert arguments[0] not in ("fix", "explain", "export", "restore", "resume") or arguments[1][0] != "-", command
+        if arguments[0] in (
+            "fix",
+            "explain",
+            "export",
+            "restore",
+            "resume",
+        ):  # Without one, it takes the latest session.
+            assert list(home.projects.rglob(f"{arguments[-1]}.jsonl")) or arguments[-1] == "deleted", command
         ran = home.riffd(*arguments, PATH=programs)
         assert ran.code in (0, 1) if arguments[0] in ("scan", "fix") else ran.code == 0, (command, ran.err)
         for folder in (home.data, home.client):

@@ -128,7 +128,8 @@ def first_lines(lines: list[list[Part]]) -> list[list[Part]]:
 
 def say_skipped(files: Iterable[Mapping[str, Any]]) -> None:
     for file in files:
-        say(f"{short_path(file['path'])} was skipped: {file['reason']}.", stderr=True)
+        reason = with_session(file["reason"], shlex.quote(file["path"]))
+        say(f"{short_path(file['path'])} was skipped: {reason}.", stderr=True)
 
 
 def project_label(session: Mapping[str, Any]) -> str:

@@ -287,6 +287,7 @@ class Status(Totals):
     latest_repairs: list[LatestRepair]
     repaired: Repaired
     disk: DiskView
+    limits: dict[str, Any]
     warnings: list[dict[str, Any]]
     errors: list[dict[str, str]]
     secrets: dict[str, Any]

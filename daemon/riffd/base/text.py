@@ -86,7 +86,7 @@ def short_id(session_id: str) -> str:
 def for_session(command: str, session: str) -> str:
     """Give a riffd command that names no session this one, which must already be quoted for the shell."""
     match = _WITHOUT_SESSION.fullmatch(command)
-    return f"riffd {match[1]} {session}{match[2]}" if match and session else command
+    return f"riffd {match[1]}{match[2]} {session}" if match and session else command
 
 
 def with_session(sentence: str, session: str) -> str:

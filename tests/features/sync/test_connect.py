@@ -11,7 +11,6 @@ import pytest
 from riffd.base.errors import RiffdError
 from riffd.features.sync.key import Key
 from riffd.surreal.ssh import SshHost
-from tests.editing.test_faults import small_disk  # noqa: F401
 from tests.features.sync.homes import Host
 from tests.features.sync.machines import SESSION
 from tests.features.sync.ssh import install_riffd, script
@@ -160,7 +159,7 @@ def test_a_damaged_route_is_named_and_nothing_falls_back_to_another_relay(machin
 
 
 @pytest.mark.slow
-def test_a_full_disk_on_the_host_is_named_and_sync_goes_on_once_there_is_room(machine, small_disk, ssh):  # noqa: F811
+def test_a_full_disk_on_the_host_is_named_and_sync_goes_on_once_there_is_room(machine, small_disk, ssh):
     laptop, desk, third = map(machine, ("laptop", "desk", "third"))
     filler = (fill := small_disk(desk.home.data.parent))()
     assert "the disk of desk is full" in refused(laptop, "desk")

@@ -89,7 +89,7 @@ async def test_a_forget_spares_the_only_copy_of_later_turns_and_asks(a, b):
 
     assert b"ASK_later" in b.archived()
     assert a.archived() == b""
-    assert "`riffd forget --lift` keeps it" in " ".join(b.status["warnings"])
+    assert f"`riffd forget --lift {b.path()}` keeps it" in " ".join(b.status["warnings"])
     assert [place["host"] for place in await remaining(a)] == ["b"]
 
     await forget(b)

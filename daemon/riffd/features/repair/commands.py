@@ -10,7 +10,7 @@ from riffd.api import completion, output
 from riffd.api.feature import Part
 from riffd.api.output import ago, json_option, say, short_path, short_session
 from riffd.api.results import ChangeView, Described, Undone
-from riffd.base.text import counted
+from riffd.base.text import counted, with_session
 from riffd.features.repair.requests import (
     CopyRequest,
     FixRequest,
@@ -93,7 +93,8 @@ def _show_fix(result: FixResult) -> None:
     for issue in () if result["dry_run"] else result["remaining"]:
         output.show_issue(issue, f"{short_path(issue['path'])}:{issue['line']}")
     for file in result["skipped"]:
-        say(("Skipped ", "yellow"), f"{short_path(file['path'])}: {file['reason']}.", stderr=file["error"])
+        reason = with_session(file["reason"], shlex.quote(file["path"]))
+        say(("Skipped ", "yellow"), f"{short_path(file['path'])}: {reason}.", stderr=file["error"])
     if not (result["repairs"] or result["skipped"] or result.get("copies")):
         say(("Nothing to repair", "green"), f" in {counted(result['files'], 'transcript')}.")
 

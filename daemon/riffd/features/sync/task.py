@@ -79,7 +79,7 @@ class Sync(Peers):
         """What the user has to do if this data folder came from another machine, without that machine's settings."""
         from riffd.features.sync.transport import setup_step
 
-        return setup_step(self.deps.settings, self.data_folder, self.origin) if self.is_on else None
+        return setup_step(self.transport, self.data_folder, self.origin) if self.is_on else None
 
     def problems_with_files(self) -> list[str]:
         """Return the problems with single files or other machines, which do not stop the rest of sync."""

@@ -135,13 +135,13 @@ def note_reached(data_folder: Path, origin: str) -> None:
         write_route(data_folder, route, origin)
 
 
-def setup_step(settings: Settings, data_folder: Path, origin: str) -> str | None:
+def setup_step(transport: RelayTransport, data_folder: Path, origin: str) -> str | None:
     """For a data folder with a key, return what it lacks in order to sync from this machine."""
     try:
         route = read_route(data_folder)
     except (OSError, msgspec.DecodeError):
         return None
-    if route is None and not (settings.relay.url or settings.database.url):
+    if route is None and isinstance(transport, NoTransport):
         step = (
             f"put `url` and the password back under [relay] or [database] in {paths.config_file()}, and restart riffd"
         )
