@@ -190,7 +190,7 @@ def test_resume_in_gets_past_a_refusal_that_no_rule_knows(user_of, agent, seed):
     path, data = stuck_session(user := user_of(agent), Random(seed))
     prompt = "AGAIN_1" if agent == "codex" else "-p AGAIN_1"
     with user.at_a_terminal(f"exec riffd resume '{path}' --in {agent} -- {prompt}") as terminal:
-        terminal.wait_until(lambda: user.request_with("AGAIN_1"), 180)
+        terminal.wait_until(lambda: user.request_with("AGAIN_1"), 90)
     request = user.request_with("AGAIN_1")
     assert request.violations == []
     assert markers(json.dumps(request.body)) >= markers(SUBJECTS[agent].sent(data))

@@ -81,7 +81,7 @@ class Gemini(Subject):
         return model.api_faults(data)
 
     def place(self, home, data, project=PROJECT, name=None):
-        folder = home / ".gemini" / "tmp" / os.path.basename(project)
+        folder = home / ".gemini" / "tmp" / os.path.basename(project).replace(" ", "-")
         (folder / "chats").mkdir(parents=True, exist_ok=True)
         (folder / ".project_root").write_text(str(project))
         start = (re.search(rb'"sessionId": ?"(\w{8})', data) or [b"", b"290a418e"])[1].decode()
