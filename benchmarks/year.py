@@ -67,4 +67,6 @@ def _restore_all(home: Home, hashes: dict[Path, bytes]) -> str:
         raise RuntimeError(verified.out if verified.code else restored.out + restored.err)
     paths = [Path(each["path"]) for each in spared]
     exact = sum(path.exists() and sha256(path.read_bytes()).digest() == hashes[path] for path in paths)
-    return f"{exact} of the {len(spared)} deleted sessions that the limits spared were restored byte for byte"
+    if exact < len(spared):
+        raise RuntimeError(f"only {exact} of {len(spared)} sessions were restored byte for byte")
+    return f"all {len(spared)} deleted sessions that the limits spared were restored byte for byte"

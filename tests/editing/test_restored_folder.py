@@ -1,6 +1,5 @@
 """A backup that is taken file by file while the daemon works can be restored on another machine."""
 
-import json
 import os
 import shutil
 import time
@@ -56,10 +55,12 @@ def test_a_backup_of_a_busy_daemon_restores_and_verifies(home, tmp_path, seed):
     orders = (sorted, lambda names: sorted(names, reverse=True), lambda names: random.sample(names, len(names)))
     back_up(home.data, (laptop := Home(tmp_path / "laptop")).data, orders[seed % 3], meanwhile)
     assert daemon.status()["repairs"]
+    daemon.stop()
+    written = {path.stem: path.read_bytes() for path in live}
+    shutil.rmtree(home.client)  # Or the transcripts would heal the copy.
 
-    verified = laptop.riffd("verify", "--json").json
-    assert verified["problems"] == []
-    assert laptop.riffd("status", "--json").json["findings"] == []
+    assert laptop.riffd("verify", "--json").json["problems"] == []
+    assert laptop.riffd("status", "--json").json["unhealed_damage"] == 0
     restored = {
         each["session"]: Path(each["path"]) for each in laptop.riffd("restore", "--all", "--json").json["sessions"]
     }
@@ -67,24 +68,22 @@ def test_a_backup_of_a_busy_daemon_restores_and_verifies(home, tmp_path, seed):
     for path in live:
         copy = restored[path.stem].read_bytes()
         assert b"DONE_2" in copy
-        assert path.read_bytes().startswith(copy)
+        assert written[path.stem].startswith(copy)
 
 
-def test_old_damage_in_a_restored_folder_is_still_reported(home, tmp_path):
-    old = home.write(turns(2))
+def test_a_lost_file_of_an_old_session_is_still_reported_in_a_restored_folder(home, tmp_path):
+    home.write(turns(2))
     home.riffd("run", "--once")
-    [version] = home.data.glob("archive/*/1.zst")
-    old.unlink()
-    home.write(turns(0).turn(7))
-    home.riffd("run", "--once")
-    for index in home.data.glob(f"archive/{old.stem}*/index*.json"):
-        index.write_bytes(_saved_earlier(index.read_bytes()))
-    os.truncate(version, 10)
     back_up(home.data, (laptop := Home(tmp_path / "laptop")).data, sorted, lambda: None)
-    assert "does not match its checksum" in laptop.riffd("verify").out
+    next(laptop.data.glob("archive/*/1.zst")).unlink()
+    shutil.rmtree(home.client)
+    assert "is gone, and no other copy holds version 1" in laptop.riffd("verify").out
 
 
-def _saved_earlier(index):
-    fields = json.loads(index)
-    fields["versions"][0]["saved_at"] -= 3 * 86400
-    return json.dumps({name: value for name, value in fields.items() if name != "checksum"}).encode()
+def test_undo_data_that_can_be_made_again_is_not_given_up(home):
+    path = home.write(broken_chain())
+    home.riffd("run", "--once")
+    (patch := next(home.data.glob("archive/*/patch-*"))).unlink()
+    (home.data / "birthmark").chmod(0o400)
+    assert home.riffd("undo", patch.stem.removeprefix("patch-")).code == 0
+    assert path.read_bytes() == bytes(broken_chain())

@@ -45,13 +45,15 @@ def test_caches_pause_while_space_is_low_and_transcripts_are_still_archived_and_
     filler, path = fill(free=3_000_000), home.write(broken_chain())
     report = daemon.wait_until(sessions=1, repairs=1)
     assert kinds(report) == {"low_disk": "warning"}
-    assert daemon.query("SELECT * FROM session") == []
+    for command in (["query", "SELECT * FROM session"], ["duplicates"], ["waste"]):
+        assert "the database is paused and incomplete" in home.riffd(*command).err
+    assert "Database   paused" in home.riffd("status").out
     found = home.riffd("search", "USER_1", "--json").json
     assert found["notes"] == ["Not indexed, because the disk is nearly full: 1 session."]
     wait_for(lambda: "stops filling its caches" in daemon.log)
 
     filler.unlink()
-    wait_for(lambda: daemon.query("SELECT VALUE path FROM session") == [str(path)])
+    assert daemon.query("SELECT VALUE path FROM session") == [str(path)]
     assert home.riffd("search", "USER_1", "--json").json["total"] == 1
     assert kinds(daemon.status()) == {}
 
@@ -102,4 +104,4 @@ def test_status_gives_what_du_gives_by_part_and_by_project(home):
     assert disk["parts"].keys() == {"archive", "database", "search_index", "other"}
     assert disk["projects"][0]["project"] == "/home/dev/app"
     assert {each["project"] for each in disk["projects"]} == {"/home/dev/app", "/home/dev/shop", None}
-    assert "By project about app " in home.riffd("status").out
+    assert "By project app " in home.riffd("status").out

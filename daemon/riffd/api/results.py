@@ -236,6 +236,8 @@ class DatabaseView(TypedDict):
     address: str
     embedded: bool
     healthy: bool
+    paused: bool
+    """Whether it gets no new rows, because the disk is nearly full."""
     error: str | None
     bytes: int | None
     """None on a server."""

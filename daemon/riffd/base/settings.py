@@ -190,9 +190,12 @@ class Settings(BaseSettings):
     def host_name(self) -> str:
         return self.host or socket.gethostname()
 
+    def read_again(self) -> "Settings":
+        return read_settings(type(self), self._flags)
+
     def changed_since(self) -> list[str]:
         """Return the names of the settings that would differ if they were read again with the same flags."""
-        now = dict(_flatten(read_settings(type(self), self._flags)))
+        now = dict(_flatten(self.read_again()))
         return [name for name, value in _flatten(self) if value != now[name]]
 
 

@@ -176,7 +176,7 @@ def _disk_lines(disk: DiskView) -> list[tuple[str, Line]]:
     return [
         ("Disk", [total]),
         ("By part", [", ".join(parts)]),
-        ("By project", [f"about {first_few(projects)}"] if projects else []),
+        ("By project", [f"{first_few(projects)} (estimated)"] if projects else []),
     ]
 
 

@@ -75,7 +75,7 @@ async def status(
         *_findings(cast(Status, fields), space),
         *(finding for report in reports for finding in report.findings),
     ]
-    if space.is_full:  # One finding stands for all that the full disk has caused.
+    if _has_run_out(cast(Status, fields), space):  # One finding stands for all that the full disk has caused.
         findings = [each for each in findings if NO_SPACE not in each["message"]]
     findings.sort(key=lambda finding: ("error", "warning", "notice").index(finding["severity"]))
     return cast(Status, {**fields, "findings": findings})
@@ -89,6 +89,10 @@ def _active_alerts(app: App) -> list[dict[str, Any]]:
     return list(app.get(Alerts).standing.values())
 
 
+def _has_run_out(status: Status, space: Space) -> bool:
+    return not space.free or (space.is_full and any(NO_SPACE in each["message"] for each in status["errors"]))
+
+
 def _findings(status: Status, space: Space) -> Iterator[HealthFinding]:
     subjects: dict[str, list[str]] = {}
     for error in status["errors"]:
@@ -96,8 +100,8 @@ def _findings(status: Status, space: Space) -> Iterator[HealthFinding]:
     for message, names in subjects.items():
         yield HealthFinding(kind="error", severity="error", message=f"{first_few(names)}: {message}", command=None)
     disk = f"the disk of {status['disk']['path']}"
-    advice = "Free some space, or erase old sessions with `riffd forget --before 1y`"
-    if space.is_full:
+    advice = "Free some space, or see what is old with `riffd forget --before 1y --dry-run`"
+    if _has_run_out(status, space):
         message = f"No space is left on {disk}, so riffd cannot archive or repair. {advice}"
         yield HealthFinding(kind="full_disk", severity="error", message=message, command=None)
     elif space.is_low:

@@ -24,12 +24,17 @@ _KEY = re.compile(r"([\w-]*)\.[0-9a-f]{8}")
 
 
 class Healer:
-    def __init__(self, catalog: Catalog, journal: Journal, damage: DamageLog) -> None:
+    def __init__(self, catalog: Catalog, journal: Journal, damage: DamageLog | None) -> None:
+        """Without `damage`, it heals without a report."""
         self.unhealed: set[tuple[str, int]] = set()
         """Every version of the entries that could not be healed. An older version may be all that is left."""
         self._catalog = catalog
         self._journal = journal
-        self._note = partial(damage.note, "archive")
+        self._damage = damage
+
+    def _note(self, message: str, *, healed: bool) -> None:
+        if self._damage is not None:
+            self._damage.note("archive", message, healed=healed)
 
     def rebuild_indexes(self, known_paths: Callable[[], Iterable[str]], unknown_folder: str) -> None:
         """Rebuild lost or damaged indexes at startup. An entry whose path is unknown is listed in `unknown_folder`."""
@@ -86,7 +91,7 @@ class Healer:
         while damaged or broken:
             left = (
                 [v for v in damaged if not self._heal_version(entry, v)],
-                [c for c in broken if not self._heal_patch(entry, c)],
+                [c for c in broken if not self.heal_patch(entry, c)],
             )
             if left == (damaged, broken):
                 break
@@ -109,7 +114,7 @@ class Healer:
             return True
         return False
 
-    def _heal_patch(self, entry: Entry, change: Change) -> bool:
+    def heal_patch(self, entry: Entry, change: Change) -> bool:
         if self._can_replay(change):
             return True
         for source in self._sources_of(entry, change.after):
@@ -147,13 +152,9 @@ class Healer:
                     yield source
 
     def _can_replay(self, change: Change) -> bool:
-        return can_replay(self._catalog, change)
+        with suppress(RiffdError), replay(self._catalog, change) as result:
+            return starts_with(result.base, change.before) and starts_with(result, change.after)
+        return False
 
     def _with_undo_data(self, entry: Entry) -> list[Change]:
         return [change for change in self._journal.of(entry.key) if change.id not in self._journal.without_undo_data]
-
-
-def can_replay(catalog: Catalog, change: Change) -> bool:
-    with suppress(RiffdError), replay(catalog, change) as result:
-        return starts_with(result.base, change.before) and starts_with(result, change.after)
-    return False

@@ -54,7 +54,7 @@ class ArchiveMaintenance:
 
     async def check_unhealed_entries(self) -> None:
         """Retry the entries that could not be healed, since a file that can heal one may have been found since."""
-        unhealed = filter(None, map(self._catalog.entries.get, {key for key, _ in self._healer.unhealed}))
+        unhealed = filter(None, map(self._catalog.entries.get, self.unhealed_keys))
         for entry in [entry for entry in unhealed if entry.on_disk]:
             await self.check(entry)
 
@@ -96,6 +96,7 @@ class ArchiveMaintenance:
             await self._scheduler.follow_now(path)
         return entry.past
 
-    def needed_versions(self) -> set[tuple[str, int]]:
-        """Return the versions that an undo needs, or that may still heal a damaged one."""
-        return self._journal.originals | self._healer.unhealed
+    @property
+    def unhealed_keys(self) -> set[str]:
+        """The entries with damage that could not be healed. Any of their versions may be all that is left."""
+        return {key for key, _ in self._healer.unhealed}

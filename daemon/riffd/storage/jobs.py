@@ -45,6 +45,8 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="job"):
     """The other machines that have to confirm the job. It is recorded again when one is added."""
     hint: str = ""
     """For a redaction, `secret_hint` of its secret."""
+    active_before: float | None = None
+    """For one of many forgets, the time before which the session's last message has to be."""
 
 
 class JobTarget(StrEnum):

@@ -23,7 +23,8 @@ from riffd.storage.tombstones import Forgotten, Tombstones
 from riffd.transcript.external import ExternalEdit
 from riffd.transcript.issues import Issue, Operation
 
-PARTLY_COPIED = "partly_copied"
+PARTLY_COPIED, RESTORED = "partly_copied", "restored"
+"""Topics of notes about the data folder, which `editing/restored_folder.py` records."""
 _BOOKKEEPING_RULES = {"base", "move", "place", "sync"}
 
 

@@ -76,30 +76,29 @@ class ForgetTarget(NamedTuple):
     def entries(self, catalog: Catalog, among: Sequence[Entry] | None = None) -> list[Entry]:
         """Return the entries that the forget erases. A shared file is erased with the last session that uses it.
 
-        `among` is this target's result of `possible_entries`. It saves a search of the whole catalog.
+        `among` narrows the search.
         """
-        candidates = (
-            list(catalog.entries.values()) if among is None else [*among, *catalog.in_conversation(self.conversation)]
-        )
-        own = {
-            e.key: e for e in candidates if e.key in catalog.entries and (self.reaches(e.path) or self.reaches(e.owner))
-        }
+        candidates = list(catalog.entries.values()) if among is None else among
+        own = {e.key: e for e in candidates if self.reaches(e.path) or self.reaches(e.owner)}
         for shared in {shared for entry in own.values() for shared in (*entry.uses, *entry.formerly_used)}:
             if all(user.key in own for user in catalog.users_of(shared)):
                 own |= {entry.key: entry for entry in catalog.in_conversation(shared)}
         return list(own.values())
 
 
-def possible_entries(catalog: Catalog, targets: Sequence[ForgetTarget]) -> list[list[Entry]]:
-    """Return for each target the entries that it may reach, in one pass over the catalog."""
-    by_label: dict[str, list[Entry]] = {}
-    for entry in list(catalog.entries.values()):
-        for label in _labels(entry.path) | _labels(entry.owner):
-            by_label.setdefault(label, []).append(entry)
-    return [
-        [entry for label in _labels(target.path) | {target.conversation} for entry in by_label.get(label, ())]
-        for target in targets
-    ]
+class ForgetIndex:
+    """Finds the entries of many targets with one pass over the catalog. It is not kept up to date."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog, self._by_label = catalog, dict[str, list[Entry]]()
+        for entry in list(catalog.entries.values()):
+            for label in _labels(entry.path) | _labels(entry.owner):
+                self._by_label.setdefault(label, []).append(entry)
+
+    def entries_of(self, target: ForgetTarget) -> list[Entry]:
+        labelled = (e for label in _labels(target.path) | {target.conversation} for e in self._by_label.get(label, ()))
+        among = [*labelled, *self._catalog.in_conversation(target.conversation)]
+        return target.entries(self._catalog, [entry for entry in among if entry.key in self._catalog.entries])
 
 
 class Forgotten(Struct, frozen=True, omit_defaults=True, tag="forgotten"):

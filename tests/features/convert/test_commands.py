@@ -48,7 +48,9 @@ def test_a_deleted_session_converts_and_an_unused_copy_is_undone(home, target):
     rows = home.riffd("query", "SELECT VALUE converted_from.session_id FROM session WHERE converted_from", "--json")
     assert path.stem in rows.out
 
+    assert result["id"] in home.riffd("repairs").out
     assert home.riffd("undo", result["id"], "--json").json["removed"] == [result["path"]]
+    assert home.riffd("repairs", "--json").json["conversions"] == []
     assert not os.path.exists(result["path"])
     assert list(listed(home)) == [path.stem]
     assert "no longer" in home.riffd("undo", result["id"]).err

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from random import Random
 
-from tests.builder import Transcript
+from tests.builder import Transcript, turns
 
 
 def dated(data, days_ago):
@@ -18,6 +18,13 @@ def session(word, days_ago, size=0, **options):
     transcript.user(f"about {word}", **options)
     transcript.assistant(" ".join(["done", *(random.randbytes(4).hex() for _ in range(size // 9))]))
     return dated(transcript, days_ago)
+
+
+def continued():
+    """The lines of a session of more than a year ago, and those of a turn that was added just now."""
+    old = dated(transcript := turns(2), 400)
+    transcript.records = []
+    return old, dated(transcript.turn(77), 0.01)
 
 
 def archive_and_delete(home, *paths):

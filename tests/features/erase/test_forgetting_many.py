@@ -1,12 +1,16 @@
 """`riffd forget --project` and `--before`."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.agents.claude.examples import subagent
-from tests.features.erase.aging import archive_and_delete, dated, session
+from tests.agents.codex.builder import rollouts
+from tests.features.erase.aging import archive_and_delete, continued, dated, session
 from tests.features.erase.searching import holders
 from tests.features.erase.test_pruning import listed
 from tests.home import RIFFD
+from tests.resume_kit.codex.client import path_for
 from tests.terminal import ENTER, Terminal
 
 
@@ -47,7 +51,7 @@ def test_it_erases_exactly_the_sessions_that_match(home, paths, options, erased)
 
 
 def test_it_lists_the_sessions_before_it_asks_and_erases_no_others(home, paths):
-    with Terminal(100) as terminal:
+    with Terminal(120) as terminal:
         process = home.spawn([RIFFD, "forget", "--before", "1y"], **terminal.streams, stdout=terminal.device)
         terminal.wait_for("about cheetah", "the only copy  about aardvark", "Forget 2 sessions?")
         latecomer = home.write(session("dingo", 400))
@@ -78,3 +82,34 @@ def test_a_recent_subagent_keeps_its_session(home):
     main = home.write(session("aardvark", 400))
     home.write(dated(subagent().turn(1), 3), f"{main.stem}/subagents/agent-a1.jsonl")
     assert "No archived session matches" in home.riffd("forget", "--before", "1y").out
+
+
+def test_a_name_that_fits_two_projects_is_refused(home):
+    for owner in ("work", "clients"):
+        home.write(
+            session(owner, 1).replace(b"dev/app", f"{owner}/api".encode()), f"../-home-{owner}-api/{owner}.jsonl"
+        )
+    assert (
+        "names several projects: /home/clients/api, /home/work/api"
+        in home.riffd("forget", "--project", "api", "-y").err
+    )
+
+
+def test_turns_that_riffd_has_not_read_keep_a_session(home):
+    old, new = continued()
+    path = home.write(old)
+    home.riffd("run", "--once")
+    home.configure('exclude = ["/home/dev/app"]')
+    assert home.riffd("forget", "--before", "1y", "--dry-run", "--json").json["sessions"]
+    path.write_bytes(old + new)
+    assert home.riffd("forget", "--before", "1y", "--yes", "--json").json["sessions"] == []
+
+
+def test_the_base_of_a_recent_fork_stays_and_is_named(home):
+    files = {name: data for name, data in sorted(rollouts().items()) if name.startswith("recorded/fork/")}
+    paths = [path_for(home.path, "").with_stem(Path(name).name) for name in files]
+    for path, data, days_ago in zip(paths, files.values(), (400, 1), strict=True):
+        path.write_bytes(dated(data, days_ago))
+    archive_and_delete(home, *paths)
+    result = home.riffd("forget", "--before", "1y", "--yes", "--json").json
+    assert (result["sessions"], result["kept"]) == ([], [str(paths[0])])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from random import Random
 
 import pytest
@@ -9,9 +10,11 @@ import pytest
 from tests.acting import about, problems, status
 from tests.agents.claude.examples import subagent
 from tests.agents.codex.builder import rollouts
+from tests.agents.pi import builder as pi
+from tests.agents.subjects import SUBJECTS
 from tests.builder import broken_chain, turns
 from tests.facade import perform
-from tests.features.erase.aging import archive_and_delete, dated, session
+from tests.features.erase.aging import archive_and_delete, continued, dated, session
 from tests.features.erase.searching import holders
 from tests.home import RIFFD
 from tests.resume_kit.codex.client import path_for
@@ -158,7 +161,7 @@ def test_after_an_upgrade_the_age_limit_erases_more_only_with_consent(home):
     home.configure(ERASING_CONFIG)
     home.riffd("run", "--once")
     assert "`riffd prune --yes` agrees" in home.riffd("prune").out
-    assert kinds(home.riffd("status", "--json").json) == {"age_limit_changed": "warning"}
+    assert kinds(home.riffd("status", "--json").json) == {"limits_need_consent": "warning"}
     assert len(home.riffd("prune", "--dry-run", "--yes", "--json").json["versions"]) == 1
     assert listed(home) == {first.stem, second.stem}
 
@@ -169,9 +172,59 @@ def test_after_an_upgrade_the_age_limit_erases_more_only_with_consent(home):
     assert listed(home) == set()
 
 
-async def test_an_excluded_session_is_pruned_without_showing_its_title(home, start_service):
-    path = home.write(session("aardvark", 40))
-    await with_deleted(start_service, [path], {})
-    await (await start_service()).catch_up()
+async def test_an_excluded_session_is_kept(home, start_service):
+    await with_deleted(start_service, [home.write(session("aardvark", 40))], {})
     service = await start_service(archive=ERASING, exclude=["/home/dev/app"])
-    assert [each["title"] for each in (await perform(service, "prune", {}))["versions"]] == [None]
+    assert (await perform(service, "prune", {}))["versions"] == []
+
+
+async def test_recent_turns_that_were_cut_from_an_old_transcript_are_kept(home, start_service):
+    old, new = continued()
+    path, service = home.write(old + new), await start_service(archive=ERASING)
+    await service.catch_up()
+    path.write_bytes(old)
+    await service.catch_up()
+    await about(service, "restore", path, version=1, force=True)
+    assert path.read_bytes() == old + new
+
+
+async def test_the_sessions_of_a_folder_that_is_missing_were_not_deleted(home, start_service):
+    home.write(session("aardvark", 40))
+    await (service := await start_service(archive=ERASING)).catch_up()
+    shutil.rmtree(home.projects)
+    await service.catch_up()
+    assert service.catalog.sessions()
+
+
+def test_after_a_restore_from_a_backup_nothing_goes_without_consent(home, tmp_path):
+    path = home.write(session("aardvark", 40))
+    home.riffd("run", "--once")
+    shutil.copytree(shutil.move(home.data, tmp_path / "backup"), home.data)
+    path.unlink()
+    home.configure(ERASING_CONFIG)
+    home.riffd("run", "--once")
+    assert listed(home) == {path.stem}
+    assert "`riffd restore --all` has not put its sessions back" in home.riffd("status").out
+    home.riffd("prune", "--yes")
+    assert listed(home) == set()
+
+
+def test_new_limits_can_be_previewed_before_the_daemon_is_restarted(home):
+    archive_and_delete(home, path := home.write(session("aardvark", 40)))
+    home.daemon().wait_until(sessions_archive_only=1)
+    home.configure(ERASING_CONFIG)
+    assert [each["session"] for each in home.riffd("prune", "--dry-run", "--json").json["versions"]] == [path.stem]
+
+
+async def test_a_move_does_not_exempt_a_session_from_the_limits(home, start_service):
+    (project := home.path / "shop").mkdir()
+    data = dated(pi.turns(1), 40).replace(b"/home/dev/app", bytes(project))
+    SUBJECTS["pi"].place(home.path, data, str(project))
+    await (service := await start_service(archive=ERASING)).catch_up()
+    new = str(project.rename(home.path / "store"))
+    [moved] = (await perform(service, "move", {"old": str(project), "new": new, "cwd": "/"}))["moved"]
+    assert service.journal.changes
+    os.unlink(moved["to"])
+    await service.catch_up()
+    assert not service.catalog.entries
+    assert await problems(service) == []

@@ -10,6 +10,7 @@ import pytest
 from riffd.base.errors import RiffdError
 from tests.agents.subject import PROJECT
 from tests.agents.subjects import SUBJECTS
+from tests.features.erase.aging import dated
 from tests.features.erase.searching import COVERED, KEY, holders
 from tests.features.sync.machines import SESSION, run
 from tests.features.sync.test_redacting import on_the_server
@@ -390,3 +391,18 @@ async def test_a_change_that_arrives_by_sync_is_no_repair_in_what_people_read(a,
     assert (await b.ask("overview_page"))["feed"] == []
     assert (await b.ask("sessions_page"))["states"]["repaired"] == 0
     assert [each["label"] for each in (await b.ask("repairs_page"))["repairs"]] == ["Synced change"]
+
+
+@pytest.mark.parametrize("was_sent", [True, False])
+async def test_forgetting_by_age_spares_a_session_that_was_continued_elsewhere(a, b, was_sent):
+    a.talk("1")
+    a.path().write_bytes(old := dated(a.path().read_bytes(), 400))
+    await run(a, b)
+    b.talk("NEW")
+    b.path().write_bytes(old + dated(b.path().read_bytes().removeprefix(old), 0.01))
+    await (run(b) if was_sent else b.service.backlog.read_everything())
+    b.path().unlink()
+    assert len((await a.ask("forget_many", before="1y"))["sessions"]) == int(not was_sent)
+    await run(a, b, a)
+    assert b"ASK_NEW" in b.archived()
+    assert was_sent or "it has newer messages here" in " ".join(b.problems.values())

@@ -34,6 +34,7 @@ async def duplicates(
             report_on_files, named, settings, directory.catalog, ledger, request.limit, request.agent
         )
     await freshness.wait(reading_first=True)
+    freshness.require_room()
     return await duplicates_report(database, request.limit, request.agent)
 
 

@@ -24,7 +24,7 @@ class EraseFeature(Feature):
             self.app.get(Redactor).finish_steps()
 
     def migrate(self) -> None:
-        from riffd.features.erase.pruning import note_upgrade
+        from riffd.features.erase.consent import note_upgrade
         from riffd.storage.journal import Journal
 
         note_upgrade(self.app.get(Journal))
@@ -58,14 +58,14 @@ class EraseFeature(Feature):
         return [Task(Phase.ERASE, eraser.run, eraser.catch_up), Task(Phase.SEND, pruner.run, pruner.apply_limits)]
 
     async def status(self) -> StatusReport:
-        from riffd.storage.catalog import Catalog
         from riffd.storage.journal import Journal
 
         journal, limits, jobs, findings = self.app.get(Journal), self.app.settings.archive, [], list[HealthFinding]()
         if limits.max_megabytes or limits.max_days or journal.prunes:
             from riffd.features.erase.limits import limit_findings
+            from riffd.features.erase.pruning import PrunePlanner
 
-            findings += limit_findings(self.app.get(Catalog), journal, limits)
+            findings += limit_findings(self.app.get(PrunePlanner), journal, limits)
         if any(journal.jobs):
             from riffd.features.erase.job_report import unfinished_jobs
 

@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from datetime import datetime
 
 import click
 
@@ -103,20 +104,28 @@ def _show_parts(parts: Sequence[ErasedPart]) -> None:
             (short_id(session), "cyan"),
             output.ago(own[0]["last_message_at"]),
             size_in_words(sum(each["bytes"] for each in own)),
-            ("the only copy", "bold yellow") if any(each["only_copy"] for each in own) else "a second copy",
+            ("the only copy", "bold yellow") if any(each["only_copy"] for each in own) else "a spare copy",
             one_line_preview(own[0]["title"] or "", _TITLE_LENGTH),
+            short_path(own[0]["project"] or ""),
         ]
         for session, own in sorted(by_session.items(), key=lambda each: any(part["only_copy"] for part in each[1]))
     ]
-    output.table(["Session", "Last message", "Size", "What goes", "Title"], rows, flexible=["Title"])
+    output.table(
+        ["Session", "Last message", "Size", "What goes", "Title", "Project"], rows, flexible=["Title", "Project"]
+    )
 
 
 def _show_chosen(result: ErasedMany) -> None:
+    for path in result["kept"]:
+        say(f"{short_path(path)} stays, because a fork that stays continues from it.")
     if not (sessions := result["sessions"]):
         return say("No archived session matches.")
     _show_parts(sessions)
     size = size_in_words(sum(each["bytes"] for each in sessions))
-    say(f"These are {counted(len(sessions), 'session')}, with {size} in the archive.")
+    age = (
+        f" from before {datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}" if (time := result["before"]) else ""
+    )
+    say(f"That is {counted(len(sessions), 'session')}{age}, with {size} in the archive.")
     return _warn_of_only_copies(sum(each["only_copy"] for each in sessions), "The archive has the only copy of")
 
 
@@ -161,9 +170,7 @@ def _show_lifted(result: LocatedSession) -> None:
 
 @click.command()
 @click.option("--dry-run", is_flag=True, help="Only list what would go.")
-@click.option(
-    "-y", "--yes", is_flag=True, help="Do not ask first, and agree to how `max_days` counts since the upgrade."
-)
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first, and agree to what riffd has held back for consent.")
 @json_option
 def prune(dry_run: bool, yes: bool, as_json: bool) -> int:
     """Apply the archive's limits now, and shrink the caches.
@@ -174,8 +181,8 @@ def prune(dry_run: bool, yes: bool, as_json: bool) -> int:
         plan = output.ask(PruneRequest(dry_run=True))
         if plan["only_copies"] or plan["awaiting_consent"]:
             _show_pruned(output.ask(PruneRequest(dry_run=True, with_consent=True)))
-            if plan["awaiting_consent"]:
-                say("`max_days` now counts from a session's last activity. If you agree, the daemon does so too.")
+            if reason := plan["consent_reason"]:
+                say((f"{reason}.", "yellow"))
             if not click.confirm("There is no undo. Erase these?", err=True):
                 say("Nothing was erased.", stderr=True)
                 return 1
@@ -203,9 +210,8 @@ def _show_outcome(result: PruneResult) -> None:
         say(f"No limit is set. Set `max_megabytes` or `max_days` under [archive] in {config}.")
     before, now = size_in_words(result["disk_bytes_before"]), size_in_words(result["disk_bytes"])
     say(f"riffd uses {now} in all" + f", where it used {before}" * (now != before) + ".")
-    if held := result["awaiting_consent"]:
-        more = f"That would erase {counted(len(held), 'more version')}, which riffd keeps until you agree."
-        say((f"`max_days` now counts from a session's last activity. {more}", "yellow"))
+    if reason := result["consent_reason"]:
+        say((f"{reason}.", "yellow"))
         say("`riffd prune --dry-run --yes` lists them, and `riffd prune --yes` agrees.")
     for warning in result["warnings"]:
         say((warning, "yellow"))

@@ -4,7 +4,9 @@ A job is recorded in the journal with the entries that it covers. It then visits
 records each visit, so that it resumes after a kill. A shared job stays pending until every machine has confirmed it.
 """
 
+import math
 import shlex
+import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -16,12 +18,14 @@ from msgspec.structs import replace
 
 from riffd.base.logs import Problems, explain
 from riffd.base.settings import Settings
+from riffd.features.erase.ages import last_activity
 from riffd.features.erase.peers import Peers
 from riffd.features.erase.redactor import RedactionResult, Redactor
 from riffd.features.erase.remover import Remover
 from riffd.storage.bus import Bus
 from riffd.storage.catalog import Catalog
 from riffd.storage.clones import Clones
+from riffd.storage.entry import Entry
 from riffd.storage.event_file import EventFile, EventLine
 from riffd.storage.job_ledger import JobState
 from riffd.storage.jobs import NOT_SEARCHED, UNKNOWN_HOST, Deferred, Job, JobTarget, Machine, Visited
@@ -29,14 +33,16 @@ from riffd.storage.journal import Journal, Lifted, now
 from riffd.storage.projects import Projects
 from riffd.storage.redaction_jobs import RedactionJob, secret_hint
 from riffd.storage.scope import Scope
-from riffd.storage.tombstones import ForgetTarget, Forgotten, possible_entries
+from riffd.storage.tombstones import ForgetIndex, ForgetTarget, Forgotten
 from riffd.transcript.secret import MAX_CHARACTERS, Secret
 from riffd.transcript.times import DAY_SECONDS
 from riffd.views.disk_guard import DiskGuard
 from riffd.views.runner import ViewRunner
 
 _SUBJECT = "erasing"
-_POLL_SECONDS, _RETRY_SECONDS = 2, 60
+_NEVER = 1e12
+"""A time later than any message. JSON has no infinity."""
+_POLL_SECONDS, _RETRY_SECONDS, _INDEX_SECONDS = 2, 60, 5
 
 
 def _shares(secret: Secret, machines: Sequence[Machine]) -> list[Secret]:
@@ -72,32 +78,61 @@ class Eraser:
     _bus: Bus
     _guard: DiskGuard
 
-    async def forget(self, *targets: ForgetTarget) -> list[tuple[Forgotten, JobState]]:
+    def __post_init__(self) -> None:
+        self._index: tuple[float, ForgetIndex] | None = None
+
+    async def forget(self, target: ForgetTarget) -> tuple[Forgotten, JobState]:
+        await self._guard.make_room()
+        await self._peers.pull(self)
+        async with self._peers.lock:
+            job = self._forget_job(target, target.entries(self._catalog))
+            forgotten = await self._remover.forget(target, job)
+            await self.advance()
+        return forgotten, self._journal.jobs[job.id]
+
+    async def forget_many(self, targets: Sequence[ForgetTarget], before: float) -> list[JobState]:
         """Each target gets its own job, and the jobs visit the views together."""
         await self._guard.make_room()
         await self._peers.pull(self)
-        done = []
+        states = []
         async with self._peers.lock:
-            for target, among in zip(targets, possible_entries(self._catalog, targets), strict=True):
-                paths = [target.path, *(entry.path for entry in target.entries(self._catalog, among))]
-                job = self._new_job("forget") if any(map(self._scope.contains, paths)) else Job(kind="forget")
-                done.append((await self._remover.forget(target, job, among), self._journal.jobs[job.id]))
+            index = ForgetIndex(self._catalog)
+            for target in targets:
+                job = replace(self._forget_job(target, index.entries_of(target)), active_before=min(before, _NEVER))
+                await self._remover.forget(target, job, index)
+                states.append(self._journal.jobs[job.id])
             await self.advance()
-        return done
+        return states
+
+    def _forget_job(self, target: ForgetTarget, entries: list[Entry]) -> Job:
+        is_synced = any(map(self._scope.contains, [target.path, *(entry.path for entry in entries)]))
+        return self._new_job("forget") if is_synced else Job(kind="forget")
 
     async def apply_remote_forget(self, target: ForgetTarget, job: Job) -> None:
         """Apply or defer another machine's forget job. The caller holds `Peers.lock`."""
-        entries = target.entries(self._catalog)
-        later = [e for e in entries if e.modified_at > job.at.timestamp() and self._catalog.is_archive_only(e)]
-        if not later or self._journal.jobs.get(job.id):
-            await self._remover.forget(target, job)
+        index = None if job.active_before is None else self._recent_index()
+        entries = index.entries_of(target) if index else target.entries(self._catalog)
+        if any(e.modified_at > job.at.timestamp() and self._catalog.is_archive_only(e) for e in entries):
+            objection = "the archive here has the only copy of what was written to it later"
+        elif any(e.is_session and last_activity(e, self._journal) >= (job.active_before or math.inf) for e in entries):
+            objection = "that was for its age, and it has newer messages here"
+        else:
+            objection = ""
+        if not objection or self._journal.jobs.get(job.id):
+            await self._remover.forget(target, job, index)
             return
         path = shlex.quote(target.path)
         reason = (
-            f"{target.path} was forgotten on {job.host}, but the archive here has the only copy of what was written "
-            f"to it later. `riffd forget {path}` erases it, and `riffd forget --lift {path}` keeps it"
+            f"{target.path} was forgotten on {job.host}, but {objection}. "
+            f"`riffd forget {path}` erases it, and `riffd forget --lift {path}` keeps it"
         )
         self._journal.record(Deferred(job, tuple(entry.key for entry in entries), (target.path,), reason))
+
+    def _recent_index(self) -> ForgetIndex:
+        """The jobs of one `forget_many` arrive together."""
+        if self._index is None or time.monotonic() > self._index[0]:
+            self._index = time.monotonic() + _INDEX_SECONDS, ForgetIndex(self._catalog)
+        return self._index[1]
 
     def lift(self, paths: Sequence[str]) -> None:
         """Stop treating the paths as forgotten. Erased data stays erased, and the job is never applied here again."""

@@ -6,14 +6,14 @@ from datetime import UTC, datetime, timedelta
 from riffd.api.feature import HealthFinding
 from riffd.base.settings import ArchiveSettings
 from riffd.base.text import counted, size_in_words
-from riffd.features.erase.pruning import PrunePlan, needs_consent, plan_prune
-from riffd.storage.catalog import Catalog
+from riffd.features.erase.consent import awaits_consent_to_upgrade
+from riffd.features.erase.pruning import PrunePlan, PrunePlanner
 from riffd.storage.journal import Journal
 
 _REPORTED_DAYS = 7
 
 
-def limit_findings(catalog: Catalog, journal: Journal, limits: ArchiveSettings) -> Iterator[HealthFinding]:
+def limit_findings(planner: PrunePlanner, journal: Journal, limits: ArchiveSettings) -> Iterator[HealthFinding]:
     since = datetime.now(UTC) - timedelta(days=_REPORTED_DAYS)
     if erased := sum(each.only_copies for each in journal.prunes if each.at > since):
         message = (
@@ -22,22 +22,32 @@ def limit_findings(catalog: Catalog, journal: Journal, limits: ArchiveSettings) 
         )
         yield HealthFinding(kind="only_copies_pruned", severity="notice", message=message, command=None)
     if limits.max_megabytes or limits.max_days:
-        plan = plan_prune(catalog, journal.originals, limits, has_consent=not needs_consent(journal))
+        plan = planner.plan(limits)
         yield from unmet_limits(plan, limits)
         if plan.awaiting_consent:
-            message = (
-                "`max_days` now counts from a session's last activity, and no longer from its archiving. That would "
-                f"erase {counted(len(plan.awaiting_consent), 'more version')}, which riffd keeps until you agree"
-            )
-            yield HealthFinding(kind="age_limit_changed", severity="warning", message=message, command="riffd prune")
+            message = consent_question(journal, len(plan.awaiting_consent))
+            yield HealthFinding(kind="limits_need_consent", severity="warning", message=message, command="riffd prune")
+
+
+def consent_question(journal: Journal, versions: int) -> str:
+    cause = (
+        "Since the upgrade, `max_days` counts from a session's last activity, and a moved or synced session can expire"
+        if awaits_consent_to_upgrade(journal)
+        else "This data folder was restored from a backup, and `riffd restore --all` has not put its sessions back"
+    )
+    return f"{cause}. The limits would now erase {counted(versions, 'more version')}, which riffd keeps until you agree"
 
 
 def unmet_limits(plan: PrunePlan, limits: ArchiveSettings) -> Iterator[HealthFinding]:
-    spared = "repaired sessions" if limits.prune_only_copies else "only copies, since `prune_only_copies` is false"
+    spared = (
+        "repaired and excluded sessions"
+        if limits.prune_only_copies
+        else "only copies, since `prune_only_copies` is false"
+    )
     if plan.excess_bytes:
         message = (
             f"The archive stays {size_in_words(plan.excess_bytes)} above its limit of {limits.max_megabytes:g} MB, "
-            f"because the limit spares transcripts that are still on the disk, undo data, and {spared}. "
+            f"because the limit spares transcripts that are still on the disk, and {spared}. "
             "Raise `max_megabytes`, or see `riffd forget --help`."
         )
         yield HealthFinding(kind="size_limit_unmet", severity="warning", message=message, command=None)

@@ -6,20 +6,19 @@ import anyio
 from anyio import to_thread
 from loguru import logger
 
-from riffd.api.sessions import SessionDirectory, time_view
+from riffd.api.sessions import time_view
 from riffd.base.errors import RiffdError, describe
 from riffd.base.logs import Problems, explain
-from riffd.base.settings import Settings
+from riffd.base.settings import ArchiveSettings, Settings
 from riffd.base.text import counted, size_in_words
 from riffd.editing.maintenance import ArchiveMaintenance
+from riffd.features.erase.consent import note_consent
 from riffd.features.erase.eraser import Eraser
-from riffd.features.erase.limits import unmet_limits
+from riffd.features.erase.limits import consent_question, unmet_limits
 from riffd.features.erase.pruning import (
     Candidate,
     PrunePlan,
-    needs_consent,
-    note_consent,
-    plan_prune,
+    PrunePlanner,
     sessions_losing_a_copy,
     size_of,
 )
@@ -28,7 +27,6 @@ from riffd.features.erase.requests import PrunedVersion, PruneRequest, PruneResu
 from riffd.ingest.backlog import Backlog
 from riffd.ingest.scheduler import Scheduler
 from riffd.storage.catalog import Catalog
-from riffd.storage.data_folder import DataFolder
 from riffd.storage.disk import Disk
 from riffd.storage.journal import Journal, Noted
 from riffd.storage.write_lock import WriteLock
@@ -44,7 +42,7 @@ _COMPACTION_SHARE = 0.25
 @dataclass
 class Pruner:
     _settings: Settings
-    _data: DataFolder
+    _planner: PrunePlanner
     _catalog: Catalog
     _journal: Journal
     _maintenance: ArchiveMaintenance
@@ -56,11 +54,8 @@ class Pruner:
     _lock: WriteLock
     _problems: Problems
 
-    def plan(self, *, with_consent: bool = False) -> PrunePlan:
-        has_consent = with_consent or not (needs_consent(self._journal) or self._data.needs_migration)
-        return plan_prune(
-            self._catalog, self._maintenance.needed_versions(), self._settings.archive, has_consent=has_consent
-        )
+    def plan(self, limits: ArchiveSettings, *, with_consent: bool = False) -> PrunePlan:
+        return self._planner.plan(limits, self._maintenance.unhealed_keys, with_consent=with_consent)
 
     async def note_deletions(self) -> None:
         """Find the deleted transcripts without archiving new ones, which would take the room that a prune needs."""
@@ -69,13 +64,13 @@ class Pruner:
             if entry.on_disk and not self._catalog.is_on_disk(entry):
                 await self._scheduler.follow_now(entry.path)
 
-    async def prune(self, *, with_consent: bool = False) -> PrunePlan:
-        if (plan := self.plan(with_consent=with_consent)).chosen:
+    async def prune(self, limits: ArchiveSettings, *, with_consent: bool = False) -> PrunePlan:
+        if (plan := self.plan(limits, with_consent=with_consent)).chosen:
             await self._guard.make_room()
             for entry in {each.entry.key: each.entry for each in plan.chosen}.values():
                 await self._maintenance.check(entry)  # The data that makes a version redundant must itself be intact.
             async with self._lock:
-                if (plan := self.plan(with_consent=with_consent)).chosen:
+                if (plan := self.plan(limits, with_consent=with_consent)).chosen:
                     self._remover.prune(plan.chosen)
                     _log(plan.chosen)
             await self._eraser.catch_up()
@@ -91,7 +86,7 @@ class Pruner:
     async def apply_limits(self) -> None:
         if self._settings.archive.max_megabytes or self._settings.archive.max_days:
             try:
-                await self.prune()
+                await self.prune(self._settings.archive)
                 await self.compact(_COMPACTION_SHARE)
                 self._problems.clear(_SUBJECT)
             except Exception as error:
@@ -110,29 +105,33 @@ def _log(chosen: list[Candidate]) -> None:
 
 
 async def prune(
-    request: PruneRequest, pruner: Pruner, directory: SessionDirectory, backlog: Backlog, disk: Disk, settings: Settings
+    request: PruneRequest, pruner: Pruner, journal: Journal, backlog: Backlog, disk: Disk, settings: Settings
 ) -> PruneResult:
+    # A daemon may have older settings, and the user has to see what new limits erase before a restart applies them.
+    limits = settings.read_again().archive if backlog.is_daemon else settings.archive
+    has_limits = bool(limits.max_megabytes or limits.max_days)
     if not backlog.is_daemon:
         await (pruner.note_deletions() if disk.space().is_full else backlog.read_everything())
     before, warnings = await _size(disk), list[str]()
     if request.dry_run:
-        plan = pruner.plan(with_consent=request.with_consent)
+        plan = pruner.plan(limits, with_consent=request.with_consent)
     else:
-        plan = await pruner.prune(with_consent=request.with_consent)
-        if request.with_consent and settings.archive.max_days:
-            note_consent(directory.journal)
+        plan = await pruner.prune(limits, with_consent=request.with_consent)
+        if request.with_consent and has_limits:
+            note_consent(journal)
         try:
             await pruner.compact()
         except RiffdError as error:
             warnings.append(f"The search index and the database have not shrunk yet: {describe(error)}.")
     return {
         "dry_run": request.dry_run,
-        "has_limits": bool(settings.archive.max_megabytes or settings.archive.max_days),
-        "versions": [_version_view(directory, each) for each in plan.chosen],
-        "awaiting_consent": [_version_view(directory, each) for each in plan.awaiting_consent],
+        "has_limits": has_limits,
+        "versions": [_version_view(each) for each in plan.chosen],
+        "awaiting_consent": [_version_view(each) for each in plan.awaiting_consent],
+        "consent_reason": consent_question(journal, len(plan.awaiting_consent)) if plan.awaiting_consent else None,
         "bytes": size_of(plan.chosen),
         "only_copies": sessions_losing_a_copy(plan.chosen),
-        "warnings": [*(each["message"] for each in unmet_limits(plan, settings.archive)), *warnings],
+        "warnings": [*(each["message"] for each in unmet_limits(plan, limits)), *warnings],
         "disk_bytes_before": before,
         "disk_bytes": before if request.dry_run else await _size(disk),
     }
@@ -142,14 +141,15 @@ async def _size(disk: Disk) -> int:
     return sum((await to_thread.run_sync(disk.usage))[0].values())
 
 
-def _version_view(directory: SessionDirectory, candidate: Candidate) -> PrunedVersion:
+def _version_view(candidate: Candidate) -> PrunedVersion:
     entry, session = candidate.entry, candidate.session
     return {
         "session": session.session_id,
         "agent": session.agent.name,
-        "title": None if directory.scope.excludes(session.path) else session.summary.title,
+        "title": session.summary.title,
         "last_message_at": time_view(session.active_at),
         "path": entry.path,
+        "project": session.summary.project,
         "version": candidate.version.number,
         "bytes": candidate.version.stored,
         "only_copy": candidate.is_only_copy,

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _MAX_INPUT_BYTES = 1 << 17
 _BEYOND_REACH = (
-    "Revoke it anyway. Beyond riffd's reach are: what the model's provider has received; backups, exports and "
+    "Revoke it in any case. Beyond riffd's reach are: what the model's provider has received; backups, exports and "
     "snapshots; freed blocks on the disk; your shell's history; images; and encrypted or compressed copies."
 )
 
@@ -92,7 +92,7 @@ def _show_found(result: "FoundRedaction", *, with_files: bool = True) -> None:
     if result["secrets"]:
         (_show if with_files else _show_outcome)(result)
         lines: list[list[Part]] = [[(e["id"], "cyan"), f"  {e['kind']}  {e['preview']}"] for e in result["secrets"]]
-        output.section("Revoke each of these", lines)
+        output.section("The secrets to revoke", lines)
     elif not result["skipped"]:
         say("No secret was found, so there is nothing to remove.")
     lines = [[(e["id"], "cyan"), f"  {e['kind']}  {e['preview']}: {e['reason']}"] for e in result["skipped"]]

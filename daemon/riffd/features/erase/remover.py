@@ -15,7 +15,7 @@ from riffd.storage.events import EntryChanged
 from riffd.storage.job_ledger import JobState
 from riffd.storage.jobs import Job
 from riffd.storage.journal import Journal, Pruned, now
-from riffd.storage.tombstones import ForgetTarget, Forgotten
+from riffd.storage.tombstones import ForgetIndex, ForgetTarget, Forgotten
 from riffd.storage.write_lock import WriteLock
 
 
@@ -30,10 +30,9 @@ class Remover:
     _bus: Bus
     _lock: WriteLock
 
-    async def forget(self, target: ForgetTarget, job: Job, among: Sequence[Entry] | None = None) -> Forgotten:
-        """`among` narrows the search for the target's entries, as in `ForgetTarget.entries`."""
+    async def forget(self, target: ForgetTarget, job: Job, index: ForgetIndex | None = None) -> Forgotten:
         async with self._lock, AsyncExitStack() as pauses:
-            entries = await self._pause_all(target, among, pauses)
+            entries = await self._pause_all(target, index, pauses)
             paths = tuple(entry.path for entry in entries)
             repaired = {change.key for change in self._journal.changes.values() if target.reaches(change.path)}
             keys = (
@@ -48,16 +47,14 @@ class Remover:
             self.remove(self._journal.jobs[job.id])
         return forgotten
 
-    async def _pause_all(
-        self, target: ForgetTarget, among: Sequence[Entry] | None, pauses: AsyncExitStack
-    ) -> list[Entry]:
+    async def _pause_all(self, target: ForgetTarget, index: ForgetIndex | None, pauses: AsyncExitStack) -> list[Entry]:
         """Pause the archiving of all the target's files, and return their entries.
 
         It repeats until no new entry appears, because a live session can gain files in the meantime.
         """
         paused = set[str]()
         while True:
-            entries = target.entries(self._catalog, among)
+            entries = index.entries_of(target) if index else target.entries(self._catalog)
             if not (others := [entry.path for entry in entries if entry.path not in paused]):
                 return entries
             for other in others:

@@ -25,18 +25,18 @@ class ErasedPart(TypedDict):
     title: str | None
     last_message_at: str
     path: str
+    project: str | None
     bytes: int
     """The compressed size in the archive."""
     only_copy: bool
 
 
-class ChosenSession(ErasedPart):
-    project: str | None
-
-
 class ErasedMany(TypedDict):
     dry_run: bool
-    sessions: list[ChosenSession]
+    before: str | None
+    sessions: list[ErasedPart]
+    kept: list[str]
+    """The paths of the sessions that match, and that stay because a fork which stays continues from them."""
     database_updated: bool
     synced: bool | None
     remaining: list[Remaining]
@@ -52,6 +52,7 @@ class PruneResult(TypedDict):
     has_limits: bool
     versions: list[PrunedVersion]
     awaiting_consent: list[PrunedVersion]
+    consent_reason: str | None
     bytes: int
     only_copies: int
     """How many sessions lose their only copy."""
@@ -151,7 +152,7 @@ class ForgetRequest(Request[Erased], kw_only=True):
 
 
 class ForgetManyRequest(Request[ErasedMany], kw_only=True):
-    handler = "riffd.features.erase.forgetting:forget_many"
+    handler = "riffd.features.erase.forgetting_many:forget_many"
 
     project: str = ""
     before: str = ""
@@ -165,7 +166,7 @@ class PruneRequest(Request[PruneResult], kw_only=True):
 
     dry_run: bool = False
     with_consent: bool = False
-    """Whether the user agrees that `max_days` counts from a session's last activity."""
+    """Whether the user agrees to erase what would otherwise be in `awaiting_consent`."""
 
 
 class LiftRequest(Request[LocatedSession], kw_only=True):

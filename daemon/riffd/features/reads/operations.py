@@ -30,6 +30,7 @@ async def waste(
     freshness: TablesFreshness,
 ) -> StoredWasteReport:
     await freshness.wait(reading_first=True)
+    freshness.require_room()
     await verdicts.flush()
     await staleness.learn(database, data.origin)
     return {

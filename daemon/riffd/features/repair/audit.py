@@ -15,10 +15,18 @@ from riffd.editing.changes import Repairer
 from riffd.editing.maintenance import ArchiveMaintenance
 from riffd.editing.undo import check_undoable, propose_undo
 from riffd.features.repair.audit_trail import audit_trail, trail_card, undo_offer
-from riffd.features.repair.requests import RepairPageRequest, Repairs, RepairsPageRequest, RepairsRequest, UndoRequest
+from riffd.features.repair.requests import (
+    ConversionView,
+    RepairPageRequest,
+    Repairs,
+    RepairsPageRequest,
+    RepairsRequest,
+    UndoRequest,
+)
 from riffd.ingest.scheduler import Scheduler
 from riffd.storage.entry import Entry
 from riffd.storage.journal import Conversion, Move, Transfer
+from riffd.transcript.times import format_time
 
 _REPAIRS_PER_PAGE = 50
 
@@ -27,12 +35,22 @@ async def repairs(request: RepairsRequest, directory: SessionDirectory) -> Repai
     journal, changes = directory.journal, audit_trail(directory, request.agent)
     if request.repair_id is not None:
         view = await to_thread.run_sync(directory.with_diff, directory.change_named(request.repair_id))
-        return {"repairs": [view], "total": 1}
+        return {"repairs": [view], "total": 1, "conversions": []}
     if request.session is not None:
         keys = {entry.key for entry in directory.catalog.copies_at(directory.path_of(request.session, request.cwd))}
         changes = [change for change in changes if not isinstance(change, Move) and change.key in keys]
     views = [change_view(change, journal) for change in changes[: request.limit or None]]
-    return {"repairs": views, "total": len(changes)}
+    conversions = [] if request.session else _conversions(directory, request.agent)
+    return {"repairs": views, "total": len(changes), "conversions": conversions[: request.limit or None]}
+
+
+def _conversions(directory: SessionDirectory, agent: str | None) -> list[ConversionView]:
+    """Returns those whose copy riffd still has, newest first."""
+    return [
+        {"id": each.id, "at": format_time(each.at), "agent": each.agent, "session": each.session}
+        for each in reversed(list(directory.journal.conversions.values()))
+        if agent in (None, each.agent) and directory.scope.included(directory.catalog.in_conversation(each.copy))
+    ]
 
 
 @runtime_checkable

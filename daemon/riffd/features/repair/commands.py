@@ -133,6 +133,15 @@ def _describe(repair: ChangeView) -> str:
 
 
 def _show_repairs(result: Repairs) -> None:
+    _show_trail(result)
+    lines: list[list[Part]] = [
+        [(each["id"], "cyan"), f"  {ago(each['at'])}  to the {each['agent']} session {each['session']}"]
+        for each in result["conversions"]
+    ]
+    output.section("Conversions", lines)
+
+
+def _show_trail(result: Repairs) -> None:
     if not result["repairs"]:
         return say("No repairs yet.")
     rows: Iterable[list[Part]] = (

@@ -10,7 +10,16 @@ class Preview(Described):
     id: None
 
 
+class ConversionView(TypedDict):
+    id: str
+    at: str
+    agent: str
+    session: str
+    """The copy."""
+
+
 class Repairs(TypedDict):
+    conversions: list[ConversionView]
     repairs: list[ChangeView]
     total: int
 

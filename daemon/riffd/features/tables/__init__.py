@@ -75,7 +75,8 @@ class TablesFeature(Feature):
     def status_lines(cls, status: Mapping[str, Any]) -> Iterable[tuple[str, Line]]:
         database = status["database"]
         where = "embedded" if database["embedded"] else database["address"]
-        yield "Database", [("healthy", "green") if database["healthy"] else ("unavailable", "red"), f" ({where})"]
+        state = ("healthy", "green") if database["healthy"] else ("unavailable", "red")
+        yield "Database", [("paused", "yellow") if database["paused"] else state, f" ({where})"]
 
 
 FEATURE = TablesFeature

@@ -47,4 +47,6 @@ class TablesFreshness:
 
     def require_room(self) -> None:
         if self.feed.postponed:
-            raise DatabaseError("the database is behind, because the disk is nearly full; see `riffd status`")
+            raise DatabaseError(
+                "the database is paused and incomplete, because the disk is nearly full; see `riffd status`"
+            )

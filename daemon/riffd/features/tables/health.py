@@ -7,6 +7,7 @@ from riffd.api.results import DatabaseView
 from riffd.base.app import App
 from riffd.base.files import bytes_in
 from riffd.base.logs import Problems
+from riffd.storage.disk import Disk
 from riffd.surreal.database import Database
 from riffd.surreal.rpc import DatabaseError
 
@@ -31,6 +32,7 @@ async def database_report(app: App) -> StatusReport:
         "address": database.address,
         "embedded": database.is_embedded,
         "healthy": not problem,
+        "paused": database.is_embedded and app.get(Disk).space().is_low,
         "error": problem,
         "bytes": bytes_in(database.address) if database.is_embedded else None,
         "store_text": database.settings.store_text,

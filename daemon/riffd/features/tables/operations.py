@@ -33,12 +33,14 @@ async def query(request: QueryRequest, database: Database, freshness: TablesFres
     if not request.statements.strip(" \t\r\n;"):
         raise RiffdError('the query is empty; try `riffd query "SELECT * FROM repair"`')
     await freshness.wait()
+    freshness.require_room()
     return await database.run_user_query(request.statements.encode(errors="replace").decode())
 
 
 async def relay(request: RelayRequest, database: Database, freshness: TablesFreshness) -> bytes:
     """Relays a read in SurrealDB's RPC protocol. The parameters and the reply are CBOR."""
     await freshness.wait()
+    freshness.require_room()
     return await database.relay(request.method, *cbor2.loads(request.params))
 
 
