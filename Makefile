@@ -88,7 +88,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The rules' snapshots, and their table in docs/rules.md.
+# The rules' snapshots, and their table in docs/reference/rules.md.
 generated: setup
 	$(BIN)/python -m tests.rule_fixtures
 

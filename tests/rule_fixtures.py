@@ -1,4 +1,4 @@
-"""Each rule's fixture, and what is made from the rules: `make generated` writes the snapshots and docs/rules.md."""
+"""Each rule's fixture, and what is made from the rules: `make generated` writes the snapshots and RULES_PAGE."""
 
 import gzip
 import re
@@ -17,7 +17,7 @@ CASES = {
     for rule in agent.format.rules
     if not rule.checks_external_state
 }
-RULES_PAGE = ROOT / "docs" / "rules.md"
+RULES_PAGE = ROOT / "docs/reference/rules.md"
 
 
 def path_of(agent, rule, suffix):

@@ -6,31 +6,37 @@ import shlex
 import click
 import pytest
 
+from riffd.agents.claude.samples import write_samples
 from riffd.cli.main import riffd
 from riffd.storage.load_settings import load_settings
 from tests.acting import query, repair_id, undo
 from tests.agents.claude.examples import subagent
 from tests.builder import broken_chain, killed_in_a_call, turns
+from tests.facade import perform
 from tests.home import ROOT
 from tests.rule_fixtures import fixture_of, rules_page
 
 PAGES = {
-    path.name: path for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+    str(path.relative_to(ROOT)).removeprefix("docs/"): path
+    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 }
 MANUAL = "\n".join(path.read_text() for path in PAGES.values())
-COMMANDS = PAGES["commands.md"].read_text()
+COMMANDS = PAGES["reference/commands.md"].read_text()
+JSON = PAGES["reference/json.md"].read_text()
 
 
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", MANUAL, re.MULTILINE | re.DOTALL)
+def blocks(language, text=MANUAL):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
-def row_about(subject, page):
-    return next(line for line in page.splitlines() if line.startswith(f"| `{subject}`"))
+def fields_of(command):
+    """A command has either a section or a row of its own on the JSON page."""
+    text = re.search(rf"^## `{command}`\n(?s:.*?)^## |^\| `{command}` .*", JSON, re.MULTILINE)[0]
+    return set(re.findall(r"`(\w+)", text))
 
 
 def test_the_table_of_rules_is_the_code():
-    assert rules_page() == PAGES["rules.md"].read_text(), "`make generated` writes it"
+    assert rules_page() == PAGES["reference/rules.md"].read_text(), "`make generated` writes it"
 
 
 @pytest.mark.parametrize("name", riffd.list_commands(click.Context(riffd)))
@@ -53,7 +59,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_files_that_the_architecture_names_exist():
-    names = re.findall(r"`([\w/]+\.py)`", PAGES["architecture.md"].read_text() + PAGES["CONTRIBUTING.md"].read_text())
+    names = re.findall(
+        r"`([\w/]+\.py)`", PAGES["internals/architecture.md"].read_text() + PAGES["CONTRIBUTING.md"].read_text()
+    )
     assert len(names) > 20
     assert [
         name
@@ -63,14 +71,24 @@ def test_the_files_that_the_architecture_names_exist():
 
 
 def test_the_example_settings_load(home):
+    defaults = load_settings().model_dump()
     for text in blocks("toml"):
         home.configure(text)
-        settings = load_settings()
-        assert settings.mode == "observe" or settings.database.url or settings.relay.url or settings.sync.paths
+        assert load_settings().model_dump() != defaults, text
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if name.startswith("guides/")])
+def test_a_guide_opens_with_a_command_and_its_output(name):
+    assert re.match(r"[^#]*?```console\n\$ riffd .*\n[^`$]", PAGES[name].read_text().removeprefix("#"))
+
+
+def test_the_readme_links_to_every_page():
+    readme = PAGES["README.md"].read_text()
+    assert [name for name in PAGES if name != "README.md" and f"{name})" not in readme] == []
 
 
 def test_the_readme_shows_real_output(home):
-    (shown,) = blocks("console")
+    (shown,) = blocks("console", PAGES["README.md"].read_text())
     command, *parts = re.split(r"^(?:\.\.\.\n|(?<=demo\n))", shown, flags=re.MULTILINE)
     printed = home.riffd(*command.split()[2:]).out
     assert len(parts) == 2
@@ -90,9 +108,8 @@ def test_the_shell_examples_run_and_their_json_is_documented(home):
         assert bool(ran.out), words
         assert "riffd:" not in ran.err, words
     for name, *arguments in (["status"], ["scan"], ["explain", stuck], ["sessions"], ["verify"], ["restore", stuck]):
-        listed = set(re.findall(r"`(\w+)", row_about(name, COMMANDS)))
-        assert set(home.riffd(name, "--json", *arguments).json) <= listed
-    documented = set(re.findall(r"`(riffd_\w+)", MANUAL))
+        assert set(home.riffd(name, "--json", *arguments).json) <= fields_of(name)
+    documented = set(re.findall(r"`(riffd_(?!sync_)\w+)", MANUAL))  # This home has no sync.
     assert set(re.findall(r"^# TYPE (\w+)", home.riffd("metrics").out, re.MULTILINE)) == documented
 
 
@@ -118,7 +135,12 @@ async def test_every_stored_field_is_documented(home, start_service):
     await service.catch_up()
     await undo(service, await repair_id(service, home.write(killed_in_a_call())))
     await repair_id(service, home.write(killed_in_a_call()))
-    for section in PAGES["database.md"].read_text().split("### `")[1:]:
+    write_samples(home.projects)  # They have duplicated responses and repeated reads.
+    await service.catch_up()
+    (home.path / "shop").mkdir()
+    await perform(service, "move", {"old": "/home/dev/storefront", "new": str(home.path / "shop")})
+    await service.catch_up()
+    for section in PAGES["reference/database.md"].read_text().split("### `")[1:]:
         table, _, text = section.partition("\n## ")[0].partition("`")
         fields = {name for row in await query(service, f"SELECT * FROM {table}") for name in row}
         assert {"id"} < fields <= {"id", *re.findall(r"`(\w+)`", text)}, table

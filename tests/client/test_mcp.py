@@ -17,7 +17,7 @@ OLDER = [pytest.param(version, marks=pytest.mark.exhaustive) for version in VERS
 
 
 def documented_arguments(program):
-    (line,) = re.findall(rf"\| `{program} (mcp add .*)` \|", (ROOT / "docs" / "mcp.md").read_text())
+    (line,) = re.findall(rf"\| `{program} (mcp add .*)` \|", (ROOT / "docs/guides/mcp.md").read_text())
     *words, _, command = shlex.split(line)
     return [*words, str(RIFFD), command]  # The sandbox's PATH has no riffd.
 

@@ -32,7 +32,7 @@ def back_up(source, target, order, meanwhile):
 
 
 def test_the_manual_leaves_out_what_this_test_does():
-    advice = (ROOT / "docs/disk.md").read_text()
+    advice = (ROOT / "docs/guides/disk.md").read_text()
     assert [name for name in LEFT_OUT if f"--exclude=/{name} " not in advice] == []
 
 

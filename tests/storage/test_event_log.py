@@ -55,7 +55,7 @@ def test_a_follower_sees_what_happens_and_a_stopped_one_holds_up_nothing(home):
     kept = [json.loads(line) for line in home.riffd("events", "--json").out.splitlines()]
     assert [event["undoes"] for event in kept if event["event"] == "repair_applied"] == [None, repair]
     assert not re.search("USER_|DONE_|CONTENT", (home.data / "events.jsonl").read_text())
-    manual = (ROOT / "docs/events.md").read_text()
+    manual = (ROOT / "docs/reference/monitoring.md").read_text()
     assert {name for event in kept for name in (event["event"], *event) if f"`{name}`" not in manual} == set()
 
 

@@ -2,7 +2,7 @@ import doctest
 import re
 from pathlib import Path
 
-MANUAL = Path(__file__).resolve().parents[2] / "docs" / "stream.md"
+MANUAL = Path(__file__).resolve().parents[2] / "docs/reference/stream.md"
 
 
 def read_examples():

@@ -47,7 +47,9 @@ def finding_kinds():
 
 
 def test_the_manual_lists_every_kind_of_finding():
-    documented = re.findall(r"^\| `(\w+)` \| (?:error|warning|notice)", (ROOT / "docs/health.md").read_text(), re.M)
+    documented = re.findall(
+        r"^\| `(\w+)` \| (?:error|warning|notice)", (ROOT / "docs/reference/monitoring.md").read_text(), re.M
+    )
     assert sorted(documented) == finding_kinds()
 
 

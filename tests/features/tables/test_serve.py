@@ -27,7 +27,7 @@ from tests.surreal.test_viewer import ENDLESS
 SDK = ROOT / ".clients" / "sdk"
 WORKED = [
     text.replace("SESSION", "main")
-    for text in re.findall(r"^```(?:sql|surql)\n(.*?)^```", (ROOT / "docs/database.md").read_text(), re.M | re.S)
+    for text in re.findall(r"^```(?:sql|surql)\n(.*?)^```", (ROOT / "docs/guides/database.md").read_text(), re.M | re.S)
 ]
 EVERYTHING = "[(INFO FOR DB), (SELECT * FROM session, issue, repair, message, has_issue, machine, meta)]"
 

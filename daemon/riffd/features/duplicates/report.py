@@ -43,7 +43,7 @@ _DETAILS = f"""
 
 
 async def duplicates_report(database: Database, limit: int = 100, agent: str | None = None) -> DuplicatesReport:
-    """`limit` bounds `duplicates` and `by_session`; 0 lists all. docs/duplicated-responses.md has the fields."""
+    """`limit` bounds `duplicates` and `by_session`; 0 lists all. docs/reference/json.md has the fields."""
     [stored] = await database.execute(_TALLIES if agent is None else _AGENTS_TALLIES, agent=agent)
     copies = await redundant_copies(database)
     tallies = {key: tally for key, tally in map(_decode_counts, stored) if key not in copies}

@@ -1,4 +1,4 @@
-"""Estimates from a user's own repeats how long an output stays fresh. docs/repeated-reads.md states the rule."""
+"""Estimates from a user's own repeats how long an output stays fresh. See docs/reference/repeated-reads.md."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence

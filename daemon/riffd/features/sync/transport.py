@@ -20,7 +20,7 @@ _ROUTE_NAME = "sync/relay.json"
 _MAX_SERVER_RETRY_SECONDS = 5.0
 _NO_RELAY = (
     "`riffd sync connect HOST` sets up sync with any machine that you reach by SSH. Without one, sync needs a "
-    "SurrealDB server that all machines reach: set `url` under [relay] (see docs/sync.md)"
+    "SurrealDB server that all machines reach: set `url` under [relay] (see docs/guides/sync.md)"
 )
 
 

@@ -1,4 +1,4 @@
--- docs/database.md describes the tables. Rows are written whole by one writer, so no field is checked here.
+-- docs/reference/database.md describes the tables. Rows are written whole by one writer, so no field is checked here.
 DEFINE TABLE IF NOT EXISTS session SCHEMALESS;
 DEFINE TABLE IF NOT EXISTS message SCHEMALESS;
 DEFINE TABLE IF NOT EXISTS issue SCHEMALESS;
