@@ -7,6 +7,7 @@ import click
 import pytest
 
 from riffd.agents.claude.samples import write_samples
+from riffd.base.settings import values_of
 from riffd.cli.main import riffd
 from riffd.storage.load_settings import load_settings
 from tests.acting import query, repair_id, undo
@@ -71,10 +72,10 @@ def test_the_files_that_the_architecture_names_exist():
 
 
 def test_the_example_settings_load(home):
-    defaults = load_settings().model_dump()
+    defaults = values_of(load_settings())
     for text in blocks("toml"):
         home.configure(text)
-        assert load_settings().model_dump() != defaults, text
+        assert values_of(load_settings()) != defaults, text
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if name.startswith("guides/")])

@@ -4,7 +4,7 @@ import pytest
 from platformdirs.macos import MacOS
 
 from riffd.base.errors import RiffdError
-from riffd.base.settings import Settings
+from riffd.base.settings import Settings, values_of
 from riffd.storage.load_settings import load_settings
 from tests.home import ROOT
 
@@ -12,15 +12,17 @@ EXAMPLE = (ROOT / "config/riffd.example.toml").read_text()
 
 
 def names(values):
-    return {key: names(value) if isinstance(value, dict) else None for key, value in values.items()}
+    return {
+        f"{key}.{name}" if name else key for key, v in values.items() for name in (v if isinstance(v, dict) else [""])
+    }
 
 
 def test_the_example_has_every_setting_at_its_default(home, monkeypatch):
     monkeypatch.delenv("RIFFD_QUIET_SECONDS")
     defaults = load_settings()
     home.configure(EXAMPLE)
-    assert load_settings().model_dump() == defaults.model_dump()
-    assert names(tomllib.loads(EXAMPLE.replace("# store_text =", "store_text ="))) == names(Settings().model_dump())
+    assert values_of(load_settings()) == values_of(defaults)
+    assert names(tomllib.loads(EXAMPLE.replace("# store_text =", "store_text ="))) == values_of(Settings()).keys()
     assert defaults.watch[0] == home.projects
 
 
@@ -54,6 +56,30 @@ def test_a_bad_setting_is_named_and_its_value_is_not_shown(home, text, named):
     with pytest.raises(RiffdError, match=named) as raised:
         load_settings()
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("variable", "text", "name", "value"),
+    [
+        ("RIFFD_NOTIFY_REPAIRS", "Yes", "notify_repairs", True),
+        ("riffd_quiet_seconds", " 1.5 ", "quiet_seconds", 1.5),
+        ("RIFFD_READS__STALE_SECONDS", "AUTO", "reads.stale_seconds", "auto"),
+        ("RIFFD_DATABASE__MESSAGE_DAYS", "7", "database.message_days", 7),
+        ("RIFFD_DATABASE__PASSWORD", "123", "database.password", "123"),
+        ("RIFFD_DATABASE", '{"url": "ws://h"}', "database.store_text", False),
+        ("RIFFD_SYNC__PATHS", '{"~/a": "/b"}', "sync.paths", {"~/a": "/b"}),
+        ("RIFFD_EXCLUDE", '["a,b"]', "exclude", ["a,b"]),
+        ("RIFFD_NOTIFY_COMMAND", "say 'a b'", "notify_command", ["say", "a b"]),
+    ],
+)
+def test_a_variable_is_read_as_people_type_it(monkeypatch, variable, text, name, value):
+    monkeypatch.delenv("RIFFD_QUIET_SECONDS")
+    monkeypatch.setenv(variable, text)
+    assert values_of(load_settings())[name] == value
+
+
+def test_a_password_is_never_printed():
+    assert "hunter2" not in repr(load_settings(database={"url": "ws://user:hunter2@host", "password": "hunter2"}))
 
 
 @pytest.fixture

@@ -26,14 +26,13 @@ def run(watch: tuple[str, ...], once: bool, mode: str | None, as_json: bool) -> 
 
     from riffd.api.feature import Feature
     from riffd.base import logs
-    from riffd.base.settings import unknown_variables
     from riffd.daemon import lifecycle
     from riffd.ingest.backlog import Backlog
     from riffd.ingest.scheduler import Scheduler
     from riffd.storage.catalog import Catalog
     from riffd.storage.copies import Copies
     from riffd.storage.journal import Journal
-    from riffd.storage.load_settings import load_settings
+    from riffd.storage.load_settings import load_settings, unknown_variables
     from riffd.storage.scope import Scope
 
     if as_json and not once:

@@ -11,7 +11,8 @@ from pathlib import Path
 from riffd.agents import AGENTS
 from riffd.base import durable
 from riffd.base.errors import RiffdError
-from riffd.base.settings import Settings, unknown_variables
+from riffd.base.settings import Settings
+from riffd.storage.load_settings import unknown_variables
 
 _INHERITED_VARIABLES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME")
 

@@ -16,7 +16,7 @@ async def sign_in(transport: Transport, settings: DatabaseSettings) -> None:
     """The user may be defined on the server, the namespace or the database, so each level is tried."""
     parts = urlsplit(settings.url)
     user = settings.username or unquote(parts.username or "")
-    password = settings.password.get_secret_value() or unquote(parts.password or "")
+    password = settings.password or unquote(parts.password or "")
     if not user:
         return
     namespace = {"ns": settings.namespace}

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from msgspec.structs import asdict
+
 from riffd.api.feature import Command, Feature, HealthFinding, Line, Phase, Section, StatusReport, Task
 
 
@@ -74,7 +76,7 @@ class EraseFeature(Feature):
         for (kind, reason), count in unfinished.items():
             message = f"{f'A {kind} is' if count == 1 else f'{count:,} {kind} jobs are'} not finished: {reason}"
             findings.append(HealthFinding(kind="erasure", severity="notice", message=message, command=None))
-        return StatusReport({"erasures": jobs, "limits": dict(limits)}, findings)
+        return StatusReport({"erasures": jobs, "limits": asdict(limits)}, findings)
 
     @classmethod
     def status_lines(cls, status: Mapping[str, Any]) -> Iterable[tuple[str, Line]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from riffd.base import durable, paths
 from riffd.base.errors import RiffdError
@@ -104,7 +104,7 @@ def open_transport(settings: Settings, data_folder: Path, origin: str, on_news: 
             f"{data_folder / _ROUTE_NAME} is damaged; connect again, as `riffd sync connect --help` shows"
         )
     if settings.relay.url:
-        server = DatabaseSettings(**dict(settings.relay))
+        server = DatabaseSettings(**asdict(settings.relay))
         return ServerTransport(Database(server, data_folder / "store", origin, has_tables=False))
     if settings.database.url:
         return ServerTransport(Database(settings.database, data_folder / "store", origin))

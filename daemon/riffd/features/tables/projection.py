@@ -106,7 +106,7 @@ class Projection:
         self.scope = scope
         self.withheld: set[str] = set()
         """The keys of the entries that were erased from the server by a job that this data folder has not seen."""
-        self.keeps_old_text = not rows.store_text and "store_text" not in settings.model_fields_set
+        self.keeps_old_text = not rows.store_text and settings.chosen_store_text is None
         """Whether stored text is kept. It is deleted only if the user explicitly turned `store_text` off."""
         days = settings.message_days
         self._message_seconds = float("inf") if days == "all" else days * DAY_SECONDS
