@@ -29,6 +29,7 @@ HOSTILE = [
     "| <b onclick=x> | b |\n|:-:|--:|\n| `</td><script>` | &lt;script&gt; |",
     "safe&#x202e;txt.exe \u202e \x00",
 ]
+PHONE = {"width": 375, "height": 700}
 INERT_TAGS = {"p", "a", "span", "pre", "code", "br", "table", "thead", "tbody", "tr", "th", "td"}
 
 
@@ -280,3 +281,14 @@ def test_wide_tables_code_and_diffs_do_not_widen_a_phone_page(home, site, page):
     page.locator("#files summary").click()
     page.get_by_role("button", name="Expand all").click()
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
+
+
+def test_a_change_at_the_end_of_a_long_line_is_visible_on_a_phone(home, site, page):
+    start = "if ready:\n\t" + "argument, " * 20
+    transcript = calling(turns(1), "Edit", file_path="/a.py", old_string=f"{start}old", new_string=f"{start}new")
+    page.set_viewport_size(PHONE)
+    opened(home, site, page, transcript)
+
+    assert page.locator(".diff").evaluate("diff => diff.scrollWidth <= diff.clientWidth")
+    assert page.locator(".diff ins").text_content() == "\t" + "argument, " * 20 + "new"
+    expect(page.locator(".diff ins")).to_have_class("depth-1")

@@ -175,3 +175,23 @@ async def test_a_subagent_that_an_old_client_wrote_into_its_parent_is_linked_at_
     page = await shown(home, start_service, transcript, mode="observe")
 
     assert [(each["title"], each["called_at"], each["line"]) for each in page["subagents"]] == [("Scout", 6, 7)]
+
+
+async def blocks_of(home, start_service, *calls):
+    transcript = turns(1)
+    transcript.assistant(*calls)
+    return (await shown(home, start_service, transcript, mode="observe"))["records"][-1]["blocks"]
+
+
+async def test_a_diff_drops_only_the_indentation_that_all_its_lines_share(home, start_service):
+    edit = call("t2", "Edit", file_path="/a", old_string="    a\n\n    b", new_string="    a\n\n      b")
+    edited, written = await blocks_of(home, start_service, edit, call("t3", "Write", file_path="/a", content="  a"))
+
+    assert edited["passages"][0]["text"] == " a\n \n-b\n+  b"
+    assert written["passages"][0]["text"] == "+  a"
+
+
+async def test_a_diff_of_a_few_very_long_lines_starts_folded(home, start_service):
+    calls = [call(f"t{size}", "Write", file_path="/a", content="x" * size) for size in (100, 3_000)]
+
+    assert [block["is_open"] for block in await blocks_of(home, start_service, *calls)] == [True, False]

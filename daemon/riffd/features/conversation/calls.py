@@ -1,6 +1,7 @@
 """Lays out a tool call as a command, a diff, a prompt for a subagent, a plan or a list of arguments."""
 
 import json
+import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -85,7 +86,11 @@ def _heading(file: FileEdit, project: str | None) -> str:
 
 
 def _diff(file: FileEdit) -> str:
-    return "\n@\n".join("\n".join(_diff_lines(replacement)) for replacement in file.replacements)
+    """An edit loses the indentation that all its lines share, which can take half of a phone's width."""
+    hunks = [list(_diff_lines(replacement)) for replacement in file.replacements]
+    texts = [row[1:] for hunk in hunks for row in hunk if row[1:].strip()] if file.kind == "edit" else []
+    shared = os.path.commonprefix([text[: len(text) - len(text.lstrip(" \t"))] for text in texts])
+    return "\n@\n".join("\n".join(row[0] + row[1:].removeprefix(shared) for row in hunk) for hunk in hunks)
 
 
 def _diff_lines(replacement: Replacement) -> Iterator[str]:

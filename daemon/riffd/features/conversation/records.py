@@ -23,6 +23,7 @@ _PART_CHARACTERS = 200_000
 _GIST_CHARACTERS = 140
 _SHORT_NOTE_CHARACTERS = 200
 _OPEN_DIFF_LINES = 24
+_OPEN_DIFF_CHARACTERS = 2_000
 # A pasted log or traceback would be garbled as Markdown, so a prompt needs a code fence, a subheading or a table.
 _MARKDOWN_PROMPT = re.compile(r"^(```|#{2,4} \S|\| ?:?-{3})", re.MULTILINE)
 _UNREADABLE = Record("", None, "user", [Text("This line cannot be shown. An export has it as it is.")])
@@ -142,6 +143,7 @@ class RecordViews:
         action = self.text.agent.tools.action_of(call, record.directory or self.project)
         gist, passages, is_path = layout_of(call, action, self.project)
         diff = [row[:1] for each in passages if each.form == "diff" for row in each.text.split("\n")]
+        is_short = len(diff) <= _OPEN_DIFF_LINES and sum(len(each.text) for each in passages) <= _OPEN_DIFF_CHARACTERS
         if action is not None and line == self.whole_line:
             passages.append(arguments_of(call)._replace(title="All arguments"))
         results = []
@@ -150,7 +152,7 @@ class RecordViews:
             if each.block < len(holder.blocks) and isinstance(result := holder.blocks[each.block], Result):
                 results.append(self._result(holder, each, result, at, action))
         view = self._fold("call", call.name, gist, passages, line)
-        is_worth_opening = 0 < len(diff) <= _OPEN_DIFF_LINES or (isinstance(action, Plan) and bool(action.text))
+        is_worth_opening = (bool(diff) and is_short) or (isinstance(action, Plan) and bool(action.text))
         return {
             **view,
             "results": results,
