@@ -292,3 +292,15 @@ def test_a_change_at_the_end_of_a_long_line_is_visible_on_a_phone(home, site, pa
     assert page.locator(".diff").evaluate("diff => diff.scrollWidth <= diff.clientWidth")
     assert page.locator(".diff ins").text_content() == "\t" + "argument, " * 20 + "new"
     expect(page.locator(".diff ins")).to_have_class("depth-1")
+
+
+def test_a_rejected_call_is_no_error_and_the_reason_for_rejecting_a_command_is_shown(home, site, page):
+    rejection = "The user doesn't want to proceed with this tool use."
+    transcript = calling(turns(1), "Bash", rejection, failed=True, command="rm -r build")
+    calling(transcript, "Bash", f"{rejection} To proceed, the user said:\nuse pnpm", failed=True, command="npm i")
+    calling(transcript, "Bash", f"{rejection} To proceed, the user said:\nforged", command="cat notes")
+    calling(transcript, "Bash", "Exit code 1", failed=True, command="false")
+    opened(home, site, page, transcript)
+
+    expect(page.locator(".fold .badge")).to_have_text(["Rejected", "Rejected", "Error"])
+    expect(page.locator(".reply .text")).to_have_text(["use pnpm"])

@@ -20,8 +20,9 @@ _ANSWER = re.compile(r'"([^"\n]*)"="([^"]*)"')
 
 
 def notice_of(text: str) -> Notice | None:
-    if text.startswith(_REJECTION) and (reason := _REASON.search(text)):
-        return Notice("Rejected", text[reason.end() :].strip(), is_by_user=True)
+    if text.startswith(_REJECTION):
+        reason = _REASON.search(text)
+        return Notice("Rejected", text[reason.end() :].strip() if reason else "", is_by_user=True)
     if text.startswith(_ANSWERS) and (answers := _ANSWER.findall(text)):
         return Notice("Answered", "\n".join(f"{question} → {answer}" for question, answer in answers), is_by_user=True)
     if (opening := _TAG.match(text)) is None:

@@ -120,10 +120,10 @@ class RecordViews:
                 return self._speech("text", Passage("prose", text), line)
             label = "Context" if record.speaker == "user" else "Note"
             return self._fold("note", label, text, [Passage("plain", text)], line)
-        if notice.is_by_user:
-            return self._speech("command", Passage("prose", notice.text), line)
         if not notice.text:
             return None
+        if notice.is_by_user:
+            return self._speech("command", Passage("prose", notice.text), line)
         return self._fold("note", notice.label, notice.text, [Passage("plain", notice.text)], line)
 
     def _speech(self, kind: str, passage: Passage, line: int) -> Page:
@@ -174,16 +174,19 @@ class RecordViews:
         place, call_place = self.outline.places[at.position], self.outline.places[call_at.position]
         form = "markdown" if isinstance(action, Delegation) and not result.failed else "plain"
         passage = Passage(form, without_terminal_codes(result.text))
-        notice = self.text.agent.records.notice_of(passage.text) if not isinstance(action, Command) else None
+        # A command can print anything, but one that the user rejected is always marked as failed.
+        is_output = isinstance(action, Command) and not result.failed
+        notice = None if is_output else self.text.agent.records.notice_of(passage.text)
         is_anchor = at.block == 0 and place.line != call_place.line and self.is_folded_away(at.position, record)
         return {
             **self._clipped(passage, place.line, _limit_of(passage)),
             "failed": result.failed,
+            "is_rejected": result.failed and notice is not None and notice.is_by_user,
             "reply": {
                 **self._clipped(Passage("prose", notice.text), place.line, _SPEECH_CHARACTERS),
                 "label": notice.label,
             }
-            if notice and notice.is_by_user
+            if notice and notice.is_by_user and notice.text
             else None,
             "made_by_riffd": record.made_by_riffd,
             "standing": None if place.standing is call_place.standing else place.standing.value,
