@@ -304,3 +304,25 @@ def test_a_rejected_call_is_no_error_and_the_reason_for_rejecting_a_command_is_s
 
     expect(page.locator(".fold .badge")).to_have_text(["Rejected", "Rejected", "Error"])
     expect(page.locator(".reply .text")).to_have_text(["use pnpm"])
+
+
+def line_count(locator):
+    return locator.evaluate("each => new Set([...each.getClientRects()].map(box => Math.round(box.top))).size")
+
+
+def test_a_phone_shows_two_lines_of_a_command_and_keeps_a_file_name_in_one_piece(home, site, page):
+    transcript = calling(turns(1), "Bash", command="source .venv/bin/activate && pytest")
+    calling(transcript, "Read", file_path="/home/dev/app/lib/spotter_web/live/session_live_view.ex")
+    page.set_viewport_size(PHONE)
+    opened(home, site, page, transcript)
+    command, path = page.locator("#L6 .gist"), page.locator("#L8 bdi")
+
+    assert command.evaluate("gist => gist.scrollWidth <= gist.clientWidth && gist.scrollHeight <= gist.clientHeight")
+    assert line_count(path) == 1
+    page.locator("#L8 summary").click()
+    assert (
+        path.evaluate(
+            "path => { const name = new Range(); name.selectNode(path.lastChild); return name.getClientRects().length }"
+        )
+        == 1
+    )

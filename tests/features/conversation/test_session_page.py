@@ -203,3 +203,29 @@ async def test_an_old_clients_caveat_before_a_local_command_is_folded(home, star
     [block] = (await shown(home, start_service, transcript, mode="observe"))["records"][-1]["blocks"]
 
     assert block["kind"] == "note"
+
+
+async def test_a_gist_tells_a_call_from_others_of_its_kind(home, start_service):
+    blocks = await blocks_of(
+        home,
+        start_service,
+        call("t2", "Bash", command="python -c '\nimport os'", description="Check the import"),
+        call("t3", "Bash", command="make test", description="Run the tests"),
+        call("t4", "Write", file_path="/home/dev/app/a.py", content="x"),
+        call("t5", "ExitPlanMode", plan="# Add tar support\n\n## Problem"),
+        call("t6", "AskUserQuestion", questions=[{"question": "Which format?"}]),
+    )
+
+    assert [(block["gist"], block["gist_form"]) for block in blocks] == [
+        ("Check the import", "words"),
+        ("make test", "shell"),
+        ("a.py", "path"),
+        ("Add tar support", "words"),
+        ("Which format?", "words"),
+    ]
+
+
+async def test_an_item_of_a_list_of_arguments_starts_on_the_line_of_its_dash(home, start_service):
+    [block] = await blocks_of(home, start_service, call("t2", "ask", options=[{"label": "a", "hint": "b"}, "c"]))
+
+    assert block["passages"][0]["text"] == "options:\n  - label: a\n    hint: b\n  - c"

@@ -3,14 +3,14 @@
 import json
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rapidfuzz.distance import Indel
 
 from riffd.base.paths import is_below
 from riffd.transcript.actions import Action, Command, Delegation, Edit, FileEdit, Plan, Replacement
 from riffd.transcript.records import Call
-from riffd.transcript.values import string_at
+from riffd.transcript.values import string_at, value_at
 
 _GIST_KEYS = ("command", "cmd", "file_path", "pattern", "path", "url", "query", "subject", "description", "summary")
 _MOST_COMPARED_PAIRS = 25_000_000
@@ -32,18 +32,21 @@ class Passage(NamedTuple):
 class CallLayout(NamedTuple):
     gist: str
     passages: list[Passage]
-    is_path: bool = False
-    """Whether the gist is a path, whose end matters more than its start."""
+    gist_form: Literal["words", "shell", "path"] = "words"
+    """The end of a path matters more than its start."""
 
 
 def layout_of(call: Call, action: Action | None, project: str | None) -> CallLayout:
     match action:
         case Command():
-            return CallLayout(action.code, [Passage("code", action.code, action.purpose, action.language)])
+            passages = [Passage("code", action.code, action.purpose, action.language)]
+            if action.purpose and "\n" in action.code.strip():  # Scripts tend to start alike.
+                return CallLayout(action.purpose, passages)
+            return CallLayout(action.code, passages, "shell")
         case Edit():
             passages = [Passage("diff", _diff(file), _heading(file, project)) for file in action.files]
             if len(passages) == 1 and action.files[0].kind != "delete":
-                return CallLayout(passages[0].title, [passages[0]._replace(title="")], is_path=True)
+                return CallLayout(_paths(action.files[0], project), [passages[0]._replace(title="")], "path")
             return CallLayout(", ".join(short_path(file.path, project) for file in action.files), passages)
         case Delegation():
             return CallLayout(action.purpose or action.prompt, [Passage("markdown", action.prompt)])
@@ -51,11 +54,14 @@ def layout_of(call: Call, action: Action | None, project: str | None) -> CallLay
             steps = "\n".join(f"{_STEP_MARKS.get(step.status, '○')} {step.text}" for step in action.steps)
             done = sum(step.status == "completed" for step in action.steps)
             doing = next((f": {step.text}" for step in action.steps if step.status == "in_progress"), "")
-            gist = f"{done} of {len(action.steps)} done{doing}" if steps else action.text.lstrip("# \n")
+            title = action.text.lstrip("# \n").partition("\n")[0]
+            gist = f"{done} of {len(action.steps)} done{doing}" if steps else title
             return CallLayout(gist, [p for p in (Passage("markdown", action.text), Passage("prose", steps)) if p.text])
     arguments = arguments_of(call)
-    gist = next(filter(None, (string_at(call.arguments, key) for key in _GIST_KEYS)), arguments.text)
-    return CallLayout(short_path(gist, project), [arguments] if arguments.text else [], gist.startswith("/"))
+    named = next(filter(None, (string_at(call.arguments, key) for key in _GIST_KEYS)), None)
+    gist = named or _first_question(call) or arguments.text
+    passages = [arguments] if arguments.text else []
+    return CallLayout(short_path(gist, project), passages, "path" if gist.startswith("/") else "words")
 
 
 def arguments_of(call: Call) -> Passage:
@@ -67,6 +73,11 @@ def short_path(path: str, project: str | None) -> str:
     return path[len(project) :].lstrip("/") if project and path != project and is_below(path, project) else path
 
 
+def _first_question(call: Call) -> str | None:
+    questions = value_at(call.arguments, "questions")
+    return string_at(questions[0], "question") if questions and isinstance(questions, list) else None
+
+
 def _indented(value: dict[str, object] | list[object], depth: int) -> Iterator[str]:
     """Strings are shown as they are at any depth, since most are prose or code."""
     items = (
@@ -74,15 +85,19 @@ def _indented(value: dict[str, object] | list[object], depth: int) -> Iterator[s
     )
     for label, each in items:
         if each and isinstance(each, dict | list) and depth < _DEEPEST_INDENT:
-            yield f"{'  ' * depth}{label}"
-            yield from _indented(each, depth + 1)
+            rows = _indented(each, depth + 1)
+            yield f"{'  ' * depth}{label}" + (f" {next(rows).lstrip(' ')}" if isinstance(value, list) else "")
+            yield from rows
         else:
             yield f"{'  ' * depth}{label} {each if isinstance(each, str) else json.dumps(each, ensure_ascii=False)}"
 
 
+def _paths(file: FileEdit, project: str | None) -> str:
+    return " → ".join(short_path(path, project) for path in (file.path, file.moved_to) if path)
+
+
 def _heading(file: FileEdit, project: str | None) -> str:
-    moved = f" → {short_path(file.moved_to, project)}" if file.moved_to else ""
-    return short_path(file.path, project) + moved + {"delete": " (deleted)", "write": " (written)"}.get(file.kind, "")
+    return _paths(file, project) + {"delete": " (deleted)", "write": " (written)"}.get(file.kind, "")
 
 
 def _diff(file: FileEdit) -> str:

@@ -141,7 +141,7 @@ class RecordViews:
 
     def _call(self, record: Record, at: BlockPosition, call: Call, line: int) -> Page:
         action = self.text.agent.tools.action_of(call, record.directory or self.project)
-        gist, passages, is_path = layout_of(call, action, self.project)
+        gist, passages, gist_form = layout_of(call, action, self.project)
         diff = [row[:1] for each in passages if each.form == "diff" for row in each.text.split("\n")]
         is_short = len(diff) <= _OPEN_DIFF_LINES and sum(len(each.text) for each in passages) <= _OPEN_DIFF_CHARACTERS
         if action is not None and line == self.whole_line:
@@ -161,8 +161,7 @@ class RecordViews:
             "is_result_folded": isinstance(action, Edit | Plan)
             and bool(results)
             and not any(each[flag] for each in results for flag in ("failed", "made_by_riffd", "standing", "is_whole")),
-            "is_path": is_path,
-            "is_command": isinstance(action, Command),
+            "gist_form": gist_form,
             "changes": {"added": diff.count("+"), "removed": diff.count("-")} if isinstance(action, Edit) else None,
             "arguments_line": line if action is not None and line != self.whole_line else None,
             "subagent": self.subagents.get(at),
