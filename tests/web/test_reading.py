@@ -326,3 +326,31 @@ def test_a_phone_shows_two_lines_of_a_command_and_keeps_a_file_name_in_one_piece
         )
         == 1
     )
+
+
+def test_a_box_that_scrolls_has_a_shadow_at_the_edge_that_hides_text(home, site, page):
+    transcript = calling(turns(1), "Bash", "row\n" * 100, command="make")
+    transcript.user("row\n" * 100)
+    transcript.assistant(f"```\n{'wide' * 100}\n```\n\n| {'wide' * 100} |\n|-|")
+    opened(home, site, page, transcript)
+    page.get_by_role("button", name="Expand all").click()
+
+    for selector, edge in (("#L7 pre", "Top"), ("#L8 .text", "Top"), ("#L9 pre", "Left"), ("#L9 table", "Left")):
+        box = page.locator(selector)
+        box.evaluate("box => box.style.color = 'transparent'")
+        box.evaluate("box => box.querySelectorAll('th').forEach(cell => cell.style.visibility = 'hidden')")
+        at_start = box.screenshot()
+        box.evaluate(f"box => box.scroll{edge} = 1e6")
+        assert box.screenshot() != at_start, selector
+
+
+def test_a_result_that_the_reader_asked_to_see_whole_is_not_boxed_in(home, site, page):
+    opened(home, site, page, calling(turns(1), "Bash", "row\n" * 100, command="make"), "?line=7&whole=1")
+
+    assert page.locator("#L7 pre").evaluate("result => result.scrollHeight <= result.clientHeight")
+
+
+def test_code_in_a_subagents_report_stands_out_from_the_report(home, site, page):
+    opened(home, site, page, calling(turns(1), "Task", "```\ncode\n```", prompt="Look"))
+
+    expect(page.locator("#L7 pre")).to_have_css("background-color", "rgb(255, 255, 255)")
