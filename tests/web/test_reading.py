@@ -354,3 +354,10 @@ def test_code_in_a_subagents_report_stands_out_from_the_report(home, site, page)
     opened(home, site, page, calling(turns(1), "Task", "```\ncode\n```", prompt="Look"))
 
     expect(page.locator("#L7 pre")).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def test_the_tabs_fit_one_row_on_a_phone(home, site, page):
+    page.set_viewport_size(PHONE)
+    opened(home, site, page, turns(1))
+
+    assert len(set(page.locator(".top nav a").evaluate_all("tabs => tabs.map(tab => tab.offsetTop)"))) == 1
