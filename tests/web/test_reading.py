@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from itertools import pairwise
 from random import Random
 
 from playwright.sync_api import expect
@@ -284,14 +285,28 @@ def test_wide_tables_code_and_diffs_do_not_widen_a_phone_page(home, site, page):
 
 
 def test_a_change_at_the_end_of_a_long_line_is_visible_on_a_phone(home, site, page):
-    start = "if ready:\n\t" + "argument, " * 20
+    start = "if ready:\n    " + "argument, " * 20
     transcript = calling(turns(1), "Edit", file_path="/a.py", old_string=f"{start}old", new_string=f"{start}new")
     page.set_viewport_size(PHONE)
     opened(home, site, page, transcript)
 
     assert page.locator(".diff").evaluate("diff => diff.scrollWidth <= diff.clientWidth")
-    assert page.locator(".diff ins").text_content() == "\t" + "argument, " * 20 + "new"
+    assert page.locator(".diff ins").text_content() == "    " + "argument, " * 20 + "new"
     expect(page.locator(".diff ins")).to_have_class("depth-1")
+
+
+def test_each_tab_indents_a_line_of_a_diff_equally(home, site, page):
+    content = "".join("\t" * depth + "x\n" for depth in range(7))
+    opened(home, site, page, calling(turns(1), "Write", file_path="/a", content=content))
+
+    starts = page.locator(".diff ins").evaluate_all("""rows => rows.map(({ firstChild: text }) => {
+        const letter = new Range();
+        letter.setStart(text, text.length - 1);
+        letter.setEnd(text, text.length);
+        return letter.getBoundingClientRect().left;
+    })""")
+    steps = [after - before for before, after in pairwise(starts)]
+    assert max(steps) - min(steps) < 2
 
 
 def test_a_rejected_call_is_no_error_and_the_reason_for_rejecting_a_command_is_shown(home, site, page):

@@ -1,7 +1,6 @@
 """Lays out a tool call as a command, a diff, a prompt for a subagent, a plan or a list of arguments."""
 
 import json
-import os
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -104,7 +103,10 @@ def _diff(file: FileEdit) -> str:
     """An edit loses the indentation that all its lines share, which can take half of a phone's width."""
     hunks = [list(_diff_lines(replacement)) for replacement in file.replacements]
     texts = [row[1:] for hunk in hunks for row in hunk if row[1:].strip()] if file.kind == "edit" else []
-    shared = os.path.commonprefix([text[: len(text) - len(text.lstrip(" \t"))] for text in texts])
+    indents = [text[: len(text) - len(text.lstrip(" \t"))] for text in texts]
+    shared = min(indents, key=len, default="")
+    if not all(indent.startswith(shared) for indent in indents):  # Tabs and spaces are mixed.
+        shared = ""
     return "\n@\n".join("\n".join(row[0] + row[1:].removeprefix(shared) for row in hunk) for hunk in hunks)
 
 
