@@ -12,7 +12,7 @@ from tests.agents.codex import builder as codex
 from tests.agents.gemini import builder as gemini
 from tests.agents.pi import builder as pi
 from tests.agents.subjects import SUBJECTS
-from tests.builder import SESSION, Transcript, call, result, text, turns
+from tests.builder import SESSION, Transcript, broken_chain, call, result, text, turns
 from tests.home import FIXTURES
 
 HOSTILE = [
@@ -376,3 +376,15 @@ def test_the_tabs_fit_one_row_on_a_phone(home, site, page):
     opened(home, site, page, turns(1))
 
     assert len(set(page.locator(".top nav a").evaluate_all("tabs => tabs.map(tab => tab.offsetTop)"))) == 1
+
+
+def test_a_prompt_stands_out_from_a_tinted_part_of_the_conversation_in_both_themes(home, site, page):
+    opened(home, site, page, broken_chain())
+
+    def brightness(selector):
+        colour = page.locator(selector).first.evaluate("each => getComputedStyle(each).backgroundColor")
+        return sum(map(float, re.findall(r"[\d.]+", colour))) / 3
+
+    for theme in ("light", "dark"):
+        page.emulate_media(color_scheme=theme)
+        assert abs(brightness(".lost .user .text") - brightness(".run.lost")) > 0.03, theme
