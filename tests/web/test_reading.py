@@ -388,3 +388,15 @@ def test_a_prompt_stands_out_from_a_tinted_part_of_the_conversation_in_both_them
     for theme in ("light", "dark"):
         page.emulate_media(color_scheme=theme)
         assert abs(brightness(".lost .user .text") - brightness(".run.lost")) > 0.03, theme
+
+
+def test_the_overview_keeps_a_command_on_one_line_and_aligns_a_cards_heading_with_its_rows(home, site, page):
+    home.write(broken_chain(), f"{SESSION}.jsonl")
+    site.sync()
+    page.goto(site.url())
+
+    for width in range(300, 460, 20):
+        page.set_viewport_size({**PHONE, "width": width})
+        assert line_count(page.locator(".answers code").first) == 1, width
+    card = page.locator(".card:has(.rows)").first
+    assert card.locator("h2").bounding_box()["x"] == card.locator(".grow").first.bounding_box()["x"]
