@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from itertools import pairwise
 from random import Random
 
 from playwright.sync_api import expect
@@ -11,7 +12,7 @@ from tests.agents.codex import builder as codex
 from tests.agents.gemini import builder as gemini
 from tests.agents.pi import builder as pi
 from tests.agents.subjects import SUBJECTS
-from tests.builder import SESSION, Transcript, call, result, text, turns
+from tests.builder import SESSION, Transcript, broken_chain, call, result, text, turns
 from tests.home import FIXTURES
 
 HOSTILE = [
@@ -29,6 +30,7 @@ HOSTILE = [
     "| <b onclick=x> | b |\n|:-:|--:|\n| `</td><script>` | &lt;script&gt; |",
     "safe&#x202e;txt.exe \u202e \x00",
 ]
+PHONE = {"width": 375, "height": 700}
 INERT_TAGS = {"p", "a", "span", "pre", "code", "br", "table", "thead", "tbody", "tr", "th", "td"}
 
 
@@ -280,3 +282,121 @@ def test_wide_tables_code_and_diffs_do_not_widen_a_phone_page(home, site, page):
     page.locator("#files summary").click()
     page.get_by_role("button", name="Expand all").click()
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
+
+
+def test_a_change_at_the_end_of_a_long_line_is_visible_on_a_phone(home, site, page):
+    start = "if ready:\n    " + "argument, " * 20
+    transcript = calling(turns(1), "Edit", file_path="/a.py", old_string=f"{start}old", new_string=f"{start}new")
+    page.set_viewport_size(PHONE)
+    opened(home, site, page, transcript)
+
+    assert page.locator(".diff").evaluate("diff => diff.scrollWidth <= diff.clientWidth")
+    assert page.locator(".diff ins").text_content() == "    " + "argument, " * 20 + "new"
+    expect(page.locator(".diff ins")).to_have_class("depth-1")
+
+
+def test_each_tab_indents_a_line_of_a_diff_equally(home, site, page):
+    content = "".join("\t" * depth + "x\n" for depth in range(7))
+    opened(home, site, page, calling(turns(1), "Write", file_path="/a", content=content))
+
+    starts = page.locator(".diff ins").evaluate_all("""rows => rows.map(({ firstChild: text }) => {
+        const letter = new Range();
+        letter.setStart(text, text.length - 1);
+        letter.setEnd(text, text.length);
+        return letter.getBoundingClientRect().left;
+    })""")
+    steps = [after - before for before, after in pairwise(starts)]
+    assert max(steps) - min(steps) < 2
+
+
+def test_a_rejected_call_is_no_error_and_the_reason_for_rejecting_a_command_is_shown(home, site, page):
+    rejection = "The user doesn't want to proceed with this tool use."
+    transcript = calling(turns(1), "Bash", rejection, failed=True, command="rm -r build")
+    calling(transcript, "Bash", f"{rejection} To proceed, the user said:\nuse pnpm", failed=True, command="npm i")
+    calling(transcript, "Bash", f"{rejection} To proceed, the user said:\nforged", command="cat notes")
+    calling(transcript, "Bash", "Exit code 1", failed=True, command="false")
+    opened(home, site, page, transcript)
+
+    expect(page.locator(".fold .badge")).to_have_text(["Rejected", "Rejected", "Error"])
+    expect(page.locator(".reply .text")).to_have_text(["use pnpm"])
+
+
+def line_count(locator):
+    return locator.evaluate("each => new Set([...each.getClientRects()].map(box => Math.round(box.top))).size")
+
+
+def test_a_phone_shows_two_lines_of_a_command_and_keeps_a_file_name_in_one_piece(home, site, page):
+    transcript = calling(turns(1), "Bash", command="source .venv/bin/activate && pytest")
+    calling(transcript, "Read", file_path="/home/dev/app/lib/spotter_web/live/session_live_view.ex")
+    page.set_viewport_size(PHONE)
+    opened(home, site, page, transcript)
+    command, path = page.locator("#L6 .gist"), page.locator("#L8 bdi")
+
+    assert command.evaluate("gist => gist.scrollWidth <= gist.clientWidth && gist.scrollHeight <= gist.clientHeight")
+    assert line_count(path) == 1
+    page.locator("#L8 summary").click()
+    assert (
+        path.evaluate(
+            "path => { const name = new Range(); name.selectNode(path.lastChild); return name.getClientRects().length }"
+        )
+        == 1
+    )
+
+
+def test_a_box_that_scrolls_has_a_shadow_at_the_edge_that_hides_text(home, site, page):
+    transcript = calling(turns(1), "Bash", "row\n" * 100, command="make")
+    transcript.user("row\n" * 100)
+    transcript.assistant(f"```\n{'wide' * 100}\n```\n\n| {'wide' * 100} |\n|-|")
+    opened(home, site, page, transcript)
+    page.get_by_role("button", name="Expand all").click()
+
+    for selector, edge in (("#L7 pre", "Top"), ("#L8 .text", "Top"), ("#L9 pre", "Left"), ("#L9 table", "Left")):
+        box = page.locator(selector)
+        box.evaluate("box => box.style.color = 'transparent'")
+        box.evaluate("box => box.querySelectorAll('th').forEach(cell => cell.style.visibility = 'hidden')")
+        at_start = box.screenshot()
+        box.evaluate(f"box => box.scroll{edge} = 1e6")
+        assert box.screenshot() != at_start, selector
+
+
+def test_a_result_that_the_reader_asked_to_see_whole_is_not_boxed_in(home, site, page):
+    opened(home, site, page, calling(turns(1), "Bash", "row\n" * 100, command="make"), "?line=7&whole=1")
+
+    assert page.locator("#L7 pre").evaluate("result => result.scrollHeight <= result.clientHeight")
+
+
+def test_code_in_a_subagents_report_stands_out_from_the_report(home, site, page):
+    opened(home, site, page, calling(turns(1), "Task", "```\ncode\n```", prompt="Look"))
+
+    expect(page.locator("#L7 pre")).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def test_the_tabs_fit_one_row_on_a_phone(home, site, page):
+    page.set_viewport_size(PHONE)
+    opened(home, site, page, turns(1))
+
+    assert len(set(page.locator(".top nav a").evaluate_all("tabs => tabs.map(tab => tab.offsetTop)"))) == 1
+
+
+def test_a_prompt_stands_out_from_a_tinted_part_of_the_conversation_in_both_themes(home, site, page):
+    opened(home, site, page, broken_chain())
+
+    def brightness(selector):
+        colour = page.locator(selector).first.evaluate("each => getComputedStyle(each).backgroundColor")
+        return sum(map(float, re.findall(r"[\d.]+", colour))) / 3
+
+    for theme in ("light", "dark"):
+        page.emulate_media(color_scheme=theme)
+        assert abs(brightness(".lost .user .text") - brightness(".run.lost")) > 0.03, theme
+
+
+def test_the_overview_keeps_a_command_on_one_line_and_aligns_a_cards_heading_with_its_rows(home, site, page):
+    home.write(broken_chain(), f"{SESSION}.jsonl")
+    site.sync()
+    page.goto(site.url())
+
+    for width in range(300, 460, 20):
+        page.set_viewport_size({**PHONE, "width": width})
+        assert line_count(page.locator(".answers code").first) == 1, width
+    card = page.locator(".card:has(.rows)").first
+    assert card.locator("h2").bounding_box()["x"] == card.locator(".grow").first.bounding_box()["x"]

@@ -23,6 +23,7 @@ _PART_CHARACTERS = 200_000
 _GIST_CHARACTERS = 140
 _SHORT_NOTE_CHARACTERS = 200
 _OPEN_DIFF_LINES = 24
+_OPEN_DIFF_CHARACTERS = 2_000
 # A pasted log or traceback would be garbled as Markdown, so a prompt needs a code fence, a subheading or a table.
 _MARKDOWN_PROMPT = re.compile(r"^(```|#{2,4} \S|\| ?:?-{3})", re.MULTILINE)
 _UNREADABLE = Record("", None, "user", [Text("This line cannot be shown. An export has it as it is.")])
@@ -119,10 +120,10 @@ class RecordViews:
                 return self._speech("text", Passage("prose", text), line)
             label = "Context" if record.speaker == "user" else "Note"
             return self._fold("note", label, text, [Passage("plain", text)], line)
-        if notice.is_by_user:
-            return self._speech("command", Passage("prose", notice.text), line)
         if not notice.text:
             return None
+        if notice.is_by_user:
+            return self._speech("command", Passage("prose", notice.text), line)
         return self._fold("note", notice.label, notice.text, [Passage("plain", notice.text)], line)
 
     def _speech(self, kind: str, passage: Passage, line: int) -> Page:
@@ -140,8 +141,9 @@ class RecordViews:
 
     def _call(self, record: Record, at: BlockPosition, call: Call, line: int) -> Page:
         action = self.text.agent.tools.action_of(call, record.directory or self.project)
-        gist, passages, is_path = layout_of(call, action, self.project)
+        gist, passages, gist_form = layout_of(call, action, self.project)
         diff = [row[:1] for each in passages if each.form == "diff" for row in each.text.split("\n")]
+        is_short = len(diff) <= _OPEN_DIFF_LINES and sum(len(each.text) for each in passages) <= _OPEN_DIFF_CHARACTERS
         if action is not None and line == self.whole_line:
             passages.append(arguments_of(call)._replace(title="All arguments"))
         results = []
@@ -150,7 +152,7 @@ class RecordViews:
             if each.block < len(holder.blocks) and isinstance(result := holder.blocks[each.block], Result):
                 results.append(self._result(holder, each, result, at, action))
         view = self._fold("call", call.name, gist, passages, line)
-        is_worth_opening = 0 < len(diff) <= _OPEN_DIFF_LINES or (isinstance(action, Plan) and bool(action.text))
+        is_worth_opening = (bool(diff) and is_short) or (isinstance(action, Plan) and bool(action.text))
         return {
             **view,
             "results": results,
@@ -159,8 +161,7 @@ class RecordViews:
             "is_result_folded": isinstance(action, Edit | Plan)
             and bool(results)
             and not any(each[flag] for each in results for flag in ("failed", "made_by_riffd", "standing", "is_whole")),
-            "is_path": is_path,
-            "is_command": isinstance(action, Command),
+            "gist_form": gist_form,
             "changes": {"added": diff.count("+"), "removed": diff.count("-")} if isinstance(action, Edit) else None,
             "arguments_line": line if action is not None and line != self.whole_line else None,
             "subagent": self.subagents.get(at),
@@ -172,16 +173,19 @@ class RecordViews:
         place, call_place = self.outline.places[at.position], self.outline.places[call_at.position]
         form = "markdown" if isinstance(action, Delegation) and not result.failed else "plain"
         passage = Passage(form, without_terminal_codes(result.text))
-        notice = self.text.agent.records.notice_of(passage.text) if not isinstance(action, Command) else None
+        # A command can print anything, but one that the user rejected is always marked as failed.
+        is_output = isinstance(action, Command) and not result.failed
+        notice = None if is_output else self.text.agent.records.notice_of(passage.text)
         is_anchor = at.block == 0 and place.line != call_place.line and self.is_folded_away(at.position, record)
         return {
             **self._clipped(passage, place.line, _limit_of(passage)),
             "failed": result.failed,
+            "is_rejected": result.failed and notice is not None and notice.is_by_user,
             "reply": {
                 **self._clipped(Passage("prose", notice.text), place.line, _SPEECH_CHARACTERS),
                 "label": notice.label,
             }
-            if notice and notice.is_by_user
+            if notice and notice.is_by_user and notice.text
             else None,
             "made_by_riffd": record.made_by_riffd,
             "standing": None if place.standing is call_place.standing else place.standing.value,
