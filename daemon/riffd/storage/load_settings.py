@@ -5,7 +5,6 @@ import os
 import tomllib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -41,7 +40,7 @@ def load_settings(**flags: Any) -> Settings:
         where = "a flag" if section in flags else variable if variable in os.environ else path
         raise PermanentError(f"bad setting {name} in {where}: {advice}") from None
     return replace(
-        settings, watch=list(dict.fromkeys(watch)), files=list(files), read_again=partial(load_settings, **flags)
+        settings, watch=list(dict.fromkeys(watch)), files=list(files), read_again=lambda: load_settings(**flags)
     )
 
 
