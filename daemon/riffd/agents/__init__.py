@@ -74,5 +74,5 @@ class EnabledRules(NamedTuple):
         return self.inspector_of(agent_of(path), on_request=on_request)._replace(path=path)
 
     def inspector_of(self, agent: Agent, *, on_request: bool = False) -> Inspector:
-        rules = (rule for rule in agent.format.rules if rule.name not in self.disabled)
-        return Inspector(agent, [rule for rule in rules if on_request or not rule.on_request])
+        rules = [rule for rule in agent.format.rules if on_request or not rule.on_request]
+        return Inspector(agent, [rule for rule in rules if rule.name not in self.disabled] if self.disabled else rules)

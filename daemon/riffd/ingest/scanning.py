@@ -107,7 +107,7 @@ def scan_files(
         return scan_file(path, rules.inspector(path), clients, histories.get(path, NO_HISTORY))
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-    gc.freeze()
+    gc.freeze()  # A collection in a forked worker would copy every page of the parent.
     if min(cores, len(sizes)) < 2 or sum(sizes.values()) < _PARALLEL_FROM_BYTES:
         yield from map(scan, sizes)
         return

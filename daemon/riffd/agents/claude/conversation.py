@@ -1,6 +1,6 @@
 """The conversation that the rules check: what a resume would load if its breaks were repaired.
 
-Looking past a break lets one scan find the damage that the break hides, so that a fix restores_history no new issues.
+Looking past a break lets one scan find the damage that the break hides, so that a fix uncovers no new issues.
 
 The *chain* is the path of parent links from the root to the leaf. *Siblings* are records that are not on the chain but
 are sent with it. A *round* is one model response together with its tool results.

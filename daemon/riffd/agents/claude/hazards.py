@@ -57,6 +57,8 @@ def _format_evidence(conversation: Conversation) -> Iterator[str]:
 
 def _last_version(session: Session, source: Source) -> ClientVersion | None:
     last = next((node for node in reversed(session.nodes.values()) if node.is_message), None)
+    if (context := session.last_context) is not None and context[0] is last:  # This saves parsing the record again.
+        return ClientVersion.parse(context[3] if isinstance(context[3], str) else None)
     return None if last is None else ClientVersion.parse(string_at(content.read(source, last), "version"))
 
 

@@ -1,5 +1,6 @@
 """Commands that only read: scan, explain, rules."""
 
+import gc
 import shlex
 from functools import partial
 from typing import TYPE_CHECKING
@@ -26,6 +27,7 @@ def scan(paths: tuple[str, ...], agent: str | None, as_json: bool) -> int:
 
     PATH is a transcript or a folder. Without one or a SESSION, the watched folders are checked.
     """
+    gc.set_threshold(100_000)  # The imports and the checkers create many objects, and few cycles.
     from riffd.api.issue_view import issue_view
     from riffd.features.repair.scan import scan_places
     from riffd.ingest.named_files import places_named
