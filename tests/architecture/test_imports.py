@@ -1,12 +1,14 @@
 """`make lint` checks the layers. These tests check what its contracts cannot."""
 
 import graphlib
+import re
 import subprocess
 import sys
 
 import grimp
 import pytest
 
+from riffd.cli.main import riffd
 from riffd.storage.data_folder import FORMATS
 from riffd.surreal.schema import MIGRATIONS
 from tests.builder import broken_chain, turns
@@ -47,10 +49,13 @@ def test_a_command_without_a_daemon_imports_at_most_100_modules(home, command):
     assert len(modules) <= 100
 
 
-def test_the_help_loads_every_command_without_the_large_libraries(home):
-    modules = imported_by(home, "--help")
-    assert "riffd.features.sync.commands" in modules
-    assert modules.isdisjoint({"pydantic", "loguru", "asyncio", "rich", "rapidfuzz", "riffd.agents"})
+def test_the_help_imports_no_command(home):
+    assert [name for name in imported_by(home, "--help") if name.endswith((".commands", ".requests", "agents"))] == []
+
+
+def test_the_help_says_of_each_command_what_the_command_says(home):
+    listed = dict(re.findall(r"^  ([a-z]+)  +(.+)$", home.riffd("--help").out, re.M))
+    assert listed == {name: riffd.get_command(None, name).get_short_help_str(200) for name in riffd.list_commands(None)}
 
 
 def test_the_schemas_format_version_counts_its_migrations():

@@ -34,13 +34,15 @@ class Section(Enum):
 
 
 class Command(NamedTuple):
-    """A click command, whose module is imported only when the command is run or described."""
+    """A click command, whose module is imported only when the command is used."""
 
     name: str
     module: str
     section: Section
     position: int
     """The command's position within its section."""
+    summary: str
+    """The first sentence of its help. It is repeated here, so that `riffd --help` imports no command."""
 
 
 class Phase(IntEnum):

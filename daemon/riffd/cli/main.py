@@ -20,15 +20,17 @@ from riffd.base.text import printable_lines
 from riffd.features import feature_classes
 
 _OWN_COMMANDS = (
-    Command("demo", "riffd.cli.demo", Section.START, 1),
-    Command("service", "riffd.cli.service", Section.START, 3),
-    Command("run", "riffd.cli.daemon", Section.START, 4),
-    Command("status", "riffd.cli.status", Section.START, 5),
-    Command("dashboard", "riffd.cli.viewing", Section.REVIEW, 3),
-    Command("events", "riffd.cli.events", Section.REVIEW, 4),
-    Command("sessions", "riffd.cli.sessions", Section.FIND, 2),
-    Command("mcp", "riffd.cli.mcp", Section.FIND, 4),
-    Command("metrics", "riffd.cli.viewing", Section.MAINTAIN, 3),
+    Command("demo", "riffd.cli.demo", Section.START, 1, "Watch riffd repair some made-up sessions."),
+    Command("service", "riffd.cli.service", Section.START, 3, "Install or remove the background service."),
+    Command("run", "riffd.cli.daemon", Section.START, 4, "Run the daemon in the foreground."),
+    Command(
+        "status", "riffd.cli.status", Section.START, 5, "Say if all is safe, what was repaired and what needs you."
+    ),
+    Command("dashboard", "riffd.cli.viewing", Section.REVIEW, 3, "Browse sessions and repairs in a local web page."),
+    Command("events", "riffd.cli.events", Section.REVIEW, 4, "Show what happened, one JSON object a line."),
+    Command("sessions", "riffd.cli.sessions", Section.FIND, 2, "List the sessions that riffd knows, newest first."),
+    Command("mcp", "riffd.cli.mcp", Section.FIND, 4, "Let an agent search and read past sessions, over MCP."),
+    Command("metrics", "riffd.cli.viewing", Section.MAINTAIN, 3, "Print Prometheus metrics."),
 )
 _COMMANDS = {each.name: each for each in (*_OWN_COMMANDS, *(c for f in feature_classes() for c in f.commands))}
 
@@ -48,7 +50,7 @@ class _LazyGroup(click.Group):
         for section in Section:
             if commands := sorted((c for c in _COMMANDS.values() if c.section is section), key=lambda c: c.position):
                 with formatter.section(section.value):
-                    formatter.write_dl([(f"{c.name:<{width}}", _load(c).get_short_help_str(68)) for c in commands])
+                    formatter.write_dl([(f"{c.name:<{width}}", c.summary) for c in commands])
 
 
 def _load(command: Command) -> click.Command:

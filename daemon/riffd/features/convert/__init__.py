@@ -10,7 +10,9 @@ if TYPE_CHECKING:
 
 
 class ConvertFeature(Feature):
-    commands = (Command("convert", f"{__name__}.commands", Section.RESUME, 4),)
+    commands = (
+        Command("convert", f"{__name__}.commands", Section.RESUME, 4, "Write a session as a new session of any agent."),
+    )
 
     async def undo_conversion(self, conversion: "Conversion", force: bool) -> "Undone":
         from riffd.features.convert.undoing import undo_conversion

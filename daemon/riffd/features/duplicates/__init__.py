@@ -14,7 +14,15 @@ if TYPE_CHECKING:
 
 
 class DuplicatesFeature(Feature):
-    commands = (Command("duplicates", f"{__name__}.commands", Section.REPETITION, 3),)
+    commands = (
+        Command(
+            "duplicates",
+            f"{__name__}.commands",
+            Section.REPETITION,
+            3,
+            "Show duplicated responses, their causes and their rate.",
+        ),
+    )
 
     def tasks(self) -> Iterable[Task]:
         from riffd.features.duplicates.alert import DuplicateRateWatch

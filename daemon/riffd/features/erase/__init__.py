@@ -12,9 +12,27 @@ from riffd.api.feature import Command, Feature, HealthFinding, Line, Phase, Sect
 
 class EraseFeature(Feature):
     commands = (
-        Command("forget", f"{__name__}.commands", Section.ERASE, 1),
-        Command("redact", f"{__name__}.redact_command", Section.ERASE, 2),
-        Command("prune", f"{__name__}.commands", Section.MAINTAIN, 0),
+        Command(
+            "forget",
+            f"{__name__}.commands",
+            Section.ERASE,
+            1,
+            "Erase sessions from the archive and the database, for good.",
+        ),
+        Command(
+            "redact",
+            f"{__name__}.redact_command",
+            Section.ERASE,
+            2,
+            "Remove a secret from every transcript and copy, for good.",
+        ),
+        Command(
+            "prune",
+            f"{__name__}.commands",
+            Section.MAINTAIN,
+            0,
+            "Apply the archive's limits now, and shrink the caches.",
+        ),
     )
 
     def finish_writes(self) -> None:

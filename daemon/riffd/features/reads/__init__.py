@@ -14,8 +14,16 @@ if TYPE_CHECKING:
 
 class ReadsFeature(Feature):
     commands = (
-        Command("waste", f"{__name__}.commands", Section.REPETITION, 1),
-        Command("hook", f"{__name__}.commands", Section.REPETITION, 2),
+        Command(
+            "waste",
+            f"{__name__}.commands",
+            Section.REPETITION,
+            1,
+            "Count the calls and tokens that repeated reads wasted.",
+        ),
+        Command(
+            "hook", f"{__name__}.commands", Section.REPETITION, 2, "Tell the agent when it repeats a read for nothing."
+        ),
     )
 
     def tasks(self) -> Iterable[Task]:

@@ -14,11 +14,37 @@ if TYPE_CHECKING:
 
 class RelocateFeature(Feature):
     commands = (
-        Command("resume", f"{__name__}.resume_command", Section.RESUME, 1),
-        Command("pick", f"{__name__}.picker.command", Section.FIND, 0),
-        Command("export", f"{__name__}.commands", Section.FIND, 3),
-        Command("restore", f"{__name__}.commands", Section.RELOCATE, 1),
-        Command("move", f"{__name__}.commands", Section.RELOCATE, 2),
+        Command(
+            "resume",
+            f"{__name__}.resume_command",
+            Section.RESUME,
+            1,
+            "Restore and repair a session as needed, and start its client.",
+        ),
+        Command(
+            "pick",
+            f"{__name__}.picker.command",
+            Section.FIND,
+            0,
+            "Choose a session by its title or text, and resume it.",
+        ),
+        Command(
+            "export", f"{__name__}.commands", Section.FIND, 3, "Write a session as exact JSONL or as readable Markdown."
+        ),
+        Command(
+            "restore",
+            f"{__name__}.commands",
+            Section.RELOCATE,
+            1,
+            "Bring sessions back from the archive, with their side files.",
+        ),
+        Command(
+            "move",
+            f"{__name__}.commands",
+            Section.RELOCATE,
+            2,
+            "Take a project's sessions and memory to its new folder.",
+        ),
     )
 
     async def recover(self) -> None:

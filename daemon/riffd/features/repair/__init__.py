@@ -11,12 +11,20 @@ if TYPE_CHECKING:
 
 class RepairFeature(Feature):
     commands = (
-        Command("scan", f"{__name__}.check_commands", Section.START, 2),
-        Command("explain", f"{__name__}.check_commands", Section.RESUME, 2),
-        Command("fix", f"{__name__}.commands", Section.RESUME, 3),
-        Command("rules", f"{__name__}.check_commands", Section.RESUME, 5),
-        Command("repairs", f"{__name__}.commands", Section.REVIEW, 1),
-        Command("undo", f"{__name__}.commands", Section.REVIEW, 2),
+        Command("scan", f"{__name__}.check_commands", Section.START, 2, "Check transcripts without changing anything."),
+        Command(
+            "explain",
+            f"{__name__}.check_commands",
+            Section.RESUME,
+            2,
+            "Say why a session is stuck, and what would help.",
+        ),
+        Command("fix", f"{__name__}.commands", Section.RESUME, 3, "Repair transcripts now."),
+        Command("rules", f"{__name__}.check_commands", Section.RESUME, 5, "List the rules, or describe one."),
+        Command(
+            "repairs", f"{__name__}.commands", Section.REVIEW, 1, "List the audit trail, or show one repair's diff."
+        ),
+        Command("undo", f"{__name__}.commands", Section.REVIEW, 2, "Take a repair, a move or a conversion back."),
     )
 
     def tasks(self) -> Iterable[Task]:

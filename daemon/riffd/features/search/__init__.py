@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 class SearchFeature(Feature):
     data_parts = (("search", "search_index"),)
-    commands = (Command("search", f"{__name__}.commands", Section.FIND, 1),)
+    commands = (Command("search", f"{__name__}.commands", Section.FIND, 1, "Find anything that riffd has archived."),)
 
     def views(self) -> "Iterable[View]":
         from riffd.features.search.index import SearchIndex

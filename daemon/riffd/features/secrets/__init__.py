@@ -17,7 +17,15 @@ if TYPE_CHECKING:
 
 
 class SecretsFeature(Feature):
-    commands = (Command("secrets", f"{__name__}.commands", Section.ERASE, 0),)
+    commands = (
+        Command(
+            "secrets",
+            f"{__name__}.commands",
+            Section.ERASE,
+            0,
+            "List the keys and passwords found in transcripts, masked.",
+        ),
+    )
 
     @cached_property
     def state(self) -> "ScannerState":

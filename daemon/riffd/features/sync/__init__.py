@@ -25,7 +25,15 @@ if TYPE_CHECKING:
 
 class SyncFeature(Feature):
     data_parts = (("sync", "sync"), ("relay", "sync_relay"))
-    commands = (Command("sync", f"{__name__}.commands", Section.RELOCATE, 3),)
+    commands = (
+        Command(
+            "sync",
+            f"{__name__}.commands",
+            Section.RELOCATE,
+            3,
+            "Start a session on one machine, and continue it on another.",
+        ),
+    )
 
     def peers(self) -> "Sync":
         from riffd.features.sync.task import Sync

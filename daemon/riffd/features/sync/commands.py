@@ -40,7 +40,7 @@ _MAX_KEY_BYTES = 4096
 
 @click.group()
 def sync() -> None:
-    """Start a session on one machine, and go on at another."""
+    """Start a session on one machine, and continue it on another."""
 
 
 @sync.command()

@@ -17,10 +17,28 @@ if TYPE_CHECKING:
 class TablesFeature(Feature):
     data_parts = (("store", "database"),)
     commands = (
-        Command("query", f"{__name__}.commands", Section.DATABASE, 1),
-        Command("serve", f"{__name__}.commands", Section.DATABASE, 2),
-        Command("verify", f"{__name__}.commands", Section.MAINTAIN, 1),
-        Command("rebuild", f"{__name__}.commands", Section.MAINTAIN, 2),
+        Command(
+            "query",
+            f"{__name__}.commands",
+            Section.DATABASE,
+            1,
+            "Run read-only SurrealQL, and print the last statement's result.",
+        ),
+        Command(
+            "serve",
+            f"{__name__}.commands",
+            Section.DATABASE,
+            2,
+            "Let SurrealDB's SDKs and Surrealist read the database.",
+        ),
+        Command("verify", f"{__name__}.commands", Section.MAINTAIN, 1, "Check and heal riffd's own records."),
+        Command(
+            "rebuild",
+            f"{__name__}.commands",
+            Section.MAINTAIN,
+            2,
+            "Rebuild the database from the journal and the archive.",
+        ),
     )
 
     @property

@@ -123,7 +123,7 @@ def _show_verified(result: VerifyResult) -> None:
 @click.command()
 @json_option
 def rebuild(as_json: bool) -> None:
-    """Make the database anew from the journal and the archive."""
+    """Rebuild the database from the journal and the archive."""
     output.show(output.ask(RebuildRequest()), as_json, _show_rebuilt)
 
 
