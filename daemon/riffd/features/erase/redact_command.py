@@ -92,7 +92,7 @@ def _show_found(result: "FoundRedaction", *, with_files: bool = True) -> None:
     if result["secrets"]:
         (_show if with_files else _show_outcome)(result)
         lines: list[list[Part]] = [[(e["id"], "cyan"), f"  {e['kind']}  {e['preview']}"] for e in result["secrets"]]
-        output.section("The secrets to revoke", lines)
+        output.section("Revoke each of these", lines)
     elif not result["skipped"]:
         say("No secret was found, so there is nothing to remove.")
     lines = [[(e["id"], "cyan"), f"  {e['kind']}  {e['preview']}: {e['reason']}"] for e in result["skipped"]]
