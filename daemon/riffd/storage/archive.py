@@ -22,7 +22,6 @@ from riffd.base.source import Source, chunks
 from riffd.storage.data_folder import DamageLog
 from riffd.storage.frames import (
     SEEK_POINT_BYTES,
-    DamagedArchiveError,
     StoredVersion,
     compress,
     compress_all,
@@ -30,6 +29,7 @@ from riffd.storage.frames import (
     scan_intact_frames,
 )
 from riffd.storage.manifest import Manifest, Version
+from riffd.storage.version_files import VersionFiles
 
 # The main index is rewritten on every append, too often to fsync. The spare is fsynced when durability matters.
 INDEX_NAMES = ("index.json", "index.spare.json")
@@ -55,11 +55,11 @@ class Appender:
             yield data
 
 
-class Archive(Generic[_M]):
+class Archive(VersionFiles, Generic[_M]):
     """The archived versions and patches of all files. The constructor writes nothing."""
 
     def __init__(self, folder: Path, damage: DamageLog, manifest_type: type[_M]) -> None:
-        self.folder = folder
+        super().__init__(folder)
         self.entries: dict[str, _M] = {}
         self.without_index: set[str] = set()
         """The folders in which neither index can be read."""
@@ -125,18 +125,6 @@ class Archive(Generic[_M]):
         self.entries.pop(key, None)
         with suppress(FileNotFoundError):
             shutil.rmtree(self.folder / key)
-
-    def path_of(self, entry: _M, version: Version) -> Path:
-        return Path(self._file_of(entry, version))
-
-    def _file_of(self, entry: _M, version: Version) -> str:
-        """Return the path as a string, because constructing a `Path` costs more than opening the file."""
-        return f"{self.folder}/{entry.key}/{version.number}.zst"
-
-    def open(
-        self, entry: _M, version: Version, size: int | None = None, seek_point: tuple[int, int] = (0, 0)
-    ) -> AbstractContextManager[StoredVersion]:
-        return open_version(self._file_of(entry, version), version, size, seek_point)
 
     def update(self, entry: _M, file: Source, appender: Appender, messages: int) -> Iterator[None]:
         """Archive the new bytes, yielding after each chunk. Any change but an append starts a new version.
@@ -300,19 +288,6 @@ class Archive(Generic[_M]):
         self.save(entry, sync=True)
         durable.flush(self.folder)
         return version
-
-    def starts_with(self, entry: _M, version: Version, size: int, sha256: str) -> bool:
-        """Whether the version starts with `size` bytes that have this hash."""
-        return deque(self.checking(entry, version, size, sha256), maxlen=1)[0]
-
-    def checking(self, entry: _M, version: Version, size: int, sha256: str) -> Iterator[bool]:
-        """Run the check of `starts_with` incrementally, yielding after each chunk. The last value is the result."""
-        hasher = hashlib.sha256()
-        with suppress(DamagedArchiveError), self.open(entry, version, size) as stored:
-            for data in chunks(stored):
-                hasher.update(data)
-                yield False
-        yield hasher.hexdigest() == sha256
 
     def is_intact(self, entry: _M, version: Version) -> bool:
         if (status := self._stat(entry, version)) is None or status.st_size < version.stored:

@@ -1,7 +1,7 @@
 """Reads a transcript's lines as records. For some agents, a line is not exactly one record."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -65,8 +65,8 @@ class Records(ABC):
 
     has_queue = False
     """Whether some prompts are only in the lines that `queue_event` reads."""
-    file_copy_keys: ClassVar[frozenset[str]] = frozenset()
-    """The keys under which an edit's record keeps the whole file. The model never sees it, so it is not searched."""
+    unsearched_fields: ClassVar[Mapping[str, frozenset[str]]] = {}
+    """For the key of an object, its fields that hold no text, a whole edited file, or a copy of a call or a result."""
 
     def boilerplate_start(self, result: str) -> int:
         """Return where the client's stock text starts in a tool's result, or the result's length if it has none."""

@@ -80,6 +80,10 @@ class View(ABC):
         """Whether `begin` would find something to store that belongs to no entry."""
         return False
 
+    def runs_in_another_process(self) -> bool:
+        """Whether the next batch leaves the interpreter free, so that a background view need not wait."""
+        return False
+
     def exists(self) -> bool:
         """`riffd run --once` does not build a view that does not exist yet."""
         return True

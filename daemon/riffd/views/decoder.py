@@ -1,18 +1,20 @@
 """Decodes archived lines for the views. A live session's new lines are decoded once, however many views read them."""
 
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 
+from riffd.base.app import App
 from riffd.base.bounded import put
 from riffd.base.source import Source, lines
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
 from riffd.storage.journal import Journal
 from riffd.storage.manifest import Version
+from riffd.storage.version_files import VersionFiles
 from riffd.transcript.agent import FileKind
 from riffd.transcript.reading import RecordRead, RecordReader, one_record_per_line
 
@@ -63,8 +65,10 @@ def decode_lines(
 class Decoder:
     """Caches decoded lines and stateful readers for all views. Any thread may use it."""
 
-    def __init__(self, catalog: Catalog, journal: Journal) -> None:
-        self.catalog, self._journal = catalog, journal
+    def __init__(
+        self, files: VersionFiles, *, is_watched: bool = False, count_redactions: Callable[[], int] = int
+    ) -> None:
+        self.files, self._is_watched, self._count_redactions = files, is_watched, count_redactions
         self._shared: dict[_LineKey, DecodedLine] = {}
         self._shared_bytes = 0
         self._readers: dict[_LineKey, RecordReader] = {}
@@ -73,10 +77,15 @@ class Decoder:
         self._valid_for = self._epoch
         self._lock = threading.Lock()
 
+    @classmethod
+    def build(cls, app: App) -> Self:
+        catalog, journal = app.get(Catalog), app.get(Journal)
+        return cls(catalog, is_watched=catalog.is_watched, count_redactions=lambda: len(journal.redactions))
+
     @property
     def _epoch(self) -> tuple[int, int]:
         """Changes with each redaction or erasure, since lines that were decoded earlier may hold the removed text."""
-        return self._erasures, len(self._journal.redactions)
+        return self._erasures, self._count_redactions()
 
     def lines(
         self,
@@ -96,13 +105,13 @@ class Decoder:
             offset, number = line.end, line.number
         if offset >= version.size:
             return
-        is_shared = self.catalog.is_watched and entry.is_live and version.size - offset <= _SHARED_BYTES // 2
+        is_shared = self._is_watched and entry.is_live and version.size - offset <= _SHARED_BYTES // 2
         with self._lock:
             kept = self._readers.pop((entry.key, version.number, offset), None)
         reader = kept or stateful_reader(entry)
         start = (offset, number) if kept or reader is None else (0, 0)
         try:
-            with self.catalog.open(entry, version, seek_point=frame) as stored:
+            with self.files.open(entry, version, seek_point=frame) as stored:
                 for line in decode_lines(entry, stored, *start, reader, with_json=with_json or is_shared):
                     if line.reads and not line.is_whole:
                         reader = None  # The reader would not report these records again once the line is complete.

@@ -80,6 +80,6 @@ class RecordView(View):
             return False
         if position.sha256 in ("", version.sha256) or entry.key in self._verified:
             return True
-        for answer in self._decoder.catalog.checking(entry, version, position.frame[0], position.sha256):  # noqa: B007
+        for answer in self._decoder.files.checking(entry, version, position.frame[0], position.sha256):  # noqa: B007
             await anyio.lowlevel.checkpoint()
         return answer

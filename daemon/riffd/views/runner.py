@@ -129,7 +129,7 @@ class Feed:
         try:
             while True:
                 await anyio.sleep(seconds)
-                if is_background and self._backlog.notable_bytes:
+                if self._must_wait():
                     continue
                 began_at = time.monotonic()
                 if await self._attempt(self._keep_up):
@@ -142,21 +142,24 @@ class Feed:
         finally:
             self._is_running = False
 
+    def _must_wait(self) -> bool:
+        return self.view.is_background and bool(self._backlog.notable_bytes) and not self.view.runs_in_another_process()
+
     async def _keep_up(self) -> None:
-        """While riffd checks, archives or repairs, a view gets only urgent entries, and a background view gets none."""
-        while not (self.view.is_background and self._backlog.notable_bytes):
+        """While riffd checks, archives or repairs, a view in this process gets only urgent entries."""
+        while not self._must_wait():
             async with self._lock:
                 self._take_changes()
                 await self._load_if_needed()
                 self._urgent_in_batch = len(self._urgent)
-                only_urgent, due = self._backlog.is_protecting(), set(self._behind)
+                is_local = not self.view.runs_in_another_process()
+                only_urgent, due = is_local and self._backlog.is_protecting(), set(self._behind)
                 due &= self._urgent.keys() if only_urgent else due
-                was_full = await self._run_batch(
-                    due, only_urgent=only_urgent, yields_to_changes=self.view.is_background
-                )
+                yields = is_local and self.view.is_background
+                was_full = await self._run_batch(due, only_urgent=only_urgent, yields_to_changes=yields)
             if not (due or was_full):
                 return
-            if self.view.is_background and self._changed:
+            if yields and self._changed:
                 await anyio.sleep(_YIELD_SECONDS)
 
     async def _wait_for_work(self) -> None:

@@ -4,11 +4,13 @@ import sqlite3
 from contextlib import closing, suppress
 
 import anyio
+import psutil
 import pytest
 import zstandard
 
 from riffd.base.errors import RiffdError
 from riffd.features.search import finding, index, tables
+from riffd.features.search.indexing import Indexer
 from riffd.features.search.tables import IndexTables
 from riffd.ingest.backlog import Backlog
 from riffd.storage.events import EntryChanged
@@ -262,3 +264,73 @@ async def test_the_background_gives_way_to_a_session_that_is_written(home, start
     await committed.wait()
     task.cancel()
     assert len(indexed) == 1
+
+
+async def with_a_child(start_service, monkeypatch):
+    """Any backlog is then indexed by a child process, a few files at a time."""
+    monkeypatch.setattr(index, "_CHILD_FROM_BYTES", 1)
+    monkeypatch.setattr(index, "_SLICE_BYTES", 5000)
+    service = await caught_up(start_service)
+    service.pose_as_daemon()
+    await service.search.feed.catch_up(seconds=0)
+    [child] = indexers()
+    return service, child
+
+
+def indexers():
+    return [each for each in psutil.Process().children() if "riffd.features.search.indexer_process" in each.cmdline()]
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+async def test_a_child_process_builds_the_same_index(home, start_service, monkeypatch, is_killed):
+    for subject in SUBJECTS.values():
+        for seed in range(3):
+            subject.place(home.path, subject.healthy(random.Random(seed)))
+    home.write(turns(200))
+    alone = await caught_up(start_service)
+    expected = [await found(alone, query) for query in ("user", "done", "USER_200")]
+    count = await passages(alone)
+    await perform(alone, "rebuild", {})
+
+    service, child = await with_a_child(start_service, monkeypatch)
+    assert child.nice() > psutil.Process().nice() or child.nice() == 19
+    if is_killed:
+        child.kill()
+    else:
+        monkeypatch.setattr(Indexer, "index", lambda *arguments: 1 / 0)
+    await service.search.catch_up()
+
+    assert [await found(service, query) for query in ("user", "done", "USER_200")] == expected
+    assert await passages(service) == count
+    assert indexers() == []
+
+
+async def test_forget_leaves_no_trace_of_what_a_child_process_has_indexed(home, start_service, monkeypatch):
+    for _ in range(20):
+        home.write(turns(5))
+    home.write(chat("hello", SECRET), f"{SESSION}.jsonl", age=3600)
+    service, _ = await with_a_child(start_service, monkeypatch)
+    assert traces(home)
+
+    await perform(service, "forget", {"session": SESSION, "cwd": "/"})
+
+    assert traces(home) == 0
+    assert await found(service, SECRET, everything=True) == []
+    assert len(await found(service, "USER_1")) == 20
+
+
+async def test_a_child_process_indexes_during_an_initial_load(home, start_service, monkeypatch):
+    monkeypatch.setattr(runner, "BACKGROUND_GATHER_SECONDS", 0.01)
+    for _ in range(20):
+        home.write(turns(5))
+    service, child = await with_a_child(start_service, monkeypatch)
+    monkeypatch.setattr(Backlog, "notable_bytes", 1 << 30)
+    monkeypatch.setattr(Backlog, "is_protecting", lambda backlog: True)
+
+    task = asyncio.create_task(service.search.feed.run())
+    with anyio.fail_after(60):
+        while child.is_running():
+            await anyio.sleep(0.01)
+    task.cancel()
+
+    assert service.search.feed.keys_behind() == []

@@ -36,6 +36,13 @@ _QUEUE_STEPS = {
     "popAll": QueueStep.WITHDRAWN,
 }
 
+_UNSEARCHED_FIELDS = {
+    "message": frozenset({"usage"}),
+    "toolUseResult": frozenset(
+        {"originalFile", "originalFileContents", "file", "oldString", "newString", "edits", "oldTodos", "newTodos"}
+    ),
+}
+
 
 class _Body(Struct, gc=False):
     id: str | None = None
@@ -191,7 +198,7 @@ class ClaudeRecords(Records):
     read_record = staticmethod(read_record)
     queue_event = staticmethod(queue_event)
     notice_of = staticmethod(notice_of)
-    file_copy_keys = frozenset({"originalFile", "originalFileContents"})
+    unsearched_fields = _UNSEARCHED_FIELDS
 
     def boilerplate_start(self, result: str) -> int:
         """The client appends reminders to a tool's output, and answers a change of the to-do list with a stock text."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec.structs import replace
@@ -226,7 +226,7 @@ class MessageReader:
 
 class GeminiRecords(Records):
     read_record = staticmethod(read_record)
-    file_copy_keys = frozenset({"originalContent", "newContent"})
+    unsearched_fields: ClassVar = {"resultDisplay": frozenset({"originalContent", "newContent"})}
 
     def reader(self) -> RecordReader:
         return MessageReader()

@@ -20,7 +20,6 @@ from riffd.views.decoder import DecodedLine, stateful_reader
 _PLAIN_BYTES = 1 << 20
 _SNIFFED_BYTES = 8000
 _ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
-_COMMON_ESCAPES = {r"\n": "\n", r"\n\n": "\n\n", r"\"": '"', r"\"\n": '"\n', r"\t": "\t"}
 _NULS = re.compile("\0+")
 # Under a key with none of these suffixes, a string without a space is taken for an id, a path or encoded data.
 _TEXT_KEYS = ("text", "content", "prompt", "message", "summary", "title", "output", "stdout", "stderr", "command")
@@ -191,15 +190,18 @@ def _of_block(block: Block, record: Record) -> tuple[TextRole, str]:
 
 def _strings(value: object, records: Records) -> Iterator[str]:
     """Yields the strings that are text, in order. It uses no recursion, since JSON may nest deeply."""
-    copies = records.file_copy_keys
+    unsearched = records.unsearched_fields
     levels: list[Iterator[tuple[str, object]]] = [iter([("", value)])]
     while levels:
         for key, each in levels[-1]:
             if type(each) is str:
-                if (_is_text_key(key) or (key != "cwd" and (" " in each or "\n" in each))) and key not in copies:
+                if (key != "cwd" and (" " in each or "\n" in each)) or _is_text_key(key):
                     yield each
             elif type(each) is dict:
-                levels.append(iter(each.items()))
+                fields = (
+                    [pair for pair in each.items() if pair[0] not in unsearched[key]] if key in unsearched else None
+                )
+                levels.append(iter(each.items() if fields is None else fields))
                 break
             elif type(each) is list:
                 levels.append(zip(repeat(key), each))
@@ -226,8 +228,10 @@ def _is_in(text: str, message_text: str) -> bool:
 
 def _unescaped(text: str) -> str:
     """Decodes the escapes in JSON text. Otherwise `\\nword` would be indexed as the word `nword`."""
-    return encodable(_ESCAPES.sub(lambda found: _decoded(found[0]), text)) if "\\" in text else text
+    return "\\".join(map(_without_escapes, text.split("\\\\"))) if "\\" in text else text
 
 
-def _decoded(escapes: str) -> str:
-    return _COMMON_ESCAPES.get(escapes) or json.loads(f'"{escapes}"')
+def _without_escapes(text: str) -> str:
+    """The text holds no escaped backslash. The two commonest escapes are replaced first, which is much faster."""
+    text = text.replace("\\n", "\n").replace('\\"', '"')
+    return encodable(_ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)) if "\\" in text else text

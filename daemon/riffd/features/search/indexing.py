@@ -1,14 +1,13 @@
 """Brings the index up to date with one entry, a bounded slice at a time."""
 
 import sqlite3
-from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 from riffd.base.bounded import put
 from riffd.base.logs import explain
 from riffd.features.search.extraction import TextExtractor, is_binary
 from riffd.features.search.tables import IndexedFile, IndexTables, TextPart, TextRole, VersionCursor, title_of
+from riffd.features.search.tasks import IndexingResult, IndexingTask
 from riffd.storage.entry import Entry
 from riffd.storage.manifest import Version
 from riffd.transcript.times import parse_time
@@ -16,44 +15,26 @@ from riffd.views.decoder import Decoder
 
 _TITLE_VERSION = 0
 _EXTRACTORS_KEPT = 8
-_BYTES_PER_FILE = 4096
-"""The cost of opening a file, counted in bytes against a slice's limit."""
-
-
-def _has_only_grown(file: IndexedFile, versions: Sequence[Version]) -> bool:
-    kept = {version.number: version for version in versions}
-    return all(
-        number in kept and (kept[number].sha256 == cursor.sha256 or kept[number].size > cursor.size)
-        for number, cursor in file.cursors.items()
-    )
-
-
-class IndexingResult(NamedTuple):
-    bytes_read: int
-    is_complete: bool
-    error: str | None
-    """Why a version could not be read to its end."""
 
 
 class Indexer:
     def __init__(self, decoder: Decoder) -> None:
-        self._decoder, self._catalog = decoder, decoder.catalog
+        self._decoder = decoder
         self._extractors: dict[tuple[str, int, str], TextExtractor] = {}
 
-    def index(self, tables: IndexTables, entry: Entry, limit: int) -> IndexingResult:
-        """Indexes about `limit` bytes of the entry at most."""
-        versions = list(entry.versions)
-        if entry.key in tables.files and not _has_only_grown(tables.files[entry.key], versions):
+    def index(self, tables: IndexTables, task: IndexingTask) -> IndexingResult:
+        entry, versions, limit = task.entry, task.entry.versions, task.limit
+        if entry.key in tables.files and not tables.files[entry.key].has_only_grown(entry):
             tables.drop(entry.key)  # The removed version may have taken over passages of a version that remains.
         file = tables.file(entry.key)
-        file.serves = None if entry.is_session else self._catalog.session_served_by(entry).key
+        file.serves = task.serves
         if (title := title_of(entry)) != file.title:
             if file.title is not None:
                 tables.delete_from_line(file, _TITLE_VERSION, 0)
             if title is not None:
                 tables.add(file, _TITLE_VERSION, 0, _time_of(entry, versions[-1]), TextPart(TextRole.TITLE, title))
             file.title = title
-        bytes_read, is_complete, failure = _BYTES_PER_FILE, True, None
+        bytes_read, is_complete, failure = 0, True, None
         for version in versions:
             cursor = file.cursors.setdefault(version.number, VersionCursor(at=_time_of(entry, version)))
             if cursor.is_done and cursor.sha256 == version.sha256:
@@ -71,7 +52,7 @@ class Indexer:
             if not is_complete:
                 break
         tables.save(file)
-        return IndexingResult(bytes_read, is_complete, failure)
+        return IndexingResult(is_complete, failure)
 
     def _index_version(
         self, tables: IndexTables, entry: Entry, file: IndexedFile, version: Version, until: int
@@ -86,7 +67,7 @@ class Indexer:
         cursor.size, cursor.sha256, cursor.is_done = version.size, version.sha256, False
         put(self._extractors, (entry.key, version.number, version.sha256), extractor, _EXTRACTORS_KEPT)
         if entry.is_plain_text and not cursor.offset:
-            with self._catalog.open(entry, version) as stored:
+            with self._decoder.files.open(entry, version) as stored:
                 cursor.is_binary = is_binary(entry, stored)
         read = partial(self._decoder.lines, entry, version, frame=cursor.frame, with_json=True)
         for segment in () if cursor.is_binary else extractor.segments(read, version.size, cursor.offset, cursor.line):

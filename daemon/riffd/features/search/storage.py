@@ -17,6 +17,7 @@ _COPIED_BYTES = 64 << 20
 
 class IndexStorage(Protocol):
     folder: Path
+    path: Path
     indexing_seconds: float
     """How long a search may spend on indexing before it answers."""
     is_writable: bool
@@ -44,13 +45,13 @@ class WritableStorage:
     is_writable = True
 
     def __init__(self, data_folder: Path) -> None:
-        self._path = _path_in(data_folder)
-        self.folder = self._path.parent
+        self.path = _path_in(data_folder)
+        self.folder = self.path.parent
         self._unscrubbed = self.folder / "unscrubbed"
         """This marker exists from a deletion until the scrub, so that a scrub is not lost in a crash."""
 
     def exists(self) -> bool:
-        return self._path.exists()
+        return self.path.exists()
 
     def covers(self, key: str) -> bool:
         return True
@@ -58,8 +59,8 @@ class WritableStorage:
     def open(self) -> IndexTables:
         while True:
             self.folder.mkdir(0o700, exist_ok=True)
-            with durable.opened(self._path, os.O_WRONLY | os.O_CREAT):  # SQLite's log inherits this file's mode.
-                sql = sqlite3.connect(self._path, check_same_thread=False)
+            with durable.opened(self.path, os.O_WRONLY | os.O_CREAT):  # SQLite's log inherits this file's mode.
+                sql = sqlite3.connect(self.path, check_same_thread=False)
             if (tables := IndexTables.load(sql)) is not None:
                 return tables
             self.discard()
@@ -74,10 +75,10 @@ class WritableStorage:
     def scrubbed(self, tables: IndexTables) -> IndexTables:
         if not self._unscrubbed.exists():
             return tables
-        with durable.opened(fresh := self._path.with_suffix(".fresh"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
+        with durable.opened(fresh := self.path.with_suffix(".fresh"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
             tables.vacuum_into_and_close(fresh)
         durable.flush(fresh)
-        fresh.replace(self._path)
+        fresh.replace(self.path)
         durable.flush(self.folder)
         self._unscrubbed.unlink()
         return self.open()
@@ -92,8 +93,8 @@ class ReadOnlyStorage:
     indexing_seconds: float = 10
 
     def __init__(self, data_folder: Path, covers: Callable[[str], bool]) -> None:
-        self._path = _path_in(data_folder)
-        self.folder = self._path.parent
+        self.path = _path_in(data_folder)
+        self.folder = self.path.parent
         self.is_writable = True
         self._covers = covers
         self._is_discarded = False
@@ -114,9 +115,9 @@ class ReadOnlyStorage:
         return IndexTables.create(_in_memory())
 
     def _connect(self) -> sqlite3.Connection:
-        self.is_writable = self._path.stat().st_size <= _COPIED_BYTES
+        self.is_writable = self.path.stat().st_size <= _COPIED_BYTES
         # Any other mode creates or locks a file. This mode ignores a write-ahead log that a killed daemon left.
-        stored = sqlite3.connect(f"{self._path.absolute().as_uri()}?immutable=1", uri=True, check_same_thread=False)
+        stored = sqlite3.connect(f"{self.path.absolute().as_uri()}?immutable=1", uri=True, check_same_thread=False)
         if not self.is_writable:
             return stored
         with closing(stored):

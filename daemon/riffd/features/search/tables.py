@@ -22,18 +22,19 @@ from msgspec import Struct
 from riffd import __version__
 from riffd.agents import AGENTS
 from riffd.base.text import encodable
+from riffd.features.search.texts import TEXT_SCHEMA, PassageTexts
 from riffd.features.search.tokenizer import TOKENIZER, index_columns
 from riffd.storage.entry import Entry
 
 FILE_SHIFT, ROLE_MASK = 32, 15
 _ROLE_BITS = 4
-_FORMAT = 3
+_FORMAT = 4
 
 _SCHEMA = f"""
 CREATE TABLE file (number INTEGER PRIMARY KEY, state BLOB);
 CREATE TABLE passage (id INTEGER PRIMARY KEY, digest INTEGER, version INTEGER, line INTEGER, start INTEGER, at INTEGER);
 CREATE INDEX same_text ON passage (id >> {FILE_SHIFT}, digest, version);
-CREATE TABLE body (id INTEGER PRIMARY KEY, text BLOB);
+{TEXT_SCHEMA}
 CREATE VIRTUAL TABLE words USING fts5(text, parts, content='', columnsize=0, tokenize='{TOKENIZER}');
 """
 _SETTINGS = "PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
@@ -92,6 +93,17 @@ class IndexedFile(Struct, array_like=True, gc=False):
         is_whole = len(done) == len(self.cursors) and done == {each.number: each.sha256 for each in entry.versions}
         return is_whole and self.title == title_of(entry)
 
+    def has_only_grown(self, entry: Entry) -> bool:
+        kept = {version.number: version for version in entry.versions}
+        return all(
+            number in kept and (kept[number].sha256 == cursor.sha256 or kept[number].size > cursor.size)
+            for number, cursor in self.cursors.items()
+        )
+
+    def unread_bytes(self, entry: Entry) -> int:
+        read = sum(cursor.offset for cursor in self.cursors.values()) if self.has_only_grown(entry) else 0
+        return sum(version.size for version in entry.versions) - read
+
     @property
     def ids(self) -> tuple[int, int]:
         return self.number << FILE_SHIFT, ((self.number + 1) << FILE_SHIFT) - 1
@@ -141,8 +153,9 @@ def _release_stamp() -> int:
 class IndexTables:
     def __init__(self, sql: sqlite3.Connection) -> None:
         self._sql = sql
-        self._compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
-        self._decompress = zstandard.ZstdDecompressor().decompress
+        self._texts = PassageTexts(sql)
+        self._growing: IndexedFile | None = None
+        """The file whose last passages are not yet in a stored block."""
         decode = msgspec.json.Decoder(IndexedFile).decode
         self.files = {(file := decode(state)).key: file for (state,) in sql.execute("SELECT state FROM file")}
         self._last_number = max((file.number for file in self.files.values()), default=0)
@@ -168,7 +181,12 @@ class IndexTables:
         self._sql.close()
 
     def commit(self) -> None:
+        self._flush()
         self._sql.commit()
+
+    def _flush(self) -> None:
+        self._texts.flush()
+        self._growing = None
 
     def file(self, key: str) -> IndexedFile:
         if key not in self.files:
@@ -177,6 +195,7 @@ class IndexTables:
         return self.files[key]
 
     def save(self, file: IndexedFile) -> None:
+        self._flush()
         self._sql.execute("REPLACE INTO file VALUES (?, ?)", [file.number, msgspec.json.encode(file)])
 
     def add(self, file: IndexedFile, version: int, line: int, at: int, part: TextPart) -> None:
@@ -192,10 +211,13 @@ class IndexTables:
             move = "UPDATE passage SET version = ?, line = ?, start = ?, at = ? WHERE id = ?"
             self._sql.execute(move, [version, line, part.start, at, same[0]])
             return
+        if file is not self._growing:
+            self._growing = file
+            self._texts.continue_file(file.ids)
         file.serial += 1
         new = file.number << FILE_SHIFT | file.serial << _ROLE_BITS | part.role
         self._sql.execute("INSERT INTO passage VALUES (?, ?, ?, ?, ?, ?)", [new, digest, version, line, part.start, at])
-        self._sql.execute("INSERT INTO body VALUES (?, ?)", [new, self._compress(data)])
+        self._texts.add(new, data)
         self._sql.execute("INSERT INTO words (rowid, text, parts) VALUES (?, ?, ?)", [new, *index_columns(part.text)])
 
     def set_time(self, file: IndexedFile, version: int, at: int) -> None:
@@ -214,12 +236,16 @@ class IndexTables:
 
     def _delete(self, condition: str, *values: int) -> None:
         """Deletes passages. The FTS5 table is contentless, so it must be given the text of each row to delete."""
-        chosen = f"id IN (SELECT id FROM passage WHERE {condition})"
-        rows = self._sql.execute(f"SELECT id, text FROM body WHERE {chosen} ORDER BY id", values)
-        texts = ((each, *index_columns(self._decompress(body).decode())) for each, body in rows)
-        self._sql.executemany("INSERT INTO words (words, rowid, text, parts) VALUES ('delete', ?, ?, ?)", texts)
-        self._sql.execute(f"DELETE FROM body WHERE {chosen}", values)
+        self._flush()
+        ids = self._ids(condition, *values)
+        rows = ((each, *index_columns(text)) for each, text in self._texts.read(ids))
+        self._sql.executemany("INSERT INTO words (words, rowid, text, parts) VALUES ('delete', ?, ?, ?)", rows)
+        self._texts.delete(ids)
         self._sql.execute(f"DELETE FROM passage WHERE {condition}", values)
+
+    def _ids(self, condition: str, *values: int) -> list[int]:
+        rows = self._sql.execute(f"SELECT id FROM passage AS chosen WHERE {condition} ORDER BY id", values)
+        return [each for (each,) in rows]
 
     def vacuum_into_and_close(self, empty: Path) -> None:
         """Copies the index into an empty file, with no trace of deleted text, and closes the tables.
@@ -252,8 +278,7 @@ class IndexTables:
         return count, msgspec.json.decode(f"[{numbers or ''}]")
 
     def texts(self, file: IndexedFile, passage_filter: PassageFilter) -> Iterator[tuple[int, str]]:
-        wanted = f"SELECT id, text FROM body WHERE id BETWEEN ? AND ? AND {passage_filter.condition('body.id')}"
-        return ((each, self._decompress(body).decode()) for each, body in self._sql.execute(wanted, file.ids))
+        return self._texts.read(self._ids(f"id BETWEEN ? AND ? AND {passage_filter.condition('chosen.id')}", *file.ids))
 
     def places(self, ids: Sequence[int]) -> list[tuple[int, int, int]]:
         """Returns each passage's id, version and line."""
@@ -261,10 +286,8 @@ class IndexTables:
         return self._sql.execute(wanted).fetchall()
 
     def passage(self, passage_id: int) -> Passage | None:
-        wanted = "SELECT version, line, at, start, text FROM passage JOIN body USING (id) WHERE id = ?"
+        wanted = "SELECT version, line, at, start FROM passage WHERE id = ?"
         if (row := self._sql.execute(wanted, [passage_id]).fetchone()) is None:
             return None
-        version, line, at, start, body = row
-        return Passage(
-            version, line, at, TextPart(TextRole(passage_id & ROLE_MASK), self._decompress(body).decode(), start)
-        )
+        (version, line, at, start), [(_, text)] = row, self._texts.read([passage_id])
+        return Passage(version, line, at, TextPart(TextRole(passage_id & ROLE_MASK), text, start))

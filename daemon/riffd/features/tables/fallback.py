@@ -13,6 +13,7 @@ from riffd.base.bounded import put
 from riffd.base.errors import RiffdError
 from riffd.features.tables.freshness import TablesFreshness
 from riffd.storage import checkpoints
+from riffd.storage.catalog import Catalog
 from riffd.storage.checkpoints import Checkpoints
 from riffd.storage.entry import Entry
 from riffd.views import EraseReason
@@ -41,7 +42,7 @@ class FallbackDetection(RecordView):
     def __init__(self, decoder: Decoder, checkpoint_store: Checkpoints, tables: TablesFreshness, app: App) -> None:
         super().__init__(decoder)
         self._checkpoints, self._tables_feed = checkpoint_store, tables.feed
-        self._sources = app.extensions(DetectorSource)
+        self._catalog, self._sources = app.get(Catalog), app.extensions(DetectorSource)
         self._started_at = time.time()
         self._passes: dict[str, _Pass] = {}
         self._done: dict[str, str] = {}
@@ -55,7 +56,7 @@ class FallbackDetection(RecordView):
         is_new_outage = self._tables_feed.problem is not None and not self._has_seen_outage
         self._has_seen_outage = self._tables_feed.problem is not None
         if is_new_outage:
-            return [entry.key for entry in self._decoder.catalog.sessions()]
+            return [entry.key for entry in self._catalog.sessions()]
         return self._tables_feed.keys_behind() if self._tables_feed.is_stalled and not self._has_seen_outage else ()
 
     def is_current(self, entry: Entry) -> bool:

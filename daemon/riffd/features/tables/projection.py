@@ -20,6 +20,7 @@ from riffd.editing.writing import starts_with
 from riffd.features.tables.analysis import Analysis, AnalysisPasses, AnalysisSource
 from riffd.features.tables.rows import RowFactory
 from riffd.storage.bases import converted_from
+from riffd.storage.catalog import Catalog
 from riffd.storage.checkpoints import Checkpoints
 from riffd.storage.entry import LIVE_SECONDS, Entry
 from riffd.storage.frames import DamagedArchiveError, compress
@@ -92,6 +93,7 @@ _SET_ISSUES = f"""
 class Projection:
     def __init__(
         self,
+        catalog: Catalog,
         decoder: Decoder,
         checkpoints: Checkpoints,
         journal: Journal,
@@ -100,7 +102,7 @@ class Projection:
         settings: DatabaseSettings,
         analyses: Sequence[Analysis],
     ) -> None:
-        self.catalog, self._decoder = decoder.catalog, decoder
+        self.catalog, self._decoder = catalog, decoder
         self.journal = journal
         self.rows = rows
         self.scope = scope
@@ -117,9 +119,8 @@ class Projection:
     @classmethod
     def build(cls, app: App) -> Self:
         get, analyses = app.get, [source.analysis() for source in app.extensions(AnalysisSource)]
-        return cls(
-            get(Decoder), get(Checkpoints), get(Journal), get(Scope), get(RowFactory), app.settings.database, analyses
-        )
+        components = get(Catalog), get(Decoder), get(Checkpoints), get(Journal), get(Scope), get(RowFactory)
+        return cls(*components, app.settings.database, analyses)
 
     def remove_session(self, key: str, batch: Batch, *, keeping: Container[str] = ()) -> None:
         self._passes.drop(key)
