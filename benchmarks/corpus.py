@@ -65,10 +65,10 @@ def _split_at_ids(data: bytes) -> list[bytes]:
 
 
 def long_session(size: int, line_bytes: int, broken_turn: int | None = None) -> Iterator[tuple[Transcript, bytes]]:
-    """Turn after turn with about this mean line length, until there are `size` bytes."""
-    transcript, written, output = Transcript(), 0, random.Random(2).randbytes(line_bytes * 5 // 4 - 500).hex()
+    """Turn after turn with about this mean line length and an output of random hex, until there are `size` bytes."""
+    transcript, written, rng = Transcript(), 0, random.Random(2)
     for turn in range(size):
-        transcript.records = []
+        transcript.records, output = [], rng.randbytes(line_bytes * 5 // 4 - 500).hex()
         transcript.user(f"prompt {turn}", **({"parent": "missing"} if turn == broken_turn else {}))
         transcript.assistant(f"saying {turn}", response=f"msg_01{turn:022}")
         transcript.assistant(call(f"toolu_01{turn:022}", "Bash", command="make"), response=f"msg_01{turn:022}")

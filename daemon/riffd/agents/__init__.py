@@ -35,6 +35,17 @@ def _claimant(path: str) -> Agent:
     return next(agent for agent in AGENTS if agent.layout.claims(path))
 
 
+def id_in_name(path: str) -> str:
+    """Return as much of the session's id as the file's name holds."""
+    return _id_in_name(AGENT_OVERRIDES.get(path) or _claimant(path), path)
+
+
+@lru_cache(1 << 15)
+def _id_in_name(agent: Agent, path: str) -> str:
+    """The result is cached, because each list of sessions needs it for every file."""
+    return agent.layout.session_id_of(path)
+
+
 def agent_named(name: str) -> Agent:
     if agent := next((agent for agent in AGENTS if name.lower() in (agent.name, agent.title.lower())), None):
         return agent

@@ -34,6 +34,7 @@ class SessionFilter:
 
     def __init__(self, *, agent: str = "", project: str = "", since: str = "", until: str = "") -> None:
         self._agent = agent_named(agent) if agent else None
+        self._is_empty = not (agent or project or since or until)
         self._is_in_project = project_filter(project)
         self.since = parse_user_time(since).timestamp() if since else None
         self.until = parse_user_time(until, as_end=True).timestamp() if until else None
@@ -41,6 +42,8 @@ class SessionFilter:
             raise RiffdError(f"no time is since {since} and until {until}")
 
     def accepts(self, entry: Entry) -> bool:
+        if self._is_empty:
+            return True
         is_of_agent = self._agent is None or entry.agent is self._agent
         return is_of_agent and self._is_in_time(entry) and self._is_in_project(entry)
 

@@ -209,11 +209,13 @@ class SessionDirectory:
         from riffd.storage.projects import Projects, is_gone
 
         by_project: dict[str, list[Entry]] = {only: []} if only else {}
-        for entry in filter(lambda entry: entry.is_main, self.catalog.sessions()):
-            project = entry.summary.project
-            if project and (project == only if only else entry.on_disk and self.scope.covers(entry.path)):
+        for entry in self.catalog.sessions():
+            if (project := entry.summary.project) and (project == only if only else entry.on_disk) and entry.is_main:
                 by_project.setdefault(project, []).append(entry)
-        gone = {project: entries for project, entries in sorted(by_project.items()) if is_gone(project)}
+        gone = {}
+        for project in filter(is_gone, sorted(by_project)):
+            if (entries := [e for e in by_project[project] if only or self.scope.covers(e.path)]) or only:
+                gone[project] = entries
         moved = self._app.get(Projects).new_locations(gone)
         checkouts = {project: self._other_checkout(gone[project]) for project in gone if project not in moved}
         places = moved | {project: place for project, place in checkouts.items() if place}
@@ -313,7 +315,7 @@ class SessionDirectory:
     def _times_listed(self, entry: Entry) -> int:
         state = (len(self.catalog.entries), self.journal.chain.head, int(time.monotonic()))
         if self._names[0] != state:
-            self._names = state, Counter(entry.name for entry in self.copies.listed())
+            self._names = state, Counter([entry.name for entry in self.copies.listed()])
         return self._names[1][entry.name]
 
     def with_diff(self, change: Change | Move) -> ChangeView:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from riffd.agents import agent_of
+from riffd.agents import agent_of, id_in_name
 from riffd.base.bounded import put
 from riffd.base.errors import RiffdError
 from riffd.base.files import FileStamp, open_file
@@ -48,8 +48,9 @@ class Copies:
     def listed(self) -> list[Entry]:
         """Return each session once. Copies that have diverged count as separate sessions."""
         sessions, representatives = self._catalog.sessions(), dict[str, Entry]()
-        ids = [agent_of(entry.path).layout.session_id_of(entry.path) for entry in sessions]
-        counts = Counter(ids)
+        ids = [id_in_name(entry.path) for entry in sessions]
+        if len(counts := Counter(ids)) == len(sessions):
+            return sessions
         # Nearly every session has one file, so only the others need comparing.
         with_others = [entry for entry, each in zip(sessions, ids, strict=True) if counts[each] > 1]
         for entry in with_others:

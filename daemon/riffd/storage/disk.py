@@ -9,7 +9,7 @@ from riffd.base import durable
 from riffd.storage.catalog import Catalog
 from riffd.storage.data_folder import DataFolder
 from riffd.storage.entry import Entry
-from riffd.storage.journal import Journal
+from riffd.storage.manifest import Version
 
 _LOW_BYTES, _LOW_SHARE = 1_000_000_000, 0.1
 _FULL_SHARE_OF_LOW = 1 / 16
@@ -36,10 +36,10 @@ class Space(NamedTuple):
 class Disk:
     """The file system of the data folder."""
 
-    def __init__(self, data: DataFolder, catalog: Catalog, journal: Journal) -> None:
-        self._folder, self._catalog, self._journal = data.path, catalog, journal
+    def __init__(self, data: DataFolder, catalog: Catalog) -> None:
+        self._folder, self._catalog = data.path, catalog
         self._reserve = data.path / "reserve"
-        self._measured: dict[str, tuple[object, int]] = {}
+        self._measured: dict[str, tuple[list[Version], int]] = {}
 
     def space(self) -> Space:
         total, _, free = shutil.disk_usage(self._folder)
@@ -64,12 +64,12 @@ class Disk:
         sizes[archive.name] = sum(size for _, size in entries) + sum(_allocated(archive / key) for key in unlisted)
         return sizes, entries
 
-    def _measure(self, entry: Entry) -> tuple[object, int]:
-        state = (*((each.number, each.stored) for each in entry.versions), len(self._journal.of(entry.key)))
-        is_large = entry.current is not None and entry.current.size >= _ALWAYS_MEASURED_BYTES
-        if (known := self._measured.get(entry.key)) and known[0] == state and not is_large:
+    def _measure(self, entry: Entry) -> tuple[list[Version], int]:
+        """The archive replaces an entry's list of versions with each change, including each repair."""
+        known, versions = self._measured.get(entry.key), entry.versions
+        if known and known[0] is versions and not (versions and versions[-1].size >= _ALWAYS_MEASURED_BYTES):
             return known
-        return state, _allocated(f"{self._catalog.folder}/{entry.key}")
+        return versions, _allocated(f"{self._catalog.folder}/{entry.key}")
 
 
 def _allocated(path: durable.StrPath) -> int:

@@ -1,6 +1,5 @@
 """The catalog's record of one file: everything that riffd knows about it apart from its bytes."""
 
-import os
 import re
 import time
 from collections.abc import Container
@@ -17,7 +16,7 @@ from riffd.storage.repositories import Checkout
 from riffd.transcript.agent import Agent, FileKind
 from riffd.transcript.issues import Issue, Severity
 from riffd.transcript.summary import NO_HISTORY, ArchivedHistory, Summary
-from riffd.transcript.times import parse_time
+from riffd.transcript.times import epoch_seconds
 
 LIVE_SECONDS = 600
 _CLOCK_SKEW_SECONDS = 300
@@ -157,7 +156,7 @@ class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.path)
+        return self.path.rpartition("/")[2]
 
     @property
     def modified_at(self) -> float:
@@ -168,10 +167,8 @@ class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
     @property
     def active_at(self) -> float:
         """The time of the last message, which a copy of the file keeps. A time in the future is not believed."""
-        last = parse_time(self.summary.last_message_at or self.summary.last_active_at)
-        return (
-            seconds if last and (seconds := last.timestamp()) <= time.time() + _CLOCK_SKEW_SECONDS else self.modified_at
-        )
+        last = epoch_seconds(self.summary.last_message_at or self.summary.last_active_at)
+        return last if last is not None and last <= time.time() + _CLOCK_SKEW_SECONDS else self.modified_at
 
     @property
     def recency(self) -> tuple[float, float]:

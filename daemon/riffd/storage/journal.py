@@ -233,7 +233,7 @@ class Journal:
         return [repair for repair in self.repairs(key) if repair.id not in self.undone]
 
     def cures_in_effect(self, key: str) -> list[Change]:
-        return [repair for repair in self.repairs_in_effect(key) if repair.is_cure]
+        return [repair for repair in self.repairs_in_effect(key) if repair.is_cure] if key in self._by_key else []
 
     def undone_issues(self, keys: Iterable[str]) -> set[str]:
         """Return the keys of the issues whose repair was undone in any of these entries."""

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 
-from riffd.agents import agent_of
+from riffd.agents import agent_of, id_in_name
 from riffd.base.errors import RiffdError
 from riffd.base.text import UUID
 from riffd.storage.conflict_copies import strip_copy_markers
@@ -45,10 +45,14 @@ def owner_of(path: str, summary: Summary = NO_SUMMARY) -> str | None:
 
 def session_id_of(path: str, summary: Summary = NO_SUMMARY) -> str:
     """Return the session's id, completing it if the file name holds only its start."""
-    named, recorded = (agent := agent_of(path)).layout.session_id_of(path), summary.session_id or ""
+    named, recorded = id_in_name(path), summary.session_id or ""
     if len(named) >= _SHORTEST_ID and recorded.startswith(named):
         return recorded
-    return whole.rpartition("/")[2] if agent.short_ids.has_short_id(path) and (whole := whole_id_of(path)) else named
+    return (
+        whole.rpartition("/")[2]
+        if agent_of(path).short_ids.has_short_id(path) and (whole := whole_id_of(path))
+        else named
+    )
 
 
 def has_short_id(path: str) -> bool:

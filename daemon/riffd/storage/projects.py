@@ -99,11 +99,10 @@ class Projects:
         return found
 
     def _candidates_from_sessions(self, project: str, sessions: Sequence[Entry]) -> Iterator[str | None]:
-        for entry in sessions:
-            yield moved(project, entry.home, self._home) if entry.home else None
-            yield entry.agent.projects.main_checkout_of(project)
+        for home, agent, last in dict.fromkeys((e.home, e.agent, e.summary.last_directory) for e in sessions):
+            yield moved(project, home, self._home) if home else None
+            yield agent.projects.main_checkout_of(project)
             # The session was resumed by its id in the new folder. A folder that it only visited has another name.
-            last = entry.summary.last_directory
             yield last if last and os.path.basename(last) == os.path.basename(project) else None
 
     def _renamed(self, projects: Sequence[str]) -> dict[str, str]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import repeat
 from typing import TYPE_CHECKING, Self
 
 from riffd.agents import AGENTS, agent_of
@@ -28,7 +29,7 @@ def _links_in(folder: str) -> Iterator[tuple[str, str]]:
 
 
 def _is_in(path: str, folders: Iterable[str]) -> bool:
-    return any(is_below(path, folder) for folder in folders)
+    return any(map(is_below, repeat(path), folders))
 
 
 class Scope:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 
 from riffd.base.errors import RiffdError
 
@@ -14,6 +15,12 @@ def parse_time(text: object) -> datetime | None:
         return time and (time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC))
     except (ValueError, OverflowError):
         return None
+
+
+@lru_cache(1 << 15)
+def epoch_seconds(text: str | None) -> float | None:
+    """The result is cached, because each list of sessions is sorted by it."""
+    return time.timestamp() if (time := parse_time(text)) else None
 
 
 def time_at(seconds: float) -> datetime:

@@ -6,7 +6,7 @@ from riffd.api.results import TOP_ROWS, Page
 from riffd.api.sessions import SessionDirectory, linked
 from riffd.features.reads.learning import StalenessThreshold
 from riffd.features.reads.requests import HookRequest, StoredWasteReport, WastePageRequest, WasteRequest
-from riffd.features.reads.rows import waste_report
+from riffd.features.reads.rows import total_waste, waste_report
 from riffd.features.reads.verdicts import HookVerdicts
 from riffd.features.tables.freshness import TablesFreshness
 from riffd.ingest.backlog import Backlog
@@ -57,6 +57,6 @@ async def waste_metrics(database: Database, freshness: TablesFreshness) -> dict[
     """Returns None while the database is unavailable."""
     with suppress(DatabaseError):
         await freshness.require()
-        report = await waste_report(database)
-        return {"wasted_calls": report["wasted_calls"], "wasted_tokens": report["wasted_tokens"]}
+        calls, tokens = await total_waste(database)
+        return {"wasted_calls": calls, "wasted_tokens": tokens}
     return None

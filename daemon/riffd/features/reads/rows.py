@@ -106,3 +106,11 @@ async def waste_report(database: Database, agent: str | None = None) -> WasteRep
         (Waste._make(map(group.get, fields)) for group in wasted),
         {group["reason"]: group["calls"] for group in legitimate},
     )
+
+
+async def total_waste(database: Database) -> tuple[int, int]:
+    """Returns the number of wasted calls, and their tokens."""
+    tokens = await database.select(
+        f"SELECT VALUE tokens FROM reread WHERE wasted AND {IS_COUNTED}", copies=await redundant_copies(database)
+    )
+    return len(tokens), sum(tokens)

@@ -1,6 +1,6 @@
 """Totals repeated reads, whether they come from the database or directly from transcripts."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypedDict
 
@@ -59,11 +59,9 @@ def report(waste: Iterable[Waste], legitimate: Mapping[str, int]) -> WasteReport
 
 
 def _totals(waste: list[Waste], field: str) -> list[Total]:
-    groups: dict[str, list[Waste]] = defaultdict(list)
+    calls, tokens = Counter[str](), Counter[str]()
     for each in waste:
-        groups[getattr(each, field) or _UNKNOWN].append(each)
-    totals: list[Total] = [
-        {"name": name, "calls": sum(each.calls for each in group), "tokens": sum(each.tokens for each in group)}
-        for name, group in groups.items()
-    ]
+        calls[name := getattr(each, field) or _UNKNOWN] += each.calls
+        tokens[name] += each.tokens
+    totals: list[Total] = [{"name": name, "calls": count, "tokens": tokens[name]} for name, count in calls.items()]
     return sorted(totals, key=lambda total: (-total["tokens"], -total["calls"], total["name"]))

@@ -11,6 +11,7 @@ from riffd.features.search.tokenizer import (
     FoldedText,
     Span,
     folded,
+    has_parts,
     highlighted,
     phrase,
     without_colours,
@@ -73,7 +74,7 @@ class Query:
                 return spans
         if terms := [self.text, *self._indexable_terms] * bool(self._indexable_terms):
             in_parts = " OR ".join(phrase(term, in_parts=is_split) for term in terms for is_split in (False, True))
-            whole_words = highlighted(text, " OR ".join(map(phrase, terms)))
+            whole_words = highlighted(text, " OR ".join(map(phrase, terms))) if has_parts(text) else []
             if spans := _merged([*whole_words, *highlighted(text, in_parts, in_parts=True)]):
                 return spans
         return self._spans_inside_words(text)

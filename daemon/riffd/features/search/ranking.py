@@ -21,11 +21,12 @@ _QUOTATION_TERMS = 4
 """This many words in a row are no accident, so they rank first even if the client wrote them."""
 _MAX_TERMS_FOR_CLOSEST = 20
 _BOILERPLATE = frozenset({TextRole.NOTE, TextRole.CLIENT})
+_role_of = ROLE_MASK.__and__
 
 
 def _is_written(ids: Iterable[int]) -> bool:
     """Whether any of the passages comes from a person, a model or a tool, and not from the client."""
-    return any(each & ROLE_MASK not in _BOILERPLATE for each in ids)
+    return not _BOILERPLATE.issuperset(map(_role_of, ids))
 
 
 class Proximity(IntEnum):
@@ -56,8 +57,9 @@ class Match:
     @property
     def rank(self) -> tuple[bool, int, bool, int, int, float, float]:
         groups, entry = self.groups or [[0]], self.entry
-        role, hits = min([max([each & ROLE_MASK for each in ids]) for ids in groups]), min(map(len, groups))
-        return self.is_strong, self.proximity, entry.is_main, role, hits.bit_length(), *entry.recency
+        role, hits = min([max(map(_role_of, ids)) for ids in groups]), min(map(len, groups))
+        is_strong = role > TextRole.CLIENT or self.is_strong  # The first test only saves time.
+        return is_strong, self.proximity, entry.is_main, role, hits.bit_length(), *entry.recency
 
     def best_passages(self) -> list[int]:
         """Returns the passage ids by descending role, interleaved so that every term is represented."""
@@ -95,11 +97,14 @@ class Ranker:
     def look_up(self) -> None:
         if not (phrases := list(self._query.expressions.values())):
             return
-        together = self._by_session(self._matching(" AND ".join(phrases)))
-        in_a_row = self._by_session(self._matching(self._query.whole)) if together else {}
+        together = self._by_session(with_all := self._matching(" AND ".join(phrases)))
+        with_phrase = self._matching(self._query.whole) if together else []
+        in_a_row = together if with_phrase == with_all else self._by_session(with_phrase)
         is_quotation = len(self._query.text.split()) >= _QUOTATION_TERMS
         for key, ids in together.items():
-            if (exact := in_a_row.get(key)) and (is_quotation or _is_written(exact) or not _is_written(ids)):
+            if (exact := in_a_row.get(key)) and (
+                is_quotation or exact is ids or _is_written(exact) or not _is_written(ids)
+            ):
                 self.matches[key] = Match(self._sessions[key], Proximity.IN_A_ROW, [exact], tuple(ids), is_quotation)
             else:
                 self.matches[key] = Match(self._sessions[key], Proximity.TOGETHER, [ids])

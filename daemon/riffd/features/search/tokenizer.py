@@ -114,6 +114,11 @@ def _parts_of(identifier: bytes) -> str:
     return parts if count else ""
 
 
+def has_parts(text: str) -> bool:
+    """Whether the text has a camel-case identifier."""
+    return _HUMP.search(folded(text)) is not None
+
+
 def phrase(text: str, *, in_parts: bool = False) -> str:
     """Quotes text as an FTS5 phrase, in which nothing is an operator. `in_parts` splits its identifiers."""
     plain = folded(_RESERVED.sub(" ", text))
