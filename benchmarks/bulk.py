@@ -26,7 +26,7 @@ def corpus(full: bool) -> Iterator[str]:
 
 
 def huge_transcript(full: bool) -> Iterator[str]:
-    for line_bytes, is_early in ((20_000, False), (3_000, False), (3_000, True)):
+    for line_bytes, is_early in ((20_000, False), (5_000, True), (3_000, False), (3_000, True)):
         yield from one_huge_transcript(2_000_000_000 if full else 200_000_000, line_bytes, is_early=is_early)
 
 
@@ -45,7 +45,7 @@ def one_huge_transcript(size: int, line_bytes: int, *, is_early: bool) -> Iterat
 
 
 def _long_chain(size: int) -> bytes:
-    return bytes(turns(size // 5).turn("last", parent="missing"))
+    return bytes(turns(size // 5 - 1).turn("last", parent="missing"))
 
 
 def _many_faults(size: int) -> bytes:

@@ -96,5 +96,5 @@ def test_the_demo_stays_open_to_browse_and_leaves_nothing_when_stopped(home, tmp
     assert "Fix the rounding error" in httpx.get(url).text
     process.terminate()
     assert process.wait(30) == 0
-    assert [child.is_running() for child in started] == [False, False]
+    assert {child.is_running() for child in started} == {False}
     assert list(tmp_path.iterdir()) == []

@@ -20,7 +20,7 @@ def parse_time(text: object) -> datetime | None:
 @lru_cache(1 << 15)
 def epoch_seconds(text: str | None) -> float | None:
     """The result is cached, because each list of sessions is sorted by it."""
-    return time.timestamp() if (time := parse_time(text)) else None
+    return parsed.timestamp() if (parsed := parse_time(text)) else None
 
 
 def time_at(seconds: float) -> datetime:

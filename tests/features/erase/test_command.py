@@ -26,7 +26,7 @@ def test_without_a_terminal_it_takes_yes_and_never_repeats_the_secret(home):
     assert path.read_bytes() == bytes(leaky())
     done = home.riffd("redact", "--yes", stdin=f"{KEY}\r\n".encode("utf-8-sig"))
     assert done.code == 0
-    assert "Revoke it anyway" in done.out
+    assert "Revoke it in any case" in done.out
     assert path.read_bytes() == covered(leaky())
     assert KEY not in "".join(ran.out + ran.err for ran in (as_argument, unasked, done))
 

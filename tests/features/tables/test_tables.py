@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from riffd.base.errors import RiffdError
+from riffd.features.tables import projection
 from riffd.features.tables.rows import MESSAGE_CHARACTERS
 from riffd.surreal import batch, schema
 from riffd.surreal.embedded import Embedded
@@ -113,6 +114,18 @@ async def test_old_sessions_have_messages_only_if_repaired_or_asked_for(home, st
         service = await start_service(database={"message_days": message_days})
         await service.catch_up()
         assert await query(service, "[count(SELECT 1 FROM session), count(SELECT 1 FROM message)]") == [2, expected]
+
+
+async def test_a_huge_session_has_messages_only_if_asked_for(home, start_service, monkeypatch):
+    monkeypatch.setattr(projection, "MAX_MESSAGE_ROWS", 14)
+    home.write(broken_chain(), "huge.jsonl")
+    home.write(turns(1))
+    for message_days, expected in ((30, 5), ("all", 20), (30, 5)):
+        service = await start_service(database={"message_days": message_days})
+        await service.catch_up()
+        assert await query(service, "[count(SELECT 1 FROM repair), count(SELECT 1 FROM message)]") == [1, expected]
+    with pytest.raises(RiffdError, match="too long"):
+        await query(service, "fn::conversation('huge')")
 
 
 async def test_a_session_that_takes_many_batches_is_stored_once(home, start_service, monkeypatch):

@@ -23,7 +23,7 @@ def save(session: Session) -> Iterator[bytes]:
 
 
 def load(session: Session, parts: Iterator[bytes]) -> None:
-    fields, nodes, previous = next(parts, b""), session.nodes, Node("", None, None, 0)
+    fields, nodes, previous = next(parts, b""), session.nodes, Node(0, "", None, None)
     for part in parts:
         for node in _decode_nodes(part):
             # Equal values are shared, as they are when the file is read. Otherwise nodes take 50% more memory.

@@ -7,6 +7,7 @@ from typing import Final
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 
+from riffd.transcript.packed_places import Placed
 from riffd.transcript.records import NO_MODEL
 from riffd.transcript.values import Json, parse
 
@@ -50,14 +51,6 @@ INVALID_NAME: Final = 1 << 16
 INVALID_INPUT: Final = 1 << 17
 SUSPECT: Final = ~(BOUNDARY - 1)
 """A mask of every flag from BOUNDARY up. The rules need to inspect a record that has any of them."""
-
-
-OFFSET_SHIFT: Final = 32
-LINE_SHIFT: Final = 76
-ORDER_SHIFT: Final = 120
-_SIZE_MASK: Final = (1 << OFFSET_SHIFT) - 1
-_OFFSET_MASK: Final = (1 << LINE_SHIFT - OFFSET_SHIFT) - 1
-_LINE_MASK: Final = (1 << ORDER_SHIFT - LINE_SHIFT) - 1
 
 
 class BlockHeader(Struct, gc=False):
@@ -104,35 +97,16 @@ class RecordHeader(Struct, gc=False, rename="camel"):
     git_branch: object = None
 
 
-class Node(Struct, gc=False, array_like=True):
+class Node(Placed):
     """A record with a uuid. Its content stays in the file, and is read again when a rule needs it."""
 
     uuid: str
     parent: str | None
     type: str | None
-    place: int
-    """Packs `order`, `line`, `offset` and `size`. As four integers they would take a quarter of a session's memory."""
     flags: int = 0
     response: str | None = None
     calls: tuple[str, ...] = ()
     results: tuple[str, ...] = ()
-
-    @property
-    def order(self) -> int:
-        """The number of distinct uuids before this one. A later line with the same uuid inherits this order."""
-        return self.place >> ORDER_SHIFT
-
-    @property
-    def line(self) -> int:
-        return self.place >> LINE_SHIFT & _LINE_MASK
-
-    @property
-    def offset(self) -> int:
-        return self.place >> OFFSET_SHIFT & _OFFSET_MASK
-
-    @property
-    def size(self) -> int:
-        return self.place & _SIZE_MASK
 
     @property
     def is_message(self) -> bool:

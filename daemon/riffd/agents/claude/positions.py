@@ -3,8 +3,9 @@
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
 
-from riffd.agents.claude.decoding import ORDER_SHIFT, Node
+from riffd.agents.claude.decoding import Node
 from riffd.agents.claude.session import Session
+from riffd.transcript.packed_places import ORDER_SHIFT
 
 ABSENT = -1
 

@@ -10,12 +10,13 @@ from itertools import chain
 import msgspec
 
 from riffd.agents.claude import decoding
-from riffd.agents.claude.decoding import LINE_SHIFT, OFFSET_SHIFT, ORDER_SHIFT, Node, RecordHeader, looks_like_record
+from riffd.agents.claude.decoding import Node, RecordHeader, looks_like_record
 from riffd.agents.claude.fast_path import FastPath
 from riffd.agents.claude.split_records import OpenRecord
 from riffd.base.saved import Saved
 from riffd.transcript import line_reader
 from riffd.transcript.line_reader import LineReader
+from riffd.transcript.packed_places import LINE_SHIFT, OFFSET_SHIFT, ORDER_SHIFT
 from riffd.transcript.salvage import SalvagedRecord, salvage
 from riffd.transcript.values import Json, has_lone_surrogate, parse
 
@@ -207,7 +208,7 @@ class Session(LineReader, Saved):
         if record.is_sidechain:
             flags |= decoding.SIDECHAIN
         place = len(self.nodes) << ORDER_SHIFT | self.lines << LINE_SHIFT | offset << OFFSET_SHIFT | size
-        node = Node(record.uuid, parent, sys.intern(record.type), place, flags)
+        node = Node(place, record.uuid, parent, sys.intern(record.type), flags)
         if is_message := record.type == "assistant" or record.type == "user":
             self._read_message(node, record)
         elif record.subtype == "compact_boundary":

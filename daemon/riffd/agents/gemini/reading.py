@@ -127,13 +127,20 @@ def _block_hash(block: Block) -> int:
     return hash((block.id,) if type(block) is Call else block.thought if type(block) is Thinking else block.text)
 
 
+class _KnownRecord(msgspec.Struct, gc=False):
+    key: int
+    """It is negative for a copy of earlier records."""
+    line: int
+    parent: str | None
+    block_hashes: tuple[int, ...] = ()
+
+
 class MessageReader:
     """Deduplicates messages: a response is rewritten as it gains calls and results, and a compression copies turns."""
 
     def __init__(self) -> None:
         self._splitter: DocumentSplitter | None = None
-        self._known: dict[str, tuple[int, int, str | None, frozenset[int]]] = {}
-        """Each record's key, line, parent and block hashes."""
+        self._known: dict[str, _KnownRecord] = {}
         self._seen_blocks: set[int] = set()
         self._answered: set[str] = set()
         self._result_holders: dict[str, str] = {}
@@ -178,7 +185,7 @@ class MessageReader:
                 self._directory = self._directory or workspace_in(message)
             return
         if record.uuid not in self._known and self._is_copy(record):
-            self._known[record.uuid] = (-1, line, None, frozenset())
+            self._known[record.uuid] = _KnownRecord(-1, line, None)
             return
         yield from self._put(record, key, line)
         self._answered.update(result.call_id for result in record.results)
@@ -212,11 +219,12 @@ class MessageReader:
         if is_taking_over := known is None and bool(holders):
             known = self._known[holders[0]]
             self._order.pop(holders[0], None)
-        key, line, parent, before = known or (key, line, next(reversed(self._order), None), frozenset())
+        first = known or _KnownRecord(key, line, next(reversed(self._order), None))
+        key, line, parent, before = first.key, first.line, first.parent, set(first.block_hashes)
         fresh = [block for block, block_hash in zip(record.blocks, hashes, strict=True) if block_hash not in before]
         if key < 0 or (known is not None and not fresh and not is_taking_over):
             return
-        self._known[record.uuid] = (key, line, parent, before.union(hashes))
+        self._known[record.uuid] = _KnownRecord(key, line, parent, tuple(before.union(hashes)))
         self._seen_blocks.update(hashes)
         self._order[record.uuid] = None
         record = replace(record, parent=parent, directory=self._directory)

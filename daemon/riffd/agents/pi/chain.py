@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from riffd.agents.pi.nodes import HIDDEN, METADATA, NOTE, PLACEHOLDER, PROMPT, RESPONSE, RESULT, Node
 from riffd.agents.pi.session import Session
+from riffd.transcript.packed_places import ORDER_SHIFT, place_of
 
 
 class GapCause(Enum):
@@ -44,7 +45,8 @@ class Chain:
             return self._break_cycle(node.parent)
         if node.parent:
             order = self._first_child.get(node.parent, node).order
-            placeholder = Node(node.parent, None, "custom", METADATA, node.line, 0, 0, PLACEHOLDER, (), order)
+            place = order << ORDER_SHIFT | place_of(node.line, 0, 0)
+            placeholder = Node(place, node.parent, None, "custom", METADATA, PLACEHOLDER)
             named = self._session.torn_parents.get(node.parent)
             parent = self._session.nodes.get(named or "")
             parent = parent if parent is not None and parent.id not in self._walked else self._before(placeholder)

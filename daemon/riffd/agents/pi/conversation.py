@@ -192,5 +192,5 @@ def messages_in(session: Session, source: Source, nodes: Sequence[Node]) -> list
 def _edited(node: Node, replacement: object) -> Node:
     """pi 1 sends the replacement instead of the record's own content, so faults in the original do not count."""
     message = {"role": "assistant", "content": value_at(replacement, "content")}
-    calls = node_of({"type": "message", "message": message}, 0, 0, 0).call_ids
+    calls = node_of({"type": "message", "message": message}, 0).call_ids
     return replace(node, flags=node.flags & FAILED, call_ids=calls if node.role is RESPONSE else node.call_ids)

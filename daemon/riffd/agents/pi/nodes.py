@@ -8,6 +8,7 @@ from msgspec import Raw, Struct
 from xxhash import xxh3_64_hexdigest
 
 from riffd.agents.pi.summaries import has_failed_summary
+from riffd.transcript.packed_places import Placed
 from riffd.transcript.refusals import TOO_LONG, is_refusal
 from riffd.transcript.values import Json, has_lone_surrogate, string_at, value_at
 
@@ -46,20 +47,15 @@ BAD_NAME: Final = 512
 NO_SUMMARY: Final = 1024
 
 
-class Node(Struct, gc=False):
+class Node(Placed):
     id: str
     parent: str | None
     """None is the JSON null that starts a tree. An empty string means that the field is absent."""
     type: str
     role: Role
-    line: int
-    offset: int
-    size: int
     flags: int = 0
     call_ids: tuple[str, ...] = ()
     """The ids of the calls that a response makes, or of the one call that a result answers."""
-    order: int = 0
-    """The record's index among the file's records. A record that is written again keeps its first index."""
 
 
 _ABSENT = Raw()
@@ -96,7 +92,7 @@ _decode = msgspec.json.Decoder(_Line).decode
 _FAILURES = ("error", "aborted")
 
 
-def well_formed_node(raw: bytes | memoryview, line: int, offset: int) -> Node | None:
+def well_formed_node(raw: bytes | memoryview, place: int) -> Node | None:
     """The fast path for a well-formed prompt, response or result, as nearly every line is. `node_of` does the rest."""
     try:
         record = _decode(raw)
@@ -115,21 +111,17 @@ def well_formed_node(raw: bytes | memoryview, line: int, offset: int) -> Node | 
                     return None
                 calls += (block.id,)
         flags = FAILED if message.stop_reason in _FAILURES else 0
-        return Node(record.id, record.parent_id, "message", RESPONSE, line, offset, len(raw), flags, calls)
+        return Node(place, record.id, record.parent_id, "message", RESPONSE, flags, calls)
     if message.role == "toolResult":
         if message.is_error and not any(len(block.text) > len('""') for block in message.content):
             return None
-        return Node(record.id, record.parent_id, "message", RESULT, line, offset, len(raw), 0, (message.tool_call_id,))
-    return (
-        Node(record.id, record.parent_id, "message", PROMPT, line, offset, len(raw)) if message.role == "user" else None
-    )
+        return Node(place, record.id, record.parent_id, "message", RESULT, 0, (message.tool_call_id,))
+    return Node(place, record.id, record.parent_id, "message", PROMPT) if message.role == "user" else None
 
 
-def node_of(record: Json, line: int, offset: int, size: int) -> Node:
+def node_of(record: Json, place: int) -> Node:
     parent = parent if isinstance(parent := record.get("parentId", ""), str | None) else ""
-    node = Node(
-        string_at(record, "id") or "", parent, string_at(record, "type") or "", role_of(record), line, offset, size
-    )
+    node = Node(place, string_at(record, "id") or "", parent, string_at(record, "type") or "", role_of(record))
     message = record.get("message")
     if node.role is RESPONSE:
         calls = calls_in(record).values()

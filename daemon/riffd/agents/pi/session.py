@@ -6,6 +6,7 @@ from typing import NamedTuple
 from riffd.agents.pi.nodes import FAILED, HIDDEN, METADATA, Node, id_from, node_of, well_formed_node
 from riffd.base.source import Source
 from riffd.transcript.line_reader import LineReader
+from riffd.transcript.packed_places import ORDER_SHIFT, place_of
 from riffd.transcript.salvage import salvage
 from riffd.transcript.values import Json, parse, string_at
 
@@ -76,7 +77,7 @@ class Session(LineReader):
         self.anomalies += 1
 
     def take_line(self, raw: bytes | memoryview, offset: int) -> None:
-        if self.version > 1 and (node := well_formed_node(raw, self.lines, offset)) is not None:
+        if self.version > 1 and (node := well_formed_node(raw, place_of(self.lines, offset, len(raw)))) is not None:
             return self._add(node)
         if not (line := bytes(raw)).strip():
             return None
@@ -116,7 +117,7 @@ class Session(LineReader):
             elif self.header is not None and _is_header(record) and record["id"] != self.header.fields["id"]:
                 self.other_header_line = self.other_header_line or self.lines
             return
-        node = node_of(record, self.lines, offset, len(raw))
+        node = node_of(record, place_of(self.lines, offset, len(raw)))
         node.flags |= flags
         if self.version == 1 and record:  # In version 1, each line is the child of the previous one.
             node.id, node.parent = node.id or id_from(raw), self.last.id if self.last else None
@@ -133,16 +134,19 @@ class Session(LineReader):
 
     def _add(self, node: Node) -> None:
         nodes, last = self.nodes, self.last
-        node.order = len(nodes)
+        node.place |= len(nodes) << ORDER_SHIFT
         if (earlier := nodes.setdefault(node.id, node)) is not node:
-            nodes[node.id], node.order = node, earlier.order
+            nodes[node.id] = node
+            node.place -= (node.order - earlier.order) << ORDER_SHIFT
             self.messages -= earlier.role is not METADATA
             if earlier.flags & HIDDEN:
                 self.salvaged_from[node.id] = earlier.line
             else:
                 self.superseded.append(earlier.offset)
         if last is not None and node.parent == last.id:
-            node.parent = last.id  # Share one string object, to save memory.
+            node.parent = last.id  # Equal values share one object, to save memory.
+            if node.call_ids == last.call_ids:
+                node.call_ids = last.call_ids
         else:
             self.anomalies += 1
         if node.role is METADATA:

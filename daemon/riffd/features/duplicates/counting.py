@@ -1,5 +1,6 @@
 """Counts one transcript's responses, and gives each duplicate in it a stable id."""
 
+import sys
 from collections.abc import Container, Iterable
 from datetime import datetime
 from hashlib import sha256
@@ -209,7 +210,7 @@ class DuplicateCounter(Saved):
                 return event_id
 
     def _add_response(self, name: str, at: datetime, model: str | None) -> CountedResponse:
-        response = self.responses[name] = CountedResponse(name, at, model or UNKNOWN_MODEL)
+        response = self.responses[name] = CountedResponse(name, at, sys.intern(model or UNKNOWN_MODEL))
         self.tally.responses += 1
         for count in self._counts_of(response):
             count.total += 1

@@ -38,9 +38,9 @@ class DuplicateRows:
         batch.clear(("response", "response_tally"), key)
         batch.run(_CLEAR_FINDINGS, {"key": key, "kept": kept})
 
-    def reader(self, entry: Entry, key: str, is_recent: bool) -> "_DuplicateRowBuilder":
+    def reader(self, entry: Entry, key: str, has_message_rows: bool) -> "_DuplicateRowBuilder":
         return _DuplicateRowBuilder(
-            key, self._detector_for(entry), has_responses=is_recent, has_text=self._rows.store_text
+            key, self._detector_for(entry), has_responses=has_message_rows, has_text=self._rows.store_text
         )
 
 

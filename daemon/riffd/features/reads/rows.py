@@ -46,7 +46,7 @@ class RereadRows:
     def start_over(self, key: str, batch: Batch) -> None:
         batch.clear(self.tables, key)
 
-    def reader(self, entry: Entry, key: str, is_recent: bool) -> "_RereadRowBuilder":
+    def reader(self, entry: Entry, key: str, has_message_rows: bool) -> "_RereadRowBuilder":
         return _RereadRowBuilder(self._rows, entry, self._detector_for(entry))
 
 

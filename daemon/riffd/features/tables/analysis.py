@@ -39,8 +39,8 @@ class Analysis(Protocol):
     def start_over(self, key: str, batch: Batch) -> None:
         """Clears a session's rows before they are rebuilt, after a rewrite or a change of settings."""
 
-    def reader(self, entry: Entry, key: str, is_recent: bool) -> RowBuilder:
-        """`is_recent` says whether the `message` table holds the session."""
+    def reader(self, entry: Entry, key: str, has_message_rows: bool) -> RowBuilder:
+        """`has_message_rows` says whether the `message` table holds the session."""
 
 
 @runtime_checkable
@@ -88,11 +88,11 @@ class AnalysisPasses:
         self.analyses = analyses
         self._cached: dict[str, AnalysisPass] = {}
 
-    def take(self, entry: Entry, key: str, identity: object, offset: int, *, is_recent: bool) -> AnalysisPass:
+    def take(self, entry: Entry, key: str, identity: object, offset: int, *, has_message_rows: bool) -> AnalysisPass:
         """Returns a pass over the entry's newest version, positioned at or before `offset`."""
 
         def fresh() -> AnalysisPass:
-            builders = [analysis.reader(entry, key, is_recent) for analysis in self.analyses]
+            builders = [analysis.reader(entry, key, has_message_rows) for analysis in self.analyses]
             return AnalysisPass(builders, identity, len(self._journal.redactions))
 
         analysis_pass = self._cached.pop(key, None)

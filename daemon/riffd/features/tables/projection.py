@@ -34,6 +34,8 @@ from riffd.transcript.times import DAY_SECONDS
 from riffd.views.decoder import Decoder
 
 MAX_CHUNKED_BYTES = 64 << 20
+MAX_MESSAGE_ROWS = 200_000
+"""The engine needs about 1 kB of memory for each row whenever it compacts its files."""
 _YIELD_BYTES = 1 << 20
 _MESSAGE_TABLES = ("message", "long_message", "outline")
 
@@ -110,8 +112,7 @@ class Projection:
         """The keys of the entries that were erased from the server by a job that this data folder has not seen."""
         self.keeps_old_text = not rows.store_text and settings.chosen_store_text is None
         """Whether stored text is kept. It is deleted only if the user explicitly turned `store_text` off."""
-        days = settings.message_days
-        self._message_seconds = float("inf") if days == "all" else days * DAY_SECONDS
+        self._message_days = settings.message_days
         self._passes = AnalysisPasses(analyses, self.catalog, checkpoints, journal)
         self.tables = (*_MESSAGE_TABLES, "issue", "chunk", *(table for each in analyses for table in each.tables))
         """The tables whose row ids start with a session's key."""
@@ -143,19 +144,19 @@ class Projection:
         # `entry.on_disk` is not used, because it is stale after the archive was rolled back.
         return is_lost and not os.path.lexists(entry.path) and (entry.key, previous.version) not in self.journal.pruned
 
-    def is_recent(self, entry: Entry) -> bool:
-        """Whether the session gets message rows.
-
-        Old sessions get none, since the engine's memory grows with its rows.
-        """
-        return bool(self.journal.of(entry.key)) or time.time() - entry.modified_at <= self._message_seconds
+    def has_message_rows(self, entry: Entry) -> bool:
+        """Old sessions and huge ones get no message rows, since the engine's memory grows with its rows."""
+        if self._message_days == "all":
+            return True
+        is_recent = time.time() - entry.modified_at <= self._message_days * DAY_SECONDS
+        return (is_recent or bool(self.journal.of(entry.key))) and entry.summary.messages <= MAX_MESSAGE_ROWS
 
     def state(self, entry: Entry) -> str:
         changes = len(self.journal.of(entry.key))
         facts = (entry.path, entry.on_disk, entry.stamp, entry.current, entry.summary, entry.issues)
         text = None if self.keeps_old_text else self.rows.store_text
         origin = (entry.repository, entry.git_branch, entry.other_machine, *filter(None, [self._source_key(entry)]))
-        return _hash([facts, origin, changes, self.is_recent(entry), text, self.rows.host])
+        return _hash([facts, origin, changes, self.has_message_rows(entry), text, self.rows.host])
 
     def _source_key(self, entry: Entry) -> str | None:
         source = converted_from(self.catalog, self.journal, entry)
@@ -165,7 +166,7 @@ class Projection:
         """Adds the entry's next rows to the batch. Yields None to let other tasks run, and finally the new cursor."""
         key, version, state = self.rows.session_key(entry.key), entry.versions[-1], self.state(entry)
         is_whole = self.rows.store_text and bool(self.journal.of(entry.key))
-        cursor = RowCursor(version.number, self.is_recent(entry), self.rows.store_text, is_whole)
+        cursor = RowCursor(version.number, self.has_message_rows(entry), self.rows.store_text, is_whole)
         if keeps_text := previous is not None and previous.holds_text and self.keeps_old_text:
             cursor = replace(cursor, has_old_text=True)
             previous = previous and replace(previous, has_text=False, has_whole_text=False, has_old_text=True)
@@ -228,7 +229,7 @@ class Projection:
         if cursor.offset == version.size:
             return cursor, True
         key, is_complete = self.rows.session_key(entry.key), True
-        analysis_pass = self._passes.take(entry, key, cursor.basis, cursor.offset, is_recent=cursor.has_messages)
+        analysis_pass = self._passes.take(entry, key, cursor.basis, cursor.offset, has_message_rows=cursor.has_messages)
         # Row builders that lost their state reread the lines that are already stored, and those rows are discarded.
         target, yield_at = Batch(), analysis_pass.offset + _YIELD_BYTES
         with closing(
@@ -294,7 +295,7 @@ class Projection:
 
     def expected_messages(self, entry: Entry) -> int:
         """Counts the message rows that the entry's archived version should have."""
-        if entry.current is None or not self.is_recent(entry):
+        if entry.current is None or not self.has_message_rows(entry):
             return 0
         superseded, read = set(entry.summary.superseded), reader_of(entry.agent.records)
         with self.catalog.open(entry, entry.current) as stored:

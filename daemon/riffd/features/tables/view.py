@@ -72,7 +72,7 @@ class TablesView(View):
         self._batch_changes: list[str] = []
 
     def note_first_read(self, entry: Entry, checker: Checker, source: Source) -> None:
-        if entry.is_session and self.projection.is_recent(entry):
+        if entry.is_session and self.projection.has_message_rows(entry):
             self._outlines.prepare(entry, checker, source)
 
     def due(self) -> Iterable[str]:
@@ -100,7 +100,7 @@ class TablesView(View):
 
     def expired_sessions(self) -> list[str]:
         """Returns the keys of the sessions whose message rows are older than `database.message_days`."""
-        old = (entry for entry in self.projection.catalog.sessions() if not self.projection.is_recent(entry))
+        old = (entry for entry in self.projection.catalog.sessions() if not self.projection.has_message_rows(entry))
         return [entry.key for entry in old if self._cursor_of(entry).has_messages]
 
     def _cursor_of(self, entry: Entry) -> RowCursor:
