@@ -92,8 +92,12 @@ lint: setup
 generated: setup
 	$(BIN)/python -m tests.rule_fixtures
 
-benchmark: setup
+benchmark: setup .tools/agentsview
 	$(BIN)/python -m benchmarks $(ARGS)
+
+.tools/agentsview: | $(UV)
+	$(UV) venv --quiet --python $(PYTHON) $@
+	$(UV) pip install --quiet --python $@ agentsview==0.46.1
 
 setup: .venv/installed
 

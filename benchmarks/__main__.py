@@ -12,6 +12,7 @@ from benchmarks import (
     first_start,
     live,
     long_sessions,
+    peer,
     places,
     redacting,
     secret_scan,
@@ -23,6 +24,7 @@ PARTS = {
     for part in (
         *(bulk.corpus, bulk.huge_transcript, bulk.shapes),
         first_start.first_start,
+        peer.peer,
         agents.agents,
         converting.convert,
         database.database,

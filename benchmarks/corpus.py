@@ -7,7 +7,9 @@ import time
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from string import ascii_lowercase, ascii_uppercase
 
+from riffd.transcript.values import parse, serialise
 from tests.builder import Transcript, call, result
 from tests.home import PUBLIC
 
@@ -48,12 +50,28 @@ def copy_of_originals(number: int) -> dict[str, bytes]:
     }
 
 
-def write_corpus(projects: Path, copies: int, recent_copies: int) -> None:
+def with_other_words(data: bytes, seed: int) -> bytes:
+    """Swaps the letters of all prose for others, so that no two copies share a word."""
+    shuffled = "".join(random.Random(seed).sample(ascii_lowercase, len(ascii_lowercase)))
+    letters = str.maketrans(ascii_lowercase + ascii_uppercase, shuffled + shuffled.upper())
+
+    def swapped(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: swapped(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(swapped, value))
+        is_prose = isinstance(value, str) and " " in value and value[0] not in "<[/"
+        return value.translate(letters) if is_prose else value
+
+    return b"".join(serialise(swapped(parse(line))).encode() + b"\n" for line in data.splitlines() if line.strip())
+
+
+def write_corpus(projects: Path, copies: int, recent_copies: int, *, is_varied: bool = False) -> None:
     for copy in range(copies):
         modified = time.time() - (3600 if copy < recent_copies else 90 * 86400)
         for name, data in copy_of_originals(copy).items():
             (path := projects / name).parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(data)
+            path.write_bytes(with_other_words(data, copy) if is_varied else data)
             os.utime(path, (modified, modified))
     os.sync()  # Or the disk is still busy with this while riffd is timed.
 

@@ -18,7 +18,7 @@ import psutil
 
 from benchmarks import pages
 from benchmarks.corpus import write_corpus
-from benchmarks.measuring import cpu_so_far, fresh_home, run
+from benchmarks.measuring import cpu_so_far, fresh_home, megabytes, run
 from riffd.base.settings import DatabaseSettings
 from riffd.features.search.storage import WritableStorage
 from riffd.features.search.tables import PassageFilter, TextPart, TextRole
@@ -34,10 +34,6 @@ DEFINE ANALYZER english TOKENIZERS blank, punct FILTERS lowercase, snowball(engl
 DEFINE TABLE passage SCHEMALESS;
 DEFINE INDEX words ON passage FIELDS text FULLTEXT ANALYZER english
 """
-
-
-def megabytes(folder: Path) -> float:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
 
 
 async def compare(folder: Path, texts: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -73,9 +74,11 @@ class Disk:
 
 
 def _allocated(path: durable.StrPath) -> int:
-    below = (f"{folder}/{name}" for folder, folders, files in os.walk(path) for name in (*folders, *files))
     size = 0
-    for each in (path, *below):
-        with suppress(OSError):  # The database engine may merge and delete its files at any time.
-            size += os.lstat(each).st_blocks * 512
+    try:
+        size = (status := os.lstat(path)).st_blocks * 512
+        for name in os.listdir(path) if stat.S_ISDIR(status.st_mode) else ():
+            size += _allocated(f"{path}/{name}")
+    except OSError:  # The database engine may merge and delete its files at any time.
+        return size
     return size
