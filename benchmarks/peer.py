@@ -21,8 +21,7 @@ def _riffd(home: Home) -> Cost:
     started, daemon = time.perf_counter(), home.daemon()
     while daemon.status()["backlog_bytes"]:
         time.sleep(1)
-    while any("Not indexed" in note for note in daemon.ask("search", query="000000", limit=1)["notes"]):
-        pass  # Each search waits a few seconds for the index.
+    daemon.ask("search", query="session", role="title", everything=True, limit=1)  # It waits for the index.
     cost = Cost(cpu_so_far(daemon.process.pid), time.perf_counter() - started, 0)
     daemon.stop()
     return cost
