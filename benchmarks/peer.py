@@ -34,7 +34,7 @@ def _agentsview(home: Home) -> Cost:
 
 def _commands(home: Home) -> str:
     python, status, search = (
-        statistics.median(run(home, command, (0, 1)).wall for _ in range(11))
+        statistics.median(run(home, command, (0, 1, 3)).wall for _ in range(11))
         for command in ([sys.executable, "-c", "pass"], [RIFFD, "status"], [RIFFD, "search", "recorder"])
     )
     return f"{status / python:.0f}x and {search / python:.0f}x python -c pass ({python:.3f} s)"
