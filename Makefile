@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 CLIENTS := 2.0.35 2.1.50 2.1.358
-OTHER_CLIENTS := codex-0.177.3 pi-0.73.1 pi-1.10.0 gemini-0.72.0 node22 sdk
+OTHER_CLIENTS := codex-0.177.4 pi-0.73.1 pi-1.11.0 gemini-0.72.0 node22 sdk
 SURREAL_BUILD ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/riffd-surreal
 SURREAL ?= $(or $(shell command -v surreal),$(SURREAL_BUILD)/debug/surreal)
 # One more than there are cores, since tests wait for real processes.

@@ -42,7 +42,7 @@ def test_scan_names_the_evidence_and_an_unsafe_fix_still_applies(home):
     [
         ("claude", "2.1.359", [{"type": "bookmark", "messageId": damaged("claude")[0]["uuid"]}]),
         ("claude", "2.2.0", []),
-        ("codex", "0.177.4", [{"timestamp": "2026-01-02T00:00:00Z", "type": "novel", "payload": {}}]),
+        ("codex", "0.177.5", [{"timestamp": "2026-01-02T00:00:00Z", "type": "novel", "payload": {}}]),
         ("codex", "0.178.0", []),
     ],
 )

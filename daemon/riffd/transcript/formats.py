@@ -38,9 +38,9 @@ class ClientRelease(NamedTuple):
 
 NEWEST_TESTED = {
     "claude": ClientRelease(ClientVersion(2, 1, 358)),
-    "codex": ClientRelease(ClientVersion(0, 177, 3)),
+    "codex": ClientRelease(ClientVersion(0, 177, 4)),
     "gemini": ClientRelease(ClientVersion(0, 72, 0), "2026-12-31"),
-    "pi": ClientRelease(ClientVersion(1, 10, 0), "2026-12-31"),
+    "pi": ClientRelease(ClientVersion(1, 11, 0), "2026-12-31"),
 }
 """The newest release of each agent's client that the repairs are tested with."""
 

@@ -11,7 +11,7 @@ from tests.agents.formats import RULES, damaged, jsonl, records_of, with_new_id,
 from tests.agents.subjects import SUBJECTS
 from tests.resume_kit.resume import CURRENT
 
-UNTESTED = {"claude": "2.1.359", "codex": "0.177.4", "gemini": None, "pi": None}
+UNTESTED = {"claude": "2.1.359", "codex": "0.177.5", "gemini": None, "pi": None}
 ENOUGH = {"claude": 3, "codex": 3, "gemini": 6, "pi": 6}
 each_agent = pytest.mark.parametrize("agent", UNTESTED)
 

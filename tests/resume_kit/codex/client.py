@@ -15,7 +15,7 @@ from tests.resume_kit.isolate import is_isolated
 from tests.resume_kit.resume import CLIENTS
 from tests.resume_kit.sandbox import Sandbox
 
-VERSION = "0.177.3"
+VERSION = "0.177.4"
 MODEL = "gpt-5.5"
 """That of most recordings. On a change of model the client may compact before it resumes."""
 # By default the client looks for updates, sends analytics, syncs plugins and starts a background server.

@@ -14,7 +14,7 @@ from tests.resume_kit.isolate import is_isolated
 from tests.resume_kit.mock_api import MockApi, is_conversation
 from tests.resume_kit.resume import CLIENTS
 
-VERSIONS = ("0.73.1", "1.10.0")
+VERSIONS = ("0.73.1", "1.11.0")
 MODEL = "claude-sonnet-4-6"
 """Both versions know it. The recordings' model is one that pi 1 no longer does."""
 _PACKAGES = {"0": "@mariozechner/pi-coding-agent", "1": "@earendil-works/pi-coding-agent"}
