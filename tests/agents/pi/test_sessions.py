@@ -254,6 +254,12 @@ def test_an_edit_names_its_file(tool, edited):
     assert PI.tools.edited_by(Call("id", tool, {"path": "a.py"}, ""), "/app") == edited
 
 
+def test_a_name_that_starts_with_an_at_sign_keeps_it():
+    arguments = {"path": "@types/a.d.ts"}
+    assert PI.tools.lookup_of(Call("id", "read", arguments, ""), "/app").path == "/app/@types/a.d.ts"
+    assert PI.tools.edited_by(Call("id", "write", arguments, ""), "/app") == "/app/@types/a.d.ts"
+
+
 async def test_a_response_that_is_stored_twice_is_a_duplicate_and_a_retry_is_not(home, start_service):
     log, answer = (
         turns(0),

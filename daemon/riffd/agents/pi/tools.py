@@ -54,8 +54,13 @@ def output_of(lookup: Lookup, result: Result) -> Output:
 
 
 def _absolute(place: str, directory: str | None) -> str:
-    """pi treats `@file` as `file`. `~` is not expanded, since the transcript does not say whose home it is."""
-    place = place.removeprefix("@")
+    """`~` is not expanded, since the transcript does not say whose home it is.
+
+    pi dropped a leading `@` before version 1.11, and a transcript does not record the version. The `@` is kept where it
+    can start a name, as in `@types`, because missing a repeat is better than confusing two files.
+    """
+    if place.startswith(("@./", "@../", "@~/")):
+        place = place[1:]
     return os.path.normpath(place if place.startswith("~/") else os.path.join(directory or "", place))
 
 
