@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,6 +22,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _KEPT_VARIABLES = ("PATH", "RESUME_KIT_ISOLATED", "PYTEST_", "TEST_")
+
+
+def pytest_sessionstart():
+    if any("sqlite_home" in path.read_text() for path in Path("/etc/codex").glob("*.toml") if os.access(path, os.R_OK)):
+        pytest.exit("/etc/codex sets sqlite_home, so the tests could reach Codex's real databases; use a container")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 import zstandard
 
-from riffd.agents.codex import Codex
+from riffd.agents.codex import Codex, configuration
 from tests.acting import about, fix, undo
 from tests.agents.codex.homes import rules_found
 from tests.agents.codex.subject import SUBJECT
@@ -283,3 +283,20 @@ async def test_a_stale_row_is_corrected_after_a_later_codex_has_migrated_the_dat
     assert user.say(3, session) != [1, 2, 3]
     assert [repair["rules"] for repair in (await fix(service, path))["repairs"]] == [["codex-stale-database"]]
     assert user.say(3, session) == [1, 2, 3]
+
+
+@exhaustive
+def test_riffd_finds_the_databases_where_the_machines_settings_make_the_client_put_them(home, user, monkeypatch):
+    (machine := home.path / "etc" / "codex").mkdir(parents=True)
+    monkeypatch.setattr(configuration, "_MACHINE_WIDE", str(machine))
+    # The client sees that folder as /etc/codex, in a mount namespace of its own.
+    mounted = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc && exec "$@"', str(machine.parent)]
+    command = user.client.command
+    monkeypatch.setattr(user.client, "command", lambda *arguments: [*mounted, *command(*arguments)])
+    own = user.client.config / "config.toml"
+    for path in (machine / "config.toml", own, machine / "managed_config.toml", machine / "requirements.toml"):
+        folder = path.parent / path.stem
+        path.write_text(f'sqlite_home = "{folder}"\n{own.read_text() if path == own else ""}')
+        assert user.say(1) == [1]
+        assert (folder / "state_5.sqlite").exists()
+        assert configuration.database_folder(str(user.client.config)) == str(folder)

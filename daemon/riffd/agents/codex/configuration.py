@@ -39,10 +39,20 @@ def providers_of(home: str) -> Providers | None:
 
 
 def database_folder(home: str) -> str:
-    named = (_read(f"{home}/config.toml") or {}).get("sqlite_home")
-    if not named and os.path.realpath(home) == os.path.realpath(client_folder()):
-        named = os.environ.get(DATABASE_FOLDER)
-    return os.path.join(home, os.path.expanduser(str(named))) if named else home
+    """Look for `sqlite_home` in Codex's order of precedence. A relative path starts at the file that sets it.
+
+    The machine's files and the variable describe only this user's Codex, and not a home that was copied from elsewhere.
+    """
+    is_own = os.path.realpath(home) == os.path.realpath(client_folder())
+    files = [f"{home}/config.toml"]
+    if is_own:
+        managed = [f"{_MACHINE_WIDE}/requirements.toml", f"{_MACHINE_WIDE}/managed_config.toml"]
+        files = [*managed, *files, f"{_MACHINE_WIDE}/config.toml"]
+    for path in files:
+        if named := (_read(path) or {}).get("sqlite_home"):
+            return os.path.join(os.path.dirname(path), os.path.expanduser(str(named)))
+    named = os.environ.get(DATABASE_FOLDER) if is_own else None
+    return os.path.join(home, os.path.expanduser(named)) if named else home
 
 
 def _read(path: str) -> dict[str, Any] | None:
