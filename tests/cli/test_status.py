@@ -151,6 +151,7 @@ def test_the_first_release_is_out_of_date_whatever_its_version_number(home, show
     assert [each["what"] for each in json.loads(shown(answer, "--json"))["outdated"]] == ["version"]
     assert "another build" in shown(answer)
     assert "Restart the daemon" in " ".join(shown(answer).split())
+    assert "`riffd service install --start`" in " ".join(shown(answer).split())
 
 
 def test_a_build_is_its_source_wherever_that_lies(home):

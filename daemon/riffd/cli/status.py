@@ -20,6 +20,7 @@ _STYLES = {"error": "red", "warning": "yellow", "notice": "dim"}
 _TONES = {"good": "green", "warn": "bold yellow", "": ""}
 
 _RESTART = "Restart the daemon to bring it up to date."
+_RESTART_SERVICE = "If it is a service, run `riffd service install --start`."
 _LISTED = 10
 _TITLE_LENGTH = 60
 _STAGES = {
@@ -55,7 +56,7 @@ def _report_other_build(status: Status, as_json: bool) -> int:
     which = f"another build of {__version__}" if status["version"] == __version__ else status["version"]
     message = f"This command is riffd {__version__}, but the daemon runs {which}."
     status["outdated"] = [{"what": "version", "message": message}]
-    output.show(status, as_json, lambda _: say((f"{message} {_RESTART}", "yellow")))
+    output.show(status, as_json, lambda _: say((f"{message} {_RESTART} {_RESTART_SERVICE}", "yellow")))
     return 0
 
 
