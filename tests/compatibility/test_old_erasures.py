@@ -1,11 +1,13 @@
 """Erasures that the release 041d2cb began end as they should after an upgrade. `old_erasures.py` made the fixture."""
 
 import fcntl
+import os
 import subprocess
 
 import cbor2
 import pytest
 
+from riffd.base.durable import opened
 from tests.compatibility.old_erasures import LIFTED_ON, REDACTED, ROOT, SECRET, UNSENT, archived_sessions, remove_root
 from tests.features.erase.searching import holders
 from tests.features.sync.machines import Engine, Group, run
@@ -19,7 +21,7 @@ SETTINGS = {"sync": {"keep_days": 36500}}
 @pytest.fixture
 def unpacked():
     """A journal names files by their absolute paths, so the homes go back where they were, for one test at a time."""
-    with open(f"{ROOT.parent}.lock", "a") as lock:
+    with opened(ROOT.parents[1].resolve(), os.O_RDONLY) as lock:  # A lock file would belong to its first user.
         fcntl.flock(lock, fcntl.LOCK_EX)
         remove_root()
         ROOT.mkdir(parents=True)

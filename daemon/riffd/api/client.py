@@ -30,7 +30,10 @@ class HungDaemonError(RiffdError):
 
 class OutdatedDaemonError(RiffdError):
     def __init__(self) -> None:
-        super().__init__("the running daemon is another build of riffd than this command; restart the daemon")
+        super().__init__(
+            "the running daemon is another build of riffd than this command; restart the daemon, "
+            "with `riffd service install --start` if it is a service"
+        )
 
 
 def ask_daemon(request: Request[Result]) -> Result:

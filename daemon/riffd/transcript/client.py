@@ -33,6 +33,9 @@ class Hooks(Protocol):
     def set_command(self, command: str | None) -> HookSettings:
         """Install riffd's hook in the client's settings, or remove it if `command` is None."""
 
+    def installed_commands(self) -> set[str]:
+        """Return the commands of riffd's hooks in the client's settings."""
+
 
 class FindClient(Protocol):
     def __call__(self, path: str, summary: Summary, *, force: bool, fresh: bool) -> Liveness | None:

@@ -93,6 +93,7 @@ async def test_without_a_full_match_the_closest_sessions_name_what_they_lack(hom
         ("one", ["Kafka", "webhooks"]),
     ]
     assert marked(answer["closest"][0]["snippets"][0]) == ["stripe", "webhooks"]
+    assert len((await search(service, "stripe Kafka webhooks", limit=1))["closest"]) == 1
     assert (await search(service, "stripe webhooks"))["closest"] == []
     assert (await search(service, "stripe Kafka", agent="pi"))["closest"] == []
     await start_service(close=True)

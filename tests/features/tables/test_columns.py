@@ -30,6 +30,7 @@ def test_columns_come_in_the_order_that_was_asked_for(home):
     home.riffd("run", "--once")
     text = "\N{BYTE ORDER MARK}SELECT status, rule AS why, id, line FROM issue\r\n"
     assert home.riffd("query", "-", stdin=text.encode()).out.split()[:4] == ["status", "why", "id", "line"]
+    assert home.riffd("query", "--json", "-- A comment is no option.\nRETURN 1").json == 1
     (row,) = home.riffd("query", "--json", "SELECT status, *, line FROM issue").json
     assert [*row][:2] == ["status", "id"]
     assert [*row][-1] == "line"

@@ -14,7 +14,7 @@ from riffd.agents.claude.tools import EDITING_TOOLS, SUBAGENT_TOOLS, TYPICAL_TOK
 from riffd.base import durable
 from riffd.base.errors import RiffdError
 from riffd.transcript.client import HookSettings
-from riffd.transcript.values import Json
+from riffd.transcript.values import Json, value_at
 
 _PLAIN_COMMAND = re.compile(r"(\S*/)?riffd hook")
 _TIMEOUT_SECONDS = 5
@@ -49,6 +49,17 @@ def set_command(command: str | None) -> HookSettings:
     durable.write_durably(path, [_format(after, original or b"")])
     os.chmod(path, mode)
     return {"settings": str(named), "changed": True, "backup": str(backup) if backup else None}
+
+
+def installed_commands() -> set[str]:
+    """Settings that cannot be read count as having no hook."""
+    path = client_folder() / "settings.json"
+    try:
+        groups = _parse(path, _read(path)).get("hooks", {}).get("PreToolUse", [])
+    except (OSError, RiffdError):
+        return set()
+    lists = (entries for group in groups if isinstance(entries := value_at(group, "hooks"), list))
+    return {entry["command"] for entries in lists for entry in entries if _is_riffd(entry)}
 
 
 def _read(path: Path) -> bytes | None:

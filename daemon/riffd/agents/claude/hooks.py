@@ -78,6 +78,9 @@ class ClaudeHooks(Hooks):
     def set_command(self, command: str | None) -> HookSettings:
         return hook_settings.set_command(command)
 
+    def installed_commands(self) -> set[str]:
+        return hook_settings.installed_commands()
+
 
 def _moment_of(sent: HookPayload) -> HookMoment | None:
     is_launch = sent.tool_name in SUBAGENT_TOOLS

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from riffd.api.feature import Command, Feature, Phase, Section, Task
+from riffd.api.feature import Command, Feature, Phase, Section, StatusReport, Task
 
 if TYPE_CHECKING:
     from riffd.features.reads.detector import ReadDetector
@@ -52,6 +52,13 @@ class ReadsFeature(Feature):
         from riffd.features.tables.rows import RowFactory
 
         return RereadRows(self.app.get(RowFactory), self.detector_for)
+
+    async def status(self) -> StatusReport:
+        if not self.app.is_daemon:  # The hook only passes requests to a daemon.
+            return StatusReport()
+        from riffd.features.reads.health import hook_findings
+
+        return StatusReport(findings=hook_findings())
 
     async def metrics(self) -> Mapping[str, Any]:
         from riffd.features.reads.operations import waste_metrics

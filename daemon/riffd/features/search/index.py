@@ -20,7 +20,6 @@ from riffd.base.errors import RiffdError
 from riffd.base.logs import explain
 from riffd.features.search.storage import IndexStorage, WritableStorage
 from riffd.features.search.tables import IndexedFile, IndexTables, is_damage
-from riffd.features.search.tasks import IndexingResult, IndexingTask
 from riffd.storage.catalog import Catalog
 from riffd.storage.data_folder import DataFolder
 from riffd.storage.entry import Entry
@@ -29,7 +28,7 @@ from riffd.views.runner import ViewRunner
 
 if TYPE_CHECKING:
     from riffd.features.search.indexer_process import IndexerProcess
-    from riffd.features.search.indexing import Indexer
+    from riffd.features.search.indexing import Indexer, IndexingResult, IndexingTask
 
 _SLICE_BYTES = 2 << 20
 _SLICES_PER_BATCH_IN_CHILD = 4
@@ -127,6 +126,8 @@ class SearchIndex(View):
         return self._app.get(Indexer)
 
     async def update(self, entry: Entry) -> bool:
+        from riffd.features.search.indexing import IndexingTask
+
         serves = None if entry.is_session else self._catalog.session_served_by(entry).key
         is_last = (cost := self._cost_of(entry)) >= self._bytes_left
         # The copy keeps the entry as it is now. Only the batch's last entry may be left unfinished.
@@ -149,7 +150,7 @@ class SearchIndex(View):
                 self.unreadable[task.entry.key] = result.error
         return results[-1].is_complete
 
-    def _run_in_child(self, tasks: list[IndexingTask]) -> list[IndexingResult] | None:
+    def _run_in_child(self, tasks: "list[IndexingTask]") -> "list[IndexingResult] | None":
         """After a failure, this process does all further work, and so reports the cause if it has the same one."""
         from riffd.features.search.indexer_process import IndexerProcess
 

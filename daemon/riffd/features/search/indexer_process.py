@@ -17,9 +17,8 @@ import msgspec
 
 from riffd.agents import AGENT_OVERRIDES, agent_named
 from riffd.base.build import BUILD
-from riffd.features.search.indexing import Indexer
+from riffd.features.search.indexing import Indexer, IndexingResult, IndexingTask
 from riffd.features.search.tables import IndexTables
-from riffd.features.search.tasks import IndexingResult, IndexingTask
 from riffd.storage.version_files import VersionFiles
 from riffd.views.decoder import Decoder
 

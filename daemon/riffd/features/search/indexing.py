@@ -2,12 +2,12 @@
 
 import sqlite3
 from functools import partial
+from typing import NamedTuple
 
 from riffd.base.bounded import put
 from riffd.base.logs import explain
 from riffd.features.search.extraction import TextExtractor, is_binary
 from riffd.features.search.tables import IndexedFile, IndexTables, TextPart, TextRole, VersionCursor, title_of
-from riffd.features.search.tasks import IndexingResult, IndexingTask
 from riffd.storage.entry import Entry
 from riffd.storage.manifest import Version
 from riffd.transcript.times import parse_time
@@ -15,6 +15,20 @@ from riffd.views.decoder import Decoder
 
 _TITLE_VERSION = 0
 _EXTRACTORS_KEPT = 8
+
+
+class IndexingTask(NamedTuple):
+    entry: Entry
+    serves: str | None
+    """The key of a side file's session."""
+    limit: int
+    """About this many bytes are read at most."""
+
+
+class IndexingResult(NamedTuple):
+    is_complete: bool
+    error: str | None
+    """Why a version could not be read to its end."""
 
 
 class Indexer:

@@ -33,7 +33,7 @@ async def search(request: SearchRequest, searcher: Searcher) -> SearchResult:
         "sessions": await search.cards(
             matches[request.offset :][: request.limit or None], in_full=bool(request.session)
         ),
-        "closest": await search.closest_cards(),
+        "closest": (await search.closest_cards())[: request.limit or None],
         "total": len(matches),
         "searched": search.searched,
         "notes": search.notes,

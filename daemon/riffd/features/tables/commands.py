@@ -16,7 +16,7 @@ from riffd.features.tables.requests import QueryRequest, RebuildRequest, Rebuild
 _TABLE_COLUMNS = 7
 
 
-@click.command()
+@click.command(context_settings={"ignore_unknown_options": True})  # A query may start with a `--` comment.
 @click.argument("surql")
 @json_option
 def query(surql: str, as_json: bool) -> None:
