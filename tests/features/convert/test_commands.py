@@ -86,6 +86,16 @@ def test_a_forgotten_or_excluded_session_is_not_copied(home):
     assert not (home.path / ".pi").exists()
 
 
+def test_a_secret_whose_redaction_is_waiting_is_neither_copied_nor_shown(home):
+    home.register_client(path := place(home, refused.with_call("claude", SECRET)))
+    home.riffd("run", "--once")
+    assert "Waits" in home.riffd("redact", "--yes", stdin=SECRET.encode()).out
+    assert "is not finished" in home.riffd("convert", path, "--to", "pi").err
+    shown = home.riffd("search", "fake").out
+    assert "[REDACTED]" in shown
+    assert SECRET not in shown
+
+
 def test_a_redaction_reaches_the_copy_which_can_still_be_undone(home):
     result = home.riffd("convert", place(home, refused.with_call("claude", SECRET)), "--to", "codex", "--json").json
     assert SECRET in Path(result["path"]).read_text()

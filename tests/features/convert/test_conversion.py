@@ -178,14 +178,19 @@ async def test_an_encrypted_summary_is_replaced_by_the_history_before_it(convert
     assert omitted(result)["encrypted_summary"] == 1
 
 
-async def test_a_fork_holds_what_it_inherits_or_says_that_it_is_missing(home, convert):
+async def test_a_fork_holds_what_it_inherits_or_says_that_it_is_missing(home, service, convert):
     base, fork = (data for name, data in sorted(rollouts().items()) if name.startswith("recorded/fork/"))
     result, alone = await convert("codex", fork, to="pi")
     assert omitted(result)["missing_base"] == 1
-    SUBJECTS["codex"].place(home.path, base)
+    base_path = SUBJECTS["codex"].place(home.path, base)
     result, sent = await convert("codex", fork, to="pi")
     assert markers(sent) > markers(alone)
     assert "missing_base" not in omitted(result)
+    await service.catch_up()
+    await about(service, "forget", base_path)
+    result, sent = await convert("codex", fork, to="pi")
+    assert markers(sent) == markers(alone)
+    assert omitted(result)["missing_base"] == 1
 
 
 async def test_codexs_first_format_converts(home, convert):

@@ -49,12 +49,12 @@ async def convert(
     found_secrets: FoundSecrets,
 ) -> Converted:
     source = directory.path_of(request.session, request.cwd)
-    _refuse_if_erased(directory, source)
     target, time = agent_named(request.to) if request.to else agent_of(source), now()
 
     def build() -> tuple[Draft, Summary, Destination]:
         with ExitStack() as files:
-            sources = Sources(directory.catalog, directory.scope, rules.inspector(source), source, files)
+            inspector = rules.inspector(source)
+            sources = Sources(directory.catalog, directory.journal, directory.scope, inspector, source, files)
             transcript, report = sources.read()
             if (owner := owner_of(source, summary := directory.placed(source, sources.summary))) is not None:
                 raise RiffdError(f"{source} is a part of session {session_id_of(owner)}; convert that")
@@ -99,14 +99,6 @@ async def convert(
         "notes": _notes(draft, project, target, secret_kinds, is_written=path is not None),
         "dry_run": request.dry_run,
     }
-
-
-def _refuse_if_erased(directory: SessionDirectory, path: str) -> None:
-    """A copy is a new session, so it would be archived and synced with the text that the user wanted gone."""
-    if directory.journal.is_forgotten(path):
-        raise RiffdError(f"{path} was forgotten, and its copy would be archived; `riffd forget --lift` allows that")
-    if (entry := directory.catalog.at(path)) is not None and directory.journal.jobs.is_withheld(entry):
-        raise RiffdError(f"a redaction of {path} is not finished; `riffd status` says what it is waiting for")
 
 
 def _project_here(directory: SessionDirectory, clones: Clones, path: str, summary: Summary, cwd: str) -> str:

@@ -11,6 +11,7 @@ from riffd.editing.plan import NoSoundRepairError, plan_repair
 from riffd.storage.bases import bases_of
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
+from riffd.storage.journal import Journal
 from riffd.storage.scope import Scope
 from riffd.transcript.agent import FileKind, Inspector
 from riffd.transcript.conversation import Checked
@@ -25,6 +26,7 @@ class Sources:
     """Reads one session and the transcripts that it inherits from. The files stay open until `files` is closed."""
 
     catalog: Catalog
+    journal: Journal
     scope: Scope
     inspector: Inspector
     path: str
@@ -35,6 +37,10 @@ class Sources:
 
     def read(self) -> tuple[Checked, CheckReport]:
         """Return the session as it is. A file that was emptied is read from the archive."""
+        if self.journal.is_forgotten(self.path):  # A copy is a new session, so it would be archived and synced.
+            raise RiffdError(
+                f"{self.path} was forgotten, and its copy would be archived; `riffd forget --lift` allows that"
+            )
         entry = self.catalog.at(self.path)
         transcript, report = self._checked(self._open(self.path, entry))
         self.summary = transcript.checker.summarise(transcript.source)
@@ -51,7 +57,9 @@ class Sources:
         base = next(bases_of(self.catalog, fork), None)
         on_disk = (file.path for file in self.scope.files() if part_id in file.path)
         path = base.path if base else next((each for each in on_disk if layout.part_id_of(each) == part_id), None)
-        return None if path is None or self.scope.excludes(path) else self._open(path, base)
+        if path is None or self.scope.excludes(path) or self.journal.is_forgotten(path):
+            return None
+        return self._open(path, base)
 
     def repaired(self, source: Source) -> Checked:
         return self.repair(*self._checked(source))
@@ -67,6 +75,9 @@ class Sources:
         return transcript
 
     def _open(self, path: str, entry: Entry | None) -> Source:
+        is_withheld = entry is not None and self.journal.jobs.is_withheld(entry)
+        if is_withheld or any(path in job.waiting for job in self.journal.redaction_jobs):
+            raise RiffdError(f"a redaction of {path} is not finished; `riffd status` says what it is waiting for")
         if entry is not None and entry.best_version is not None and not os.path.exists(path):
             return self.files.enter_context(self.catalog.open(entry, entry.best_version))
         return self.files.enter_context(open_file(path))

@@ -6,7 +6,7 @@ No part of a secret is stored. Whatever needs its text reads that from the archi
 import hashlib
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
@@ -178,17 +178,17 @@ class Findings:
             self._texts[secret.fingerprint] = text
         return text
 
-    async def mask(self) -> TextMask:
-        """Return a mask for every secret that was not dismissed, wherever it occurs."""
+    async def mask(self, others: Sequence[str]) -> TextMask:
+        """Return a mask for the `others` and for every secret that was not dismissed, wherever they occur."""
         from anyio import to_thread
 
         listed = self.listed()
-        if (fingerprints := frozenset(each.fingerprint for each in listed)) == self._mask[0]:
+        if (fingerprints := frozenset(each.fingerprint for each in listed)) == self._mask[0] and not others:
             return self._mask[1]
-        texts = await to_thread.run_sync(lambda: list(map(self.text_of, listed)))
+        texts = await to_thread.run_sync(lambda: [*map(self.text_of, listed), *others])
         lines = (line for text in texts for line in (text or "").split("\n") if len(line) >= _MIN_MASKED_LINE)
         mask = TextMask(form for line in lines for form in (line, quote(line, safe="")))
-        if all(texts):
+        if all(texts) and not others:
             self._mask = fingerprints, mask
         return mask
 
