@@ -16,6 +16,11 @@ def test_text_that_is_costly_or_would_lose_words_is_not_rendered(text):
     assert markup.markdown(text) is None
 
 
+def test_a_table_that_would_lose_a_cell_is_not_rendered():
+    assert markup.markdown("| Type | Use |\n|---|---|\n| `str | None` | The name |") is None
+    assert "<table>" in markup.markdown("> | Type | Use |\n> |---|---|\n> | `str \\| None` | The name |")
+
+
 def test_a_list_of_twelve_levels_is_whole():
     assert markup.markdown("".join(f"{'  ' * n}- item{n}\n" for n in range(12))).count("item") == 12
 

@@ -65,6 +65,8 @@ class Records(ABC):
 
     has_queue = False
     """Whether some prompts are only in the lines that `queue_event` reads."""
+    warm_up_prompt: ClassVar[str | None] = None
+    """The prompt of the subagents that the client starts only to fill the provider's cache."""
     file_copy_keys: ClassVar[frozenset[str]] = frozenset()
     """The keys under which an edit's record keeps the whole file. The model never sees it, so it is not searched."""
 
@@ -85,6 +87,10 @@ class Records(ABC):
 
     def queue_event(self, line: bytes, value: object = None) -> QueueEvent | None:
         return None
+
+    def split_reminders(self, result: str) -> tuple[str, list[str]]:
+        """Separate a tool's own output from the reminders for the model that the client has put around it."""
+        return result, []
 
     def notice_of(self, text: str) -> Notice | None:
         """Recognise the text of a tool result, or of a block that nobody typed."""

@@ -3,12 +3,14 @@
 Text that is past a limit is shown as it was written, so a limit never hides anything.
 """
 
+import re
 import time
 from collections.abc import Sequence
 from contextvars import ContextVar
 from functools import cache
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block.table import escapedSplit
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 from pygments import highlight
@@ -32,6 +34,7 @@ _LANGUAGES = frozenset(
     "html xml css scss sql go rust rs c cpp c++ csharp cs java kotlin swift ruby rb php elixir ex erlang haskell lua "
     "scala dart r zig nix diff make makefile dockerfile docker terraform hcl graphql proto protobuf".split()
 )
+_NEWLINE = re.compile(r"\r\n?|\n")
 _HEADING_SHIFT = 2
 """The page's own headings have the first two levels."""
 
@@ -44,12 +47,14 @@ def start_page() -> None:
 
 
 def markdown(text: str) -> Markup | None:
-    """Return None if the text is past a limit."""
+    """Return None if the text is past a limit, or if the parser would drop a part of it."""
     if len(text) > _MOST_MARKDOWN_CHARACTERS or text.count("[") > _MOST_BRACKETS or _is_out_of_time():
         return None
     parser = _parser()
     tokens = parser.parse(text)
     if any(token.level >= _MOST_NESTING - 1 for token in tokens):  # The parser drops what is nested deeper.
+        return None
+    if "|" in text and _has_surplus_cells(text, tokens):
         return None
     _adapt(tokens)
     # Control characters are spelt out last, because an entity such as `&#x202e;` can produce one.
@@ -62,6 +67,17 @@ def code(text: str, language: str) -> Markup:
 
 def _is_out_of_time() -> bool:
     return time.thread_time() > _deadline.get()
+
+
+def _has_surplus_cells(text: str, tokens: Sequence[Token]) -> bool:
+    """A table drops the cells that its header lacks. A `|` in a code span, as in `a || b`, makes such cells."""
+    lines = _NEWLINE.split(text)
+    for first, end in (token.map for token in tokens if token.type == "table_open" and token.map):
+        columns = lines[first + 1].strip("> \t|").count("|") + 1
+        rows = (escapedSplit(line.lstrip("> \t").removeprefix("|")) for line in lines[first + 2 : end])
+        if any(cell.strip() for row in rows for cell in row[columns:]):
+            return True
+    return False
 
 
 def _adapt(tokens: Sequence[Token]) -> None:
@@ -92,7 +108,9 @@ class _Parser(MarkdownIt):
 def _parser() -> MarkdownIt:
     """An image would be a request to another host, and a reference definition would vanish from the text."""
     options = {"html": False, "linkify": False, "breaks": True, "maxNesting": _MOST_NESTING, "highlight": _highlighted}
-    return _Parser("js-default", options).disable(["image", "reference"])
+    parser = _Parser("js-default", options).disable(["image", "reference"])
+    parser.parse("text")  # The first parse compiles the rules, which is not safe while another thread parses.
+    return parser
 
 
 def _highlighted(text: str, language: str, attributes: str = "") -> str:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -31,11 +32,17 @@ def url(token: str, /, *path: str, **query: object) -> str:
     return f"/{'/'.join(quote(part, safe='') for part in path)}?{urlencode(given)}"
 
 
+class _Environment(Environment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """Look for a dictionary's key first. Jinja tries the attribute first, at the cost of an exception each time."""
+        return obj[attribute] if type(obj) is dict and attribute in obj else super().getattr(obj, attribute)
+
+
 def environment(token: str, tabs: Sequence[str], demo_program: str | None) -> Environment:
     """`demo_program` is the command that takes the place of `riffd` on the demo's pages."""
     package = Path(__file__).parents[1]
     folders = [package / "web", *(package / "features" / name for name in FEATURES)]
-    templates = Environment(
+    templates = _Environment(
         loader=FileSystemLoader([folder / "templates" for folder in folders]),
         autoescape=True,
         finalize=_visible,
@@ -83,7 +90,8 @@ def _runnable(program: str, text: str) -> str:
 
 
 def _visible(value: object) -> object:
-    return printable_lines(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    is_suspect = isinstance(value, str) and not isinstance(value, Markup) and not value.isprintable()
+    return printable_lines(str(value)) if is_suspect else value
 
 
 def _clock(time: str, form: str = "%Y-%m-%d %H:%M:%S") -> str:

@@ -41,6 +41,30 @@ async def test_a_result_is_folded_into_its_call(home, start_service):
     assert [result["text"] for result in block["results"]] == ["OUT_t1"]
 
 
+async def test_a_read_shows_its_lines_and_sets_the_clients_reminders_apart(home, start_service):
+    def reminder(text):
+        return f"<system-reminder>\n{text}\n</system-reminder>"
+
+    transcript, output = turns(1), f"10→one\n11→{reminder('in the file')}\n12→three"
+    transcript.assistant(call("t2", file_path="/a", offset=10, limit=3))
+    transcript.user(result("t2", f"{reminder('old')}\n{output}\n\n{reminder('careful')}\n"))
+    [block] = (await shown(home, start_service, transcript))["records"][-1]["blocks"]
+
+    assert block["line_range"] == "lines 10\N{EN DASH}12"
+    assert block["results"][0]["text"] == output
+    assert [each["text"] for each in block["results"][0]["reminders"]] == ["old", "careful"]
+
+
+async def test_the_clients_warm_up_subagents_are_not_listed(home, start_service):
+    for name, prompt in (("a", "Warmup"), ("b", "Look")):
+        subagent = Transcript(isSidechain=True, agentId=name)
+        subagent.user(prompt)
+        subagent.assistant("Ready")
+        home.write(subagent, f"one/subagents/agent-{name}.jsonl")
+
+    assert len((await shown(home, start_service, turns(1)))["subagents"]) == 1
+
+
 async def test_a_call_of_any_tool_has_a_gist(home, start_service):
     transcript = turns(1)
     transcript.assistant(call("t2", "exec_command", workdir="/app", cmd="ls"), call("t3", "ask", question="why"))

@@ -10,7 +10,7 @@ from riffd.base.errors import RiffdError
 from riffd.base.text import TextMask
 from riffd.features.secrets.scanner import Scanner
 from tests.acting import problems, query
-from tests.builder import Transcript, broken_chain
+from tests.builder import Transcript, broken_chain, call, result
 from tests.facade import perform
 from tests.features.secrets.leaks import ANTHROPIC, GITHUB, PASSWORD, has_part_of, listed, printed, typed
 from tests.home import RIFFD
@@ -78,6 +78,20 @@ async def test_search_and_the_agents_tools_mask_it_until_it_is_dismissed(home, s
     assert (
         len(leaks(await perform(await start_service(secrets={"mask": False}), "read_in_project", place | start))) == 3
     )
+
+
+async def test_the_session_page_shows_no_part_of_a_short_password_at_a_cut(home, start_service):
+    def cut_at(length):
+        return "postgresql://billing:Xk7qP2vL9mZt4w".rjust(length + 1, "-") + "@db.shop.internal/billing"
+
+    transcript = Transcript()
+    transcript.user(cut_at(100))
+    transcript.assistant(call("t1", "Bash", command=cut_at(140)))
+    transcript.user(result("t1", cut_at(4000)))
+    path, service = home.write(transcript), await start_service()
+    await listed(service)
+    page = await perform(service, "session_page", {"session": path.stem})
+    assert "Xk7q" not in str({**page, "session": None})
 
 
 async def test_a_markdown_export_is_scanned_and_masked_and_the_jsonl_stays_exact(home, start_service, tmp_path):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import fields
 
 from riffd.agents.claude import content
-from riffd.agents.claude.notices import notice_of
+from riffd.agents.claude.notices import notice_of, split_reminders
 from riffd.transcript.lookups import REUSE
 from riffd.transcript.reading import QueueEvent, QueueStep, Records
 from riffd.transcript.records import Block, Call, Other, Record, Result, Text, Thinking, split_prompt
@@ -191,6 +191,8 @@ class ClaudeRecords(Records):
     read_record = staticmethod(read_record)
     queue_event = staticmethod(queue_event)
     notice_of = staticmethod(notice_of)
+    split_reminders = staticmethod(split_reminders)
+    warm_up_prompt = "Warmup"
     file_copy_keys = frozenset({"originalFile", "originalFileContents"})
 
     def boilerplate_start(self, result: str) -> int:

@@ -8,6 +8,7 @@ from rapidfuzz.distance import Indel
 
 from riffd.base.paths import is_below
 from riffd.transcript.actions import Action, Command, Delegation, Edit, FileEdit, Plan, Replacement
+from riffd.transcript.lookups import Lookup
 from riffd.transcript.records import Call
 from riffd.transcript.values import string_at, value_at
 
@@ -66,6 +67,16 @@ def layout_of(call: Call, action: Action | None, project: str | None) -> CallLay
 def arguments_of(call: Call) -> Passage:
     named = call.arguments if isinstance(call.arguments, dict) else {"input": call.arguments}
     return Passage("plain", "\n".join(_indented(named, 0)))
+
+
+def line_range(lookup: Lookup | None) -> str:
+    """Describe the lines that a call reads, unless it reads a whole file."""
+    if lookup is None or lookup.tool != "Read":
+        return ""
+    first = max(lookup.offset or 1, 1)
+    if not lookup.limit or lookup.limit < 0:
+        return f"from line {first}" if first > 1 else ""
+    return f"lines {first}–{first + lookup.limit - 1}" if lookup.limit > 1 else f"line {first}"  # noqa: RUF001
 
 
 def short_path(path: str, project: str | None) -> str:

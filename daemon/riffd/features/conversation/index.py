@@ -7,14 +7,13 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from riffd.base.source import Source
-from riffd.base.text import one_line_preview
 from riffd.transcript.actions import Delegation, Edit
 from riffd.transcript.agent import Agent
 from riffd.transcript.outline import MessagePosition, Outline
 from riffd.transcript.queued_prompts import QueuedPrompt, queued_prompts
 from riffd.transcript.records import Call, Record, Result, Text
 
-_PREVIEW_CHARACTERS = 100
+_PROMPT_START_CHARACTERS = 400
 
 
 class BlockPosition(Struct, frozen=True, gc=False):
@@ -40,7 +39,8 @@ class SubagentCall(NamedTuple):
 
 class Prompt(NamedTuple):
     line: int
-    preview: str
+    start: str
+    """The start of the prompt's text, from which a page makes a preview."""
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,8 @@ def index_of(text: TranscriptText, outline: Outline, project: str | None, *, is_
         if record.role == "user" and record.blocks and type(record.blocks[-1]) is not Result:
             index.prompts += _prompts(text.agent, place.line, record)
         for number, block in enumerate(record.blocks):
-            at = BlockPosition(position, number)
             if isinstance(block, Result):
+                at = BlockPosition(position, number)
                 if block.failed:
                     failed.add(at)
                 if block.call_id in calls:
@@ -102,7 +102,7 @@ def index_of(text: TranscriptText, outline: Outline, project: str | None, *, is_
                 else:
                     early_results[block.call_id] = at
             elif isinstance(block, Call):
-                calls[block.id] = at
+                calls[block.id] = at = BlockPosition(position, number)
                 if block.id in early_results:
                     index.pair(at, early_results.pop(block.id))
                 if isinstance(action := tools.action_of(block, record.directory or project), Edit):
@@ -136,4 +136,4 @@ def _prompts(agent: Agent, line: int, record: Record) -> Iterable[Prompt]:
     if not (words := record.typed_text):
         notices = (agent.records.notice_of(block.text) for block in record.blocks if isinstance(block, Text))
         words = next((each.text for each in notices if each and each.is_by_user), "")
-    return [Prompt(line, preview)] if (preview := one_line_preview(words, _PREVIEW_CHARACTERS)) else ()
+    return [Prompt(line, start)] if (start := words.lstrip()[:_PROMPT_START_CHARACTERS]) else ()

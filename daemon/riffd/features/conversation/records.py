@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from riffd.api.results import Page
-from riffd.base.text import one_line_preview, without_terminal_codes
-from riffd.features.conversation.calls import Passage, arguments_of, layout_of
+from riffd.base.text import TextMask, without_terminal_codes
+from riffd.features.conversation.calls import Passage, arguments_of, layout_of, line_range
 from riffd.features.conversation.index import BlockPosition, SessionIndex, TranscriptText
 from riffd.features.conversation.issues import position_of
+from riffd.features.conversation.previews import excerpt_of, preview_of
 from riffd.transcript.actions import Action, Command, Delegation, Edit, Plan
 from riffd.transcript.outline import LoadStatus, Outline
 from riffd.transcript.queued_prompts import QueuedPrompt
@@ -40,11 +41,15 @@ class RecordViews:
     whole_line: int
     """The line whose text is shown without the usual limits."""
     part: int
+    mask: TextMask
+    _records: dict[int, Record] = field(default_factory=dict, init=False)
 
     def at(self, positions: Sequence[int]) -> list[Page]:
         queued: dict[int, list[QueuedPrompt]] = {}
         for prompt in self.index.queued:
             queued.setdefault(position_of(self.outline, prompt.line), []).append(prompt)
+        for position in positions:  # A compressed version is slow to read backwards, so results are not read ahead.
+            self._record_at(position)
         views: list[Page] = []
         for position in positions or [0]:
             own = [self._queued(prompt, position) for prompt in queued.get(position, ())]
@@ -57,7 +62,9 @@ class RecordViews:
         return {place.uuid: n for n, branch in enumerate(self.outline.branches[1:], 2) for place in branch.messages}
 
     def _record_at(self, position: int) -> Record:
-        return self.text.record_at(self.outline.places[position]) or _UNREADABLE
+        if position not in self._records:
+            self._records[position] = self.text.record_at(self.outline.places[position]) or _UNREADABLE
+        return self._records[position]
 
     def _message(self, position: int) -> Iterator[Page]:
         record, line = self._record_at(position), self.outline.places[position].line
@@ -95,8 +102,9 @@ class RecordViews:
         if isinstance(block, Call):
             return self._call(record, at, block, line)
         if isinstance(block, Result):
+            output, reminders = self.text.agent.records.split_reminders(block.text)
             return {
-                **self._fold("result", "Result", block.text, [], line),
+                **self._fold("result", "Result", output or " ".join(reminders), [], line),
                 "results": [self._result(record, at, block, at, None)],
             }
         text = without_terminal_codes(block.thought if isinstance(block, Thinking) else block.text).strip("\n")
@@ -133,14 +141,15 @@ class RecordViews:
         return {
             "kind": kind,
             "name": name[:_GIST_CHARACTERS],
-            "gist": one_line_preview(without_terminal_codes(gist[: 8 * _GIST_CHARACTERS]), _GIST_CHARACTERS),
+            "gist": preview_of(without_terminal_codes(gist[: 8 * _GIST_CHARACTERS]), _GIST_CHARACTERS, self.mask),
             "passages": [self._clipped(passage, line, _limit_of(passage)) for passage in passages],
             "results": [],
             "is_open": line == self.whole_line,
         }
 
     def _call(self, record: Record, at: BlockPosition, call: Call, line: int) -> Page:
-        action = self.text.agent.tools.action_of(call, record.directory or self.project)
+        tools, directory = self.text.agent.tools, record.directory or self.project
+        action = tools.action_of(call, directory)
         gist, passages, gist_form = layout_of(call, action, self.project)
         diff = [row[:1] for each in passages if each.form == "diff" for row in each.text.split("\n")]
         is_short = len(diff) <= _OPEN_DIFF_LINES and sum(len(each.text) for each in passages) <= _OPEN_DIFF_CHARACTERS
@@ -162,6 +171,7 @@ class RecordViews:
             and bool(results)
             and not any(each[flag] for each in results for flag in ("failed", "made_by_riffd", "standing", "is_whole")),
             "gist_form": gist_form,
+            "line_range": line_range(tools.lookup_of(call, directory)) if action is None else "",
             "changes": {"added": diff.count("+"), "removed": diff.count("-")} if isinstance(action, Edit) else None,
             "arguments_line": line if action is not None and line != self.whole_line else None,
             "subagent": self.subagents.get(at),
@@ -172,13 +182,15 @@ class RecordViews:
     ) -> Page:
         place, call_place = self.outline.places[at.position], self.outline.places[call_at.position]
         form = "markdown" if isinstance(action, Delegation) and not result.failed else "plain"
-        passage = Passage(form, without_terminal_codes(result.text))
+        output, reminders = self.text.agent.records.split_reminders(without_terminal_codes(result.text))
+        passage = Passage(form, output)
         # A command can print anything, but one that the user rejected is always marked as failed.
         is_output = isinstance(action, Command) and not result.failed
         notice = None if is_output else self.text.agent.records.notice_of(passage.text)
-        is_anchor = at.block == 0 and place.line != call_place.line and self.is_folded_away(at.position, record)
+        is_anchor = at.block == 0 and place.line != call_place.line and self.is_folded_away(at.position)
         return {
             **self._clipped(passage, place.line, _limit_of(passage)),
+            "reminders": [self._clipped(Passage("plain", each), place.line, _FOLDED_CHARACTERS) for each in reminders],
             "failed": result.failed,
             "is_rejected": result.failed and notice is not None and notice.is_by_user,
             "reply": {
@@ -193,9 +205,9 @@ class RecordViews:
             "is_whole": place.line == self.whole_line,
         }
 
-    def is_folded_away(self, position: int, record: Record | None = None) -> bool:
+    def is_folded_away(self, position: int) -> bool:
         """Whether the record appears only inside the calls that it answers."""
-        count = len((record or self._record_at(position)).blocks)
+        count = len(self._record_at(position).blocks)
         is_all_results = count > 0 and all(BlockPosition(position, n) in self.index.callers for n in range(count))
         return is_all_results and position not in self.issues
 
@@ -207,8 +219,8 @@ class RecordViews:
             start, limit = _cut(text, (part - 1) * _PART_CHARACTERS), part * _PART_CHARACTERS
         end = _cut(text, limit)
         place = {"line": line, "before": start, "more": len(text) - end, "next_part": part + 1}
-        title = one_line_preview(passage.title, 4 * _GIST_CHARACTERS)
-        return {**passage._asdict(), "title": title, "text": text[start:end], **place}
+        title = passage.title and preview_of(passage.title, 4 * _GIST_CHARACTERS, self.mask)
+        return {**passage._asdict(), "title": title, "text": excerpt_of(text, start, end, self.mask), **place}
 
 
 def _limit_of(passage: Passage) -> int:

@@ -2,18 +2,21 @@
 
 import asyncio
 from bisect import bisect_left
+from collections import Counter
 from typing import Generic, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from anyio import to_thread
 
 from riffd.agents import EnabledRules
+from riffd.api.feature import FoundSecrets
 from riffd.api.results import Page, page_of
 from riffd.api.sessions import SessionDirectory
 from riffd.base.source import BytesSource, Source
 from riffd.features.conversation.calls import short_path
 from riffd.features.conversation.index import BlockPosition, Prompt, SessionIndex, TranscriptText, index_of
 from riffd.features.conversation.issues import issues_by_position, position_of
+from riffd.features.conversation.previews import preview_of
 from riffd.features.conversation.records import RecordViews
 from riffd.features.conversation.requests import SessionPageRequest
 from riffd.features.conversation.subagents import (
@@ -25,7 +28,6 @@ from riffd.features.conversation.subagents import (
     read_subagent,
 )
 from riffd.features.repair.audit_trail import trail_card
-from riffd.features.repair.explain import total_messages
 from riffd.features.repair.policy import RepairPolicy
 from riffd.storage.bases import bases_of, converted_from, converted_to
 from riffd.storage.catalog import Catalog
@@ -39,6 +41,7 @@ from riffd.transcript.summary import NO_HISTORY
 RECORDS_PER_PAGE = 200
 _LISTED = 50
 _PROMPTS_LISTED = 200
+_PROMPT_CHARACTERS = 100
 _KEPT_SECONDS = 120
 
 # Following a conversation also seeks backwards, which is slow in a compressed version.
@@ -51,6 +54,9 @@ class _ParsedSession(NamedTuple):
     outline: Outline
     contents: SessionIndex
     issues: dict[int, list[Page]]
+    counts: dict[str, int]
+    """The number of messages with each load status."""
+    first_lost_line: int | None
 
 
 class _Recent(Generic[_Value]):
@@ -75,22 +81,27 @@ _last_subagents = _Recent[dict[tuple[str, str], SubagentFacts]]()
 
 
 async def session_page(
-    request: SessionPageRequest, directory: SessionDirectory, policy: RepairPolicy, rules: EnabledRules
+    request: SessionPageRequest,
+    directory: SessionDirectory,
+    policy: RepairPolicy,
+    rules: EnabledRules,
+    secrets: FoundSecrets,
 ) -> Page:
-    catalog, found = directory.catalog, sorted(directory.named(request.session), key=lambda entry: -entry.modified_at)
+    catalog, found = directory.catalog, directory.named(request.session)
     if len(found) != 1:
-        return {"choices": list(map(directory.card, found[:_LISTED])), "total": len(found)}
+        return directory.choices(found)
     [entry] = found
     version = entry.chosen_version(None)
     repairs = directory.journal.cures_in_effect(entry.key)
-    outline, index, by_position = await _read(catalog, rules, entry, version, repairs)
+    outline, index, by_position, counts, first_lost_line = await _read(catalog, rules, entry, version, repairs)
     subagents, project = await _subagents(directory, entry, index), entry.summary.project
-    links, own_subagents = links_by_call(entry, index, subagents), [] if entry.is_subagent else subagents
+    mask = await secrets.mask()
+    links, own_subagents = links_by_call(entry, index, subagents, mask), [] if entry.is_subagent else subagents
 
     def one_page() -> tuple[list[Page], Page]:
         with catalog.open(entry, version) as stored:
             text, whole_line = TranscriptText(entry.agent, stored), request.line if request.whole else 0
-            views = RecordViews(text, outline, index, by_position, links, project, whole_line, request.part)
+            views = RecordViews(text, outline, index, by_position, links, project, whole_line, request.part, mask)
             page = _page_showing(views, request.line) if request.line else request.page
             positions, paging = page_of(range(len(outline.places)), page, RECORDS_PER_PAGE)
             return views.at(positions), paging
@@ -115,12 +126,12 @@ async def session_page(
         },
         "records": records,
         "paging": paging,
-        "counts": {each.value: outline.count(each) for each in LoadStatus} | {"loaded": len(outline.loaded)},
-        "total": total_messages(outline),
+        "counts": counts,
+        "total": sum(counts.values()) - counts[LoadStatus.UNSENT],
         "blocker": next((issue for issue in issues if issue["severity"] == Severity.BLOCKS_RESUME), None),
         "is_refused": outline.last_accepted is not None or any(issue["rule"] in symptoms for issue in issues),
         "cut": _lost_history(directory, entry),
-        "first_lost_line": next((place.line for place in outline.places if place.standing is LoadStatus.LOST), None),
+        "first_lost_line": first_lost_line,
         "issues": issues[:_LISTED],
         "waiting": policy.wait_reason(entry) if entry.issues else None,
         "explain": f"riffd explain {directory.argument(entry)}" if issues else None,
@@ -146,7 +157,11 @@ async def session_page(
         "parent": directory.card(parent) if parent and parent is not entry and parent.is_session else None,
         "subagents": listing(links, own_subagents),
         "prompts": [
-            {**prompt._asdict(), "page": position_of(outline, prompt.line) // RECORDS_PER_PAGE + 1}
+            {
+                "line": prompt.line,
+                "preview": preview_of(prompt.start, _PROMPT_CHARACTERS, mask),
+                "page": position_of(outline, prompt.line) // RECORDS_PER_PAGE + 1,
+            }
             for prompt in _prompts_near(index, records[0]["line"] if records else 0)
         ],
         "prompts_total": len(index.prompts),
@@ -154,6 +169,11 @@ async def session_page(
             {**file, "name": short_path(file["path"], project)} for file in changed_files(entry, index, own_subagents)
         ],
     }
+
+
+def _counts(outline: Outline) -> dict[str, int]:
+    counted = Counter([place.standing for place in outline.places if place.role in ("user", "assistant")])
+    return {each.value: counted[each] for each in LoadStatus} | {"loaded": len(outline.loaded)}
 
 
 def _prompts_near(index: SessionIndex, line: int) -> list[Prompt]:
@@ -206,7 +226,7 @@ def _lost_history(directory: SessionDirectory, entry: Entry) -> Page | None:
 async def _read(
     catalog: Catalog, rules: EnabledRules, entry: Entry, version: Version, repairs: list[Change]
 ) -> _ParsedSession:
-    """Returns the version's outline, its index and its issues by position.
+    """Parses the version, unless it is the one that was parsed last.
 
     A deleted transcript has no open issues, so its archived copy is checked here.
     """
@@ -223,7 +243,10 @@ async def _read(
             )
             if is_archived:
                 archived = checker.check(source, past=entry.past if version == entry.current else NO_HISTORY).issues
-        return _ParsedSession(outline, index, issues_by_position(catalog, entry, outline, repairs, archived))
+        issues = issues_by_position(catalog, entry, outline, repairs, archived)
+        lost = LoadStatus.LOST
+        first_lost_line = next((place.line for place in outline.places if place.standing is lost), None)
+        return _ParsedSession(outline, index, issues, _counts(outline), first_lost_line)
 
     repair_ids = [repair.id for repair in repairs]
     cache_key = (entry.key, version.sha256, entry.summary.project, entry.issues, catalog.is_on_disk(entry), repair_ids)

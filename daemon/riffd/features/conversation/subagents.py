@@ -7,8 +7,9 @@ from typing import NamedTuple
 from riffd.api.results import Page
 from riffd.base.errors import RiffdError
 from riffd.base.source import lines
-from riffd.base.text import one_line_preview
+from riffd.base.text import TextMask
 from riffd.features.conversation.index import BlockPosition, FileChange, SessionIndex, changes_in
+from riffd.features.conversation.previews import preview_of
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
 from riffd.transcript.actions import Edit
@@ -50,7 +51,9 @@ def read_subagent(catalog: Catalog, entry: Entry) -> SubagentFacts:
     return SubagentFacts()
 
 
-def links_by_call(entry: Entry, index: SessionIndex, subagents: Sequence[Subagent]) -> dict[BlockPosition, Page]:
+def links_by_call(
+    entry: Entry, index: SessionIndex, subagents: Sequence[Subagent], mask: TextMask
+) -> dict[BlockPosition, Page]:
     """A call that was interrupted, or that an old client made, names no subagent. It is matched by its prompt."""
     by_name = {name: each.entry.key for each in subagents for name in each.facts.names}
     named = {by_name.get(call.name or "") for call in index.subagent_calls}
@@ -63,19 +66,20 @@ def links_by_call(entry: Entry, index: SessionIndex, subagents: Sequence[Subagen
             unnamed.remove(match := min(matches, key=lambda each: len(each[2])))
             key, line, _ = match
         if key is not None:
-            label = one_line_preview(call.delegation.purpose or prompt, _LABEL_CHARACTERS)
+            label = preview_of(call.delegation.purpose or prompt, _LABEL_CHARACTERS, mask)
             links[call.at] = {"key": key, "line": line, "title": label, "called_at": call.line}
     return links
 
 
 def listing(links: dict[BlockPosition, Page], subagents: Sequence[Subagent]) -> list[Page]:
-    """List the subagents in the order of their calls. Those that no call of this transcript started come last."""
+    """List the subagents in the order of their calls, and then any others except for the client's warm-ups."""
     rows: dict[tuple[str, int], Page] = {}
     for link in links.values():
         rows.setdefault((link["key"], link["line"]), link)
-    for entry, _ in subagents:
-        title = entry.summary.title or entry.session_id
-        rows.setdefault((entry.key, 0), {"key": entry.key, "line": 0, "title": title, "called_at": None})
+    for entry, facts in subagents:
+        if facts.prompt.strip() != entry.agent.records.warm_up_prompt:
+            title = entry.summary.title or entry.session_id
+            rows.setdefault((entry.key, 0), {"key": entry.key, "line": 0, "title": title, "called_at": None})
     return list(rows.values())
 
 

@@ -18,7 +18,7 @@ const target = showLine();
 if (performance.getEntriesByType("navigation")[0].type === "navigate") target?.scrollIntoView();
 addEventListener("hashchange", () => showLine()?.scrollIntoView());
 
-// On a narrow screen the lists are above the conversation, so they stay closed there.
+// On a narrow screen the lists have no scroll bar of their own, so they stay closed there.
 if (matchMedia("(min-width: 861px)").matches) document.querySelectorAll("details.contents").forEach((list) => (list.open = true));
 
 document.addEventListener("click", ({ target }) => {
