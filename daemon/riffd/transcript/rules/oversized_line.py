@@ -1,4 +1,4 @@
-"""A line is past riffd's limits: longer than 512 MiB, or nested too deeply to parse (500 levels always parse).
+"""A line exceeds riffd's limits: longer than 512 MiB, or nested too deeply to parse (500 levels always parse).
 
 riffd keeps its bytes. Since it cannot tell what the line holds, it makes no judgement of the conversation
 in that file, and fixes only byte-level damage on other lines.

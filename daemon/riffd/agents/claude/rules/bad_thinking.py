@@ -1,6 +1,6 @@
 """A thinking block has no signature, or the conversation ends in the API's error for a thinking block.
 
-Older clients are then refused for good. A signature cannot be checked offline, so a signed block counts only with
+Older clients are then refused permanently. A signature cannot be checked offline, so a signed block counts only with
 that error. The fix removes the bad block and, since later signatures depend on it, the thinking after it. Thinking
 without text is normal, and goes only when the error asks for text.
 """

@@ -20,7 +20,7 @@ from riffd.transcript.refusals import UNPAIRED
 _WORDING = {
     BreakCause.DANGLING: "The record's parent is not in the file",
     BreakCause.NULL: "The record has no parent",
-    BreakCause.CYCLE: "The record's parents run in a circle",
+    BreakCause.CYCLE: "The record's parent links form a cycle",
 }
 
 

@@ -1,8 +1,8 @@
 """Two clients wrote to the session at the same time, each on a branch of its own.
 
-A resume loads one branch and silently leaves out the other. The branches of a rewind never overlap in time, so
-they are no issue. riffd never merges: `riffd explain` shows the branches, and `riffd fix --copy --branch` writes
-one as a new session.
+A resume loads one branch and silently leaves out the other. The branches of a rewind never overlap in time, so they are
+not issues. riffd never merges: `riffd explain` shows the branches, and `riffd fix --copy --branch` writes one as a new
+session.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The last compaction names records that are not in the file.
+"""The last compaction refers to records that are not in the file.
 
 They are the messages that it preserved, and a resume loads the summary without any of them. riffd cannot know
 what they were, so it only reports this. A file that starts with a compaction may name records in another file.

@@ -1,7 +1,7 @@
 """Two different calls have the same id.
 
-The API refuses that from older clients. The current client drops the second call and its output without a word.
-The fix gives the later call and its result a fresh id.
+The API refuses that from older clients. The current client silently drops the second call and its output. The fix gives
+the later call and its result a fresh id.
 """
 
 import re

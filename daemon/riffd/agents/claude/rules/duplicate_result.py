@@ -56,5 +56,5 @@ def result_to_keep(conversation: Conversation, call: PairedCall) -> PairedResult
 
 
 RULE = Rule(
-    "duplicate-result", 190, find, (Severity.BLOCKS_RESUME,), "Keep the real result, else the first", cures=_ERROR
+    "duplicate-result", 190, find, (Severity.BLOCKS_RESUME,), "Keep the real result, or else the first", cures=_ERROR
 )

@@ -23,7 +23,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             for index, block in content.blocks_of_type(conversation.read(node), "tool_result")
             if block.get("is_error") and is_blank(block.get("content"))
         )
-        yield Finding(node.uuid, node.line, "The error result is empty.", Fix("give it a line of text", edits))
+        yield Finding(node.uuid, node.line, "The error result is empty.", Fix("add a line of text", edits))
 
 
-RULE = Rule("empty-error-result", 250, find, (Severity.BLOCKS_RESUME,), "Give it a line of text", cures=_ERROR)
+RULE = Rule("empty-error-result", 250, find, (Severity.BLOCKS_RESUME,), "Add a line of text", cures=_ERROR)

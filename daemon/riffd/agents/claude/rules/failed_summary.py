@@ -21,7 +21,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         and (summary := found.summary) is not None
     ):
         fix = Fix("undo the compaction", (*without_boundary(conversation, found), DropRecord(summary)), Risk.CARRIED_ON)
-        message = f"An error, or nothing, stands in for the summary of {counted(found.messages, 'message')}."
+        message = f"The summary of {counted(found.messages, 'message')} is empty or is an error."
         yield Finding(summary.uuid, summary.line, message, fix)
 
 

@@ -1,4 +1,4 @@
-"""A hook's progress records hang off the middle of a turn, and the next prompt follows them.
+"""A hook's progress records branch from the middle of a turn, and the next prompt follows them.
 
 The running client has the whole turn, but a resume silently leaves out the rest of it. Nobody rewound, since the
 part that is left out starts with no prompt. The fix links the progress records to the end of their turn.

@@ -17,7 +17,7 @@ from riffd.transcript.issues import Finding, Fix, Rule, Severity
 def find(conversation: Conversation) -> Iterator[Finding]:
     for fork in (fork for fork in conversation.forks if fork.cause is ForkCause.LATE_RESULT):
         node, end = fork.node, fork.skipped[-1]
-        message = f"A late result takes a resume back to here, which leaves out {counted(fork.messages, 'message')}."
+        message = f"A resume starts from this late result, and so leaves out {counted(fork.messages, 'message')}."
         yield Finding(node.uuid, node.line, message, Fix(f"link it to line {end.line}", (Relink(node, end.uuid),)))
 
 

@@ -24,5 +24,5 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 
 RULE = Rule(
-    "invalid-call-id", 170, find, (Severity.BLOCKS_RESUME,), "Clean the id in the call and its result", cures=_ERROR
+    "invalid-call-id", 170, find, (Severity.BLOCKS_RESUME,), "Replace the id in the call and its result", cures=_ERROR
 )

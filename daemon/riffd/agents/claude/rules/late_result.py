@@ -1,6 +1,6 @@
-"""A call's result is not in the turn that follows the call, but behind a later response.
+"""A call's result is not in the turn that follows the call, but after a later response.
 
-The API refuses that from client 2.0.35, and later clients drop the output. The fix moves the result behind its call.
+The API refuses that from client 2.0.35, and later clients drop the output. The fix moves the result after its call.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     for round_, pairs in late.items():
         edits: list[Edit] = [ReplaceItem(result.node, conversation.block_of(result)[0]) for _, result in pairs]
         edits += add_to_round(conversation, round_, [_moved(conversation, *pair) for pair in pairs])
-        fix = Fix("move it behind its call", tuple(edits))
+        fix = Fix("move it to just after its call", tuple(edits))
         for call, result in pairs:
             message = f"The result of call {shown(call.id)} does not follow its call on line {call.node.line}."
             yield Finding(call.id, result.node.line, message, fix)
@@ -41,4 +41,4 @@ def _moved(conversation: Conversation, call: PairedCall, result: PairedResult) -
     return {**(record if len(content.blocks(record)) == 1 else {}), **moved, RIFFD_KEY: {"moved": result.node.uuid}}
 
 
-RULE = Rule(_NAME, 200, find, (Severity.BLOCKS_RESUME,), "Move it behind its call", cures=UNPAIRED)
+RULE = Rule(_NAME, 200, find, (Severity.BLOCKS_RESUME,), "Move it to just after its call", cures=UNPAIRED)

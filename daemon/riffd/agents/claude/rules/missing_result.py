@@ -1,7 +1,7 @@
 """A call has no result, usually because the client was killed while the tool ran.
 
 Clients drop the call, so the agent does not know that it may have run. The fix adds a result which says that the
-outcome is unknown and that riffd wrote it. A call that is still running, or that a hook deferred, is no issue.
+outcome is unknown and that riffd wrote it. A call that is still running, or that a hook deferred, is not an issue.
 """
 
 import re

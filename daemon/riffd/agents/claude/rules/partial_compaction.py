@@ -17,7 +17,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     if (found := conversation.bad_compaction) is not None and found.fault is CompactionFault.FROM_THE_MIDDLE:
         edits, risk = tuple(without_boundary(conversation, found)), risk_of_overflow(conversation, found)
         message = f"The summary does not cover the {counted(found.messages, 'message')} that a resume leaves out."
-        yield Finding(found.boundary.uuid, found.boundary.line, message, Fix("put them ahead of it", edits, risk))
+        yield Finding(found.boundary.uuid, found.boundary.line, message, Fix("put them before it", edits, risk))
 
 
 RULE = Rule(
@@ -25,7 +25,7 @@ RULE = Rule(
     46,
     find,
     (Severity.LOSES_HISTORY,),
-    "Put the earlier turns ahead of the summary",
+    "Put the earlier turns before the summary",
     (Risk.CARRIED_ON,),
     restores_history=True,
 )

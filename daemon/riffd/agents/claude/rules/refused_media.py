@@ -54,7 +54,7 @@ RULE = Rule(
     120,
     find,
     (Severity.BLOCKS_RESUME,),
-    "Put a note in its place",
+    "Replace it with a note",
     (Risk.DISCARDS_CONTENT,),
     cures=MEDIA_ERROR,
 )

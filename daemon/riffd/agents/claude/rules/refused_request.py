@@ -1,8 +1,8 @@
 """The conversation ends in the API's refusal, and no other rule finds the cause.
 
-Clients send the whole conversation with every prompt, so each is likely to be refused in turn. The way out is a
-plain copy of the conversation: `riffd resume SESSION --in claude`. A refusal that is about the account is minor.
-Rate limits, overload, failed sign-ins and network errors are no issue.
+Clients send the whole conversation with every prompt, so each is likely to be refused in turn. The remedy is a plain
+copy of the conversation: `riffd resume SESSION --in claude`. A refusal that is about the account is minor. Rate limits,
+overload, failed sign-ins and network errors are not issues.
 """
 
 from collections.abc import Iterator

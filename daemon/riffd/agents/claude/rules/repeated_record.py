@@ -1,7 +1,7 @@
 """A record was appended again, under the same uuid and with the same parent and content.
 
-Clients keep one copy, but the file grows with each replay. The fix removes the later line. A later line with
-other content or another parent replaces the earlier one, and is no issue.
+Clients keep one copy, but the file grows with each replay. The fix removes the later line. A later line with other
+content or another parent replaces the earlier one, and is not an issue.
 """
 
 from collections.abc import Iterator

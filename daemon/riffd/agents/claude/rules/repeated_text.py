@@ -1,7 +1,7 @@
 """A response says again, word for word, what the conversation has said since the last prompt.
 
-Clients resume it well, so it is no issue, and only `fix --unsafe --duplicates` removes the later copy. A text
-that is only similar may be a correction, and always stays. So do calls, which may have run.
+Clients resume it well, so it is not an issue, and only `fix --unsafe --duplicates` removes the later copy. A text that
+is only similar may be a correction, and always stays. So do calls, which may have run.
 """
 
 from collections import defaultdict

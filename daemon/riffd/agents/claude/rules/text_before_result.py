@@ -1,4 +1,4 @@
-"""A message has text or other blocks ahead of a result.
+"""A message has text or other blocks before a result.
 
 The API wants results first, and refuses the request. The fix puts them first and keeps the order of the rest.
 """
@@ -20,7 +20,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         is_other = [block.get("type") != "tool_result" for block in content.blocks(conversation.read(node))]
         order = tuple(sorted(range(len(is_other)), key=is_other.__getitem__))
         fix = Fix("put the results first", (ReorderBlocks(node, order),))
-        yield Finding(node.uuid, node.line, "The message has other content ahead of a result.", fix)
+        yield Finding(node.uuid, node.line, "The message has other content before a result.", fix)
 
 
 RULE = Rule("text-before-result", 240, find, (Severity.BLOCKS_RESUME,), "Put the results first", cures=_ERROR)

@@ -1,10 +1,10 @@
-"""A line is not one JSON object: it is torn, glued to another, or broken by raw newlines or NUL bytes.
+"""A line is not one JSON object: it is torn, joined to another, or broken by raw newlines or NUL bytes.
 
-Clients skip such a line without a word. If it held a link of the chain, they also skip everything before it.
-The fix joins a record that raw control characters broke, and escapes them. It gives each other whole record
-a line of its own, byte for byte, and keeps a torn fragment as the text of a `riffd-fragment` record, which
-clients ignore. A partial last line is no issue while a client may still be writing it. A whole message with
-only a slip in its JSON can be corrected by hand, so setting that aside is unsafe.
+Clients skip such a line silently. If it held a link of the chain, they also skip everything before it. The fix joins a
+record that raw control characters broke, and escapes them. It gives each other whole record a line of its own, byte for
+byte, and keeps a torn fragment as the text of a `riffd-fragment` record, which clients ignore. A partial last line is
+not an issue while a client may still be writing it. A whole message with only a slip in its JSON can be corrected by
+hand, so setting that aside is unsafe.
 """
 
 import re

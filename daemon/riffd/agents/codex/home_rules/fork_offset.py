@@ -1,10 +1,10 @@
-"""A fork's parent has changed in length, so the byte at which the fork goes on from it is wrong.
+"""A fork's parent has changed in length, so the byte offset at which the fork continues from it is wrong.
 
 If the parent is shorter than that, Codex does not load the fork. Otherwise the fork silently loses its last inherited
-items, or gains some that came after it. riffd finds the place again by its ordinal. A parent that went on differently
-on two machines has other turns under the same ordinals, so that is safe only if the fork's running count of tokens goes
-on from the parent's there. If the parent has lost those turns, restore it: the fix only lets the fork load without
-them.
+items, or gains some that came after it. riffd finds the place again by its ordinal. A parent that continued differently
+on two machines has other turns under the same ordinals, so that is safe only if the fork's running count of tokens
+continues from the parent's there. If the parent has lost those turns, restore it: the fix only lets the fork load
+without them.
 """
 
 from collections.abc import Iterator
@@ -34,14 +34,14 @@ def find(context: HomeContext) -> Iterator[Finding]:
     except (OSError, RiffdError):
         return  # An unreadable parent is reported as an issue of the parent.
     if end:
-        message = f"It goes on from byte {base.end_byte_offset} of its parent, and that place is now byte {end}."
+        message = f"It continues from byte {base.end_byte_offset} of its parent, and that place is now byte {end}."
         fix = Fix(
             "correct the offset", (forks.set_end_offset(context.source, end),), None if is_proven else Risk.OTHER_TURNS
         )
     else:
-        message = "Its parent has lost turns that it goes on from. Try `riffd restore --force` on the parent."
+        message = "Its parent has lost turns that it inherits. Try `riffd restore --force` on the parent."
         fix = Fix(
-            "go on from the parent's end", (forks.set_end_offset(context.source, last_whole),), Risk.DISCARDS_CONTENT
+            "continue from the parent's end", (forks.set_end_offset(context.source, last_whole),), Risk.DISCARDS_CONTENT
         )
     if last_whole != base.end_byte_offset:
         yield Finding(f"{base.end_byte_offset} {end}", 1, message, fix if last_whole else None, severity)

@@ -1,4 +1,4 @@
-"""A fork or a revert goes on from a rollout that is gone.
+"""A fork or a revert continues from a rollout that no longer exists.
 
 It holds no copy of the turns that it inherits, so Codex does not load it. `riffd restore` of either session brings
 the other back from the archive.
@@ -13,7 +13,7 @@ from riffd.transcript.issues import Finding, Rule, Severity
 def find(context: HomeContext) -> Iterator[Finding]:
     for base, path in context.location.ancestors(context.header):
         if path is None:
-            message = f"It goes on from the rollout {base.thread_id[:36]!a}, which is gone."
+            message = f"It continues from the rollout {base.thread_id[:36]!a}, which is missing."
             yield Finding(base.thread_id, 1, f"{message} Try `riffd restore {context.header.id}`.")
 
 

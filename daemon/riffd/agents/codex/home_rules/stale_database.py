@@ -1,10 +1,9 @@
 """Codex's database no longer agrees with the rollout.
 
 Its row names a place where the file no longer is, a file that a revert has taken over from, the wrong history mode, or
-a provider that is gone. A correct file then does not resume. Or its cache of the screen is ahead of the file, and
-freezes. The fix changes only those values, and clears that cache, which Codex fills again. If a later Codex has
-removed a table or column that riffd uses, riffd names it, and repairs no rollout until you upgrade riffd or turn this
-rule off.
+a provider that is gone. A correct file then does not resume. Or its display cache is ahead of the file, and freezes.
+The fix changes only those values, and clears that cache, which Codex fills again. If a later Codex has removed a table
+or column that riffd uses, riffd names it, and repairs no rollout until you upgrade riffd or turn this rule off.
 """
 
 from collections.abc import Iterator
@@ -17,14 +16,14 @@ _FAULTS = {
     "rollout_path": ("names another file for the session", Severity.BLOCKS_RESUME),
     "history_mode": ("has another history mode for the session than its header", Severity.BLOCKS_RESUME),
     "model_provider": ("names a provider for the session that is no longer set up", Severity.BLOCKS_RESUME),
-    "screen": ("has read further than the file goes, so the screen shows no new turns", Severity.MINOR),
+    "screen": ("has read past the end of the file, so the client displays no new turns", Severity.MINOR),
 }
 
 
 def find(context: HomeContext) -> Iterator[Finding]:
     for edit in (edit for edit in database_corrections(context) if edit.what in _FAULTS):
         fault, severity = _FAULTS[edit.what]
-        summary = f"set `{edit.what}` in its row" if edit.after else "clear the cache of its screen"
+        summary = f"set `{edit.what}` in its row" if edit.after else "clear its display cache"
         yield Finding(f"{edit.what} {edit.before}", 1, f"Codex's database {fault}.", Fix(summary, ()), severity)
 
 
@@ -33,6 +32,6 @@ RULE = Rule(
     990,
     find,
     (Severity.BLOCKS_RESUME, Severity.MINOR),
-    "Correct the row, or clear the cache",
+    "Correct the database row, or clear the display cache",
     checks_external_state=True,
 )

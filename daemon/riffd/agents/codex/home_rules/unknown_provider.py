@@ -21,7 +21,7 @@ def find(context: HomeContext) -> Iterator[Finding]:
         return  # The session has since been resumed with another provider.
     names = ("model_provider", "model_provider_id")
     splices = change_settings(context.source, names, lambda each: None if each in providers else providers.default)
-    fix = Fix(f"name the provider {providers.default!a} instead", tuple(splices), Risk.OTHER_PROVIDER)
+    fix = Fix(f"use the provider {providers.default!a} instead", tuple(splices), Risk.OTHER_PROVIDER)
     yield Finding(provider, 1, f"Its provider {provider[:64]!a} is not in Codex's settings.", fix)
 
 
@@ -30,7 +30,7 @@ RULE = Rule(
     920,
     find,
     (Severity.BLOCKS_RESUME,),
-    "Name the default provider, in the rollout and in its row",
+    "Switch to the default provider, in the rollout and in Codex's database",
     (Risk.OTHER_PROVIDER,),
     checks_external_state=True,
 )

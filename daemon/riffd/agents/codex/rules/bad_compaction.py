@@ -1,6 +1,6 @@
 """The last compaction leaves an empty history, or holds a summary that the API cannot decrypt.
 
-The first loses everything before it, and the second is refused for good. The fix changes the record's type to one
+The first loses everything before it, and the second is refused permanently. The fix changes the record's type to one
 that the client skips, so the history that it replaced comes back. That is unsafe where it may be too long.
 """
 
@@ -35,7 +35,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     # The session could then continue from it, so bringing the older history back is left to the user.
     is_in_doubt = any(item.is_sealed for item in summaries)
     risk = Risk.CARRIED_ON if is_in_doubt else conversation.risk_of_loading(earlier[-1] if earlier else None)
-    fix = Fix("set it aside", tuple(map(set_aside, bad)), risk)
+    fix = Fix("make the client skip the record", tuple(map(set_aside, bad)), risk)
     if is_refused:
         yield Finding("", last.line, "The API cannot decrypt the compaction's summary.", fix)
     else:
@@ -54,7 +54,7 @@ RULE = Rule(
     60,
     find,
     _SEVERITIES,
-    "Set it aside",
+    "Make the client skip the record",
     (Risk.CARRIED_ON,),
     cures=_ERROR,
     restores_history=True,

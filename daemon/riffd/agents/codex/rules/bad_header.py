@@ -22,7 +22,7 @@ _RECOVERABLE_FIELD = re.compile(
 )
 _REQUIRED_FIELDS = ("id", "timestamp", "cwd", "originator", "cli_version")
 _RECORDS_SEARCHED = 200
-_TOO_LITTLE = "The header is missing, and too little is left to make one. Try `riffd restore --force`."
+_TOO_LITTLE = "The header is missing, and too little is left to create one. Try `riffd restore --force`."
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -43,12 +43,12 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             bad.span: None for bad in rollout.bad_lines if not bad.records and bad.span < header
         }
         above |= {span: record.ordinal for span, record in records}
-        fix = Fix("move it up", tuple(reorder(conversation, sorted(above.items()))))
+        fix = Fix("move it to the first line", tuple(reorder(conversation, sorted(above.items()))))
         yield Finding("", header.line, "The header is not the first line.", fix)
     elif lacking := [key for key in _REQUIRED_FIELDS if not isinstance(conversation.header.get(key), str)]:
         inferred = _inferred_header(conversation, header)
         edits = tuple(SetValue(header, ("payload", key), inferred[key]) for key in lacking)
-        fill = Fix("fill it in", edits) if all(inferred[key] for key in lacking) else None
+        fill = Fix("add the missing fields", edits) if all(inferred[key] for key in lacking) else None
         yield Finding("", header.line, f"The header has no {', '.join(lacking)}.", fill)
 
 
@@ -104,7 +104,7 @@ def _missing(conversation: Conversation, first: RecordSpan, fragment: RecordSpan
     numbered = ordinal if conversation.is_paginated else None
     line = record_of(header["timestamp"], numbered, "session_meta", serialise(header), {"made": "header"})
     splice = replace_in_place(conversation, fragment, [line]) if fragment else Splice(0, 0, line + b"\n")
-    return Finding("", 1, f"The header is {'torn' if fragment else 'missing'}.", Fix("make a header", (splice,)))
+    return Finding("", 1, f"The header is {'torn' if fragment else 'missing'}.", Fix("create a header", (splice,)))
 
 
-RULE = Rule("codex-bad-header", 40, find, (Severity.BLOCKS_RESUME,), "Move it up, or make one")
+RULE = Rule("codex-bad-header", 40, find, (Severity.BLOCKS_RESUME,), "Move the header to the first line, or create one")

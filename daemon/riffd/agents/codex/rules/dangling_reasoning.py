@@ -1,6 +1,6 @@
 """The API refused reasoning that is not followed by the answer or the call that it led to.
 
-An interrupt leaves this, and as a rule it does no harm, so it counts only with that refusal. The API goes by the
+An interrupt leaves this, and usually it does no harm, so it counts only with that refusal. The API checks the
 reasoning's id, and the fix removes it.
 """
 

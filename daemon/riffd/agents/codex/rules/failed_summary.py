@@ -17,7 +17,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     rollout = conversation.rollout
     if failed := list(takewhile(rollout.failed_summaries.__contains__, reversed(rollout.compactions))):
         fix = Fix("undo the compaction", tuple(map(set_aside, failed)), Risk.CARRIED_ON)
-        yield Finding("", failed[0].line, "An error, or nothing, stands in for the compaction's summary.", fix)
+        yield Finding("", failed[0].line, "The compaction's summary is empty or is an error.", fix)
 
 
 RULE = Rule("codex-failed-summary", 62, find, (Severity.LOSES_HISTORY,), "Undo the compaction", (Risk.CARRIED_ON,))

@@ -1,4 +1,4 @@
-"""An item's `id` is too long, has a bad character or the wrong prefix, or is another item's too.
+"""An item's `id` is too long, has an invalid character or the wrong prefix, or is shared with another item.
 
 The API refuses every request that holds it. An item needs no id, so the fix removes it.
 """
@@ -14,7 +14,7 @@ from riffd.transcript.issues import Finding, Fix, Rule, Severity
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
-    faults = dict.fromkeys(conversation.flagged(BAD_ID), "is not one that the API takes")
+    faults = dict.fromkeys(conversation.flagged(BAD_ID), "is not one that the API accepts")
     for item, first, is_copy in reused_ids(conversation) if conversation.api_suspect_items else ():
         if not is_copy:
             faults[item] = f"is also that of the item on line {first.span.line}"

@@ -1,4 +1,4 @@
-"""A text part has the other role's type, or an image's `image_url` is neither an address nor image data.
+"""A text part has the other role's type, or an image's `image_url` is neither a URL nor image data.
 
 The API refuses every request that holds it. The fix corrects the type, and turns such an image into its text. Where
 that is long, a note takes its place, which is unsafe.
@@ -34,11 +34,19 @@ def find(conversation: Conversation) -> Iterator[Finding]:
                 if len(text := str(part.get("image_url") or "[image]")) > _LONGEST_KEPT:
                     text, risk = _NOTE, Risk.DISCARDS_CONTENT
                 edits.append(SetValue(item.span, (*item.path, key, index), {"type": kind, "text": text}))
-        message = "An image has no valid address." if item.flaws & BAD_IMAGE else "A text has the other role's type."
-        yield Finding(item.subject, item.span.line, message, Fix("make it a text of this role", tuple(edits), risk))
+        message = "An image has no valid URL." if item.flaws & BAD_IMAGE else "A text part has the other role's type."
+        yield Finding(
+            item.subject, item.span.line, message, Fix("convert it to a text part of this role", tuple(edits), risk)
+        )
 
 
 _ERROR = re.compile(r"image_url|(input|output)_text")
 RULE = Rule(
-    "codex-invalid-part", 220, find, (Severity.BLOCKS_RESUME,), "Make it a text", (Risk.DISCARDS_CONTENT,), cures=_ERROR
+    "codex-invalid-part",
+    220,
+    find,
+    (Severity.BLOCKS_RESUME,),
+    "Convert it to a text part",
+    (Risk.DISCARDS_CONTENT,),
+    cures=_ERROR,
 )

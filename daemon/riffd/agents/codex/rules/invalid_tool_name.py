@@ -16,7 +16,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     for item in conversation.flagged(BAD_NAME):
         name = re.sub(r"[^\w-]", "_", conversation.content(item).get("name") or "_", flags=re.ASCII)[:MAX_NAME]
         fix = Fix("replace the characters", (set_field(item, "name", name),))
-        yield Finding(item.subject, item.span.line, "The tool's name is not one that the API takes.", fix)
+        yield Finding(item.subject, item.span.line, "The tool's name is not one that the API accepts.", fix)
 
 
 _ERROR = re.compile(r"input\[\d+\]\.name")

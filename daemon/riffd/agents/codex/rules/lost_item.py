@@ -1,9 +1,9 @@
-"""A prompt, an answer, a call or an output is torn or missing, though the screen showed it.
+"""A prompt, an answer, a call or an output is torn or missing, although the client displayed it.
 
-The model no longer gets it. The client sends "aborted" for a missing output, and drops an output that has no call.
-The fix makes the item again from the screen's event. It goes in the torn line if there is room. If not, a paginated
-file gets a compaction that gives the whole history again, so that no byte moves. A torn item that no event repeats is
-only reported, and torn reasoning is a minor issue. A call that a kill left without output is no issue.
+The model no longer gets it. The client sends "aborted" for a missing output, and drops an output that has no call. The
+fix rebuilds the item from the displayed event. It goes in the torn line if there is room. If not, a paginated file gets
+a compaction that gives the whole history again, so that no byte moves. A torn item that no event repeats is only
+reported, and torn reasoning is a minor issue. A call that a kill left without output is not an issue.
 """
 
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     for loss in losses:
         line = loss.fragment.line if loss.fragment else loss.line
         if loss.what == "reasoning":
-            message = "A torn line held reasoning, whose encrypted form cannot be made again."
+            message = "A torn line held reasoning, whose encrypted form cannot be rebuilt."
             yield Finding("torn", line, message, severity=Severity.MINOR)
         elif loss.item is None:
             article = "an" if loss.what == "output" else "a"
@@ -43,12 +43,12 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 def _fix(conversation: Conversation, losses: list[LostItem]) -> Fix:
     splices = [_in_place(conversation, loss) for loss in losses]
     if all(len(splice.data) == splice.size for splice in splices) or not _can_restate_history(conversation):
-        return Fix("make it again", tuple(splices))
+        return Fix("rebuild the item", tuple(splices))
     placed = [((loss.fragment.offset if loss.fragment else loss.before), loss.item) for loss in losses]
     placed += [(item.span.offset, conversation.content(item)) for item in conversation.items]
     history = [item for _, item in sorted(placed, key=lambda each: each[0])]
     payload = serialise({"message": "", "replacement_history": history})
-    return Fix("append the history with it made again", (AppendRecord({"made": "history"}, "compacted", payload),))
+    return Fix("append the history with the item rebuilt", (AppendRecord({"made": "history"}, "compacted", payload),))
 
 
 def _in_place(conversation: Conversation, loss: LostItem) -> Splice:
@@ -74,4 +74,6 @@ def _can_restate_history(conversation: Conversation) -> bool:
     )
 
 
-RULE = Rule("codex-lost-item", 260, find, (Severity.LOSES_HISTORY, Severity.MINOR), "Make it again")
+RULE = Rule(
+    "codex-lost-item", 260, find, (Severity.LOSES_HISTORY, Severity.MINOR), "Rebuild it from the displayed event"
+)

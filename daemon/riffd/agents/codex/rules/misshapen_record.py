@@ -1,8 +1,8 @@
 """A record is JSON that the client cannot read, as when another tool has edited it.
 
 It has a lone surrogate, no `timestamp`, a string as `content`, a part of the type `text`, an object as `arguments`, or
-reasoning without `summary`. The client skips it without a word. The fix writes U+FFFD, copies the next record's time,
-or puts the value in the form that the client expects.
+reasoning without `summary`. The client silently skips it. The fix writes U+FFFD, copies the next record's time, or puts
+the value in the form that the client expects.
 """
 
 import re

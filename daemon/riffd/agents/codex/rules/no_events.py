@@ -1,7 +1,7 @@
-"""The rollout has a conversation for the model, and no event for the screen, as when another program has written it.
+"""The rollout has messages for the model but no events for the client to display, as when another program wrote it.
 
 Codex resumes it by its id, but does not list it, and shows an empty screen. The fix appends an event for each prompt
-and each answer. Commands and reasoning stay off the screen, and a long session may stay off the list.
+and each answer. Commands and reasoning are not displayed, and a long session may stay unlisted.
 """
 
 from collections.abc import Iterator

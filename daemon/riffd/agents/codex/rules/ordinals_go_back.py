@@ -1,6 +1,6 @@
-"""The ordinals of a paginated file jump back over a turn.
+"""The ordinals of a paginated file go backwards, so the client hides a turn.
 
-The model gets everything, but the screen hides the turn. The fix numbers the records from there on anew. A gap, one
+The model gets everything, but the client hides the turn. The fix numbers the records from that point again. A gap, one
 repeated ordinal and an exact copy of an earlier line hide nothing.
 """
 
@@ -27,8 +27,8 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             edits.append(SetValue(span, ("ordinal",), highest := highest + 1))
         highest = max(highest, record.ordinal)
     if hidden is not None:
-        message = "The ordinals jump back, so the screen hides what follows."
-        yield Finding("", edits[0].span.line, message, Fix("number the later records anew", tuple(edits)))
+        message = "The ordinals go backwards, so the client hides what follows."
+        yield Finding("", edits[0].span.line, message, Fix("renumber the later records", tuple(edits)))
 
 
-RULE = Rule("codex-ordinals-go-back", 90, find, (Severity.MINOR,), "Number them anew")
+RULE = Rule("codex-ordinals-go-back", 90, find, (Severity.MINOR,), "Renumber the later records")

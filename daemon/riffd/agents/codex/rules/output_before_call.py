@@ -22,7 +22,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
                 pairs.append((early.pop(item.call_id), item))
         elif item.kind in OUTPUTS and item.call_id and item.call_id not in called:
             early.setdefault(item.call_id, item)
-    fix = Fix("move the call up", tuple(_moves(conversation, pairs))) if pairs else None
+    fix = Fix("move the call before its output", tuple(_moves(conversation, pairs))) if pairs else None
     for output, call in pairs:
         yield Finding(
             output.subject, output.span.line, f"The output comes before its call, on line {call.span.line}.", fix
@@ -45,4 +45,6 @@ def _moves(conversation: Conversation, pairs: list[tuple[Item, Item]]) -> Iterat
 
 
 _ERROR = re.compile(r"No tool (call|output) found|orphan_output|missing_output")
-RULE = Rule("codex-output-before-call", 120, find, (Severity.BLOCKS_RESUME,), "Move the call up", cures=_ERROR)
+RULE = Rule(
+    "codex-output-before-call", 120, find, (Severity.BLOCKS_RESUME,), "Move the call before its output", cures=_ERROR
+)

@@ -15,7 +15,7 @@ from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 def find(conversation: Conversation) -> Iterator[Finding]:
     for item in conversation.flagged(LONG_ARGUMENTS):
         fix = Fix("empty them", (set_field(item, "arguments", "{}"),), Risk.DISCARDS_CONTENT)
-        yield Finding(item.subject, item.span.line, "The call's arguments are longer than the API takes.", fix)
+        yield Finding(item.subject, item.span.line, "The call's arguments are longer than the API accepts.", fix)
 
 
 _ERROR = re.compile(r"\]\.arguments")

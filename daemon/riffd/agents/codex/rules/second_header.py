@@ -16,8 +16,14 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         return
     for span in conversation.rollout.headers[1:]:
         if span > items[0].span:
-            fix = Fix("set it aside", (set_aside(span),), conversation.risk_of_loading(conversation.compaction))
+            fix = Fix(
+                "make the client skip the record",
+                (set_aside(span),),
+                conversation.risk_of_loading(conversation.compaction),
+            )
             yield Finding("", span.line, "A second header hides all that comes before it.", fix)
 
 
-RULE = Rule("codex-second-header", 50, find, (Severity.LOSES_HISTORY,), "Set it aside", (Risk.CARRIED_ON,))
+RULE = Rule(
+    "codex-second-header", 50, find, (Severity.LOSES_HISTORY,), "Make the client skip the record", (Risk.CARRIED_ON,)
+)

@@ -1,7 +1,7 @@
 """A whole record shares its line with another, with a torn fragment, with NUL bytes or with a byte order mark.
 
-The client skips the line without a word, and does not load a file whose header is in such a line. The fix gives each
-record, and any fragment that holds more than the record after it, a line of its own.
+The client silently skips the line, and does not load a file whose header is in such a line. The fix gives each record,
+and any fragment that holds more than the record after it, a line of its own.
 """
 
 import codecs

@@ -9,7 +9,7 @@ from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Severity
 
 SEVERITIES = (Severity.LOSES_HISTORY, Severity.BLOCKS_RESUME)
-FIX = "Append the buried messages, and put them first"
+FIX = "Append the lost messages, and put them first"
 
 
 def findings(conversation: Conversation, cause: str, *, by_rewind: bool) -> Iterator[Finding]:

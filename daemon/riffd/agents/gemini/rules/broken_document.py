@@ -29,7 +29,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     result = Patched(conversation.source, splices)
     try:
         parse(result.read(0, result.size))
-        fix = Fix("close the document after its whole messages", tuple(splices))
+        fix = Fix("close the document after its last complete message", tuple(splices))
     except (ValueError, RecursionError):
         fix = None
     yield Finding("", 1, "The file is not one JSON document, so the client deletes it at its next start.", fix)
@@ -63,7 +63,7 @@ RULE = Rule(
     10,
     find,
     (Severity.BLOCKS_RESUME,),
-    "Close it after its whole messages, and keep the rest as text",
+    "Close the document after its last complete message, and keep the rest as text",
     needs_every_line=False,
     restores_history=True,
 )

@@ -1,4 +1,4 @@
-"""Beside the session lies a file whose name ends in the same eight characters, and which the client will delete.
+"""The client will delete another file whose name ends in the same eight characters, and this session with it.
 
 The client deletes all such files together. The twin is an empty session, as older clients left after a resume, which
 goes at the next start. Or it is an older file of this session, such as the `.json` file from which a resume copied
@@ -29,7 +29,7 @@ RULE = Rule(
     900,
     find,
     (Severity.LOSES_HISTORY,),
-    "Add `.bak` to the twin's name",
+    "Add `.bak` to the other file's name",
     needs_every_line=False,
     checks_external_state=True,
 )

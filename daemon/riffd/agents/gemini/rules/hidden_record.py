@@ -1,7 +1,7 @@
-"""A whole record is in a line that the client skips: it is glued to another, or follows NUL bytes or a torn one.
+"""A whole record is in a line that the client skips: it is joined to another, or follows NUL bytes or a torn one.
 
-A resume silently goes without it. The fix appends the message again and moves it to its place, unless its turn has
-since been withdrawn. For a hidden rewind or removal, it appends what that was to remove. The line itself stays.
+A resume silently leaves it out. The fix appends the message again and moves it to its place, unless its turn has since
+been withdrawn. For a hidden rewind or removal, it appends what that was to remove. The line itself stays.
 """
 
 from collections.abc import Iterator

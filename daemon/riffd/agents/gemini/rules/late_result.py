@@ -1,6 +1,6 @@
-"""A result is not behind its call, as when a second client resumed the session while the first ran a tool.
+"""A result does not follow its call, as when a second client resumed the session while the first ran a tool.
 
-The API refuses every request. The fix moves the result behind its call. After two clients, it moves the rest of the
+The API refuses every request. The fix moves the result after its call. After two clients, it moves the rest of the
 first client's turn with it, and removes the placeholders with which the second had closed that turn. If the call
 already has a different result, the stray one has to go, which is unsafe.
 """
@@ -21,7 +21,9 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         if caller is not None:
             # A message that also answers the preceding response is valid in neither position.
             fix = _fix(conversation, node, caller) if len(calls) == len(set(node.results)) else None
-            yield Finding(node.id, node.line, "The result is not behind its call, so the API refuses the session.", fix)
+            yield Finding(
+                node.id, node.line, "The result does not follow its call, so the API refuses the session.", fix
+            )
 
 
 def _fix(conversation: Conversation, late: Node, caller: Node) -> Fix:
@@ -38,7 +40,7 @@ def _fix(conversation: Conversation, late: Node, caller: Node) -> Fix:
         moved = [node.id for node in takewhile(lambda node: not node.flags & PROMPT, order[late_at:])]
     closing = order[called_at + len(answers) + 1 :][:1] if len(moved) > 1 else []
     placeholders += [node.id for node in closing if text_of(conversation.read(node)) == INTERRUPTION]
-    return Fix("move it behind its call", (Remove(placeholders), Move(moved, [caller.id])))
+    return Fix("move it to just after its call", (Remove(placeholders), Move(moved, [caller.id])))
 
 
 RULE = Rule(
@@ -46,7 +48,7 @@ RULE = Rule(
     100,
     find,
     (Severity.BLOCKS_RESUME,),
-    "Move it behind its call",
+    "Move it to just after its call",
     (Risk.DISCARDS_CONTENT,),
     cures=UNPAIRED,
 )

@@ -1,7 +1,7 @@
 """A `$set` replaces the conversation with a list that has no message.
 
-Older clients did this when they started afresh on a session's file. A resume then finds no session, and the client
-deletes the file, or it silently loses all that came before. To cancel a session's only turn is no issue.
+Older clients did this when they started again on a session's file. A resume then finds no session, and the client
+deletes the file, or it silently loses all that came before. To cancel a session's only turn is not an issue.
 """
 
 from collections.abc import Iterator

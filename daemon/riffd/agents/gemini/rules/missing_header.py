@@ -1,9 +1,9 @@
 """No readable line gives the session's id and project.
 
-The header is torn or follows a byte order mark, or the file was deleted under a running client, which went on in a
-new one. A second client does that to one that has had no prompt yet. The client finds no such session, and deletes
-the file at its next start. The fix appends a header. Its id is what is left of the old one, or the one in the
-project's `logs.json`, or else a new one that starts as the file's name ends.
+The header is torn or follows a byte order mark, or the file was deleted under a running client, which continued in a
+new one. A second client does that to one that has had no prompt yet. The client finds no such session, and deletes the
+file at its next start. The fix appends a header. Its id is what is left of the old one, or the one in the project's
+`logs.json`, or else a new one that starts as the file's name ends.
 """
 
 from collections.abc import Iterator

@@ -1,7 +1,7 @@
 """A call in a turn that a compression kept has lost its result.
 
-The client closes any other unanswered call with a placeholder, which is no issue. It knows them by `toolCalls`, which
-such a copy lacks, so the API refuses every request. The fix appends the response with its calls listed there.
+The client closes any other unanswered call with a placeholder, which is not an issue. It knows them by `toolCalls`,
+which such a copy lacks, so the API refuses every request. The fix appends the response with its calls listed there.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,10 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     for node in conversation.pairing.unanswered:
         response = conversation.read(node)
         calls = (value_at(part, "functionCall") for part in parts_of(response["content"]))
-        fix = Fix("list its calls, for the client to close", (Write(response | {"toolCalls": [*filter(None, calls)]}),))
+        fix = Fix(
+            "list its calls, so that the client adds placeholder results",
+            (Write(response | {"toolCalls": [*filter(None, calls)]}),),
+        )
         yield Finding(node.id, node.line, "A call has no result, so the API refuses the session.", fix)
 
 
@@ -27,6 +30,6 @@ RULE = Rule(
     120,
     find,
     (Severity.BLOCKS_RESUME,),
-    "List the call, for the client to close",
+    "List the call, so that the client adds a placeholder result",
     cures=UNPAIRED,
 )

@@ -1,6 +1,6 @@
 """An answered prompt starts with `/` or `?`, as does one that starts with a path or a comment.
 
-A resume takes it for a command, silently drops it, and records its removal. The fix appends it with a line in front
+A resume mistakes it for a command, silently drops it, and records its removal. The fix appends it with a line in front
 that says what it is, and puts it back before its answer.
 """
 
@@ -25,8 +25,10 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             message = conversation.read(prompt)
             message["content"] = [{"text": PROMPT_LABEL}, *parts_of(message["content"])]
             place = Move([prompt.id], set(takewhile(answer.id.__ne__, current)))
-            fix = Fix("append it with a line in front", (Write(message), place))
-            yield Finding(prompt.id, prompt.line, "A resume takes the prompt for a command, and drops it.", fix)
+            fix = Fix("append it again with an introductory line", (Write(message), place))
+            yield Finding(prompt.id, prompt.line, "A resume mistakes the prompt for a command, and drops it.", fix)
 
 
-RULE = Rule("gemini-prompt-like-command", 150, find, (Severity.LOSES_HISTORY,), "Append it with a line in front")
+RULE = Rule(
+    "gemini-prompt-like-command", 150, find, (Severity.LOSES_HISTORY,), "Append it again with an introductory line"
+)

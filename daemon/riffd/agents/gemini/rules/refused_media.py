@@ -5,7 +5,7 @@ that error counts. The fix puts a note in place of those that the error points t
 request is mostly media, the largest and oldest go until half of their bytes are left. The archive keeps them all.
 
 Outside a terminal the client logs no error, and only takes the prompt back. That counts if the model has never
-responded to an image whose bytes are no image.
+responded to an image whose data is not valid.
 """
 
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     elif conversation.log.failed_prompts:
         request = GeminiRequest(conversation, Refusal(conversation.log.lines, "", is_cured=False))
         if broken := [part for part in request.parts if part.holder.is_untried and is_broken(part)]:
-            message = "An image's bytes are no image, and every request has failed since it was added."
+            message = "An image's data is not valid, and every request has failed since it was added."
             summary = f"put a note in place of {counted(len(broken), 'block')}"
             yield request.finding(broken[0].holder.line, message, summary, notes_for(broken))
 
@@ -34,7 +34,7 @@ RULE = Rule(
     230,
     find,
     (Severity.BLOCKS_RESUME,),
-    "Put a note in its place",
+    "Replace it with a note",
     (Risk.DISCARDS_CONTENT,),
     cures=MEDIA_OR_BARE_ERROR,
 )

@@ -1,8 +1,8 @@
 """An earlier file has this session's id, and holds turns that this file lacks.
 
 The client resumes only the file that was updated last, which is this one, so the model knows nothing of those turns.
-Older clients wrote such a second file for a subagent, among others. The fix writes the missing messages into this
-file, in their order. It is unsafe, since the session has carried on without them.
+Older clients wrote such a second file for a subagent, among others. The fix writes the missing messages into this file,
+in their order. It is unsafe, since the session has continued without them.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""A `$rewindTo` names a message that is not in the conversation.
+"""A `$rewindTo` refers to a message that is not in the conversation.
 
 A resume then silently drops everything before that line. The fix brings it back. If the message is in a line that
 cannot be read, what the rewind was meant to take stays out.

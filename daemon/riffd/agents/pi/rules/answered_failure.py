@@ -18,9 +18,11 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     for own_id, results in conversation.pairing.results_of_failed.items():
         response = conversation.session.nodes[own_id]
         if all(is_placeholder(conversation, result) for result in results):
-            fix = Fix("set the placeholders aside", tuple(edit for result in results for edit in make_ignored(result)))
+            fix = Fix(
+                "make pi skip the placeholders", tuple(edit for result in results for edit in make_ignored(result))
+            )
         else:
-            fix = Fix("have the response sent too", (SetField(response, ("message", "stopReason"), "toolUse"),))
+            fix = Fix("make pi send the response too", (SetField(response, ("message", "stopReason"), "toolUse"),))
         message = f"The result answers the failed response on line {response.line}, which pi does not send."
         yield Finding(own_id, results[0].line, message, fix)
 
@@ -30,6 +32,6 @@ RULE = Rule(
     140,
     find,
     (Severity.BLOCKS_RESUME,),
-    "Set a placeholder aside, or send the response",
+    "Make pi skip a placeholder result, or else send the response",
     cures=UNPAIRED,
 )

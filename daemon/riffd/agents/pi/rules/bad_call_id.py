@@ -1,7 +1,7 @@
 """A call's id is used twice, or has characters that Anthropic's API refuses.
 
-The fix gives the call and its result a fresh id. Other APIs take such ids, so this holds only where the session goes
-on with Claude. pi itself replaces the characters in the calls of any other model.
+The fix gives the call and its result a fresh id. Other APIs take such ids, so this holds only where the session
+continues with Claude. pi itself replaces the characters in the calls of any other model.
 """
 
 import re

@@ -1,7 +1,8 @@
-"""The last compaction keeps the recent turns from the wrong record.
+"""The last compaction names the wrong record as the start of the turns that it keeps.
 
 If that record is not on the chain, pi silently sends the summary without them, and the fix keeps about as much as pi
-does by default. If it is a result, the API refuses it for lack of its call, and the fix keeps from the call.
+does by default. If it is a result, the API refuses it for lack of its call, and the fix starts the kept turns at the
+call.
 """
 
 from collections.abc import Iterator
@@ -24,11 +25,11 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         else SetField(node, ("firstKeptEntryIndex",), start + 1)
     )
     if conversation.kept_from is None:
-        message = "The compaction keeps from a record that is not on the chain, so pi leaves out the turns it kept."
+        message = "The compaction's first kept record is not on the chain, so pi leaves out the kept turns."
         yield Finding(node.id, node.line, message, Fix("keep the recent turns", (edit,)), Severity.LOSES_HISTORY)
     else:
         message = "The compaction keeps a result without its call, which the API refuses."
-        yield Finding(node.id, node.line, message, Fix("keep from the call", (edit,)))
+        yield Finding(node.id, node.line, message, Fix("start the kept turns at the call", (edit,)))
 
 
 RULE = Rule(
@@ -36,6 +37,6 @@ RULE = Rule(
     60,
     find,
     (Severity.BLOCKS_RESUME, Severity.LOSES_HISTORY),
-    "Keep from the right record",
+    "Start the kept turns at the right record",
     cures=UNPAIRED,
 )

@@ -1,8 +1,8 @@
 """A record's parent is missing or null, so pi silently leaves out everything before it.
 
-For a missing parent the fix appends a stand-in with that id, which hangs from the record that a torn line still names,
-or else from the one written before. A null parent is set to the record written before. That is no issue where going
-back to the first prompt explains it. The fix is unsafe once the session has gone on without that history, which shows
+For a missing parent the fix appends a replacement with that id, which links to the record that a torn line still names,
+or else to the one written before. A null parent is set to the record written before. That is not an issue where going
+back to the first prompt explains it. The fix is unsafe once the session has continued without that history, which shows
 in requests that got smaller.
 """
 
@@ -23,10 +23,10 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         risk = Risk.CARRIED_ON if conversation.continued_without(node) else None
         edit: Edit
         if cause is GapCause.MISSING and conversation.cuts_off_history(node):
-            what, summary = f"The record's parent {shown(own_id)} is missing", "append a stand-in for the parent"
+            what, summary = f"The record's parent {shown(own_id)} is missing", "append a replacement for the parent"
             edit = Append(link_record(own_id, parent, conversation.session, conversation.source))
         elif cause is GapCause.NULL and parent is not None and conversation.cuts_off_history(parent):
-            what, summary = "The record has no parent", "link it to the record before"
+            what, summary = "The record has no parent", "link it to the previous record"
             edit = SetField(node, ("parentId",), parent.id)
             # An extension that starts over would leave such a record.
             if node.role is METADATA and node.parent is None:
@@ -43,7 +43,7 @@ RULE = Rule(
     50,
     find,
     (Severity.LOSES_HISTORY,),
-    "Append a stand-in for the parent, or link to the record before",
+    "Append a replacement for the parent, or link to the previous record",
     (Risk.CARRIED_ON, Risk.MAY_BE_REWIND),
     cures=UNPAIRED,
 )

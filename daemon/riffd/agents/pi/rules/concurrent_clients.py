@@ -1,9 +1,9 @@
-"""Two clients went on with the session, each on a branch of its own, and a resume loads only one.
+"""Two clients continued the session, each on a branch of its own, and a resume loads only one.
 
-The evidence is a record of one branch in the middle of the other's turn, or a branch that begins with a rename,
-which going back with `/tree` and naming the session also leaves. Two clients that simply took turns cannot be told from
-`/tree` at all, and are not reported. The fix hangs one branch after the other. `riffd fix --copy --branch` writes
-either as a session of its own instead.
+The evidence is a record of one branch in the middle of the other's turn, or a branch that begins with a rename, which
+going back with `/tree` and naming the session also leaves. Two clients that simply took turns cannot be told from
+`/tree` at all, and are not reported. The fix links one branch to the end of the other. `riffd fix --copy --branch`
+writes either as a session of its own instead.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
         first = first_after_fork(conversation, branch)
         if first and conversation.place[first.id] > conversation.start and is_concurrent(conversation, branch):
             relink = SetField(first, ("parentId",), branch.nodes[-1].id)
-            fix = Fix("hang the conversation after that branch", (relink,), Risk.MAY_BE_REWIND)
+            fix = Fix("link the conversation to the end of that branch", (relink,), Risk.MAY_BE_REWIND)
             left_out = counted(len(branch.messages), "message")
             message = f"A resume leaves out {left_out} on another branch, which looks like a second client's."
             yield Finding(
@@ -33,7 +33,7 @@ RULE = Rule(
     110,
     find,
     (Severity.LOSES_HISTORY,),
-    "Hang one branch after the other",
+    "Link one branch to the end of the other",
     (Risk.MAY_BE_REWIND,),
     restores_history=True,
 )

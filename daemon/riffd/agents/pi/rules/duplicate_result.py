@@ -20,9 +20,9 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     for first, later in conversation.pairing.repeated:
         one, other = (value_at(conversation.read(node), "message", "content") for node in (first, later))
         if one == other or is_placeholder(conversation, later):
-            fix = Fix("set the repeat aside", make_ignored(later))
+            fix = Fix("make pi skip the copy", make_ignored(later))
         elif is_placeholder(conversation, first):
-            fix = Fix("set the placeholder aside", make_ignored(first))
+            fix = Fix("make pi skip the placeholder", make_ignored(first))
         else:
             fix = Fix("make it a message", as_user_message(conversation, later, "a second result of the same call"))
         yield Finding(
@@ -32,5 +32,10 @@ def find(conversation: Conversation) -> Iterator[Finding]:
 
 _ERROR = re.compile(f"single result|{UNPAIRED.pattern}")
 RULE = Rule(
-    "pi-duplicate-result", 150, find, (Severity.BLOCKS_RESUME,), "Leave one result, and lose no output", cures=_ERROR
+    "pi-duplicate-result",
+    150,
+    find,
+    (Severity.BLOCKS_RESUME,),
+    "Keep one result, and any different output as a message",
+    cures=_ERROR,
 )

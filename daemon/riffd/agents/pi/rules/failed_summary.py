@@ -25,7 +25,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
     hidden = messages_in(session, source, nodes[(earlier or 0) if kept is None else kept : conversation.start])
     if lost := sum(not node.flags & FAILED for node in hidden) + (earlier is not None):
         fix = Fix("undo the compaction", tuple(edit for node in failed for edit in make_ignored(node)), Risk.CARRIED_ON)
-        message = f"An error, or nothing, stands in for the summary of {counted(lost, 'message')}."
+        message = f"The summary of {counted(lost, 'message')} is empty or is an error."
         yield Finding(last.id, last.line, message, fix)
 
 

@@ -1,8 +1,8 @@
-"""A whole record is on a line that pi cannot read: glued to another, to a torn one, or behind NUL bytes.
+"""A whole record is on a line that pi cannot read: it is joined to another line, or follows NUL bytes.
 
-pi skips the line without a word, and with it everything before it on the chain. The fix appends the record, byte for
-byte, and leaves the line as it is. It is unsafe once the session has gone on without that history, which shows in
-requests that got smaller. A torn line that holds no whole record is harmless unless it breaks the chain.
+pi silently skips the line, and with it everything before it on the chain. The fix appends the record, byte for byte,
+and leaves the line as it is. It is unsafe once the session has continued without that history, which shows in requests
+that got smaller. A torn line that holds no whole record is harmless unless it breaks the chain.
 """
 
 from collections.abc import Iterator

@@ -1,6 +1,6 @@
 """A call's tool name is empty, or longer than 200 characters.
 
-Anthropic's API refuses that, so this holds where the session goes on with Claude. With any API's error for a name,
+Anthropic's API refuses that, so this holds where the session continues with Claude. With any API's error for a name,
 every name that is not up to 64 letters, digits, `_` and `-` counts. The fix gives the call and its result such a name,
 and keeps the old one under the record's `riffd` key.
 """

@@ -1,7 +1,7 @@
-"""A message stands between a call and its result, as when an extension speaks while a tool runs.
+"""A message is between a call and its result, as when an extension adds one while a tool runs.
 
-pi makes up a result before that message and then sends the real one too, which the API refuses. The fix links the
-message in behind the results. A file of version 1 has no links, and can be fixed once pi has opened it.
+pi makes up a result before that message and then sends the real one too, which the API refuses. The fix relinks the
+message after the results. A file of version 1 has no links, and can be fixed once pi has opened it.
 """
 
 import re
@@ -27,12 +27,12 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             if node.parent != parent.id
         ]
         edits += [] if following else [EndAt(moved[-1])]
-        fix = Fix("link the message in behind the results", tuple(edits))
-        message = f"A message stands between this result and its call on line {nodes[start].line}."
+        fix = Fix("relink the message after the results", tuple(edits))
+        message = f"A message is between this result and its call on line {nodes[start].line}."
         yield Finding(own_id, result.line, message, fix if conversation.can_relink(*moved, *following) else None)
 
 
 _ERROR = re.compile(f"single result|{UNPAIRED.pattern}")
 RULE = Rule(
-    "pi-late-result", 170, find, (Severity.BLOCKS_RESUME,), "Link the message in behind the results", cures=_ERROR
+    "pi-late-result", 170, find, (Severity.BLOCKS_RESUME,), "Relink the message after the results", cures=_ERROR
 )

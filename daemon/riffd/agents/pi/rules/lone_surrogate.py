@@ -1,7 +1,7 @@
-"""A call's arguments hold half of a character, which Anthropic's API refuses.
+"""A call's arguments hold half of a UTF-16 surrogate pair, which Anthropic's API refuses.
 
-pi removes such halves from text, but not from arguments. The fix puts U+FFFD in their place. This holds only where
-the session goes on with Claude.
+pi removes such halves from text, but not from arguments. The fix puts U+FFFD in their place. This holds only where the
+session continues with Claude.
 """
 
 import json
@@ -25,7 +25,7 @@ def find(conversation: Conversation) -> Iterator[Finding]:
                 if has_lone_surrogate(call.get("arguments"))
             )
             fix = Fix("replace it with U+FFFD", edits)
-            yield Finding(node.id, node.line, "A call's arguments hold half of a character.", fix)
+            yield Finding(node.id, node.line, "A call's arguments hold half of a UTF-16 surrogate pair.", fix)
 
 
 def _without_surrogates(arguments: object) -> object:

@@ -27,7 +27,9 @@ def find(conversation: Conversation) -> Iterator[Finding]:
             path = content_path(record := conversation.read(node))
             blocks = _blocks(value_at(record, *path)) or ([note("the output is lost")] if node.role is RESULT else [])
             fix = Fix("make it a list of blocks", (SetField(node, path, blocks),))
-            yield Finding(node.id, node.line, "The message's content is no list of blocks, and pi crashes on it.", fix)
+            yield Finding(
+                node.id, node.line, "The message's content is not a list of blocks, and pi crashes on it.", fix
+            )
 
 
 def _blocks(content: object) -> list[Json]:

@@ -22,7 +22,7 @@ RULE = Rule(
     230,
     find,
     (Severity.BLOCKS_RESUME,),
-    "Put a note in its place",
+    "Replace it with a note",
     (Risk.DISCARDS_CONTENT,),
     cures=MEDIA_OR_BARE_ERROR,
 )

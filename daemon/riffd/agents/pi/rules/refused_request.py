@@ -1,8 +1,8 @@
 """The conversation ends in the API's refusal, and no other rule finds the cause.
 
-The client sends the whole conversation with every prompt, so each is likely to be refused in turn. The way out is a
-plain copy of the conversation: `riffd resume SESSION --in pi`. Rate limits, network errors, and refusals that are
-about the account or the settings are no issue.
+The client sends the whole conversation with every prompt, so each is likely to be refused in turn. The remedy is a
+plain copy of the conversation: `riffd resume SESSION --in pi`. Rate limits, network errors, and refusals that are about
+the account or the settings are not issues.
 """
 
 from riffd.agents.pi.conversation import Conversation

@@ -1,7 +1,7 @@
 """The file does not end in a newline, because its last write was cut short.
 
-The next resume works, but pi 0.73 glues its first record to that line. The resume after that cannot read the line,
-and silently starts without any history. The fix appends the newline. A partial line is no issue while pi may still be
+The next resume works, but pi 0.73 joins its first record to that line. The resume after that cannot read the line, and
+silently starts without any history. The fix appends the newline. A partial line is not an issue while pi may still be
 writing it.
 """
 
@@ -15,9 +15,9 @@ from riffd.transcript.issues import Finding, Fix, Rule, Severity
 def find(conversation: Conversation) -> Iterator[Finding]:
     session, source = conversation.session, conversation.source
     if session.ended_mid_line and source.read(max(0, source.size - 4096), 4096).rpartition(b"\n")[2].strip():
-        message = "The last line has no end. pi would glue its next record to it, and then lose the history."
+        message = "The last line has no newline. pi would join its next record to it, and then lose the history."
         yield Finding(
-            session.last.id if session.last else "", session.lines, message, Fix("end the line", (EndLine(),))
+            session.last.id if session.last else "", session.lines, message, Fix("append a newline", (EndLine(),))
         )
 
 

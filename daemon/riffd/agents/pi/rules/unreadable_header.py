@@ -1,9 +1,9 @@
-"""The first line is not the session's header: that is torn or gone, or something stands before it.
+"""The first line is not the session's header, because the header is torn, missing or preceded by other data.
 
-pi then cannot find the session, `pi -c` silently starts another, and `pi --session PATH` empties the file in pi 0.73.
-A file loses its header when it is deleted under a running pi, which goes on appending. The fix puts the header first.
-A new one takes its id and time from what is left of the old one or from the file's name, and its working directory
-from the project's folder. If that cannot be told, pi uses the one that it is started in.
+pi then cannot find the session, `pi -c` silently starts another, and `pi --session PATH` empties the file in pi 0.73. A
+file loses its header when it is deleted under a running pi, which keeps appending. The fix puts the header first. A new
+one takes its id and time from what is left of the old one or from the file's name, and its working directory from the
+project's folder. If that cannot be told, pi uses the one that it is started in.
 """
 
 import re

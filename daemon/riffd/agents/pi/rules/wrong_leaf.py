@@ -1,8 +1,8 @@
 """The last line is not the end of the conversation, and pi resumes from it.
 
-Either it has no id, so that all history is lost, or it is a name given in a second client that had not seen the
-latest turns, which hides those. The fix appends a record that hangs from the true end. The name stays. For a name it
-is unsafe, since a user who goes back with `/tree`, names the session and quits leaves the same file.
+Either it has no id, so that all history is lost, or it is a name given in a second client that had not seen the latest
+turns, which hides those. The fix appends a record that links to the real end. The name stays. For a name it is unsafe,
+since a user who goes back with `/tree`, names the session and quits leaves the same file.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from riffd.agents.pi.nodes import METADATA
 from riffd.base.text import counted
 from riffd.transcript.issues import Finding, Fix, Risk, Rule, Severity
 
-_SUMMARY = "append a record that hangs from the true end"
+_SUMMARY = "append a record that links to the real end of the conversation"
 
 
 def find(conversation: Conversation) -> Iterator[Finding]:
@@ -37,6 +37,6 @@ RULE = Rule(
     30,
     find,
     (Severity.LOSES_HISTORY,),
-    "Append a record that hangs from the true end",
+    "Append a record that links to the real end of the conversation",
     (Risk.MAY_BE_REWIND,),
 )
