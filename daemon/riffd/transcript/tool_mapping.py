@@ -1,4 +1,8 @@
-"""The tool calls that mean the same in every agent, and their translation from and to an agent's own tools."""
+"""The tool calls that mean the same in every agent, and their translation from and to an agent's own tools.
+
+A translation must lose nothing, so it rejects any call that it does not fully understand. `actions.py` only describes a
+call for a reader, and so accepts more.
+"""
 
 import shlex
 from collections.abc import Collection, Mapping, Sequence
@@ -8,8 +12,8 @@ from typing import Any, NamedTuple
 from riffd.transcript.values import Json
 
 
-class Action(Enum):
-    """The value is the action's required parameters. `_TYPES` lists the optional ones too."""
+class OperationKind(Enum):
+    """The value is the operation's required parameters. `_TYPES` lists the optional ones too."""
 
     SHELL = ("command",)
     READ = ("path",)
@@ -27,12 +31,12 @@ _TYPES: dict[str, type] = {
 
 
 class Operation(NamedTuple):
-    action: Action
+    kind: OperationKind
     parameters: Json
 
 
 class NativeTool(NamedTuple):
-    action: Action
+    kind: OperationKind
     name: str
     arguments: Mapping[str, str]
     """The neutral parameter for each of the tool's own arguments. Of two for one parameter, the first is written."""
@@ -52,11 +56,11 @@ def operation_in(tools: Sequence[NativeTool], name: str, arguments: Any) -> Oper
         if key not in tool.arguments or type(value) is not _TYPES[tool.arguments[key]]:
             return None
         parameters[tool.arguments[key]] = value
-    return Operation(tool.action, parameters) if parameters.keys() >= set(tool.action.value) else None
+    return Operation(tool.kind, parameters) if parameters.keys() >= set(tool.kind.value) else None
 
 
 def native_call(tools: Sequence[NativeTool], operation: Operation, project: str) -> tuple[str, Json] | None:
-    if (tool := next((tool for tool in tools if tool.action is operation.action), None)) is None:
+    if (tool := next((tool for tool in tools if tool.kind is operation.kind), None)) is None:
         return None
     keys = {parameter: key for key, parameter in reversed(list(tool.arguments.items()))}
     parameters = dict(operation.parameters)

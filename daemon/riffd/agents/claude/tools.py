@@ -1,13 +1,21 @@
 """Describes Claude Code's tool calls, and normalises its reads and searches so that repeats can be recognised."""
 
 import json
-import os
 import re
 
 from xxhash import xxh3_64_hexdigest
 
 from riffd.agents.claude import content
-from riffd.transcript.actions import Action, Plan, command_in, delegation_in, replacements_in, steps_in, write_of
+from riffd.transcript.actions import (
+    Action,
+    Plan,
+    command_in,
+    delegation_in,
+    replacements_in,
+    resolved,
+    steps_in,
+    write_of,
+)
 from riffd.transcript.lookups import DENIAL, Lookup, LookupOutcome, Output, Tools, tokens_in
 from riffd.transcript.records import Call, Result
 from riffd.transcript.values import Json, parse_or_none, string_at, value_at
@@ -40,7 +48,7 @@ def read_call(tool: str, arguments: object, cwd: str | None) -> Lookup | None:
         place, pattern = rest.pop("path", None) or ".", rest.get("pattern")
     if not (place and isinstance(place, str) and (tool == "Read" or isinstance(pattern, str))):
         return None
-    path = _absolute(place, cwd)
+    path = resolved(place, cwd)
     offset, limit = (value if isinstance(value := rest.get(name), int) else None for name in ("offset", "limit"))
     if offset is None and "offset" in rest:
         limit = None  # The range of lines is unknown, so the call is assumed to read all of them.
@@ -49,7 +57,7 @@ def read_call(tool: str, arguments: object, cwd: str | None) -> Lookup | None:
 
 def edited_path(tool: str, arguments: object, cwd: str | None) -> str | None:
     place = string_at(arguments, "file_path") or string_at(arguments, "notebook_path")
-    return _absolute(place, cwd) if place and tool in EDITING_TOOLS else None
+    return resolved(place, cwd) if place and tool in EDITING_TOOLS else None
 
 
 def action_of(call: Call, directory: str | None) -> Action | None:
@@ -108,10 +116,6 @@ def _delivered(tool: str, text: str, tokens: int) -> Output:
     # A search runs on several threads, so the same matches can come in any order.
     compared = text if tool == "Read" else "\n".join(sorted(text.split("\n")))
     return Output(LookupOutcome.DELIVERED, tokens, _digest(compared))
-
-
-def _absolute(place: str, cwd: str | None) -> str:
-    return os.path.normpath(os.path.join(cwd or "", place))
 
 
 def _digest(text: str) -> str:

@@ -8,13 +8,13 @@ from itertools import pairwise
 from xxhash import xxh3_64_hexdigest
 
 from riffd.agents.codex import patches
-from riffd.transcript.actions import Action, Command, Edit, delegation_in, steps_in
+from riffd.transcript.actions import Action, Command, Edit, delegation_in, resolved, steps_in
 from riffd.transcript.lookups import Lookup, LookupOutcome, Output, Tools, tokens_in
 from riffd.transcript.records import Call, Result
 from riffd.transcript.values import JSON_DECODER, parse_or_none, string_at, value_at
 
 _SHELLS = frozenset({"exec_command", "shell_command", "shell", "local_shell"})
-_SCRIPTED = re.compile(r"\s*(?:const \w+ = |text\(\s*)?await tools\.exec_command\(")
+SCRIPT_START = re.compile(r"\s*(?:const \w+ = |text\(\s*)?await tools\.exec_command\(")
 _PATH = r"(?P<path>'[^']+'|\"[^\"$`\\]+\"|[^\s'\"$`\\;&|<>*?(){}\[\]~-][^\s'\"$`\\;&|<>*?(){}\[\]]*)"
 _RANGE = r"sed -n ['\"]?(?P<first>\d{1,9}),(?P<last>\d{1,9})p['\"]?"
 _READS = [
@@ -43,7 +43,7 @@ def lookup_of(call: Call, directory: str | None) -> Lookup | None:
         return None
     command, folder = command.strip(), os.path.join(directory or "", string_at(arguments, "workdir") or "")
     if read := next(filter(None, (pattern.fullmatch(command) for pattern in _READS)), None):
-        path, found = _resolve(folder, read["path"].strip("'\"")), read.groupdict()
+        path, found = resolved(read["path"].strip("'\""), folder), read.groupdict()
         first, last = int(found.get("first") or 1), found.get("last")
         limit = max(int(last) - first + 1, 1) if last else None
         return Lookup("Read", path, None, first if first > 1 else None, limit, _digest(f"{path} {first} {limit}"))
@@ -82,7 +82,13 @@ def _edit_in_script(script: str, directory: str | None) -> Edit | None:
 def _command_in(arguments: object) -> str | None:
     command = value_at(arguments, "cmd") or value_at(arguments, "command")
     if isinstance(command, list):
-        command = command[2] if command[1:-1] in (["-c"], ["-lc"]) else shlex.join(map(str, command))
+        return command_of(command)
+    return command if isinstance(command, str) else None
+
+
+def command_of(words: list[object]) -> str | None:
+    """Return the command line for an argument vector, without the shell that only runs it."""
+    command = words[2] if words[1:-1] in (["-c"], ["-lc"]) else shlex.join(map(str, words))
     return command if isinstance(command, str) else None
 
 
@@ -91,7 +97,7 @@ def _shell_arguments(call: Call) -> object:
     if call.name != "exec" or not isinstance(script := call.arguments, str):
         return call.arguments if call.name in _SHELLS else None
     try:
-        start = _SCRIPTED.match(script)
+        start = SCRIPT_START.match(script)
         return JSON_DECODER.raw_decode(script, start.end())[0] if start and script.count("tools.") == 1 else None
     except (ValueError, RecursionError):
         return None
@@ -101,7 +107,7 @@ def _search(words: list[str], folder: str) -> Lookup | None:
     pairs = pairwise(words)
     operands = [word for before, word in pairs if not word.startswith("-") and not _TAKES_A_VALUE.fullmatch(before)]
     tool, (pattern, *places) = ("Glob", ["*", *operands]) if "--files" in words else ("Grep", operands or [""])
-    path = _resolve(folder, places[0] if len(places) == 1 else ".")
+    path = resolved(places[0] if len(places) == 1 else ".", folder)
     return Lookup(tool, path, pattern, None, None, _digest(repr((folder, words)))) if pattern else None
 
 
@@ -117,11 +123,7 @@ def output_of(lookup: Lookup, result: Result) -> Output:
 def edited_by(call: Call, directory: str | None) -> str | None:
     """Return the first file that a patch changes."""
     patched = _PATCHED.search(call.text) if "apply_patch" in call.text else None
-    return _resolve(directory or "", patched[1].strip()) if patched else None
-
-
-def _resolve(folder: str, path: str) -> str:
-    return os.path.normpath(os.path.join(folder, path))
+    return resolved(patched[1].strip(), directory) if patched else None
 
 
 def _digest(text: str) -> str:

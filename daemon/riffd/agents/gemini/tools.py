@@ -1,11 +1,10 @@
 """The client's calls that read, search and edit files, run commands and start subagents, in riffd's terms."""
 
 import json
-import os
 
 from xxhash import xxh3_64_hexdigest
 
-from riffd.transcript.actions import Action, command_in, delegation_in, replacements_in, steps_in, write_of
+from riffd.transcript.actions import Action, command_in, delegation_in, replacements_in, resolved, steps_in, write_of
 from riffd.transcript.lookups import Lookup, Tools
 from riffd.transcript.records import Call
 from riffd.transcript.values import parse_or_none, string_at, value_at
@@ -56,7 +55,7 @@ def action_of(call: Call, directory: str | None) -> Action | None:
 
 def _path(call: Call, directory: str | None, default: str) -> str | None:
     place = next(filter(None, (string_at(call.arguments, name) for name in _PLACES)), default)
-    return os.path.normpath(os.path.join(directory or "", place)) if place else None
+    return resolved(place, directory) if place else None
 
 
 def name_for(call_id: str | None) -> str:

@@ -1,10 +1,9 @@
 """Describes pi's tool calls, and normalises those that read or search files so that they can be compared."""
 
 import json
-import os
 
 from riffd.agents.pi.nodes import id_from
-from riffd.transcript.actions import Action, command_in, delegation_in, replacements_in, write_of
+from riffd.transcript.actions import Action, command_in, delegation_in, replacements_in, resolved, write_of
 from riffd.transcript.lookups import Lookup, LookupOutcome, Output, Tools, tokens_in
 from riffd.transcript.records import Call, Result
 from riffd.transcript.values import string_at, value_at
@@ -56,7 +55,7 @@ def output_of(lookup: Lookup, result: Result) -> Output:
 def _absolute(place: str, directory: str | None) -> str:
     """pi treats `@file` as `file`. `~` is not expanded, since the transcript does not say whose home it is."""
     place = place.removeprefix("@")
-    return os.path.normpath(place if place.startswith("~/") else os.path.join(directory or "", place))
+    return resolved(place, None if place.startswith("~/") else directory)
 
 
 class PiTools(Tools):

@@ -8,7 +8,7 @@ from riffd.agents.claude.conversion.tools import TOOLS
 from riffd.agents.claude.layout import name_of
 from riffd.transcript.conversation import PDF, Conversation, Kind, Message, NewSession, Part, ToolUse
 from riffd.transcript.times import format_time
-from riffd.transcript.tool_mapping import Action, operation_in
+from riffd.transcript.tool_mapping import OperationKind, operation_in
 from riffd.transcript.values import Json
 
 _STEP = timedelta(milliseconds=1)
@@ -62,20 +62,20 @@ def _displayed(call: ToolUse) -> object:
     if call.failed or operation is None:
         return text
     given, lines = operation.parameters, text.splitlines()
-    match operation.action:
-        case Action.SHELL:
+    match operation.kind:
+        case OperationKind.SHELL:
             return {"stdout": text, "stderr": "", "interrupted": False, "isImage": False}
-        case Action.READ:
+        case OperationKind.READ:
             counts = {"numLines": len(lines), "startLine": given.get("first_line", 1), "totalLines": len(lines)}
             return {"type": "text", "file": {"filePath": given["path"], "content": text, **counts}}
-        case Action.WRITE:
+        case OperationKind.WRITE:
             written = {"filePath": given["path"], "content": given["content"]}
             return {"type": "create", **written, "structuredPatch": [], "originalFile": None}
-        case Action.EDIT:
+        case OperationKind.EDIT:
             return _displayed_edit(given)
-        case Action.GREP:
+        case OperationKind.GREP:
             return {"mode": "content", "numFiles": 0, "filenames": [], "content": text, "numLines": len(lines)}
-        case Action.GLOB:
+        case OperationKind.GLOB:
             return {"filenames": lines, "numFiles": len(lines), "durationMs": 0, "truncated": False}
 
 

@@ -5,7 +5,8 @@ import shlex
 from contextlib import suppress
 from typing import Any
 
-from riffd.transcript.tool_mapping import Action, NativeTool, Operation, native_call, operation_in
+from riffd.agents.codex.tools import SCRIPT_START, command_of
+from riffd.transcript.tool_mapping import NativeTool, Operation, OperationKind, native_call, operation_in
 from riffd.transcript.values import JSON_DECODER, Json, string_at
 
 _ARGUMENTS = {"workdir": "directory", "working_directory": "directory", "justification": "description"}
@@ -14,13 +15,12 @@ _IGNORED = (
     *("sandbox_permissions", "with_escalated_permissions", "prefix_rule"),
 )
 _SHELLS = (
-    NativeTool(Action.SHELL, "exec_command", {"cmd": "command", **_ARGUMENTS}, _IGNORED),
+    NativeTool(OperationKind.SHELL, "exec_command", {"cmd": "command", **_ARGUMENTS}, _IGNORED),
     *(
-        NativeTool(Action.SHELL, name, {"command": "command", **_ARGUMENTS}, _IGNORED)
+        NativeTool(OperationKind.SHELL, name, {"command": "command", **_ARGUMENTS}, _IGNORED)
         for name in ("shell", "shell_command", "local_shell")
     ),
 )
-_SCRIPT_START = re.compile(r"\s*(?:const \w+ = |text\(\s*)?await tools\.exec_command\(")
 _SCRIPT_END = re.compile(r"\)\)?;?\s*(?:text\(\w+(?:\.output)?\);?\s*)?")
 _PATCH = re.compile(
     r"\*\*\* Begin Patch\n\*\*\* (Add|Update) File: ([^\n]+)\n(?:@@\n)?(.*)\n\*\*\* End Patch\s*", re.DOTALL
@@ -33,15 +33,14 @@ def operation_of(name: str, arguments: Any) -> Operation | None:
     if name == "exec" and isinstance(arguments, str):
         name, arguments = "exec_command", _scripted_arguments(arguments)
     if isinstance(arguments, dict) and isinstance(words := arguments.get("command"), list):
-        command = words[2] if words[1:-1] in (["-c"], ["-lc"]) else shlex.join(map(str, words))
-        arguments = {**arguments, "command": command}
+        arguments = {**arguments, "command": command_of(words)}
     return operation_in(_SHELLS, name, arguments)
 
 
 def _scripted_arguments(script: str) -> object:
     """Return the arguments of a script that only runs one command and prints its output."""
     with suppress(ValueError, RecursionError):
-        if start := _SCRIPT_START.match(script):
+        if start := SCRIPT_START.match(script):
             arguments, end = JSON_DECODER.raw_decode(script, start.end())
             return arguments if _SCRIPT_END.fullmatch(script, end) else None
     return None
@@ -56,23 +55,23 @@ def _patch_operation(patch: str) -> Operation | None:
         return None
     old, new = ("\n".join(line[1:] for line in lines if line[0] != other) for other in "+-")
     if verb == "Add":
-        return Operation(Action.WRITE, {"path": path, "content": f"{new}\n"})
-    return Operation(Action.EDIT, {"path": path, "old": old, "new": new}) if old else None
+        return Operation(OperationKind.WRITE, {"path": path, "content": f"{new}\n"})
+    return Operation(OperationKind.EDIT, {"path": path, "old": old, "new": new}) if old else None
 
 
 def call_for(operation: Operation, project: str) -> tuple[str, Any] | None:
     given = operation.parameters
-    match operation.action:
-        case Action.SHELL:
+    match operation.kind:
+        case OperationKind.SHELL:
             return native_call(_SHELLS, operation, project)
-        case Action.WRITE:
+        case OperationKind.WRITE:
             return _patch("Add", given["path"], _marked("+", given["content"]))
-        case Action.EDIT:
+        case OperationKind.EDIT:
             lines = ["@@", *_marked("-", given["old"]), *_marked("+", given["new"])]
             return None if given.get("replace_all") else _patch("Update", given["path"], lines)
-        case Action.READ:
+        case OperationKind.READ:
             words = _read_command(given)
-        case Action.GREP | Action.GLOB:
+        case OperationKind.GREP | OperationKind.GLOB:
             words = _search_command(given)
     return "exec_command", {"cmd": shlex.join(words)}
 

@@ -13,7 +13,7 @@ from riffd.agents.codex.conversion.tools import operation_of
 from riffd.transcript.conversation import Conversation, Kind, Media, Message, NewSession, Part, ToolUse
 from riffd.transcript.formats import NEWEST_TESTED
 from riffd.transcript.times import format_time
-from riffd.transcript.tool_mapping import Action
+from riffd.transcript.tool_mapping import OperationKind
 from riffd.transcript.values import Json, serialise
 
 _UNCUT_OUTPUT_BYTES = 8000
@@ -143,7 +143,7 @@ def _shown_call(call: ToolUse, project: str) -> Json:
         named = {"server": "converted", "tool": call.name, "arguments": call.arguments}
         return {"type": "McpToolCall", **common, **named, "result": result, **duration}
     given = operation.parameters
-    if operation.action is Action.SHELL:
+    if operation.kind is OperationKind.SHELL:
         return {
             "type": "CommandExecution",
             **common,
@@ -155,7 +155,7 @@ def _shown_call(call: ToolUse, project: str) -> Json:
             "exit_code": int(call.failed),
             **duration,
         }
-    change = {"type": "add", "content": given["content"]} if operation.action is Action.WRITE else _update(given)
+    change = {"type": "add", "content": given["content"]} if operation.kind is OperationKind.WRITE else _update(given)
     return {"type": "FileChange", **common, "changes": {str(PurePosixPath(project, given["path"])): change}}
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from riffd.agents.gemini.conversion import reader, writer
 from riffd.transcript.conversation import IMAGE_TYPES, PDF, Converter
-from riffd.transcript.tool_mapping import Action, NativeTool, Operation
+from riffd.transcript.tool_mapping import NativeTool, Operation, OperationKind
 
 _SEARCH = {"pattern": "pattern", "dir_path": "path", "path": "path", "include_pattern": "glob", "include": "glob"}
 
@@ -12,18 +12,18 @@ _SEARCH = {"pattern": "pattern", "dir_path": "path", "path": "path", "include_pa
 class GeminiConverter(Converter):
     tools = (
         NativeTool(
-            Action.SHELL,
+            OperationKind.SHELL,
             "run_shell_command",
             {"command": "command", "description": "description", "dir_path": "directory", "directory": "directory"},
         ),
         NativeTool(
-            Action.READ,
+            OperationKind.READ,
             "read_file",
             {"file_path": "path", "absolute_path": "path", "start_line": "first_line", "limit": "line_count"},
         ),
-        NativeTool(Action.WRITE, "write_file", {"file_path": "path", "content": "content"}),
+        NativeTool(OperationKind.WRITE, "write_file", {"file_path": "path", "content": "content"}),
         NativeTool(
-            Action.EDIT,
+            OperationKind.EDIT,
             "replace",
             {
                 "file_path": "path",
@@ -33,9 +33,9 @@ class GeminiConverter(Converter):
                 "instruction": "description",
             },
         ),
-        NativeTool(Action.GREP, "grep_search", {**_SEARCH, "context": "context_lines"}, ("total_max_matches",)),
-        NativeTool(Action.GREP, "search_file_content", _SEARCH),
-        NativeTool(Action.GLOB, "glob", {"pattern": "glob", "dir_path": "path", "path": "path"}),
+        NativeTool(OperationKind.GREP, "grep_search", {**_SEARCH, "context": "context_lines"}, ("total_max_matches",)),
+        NativeTool(OperationKind.GREP, "search_file_content", _SEARCH),
+        NativeTool(OperationKind.GLOB, "glob", {"pattern": "glob", "dir_path": "path", "path": "path"}),
     )
     media_types = IMAGE_TYPES - {"image/gif"} | {PDF}
     read = staticmethod(reader.read)
@@ -56,6 +56,6 @@ class GeminiConverter(Converter):
     def call_for(self, operation: Operation, project: str) -> tuple[str, Any] | None:
         # The client's search ignores case by default.
         parameters = {name: value for name, value in operation.parameters.items() if name != "ignore_case"}
-        if (call := super().call_for(Operation(operation.action, parameters), project)) and "limit" in call[1]:
+        if (call := super().call_for(Operation(operation.kind, parameters), project)) and "limit" in call[1]:
             call[1]["end_line"] = call[1].get("start_line", 1) + call[1].pop("limit") - 1
         return call

@@ -4,7 +4,7 @@ from typing import Any
 
 from riffd.agents.pi.conversion import reader, writer
 from riffd.transcript.conversation import Converter
-from riffd.transcript.tool_mapping import Action, NativeTool, Operation
+from riffd.transcript.tool_mapping import NativeTool, Operation, OperationKind
 from riffd.transcript.values import value_at
 
 _REPLACEMENT = ("oldText", "newText")
@@ -12,12 +12,12 @@ _REPLACEMENT = ("oldText", "newText")
 
 class PiConverter(Converter):
     tools = (
-        NativeTool(Action.SHELL, "bash", {"command": "command", "description": "description"}, ("timeout",)),
-        NativeTool(Action.READ, "read", {"path": "path", "offset": "first_line", "limit": "line_count"}),
-        NativeTool(Action.WRITE, "write", {"path": "path", "content": "content"}),
-        NativeTool(Action.EDIT, "edit", {"path": "path", "oldText": "old", "newText": "new"}),
+        NativeTool(OperationKind.SHELL, "bash", {"command": "command", "description": "description"}, ("timeout",)),
+        NativeTool(OperationKind.READ, "read", {"path": "path", "offset": "first_line", "limit": "line_count"}),
+        NativeTool(OperationKind.WRITE, "write", {"path": "path", "content": "content"}),
+        NativeTool(OperationKind.EDIT, "edit", {"path": "path", "oldText": "old", "newText": "new"}),
         NativeTool(
-            Action.GREP,
+            OperationKind.GREP,
             "grep",
             {
                 "pattern": "pattern",
@@ -28,7 +28,7 @@ class PiConverter(Converter):
             },
             ("limit",),
         ),
-        NativeTool(Action.GLOB, "find", {"pattern": "glob", "path": "path"}, ("limit",)),
+        NativeTool(OperationKind.GLOB, "find", {"pattern": "glob", "path": "path"}, ("limit",)),
     )
     read = staticmethod(reader.read)
     final_errors = staticmethod(reader.final_errors)
@@ -42,6 +42,6 @@ class PiConverter(Converter):
         return super().operation_of(name, arguments)
 
     def call_for(self, operation: Operation, project: str) -> tuple[str, Any] | None:
-        if (call := super().call_for(operation, project)) and operation.action is Action.EDIT:
+        if (call := super().call_for(operation, project)) and operation.kind is OperationKind.EDIT:
             call[1]["edits"] = [{key: call[1].pop(key) for key in _REPLACEMENT}]
         return call
