@@ -74,8 +74,8 @@ class _Recent(Generic[_Value]):
         self._kept[catalog] = value, asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._kept.clear)
 
 
-_last_read = _Recent[tuple[object, _ParsedSession]]()
-"""The last parsed transcript, so that paging does not parse it again."""
+_last_read = {is_subagent: _Recent[tuple[object, _ParsedSession]]() for is_subagent in (False, True)}
+"""The last parsed session and subagent, so that neither paging nor a visit to a subagent causes another parse."""
 _last_subagents = _Recent[dict[tuple[str, str], SubagentFacts]]()
 """The last session's subagents by key and hash, so that one that grows does not cause all to be read again."""
 
@@ -250,7 +250,8 @@ async def _read(
 
     repair_ids = [repair.id for repair in repairs]
     cache_key = (entry.key, version.sha256, entry.summary.project, entry.issues, catalog.is_on_disk(entry), repair_ids)
-    if (last := _last_read.get(catalog)) is None or last[0] != cache_key:
+    recent = _last_read[entry.is_subagent]
+    if (last := recent.get(catalog)) is None or last[0] != cache_key:
         last = cache_key, await to_thread.run_sync(read)
-    _last_read.keep(catalog, last)
+    recent.keep(catalog, last)
     return last[1]
