@@ -371,6 +371,15 @@ def test_code_in_a_subagents_report_stands_out_from_the_report(home, site, page)
     expect(page.locator("#L7 pre")).to_have_css("background-color", "rgb(255, 255, 255)")
 
 
+def test_a_phone_shows_the_conversation_first_and_links_to_the_details(home, site, page):
+    page.set_viewport_size(PHONE)
+    opened(home, site, page, broken_chain())
+
+    expect(page.locator("#L1")).to_be_in_viewport()
+    page.get_by_role("link", name="Details").click()
+    expect(page.get_by_role("heading", name="On resume")).to_be_in_viewport()
+
+
 def test_the_tabs_fit_one_row_on_a_phone(home, site, page):
     page.set_viewport_size(PHONE)
     opened(home, site, page, turns(1))

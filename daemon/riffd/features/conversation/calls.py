@@ -73,7 +73,7 @@ def line_range(lookup: Lookup | None) -> str:
     """Describe the lines that a call reads, unless it reads a whole file."""
     if lookup is None or lookup.tool != "Read":
         return ""
-    first = max(lookup.offset or 1, 1)
+    first = max(1, lookup.offset or 1)
     if not lookup.limit or lookup.limit < 0:
         return f"from line {first}" if first > 1 else ""
     return f"lines {first}–{first + lookup.limit - 1}" if lookup.limit > 1 else f"line {first}"  # noqa: RUF001

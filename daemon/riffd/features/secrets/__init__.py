@@ -62,13 +62,13 @@ class SecretsFeature(Feature):
             await self.view.feed.reset(self.view.discard)
 
     async def secret_mask(self, entries: "Sequence[Entry]" = ()) -> TextMask:
+        from riffd.storage.journal import Journal
+
         if not self.app.settings.secrets.mask:
             return TextMask()
         await self._scan(entries)
         if self.app.is_daemon and self.state == "on" and not entries:
             await self.view.scan_live_sessions()
-        from riffd.storage.journal import Journal
-
         # The scanner may have missed a secret whose redaction is waiting for a client to exit.
         waiting = [text for job in self.app.get(Journal).redaction_jobs if job.waiting for text in job.secret.texts]
         return await self._findings.mask(waiting) if waiting or self._has_scanned else TextMask()
