@@ -1,10 +1,9 @@
 """Describes pi's tool calls, and normalises those that read or search files so that they can be compared."""
 
 import json
-import os
 
 from riffd.agents.pi.nodes import id_from
-from riffd.transcript.actions import Action, command_in, delegation_in, replacements_in, write_of
+from riffd.transcript.actions import Action, command_in, delegation_in, replacements_in, resolved, write_of
 from riffd.transcript.lookups import Lookup, LookupOutcome, Output, Tools, tokens_in
 from riffd.transcript.records import Call, Result
 from riffd.transcript.values import string_at, value_at
@@ -61,7 +60,7 @@ def _absolute(place: str, directory: str | None) -> str:
     """
     if place.startswith(("@./", "@../", "@~/")):
         place = place[1:]
-    return os.path.normpath(place if place.startswith("~/") else os.path.join(directory or "", place))
+    return resolved(place, None if place.startswith("~/") else directory)
 
 
 class PiTools(Tools):
