@@ -92,11 +92,13 @@ class ForgetIndex:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._by_label = catalog, dict[str, list[Entry]]()
         for entry in list(catalog.entries.values()):
-            for label in _labels(entry.path) | _labels(entry.owner):
+            for label in labels_of(entry.path) | labels_of(entry.owner):
                 self._by_label.setdefault(label, []).append(entry)
 
     def entries_of(self, target: ForgetTarget) -> list[Entry]:
-        labelled = (e for label in _labels(target.path) | {target.conversation} for e in self._by_label.get(label, ()))
+        labelled = (
+            e for label in labels_of(target.path) | {target.conversation} for e in self._by_label.get(label, ())
+        )
         among = [*labelled, *self._catalog.in_conversation(target.conversation)]
         return target.entries(self._catalog, [entry for entry in among if entry.key in self._catalog.entries])
 
@@ -158,7 +160,7 @@ class Tombstones:
 
     def add(self, forgotten: Forgotten) -> None:
         self._all.append(forgotten)
-        labels = {label for path in (forgotten.path, *forgotten.paths) for label in _labels(path)}
+        labels = {label for path in (forgotten.path, *forgotten.paths) for label in labels_of(path)}
         for label in labels | {forgotten.target.conversation}:
             self._by_label.setdefault(label, []).append(forgotten)
 
@@ -184,7 +186,7 @@ class Tombstones:
     def covers(self, path: str) -> bool:
         if not self._all:
             return False
-        candidates = {id(each): each for label in _labels(path) for each in self._by_label.get(label, ())}
+        candidates = {id(each): each for label in labels_of(path) for each in self._by_label.get(label, ())}
         return any(each.covers(path) for each in candidates.values())
 
 
@@ -204,7 +206,7 @@ def _have_same_subject(one: Forgotten, other: Forgotten) -> bool:
     return one.target.reaches(other.path) and other.target.reaches(one.path)
 
 
-def _labels(path: str) -> set[str]:
+def labels_of(path: str) -> set[str]:
     """If a forget of one path can cover another, the two paths have one of these labels in common."""
     original = original_of(path) or path
     return {original, conversation_of(path), agent_of(original).layout.session_id_of(owner_of(original) or original)}

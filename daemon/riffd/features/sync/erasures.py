@@ -77,11 +77,10 @@ class Erasures:
         self._record_confirmations()
         await jobs.advance(tables=False)
         self._record_confirmations()
+        await self._forgetter.announce(jobs, [state for state in self._shared if state.job.kind == "forget"])
         withdrawn = set[str]()
         for state in self._shared:
-            if state.job.kind == "forget":
-                await self._forgetter.announce(jobs, state)
-            else:
+            if state.job.kind != "forget":
                 withdrawn |= self._redactions.announce(state)
         await jobs.advance(tables=False)
         self._hold_back()
