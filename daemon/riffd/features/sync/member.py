@@ -58,6 +58,7 @@ class Member:
             local.confirmed = 0
             self.group.post_all_again()
             self._sender.send_again()
+        self._sender.apply_exclusions()
         local.origin, local.group = origin, key.group
         self.state.commit()
 

@@ -131,10 +131,7 @@ class RedactedHistories:
             file.posted_histories.append(file.history)  # The machine that wrote it may never return to post it again.
         self._state.files.put(key, file)
         if file.posted_histories or was_posted:
-            self._group.post(
-                file.subject,
-                FileNote(file.address, tuple(file.posted_histories)) if file.posted_histories else Withdrawn(),
-            )
+            self._sender.post(file)
 
 
 def _revisions_being_pulled(file: TrackedFile) -> tuple[Revision, ...]:

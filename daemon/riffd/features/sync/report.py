@@ -140,7 +140,7 @@ def _waiting_for_project(member: "Member") -> list[ProjectView]:
 def _diverged(member: "Member") -> Iterator[DivergedView]:
     """Yield the diverged copies that the user has neither deleted nor continued."""
     files = member.state.files
-    for file in files.values():
+    for file in (each for each in files.values() if each.copies and not member.resolver.is_excluded(each)):
         for copy in (copy for copy in file.copies if copy.name and copy.written_sha256):
             copy_file = files.get(key_of(sibling_path(file.path, copy.name)))
             if copy_file is None or not copy_file.copy_of:

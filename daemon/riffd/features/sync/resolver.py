@@ -108,6 +108,13 @@ class AddressResolver:
     def is_synced(self, entry: Entry) -> bool:
         return bool(entry.versions) and self._scope.covers(entry.path) and original_of(entry.path) is None
 
+    def is_excluded(self, file: TrackedFile) -> bool:
+        """Return whether a file has left sync because its project is excluded. It may have moved to that project."""
+        if not self._scope.has_exclusions:
+            return False
+        paths = {file.path, *(copy.path for copy in self._catalog.copies_at(file.path))}
+        return any(map(self._scope.excludes, paths)) and self.synced_entry(file.path) is None
+
     def copies_with_label(self, path: str) -> list[Entry]:
         """Return the copies of a file that sync treats as one file."""
         sync_label = SYNC_LABELS.get(path, "")

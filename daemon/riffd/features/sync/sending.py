@@ -14,10 +14,10 @@ from riffd.base.source import lines
 from riffd.features.sync.address import Address
 from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.group import Group
-from riffd.features.sync.history import MAX_REVISIONS, FileHistory, Revision, ancestry_after
+from riffd.features.sync.history import MAX_REVISIONS, FileHistory, Revision, ancestry_after, streams_of
 from riffd.features.sync.labels import CopyLabels
 from riffd.features.sync.migrations import migrate_keys, migrate_writers
-from riffd.features.sync.notes import FileNote
+from riffd.features.sync.notes import FileNote, Withdrawn
 from riffd.features.sync.relay import STREAM_CHUNK_BYTES, Relay, StreamChunk
 from riffd.features.sync.resolver import AddressResolver, identify_copies, key_of, sibling_path
 from riffd.features.sync.revision_reader import RevisionReader
@@ -136,11 +136,33 @@ class Sender:
                 file.posted_histories and not address.is_gone and address != file.address
             ):
                 file.address = address
-                self._post(file)
+                self.post(file)
         return file
 
-    def _post(self, file: TrackedFile) -> None:
-        self._group.post(file.subject, FileNote(file.address, tuple(file.posted_histories)))
+    def post(self, file: TrackedFile) -> None:
+        """Post the file's histories. Its note is withdrawn if it has none, or if its project is excluded."""
+        file.is_withheld = self._resolver.is_excluded(file)
+        self._files.touch(key_of(file.path))
+        is_offered = bool(file.posted_histories) and not file.is_withheld
+        note = FileNote(file.address, tuple(file.posted_histories)) if is_offered else Withdrawn()
+        self._group.post(file.subject, note)
+
+    def apply_exclusions(self) -> None:
+        """Withdraw the notes about excluded projects, and post those of projects that are no longer excluded.
+
+        A note names its project, and a machine that has one would wait forever for bytes that are not sent.
+        """
+        streams, subjects = set[str](), set[str]()
+        for file in self._files.values():
+            subjects.add(file.subject)
+            if file.posted_histories and file.is_withheld != self._resolver.is_excluded(file):
+                self.post(file)
+                streams |= set() if file.is_withheld else streams_of(file.revisions)
+        self.send_again(streams)
+        for subject in self._state.posted.keys() - subjects:  # A rekey took these notes over from other machines.
+            body = self._state.posted[subject].note.body
+            if isinstance(body, FileNote) and self._resolver.excludes(body.address):
+                self._group.post(subject, Withdrawn())
 
     def _follow_rename(self, entry: Entry) -> None:
         """Move the file's state to its new key.
@@ -371,7 +393,7 @@ class Sender:
             self._record_history(
                 file, entry, entry.versions[-1], (*file.history.revisions, *theirs, again), merged=copy.history
             )
-            self._post(file)
+            self.post(file)
 
     def post_pulled_histories(self, keys: Iterable[str]) -> None:
         """Post the pulled histories of these files, because their writers' notes are gone and may never return."""
@@ -385,7 +407,7 @@ class Sender:
                 if posted_histories != file.posted_histories:
                     file.posted_histories = posted_histories
                     self._files.touch(key)
-                    self._post(file)
+                    self.post(file)
 
     def send_again(self, streams: Collection[str] | None = None) -> None:
         """Queue these streams for upload again. The default is every stream that this machine's notes refer to."""
@@ -423,11 +445,11 @@ class Sender:
                 continue
             try:
                 may_send = self._deps.scope.covers(file.path) and key not in self.held_back
+                may_send = may_send and not self._resolver.is_excluded(file)
                 for revision, start, end in file.uploads if may_send else ():
                     async with self._reader.open_archived(file, revision) as source:
                         if source is None:
-                            # The revision was pruned. A machine that needs it requests it, and another peer may have
-                            # it.
+                            # The revision was pruned. A machine that needs it asks the other peers for it.
                             continue
                         for stream, first, last in revision.spans(start, end):
                             for offset in range(first, last, STREAM_CHUNK_BYTES):

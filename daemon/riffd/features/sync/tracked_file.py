@@ -58,6 +58,8 @@ class TrackedFile(Struct, kw_only=True, omit_defaults=True):
     """The hashes of the contents that sync has written to that mirror, or is about to write."""
     is_unplaced: bool = False
     """Whether the file came from another machine and has never been on this disk."""
+    is_withheld: bool = False
+    """Whether the file's note was withdrawn because its project is excluded."""
     adaptations: list[Adaptation] = []
     """The revisions that the archive holds only with this machine's folder in their records."""
 
