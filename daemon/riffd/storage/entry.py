@@ -21,6 +21,8 @@ from riffd.transcript.times import parse_time
 
 LIVE_SECONDS = 600
 _CLOCK_SKEW_SECONDS = 300
+PULLS_IN_PROGRESS: dict[str, tuple[str, int]] = {}
+"""For each path that sync is writing now, the machine that sent the bytes and the number of messages before them."""
 
 
 class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
@@ -92,6 +94,8 @@ class Entry(Manifest, frozen=True, omit_defaults=True, kw_only=True):
     @property
     def other_machine(self) -> str | None:
         """The name of the machine that wrote the last message, unless that is this machine."""
+        if (pull := PULLS_IN_PROGRESS.get(self.path)) and pull[1] != self.summary.messages:
+            return pull[0]
         return self.written_on[0] if self.written_on and self.written_on[1] == self.summary.messages else None
 
     @property

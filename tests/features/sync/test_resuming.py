@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from riffd.features.relocate.requests import PickerRow
 from tests.acting import append
 from tests.features.reads.test_telling import told
 from tests.features.sync.machines import SESSION, run
@@ -76,6 +77,11 @@ async def test_after_a_divergence_both_sides_are_marked_and_the_latest_is_this_m
             each["id"]: (each["machine"], each["diverged_from"]) for each in (await machine.ask("sessions"))["sessions"]
         }
         assert listed == {SESSION: (machine.name, copy.stem), copy.stem: (other.name, SESSION)}
+        rows = map(PickerRow._make, (await machine.ask("picker_list", cwd=str(machine.project)))["rows"])
+        assert {row.id: (row.machine, row.state) for row in rows} == {
+            SESSION: (machine.name, "open" if machine is a else "diverged"),
+            copy.stem: (other.name, "diverged"),
+        }
         assert await machine.ask("latest", cwd=str(machine.project)) == str(machine.path())
         assert machine.status["titles"] == {SESSION: "ASK_1.", copy.stem: "ASK_1."}
     assert f"riffd resume {a.copies[0].stem[:8]}" in (await told(a.service, a.path()))["systemMessage"]
@@ -90,6 +96,25 @@ async def test_after_a_divergence_both_sides_are_marked_and_the_latest_is_this_m
 async def test_a_window_stays_open_when_its_daemon_restarts(a, b, window):
     await run(await a.start(), b)
     assert [each["open_on"] for each in (await b.ask("sessions"))["sessions"]] == ["a"]
+
+
+async def test_a_session_has_its_last_writer_at_every_moment_of_a_pull(a, b, monkeypatch):
+    catalog, writers = b.service.catalog, []
+    set_summary = catalog.set_summary
+
+    def note_writer(entry, summary):
+        set_summary(entry, summary)
+        if entry.summary.messages:
+            writers.append(entry.other_machine)
+
+    monkeypatch.setattr(catalog, "set_summary", note_writer)
+    for marker in "12":
+        a.talk(marker)
+        await run(a, b)
+    assert set(writers) == {"a"}
+    b.talk("3")
+    await run(b)
+    assert writers[-1] is None
 
 
 async def test_a_session_that_an_earlier_release_pulled_gets_its_machine(a, b):

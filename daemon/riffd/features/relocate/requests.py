@@ -145,7 +145,7 @@ class ExportRequest(Request[Exported], kw_only=True):
     from_database: bool = False
 
 
-SessionState = Literal["open", "archived", "damaged", "ok"]
+SessionState = Literal["open", "archived", "damaged", "diverged", "ok"]
 
 
 class PickerRow(NamedTuple):
@@ -158,7 +158,10 @@ class PickerRow(NamedTuple):
     project: str
     branch: str
     machine: str
-    """The machine that has the session open or wrote its last message. It is empty for this machine."""
+    """The machine that has the session open or wrote its last message.
+
+    It is empty for this machine, unless the session has diverged.
+    """
     active_at: float
     state: SessionState
     is_here: bool

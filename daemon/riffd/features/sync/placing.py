@@ -37,7 +37,7 @@ from riffd.features.sync.state import SyncState
 from riffd.features.sync.tracked_file import TrackedFile
 from riffd.storage.archive import Appender
 from riffd.storage.bases import bases_of
-from riffd.storage.entry import Entry
+from riffd.storage.entry import PULLS_IN_PROGRESS, Entry
 from riffd.storage.events import EntryChanged
 from riffd.storage.journal import Pruned, now
 from riffd.storage.places import is_shared
@@ -72,6 +72,26 @@ class Placer:
     ) -> None:
         """Store `source` as the file's content. A file on disk is changed only if its hash is in `expected`."""
         entry = self._resolver.synced_entry(file.path)
+        paths = {file.path, destination.path, entry.path if entry else file.path}
+        # The new messages are listed as soon as they are read, which is before `_note_writer` can record their machine.
+        if history.host and history.machine != self._state.local.machine:
+            PULLS_IN_PROGRESS.update(dict.fromkeys(paths, (history.host, entry.summary.messages if entry else 0)))
+        try:
+            await self._put(file, entry, destination, source, sha256, history, expected)
+        finally:
+            for path in paths:
+                PULLS_IN_PROGRESS.pop(path, None)
+
+    async def _put(
+        self,
+        file: TrackedFile,
+        entry: Entry | None,
+        destination: Destination,
+        source: Source,
+        sha256: str,
+        history: FileHistory,
+        expected: Sequence[str],
+    ) -> None:
         is_created, sent = False, sha256
         before = (entry.summary.messages, entry.other_machine) if entry else (0, None)
         if entry is not None and entry.on_disk:
@@ -326,9 +346,8 @@ class Placer:
                 await to_thread.run_sync(
                     incoming.create, destination.path, source, self._mtime(destination.path, history)
                 )
-                if (
-                    entry.agent.projects.project_folder_of(destination.path) is None
-                ):  # A rewind gives a file the mode of its backup.
+                # A rewind gives a file the mode of its backup.
+                if entry.agent.projects.project_folder_of(destination.path) is None:
                     os.chmod(destination.path, history.mode & 0o777 | 0o600)
                 await self._follow(entry)
             finally:

@@ -15,7 +15,13 @@ Line = list[tuple[str, str]]
 """Pieces of text, each after its style."""
 
 _QUIET = "fg:ansibrightblack"
-_STATE_STYLES = {"open": "fg:ansicyan", "archived": "fg:ansimagenta", "damaged": "fg:ansired", "ok": _QUIET}
+_STATE_STYLES = {
+    "open": "fg:ansicyan",
+    "archived": "fg:ansimagenta",
+    "damaged": "fg:ansired",
+    "diverged": "fg:ansiyellow",
+    "ok": _QUIET,
+}
 _SPEAKER_WIDTH = 9
 _ROWS_MEASURED = 100
 _NARROWEST_TITLE = 20

@@ -10,6 +10,7 @@ from anyio import to_thread
 from riffd.agents import AGENTS, matches_agent_filter
 from riffd.api.sessions import SessionDirectory
 from riffd.base.errors import RiffdError
+from riffd.base.settings import Settings
 from riffd.base.source import BytesSource, Source
 from riffd.base.text import one_line_preview
 from riffd.features.relocate.requests import (
@@ -48,7 +49,11 @@ _SPEAKERS = {"prompt": "You", "reply": "Agent"}
 
 
 async def picker_list(
-    request: PickerListRequest, directory: SessionDirectory, backlog: Backlog, clients: ClientLiveness
+    request: PickerListRequest,
+    directory: SessionDirectory,
+    backlog: Backlog,
+    clients: ClientLiveness,
+    settings: Settings,
 ) -> PickerList:
     if not backlog.is_daemon and await backlog.measure():
         await backlog.read_everything()  # The session that the user wants is often the one that riffd has not read yet.
@@ -56,6 +61,7 @@ async def picker_list(
     entries.sort(key=lambda entry: entry.recency, reverse=True)
     remote = ((entry.key, directory.open_elsewhere(entry)) for entry in entries)
     elsewhere = {key: client.host for key, client in remote if client and not client.is_silent}
+    diverged = {entry.key for entry in entries if directory.divergence_of(entry)}
 
     def state_of(entry: Entry, position: int) -> SessionState:
         is_recent = position < _CHECKED_FOR_CLIENTS and time.time() - entry.modified_at < 7 * DAY_SECONDS
@@ -63,7 +69,9 @@ async def picker_list(
             return "open" if entry.key in elsewhere else "archived"
         if entry.key in elsewhere or (is_recent and clients.client_of(entry.path, entry.summary)):
             return "open"
-        return "damaged" if any(issue.severity is not Severity.MINOR for issue in entry.issues) else "ok"
+        if any(issue.severity is not Severity.MINOR for issue in entry.issues):
+            return "damaged"
+        return "diverged" if entry.key in diverged else "ok"
 
     def build() -> PickerList:
         here = Project.around(os.path.realpath(request.cwd), directory.scope.home)
@@ -75,7 +83,9 @@ async def picker_list(
                 entry.agent.name,
                 entry.summary.project or "",
                 entry.git_branch or "",
-                elsewhere.get(entry.key) or entry.other_machine or "",
+                elsewhere.get(entry.key)
+                or entry.other_machine
+                or (settings.host_name if entry.key in diverged else ""),
                 entry.active_at,
                 state_of(entry, position),
                 here.contains(entry),
