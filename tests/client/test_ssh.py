@@ -88,6 +88,7 @@ def test_connect_talk_here_continue_there_and_come_back(tmp_path, sshd, request)
 
 def test_each_way_that_a_login_fails_says_what_to_do_and_changes_nothing(machines, sshd):
     laptop, desk = machines
+    sshd.configure("desk", "LogLevel QUIET")
 
     def refusal():
         ran = laptop.riffd("sync", "connect", "desk")
@@ -110,6 +111,39 @@ def test_each_way_that_a_login_fails_says_what_to_do_and_changes_nothing(machine
     assert re.search("ssh cannot reach desk: .*Connection refused", refusal())
     assert not (laptop.home.data / "sync").exists()
     assert not desk.home.data.exists()
+
+
+def test_a_jump_host_is_used_and_its_failures_are_told_apart(machines, sshd, tmp_path):
+    laptop, desk = machines
+    sshd.add("gate", Host(tmp_path / "gate", None).home, user="carol", jumps_to="desk")
+    sshd.configure("desk", "ProxyJump gate", "RemoteCommand tmux attach", "RequestTTY force")
+    assert laptop.riffd("sync", "connect", "desk").code == 0
+    laptop.talk("1")
+    for each in machines:
+        each.run_once()
+    assert holds(desk.path(), 1)
+
+    sshd.stop("desk")
+    assert re.search("ssh cannot reach desk: .*Connection refused", laptop.riffd("sync", "connect", "desk").err)
+    sshd.new_key("identity")
+    refusal = laptop.riffd("sync", "connect", "desk").err
+    assert "the jump host for desk (carol@127.0.0.1) refused every SSH key" in refusal
+    assert "ssh-copy-id desk" not in refusal
+
+
+def test_the_users_shared_connection_is_used_only_if_no_key_is_accepted(machines, sshd):
+    """A shared connection cannot end while riffd uses it, and after a sleep it may be dead."""
+    laptop, _ = machines
+    sshd.configure("desk", "ControlMaster auto", f"ControlPath {(control := sshd.folder / 'control')}")
+    master = laptop.home.spawn([sshd.folder / "bin/ssh", "-N", "desk"], stdin=subprocess.DEVNULL)
+    wait_for(control.exists)
+    master.send_signal(signal.SIGSTOP)
+    try:
+        assert laptop.riffd("sync", "connect", "desk").code == 0
+    finally:
+        master.send_signal(signal.SIGCONT)
+    sshd.new_key("identity")
+    assert laptop.riffd("sync", "connect", "desk").code == 0
 
 
 def test_a_daemon_without_the_shells_agent_is_noticed_and_the_advice_works(machines, sshd):

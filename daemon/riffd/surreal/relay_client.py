@@ -138,9 +138,9 @@ class RelayClient:
             raise
 
     async def _connect_through_ssh(self, host: SshHost) -> _Connection:
-        ssh = await SshProcess.start(host, "sync", "relay")
+        ssh = await SshProcess.start(host, "sync", "relay", reply_prefix=relay_socket.GREETING_PREFIX)
         try:
-            self._check_protocol(await ssh.read_line(relay_socket.GREETING_PREFIX))
+            self._check_protocol(ssh.reply)
         except BaseException:
             await ssh.aclose()
             raise

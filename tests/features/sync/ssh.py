@@ -80,7 +80,8 @@ class StandIn:
         self.behave(f'while [ "$1" != -- ]; do shift; done\nexec {shlex.quote(str(self.folder))}/logins/"$2" "$3"')
 
     def behave(self, text):
-        script(self.folder / "bin/ssh", f"echo >> {shlex.quote(str(self.folder))}/attempts\n{text}")
+        """`ssh -O` only asks a local control socket, so it is not counted as an attempt."""
+        script(self.folder / "bin/ssh", f'[ "$1" = -O ] || echo >> {shlex.quote(str(self.folder))}/attempts\n{text}')
 
     @property
     def attempts(self):
@@ -122,7 +123,9 @@ class Sshd(StandIn):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "test", "-f", key], check=True)
         return key
 
-    def add(self, name, home, user="bob"):
+    def add(self, name, home, user="bob", *, jumps_to=None):
+        """A jump host forwards connections to the host `jumps_to`, and to nothing else."""
+        forwarding = f"PermitOpen 127.0.0.1:{self._ports[jumps_to]}" if jumps_to else "DisableForwarding yes"
         super().add(name, home)
         with socket.create_server(("127.0.0.1", 0)) as free:
             self._ports[name] = port = free.getsockname()[1]
@@ -131,7 +134,7 @@ class Sshd(StandIn):
         (self.folder / f"{name}-config").write_text(
             f"ListenAddress 127.0.0.1:{port}\nHostKey {host_key}\nAuthorizedKeysFile {self.folder}/authorized_keys\n"
             "PidFile none\nUsePAM no\nStrictModes no\nPermitUserRC no\nPermitUserEnvironment no\n"
-            "PasswordAuthentication yes\nKbdInteractiveAuthentication no\nDisableForwarding yes\n"
+            f"PasswordAuthentication yes\nKbdInteractiveAuthentication no\n{forwarding}\n"
             f'ForceCommand exec {self.folder}/logins/{name} "$SSH_ORIGINAL_COMMAND"\n'
         )
         with self.config.open("a") as config, self.known_hosts.open("a") as known_hosts:
@@ -139,6 +142,10 @@ class Sshd(StandIn):
             known_hosts.write(f"[127.0.0.1]:{port} {host_key.with_suffix('.pub').read_text()}")
         self.start(name)
         self._check_isolation(name, home, user)
+
+    def configure(self, name, *lines):
+        with self.config.open("a") as config:
+            config.write("".join(f"{line}\n" for line in (f"Host {name}", *lines)))
 
     def start(self, name):
         as_user = 'mount --bind "$0" /etc/passwd && exec unshare --user --map-user=1000 --map-group=1000 "$@"'

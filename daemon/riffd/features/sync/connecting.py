@@ -5,7 +5,6 @@ The key travels on the stdin and stdout of `ssh`, never on a command line, and o
 
 import os
 import shlex
-from contextlib import aclosing
 from enum import Enum, auto
 
 import msgspec
@@ -109,11 +108,11 @@ async def _group_state(transport: RelayTransport, key: Key | None) -> _GroupStat
 
 
 async def _ask(host: SshHost, request: SyncAcceptRequest) -> HostState:
-    async with aclosing(await SshProcess.start(host, "sync", "accept")) as ssh:
-        ssh.writer.write(msgspec.json.encode(request) + b"\n")
-        reply = await ssh.read_line(REPLY_PREFIX.encode())
+    line = msgspec.json.encode(request) + b"\n"
+    ssh = await SshProcess.start(host, "sync", "accept", request=line, reply_prefix=REPLY_PREFIX.encode())
+    await ssh.aclose()
     try:
-        return msgspec.json.decode(reply, type=HostState)
+        return msgspec.json.decode(ssh.reply, type=HostState)
     except msgspec.DecodeError:
         raise RiffdError(f"this riffd does not understand the one on {host.name}; upgrade riffd on both") from None
 
@@ -122,11 +121,11 @@ async def _logs_in(host: SshHost, agent_socket: str | None) -> bool:
     """Return whether the host accepts a login with this SSH agent, or with none."""
     environment = {name: value for name, value in os.environ.items() if name != _AGENT}
     environment |= {_AGENT: agent_socket} if agent_socket else {}
-    async with aclosing(await SshProcess.start(host, "--version", environment=environment)) as ssh:
-        try:
-            await ssh.read_line(b"riffd ")
-        except UnavailableError as error:
-            return not isinstance(error, KeyRefusedError)
+    try:
+        ssh = await SshProcess.start(host, "--version", reply_prefix=b"riffd ", environment=environment)
+    except UnavailableError as error:
+        return not isinstance(error, KeyRefusedError)
+    await ssh.aclose()
     return True
 
 
