@@ -23,7 +23,7 @@ def test_the_overview_shows_the_machines_what_diverged_and_what_waits(host, page
     alice.home.daemon()
     page.goto(start_dashboard(alice.home)[1])
     card = page.locator("#sync")
-    expect(card).to_contain_text(f"Went on at {HOST} too")
+    expect(card).to_contain_text(f"Also continued on {HOST}")
     expect(card).to_contain_text("only-there")
     expect(card).to_contain_text("ASK_alice.")
     expect(card).to_contain_text("ASK_1.")
@@ -70,13 +70,13 @@ def test_a_machine_is_up_to_date_only_while_that_is_known(linked, page):
     expect(badge).to_have_text("Up to date", **within)
 
     daemon.stop()
-    expect(badge).to_have_text("Not known", **within)
+    expect(badge).to_have_text("Unknown", **within)
     assert "up to date" not in alice.riffd("status").out
     daemon = alice.home.daemon()
     expect(badge).to_have_text("Up to date", **within)
 
     cut(daemon)
-    expect(badge).to_have_text("Not known", **within)
+    expect(badge).to_have_text("Unknown", **within)
     expect(page.locator(".health .good", has_text="Sync")).to_have_count(0)
     expect(page.locator("#needs-you li")).to_have_count(1)
     text = alice.riffd("status").out

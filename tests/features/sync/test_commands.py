@@ -38,7 +38,7 @@ def test_running_daemons_join_and_keep_in_step_through_an_outage_and_a_kill(host
     for each, theirs in ((alice, "bob"), (bob, "alice")):
         wait_for(lambda each=each, theirs=theirs: [holds(path, theirs) for path in each.copies] == [True], 60)
     shown = wait_for(lambda: "Diverged" in (out := alice.riffd("sync", "status").out) and out)
-    assert f"went on at bob too; that version is {alice.copies[0].stem}" in shown
+    assert f"also continued on bob; that version is {alice.copies[0].stem}" in shown
     assert "with bob; " in alice.riffd("status").out
     assert "riffd_sync_diverged 1.0" in alice.riffd("metrics").out
     events = {json.loads(line)["event"] for line in alice.riffd("events").out.splitlines()}

@@ -154,7 +154,7 @@ def test_a_damaged_route_is_named_and_nothing_falls_back_to_another_relay(machin
     laptop.riffd("sync", "connect", "desk")
     (laptop.home.data / "sync/relay.json").write_text("{")
     ran = laptop.riffd("sync", "status", RIFFD_RELAY__URL="ws://127.0.0.1:1")
-    assert "relay.json is damaged; `riffd sync connect HOST` writes it again" in ran.out
+    assert "relay.json is damaged; connect again" in ran.out
     assert laptop.riffd("sync", "connect", "desk").code == 0
 
 

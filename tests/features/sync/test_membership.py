@@ -142,7 +142,7 @@ async def test_a_damaged_key_file_stops_only_sync(group, a):
     (a.home.data / "sync/key").write_text("riffd1-noise")
     a.talk("1")
     await run(await a.start())
-    assert "`riffd sync join` takes it again" in a.status["error"]
+    assert "connect again, or run `riffd sync join`" in a.status["error"]
     assert b"ASK_1" in a.archived()
     await run(await group.join(a))
     assert a.problems == {}

@@ -48,7 +48,7 @@ def sync() -> None:
 @click.option("--riffd", "riffd_path", metavar="PATH", default="", help="Where riffd is on HOST, if it is not found.")
 @json_option
 def connect(host: str, riffd_path: str, as_json: bool) -> None:
-    """Sync with a machine that you reach by SSH. That is the whole set-up.
+    """Sync with a machine that you reach by SSH. That is the whole setup.
 
     HOST is what you would give to ssh, and needs only riffd. Run the same command on each further machine.
     """
@@ -141,7 +141,7 @@ def _say_what_the_tables_hold(result: Joined) -> None:
 @sync.command()
 @json_option
 def join(as_json: bool) -> None:
-    """Enter a group on a SurrealDB server. The key is read from stdin."""
+    """Join a group on a SurrealDB server. The key is read from stdin."""
     if sys.stdin and sys.stdin.isatty():
         key = click.prompt("The key from `riffd sync init`", hide_input=True, err=True)
     else:
@@ -209,7 +209,7 @@ def _show_left(result: LeftGroup) -> None:
 @sync.command()
 @json_option
 def status(as_json: bool) -> int:
-    """Show the machines, and what is still to send or take. Exits 2 if sync is failing."""
+    """Show the machines, and what remains to be sent or received. Exits 2 if sync is failing."""
     output.show(result := output.ask(SyncStatusRequest()), as_json, _show_status)
     return 2 if result["error"] else 0
 
@@ -223,12 +223,12 @@ def summary(status: SyncStatus) -> list[Part]:
     others = [each["host"] for each in status["machines"] if not (each["is_this"] or each["has_left"])]
     counts = (
         (status["to_send"], "to send"),
-        (status["to_take"], "to take"),
+        (status["to_take"], "to receive"),
         (sum(len(each["sessions"]) for each in status["waiting_for_project"]), "waiting for a project folder"),
         (len(status["diverged"]), "diverged"),
     )
     facts = [f"{count:,} {what}" for count, what in counts if count]
-    for standing, words in (("behind", "is behind"), ("unknown", "has not been heard from lately")):
+    for standing, words in (("behind", "is behind"), ("unknown", "has not been seen recently")):
         hosts = (each["host"] for each in status["machines"] if each["standing"] == standing and not each["is_this"])
         facts += (f"{host} {words}" for host in hosts) if status["is_current"] else ()
     facts += [] if status["is_current"] else ["not connected"]
@@ -247,13 +247,13 @@ def _show_status(status: SyncStatus) -> None:
     if status["machines"]:
         say()
         rows = (_machine_row(machine, named) for machine in status["machines"])
-        output.table(["Machine", "Last seen", "To take", "Open there"], rows, flexible=["Open there"])
+        output.table(["Machine", "Last seen", "To receive", "Open sessions"], rows, flexible=["Open sessions"])
     section("Warnings", first_lines([[(warning, "yellow")] for warning in status["warnings"]]))
     waiting: list[list[Part]] = [
         [w["name"], f" of {named(w['session'])}" if w["session"] else "", f" from {w['machine']}: {w['reason']}"]
         for w in status["waiting"]
     ]
-    section("Not taken yet", first_lines(waiting))
+    section("Not received yet", first_lines(waiting))
     section("Not erased everywhere yet", erasure_lines(status["erasures"]))
     projects: list[list[Part]] = [
         [
@@ -269,9 +269,9 @@ def _show_status(status: SyncStatus) -> None:
     diverged: list[list[Part]] = [
         [
             named(d["session"]) if d["copy_session"] and d["session"] else short_session(d["path"]),
-            " was merged since, so you can delete "
+            " has been merged, so you can delete "
             if d["is_merged"]
-            else f" went on at {d['machine']} too; that version is ",
+            else f" also continued on {d['machine']}; that version is ",
             (d["copy_session"] or short_path(d["copy_path"]), "cyan"),
         ]
         for d in status["diverged"]
@@ -289,7 +289,7 @@ def erasure_lines(jobs: Iterable[ErasureView]) -> list[list[Part]]:
     )
 
 
-_WITHOUT_A_COUNT = {"up_to_date": "nothing", "left": "nothing", "behind": "what is to send", "unknown": "unknown"}
+_WITHOUT_A_COUNT = {"up_to_date": "nothing", "left": "nothing", "behind": "unsent changes", "unknown": "unknown"}
 
 
 def _machine_row(machine: MachineView, named: Callable[[str], str]) -> list[Part]:

@@ -151,7 +151,9 @@ class Group:
                     if (host := self._relay.transport.ssh_host)
                     else "`riffd sync key` there shows the new one, for `riffd sync join` here"
                 )
-                raise KeyReplacedError(f"the key was replaced on {status.host}, so nothing is sent or taken; {advice}")
+                raise KeyReplacedError(
+                    f"the key was replaced on {status.host}, so nothing is sent or received; {advice}"
+                )
         self._check_local_status(statuses.get(self._local.machine))
         for machine in sorted({*statuses, *self._state.peers} - {self._local.machine}):
             fault = await self._read(machine, statuses)

@@ -140,7 +140,7 @@ class Inbox:
 
     async def _pull_one(self, key: str, due: PendingPull) -> None:
         address, started = due.file_note.address, time.monotonic()
-        subject, due.clears_by_itself = f"sync, taking {address.name}", False
+        subject, due.clears_by_itself = f"sync, receiving {address.name}", False
         try:
             if (destination := self._destination_for(key, due)) is not None:
                 if destination.project is None:

@@ -101,7 +101,7 @@ class Sync(Peers):
             return Key.parse(self._key_path.read_text(errors="replace"))
         except (RiffdError, FileNotFoundError):
             raise RiffdError(
-                f"the key in {self._key_path} is damaged or gone; `riffd sync join` takes it again"
+                f"the key in {self._key_path} is damaged or gone; connect again, or run `riffd sync join`"
             ) from None
 
     @property
@@ -173,7 +173,7 @@ class Sync(Peers):
         else:
             self._has_failed_before_setup = False
             if self.deps.problems.clear(_SUBJECT):
-                logger.info("sync goes on")
+                logger.info("sync has resumed")
 
     @property
     def _seconds_to_next_round(self) -> float:

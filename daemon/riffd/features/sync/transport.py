@@ -151,7 +151,7 @@ def setup_step(transport: RelayTransport, data_folder: Path, origin: str) -> str
         return None
     return (
         "Sync is paused: this data folder belongs to a sync group, and this machine is not set up to reach it, as "
-        f"after a restore from a backup. To go on syncing, {step}. To stop, run `riffd sync leave`."
+        f"after a restore from a backup. To continue syncing, {step}. To stop, run `riffd sync leave`."
     )
 
 
