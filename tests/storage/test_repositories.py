@@ -62,9 +62,32 @@ def test_a_remote_of_another_name_stands_in_for_origin(home):
 
 def test_a_fork_is_another_repository_and_an_ssh_alias_is_not(home, shop):
     git(home.path, "clone", shop, "clone")
-    for url, is_same in (("git@example.com:me/shop", False), ("work:acme/shop", True), (str(shop), True)):
+    for url, is_same in (
+        ("git@example.com:me/shop", False),
+        ("work:acme/shop", True),
+        ("git@work.example.com:acme/shop", True),
+        ("acme:shop", True),  # A prefix that `insteadOf` expands.
+        ("https://example.com/scm/acme/shop.git", True),  # Bitbucket Server adds `scm` only over HTTPS.
+        (str(shop), True),
+    ):
         git(home.path / "clone", "remote", "set-url", "origin", url)
         assert checkout_of(str(shop)).is_same_repository(checkout_of(str(home.path / "clone"))) is is_same
+
+
+def test_an_unrelated_repository_with_the_same_path_on_another_host_is_not_the_same(home, shop):
+    other = repository(home.path / "other", "git@other.example.com:acme/shop")
+    assert not checkout_of(str(shop)).is_same_repository(checkout_of(str(other)))
+
+
+async def test_the_root_commit_is_recorded_if_the_first_session_came_before_it(home, start_service):
+    git(home.path, "init", "--template=", folder := home.path / "new")
+    git(folder, "remote", "add", "origin", SSH)
+    claude_session(home, folder, "main")
+    await (service := await start_service()).catch_up()
+    git(folder, "commit", "--allow-empty", "-m", "First")
+    path = claude_session(home, folder, "main", "two")
+    await service.catch_up()
+    assert service.catalog.at(str(path)).checkout.root_commit == git(folder, "rev-parse", "HEAD")
 
 
 @each_agent

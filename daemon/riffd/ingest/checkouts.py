@@ -63,7 +63,8 @@ def _look_at(project: str, main_checkout: str | None, clones: Mapping[str, Check
         if checkout := checkout_of(project if exists else main_checkout or ""):
             found.append(_Folder(exists, checkout, branch_at(checkout.top)))
             # Finding the root commit of a long history is slow, so it is done once for each clone that has a remote.
-            if (known := clones.get(checkout.main)) and checkout.remote and known.remote == checkout.remote:
+            known = clones.get(checkout.main)
+            if known and known.root_commit and checkout.remote and known.remote == checkout.remote:
                 found.append(found[-1]._replace(checkout=checkout._replace(root_commit=known.root_commit)))
             else:
                 found.append(found[-1]._replace(checkout=checkout.with_root_commit()))

@@ -49,10 +49,10 @@ class Checkout(NamedTuple):
         return self if self.root_commit or not self.main else self._replace(root_commit=_root_commit(self._git_folder))
 
     def is_same_repository(self, other: "Checkout") -> bool:
-        """Compare the remotes, or the root commits if one side has none. A fork is therefore another repository."""
+        """Compare the remotes, or the root commits if they cannot tell. A fork is therefore another repository."""
         if (self.main and self.main == other.main) or (self.remote and self.remote == other.remote):
             return True
-        if self.remote and other.remote and not _may_be_ssh_alias(self.remote, other.remote):
+        if self.remote and other.remote and not _may_be_one_address(self.remote, other.remote):
             return False
         return bool(commit := self.with_root_commit().root_commit) and commit == other.with_root_commit().root_commit
 
@@ -219,10 +219,13 @@ def _remote_urls(config: Iterable[str]) -> Iterator[tuple[str, str]]:
             yield remote[1], url[1] or url[2] or ""
 
 
-def _may_be_ssh_alias(one: str, other: str) -> bool:
-    """Whether two remotes have the same path, and one of the hosts looks like a name from `~/.ssh/config`."""
-    (host, _, path), (other_host, _, other_path) = one.partition("/"), other.partition("/")
-    return path == other_path and any(not re.search(r"\.[a-z]+$", each) for each in (host, other_host))
+def _may_be_one_address(one: str, other: str) -> bool:
+    """Whether one remote's path ends with the other's, whatever their hosts.
+
+    The host may be an alias from `~/.ssh/config`, and git's `insteadOf` may abbreviate the start of the path too.
+    """
+    shorter, longer = sorted((f"/{each.partition('/')[2]}" for each in (one, other)), key=len)
+    return longer.endswith(shorter)
 
 
 def _root_commit(git_folder: Path) -> str:
