@@ -267,3 +267,17 @@ async def test_run_once_waits_out_a_recent_write(group, a):
     with anyio.fail_after(60):
         await run(patient)
     assert patient.path().read_bytes() == a.path().read_bytes()
+
+
+@pytest.mark.parametrize("ending", ["forgotten", "excluded"])
+async def test_the_warning_about_a_failed_pull_ends_when_the_file_is_withdrawn(a, b, ending):
+    b.path().mkdir(parents=True)
+    a.talk("1")
+    await run(a, b)
+    assert "is in the way" in b.status["warnings"][0]
+    if ending == "forgotten":
+        await a.ask("forget", session=str(a.path()), cwd="/")
+    else:
+        await a.start(exclude=[str(a.project)])
+    await run(a, b)
+    assert b.status["warnings"] == []

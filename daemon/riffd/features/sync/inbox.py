@@ -43,6 +43,10 @@ class PendingPull:
     clears_by_itself: bool = False
 
 
+def _problem_subject(due: PendingPull) -> str:
+    return f"sync, receiving {due.file_note.address.name}"
+
+
 class Inbox:
     """Holds the pending pulls, by the keys of their notes in `SyncState.received`."""
 
@@ -56,15 +60,18 @@ class Inbox:
         self._not_before: dict[str, float] = {}
 
     def add(self, key: str, file_note: FileNote) -> None:
+        self.excluded.discard(key)
         self.due[key] = PendingPull(file_note, self._not_before.pop(key, 0.0))
 
     def drop(self, key: str) -> None:
-        self.due.pop(key, None)
+        if (due := self.due.pop(key, None)) is not None:
+            self._deps.problems.clear(_problem_subject(due))
         self.excluded.discard(key)
 
     def drop_finished(self) -> None:
-        self.due = {key: due for key, due in self.due.items() if not self._state.received[key].is_done}
-        self.excluded = {key for key in self.excluded if not self._state.received[key].is_done}
+        for key in [*self.due, *self.excluded]:
+            if self._state.received[key].is_done:
+                self.drop(key)
 
     @property
     def awaited_projects(self) -> int | None:
@@ -140,7 +147,7 @@ class Inbox:
 
     async def _pull_one(self, key: str, due: PendingPull) -> None:
         address, started = due.file_note.address, time.monotonic()
-        subject, due.clears_by_itself = f"sync, receiving {address.name}", False
+        subject, due.clears_by_itself = _problem_subject(due), False
         try:
             if (destination := self._destination_for(key, due)) is not None:
                 if destination.project is None:

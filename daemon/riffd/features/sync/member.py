@@ -102,10 +102,10 @@ class Member:
     def _dispatch_notes(self) -> None:
         for key in list(self.group.arrived):
             body = self.state.received[key].note.body
-            self.inbox.drop(key)
             if isinstance(body, FileNote):
                 self.inbox.add(key, body)
             else:
+                self.inbox.drop(key)
                 if isinstance(body, ResendNote):
                     self._sender.send_again(requested := self.group.new_resend_requests(key.partition(" ")[0], body))
                     self.erasures.invalidate_sweeps(requested)
