@@ -79,7 +79,7 @@ async def test_after_a_divergence_both_sides_are_marked_and_the_latest_is_this_m
         assert listed == {SESSION: (machine.name, copy.stem), copy.stem: (other.name, SESSION)}
         rows = map(PickerRow._make, (await machine.ask("picker_list", cwd=str(machine.project)))["rows"])
         assert {row.id: (row.machine, row.state) for row in rows} == {
-            SESSION: (machine.name, "open" if machine is a else "diverged"),
+            SESSION: (machine.name, "open"),
             copy.stem: (other.name, "diverged"),
         }
         assert await machine.ask("latest", cwd=str(machine.project)) == str(machine.path())

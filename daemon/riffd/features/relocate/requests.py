@@ -160,7 +160,7 @@ class PickerRow(NamedTuple):
     machine: str
     """The machine that has the session open or wrote its last message.
 
-    It is empty for this machine, unless the session has diverged.
+    It is empty for this machine. For a diverged session, it is always the name of the last writer.
     """
     active_at: float
     state: SessionState

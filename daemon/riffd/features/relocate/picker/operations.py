@@ -73,6 +73,11 @@ async def picker_list(
             return "damaged"
         return "diverged" if entry.key in diverged else "ok"
 
+    def machine_of(entry: Entry) -> str:
+        if entry.key in diverged:  # The machine tells the two sessions apart, wherever they are open.
+            return entry.other_machine or settings.host_name
+        return elsewhere.get(entry.key) or entry.other_machine or ""
+
     def build() -> PickerList:
         here = Project.around(os.path.realpath(request.cwd), directory.scope.home)
         rows = [
@@ -83,9 +88,7 @@ async def picker_list(
                 entry.agent.name,
                 entry.summary.project or "",
                 entry.git_branch or "",
-                elsewhere.get(entry.key)
-                or entry.other_machine
-                or (settings.host_name if entry.key in diverged else ""),
+                machine_of(entry),
                 entry.active_at,
                 state_of(entry, position),
                 here.contains(entry),
