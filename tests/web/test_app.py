@@ -68,6 +68,7 @@ async def test_a_bad_request_says_what_is_wrong():
             ("/nowhere", 404, "There is no such page"),
             ("/static/%2e%2e/app.py", 404, "There is no such page"),
             ("/sessions?page=-1", 400, "The page must be a whole number"),
+            ("/sessions?project=~%00", 400, "NUL"),
             ("/sessions?state=odd", 400, "There is no state “odd”"),
             (f"/sessions?q={'a' * 10_001}", 400, "10,000"),
             ("/sessions/none/lines", 404, "There is no session"),

@@ -23,6 +23,9 @@ _WITHOUT_SESSION = re.compile(
 
 _JSON_ESCAPE = re.compile(rb'(\\\\{0,14}(?:["/nrt]|u[0-9a-fA-F]{4}))')
 _MIN_FRAGMENT, _MIN_FRAGMENTED, _MIN_INNER_PREFIX, _GRAM = 12, 16, 20, 8
+_MARGIN_CHARACTERS = 64
+"""This much text beyond a cut is enough to recognise a secret that crosses it."""
+_ASCII_WORD_CHARACTERS = "".join(map(chr, range(33, 127)))
 MARK: Final = "[REDACTED]"
 
 
@@ -70,8 +73,15 @@ def shown(identifier: str) -> str:
 
 
 def one_line_preview(text: str, length: int) -> str:
-    """Return the start of the text on one line, with its whitespace collapsed."""
-    return " ".join(text[: 4 * length].split())[:length]
+    """Return the start of the text on one line, with its whitespace collapsed.
+
+    A word that would be cut is left out, unless it is very long. It may be a secret, whose start no mask recognises.
+    """
+    line = " ".join(text[: 4 * length].split())
+    if len(line) > length and line[length] in _ASCII_WORD_CHARACTERS:
+        start = len(line[:length].rstrip(_ASCII_WORD_CHARACTERS))
+        return line[: start if start >= length // 3 else length].rstrip()
+    return line[:length]
 
 
 def unicode_forms(text: str) -> set[str]:
@@ -166,6 +176,16 @@ class TextMask:
                 parts += [text[done:start], mask_of(end - max(start, done))]
                 done = end
         return "".join([*parts, text[done:]]) if parts else text
+
+    def excerpt(self, text: str, start: int, end: int) -> str:
+        """Mask before cutting, since a short fragment of a secret is not recognised."""
+        first = max(0, start - _MARGIN_CHARACTERS)
+        return (
+            self.text(text[first : end + _MARGIN_CHARACTERS])[start - first : end - first] if self else text[start:end]
+        )
+
+    def preview(self, text: str, length: int) -> str:
+        return one_line_preview(self.excerpt(text, 0, 4 * length), length)
 
     def value(self, value: Any) -> Any:
         """Return a copy of nested lists, tuples and dictionaries in which every string is masked."""

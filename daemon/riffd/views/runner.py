@@ -19,7 +19,6 @@ from riffd.base.logs import Problems, explain
 from riffd.ingest.backlog import Backlog
 from riffd.storage.bus import Bus, batching_seconds
 from riffd.storage.catalog import Catalog
-from riffd.storage.disk import Disk
 from riffd.storage.entry import Entry
 from riffd.storage.events import EntryChanged, Event, RepairApplied
 from riffd.storage.journal import Journal
@@ -40,7 +39,7 @@ class Feed:
         self.view = view
         self._catalog, self._journal, self._scope = app.get(Catalog), app.get(Journal), app.get(Scope)
         self._problems, self._backlog, self._pace = app.get(Problems), app.get(Backlog), app.get(Bus).pace
-        self._disk, self._on_idle = app.get(Disk), on_idle
+        self._app, self._on_idle = app, on_idle
         self._changed: dict[str, None] = {}
         self._behind: dict[str, None] = {}
         self._urgent: dict[str, None] = {}
@@ -206,9 +205,14 @@ class Feed:
     def _is_wanted(self, entry: Entry) -> bool:
         return self.view.covers(entry) and not self._scope.excludes(entry.path)
 
+    def _is_space_low(self) -> bool:
+        from riffd.storage.disk import Disk
+
+        return self._app.get(Disk).space().is_low
+
     def _take_changes(self) -> None:
         changed, self._changed = self._changed, {}
-        if self.postponed and not self._disk.space().is_low:
+        if self.postponed and not self._is_space_low():
             changed, self.postponed = changed | dict.fromkeys(self.postponed), set()
         self._note([*changed, *self.view.due()])
 
@@ -227,7 +231,7 @@ class Feed:
         self._batch_began_at = time.monotonic()
         try:
             self._note(await self.view.begin())
-            has_room = not (self._behind and self.view.is_cache and self._disk.space().is_low)
+            has_room = not (self._behind and self.view.is_cache and self._is_space_low())
             for key in list(self._urgent if only_urgent else self._urgent | self._behind):
                 if self.view.is_full:
                     break

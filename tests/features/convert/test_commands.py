@@ -104,6 +104,13 @@ def test_a_redaction_reaches_the_copy_which_can_still_be_undone(home):
     assert home.riffd("undo", result["id"]).code == 0
 
 
+def test_a_session_whose_project_holds_a_nul_is_copied_into_the_current_folder(home):
+    path = home.write(builder.Transcript(cwd="/work/a\0b").turn(1))
+    ran = home.riffd("convert", path, "--to", "pi", "--json")
+    assert ran.code == 0
+    assert "\0" not in ran.json["project"]
+
+
 def test_a_copy_follows_its_project_and_is_undone_there(home):
     result = home.riffd("convert", place(home, builder.turns(1)), "--to", "pi", "--json").json
     (home.path / "app").rename(home.path / "new")

@@ -80,10 +80,33 @@ async def test_search_and_the_agents_tools_mask_it_until_it_is_dismissed(home, s
     )
 
 
-async def test_the_session_page_shows_no_part_of_a_short_password_at_a_cut(home, start_service):
-    def cut_at(length):
-        return "postgresql://billing:Xk7qP2vL9mZt4w".rjust(length + 1, "-") + "@db.shop.internal/billing"
+def cut_at(length):
+    return " postgresql://billing:Xk7qP2vL9mZt4w".rjust(length + 1, "-") + "@db.shop.internal/billing"
 
+
+async def test_a_title_and_a_snippet_show_no_part_of_a_short_password_at_a_cut(home, start_service):
+    transcript = Transcript()
+    transcript.user(cut_at(120))
+    transcript.assistant(f"needle {cut_at(173)}")
+    transcript.user(cut_at(1500))
+    home.write(transcript)
+    await listed(service := await start_service())
+    [session] = (await perform(service, "search", {"query": "needle"}))["sessions"]
+    page = await perform(service, "lines_page", {"key": session["key"], "line": 2})
+    assert "postgresql://billing:" in session["snippets"][0]["text"]
+    assert "Xk7q" not in str([session, page])
+
+
+async def test_a_search_confirms_no_guess_at_the_start_of_a_masked_secret(home, start_service):
+    transcript = Transcript()
+    transcript.user(cut_at(50))
+    home.write(transcript)
+    await listed(service := await start_service())
+    guesses = ("illing:", "billing:Xk7qP", "billing:Xk7zP", "Xk7qP2vL9mZt4w")
+    assert [(await perform(service, "search", {"query": each}))["total"] for each in guesses] == [1, 0, 0, 1]
+
+
+async def test_the_session_page_shows_no_part_of_a_short_password_at_a_cut(home, start_service):
     transcript = Transcript()
     transcript.user(cut_at(100))
     transcript.assistant(call("t1", "Bash", command=cut_at(140)))

@@ -10,7 +10,6 @@ from riffd.base.text import TextMask, without_terminal_codes
 from riffd.features.conversation.calls import Passage, arguments_of, layout_of, line_range
 from riffd.features.conversation.index import BlockPosition, SessionIndex, TranscriptText
 from riffd.features.conversation.issues import position_of
-from riffd.features.conversation.previews import excerpt_of, preview_of
 from riffd.transcript.actions import Action, Command, Delegation, Edit, Plan
 from riffd.transcript.outline import LoadStatus, Outline
 from riffd.transcript.queued_prompts import QueuedPrompt
@@ -141,7 +140,7 @@ class RecordViews:
         return {
             "kind": kind,
             "name": name[:_GIST_CHARACTERS],
-            "gist": preview_of(without_terminal_codes(gist[: 8 * _GIST_CHARACTERS]), _GIST_CHARACTERS, self.mask),
+            "gist": self.mask.preview(without_terminal_codes(gist[: 8 * _GIST_CHARACTERS]), _GIST_CHARACTERS),
             "passages": [self._clipped(passage, line, _limit_of(passage)) for passage in passages],
             "results": [],
             "is_open": line == self.whole_line,
@@ -219,8 +218,8 @@ class RecordViews:
             start, limit = _cut(text, (part - 1) * _PART_CHARACTERS), part * _PART_CHARACTERS
         end = _cut(text, limit)
         place = {"line": line, "before": start, "more": len(text) - end, "next_part": part + 1}
-        title = passage.title and preview_of(passage.title, 4 * _GIST_CHARACTERS, self.mask)
-        return {**passage._asdict(), "title": title, "text": excerpt_of(text, start, end, self.mask), **place}
+        title = passage.title and self.mask.preview(passage.title, 4 * _GIST_CHARACTERS)
+        return {**passage._asdict(), "title": title, "text": self.mask.excerpt(text, start, end), **place}
 
 
 def _limit_of(passage: Passage) -> int:

@@ -16,7 +16,6 @@ from riffd.base.source import BytesSource, Source
 from riffd.features.conversation.calls import short_path
 from riffd.features.conversation.index import BlockPosition, Prompt, SessionIndex, TranscriptText, index_of
 from riffd.features.conversation.issues import issues_by_position, position_of
-from riffd.features.conversation.previews import preview_of
 from riffd.features.conversation.records import RecordViews
 from riffd.features.conversation.requests import SessionPageRequest
 from riffd.features.conversation.subagents import (
@@ -159,7 +158,7 @@ async def session_page(
         "prompts": [
             {
                 "line": prompt.line,
-                "preview": preview_of(prompt.start, _PROMPT_CHARACTERS, mask),
+                "preview": mask.preview(prompt.start, _PROMPT_CHARACTERS),
                 "page": position_of(outline, prompt.line) // RECORDS_PER_PAGE + 1,
             }
             for prompt in _prompts_near(index, records[0]["line"] if records else 0)

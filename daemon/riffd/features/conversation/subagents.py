@@ -9,7 +9,6 @@ from riffd.base.errors import RiffdError
 from riffd.base.source import lines
 from riffd.base.text import TextMask
 from riffd.features.conversation.index import BlockPosition, FileChange, SessionIndex, changes_in
-from riffd.features.conversation.previews import preview_of
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
 from riffd.transcript.actions import Edit
@@ -66,7 +65,7 @@ def links_by_call(
             unnamed.remove(match := min(matches, key=lambda each: len(each[2])))
             key, line, _ = match
         if key is not None:
-            label = preview_of(call.delegation.purpose or prompt, _LABEL_CHARACTERS, mask)
+            label = mask.preview(call.delegation.purpose or prompt, _LABEL_CHARACTERS)
             links[call.at] = {"key": key, "line": line, "title": label, "called_at": call.line}
     return links
 

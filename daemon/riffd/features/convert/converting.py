@@ -103,7 +103,7 @@ async def convert(
 
 def _project_here(directory: SessionDirectory, clones: Clones, path: str, summary: Summary, cwd: str) -> str:
     """Return the session's working directory, or the one folder that has taken its place on this machine."""
-    if not (project := summary.project) or not os.path.isabs(project):
+    if not (project := summary.project) or not os.path.isabs(project) or "\0" in project:
         return cwd
     return project_folder(directory, clones, path, summary, cwd).moved_to or project
 

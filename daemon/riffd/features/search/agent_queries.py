@@ -1,12 +1,11 @@
 """The read-only operations behind `riffd mcp`. Each sees one `project`, or all projects if that is empty."""
 
-from riffd.api.feature import FoundSecrets
 from riffd.api.results import Page
 from riffd.base.app import App
 from riffd.features.search.access import AccessFilter, searcher_for
-from riffd.features.search.filters import Filters
 from riffd.features.search.finding import Search
 from riffd.features.search.lines import read_lines
+from riffd.features.search.query import Filters
 from riffd.features.search.requests import (
     Lines,
     ListProjectRequest,
@@ -71,5 +70,4 @@ async def read_in_project(request: ReadInProjectRequest, app: App) -> Lines:
             characters=request.characters,
         ),
         searcher,
-        app.get(FoundSecrets),
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
+from riffd.api.feature import FoundSecrets
 from riffd.api.sessions import SessionDirectory
 from riffd.base.errors import RiffdError
 from riffd.base.text import counted
@@ -36,6 +37,7 @@ class Searcher:
     directory: SessionDirectory
     index: SearchIndex
     backlog: Backlog
+    secrets: FoundSecrets
 
     def session_of(self, file: Entry) -> Entry:
         return self.directory.catalog.session_served_by(file)
@@ -81,6 +83,7 @@ class Search:
             if error.was_damaged:
                 raise
             self.notes.append(f"Not all is indexed, since {error}.")  # A full disk still allows reads.
+        mask = await self._searcher.secrets.mask()
         listed = {entry.key: entry for entry in self._directory.copies.listed()}
         included = {key: entry for key, entry in listed.items() if is_included(entry)}
         catalog, scope, behind = self._directory.catalog, self._directory.scope, self._index.feed.keys_behind()
@@ -109,7 +112,7 @@ class Search:
             ranker.matches |= {entry.key: Match(entry, Proximity.ID, []) for entry in self._by_id(sessions)}
             unread = 0
             if self._everything or not ranker.matches:
-                unread = ranker.scan_substrings(math.inf if self._everything else _READ_THROUGH_CHARACTERS)
+                unread = ranker.scan_substrings(mask, math.inf if self._everything else _READ_THROUGH_CHARACTERS)
             self.searched, self._keys = len(sessions), {file.number: file.key for file in ranker.files}
             self.notes += self._coverage_notes(session_of, behind, unread, len(sessions))
             if not ranker.matches:
@@ -159,11 +162,12 @@ class Search:
 
     async def cards(self, matches: Sequence[Match], *, in_full: bool = False) -> list[FoundSession]:
         closest = sum(match.proximity >= Proximity.IN_A_ROW for match in matches)
+        mask = await self._searcher.secrets.mask()
         share = max(_SNIPPETS, _SHARED_SNIPPETS // max(1, closest))
 
         def quote_all(tables: IndexTables) -> Iterator[SessionHits]:
             builder = SnippetBuilder(
-                tables, self._query, lambda number: self._directory.catalog.entries.get(self._keys[number])
+                tables, self._query, mask, lambda number: self._directory.catalog.entries.get(self._keys[number])
             )
             for rank, match in enumerate(matches):
                 count = _SNIPPETS_IN_FULL if in_full else share if match.proximity >= Proximity.IN_A_ROW else _SNIPPETS

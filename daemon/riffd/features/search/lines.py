@@ -4,11 +4,11 @@ from itertools import takewhile
 
 from anyio import to_thread
 
-from riffd.api.feature import FoundSecrets
 from riffd.api.results import Page
 from riffd.api.session_filter import project_filter
 from riffd.base.errors import RiffdError
 from riffd.base.source import Source
+from riffd.base.text import TextMask
 from riffd.features.search.excerpts import TextPosition, parts_from, read_from
 from riffd.features.search.extraction import is_binary
 from riffd.features.search.finding import Searcher
@@ -28,14 +28,14 @@ _PageParts = tuple[list[Page], int | None, int | None]
 """The parts on a page, and the lines at which the previous and the next page open."""
 
 
-async def read_lines(request: ReadLinesRequest, searcher: Searcher, secrets: FoundSecrets) -> Lines:
+async def read_lines(request: ReadLinesRequest, searcher: Searcher) -> Lines:
     session = searcher.session_of(file := searcher.entry_named(request.key))
     if not project_filter(request.project)(session):
         raise RiffdError(f"{request.key} is not in the project {request.project}")
     with searcher.directory.catalog.open(file, chosen := file.chosen_version(request.version or None)) as stored:
         if is_binary(file, stored):
             raise RiffdError(f"{file.path} is not text")
-        mask = await secrets.mask()
+        mask = await searcher.secrets.mask()
         pieces, following = await to_thread.run_sync(
             lambda: read_from(
                 file,
@@ -76,7 +76,8 @@ async def lines_page(request: LinesPageRequest, searcher: Searcher) -> Page | No
         return None
     session, query = searcher.session_of(file), Query(request.query) if request.query.strip() else None
     with catalog.open(file, chosen) as stored:
-        parts, earlier, later = await to_thread.run_sync(_around, file, stored, place, query)
+        mask = await searcher.secrets.mask()
+        parts, earlier, later = await to_thread.run_sync(_around, file, stored, place, query, mask)
     return {
         "session": searcher.directory.card(session),
         "place": {"key": request.key, "version": chosen.number, "line": place.line, "q": request.query},
@@ -89,9 +90,9 @@ async def lines_page(request: LinesPageRequest, searcher: Searcher) -> Page | No
     }
 
 
-def _around(file: Entry, source: Source, place: TextPosition, query: Query | None) -> _PageParts:
+def _around(file: Entry, source: Source, place: TextPosition, query: Query | None, mask: TextMask) -> _PageParts:
     if file.is_plain_text:
-        return _in_plain_text(file, source, place, query)
+        return _in_plain_text(file, source, place, query, mask)
     if query is not None and not place.start:
         place = _first_match(file, source, place.line, query)
     first, before, views = max(1, place.line - _LINES_BACK), list[Page](), list[Page]()
@@ -101,9 +102,9 @@ def _around(file: Entry, source: Source, place: TextPosition, query: Query | Non
             later = line
             break
         if line == place.line and part.start <= place.start < part.start + len(part.text):
-            views.append(_focused_view(line, at, part, place.start - part.start, query))
+            views.append(_focused_view(line, at, part, place.start - part.start, query, mask))
         elif part.role is not TextRole.NOTE or line == place.line:
-            (before if line < place.line else views).append(_view(line, at, part, 0, _NEIGHBOUR_CHARACTERS))
+            (before if line < place.line else views).append(_view(line, at, part, 0, _NEIGHBOUR_CHARACTERS, mask))
     earlier = before[-_PARTS_AROUND - 1]["line"] if len(before) > _PARTS_AROUND else first - 1
     return [*before[-_PARTS_AROUND:], *views], earlier or None, later
 
@@ -115,32 +116,32 @@ def _first_match(file: Entry, source: Source, line: int, query: Query) -> TextPo
     return TextPosition(line, min(found)[1] if found else 0)
 
 
-def _in_plain_text(file: Entry, source: Source, place: TextPosition, query: Query | None) -> _PageParts:
+def _in_plain_text(file: Entry, source: Source, place: TextPosition, query: Query | None, mask: TextMask) -> _PageParts:
     first = max(1, place.line - _LINES_BACK)
     for line, at, part in takewhile(lambda each: each[0] <= place.line, parts_from(file, source, first)):
         if len(pieces := part.text.split("\n", place.line - line)) > place.line - line and (rest := pieces[-1]):
             before = len(part.text) - len(rest)
-            view = _focused_view(place.line, at, part._replace(start=-before), before + place.start, query)
+            view = _focused_view(place.line, at, part._replace(start=-before), before + place.start, query, mask)
             passed = rest.count("\n", 0, place.start + _CHARACTERS_AROUND)
             return [view], first - 1 or None, place.line + passed if passed and view["after"] else None
     return [], first - 1 or None, None
 
 
-def _focused_view(line: int, at: str | None, part: TextPart, offset: int, query: Query | None) -> Page:
+def _focused_view(line: int, at: str | None, part: TextPart, offset: int, query: Query | None, mask: TextMask) -> Page:
     begin = max(0, offset - _CHARACTERS_AROUND)
-    view = _view(line, at, part, begin, offset + _CHARACTERS_AROUND)
-    matches = query.spans(view["text"]) if query else []
+    view = _view(line, at, part, begin, offset + _CHARACTERS_AROUND, mask)
+    matches = query.spans(part.text[begin : offset + _CHARACTERS_AROUND]) if query else []
     focus = next((number for number, (_, end) in enumerate(matches) if end > offset - begin), len(matches) - 1)
     return {**view, "is_opened": True, "matches": matches, "focus": focus}
 
 
-def _view(line: int, at: str | None, part: TextPart, begin: int, end: int) -> Page:
+def _view(line: int, at: str | None, part: TextPart, begin: int, end: int, mask: TextMask) -> Page:
     return {
         "line": line,
         "at": at,
         "source": part.role.name.lower(),
         "start": part.start + begin,
-        "text": part.text[begin:end],
+        "text": mask.excerpt(part.text, begin, end),
         "before": begin,
         "after": max(0, len(part.text) - end),
         "is_opened": False,

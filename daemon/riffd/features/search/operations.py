@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from riffd.api.results import Page, page_of
 from riffd.api.sessions import SessionDirectory
 from riffd.base.errors import RiffdError
-from riffd.features.search.filters import Filters
 from riffd.features.search.finding import Search, Searcher
+from riffd.features.search.query import Filters
 from riffd.features.search.requests import ClosestSession, SearchRequest, SearchResult, SessionsPageRequest
 from riffd.storage.entry import Entry
 

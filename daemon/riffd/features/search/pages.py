@@ -10,8 +10,7 @@ from starlette.exceptions import HTTPException
 from riffd.api.pages import PageRequest, Rendering, Route, one_of
 from riffd.api.results import Page
 from riffd.base.errors import RiffdError
-from riffd.features.search.filters import Filters
-from riffd.features.search.query import Query
+from riffd.features.search.query import Filters, Query
 from riffd.features.search.requests import LinesPageRequest, SessionsPageRequest
 
 _STATES = {"all": "All", "issues": "With issues", "repaired": "Repaired", "archived": "Archive only"}
@@ -22,6 +21,8 @@ _FORGOTTEN = " It may have been forgotten."
 
 def _fault_in(chosen: Mapping[str, str]) -> tuple[str, str] | None:
     """Returns the first field of the form that is not valid, and what is wrong with it."""
+    if "\0" in chosen["project"]:
+        return "project", "a project's name cannot hold a NUL character"
     for count, name in enumerate((*_FILTERS, "q"), 1):
         try:
             Filters(**{each: chosen[each] for each in _FILTERS[:count]})

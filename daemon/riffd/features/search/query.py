@@ -1,10 +1,13 @@
-"""Parses a search query into terms and FTS5 expressions, and locates its matches in a text."""
+"""Parses a search's words into FTS5 expressions and its filters into conditions, and locates the words in a text."""
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
 
+from riffd.api.session_filter import SessionFilter
 from riffd.base.errors import RiffdError
 from riffd.base.text import encodable
+from riffd.features.search.tables import PassageFilter, TextRole
 from riffd.features.search.tokenizer import (
     LETTER,
     WORD,
@@ -22,6 +25,13 @@ _MAX_CHARACTERS = 10_000
 _TERM = re.compile(r'["“”]([^"“”]+)["“”](?!\w)|(\S+)')
 _QUOTES = '"“”'
 _LETTER = re.compile(LETTER)
+
+ROLES = {
+    "user": {TextRole.PROMPT},
+    "assistant": {TextRole.REPLY, TextRole.THINKING},
+    "tool": {TextRole.CALL, TextRole.RESULT, TextRole.FILE},
+    **{role.name.lower(): {role} for role in reversed(TextRole)},
+}
 
 
 class Query:
@@ -122,3 +132,18 @@ def _sequence_pattern(pieces: list[str], between: str) -> re.Pattern[str]:
     before = f"(?<!{LETTER})" if _LETTER.match(pieces[0]) else ""
     after = f"(?!{LETTER})" if _LETTER.match(pieces[-1][-1]) else ""
     return re.compile(f"{before}(?i:{between.join(map(re.escape, pieces))}){after}")
+
+
+class Filters(SessionFilter):
+    """The filters of one search. The time range applies to the sessions, and also to each matching passage."""
+
+    def __init__(self, *, agent: str = "", project: str = "", role: str = "", since: str = "", until: str = "") -> None:
+        super().__init__(agent=agent, project=project, since=since, until=until)
+        self.passage_filter = PassageFilter(frozenset(_roles(role)), self.since, self.until)
+
+
+def _roles(typed: str) -> Iterator[TextRole]:
+    for name in typed.lower().replace(",", " ").split():
+        if name not in ROLES:
+            raise RiffdError(f"there is no role {name!r}; the roles are {', '.join(ROLES)}")
+        yield from ROLES[name]

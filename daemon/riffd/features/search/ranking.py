@@ -8,6 +8,7 @@ from enum import IntEnum
 from itertools import chain, islice, zip_longest
 from operator import itemgetter
 
+from riffd.base.text import TextMask
 from riffd.features.search.query import Query
 from riffd.features.search.tables import FILE_SHIFT, ROLE_MASK, IndexedFile, IndexTables, PassageFilter, TextRole
 from riffd.storage.entry import Entry
@@ -168,10 +169,11 @@ class Ranker:
             start = end
         return found
 
-    def scan_substrings(self, characters: float = math.inf) -> int:
+    def scan_substrings(self, mask: TextMask, characters: float) -> int:
         """Scans the unmatched sessions' text for the terms as substrings, newest first.
 
-        Returns how many sessions were left unread when the budget of characters ran out.
+        Returns how many sessions were left unread when the budget of characters ran out. A masked secret never
+        matches, or it could be guessed one character at a time.
         """
         unmatched = (session for key, session in self._sessions.items() if key not in self.matches)
         waiting, terms = sorted(unmatched, key=lambda session: session.recency), self._query.terms
@@ -180,7 +182,9 @@ class Ranker:
             for passage, text in self._texts(waiting[-1]):
                 if (characters := characters - _CHARACTERS_PER_PASSAGE - len(text) * (1 + len(terms) / 4)) < 0:
                     return len(waiting)
-                for is_inside, ids in zip(self._query.terms_inside(text), groups, strict=True):
+                if any(found := self._query.terms_inside(text)) and mask:
+                    found = self._query.terms_inside(mask.text(text))
+                for is_inside, ids in zip(found, groups, strict=True):
                     if is_inside:
                         ids.append(passage)
             session = waiting.pop()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from riffd.api.sessions import time_view
+from riffd.base.text import TextMask
 from riffd.features.search.query import Query
 from riffd.features.search.requests import Hit, HitSnippet, SessionHits
 from riffd.features.search.tables import FILE_SHIFT, ROLE_MASK, IndexTables, Passage, TextRole
@@ -21,6 +22,7 @@ _LINE = itemgetter("key", "version", "line")
 class SnippetBuilder:
     _tables: IndexTables
     _query: Query
+    _mask: TextMask
     _file_numbered: Callable[[int], Entry | None]
 
     def quote(self, session: Entry, ranked: Iterable[int], count: int) -> SessionHits:
@@ -33,7 +35,7 @@ class SnippetBuilder:
             taken += 1
             file, passage = self._file_numbered(each >> FILE_SHIFT), self._tables.passage(each)
             if file is not None and passage is not None:  # Otherwise it was deleted during this search.
-                found = _snippet(self._query, passage, session, file)
+                found = _snippet(self._query, self._mask, passage, session, file)
                 if not _is_redundant(found, snippets, session.summary.title):
                     snippets.append(found)
         further = self._locations(session, ids[taken : taken + _FURTHER_HITS]) if len(ids) > taken and count > 1 else ()
@@ -62,14 +64,14 @@ def where_in(session: Entry, file: Entry, version: int) -> str | None:
     return ", ".join(places) or None
 
 
-def _snippet(query: Query, passage: Passage, session: Entry, file: Entry) -> HitSnippet:
+def _snippet(query: Query, mask: TextMask, passage: Passage, session: Entry, file: Entry) -> HitSnippet:
     text, line = passage.part.text, passage.line
     first, last = query.first(text) or (0, 0)
     start = max(0, first - _BEFORE_CHARACTERS)
     if start and (space := text.find(" ", start, first)) >= 0:
         start = space + 1
     end = start + _CHARACTERS
-    shown = "…" * bool(start) + _on_one_line(text[start:end]) + "…" * (end < len(text))
+    shown = "…" * bool(start) + _on_one_line(mask.excerpt(text, start, end)) + "…" * (end < len(text))
     if last > end:  # The match is truncated, so `spans` would not find it.
         matches = [(len(shown) - 1 - len(_on_one_line(text[first:end])), len(shown) - 1)]
     else:
