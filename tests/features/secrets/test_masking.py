@@ -25,7 +25,7 @@ def leaks(shown):
 def session():
     """Its title ends in the middle of a key, and its repair's diff shows a line with one."""
     transcript = Transcript()
-    transcript.user(f"{'please ' * 9}{ANTHROPIC}")
+    transcript.user(f"{'please ' * 5}{ANTHROPIC}")
     transcript.assistant("noted")
     transcript.user(f"again {GITHUB}", parent="missing")
     transcript.assistant("noted")
