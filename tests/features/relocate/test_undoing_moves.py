@@ -9,6 +9,7 @@ import pytest
 from riffd.editing.editor import Editor
 from tests.acting import about, append, repair_id, undo
 from tests.agents.codex.homes import CodexHome, inherited_by
+from tests.agents.codex.test_databases import pack
 from tests.agents.pi.builder import turns as pi_turns
 from tests.agents.subject import PROJECT
 from tests.agents.subjects import SUBJECTS
@@ -151,3 +152,11 @@ async def test_a_session_that_was_deleted_before_the_undo_is_restored_with_the_o
     await undo(service, result["id"])
     await about(service, "restore", path)
     assert NEW.encode() not in path.read_bytes()
+
+
+async def test_a_move_is_undone_after_the_client_has_compressed_the_session(home, start_service):
+    path = SUBJECTS["codex"].place(home.path, SUBJECTS["codex"].healthy(Random(1)))
+    original, moved = path.read_bytes(), await move(await start_service(), PROJECT, NEW)
+    pack(path)
+    assert (await undo(await start_service(), moved["id"]))["exact"]
+    assert path.read_bytes() == original

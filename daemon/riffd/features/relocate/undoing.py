@@ -5,6 +5,7 @@ import os
 from riffd.api.results import RefusalView, Undone
 from riffd.api.sessions import change_view
 from riffd.base.app import App
+from riffd.base.files import COMPRESSED_SUFFIX
 from riffd.editing.move_edits import still_in_effect
 from riffd.features.relocate.move_plan import SkippedSession, moved_view
 from riffd.features.relocate.mover import Mover
@@ -37,5 +38,10 @@ async def undo_move(app: App, move: Move, force: bool) -> Undone:
     refusals: list[RefusalView] = [*view["skipped"]]
     sizes = {transfer.session: transfer.size for transfer in move.transfers}
     back = ((each.session, each.files[0][1]) for each in plan.transfers if each.session and each.size)
-    is_exact = not refusals and all(os.path.getsize(path) == sizes[session] for session, path in back)
+    is_exact = not refusals and all(_size_of(path) == sizes[session] for session, path in back)
     return {"repairs": repairs, "skipped": refusals, "exact": is_exact, "moved": view["moved"]}
+
+
+def _size_of(path: str) -> int:
+    """A compressed transcript has lost its suffix if the undo had to edit its records."""
+    return os.path.getsize(path if os.path.lexists(path) else path.removesuffix(COMPRESSED_SUFFIX))
