@@ -14,6 +14,7 @@ from riffd.agents import agent_of
 from riffd.api.progress import Progress
 from riffd.base.errors import RiffdError, describe
 from riffd.base.files import OpenFile, open_file
+from riffd.base.source import digest
 from riffd.editing.changes import Repairer
 from riffd.editing.editor import Proposal, change_id
 from riffd.editing.format_guard import is_unknown_format
@@ -25,7 +26,7 @@ from riffd.ingest.liveness import ClientLiveness
 from riffd.ingest.scheduler import Scheduler
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry
-from riffd.storage.journal import ChangeOutcome, Journal, Move, Transfer, now
+from riffd.storage.journal import ChangeOutcome, Content, Journal, Move, Transfer, now
 from riffd.storage.manifest import Version
 from riffd.transcript.summary import NO_SUMMARY, Summary
 
@@ -141,11 +142,16 @@ class Mover:
 
         def propose(file: OpenFile) -> Proposal | None:
             if undone is None:
-                if (splices := main.agent.relocation.relocate(file, old, new)) and is_unknown_format(main.agent, file):
-                    raise RiffdError("its records still name the old folder, because riffd does not know their format")
-                return propose_relocation(old, new, file, splices)
-            splices = splices_to_move_back(self._catalog, self._journal, main, undone, file)
-            return propose_relocation(old, new, file, splices, (edit_made_by(self._journal, main, undone) or undone).id)
+                splices, undoes, only_reverts = main.agent.relocation.relocate(file, old, new), None, False
+            else:
+                splices = splices_to_move_back(self._catalog, self._journal, main, undone, file)
+                edit = edit_made_by(self._journal, main, undone)
+                undoes = (edit or undone).id
+                only_reverts = edit is not None and edit.after == Content(file.size, digest(file))
+            # Giving back the exact original bytes needs no knowledge of the format.
+            if splices and not only_reverts and is_unknown_format(main.agent, file):
+                raise RiffdError("its records still name the old folder, because riffd does not know their format")
+            return propose_relocation(old, new, file, splices, undoes)
 
         def is_needed() -> bool:
             with open_file(main.path) as file:
