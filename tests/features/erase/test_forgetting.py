@@ -1,5 +1,8 @@
 import shutil
 
+import pytest
+
+from riffd.base.errors import RiffdError
 from tests.acting import about, exported, problems
 from tests.builder import broken_chain, line_of, turns
 from tests.facade import perform
@@ -47,3 +50,11 @@ async def test_restore_brings_back_no_conflict_copy(home, start_service):
     await service.catch_up()
     shutil.rmtree(home.project)
     assert (await about(service, "restore", path.stem))["restored"] == [str(path)]
+
+
+async def test_a_repaired_copy_does_not_bring_a_forgotten_session_back(home, start_service):
+    service, path = await start_service(), home.write(broken_chain())
+    await about(service, "forget", path)
+    with pytest.raises(RiffdError, match="was forgotten"):
+        await perform(service, "copy", {"targets": [str(path)], "cwd": "/"})
+    assert list(home.project.iterdir()) == [path]

@@ -1,6 +1,7 @@
 """The handlers of `riffd fix`, which repairs in place, previews a repair, or writes a repaired copy."""
 
 import os
+import shlex
 from collections.abc import Container, Sequence
 
 from anyio import to_thread
@@ -88,6 +89,9 @@ async def copy(request: CopyRequest, directory: SessionDirectory, rules: Enabled
         [directory.path_of(target, request.cwd) for target in request.targets],
     )
     report: FixResult = {"dry_run": request.dry_run, "files": len(paths), "repairs": [], "skipped": [], "remaining": []}
+    if forgotten := next(filter(directory.journal.is_forgotten, paths), None):
+        lift = shlex.join(["riffd", "forget", "--lift", forgotten])
+        raise RiffdError(f"{forgotten} was forgotten, and its copy would be archived; `{lift}` allows that")
 
     def copy_one(path: str) -> Copy:
         inspector = rules.inspector(path, on_request=request.duplicates)
