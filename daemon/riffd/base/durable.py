@@ -97,8 +97,10 @@ def write_durably(
             os.replace(temporary, path)
         else:
             rename_without_overwrite(temporary, path)
-    except BaseException:
+    except BaseException as error:
         remove(temporary)
+        if isinstance(error, OSError) and error.filename == temporary:
+            error.filename = os.fspath(path)  # The temporary file's name would mean nothing to the user.
         raise
     if sync:
         flush(folder or ".")

@@ -13,7 +13,7 @@ from riffd.base import durable
 from riffd.base.app import App
 from riffd.base.errors import RiffdError
 from riffd.base.files import OpenFile, open_file
-from riffd.base.liveness import LiveError as LiveError
+from riffd.base.liveness import LiveError
 from riffd.base.source import CHUNK_BYTES, BytesSource, digest
 from riffd.editing import writing
 from riffd.storage.catalog import Catalog

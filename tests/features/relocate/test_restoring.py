@@ -230,3 +230,10 @@ async def test_restored_sessions_take_their_places_around_one_that_is_there(home
         path.unlink()
     await restore_all(service)
     assert sorted(paths, key=os.path.getmtime) == paths
+
+
+async def test_an_export_that_cannot_be_written_names_the_file_that_was_asked_for(home, start_service):
+    output = str(home.path / "missing" / "session.jsonl")
+    with pytest.raises(FileNotFoundError) as raised:
+        await about(await start_service(), "export", home.write(turns()), output=output)
+    assert raised.value.filename == output
