@@ -91,7 +91,7 @@ class RepairPolicy:
         if not safe:
             has_fix = any(issue.fix for issue in entry.issues)
             return "its fix is unsafe; see `riffd explain`" if has_fix else "it has no fix; see `riffd explain`"
-        if not self._scope.covers(entry.path):
+        if not self._scope.contains(entry.path):
             return "it is not in a watched folder; `riffd fix` repairs it"
         if self._journal.is_forgotten(entry.path):
             return "its session is forgotten"
