@@ -261,3 +261,15 @@ async def test_pruning_spares_the_only_copy_of_messages_that_were_cut(home, star
     path.write_bytes(bytes(regrown))
     await service.catch_up()
     assert await exported(service, path, version=1) == bytes(turns(4))
+
+
+async def test_pruning_spares_the_older_version_of_a_damaged_one(home, start_service):
+    service, path = await start_service(), home.write(turns(2, cwd="/a"))
+    await service.catch_up()
+    path.write_bytes(bytes(turns(2, cwd="/b")))
+    await service.catch_up()
+    path.unlink()
+    await service.catch_up()
+    flip(only(home, "archive/*/2.zst"))
+    await perform(service := await start_service(archive={"max_megabytes": 1e-6}), "prune", {})
+    assert await exported(service, path, version=1) == bytes(turns(2, cwd="/a"))

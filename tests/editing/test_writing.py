@@ -79,6 +79,13 @@ async def test_a_plan_for_bytes_that_have_changed_is_called_off(home, start_serv
     assert await problems(service) == []
 
 
+async def test_a_fix_is_not_appended_behind_a_line_that_arrives_at_the_last_moment(home, start_service, monkeypatch):
+    path = home.write(killed_in_a_call())
+    before(monkeypatch, "commit", partial(append, path, LATE))
+    assert "during the repair" in (await fix(await start_service(), path))["skipped"][0]["reason"]
+    assert path.read_bytes() == bytes(killed_in_a_call()) + LATE
+
+
 async def test_the_client_is_looked_for_again_just_before_writing(home, start_service, monkeypatch):
     service, path = await start_service(), home.write(broken_chain())
     before(monkeypatch, "write_beside", partial(home.register_client, path))

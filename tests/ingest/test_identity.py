@@ -118,6 +118,19 @@ async def test_copying_over_a_file_does_not_grow_the_archive(home, start_service
     assert await problems(service) == []
 
 
+async def test_a_version_is_not_dropped_as_a_duplicate_of_a_damaged_one(home, start_service):
+    service, path = await start_service(), home.write(data := bytes(turns()))
+    await service.backlog.read_everything()
+    path.write_bytes(data[:100])
+    await service.backlog.read_everything()
+    (first,) = home.data.glob("archive/*/1.zst")
+    first.write_bytes(bytes(first.stat().st_size))
+    path.write_bytes(data)
+    await service.backlog.read_everything()
+    path.unlink()
+    assert await exported(service, path) == data
+
+
 async def test_two_files_that_take_turns_in_one_place_are_kept_a_bounded_number_of_times(home, start_service):
     service, path = await start_service(), home.write(b"")
     contents = [bytes(turns(2, cwd=cwd)) for cwd in ("/a", "/b")]

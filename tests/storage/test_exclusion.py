@@ -121,6 +121,17 @@ async def test_a_prompt_ahead_of_the_first_working_directory_is_not_archived(hom
     assert await archived(start_service, "/home/dev/app") == []
 
 
+async def test_a_file_event_does_not_get_an_excluded_session_archived(home, start_service):
+    known = home.write(turns(1))
+    await (await start_service()).catch_up()
+    service = await start_service(exclude=["/home/dev/app"])
+    known.write_bytes(bytes(turns(2)))
+    for path in (known, home.write(turns(3))):
+        await service.scheduler.follow_now(str(path))
+    archived_sizes = [version.size for entry in service.catalog.entries.values() for version in entry.versions]
+    assert archived_sizes == [len(bytes(turns(1)))]
+
+
 def test_run_warns_of_an_entry_that_matches_nothing(home):
     home.write(turns())
     home.configure('exclude = ["/home/dev/app", "/home/dev/typo"]')

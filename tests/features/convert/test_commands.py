@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from riffd.editing import incoming
+from riffd.storage.journal import Journal
 from tests import builder
 from tests.acting import about
 from tests.agents import refused
@@ -151,3 +153,15 @@ def test_a_copy_for_another_provider_warns_of_its_secrets(home):
     assert home.riffd("convert", path, "--json").json["notes"] == []
     home.riffd("run", "--once")
     assert "The source holds 1 secret" in home.riffd("convert", path, "--to", "codex", "--dry-run").out
+
+
+async def test_a_conversion_is_journalled_before_its_copy_is_written(home, start_service, monkeypatch):
+    service, create, journalled = await start_service(), incoming.create, []
+
+    def look_and_create(*arguments):
+        journalled.extend(Journal(service.journal.path).conversions.values())
+        create(*arguments)
+
+    monkeypatch.setattr(incoming, "create", look_and_create)
+    converted = await about(service, "convert", place(home, builder.turns(1)))
+    assert [each.id for each in journalled] == [converted["id"]]

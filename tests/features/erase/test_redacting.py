@@ -10,6 +10,7 @@ import zstandard
 
 from riffd.base.errors import RiffdError
 from riffd.base.source import CHUNK_BYTES
+from riffd.features.erase.staging import Stager
 from tests.acting import about, append, exported, problems, query, repair_id, status, undo
 from tests.agents.gemini import builder as gemini
 from tests.agents.subjects import SUBJECTS
@@ -358,3 +359,11 @@ async def test_a_damaged_order_is_reported(home, start_service):
     order.write_bytes(order.read_bytes().replace(b"true", b"false"))
     [problem] = await problems(await start_service())
     assert "run `riffd redact` again" in problem
+
+
+async def test_a_session_that_is_opened_during_the_redaction_waits(home, start_service, monkeypatch):
+    path, stage = home.write(leaky()), Stager.stage
+    service = await started(start_service)
+    monkeypatch.setattr(Stager, "stage", lambda *arguments: (home.register_client(path), stage(*arguments))[1])
+    assert "has the session open" in (await redact(service))["sessions"][0]["waiting"]
+    assert path.read_bytes() == bytes(leaky())

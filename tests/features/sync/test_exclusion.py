@@ -2,6 +2,8 @@
 
 import pytest
 
+from riffd.features.sync.relay import Relay
+from riffd.surreal.rpc import UnavailableError
 from tests.features.sync.machines import run
 from tests.features.sync.test_erasure_jobs import each_agent, storing_text, with_text
 from tests.features.sync.test_redacting import on_the_server
@@ -18,7 +20,23 @@ async def test_a_project_that_is_excluded_after_it_was_archived_does_not_leave(g
 
     assert b.archived() == b""
     assert b"PRIVATE" not in await on_the_server(a)
+    assert bytes(a.project) not in await on_the_server(a)
     assert str(a.project) not in "".join((await tables.text_by_host()).values())
+
+
+async def test_an_upload_that_was_queued_before_the_exclusion_is_not_sent(a, monkeypatch):
+    async def fail(*_):
+        raise UnavailableError("the link is down")
+
+    a.talk("PRIVATE")
+    with monkeypatch.context() as patch:
+        patch.setattr(Relay, "put", fail)
+        await run(a)
+    assert any(file.uploads for file in a.service.sync.member.state.files.values())
+
+    await run(await a.start(exclude=[str(a.project)]))
+
+    assert b"PRIVATE" not in await on_the_server(a)
 
 
 @each_agent

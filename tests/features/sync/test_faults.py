@@ -257,6 +257,23 @@ async def test_a_line_that_a_client_writes_at_the_last_moment_is_kept(a, b, monk
     assert b"ASK_2" in b.copies[0].read_bytes()
 
 
+async def test_a_side_file_that_is_written_as_it_is_replaced_stays_in_the_archive(a, b, monkeypatch):
+    name, replace = f"tasks/{SESSION}/1.json", os.replace
+    a.talk("1")
+    a.write(a.home.client / name, "PENDING, and longer")
+    await run(a, b)
+    a.write(a.home.client / name, "DONE")
+
+    def write_unseen(staged, path):
+        if str(path) == str(b.home.client / name):
+            (b.home.client / name).write_text("LAST_MOMENT")
+        replace(staged, path)
+
+    monkeypatch.setattr(os, "replace", write_unseen)
+    await run(a, b)
+    assert b"LAST_MOMENT" in b.archived()
+
+
 async def test_run_once_waits_out_a_recent_write(group, a):
     patient = await group.add("patient", quiet_seconds=0.3)
     a.talk("1")
