@@ -59,6 +59,11 @@ def test_links_lead_somewhere(page):
         assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+def test_the_test_files_that_guard_the_promises_exist():
+    names = re.findall(r"`(\w[\w/]+/test_\w+\.py)`", PAGES["internals/testing.md"].read_text())
+    assert [name for name in names if not (ROOT / "tests" / name.removeprefix("tests/")).is_file()] == []
+
+
 def test_the_files_that_the_architecture_names_exist():
     names = re.findall(
         r"`([\w/]+\.py)`", PAGES["internals/architecture.md"].read_text() + PAGES["CONTRIBUTING.md"].read_text()
