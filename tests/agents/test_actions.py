@@ -41,7 +41,7 @@ CALLS = [
     ("gemini", "write_todos", {"todos": [{"description": "Test", "status": "completed"}]}, STEPS),
     ("pi", "bash", {"command": "ls"}, Command("ls")),
     ("pi", "edit", {"path": "a.py", "edits": [TEXTS]}, EDIT),
-    ("pi", "edit", {"path": "@a.py", **TEXTS}, EDIT),
+    ("pi", "edit", {"path": "@./a.py", **TEXTS}, EDIT),
     ("pi", "write", {"path": "a.py", "content": "new\n"}, WRITE),
 ]
 

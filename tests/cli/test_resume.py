@@ -18,6 +18,8 @@ from tests.git import git, repository, worktree
 from tests.home import RIFFD, Ran
 from tests.judging import fixed, loaded, rules_in, texts_in
 
+pytestmark = pytest.mark.slow
+
 REPORTER = f"""#!{sys.executable} -IS
 import json, os, sys
 print(json.dumps({{"cwd": os.getcwd(), "pwd": os.environ["PWD"], "arguments": sys.argv[1:], "pid": os.getpid()}}))

@@ -172,8 +172,9 @@ async def test_a_checkpoint_that_is_not_intact_is_passed_over(home, start_servic
 async def test_a_checkpoint_that_lies_causes_no_repair(home, start_service):
     path = home.write(transcript := turns())
     await synced(start_service)
-    checkpoint, parent = checkpoints_in(home)[0], transcript.records[5]["parentUuid"].encode()
-    lie = unpacked(checkpoint).replace(b',"%b",' % parent, b',"gone",').replace(b'"roots":1', b'"roots":2')
+    checkpoint, link = checkpoints_in(home)[0], '"{uuid}","{parentUuid}"'.format
+    true, false = link(**transcript.records[5]), link(**transcript.records[5] | {"parentUuid": "gone"})
+    lie = unpacked(checkpoint).replace(true.encode(), false.encode()).replace(b'"roots":1', b'"roots":2')
     checkpoint.write_bytes(zstandard.compress(lie))
     append(path, line_of(transcript.user("more")))
     await (service := await start_service()).scheduler.follow_now(str(path))

@@ -16,6 +16,8 @@ from riffd.surreal.rpc import DatabaseError, QueryError
 from tests.surreal.front import PLAN_CONFLICTS
 from tests.surreal.serving import only_front
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 async def connect(home, server):

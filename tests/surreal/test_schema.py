@@ -15,6 +15,8 @@ from tests.features.tables.released import Released
 from tests.home import Home
 from tests.rule_fixtures import fixture_of
 
+pytestmark = pytest.mark.slow
+
 TABLES = ("session", "message", "issue", "repair", "chunk", "reread", "duplicate", "response")
 
 

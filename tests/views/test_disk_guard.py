@@ -10,6 +10,8 @@ from tests.features.erase.searching import holders
 from tests.features.erase.test_pruning import ERASING_CONFIG, kinds, listed
 from tests.home import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def fill(home, small_disk):

@@ -1,10 +1,14 @@
 """Plans and writes a repaired conversation, or one of its branches, as a new session. The original is only read."""
 
+import shlex
+
 from riffd.agents import agent_of
 from riffd.base import durable
 from riffd.base.errors import RiffdError
 from riffd.base.source import Source
 from riffd.editing.plan import Choice, Plan, plan_repair
+from riffd.storage.entry import Entry
+from riffd.storage.journal import Journal
 from riffd.transcript.agent import Inspector
 
 
@@ -34,3 +38,13 @@ def write_copy(original_path: str, source: Source) -> str:
     path, parts = agent_of(original_path).writer.as_new_session(original_path, source)
     durable.write_durably(path, parts, replace=False)
     return path
+
+
+def refuse_copy_of_erased(journal: Journal, path: str, entry: Entry | None) -> None:
+    """A copy is a new session, so it would be archived and synced with the text that the user has asked to erase."""
+    if journal.is_forgotten(path):
+        lift = shlex.join(["riffd", "forget", "--lift", path])
+        raise RiffdError(f"{path} was forgotten, and its copy would be archived; `{lift}` allows that")
+    is_withheld = entry is not None and journal.jobs.is_withheld(entry)
+    if is_withheld or any(path in job.waiting for job in journal.redaction_jobs):
+        raise RiffdError(f"a redaction of {path} is not finished; `riffd status` says what it is waiting for")

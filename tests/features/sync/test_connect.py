@@ -17,6 +17,8 @@ from tests.features.sync.ssh import install_riffd, script
 from tests.features.sync.test_commands import holds, in_files
 from tests.home import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def machine(tmp_path, ssh):
@@ -127,7 +129,6 @@ def test_groups_are_neither_merged_nor_split(machine):
     assert key_of(laptop) == key_of(spare)
 
 
-@pytest.mark.slow
 def test_a_new_key_and_a_reinstalled_host_need_only_the_same_command(machine, ssh):
     laptop, desk, third = map(machine, ("laptop", "desk", "third"))
     for each in (laptop, third):
@@ -158,7 +159,6 @@ def test_a_damaged_route_is_named_and_nothing_falls_back_to_another_relay(machin
     assert laptop.riffd("sync", "connect", "desk").code == 0
 
 
-@pytest.mark.slow
 def test_a_full_disk_on_the_host_is_named_and_sync_goes_on_once_there_is_room(machine, small_disk, ssh):
     laptop, desk, third = map(machine, ("laptop", "desk", "third"))
     filler = (fill := small_disk(desk.home.data.parent))()

@@ -11,6 +11,8 @@ from tests.features.sync.agents import Chat, files_of, project
 from tests.features.sync.machines import SESSION, run
 from tests.features.sync.test_whole_ids import restart
 
+pytestmark = pytest.mark.slow
+
 WORDS = ("SHARED", "APP_1", "APP_2", "BLOG_1", "BLOG_2", "ON_B")
 
 

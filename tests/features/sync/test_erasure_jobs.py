@@ -15,6 +15,8 @@ from tests.features.erase.searching import COVERED, KEY, holders
 from tests.features.sync.machines import SESSION, run
 from tests.features.sync.test_redacting import on_the_server
 
+pytestmark = pytest.mark.slow
+
 OTHER = f"{SESSION[:-1]}2"
 PHRASE = "the blue staging cluster"
 each_agent = pytest.mark.parametrize(

@@ -180,6 +180,8 @@ async def test_an_undo_travels_and_outlasts_later_turns_on_either_machine(group,
     await undoing.service.worker.work()
     await run(writer, b, writer)
     assert writer.path().read_bytes() == b.path().read_bytes() == broken
+    for machine in (writer, b):
+        assert (await machine.ask("status"))["sessions_by_fate"]["needs_you"] == 1
     for talker in (b, writer):
         broken += b"".join(talker.talk(talker.name))
         await run(talker, writer, b)

@@ -10,6 +10,8 @@ from tests.agents.subjects import SUBJECTS
 from tests.features.sync.agents import Chat, files_of
 from tests.features.sync.machines import run
 
+pytestmark = pytest.mark.slow
+
 FEW = 4
 
 

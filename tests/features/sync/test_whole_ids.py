@@ -13,6 +13,8 @@ from tests.acting import fix
 from tests.features.sync.agents import Chat, files_of, project
 from tests.features.sync.machines import run
 
+pytestmark = pytest.mark.slow
+
 IDS = {
     "names": ("feature-login", "feature-cart"),
     "uuids": ("290a418e-0000-4000-8000-000000000001", "290a418e-0000-4000-8000-000000000002"),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
 from riffd.base.source import Source
+from riffd.editing.copy import refuse_copy_of_erased
 from riffd.editing.plan import NoSoundRepairError, plan_repair
 from riffd.storage.bases import bases_of
 from riffd.storage.catalog import Catalog
@@ -37,10 +38,6 @@ class Sources:
 
     def read(self) -> tuple[Checked, CheckReport]:
         """Return the session as it is. A file that was emptied is read from the archive."""
-        if self.journal.is_forgotten(self.path):  # A copy is a new session, so it would be archived and synced.
-            raise RiffdError(
-                f"{self.path} was forgotten, and its copy would be archived; `riffd forget --lift` allows that"
-            )
         entry = self.catalog.at(self.path)
         transcript, report = self._checked(self._open(self.path, entry))
         self.summary = transcript.checker.summarise(transcript.source)
@@ -75,9 +72,7 @@ class Sources:
         return transcript
 
     def _open(self, path: str, entry: Entry | None) -> Source:
-        is_withheld = entry is not None and self.journal.jobs.is_withheld(entry)
-        if is_withheld or any(path in job.waiting for job in self.journal.redaction_jobs):
-            raise RiffdError(f"a redaction of {path} is not finished; `riffd status` says what it is waiting for")
+        refuse_copy_of_erased(self.journal, path, entry)
         if entry is not None and entry.best_version is not None and not os.path.exists(path):
             return self.files.enter_context(self.catalog.open(entry, entry.best_version))
         return self.files.enter_context(open_file(path))

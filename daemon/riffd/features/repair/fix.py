@@ -13,10 +13,11 @@ from riffd.base.files import open_file
 from riffd.base.liveness import LiveError
 from riffd.base.settings import Settings
 from riffd.editing.changes import Repairer
-from riffd.editing.copy import plan_copy, write_copy
+from riffd.editing.copy import plan_copy, refuse_copy_of_erased, write_copy
 from riffd.editing.diff import unified_diff
 from riffd.editing.maintenance import ArchiveMaintenance
 from riffd.editing.plan import Choice, all_fixes, plan_repair, safe_fixes
+from riffd.features.repair.policy import UNDONE
 from riffd.features.repair.requests import Copy, CopyRequest, FixRequest, FixResult
 from riffd.ingest.liveness import ClientLiveness
 from riffd.ingest.scanning import find_transcripts, scan_file
@@ -61,7 +62,7 @@ async def fix(
                 _skip(report, path, scanned.why_live, is_live=True)
             elif any(map(wanted, scanned.issues)) and not any(map(choose, scanned.issues)):
                 _add_remaining(report, path, scanned.issues)
-                _skip(report, path, "its repair was undone; `riffd fix` applies it again")
+                _skip(report, path, UNDONE)
             elif not any(map(choose, scanned.issues)):
                 _add_unfixable(report, path, scanned.issues)
             elif request.dry_run:
@@ -88,6 +89,8 @@ async def copy(request: CopyRequest, directory: SessionDirectory, rules: Enabled
         [directory.path_of(target, request.cwd) for target in request.targets],
     )
     report: FixResult = {"dry_run": request.dry_run, "files": len(paths), "repairs": [], "skipped": [], "remaining": []}
+    for path in paths:
+        refuse_copy_of_erased(directory.journal, path, directory.catalog.at(path))
 
     def copy_one(path: str) -> Copy:
         inspector = rules.inspector(path, on_request=request.duplicates)

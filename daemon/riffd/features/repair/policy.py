@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from riffd.features.repair.ownership import FolderOwnership
 
 OBSERVING = "another riffd with a different data folder edits it, so this one only observes until that one ends"
+UNDONE = "its repair was undone; `riffd fix` applies it again"
 MAX_REPAIRS_PER_ISSUE = 3
 _MAX_RETRY_SECONDS = 30
 
@@ -71,7 +72,7 @@ class RepairPolicy:
     def needs_user(self, entry: Entry) -> bool:
         """Whether no daemon, here or on another machine, is going to repair it."""
         reason = self.refusal_reason(entry)
-        return reason is not None and reason != self.skip_reason(entry)
+        return reason == UNDONE or reason not in (None, self.skip_reason(entry))
 
     def blocked_issues(self, entry: Entry) -> tuple[set[str], set[str]]:
         """Returns the keys of the issues whose repair was undone, and the keys of those that keep coming back."""
@@ -91,7 +92,7 @@ class RepairPolicy:
         if not safe:
             has_fix = any(issue.fix for issue in entry.issues)
             return "its fix is unsafe; see `riffd explain`" if has_fix else "it has no fix; see `riffd explain`"
-        if not self._scope.covers(entry.path):
+        if not self._scope.contains(entry.path):
             return "it is not in a watched folder; `riffd fix` repairs it"
         if self._journal.is_forgotten(entry.path):
             return "its session is forgotten"
@@ -107,7 +108,7 @@ class RepairPolicy:
             return elsewhere
         undone, recurring = self.blocked_issues(entry)
         if not (fresh := [issue for issue in safe if issue.key not in undone]):
-            return "its repair was undone; `riffd fix` applies it again"
+            return UNDONE
         if not (fresh := [issue for issue in fresh if issue.key not in recurring]):
             return f"the damage came back after {MAX_REPAIRS_PER_ISSUE} repairs; `riffd fix` repairs it again"
         if not entry.seen_active and all(issue.severity is Severity.MINOR for issue in fresh):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from riffd.features.erase.peers import JobRunner
+from riffd.features.repair.policy import UNDONE
 from riffd.features.sync.dependencies import SyncDependencies
 from riffd.features.sync.erasures import Erasures
 from riffd.features.sync.group import Group
@@ -214,7 +215,7 @@ class Member:
         if file is not None and file.copy_of and sha256 in file.copy_hashes:
             return "it follows a session of another machine; `riffd fix` repairs it here"
         if file is not None and self._sender.undone_elsewhere(file, entry):
-            return "its repair was undone; `riffd fix` applies it again"
+            return UNDONE
         for history in filter(None, (file.history, file.pulling) if file else ()):
             if file and history.machine != self.state.local.machine and file.as_local(history.last).sha256 == sha256:
                 return f"{history.host} wrote it last, and repairs it; `riffd fix` repairs it here"
