@@ -99,7 +99,7 @@ def public_sessions():
 
 
 @needs_public
-@pytest.mark.parametrize("path", public_sessions())
+@pytest.mark.parametrize("path", public_sessions() or [None])
 def test_explain_says_what_the_current_client_sends_of_a_public_transcript(path):
     assert_explained(path.read_bytes(), resume(CURRENT, path.read_bytes()))
 
