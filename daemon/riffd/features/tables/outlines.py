@@ -28,7 +28,7 @@ from riffd.surreal.rpc import record_id
 from riffd.transcript.agent import Inspector
 from riffd.transcript.checker import Checker
 from riffd.transcript.outline import HasPosition, LoadOrder
-from riffd.transcript.reading import records_in
+from riffd.views.decoder import decode_lines, stateful_reader
 
 _SMALL_BYTES = 256 << 10
 """Up to this size, an outline is so cheap that it needs neither a thread nor rate limiting."""
@@ -120,7 +120,8 @@ class Outlines:
     def _start(self, entry: Entry) -> Row:
         """Reads only the first message, since a session without message rows does not justify a full parse."""
         with self._catalog.open(entry, entry.versions[-1]) as stored:
-            first = next((record for _, record in records_in(entry.agent.records, stored) if record.is_message), None)
+            lines = decode_lines(entry, stored, 0, 0, stateful_reader(entry), with_json=False)
+            first = next((read.record for line in lines for read in line.reads if read.record.is_message), None)
         return {"starts": _ids(entry, [first.uuid] if first else [])}
 
 
