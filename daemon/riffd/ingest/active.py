@@ -10,6 +10,8 @@ from riffd.transcript.checker import Checker
 
 IDLE_SECONDS = 600
 _MAX_STATES = 128
+_MAX_RECENT_BYTES = 512 << 20
+"""A larger file's state takes so much memory that it is kept only once the file has been seen to grow."""
 
 
 @dataclass(slots=True)
@@ -45,7 +47,7 @@ class ActiveFiles:
         """Keep the state in memory if the file is likely to grow."""
         states = self._states
         states.pop(path, None)
-        is_recent = time.time() - stamp.mtime_ns / 1e9 < IDLE_SECONDS
+        is_recent = time.time() - stamp.mtime_ns / 1e9 < IDLE_SECONDS and stamp.size <= _MAX_RECENT_BYTES
         if self.has_changed_since_start(stamp) or ((is_recent or awaits_client) and len(states) < _MAX_STATES):
             state.used_at, states[path] = time.monotonic(), state
         if len(states) > _MAX_STATES:
