@@ -4,6 +4,8 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
+import psutil
+
 from benchmarks import floor
 from benchmarks.corpus import COPIES, write_corpus
 from benchmarks.measuring import cheapest, cpu_so_far, forget_everything, fresh_home, run
@@ -11,11 +13,12 @@ from tests.home import RIFFD, Home
 
 
 def _until_checked(home: Home) -> float:
-    """The CPU that a daemon has taken by then, its own start included."""
+    """The CPU that a daemon has taken by then, its own start included. The search index has its own figure."""
     forget_everything(home)
     daemon = home.spawn([RIFFD, "run"], stderr=subprocess.PIPE, text=True)
     next(line for line in daemon.stderr if "every session is checked and archived" in line)
-    cpu = cpu_so_far(daemon.pid)
+    indexers = [each for each in psutil.Process(daemon.pid).children() if "indexer" in " ".join(each.cmdline())]
+    cpu = cpu_so_far(daemon.pid) - sum(cpu_so_far(each.pid) for each in indexers)
     daemon.terminate()
     daemon.communicate()
     return cpu
