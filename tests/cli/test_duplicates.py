@@ -1,7 +1,7 @@
 import json
 
+from tests.features.duplicates.sessions import by_a_retry, sample
 from tests.features.duplicates.test_detector import burst
-from tests.features.reads.sessions import by_a_retry, sample
 from tests.home import wait_for
 from tests.transcript.passages.texts import prose
 

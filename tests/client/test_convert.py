@@ -17,7 +17,7 @@ from tests.agents.gemini.sessions import dated
 from tests.agents.subject import PROJECT, Turn
 from tests.agents.subjects import SUBJECTS
 from tests.client.user import User
-from tests.features.convert.sessions import RECORDINGS, markers
+from tests.features.convert.sessions import RECORDINGS, markers, repetitive
 from tests.home import FULL_SIZE, PUBLIC
 from tests.judging import needs_public
 from tests.resume_kit import api_rules
@@ -75,6 +75,16 @@ def test_every_target_sends_what_the_source_sends(home, name):
         assert len(re.findall("<riffd-note>", turn.sent)) == 1
         differences[target] = markers(turn.sent) ^ markers(own.sent)
     assert differences == {target: set() for target in SUBJECTS}
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("target", SUBJECTS)
+def test_a_continued_copy_counts_only_its_own_responses(home, target):
+    _, left = resumed(home, target, converted(home, "claude", bytes(repetitive()), target), ("TURN_1", "TURN_2"))
+    path = SUBJECTS[target].place(home.path, left)
+    assert home.riffd("waste", path, "--json").json["wasted_calls"] == 0
+    report = home.riffd("duplicates", path, "--json").json
+    assert (report["responses"], report["duplicated"]) == (2, 0)
 
 
 @pytest.mark.exhaustive

@@ -8,7 +8,7 @@ from riffd.editing.plan import all_fixes, plan_repair
 from riffd.features.duplicates.counting import DuplicateCounter, find_duplicates
 from riffd.transcript.records import Text
 from tests.builder import Transcript, call, line_of, result, text
-from tests.features.reads.sessions import after_a_stop_hook, as_the_same_line, by_a_retry, once, sample, samples
+from tests.features.duplicates.sessions import after_a_stop_hook, as_the_same_line, by_a_retry, once, sample, samples
 from tests.home import FIXTURES, PUBLIC
 from tests.judging import CLAUDE, INSPECTOR, records_in
 from tests.transcript.passages.texts import HONEST, examples, prose, reworded

@@ -6,7 +6,10 @@ from tests.agents import refused
 from tests.agents.codex.builder import rollouts
 from tests.agents.gemini import sessions as gemini
 from tests.agents.pi import recordings as pi
+from tests.features.duplicates.sessions import inside_one_response
+from tests.features.reads.sessions import Session
 from tests.home import FIXTURES
+from tests.transcript.passages.texts import prose
 
 _MARKER = re.compile(r"\b(?!THINK|REASON|THOUGHT)[A-Z]{3,}_[A-Z]?\d+[a-zA-Z]?\b")
 _ESCAPE = re.compile(r"\\+(?:u[0-9a-f]{4}|[nrt])")
@@ -37,3 +40,10 @@ def recordings():
 
 
 RECORDINGS = recordings()
+
+
+def repetitive():
+    """A session with one wasted read and one duplicated response."""
+    (session := Session()).use(file_path="/home/dev/app/a.txt").use(file_path="/home/dev/app/a.txt")
+    inside_one_response(session, prose(1, 400))
+    return session

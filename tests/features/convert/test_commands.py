@@ -12,7 +12,7 @@ from tests.acting import about
 from tests.agents import refused
 from tests.agents.subjects import SUBJECTS
 from tests.facade import perform
-from tests.features.convert.sessions import markers
+from tests.features.convert.sessions import markers, repetitive
 from tests.features.convert.test_conversion import REFUSAL
 
 SECRET = "fake-secret-0123456789-abcdefghij"
@@ -182,3 +182,26 @@ async def test_a_conversion_is_journalled_before_its_copy_is_written(home, start
     monkeypatch.setattr(incoming, "create", look_and_create)
     converted = await about(service, "convert", place(home, builder.turns(1)))
     assert [each.id for each in journalled] == [converted["id"]]
+
+
+@pytest.mark.parametrize("target", SUBJECTS)
+def test_waste_and_duplicates_count_only_in_the_source(home, target):
+    def counts():
+        home.riffd("run", "--once")
+        waste, duplicates = (home.riffd(name, "--json").json for name in ("waste", "duplicates"))
+        return waste["wasted_calls"], waste["by_agent"], duplicates
+
+    path = place(home, repetitive())
+    before = counts()
+    assert (before[0], before[2]["duplicated"]) == (1, 1)
+    copy = home.riffd("convert", path, "--to", target, "--json").json["path"]
+    assert counts() == before
+    assert home.riffd("waste", copy, "--json").json["wasted_calls"] == 0
+
+
+def test_what_the_target_repeats_after_a_conversion_counts(home):
+    copy = home.riffd("convert", place(home, builder.turns(1)), "--json").json["path"]
+    with open(copy, "ab") as file:
+        file.write(bytes(repetitive()))
+    assert home.riffd("waste", copy, "--json").json["wasted_calls"] == 1
+    assert home.riffd("duplicates", copy, "--json").json["duplicated"] == 1

@@ -2,7 +2,7 @@ from riffd.base.source import BytesSource
 from riffd.features.duplicates.counting import DuplicateCounter, find_duplicates
 from riffd.features.duplicates.rates import rates_view
 from tests.builder import Transcript, call, result
-from tests.features.reads.sessions import after_a_stop_hook, by_a_retry, inside_one_response, once, sample
+from tests.features.duplicates.sessions import after_a_stop_hook, by_a_retry, inside_one_response, once, sample
 from tests.judging import CLAUDE
 from tests.transcript.passages.texts import prose
 

@@ -12,7 +12,7 @@ from riffd.features.duplicates.report import duplicates_report
 from riffd.transcript.passages.records import RecordRepeats
 from tests.builder import Transcript, broken_chain, line_of
 from tests.facade import perform
-from tests.features.reads.sessions import as_the_same_line, by_a_retry, inside_one_response, once, sample, samples
+from tests.features.duplicates.sessions import as_the_same_line, by_a_retry, inside_one_response, once, sample, samples
 from tests.home import FIXTURES
 from tests.transcript.passages.texts import examples, prose
 

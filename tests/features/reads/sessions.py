@@ -1,87 +1,27 @@
-"""Transcripts that say things twice, with what should be found in them."""
+"""A transcript of tool calls, with the repeats that are found in it."""
 
-from dataclasses import dataclass, field
+from riffd.agents.claude.reading import read_record
+from riffd.features.reads.finder import ReadFinder
+from tests.builder import Transcript, call, line_of, result
+from tests.judging import CLAUDE
 
-from hypothesis import strategies as st
-
-from tests.builder import Transcript, call, result, thinking
-from tests.transcript.passages.texts import prose, seeds
-
-
-def inside_one_response(transcript, answer):
-    return transcript.assistant(f"{answer}\n\n{answer}")
+BODY = "x" * 400
 
 
-def in_two_blocks(transcript, answer):
-    return transcript.assistant(answer, answer)
+class Session(Transcript):
+    def __init__(self, **common):
+        super().__init__(**common)
+        self.user("Look")
 
+    def use(self, tool="Read", output=BODY, at=None, is_error=False, **arguments):
+        call_id = f"t{len(self.records)}"
+        self.assistant(call(call_id, tool, **(arguments or {"file_path": "a.txt"})), at=at)
+        self.user(result(call_id, output, is_error=is_error), at=at)
+        return self
 
-def by_a_retry(transcript, answer):
-    transcript.assistant(answer)
-    transcript.api_error("overloaded")
-    return transcript.assistant(answer)
+    def repeats(self):
+        finder = ReadFinder(CLAUDE, 120)
+        return [repeat for record in self.records for repeat in finder.feed(read_record(line_of(record)))]
 
-
-def after_a_call(transcript, answer):
-    call_id = f"t{len(transcript.records)}"
-    transcript.assistant(answer, call(call_id))
-    transcript.user(result(call_id))
-    return transcript.assistant(answer)
-
-
-def after_a_stop_hook(transcript, answer):
-    transcript.assistant(answer)
-    transcript.user("Stop hook feedback:\n[./check.sh]: tests fail")
-    transcript.assistant(thinking(), response=(response := f"msg_again{len(transcript.records)}"))
-    return transcript.assistant(answer, response=response)
-
-
-def as_the_same_line(transcript, answer):
-    transcript.records.append(transcript.assistant(answer))
-    return transcript.last
-
-
-def under_a_new_uuid(transcript, answer):
-    return transcript.assistant(answer, response=transcript.assistant(answer)["message"]["id"])
-
-
-def once(transcript, answer):
-    transcript.assistant(answer)
-
-
-STAGES = {
-    inside_one_response: "model",
-    in_two_blocks: "model",
-    by_a_retry: "runner",
-    after_a_call: "runner",
-    after_a_stop_hook: "runner",
-    as_the_same_line: "history",
-    under_a_new_uuid: "history",
-}
-
-
-@dataclass
-class Sample:
-    transcript: Transcript = field(default_factory=Transcript)
-    answers: list[str] = field(default_factory=list)
-    expected: list[tuple[str, str]] = field(default_factory=list)
-    """The response and stage of each duplicate."""
-
-
-def sample(*ways, seed=0, length=300):
-    """One turn for each way of answering."""
-    made = Sample()
-    for number, way in enumerate(ways):
-        made.transcript.user(f"USER_{number}")
-        made.answers.append(prose(f"{seed} {number}", length))
-        if copy := way(made.transcript, made.answers[-1]):
-            made.expected.append((copy["message"]["id"], STAGES[way]))
-    return made
-
-
-samples = st.builds(
-    lambda ways, seed, length: sample(*ways, seed=seed, length=length),
-    st.lists(st.sampled_from([*STAGES, once]), min_size=1, max_size=4),
-    seeds,
-    st.integers(200, 500),
-)
+    def verdicts(self):
+        return [repeat.reason or repeat.tokens for repeat in self.repeats()]

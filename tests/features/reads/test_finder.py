@@ -6,30 +6,11 @@ from riffd.agents.claude.reading import read_record
 from riffd.agents.claude.tools import read_call
 from riffd.features.reads.finder import ReadFinder
 from riffd.transcript.lookups import DENIAL
-from tests.builder import Transcript, call, line_of, result
+from tests.builder import call, line_of, result
+from tests.features.reads.sessions import BODY, Session
 from tests.judging import CLAUDE
 
-BODY = "x" * 400
 MODIFIED = "verification_after_modification"
-
-
-class Session(Transcript):
-    def __init__(self, **common):
-        super().__init__(**common)
-        self.user("Look")
-
-    def use(self, tool="Read", output=BODY, at=None, is_error=False, **arguments):
-        call_id = f"t{len(self.records)}"
-        self.assistant(call(call_id, tool, **(arguments or {"file_path": "a.txt"})), at=at)
-        self.user(result(call_id, output, is_error=is_error), at=at)
-        return self
-
-    def repeats(self):
-        finder = ReadFinder(CLAUDE, 120)
-        return [repeat for record in self.records for repeat in finder.feed(read_record(line_of(record)))]
-
-    def verdicts(self):
-        return [repeat.reason or repeat.tokens for repeat in self.repeats()]
 
 
 def test_the_same_bytes_again_waste_their_size():

@@ -15,7 +15,7 @@ from riffd.transcript.lookups import DENIAL, REUSE
 from tests.builder import call, result
 from tests.facade import perform
 from tests.features.reads.hooked_client import HookedClient, in_process
-from tests.features.reads.test_finder import Session
+from tests.features.reads.sessions import Session
 
 AUTO = {"stale_seconds": "auto"}
 

@@ -11,10 +11,11 @@ from riffd.base.source import BytesSource
 from riffd.base.text import shown
 from riffd.features.convert.assembling import Assembler
 from riffd.features.convert.excerpts import BYTES_PER_TOKEN
-from riffd.features.convert.fitting import NOTE_TAG, Fitter, Limits
+from riffd.features.convert.fitting import Fitter, Limits
 from riffd.features.convert.sources import Sources
 from riffd.storage.places import session_id_of
 from riffd.transcript.agent import Agent, Inspector
+from riffd.transcript.carried_over import NOTE_TAG
 from riffd.transcript.conversation import Checked, Conversation, Converter, Omission
 from riffd.transcript.issues import CheckReport, Severity
 from riffd.transcript.refusals import TOO_LONG, is_refusal

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from riffd.features.convert.excerpts import MIN_KEPT_BYTES, Excerpt, share
+from riffd.transcript.carried_over import NOTE_TAG
 from riffd.transcript.conversation import Called, Kind, Media, Omission, Part, Returned, Said, StoredMessage
 from riffd.transcript.values import serialise
 
-NOTE_TAG = "riffd-note"
 _NOTE = re.compile(rf"\s*<{NOTE_TAG}>[^<]*</{NOTE_TAG}>\s*")
 _MESSAGE_BYTES = 40
 _CALL_BYTES = 80

@@ -14,6 +14,7 @@ from riffd.base.saved import Saved
 from riffd.base.source import Source
 from riffd.features.duplicates.rates import DuplicateCount, Tally, count_for
 from riffd.transcript.agent import Agent
+from riffd.transcript.carried_over import CarriedOver
 from riffd.transcript.passages.findings import Method, RepeatFinding, RepeatKind, Stage, advise
 from riffd.transcript.passages.records import RecordRepeats
 from riffd.transcript.reading import records_in
@@ -100,6 +101,7 @@ class DuplicateCounter(Saved):
 
     tally: Tally
     _repeats: RecordRepeats
+    _carried_over: CarriedOver
     responses: dict[str, CountedResponse]
     resolved: dict[str, DuplicateFinding]
     _occurrences: dict[str, int]
@@ -114,6 +116,7 @@ class DuplicateCounter(Saved):
         self._seed = seed
         self._fallback_time = time_at(modified_at)
         self._repeats = RecordRepeats()
+        self._carried_over = CarriedOver()
         self.responses = {}
         self._changed: dict[str, CountedResponse] = {}
         self._occurrences = {}
@@ -127,6 +130,8 @@ class DuplicateCounter(Saved):
         self._changed.clear()  # Responses that are still in the transcript are marked again when read.
 
     def read(self, line: int, record: Record) -> list[DuplicateFinding]:
+        if self._carried_over.includes(record):  # These responses count in the source, which names their model.
+            return []
         if record.model is None:
             if self._turn_model and record.role == "assistant":
                 record = msgspec.structs.replace(record, model=self._turn_model)

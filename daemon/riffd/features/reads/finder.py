@@ -7,6 +7,7 @@ from riffd.base.bounded import put
 from riffd.base.saved import Saved
 from riffd.features.reads.history import Attempt, ReadHistory, RepeatedRead
 from riffd.transcript.agent import Agent
+from riffd.transcript.carried_over import CarriedOver
 from riffd.transcript.records import Call, Pairer, Record, Result
 from riffd.transcript.times import parse_time
 
@@ -21,6 +22,7 @@ _MAX_TIMESTAMP = 1e11
 
 class ReadFinder(Saved):
     _history: ReadHistory
+    _carried_over: CarriedOver
     _is_subagent: bool | None
     _directory: str | None
     """The last working directory that a record named. Some agents name it only in their header."""
@@ -41,6 +43,7 @@ class ReadFinder(Saved):
     def __init__(self, agent: Agent, stale_seconds: SupportsFloat) -> None:
         self._agent = agent
         self._history = ReadHistory(stale_seconds)
+        self._carried_over = CarriedOver()
         self._is_subagent = None
         self._directory = None
         self._messages = 0
@@ -57,6 +60,8 @@ class ReadFinder(Saved):
         if not self._follow(record):
             return []
         found, self._directory = [], record.directory or self._directory
+        if self._carried_over.includes(record):  # These calls count in the source, which has their whole outputs.
+            return []
         for block in record.blocks:
             if isinstance(block, Call) and block.runs_locally:
                 self._open.note(block, self._opened(block, record))
