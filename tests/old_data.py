@@ -29,7 +29,7 @@ def _fill(home):
 
 def anonymous(member):
     member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
-    return None if member.name.endswith("riffd/lock") else member
+    return None if member.name.endswith(("riffd/lock", "riffd/reserve")) else member
 
 
 def main():
