@@ -10,7 +10,7 @@ import pytest
 
 from riffd.api.client import _PATIENCE_SECONDS
 from riffd.base.errors import RiffdError
-from tests.acting import append
+from tests.acting import append, repair_id
 from tests.builder import broken_chain, killed_in_a_call, line_of, turns
 from tests.home import wait_for
 from tests.judging import fixed
@@ -93,3 +93,13 @@ def test_status_gives_up_on_a_daemon_that_hangs(home, monkeypatch):
     daemon.process.send_signal(signal.SIGSTOP)
     with pytest.raises(RiffdError, match="does not answer"):
         daemon.status()
+
+
+async def test_a_repair_may_finish_while_another_task_reads_the_records(home, start_service):
+    service = await start_service()
+    await repair_id(service, home.write(broken_chain()))
+    readers = [
+        iter(each.values()) for each in (service.journal.changes, service.journal.trail, service.catalog.entries)
+    ]
+    await repair_id(service, home.write(broken_chain()))
+    assert [len(list(reader)) for reader in readers] == [1, 1, 1]

@@ -147,7 +147,7 @@ class SessionDirectory:
         return self._app.extensions(Feature)
 
     def damaged(self) -> list[Entry]:
-        return self.scope.included(entry for entry in list(self.catalog.entries.values()) if entry.issues)
+        return self.scope.included(entry for entry in self.catalog.entries.values() if entry.issues)
 
     def entry(self, key: str) -> Entry | None:
         """Return the entry, or None if it is unknown or excluded."""
@@ -156,7 +156,7 @@ class SessionDirectory:
 
     def trail(self) -> Iterator[Change | Move]:
         """Return the audit trail, newest first, without the changes that concern only excluded sessions."""
-        changes = reversed(list(self.journal.trail.values()))
+        changes = reversed(self.journal.trail.values())
         return filterfalse(self._is_hidden, changes) if self.scope.has_exclusions else changes
 
     def change_named(self, wanted: str) -> Change | Move:

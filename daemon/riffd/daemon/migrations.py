@@ -18,7 +18,7 @@ from riffd.transcript.agent import FileKind
 
 def migrate(app: App) -> None:
     catalog, scope = app.get(Catalog), app.get(Scope)
-    for entry in list(catalog.entries.values()):
+    for entry in catalog.entries.values():
         steps = _add_home(catalog, entry), _add_whole_id(catalog, entry), _demote_conflict_copy(catalog, scope, entry)
         if any(steps):
             catalog.save(entry, sync=True)

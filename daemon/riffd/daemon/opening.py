@@ -94,6 +94,6 @@ def _heal(app: App) -> None:
         from riffd.ingest.follower import Follower
 
         app.get(Follower).find_moved_folders()
-    for entry in list(catalog.entries.values()) if scope.has_exclusions else ():
+    for entry in catalog.entries.values() if scope.has_exclusions else ():
         if scope.excludes(entry.path):
             catalog.erase_checkpoints(entry.key)

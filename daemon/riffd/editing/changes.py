@@ -14,7 +14,7 @@ from loguru import logger
 
 from riffd.agents import EnabledRules
 from riffd.base.app import App
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.errors import RiffdError, describe
 from riffd.base.files import COMPRESSED_SUFFIX, OpenFile, is_compressed, open_file
 from riffd.base.liveness import LiveError
@@ -223,7 +223,7 @@ class Repairer:
     async def recover(self) -> None:
         """Complete or abort the changes that a crash or a failure interrupted."""
         async with self.lock:
-            interrupted = list(self._editor.journal.unfinished.values())
+            interrupted = self._editor.journal.unfinished.values()
             stuck = await to_thread.run_sync(self._editor.recover)
         for change in interrupted:
             if change.id not in self._editor.journal.unfinished:

@@ -141,7 +141,7 @@ class Editor:
     def recover(self) -> list[tuple[Change, RiffdError | OSError]]:
         """Complete or abort the changes that a crash interrupted. Return those that are still stuck, with the error."""
         stuck: list[tuple[Change, RiffdError | OSError]] = []
-        for change in list(self.journal.unfinished.values()):
+        for change in self.journal.unfinished.values():
             try:
                 self._resolve_interrupted(change)
                 writing.remove_leftovers(change.path)

@@ -45,7 +45,7 @@ class ArchiveMaintenance:
         )
 
     async def check_due_entries(self) -> None:
-        for count, entry in enumerate(list(self._catalog.entries.values()), 1):
+        for count, entry in enumerate(self._catalog.entries.values(), 1):
             is_recent = 0 <= time.time() - entry.verified_at < _VERIFY_INTERVAL_SECONDS
             if not (is_recent and self._catalog.looks_unmodified(entry)):
                 await self.check(entry)

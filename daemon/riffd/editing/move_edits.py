@@ -41,7 +41,7 @@ def _derive(journal: Journal, _trail_length: int) -> MoveEdits:
     """The trail only grows, so its length tells whether the cached result is current."""
     result, changes = MoveEdits(), list[Change]()
     in_effect: dict[tuple[str, str, bool], list[str]] = {}
-    for item in list(journal.trail.values()):
+    for item in journal.trail.values():
         if isinstance(item, Change):
             changes.append(item)
             continue
@@ -76,7 +76,7 @@ def still_in_effect(journal: Journal, move: Move) -> Move:
     """Return the move without the sessions that an undo has moved back and another move has moved since."""
     origins = {(transfer.session, transfer.project) for transfer in move.transfers}
     taken_back, moved_again = set[tuple[str | None, str]](), set[tuple[str | None, str]]()
-    for other in list(journal.moves.values()):
+    for other in journal.moves.values():
         if other.undoes == move.id:
             taken_back |= origins & {(transfer.session, transfer.new_project) for transfer in other.transfers}
         elif other.undoes is None:
@@ -87,7 +87,7 @@ def still_in_effect(journal: Journal, move: Move) -> Move:
 def moves_since(journal: Journal, session: str, project: str | None, moment: float) -> list[Move]:
     """Return the moves after `moment` that brought the session to this project, oldest first."""
     moves = []
-    for move in reversed(list(journal.moves.values())):
+    for move in reversed(journal.moves.values()):
         transfer = next((t for t in move.transfers if (t.session, t.new_project) == (session, project)), None)
         if transfer is not None and move.at.timestamp() > moment:
             moves.append(move)

@@ -19,7 +19,7 @@ _LONGEST_BACKUP_SECONDS = 6 * 3600
 
 
 def settle(data: DataFolder, catalog: Catalog, journal: Journal) -> None:
-    entries = list(catalog.entries.values())
+    entries = catalog.entries.values()
     since = max((each.saved_at for entry in entries for each in entry.versions), default=0) - _LONGEST_BACKUP_SECONDS
     recent_changes = [change for change in journal.changes.values() if change.at.timestamp() > since]
     journalled, changed = {*journal.changes, *journal.unfinished, *journal.aborted}, {c.key for c in recent_changes}

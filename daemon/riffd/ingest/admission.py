@@ -71,7 +71,7 @@ class Admission:
 
     def vanished(self, seen: Container[str]) -> list[Entry]:
         """Return the entries whose files have disappeared from the disk."""
-        unseen = (entry for entry in list(self._catalog.entries.values()) if entry.on_disk and entry.path not in seen)
+        unseen = (entry for entry in self._catalog.entries.values() if entry.on_disk and entry.path not in seen)
         return [entry for entry in unseen if not os.path.isfile(entry.path)]
 
     def total_unread_bytes(self) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Generator, Mapping
 from threading import Thread
 from typing import NamedTuple
 
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.ingest.pauses import Pause, in_thread
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry

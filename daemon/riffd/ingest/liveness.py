@@ -10,7 +10,7 @@ from typing import Self
 
 from riffd.agents import agent_of
 from riffd.base.app import App
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.files import FileStamp
 from riffd.base.liveness import Evidence, Liveness
 from riffd.base.processes import ClientElsewhere, is_running

@@ -56,7 +56,7 @@ class MoveDetector:
     def relocated_entries(self) -> Iterator[tuple[Entry, str]]:
         """Yield each entry whose watched folder has moved, with its new path. No file is read if none has moved."""
         resolve = cache(os.path.realpath)
-        for entry in list(self._catalog.entries.values()):
+        for entry in self._catalog.entries.values():
             if not self._scope.may_have_moved(entry.path):
                 continue
             folder, name = os.path.split(entry.path)

@@ -17,6 +17,7 @@ import zstandard
 from msgspec.structs import force_setattr, replace
 
 from riffd.base import durable
+from riffd.base.dictionaries import SharedDict
 from riffd.base.errors import RiffdError
 from riffd.base.source import Source, chunks
 from riffd.storage.data_folder import DamageLog
@@ -60,7 +61,7 @@ class Archive(VersionFiles, Generic[_M]):
 
     def __init__(self, folder: Path, damage: DamageLog, manifest_type: type[_M]) -> None:
         super().__init__(folder)
-        self.entries: dict[str, _M] = {}
+        self.entries: SharedDict[str, _M] = SharedDict()
         self.without_index: set[str] = set()
         """The folders in which neither index can be read."""
         self.loaded_from_spare: list[_M] = []
@@ -325,7 +326,7 @@ class Archive(VersionFiles, Generic[_M]):
 
     @property
     def stored_bytes(self) -> int:
-        return sum(version.stored for entry in list(self.entries.values()) for version in entry.versions)
+        return sum(version.stored for entry in self.entries.values() for version in entry.versions)
 
 
 def _has_frame_after(path: Path, offset: int) -> bool:

@@ -28,7 +28,7 @@ def bases_of(catalog: Catalog, entry: Entry) -> Iterator[Entry]:
     agent, seen = entry.agent, set[str]()
     while (base := entry.summary.base) is not None and base not in seen:
         seen.add(base)
-        candidates = chain(catalog.in_conversation(f"{agent.name}:{base}"), list(catalog.entries.values()))
+        candidates = chain(catalog.in_conversation(f"{agent.name}:{base}"), catalog.entries.values())
         matches = (e for e in candidates if base in e.path and e.is_session and agent.layout.part_id_of(e.path) == base)
         if (match := next(matches, None)) is None:
             return
@@ -42,7 +42,7 @@ def converted_from(catalog: Catalog, journal: Journal, entry: Entry) -> Entry | 
 
 
 def converted_to(catalog: Catalog, journal: Journal, entry: Entry) -> list[Entry]:
-    copies = (each.copy for each in list(journal.conversions.values()) if each.source == entry.conversation)
+    copies = (each.copy for each in journal.conversions.values() if each.source == entry.conversation)
     return list(filter(None, (_main_of(catalog, copy) for copy in copies))) if entry.is_main else []
 
 

@@ -112,7 +112,7 @@ class Catalog(EntryUpdates):
     @cached_property
     def _index(self) -> _Index:
         index = _Index()
-        for entry in list(self.entries.values()):
+        for entry in self.entries.values():
             index.note(entry)
         return index
 
@@ -125,7 +125,7 @@ class Catalog(EntryUpdates):
         return self._by_path.get(path)
 
     def sessions(self) -> list[Entry]:
-        return [entry for entry in list(self.entries.values()) if entry.is_session]
+        return [entry for entry in self.entries.values() if entry.is_session]
 
     def in_conversation(self, conversation: str) -> list[Entry]:
         return self._index.find(conversation)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from riffd.agents import agent_of, id_in_name
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.errors import RiffdError
 from riffd.base.files import FileStamp, open_file
 from riffd.base.source import digest

@@ -57,7 +57,7 @@ class Disk:
 
     def usage(self) -> tuple[dict[str, int], list[tuple[Entry, int]]]:
         """Return the size of each file and folder in the data folder, and of each entry. Call it off the event loop."""
-        measured = {entry.key: (entry, self._measure(entry)) for entry in list(self._catalog.entries.values())}
+        measured = {entry.key: (entry, self._measure(entry)) for entry in self._catalog.entries.values()}
         self._measured = {key: result for key, (_, result) in measured.items()}
         entries = [(entry, size) for entry, (_, size) in measured.values()]
         archive, unlisted = self._catalog.folder, list(self._catalog.without_index)

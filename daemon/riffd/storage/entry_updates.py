@@ -75,7 +75,7 @@ class EntryUpdates(Archive[Entry]):
     @cached_property
     def clones(self) -> dict[str, Checkout]:
         """One location in each clone that a session has run in, by its main checkout."""
-        checkouts = (entry.checkout for entry in list(self.entries.values()))
+        checkouts = (entry.checkout for entry in self.entries.values())
         return {checkout.main: checkout for checkout in checkouts if checkout and checkout.main}
 
     def set_checkout(self, entry: Entry, checkout: Checkout | None) -> None:

@@ -10,7 +10,7 @@ from typing import Self
 import msgspec
 
 from riffd.base.app import App
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.errors import describe
 from riffd.base.logs import Problems
 from riffd.storage.catalog import Catalog

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from riffd.base.app import App
+from riffd.base.dictionaries import SharedDict
 from riffd.base.errors import RiffdError
 from riffd.base.source import is_append
 from riffd.storage.chain import FORMAT, ChainLine, HashChain
@@ -182,19 +183,19 @@ class Journal:
         self, path: Path, damage: DamageLog | None = None, check_owner: Callable[[], None] = lambda: None
     ) -> None:
         self.path = path
-        self.changes: dict[str, Change] = {}
+        self.changes = SharedDict[str, Change]()
         """The changes that were applied, oldest first."""
-        self.unfinished: dict[str, Change] = {}
-        self.moves: dict[str, Move] = {}
-        self.unfinished_moves: dict[str, Move] = {}
-        self.trail: dict[str, Change | Move] = {}
+        self.unfinished = SharedDict[str, Change]()
+        self.moves = SharedDict[str, Move]()
+        self.unfinished_moves = SharedDict[str, Move]()
+        self.trail = SharedDict[str, Change | Move]()
         """The changes and the moves, in the order in which they were finished."""
-        self.conversions: dict[str, Conversion] = {}
+        self.conversions = SharedDict[str, Conversion]()
         """The conversions, by the conversation id of their copy."""
         self.aborted: set[str] = set()
         self.damaged: set[str] = set()
         """The ids of the changes whose entry fails its hash. They are shown, but never acted on."""
-        self.undone: dict[str, str] = {}
+        self.undone = SharedDict[str, str]()
         """For each repair that was undone, the id of its undo."""
         self.forgotten = Tombstones()
         self.times_forgotten = self.times_lifted = 0
@@ -203,9 +204,9 @@ class Journal:
         self.pruned: set[tuple[str, int]] = set()
         self.prunes: list[Pruned] = []
         """The prunes that applied the archive's limits, oldest first."""
-        self.redactions: dict[str, Redacted] = {}
+        self.redactions = SharedDict[str, Redacted]()
         self.jobs = JobLedger()
-        self.job_of_redaction: dict[str, str] = {}
+        self.job_of_redaction = SharedDict[str, str]()
         self.redaction_jobs = RedactionJobs(path.parent)
         self.chain = HashChain(path)
         self._damage = damage

@@ -23,7 +23,7 @@ def find_path(catalog: Catalog, scope: Scope, copies: Copies, wanted: str, cwd: 
         recognise(path)
         return path
     if "/" in wanted or not wanted:
-        if wanted and (entry := next((e for e in list(catalog.entries.values()) if path in e.former_paths), None)):
+        if wanted and (entry := next((e for e in catalog.entries.values() if path in e.former_paths), None)):
             return entry.path
         raise RiffdError(f"there is no such file or folder: {wanted}")
     prefix = wanted.removesuffix(".jsonl")

@@ -78,7 +78,7 @@ class ForgetTarget(NamedTuple):
 
         `among` narrows the search.
         """
-        candidates = list(catalog.entries.values()) if among is None else among
+        candidates = catalog.entries.values() if among is None else among
         own = {e.key: e for e in candidates if self.reaches(e.path) or self.reaches(e.owner)}
         for shared in {shared for entry in own.values() for shared in (*entry.uses, *entry.formerly_used)}:
             if all(user.key in own for user in catalog.users_of(shared)):
@@ -91,7 +91,7 @@ class ForgetIndex:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._by_label = catalog, dict[str, list[Entry]]()
-        for entry in list(catalog.entries.values()):
+        for entry in catalog.entries.values():
             for label in labels_of(entry.path) | labels_of(entry.owner):
                 self._by_label.setdefault(label, []).append(entry)
 
@@ -165,9 +165,9 @@ class Tombstones:
             self._by_label.setdefault(label, []).append(forgotten)
 
     def lift(self, path: str) -> None:
-        kept, self._all, self._by_label = [each for each in self._all if each.path != path], [], {}
-        for each in kept:
-            self.add(each)
+        """The other forgets stay in force throughout, since a thread may be asking about one of them."""
+        self._all = [each for each in self._all if each.path != path]
+        self._by_label = {label: [f for f in found if f.path != path] for label, found in self._by_label.items()}
 
     def named(self, wanted: str, cwd: str) -> list[str]:
         """Return the paths under which the named session was forgotten, best match first."""

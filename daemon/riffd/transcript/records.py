@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.saved import Saved
 
 NO_MODEL = "<synthetic>"

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import msgspec
 
 from riffd.base.app import App
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.source import Source, lines
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry

@@ -197,7 +197,7 @@ class Feed:
         self._is_loaded, self._batch_began_at = False, time.monotonic()
         held = set(await self.view.load())
         self._behind, self._urgent, self._is_loaded, self._batch_began_at = {}, {}, True, math.inf
-        wanted = [entry for entry in list(self._catalog.entries.values()) if self._is_wanted(entry)]
+        wanted = [entry for entry in self._catalog.entries.values() if self._is_wanted(entry)]
         self._note(held - {entry.key for entry in wanted})
         self._note(entry.key for entry in sorted(wanted, key=lambda entry: -entry.modified_at))
         return True

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.files import COMPRESSED_SUFFIX, walk
 from riffd.base.paths import is_below
 from riffd.base.text import UUID

@@ -32,7 +32,7 @@ class DuplicateRows:
     tables = ("duplicate", "response", "response_tally")
 
     def start_over(self, key: str, batch: Batch) -> None:
-        repaired = {change.key for change in list(self._journal.changes.values())} if self._rows.store_text else ()
+        repaired = {change.key for change in self._journal.changes.values()} if self._rows.store_text else ()
         entry_key = next((each for each in repaired if self._rows.session_key(each) == key), None)
         kept = [duplicate.event_id for duplicate in self._ledger.resolved(entry_key)] if entry_key else []
         batch.clear(("response", "response_tally"), key)

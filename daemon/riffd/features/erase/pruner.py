@@ -60,7 +60,7 @@ class Pruner:
     async def note_deletions(self) -> None:
         """Find the deleted transcripts without archiving new ones, which would take the room that a prune needs."""
         await self._guard.make_room()
-        for entry in list(self._catalog.entries.values()):
+        for entry in self._catalog.entries.values():
             if entry.on_disk and not self._catalog.is_on_disk(entry):
                 await self._scheduler.follow_now(entry.path)
 

@@ -105,10 +105,10 @@ class PrunePlanner:
     def _sessions(self, unhealed: Collection[str]) -> list[_Session]:
         """Group the entries by session, the one that was last active longest ago first."""
         catalog, journal, sessions = self._catalog, self._journal, dict[str, _Session]()
-        entries = self._scope.included(list(catalog.entries.values()))
+        entries = self._scope.included(catalog.entries.values())
         # The files of a folder that is unmounted or no longer watched were not deleted.
         folders = [folder for folder in (*self._scope.folders, *self._scope.side_folders) if os.path.isdir(folder)]
-        busy = {*unhealed, *(change.key for change in list(journal.unfinished.values()))}
+        busy = {*unhealed, *(change.key for change in journal.unfinished.values())}
         for entry in entries:
             users = [entry] if entry.is_main else catalog.users_of(entry.conversation)
             main = max(users, key=lambda user: (user.on_disk, user.active_at), default=entry)
@@ -119,7 +119,7 @@ class PrunePlanner:
             session.is_needed |= entry.key in busy or any(change.is_cure for change in journal.of(entry.key))
         for session in sessions.values():
             session.is_needed |= not any(is_below(session.main.path, folder) for folder in folders)
-        for fork in (entry for entry in list(catalog.entries.values()) if entry.is_main and entry.summary.base):
+        for fork in (entry for entry in catalog.entries.values() if entry.is_main and entry.summary.base):
             own = sessions.get(fork.conversation) or _Session(fork, is_needed=True)
             for depth, base in enumerate(bases_of(catalog, fork), 1):
                 if (other := sessions.get(base.conversation)) is not None:

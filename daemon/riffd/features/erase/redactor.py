@@ -255,7 +255,7 @@ class Redactor:
         stager = Stager(self._catalog, self._journal, redaction.secret)
         step = RedactionStep(secrets.token_hex(8), sum(match.occurrences for match in matches), {}, {})
         keys_by_path = defaultdict[str, set[str]](set)
-        for change in list(self._journal.changes.values()):
+        for change in self._journal.changes.values():
             keys_by_path[change.path].add(change.key)
         for match in matches:
             entry = self._catalog.at(match.path)

@@ -54,7 +54,7 @@ def scan_targets(catalog: Catalog, scope: Scope, on_error: OnError) -> dict[str,
         files[file.path] = None if is_history else _NOT_HISTORY
     # A killed export leaves these files behind.
     files |= dict.fromkeys(map(str, catalog.folder.parent.glob("export-*/*")))
-    for entry in list(catalog.entries.values()):
+    for entry in catalog.entries.values():
         files[entry.path] = _NOT_HISTORY if entry.foreign and entry.is_named and not entry.versions else None
     return {path: why for path, why in files.items() if not path.endswith((".sqlite-wal", ".sqlite-shm"))}
 

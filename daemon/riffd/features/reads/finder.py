@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import SupportsFloat
 
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.saved import Saved
 from riffd.features.reads.history import Attempt, ReadHistory, RepeatedRead
 from riffd.transcript.agent import Agent

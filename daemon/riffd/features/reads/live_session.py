@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, SupportsFloat
 
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.settings import ReadSettings
 from riffd.features.reads.history import Attempt, ReadHistory, RepeatedRead
 from riffd.features.reads.signal import signal

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from riffd.api.feature import Feature
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.text import printable
 from riffd.storage.catalog import Catalog
 from riffd.storage.entry import Entry

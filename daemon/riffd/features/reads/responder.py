@@ -10,7 +10,7 @@ from anyio import CapacityLimiter, to_thread
 
 from riffd.agents import agent_hooks, agent_of
 from riffd.api.feature import Feature
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.errors import RiffdError
 from riffd.base.files import open_file
 from riffd.base.settings import ReadSettings

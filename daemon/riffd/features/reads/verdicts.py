@@ -9,7 +9,7 @@ import anyio
 
 from riffd.api.feature import Feature
 from riffd.base.app import App
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.settings import ReadSettings
 from riffd.features.reads.history import RepeatedRead
 from riffd.features.reads.learning import StalenessThreshold

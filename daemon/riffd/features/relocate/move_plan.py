@@ -92,7 +92,7 @@ class MovePlanner:
     def _folders(self, old: str) -> list[_ProjectFolder]:
         """Returns the folders that may hold the project's files, with their contents on disk and in the archive."""
         on_disk = [file.path for file in Scope(self._scope.watched_folders()).files()]
-        entries = [entry for entry in list(self._catalog.entries.values()) if self._scope.contains(entry.path)]
+        entries = [entry for entry in self._catalog.entries.values() if self._scope.contains(entry.path)]
         by_folder: dict[str, list[str]] = {}
         for path in dict.fromkeys([*on_disk, *(entry.path for entry in entries)]):
             if (folder := agent_of(path).projects.project_folder_of(path)) and self._scope.kind_of(path):

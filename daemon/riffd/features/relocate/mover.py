@@ -77,7 +77,7 @@ class Mover:
         return move, MovePlan(done.transfers, [*plan.skipped, *done.skipped])
 
     async def recover(self) -> None:
-        for move in list(self._journal.unfinished_moves.values()):
+        for move in self._journal.unfinished_moves.values():
             for skipped in (await self._finish(move, force=False)).skipped:
                 logger.warning("the interrupted move {} leaves {}: {}", move.id, skipped.path, skipped.reason)
 

@@ -48,7 +48,7 @@ def _conversions(directory: SessionDirectory, agent: str | None) -> list[Convers
     """Returns those whose copy riffd still has, newest first."""
     return [
         {"id": each.id, "at": format_time(each.at), "agent": each.agent, "session": each.session}
-        for each in reversed(list(directory.journal.conversions.values()))
+        for each in reversed(directory.journal.conversions.values())
         if agent in (None, each.agent) and directory.scope.included(directory.catalog.in_conversation(each.copy))
     ]
 

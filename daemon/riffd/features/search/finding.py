@@ -87,7 +87,7 @@ class Search:
         listed = {entry.key: entry for entry in self._directory.copies.listed()}
         included = {key: entry for key, entry in listed.items() if is_included(entry)}
         catalog, scope, behind = self._directory.catalog, self._directory.scope, self._index.feed.keys_behind()
-        excluded = {key for key, e in list(catalog.entries.items()) if scope.has_exclusions and scope.excludes(e.path)}
+        excluded = {key for key, e in catalog.entries.items() if scope.has_exclusions and scope.excludes(e.path)}
 
         def session_in(tables: IndexTables, key: str) -> Entry | None:
             """Returns the session that a file's hits count for, or None if the file is not searched."""

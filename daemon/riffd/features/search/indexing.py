@@ -4,7 +4,7 @@ import sqlite3
 from functools import partial
 from typing import NamedTuple
 
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.logs import explain
 from riffd.features.search.extraction import TextExtractor, is_binary
 from riffd.features.search.tables import IndexedFile, IndexTables, TextPart, TextRole, VersionCursor, title_of

@@ -83,7 +83,7 @@ class SecretsView(View):
 
     def unscanned_entries(self) -> list[Entry]:
         """Return them with the most recently changed first."""
-        entries = self._scope.included(filter(self._unscanned, list(self._catalog.entries.values())))
+        entries = self._scope.included(filter(self._unscanned, self._catalog.entries.values()))
         return sorted(entries, key=lambda entry: -entry.modified_at)
 
     @property

@@ -7,7 +7,7 @@ from anyio import to_thread
 from msgspec.structs import replace
 
 from riffd.agents import agent_of
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.errors import RiffdError
 from riffd.features.sync.address import Address
 from riffd.features.sync.dependencies import SyncDependencies

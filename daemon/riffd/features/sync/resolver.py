@@ -259,7 +259,7 @@ class AddressResolver:
             path = self._checked(agent, address.name, self._scope.watched_for(agent), folder)
             if os.path.lexists(path) or self._catalog.at(path) is not None:
                 yield path
-            yield from (entry.path for entry in list(self._catalog.entries.values()) if path in entry.former_paths)
+            yield from (entry.path for entry in self._catalog.entries.values() if path in entry.former_paths)
 
     def _folder_in_clone(self, agent: Agent, address: Address) -> str | None:
         """Return the project folder that holds the address's file, if exactly one worktree of its repository has it."""

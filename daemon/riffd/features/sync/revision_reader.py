@@ -9,7 +9,7 @@ from typing import IO
 
 from anyio import to_thread
 
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.errors import RiffdError
 from riffd.base.source import BytesSource, Source, chunks
 from riffd.features.sync.history import Revision, streams_of

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.saved import Saved
 from riffd.storage import checkpoints
 from riffd.storage.catalog import Catalog

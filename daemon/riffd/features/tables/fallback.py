@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from riffd.base.app import App
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.errors import RiffdError
 from riffd.features.tables.freshness import TablesFreshness
 from riffd.storage import checkpoints

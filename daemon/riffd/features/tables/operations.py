@@ -59,7 +59,7 @@ async def verify(
     """
     data.heal()
     await to_thread.run_sync(journal.heal)
-    for entry in list(catalog.entries.values()):
+    for entry in catalog.entries.values():
         await maintenance.check(entry)
     async with repairer.lock:
         found = list(_disagreements(catalog, journal))
@@ -99,7 +99,7 @@ def _disagreements(catalog: Catalog, journal: Journal) -> Iterator[Damage]:
     yield from (Damage("journal", fault) for fault in journal.chain.faults())
     yield from (Damage("journal", f"repair {change_id} is not finished") for change_id in journal.unfinished)
     journalled = {*journal.changes, *journal.unfinished, *journal.aborted, *journal.without_undo_data}
-    for entry in list(catalog.entries.values()):
+    for entry in catalog.entries.values():
         for lost in set(catalog.patch_ids(entry)) - journalled:
             yield Damage("journal", f"repair {lost} of {entry.path} is in the archive and not in the journal")
     for change in journal.changes.values():

@@ -14,7 +14,7 @@ from itertools import pairwise
 from anyio import to_thread
 from msgspec.structs import replace
 
-from riffd.base.bounded import put
+from riffd.base.dictionaries import put
 from riffd.base.source import BytesSource, Source, chunks
 from riffd.features.tables.projection import RowCursor
 from riffd.features.tables.rows import RowFactory

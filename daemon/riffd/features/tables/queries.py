@@ -62,7 +62,7 @@ async def _own_rows(database: Database, projection: Projection, table: str) -> d
 
 async def _repair_mismatches(database: Database, projection: Projection) -> list[Damage]:
     stored, problems = await _own_rows(database, projection, "repair"), []
-    for change in list(projection.journal.changes.values()):
+    for change in projection.journal.changes.values():
         if projection.is_omitted(change.key):
             stored.pop(change.id, None)
             continue

@@ -119,7 +119,7 @@ class TablesView(View):
         """Adds the repairs and moves that the tables lack, and returns the keys of the repaired sessions."""
         self._start_batch()
         batch, added, repaired = self._batch, self._batch_changes, []
-        for change in list(self.projection.journal.changes.values()):
+        for change in self.projection.journal.changes.values():
             if change.id not in self._stored_changes and not batch.is_full:
                 added.append(change.id)
                 if self.projection.is_omitted(change.key):
@@ -169,7 +169,7 @@ class TablesView(View):
 
     def _moves_behind(self) -> list[Move]:
         """Returns the moves that the tables lack. They are polled, because no event announces the end of a move."""
-        return [move for move in list(self.projection.journal.moves.values()) if move.id not in self._stored_changes]
+        return [move for move in self.projection.journal.moves.values() if move.id not in self._stored_changes]
 
     async def _add_session(self, entry: Entry, batch: Batch) -> RowCursor | None:
         entry = replace(entry)  # Take a snapshot, since the follower keeps running while this awaits.
@@ -260,7 +260,7 @@ class TablesView(View):
         self.projection.withheld = set().union(*marks.missed.values())
 
     async def _remove_excluded_repairs(self) -> None:
-        changes = list(self.projection.journal.changes.values()) if self.projection.scope.has_exclusions else ()
+        changes = self.projection.journal.changes.values() if self.projection.scope.has_exclusions else ()
         if ids := [c.id for c in changes if c.id in self._stored_changes and self.projection.is_excluded(c.key)]:
             await self._rebuilder.remove_repairs(ids)
 
@@ -295,7 +295,7 @@ class TablesView(View):
     def _removed_on_purpose(self) -> set[str]:
         """Returns the stored sessions that were removed on purpose. One that is merely missing keeps its rows."""
         journal, entries = self.projection.journal, self.projection.catalog.entries
-        non_transcripts = (key for key, entry in list(entries.items()) if entry.kind is not FileKind.TRANSCRIPT)
+        non_transcripts = (key for key, entry in entries.items() if entry.kind is not FileKind.TRANSCRIPT)
         keys = set(map(self.projection.rows.session_key, [*journal.erased_keys, *non_transcripts]))
         return {
             key for key, path in self._orphans.items() if key in keys or any(f.covers(path) for f in journal.forgotten)
