@@ -1,5 +1,8 @@
 """What counts as the same word, and which session comes first."""
 
+import json
+import random
+import re
 import unicodedata
 
 import pytest
@@ -8,6 +11,7 @@ from hypothesis import strategies as st
 
 from riffd.features.search.query import Query
 from riffd.features.search.tokenizer import FoldedText, folded, words_in
+from tests.agents.subjects import SUBJECTS
 from tests.builder import call, result
 from tests.features.search.asking import caught_up, chat, found, hits, ids, marked, opened, search
 
@@ -135,3 +139,17 @@ async def test_an_edit_is_found_by_what_changed_and_not_by_the_rest_of_its_file(
 
     words = ("aardvark", "badger", "camel", "dingo", "emu", "gecko", "heron")
     assert [word for word in words if not await found(service, word)] == ["emu", "gecko"]
+
+
+@pytest.mark.parametrize("subject", SUBJECTS.values(), ids=SUBJECTS)
+async def test_a_word_that_starts_a_line_inside_a_result_in_json_is_found(home, start_service, subject):
+    output = json.dumps("Output:\n" + json.dumps({"output": "total 8\nbadger.txt\tcamel"})).encode()
+    data, count = re.subn(rb'"[^"]*OUT_[^"]*"', lambda _: output, subject.healthy(random.Random(1)))
+    assert count
+    subject.place(home.path, data)
+    home.write(chat("a badger and a camel"))
+    service = await caught_up(start_service, mode="observe")
+
+    assert len(await found(service, "badger camel")) == 2
+    assert len(await found(service, "badger", role="tool")) == 1
+    assert len(await found(service, r"8\nbadger.txt")) == 1

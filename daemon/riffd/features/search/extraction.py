@@ -20,6 +20,7 @@ from riffd.views.decoder import DecodedLine, stateful_reader
 _PLAIN_BYTES = 1 << 20
 _SNIFFED_BYTES = 8000
 _ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
+_JSON_WITH_ESCAPES = re.compile(r'^[ \t\[{]*"[^"\n]*":.*\\.*', re.MULTILINE)
 _NULS = re.compile("\0+")
 # Under a key with none of these suffixes, a string without a space is taken for an id, a path or encoded data.
 _TEXT_KEYS = ("text", "content", "prompt", "message", "summary", "title", "output", "stdout", "stderr", "command")
@@ -176,7 +177,7 @@ def _texts_of(record: Record, records: Records) -> Iterator[tuple[TextRole, str]
 def _of_block(block: Block, record: Record) -> tuple[TextRole, str]:
     match block:
         case Result():
-            return TextRole.RESULT, block.text
+            return TextRole.RESULT, _with_json_decoded(block.text)
         case Call():
             return TextRole.CALL, _unescaped(block.text)
         case Thinking():
@@ -224,6 +225,11 @@ def _is_in(text: str, message_text: str) -> bool:
         return True
     position = 0
     return all((position := message_text.find(line, position)) >= 0 for line in text.split("\n"))
+
+
+def _with_json_decoded(result: str) -> str:
+    """Many tools wrap their output in JSON. If this changes a result, its literal text is indexed as a note."""
+    return _JSON_WITH_ESCAPES.sub(lambda line: _unescaped(line[0]), result) if "\\" in result else result
 
 
 def _unescaped(text: str) -> str:
