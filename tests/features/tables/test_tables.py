@@ -128,6 +128,20 @@ async def test_a_huge_session_has_messages_only_if_asked_for(home, start_service
         await query(service, "fn::conversation('huge')")
 
 
+async def test_the_message_rows_follow_a_session_across_the_limit(home, start_service, monkeypatch):
+    monkeypatch.setattr(projection, "MAX_MESSAGE_ROWS", 14)
+    path, service = home.write(b""), await start_service(mode="observe")
+    short, huge = bytes(transcript := turns(2)), bytes(transcript.turn(3))
+    # The archive keeps the huge version of a transcript that is emptied.
+    for data, expected in ((short, 10), (huge, 0), (short, 10), (huge, 0), (b"", 0)):
+        path.write_bytes(data)
+        await service.catch_up()
+        assert await query(service, "count(SELECT 1 FROM message)") == expected
+        assert await problems(service) == []
+        if expected:
+            assert len(await query(service, f"fn::conversation('{path.stem}')")) == expected
+
+
 async def test_a_session_that_takes_many_batches_is_stored_once(home, start_service, monkeypatch):
     monkeypatch.setattr(batch, "_FULL_ROWS", 7)
     home.write(turns(10))

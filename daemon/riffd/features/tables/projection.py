@@ -149,7 +149,9 @@ class Projection:
         if self._message_days == "all":
             return True
         is_recent = time.time() - entry.modified_at <= self._message_days * DAY_SECONDS
-        return (is_recent or bool(self.journal.of(entry.key))) and entry.summary.messages <= MAX_MESSAGE_ROWS
+        # The rows come from the newest version, which outlives the summary's count if the transcript is emptied.
+        messages = max(entry.summary.messages, entry.current.messages if entry.current else 0)
+        return (is_recent or bool(self.journal.of(entry.key))) and messages <= MAX_MESSAGE_ROWS
 
     def state(self, entry: Entry) -> str:
         changes = len(self.journal.of(entry.key))
