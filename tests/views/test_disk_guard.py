@@ -107,3 +107,16 @@ def test_status_gives_what_du_gives_by_part_and_by_project(home):
     assert disk["projects"][0]["project"] == "/home/dev/app"
     assert {each["project"] for each in disk["projects"]} == {"/home/dev/app", "/home/dev/shop", None}
     assert "By project app " in home.riffd("status").out
+
+
+def test_an_exclusion_deletes_a_search_index_that_there_is_no_room_to_rewrite(home, fill):
+    home.write(session("aardvark", 1, 2_500_000))
+    home.write(session("bobcat", 1).replace(b"dev/app", b"dev/private"), "../-home-dev-private/private.jsonl")
+    home.riffd("run", "--once")
+    home.riffd("search", "bobcat")
+    fill(free=5_000_000)
+    home.configure('exclude = ["/home/dev/private"]')
+    assert "No space left" in home.riffd("search", "aardvark").err
+    assert holders(home.data / "search", "obcat") == []
+    found = home.riffd("search", "aardvark", "--json").json
+    assert (found["total"], found["notes"]) == (1, [])

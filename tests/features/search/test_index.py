@@ -1,5 +1,6 @@
 import asyncio
 import random
+import shutil
 import sqlite3
 from contextlib import closing, suppress
 
@@ -9,6 +10,7 @@ import pytest
 import zstandard
 
 from riffd.base.errors import RiffdError
+from riffd.base.settings import ArchiveSettings
 from riffd.features.search import finding, index, tables
 from riffd.features.search.indexing import Indexer
 from riffd.features.search.tables import IndexTables
@@ -334,3 +336,37 @@ async def test_a_child_process_indexes_during_an_initial_load(home, start_servic
     task.cancel()
 
     assert service.search.feed.keys_behind() == []
+
+
+async def test_a_large_damaged_copy_does_not_start_one_child_process_after_another(home, start_service, monkeypatch):
+    lost = home.write(turns(50))
+    home.write(chat("hello"))
+    service = await caught_up(start_service)
+    lost.unlink()
+    service.catalog.path_of(entry := service.catalog.at(str(lost)), entry.current).write_bytes(b"damaged")
+    monkeypatch.setattr(index, "_CHILD_FROM_BYTES", 20_000)
+    monkeypatch.setattr(index, "_SLICE_BYTES", 5000)
+    service.pose_as_daemon()
+
+    with anyio.fail_after(20):
+        answer = await search(service, "hello", everything=True)
+
+    assert answer["total"] == 1
+    assert answer["notes"][0].startswith("1 file could not be searched in full")
+    assert not service.search.runs_in_another_process()
+
+
+@pytest.mark.parametrize("is_index_updated", [False, True])
+async def test_a_redaction_removes_what_a_prune_has_left_in_the_index(home, start_service, is_index_updated):
+    service, path = await with_a_secret(home, start_service)
+    shutil.rmtree(path.parent)
+    await service.catch_up()
+    await service.pruner.prune(ArchiveSettings(max_days=1e-9, prune_only_copies=True))
+    if is_index_updated:
+        await service.search.catch_up()
+    assert traces(home)
+
+    await perform(service, "redact", {"secret": SECRET})
+
+    assert traces(home) == 0
+    assert len(await found(service, "USER_1")) == 20

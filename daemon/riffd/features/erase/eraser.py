@@ -246,7 +246,7 @@ class Eraser:
                     self._remover.remove(state)
                     for path in (path for forgotten in state.forgets for path in forgotten.paths):
                         self._problems.clear(f"forgetting {path}")
-            case JobTarget.VIEWS if keys:
+            case JobTarget.VIEWS if keys or self._journal.prunes:  # The views may still hold traces of pruned text.
                 await self._views.erase(keys, remote=False)
             case JobTarget.PROJECTS:
                 self._projects.keep_only(self._catalog.sessions())

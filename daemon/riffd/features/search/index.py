@@ -92,7 +92,9 @@ class SearchIndex(View):
     def runs_in_another_process(self) -> bool:
         if self._child is not None or not (self._may_start_child and self._app.is_daemon):
             return self._child is not None
-        waiting = filter(None, map(self._catalog.entries.get, self.feed.keys_behind()))
+        # An unreadable entry is behind again after each child has stopped, so it must not start the next one.
+        keys = (key for key in self.feed.keys_behind() if key not in self.unreadable)
+        waiting = filter(None, map(self._catalog.entries.get, keys))
         return any(total >= _CHILD_FROM_BYTES for total in accumulate(map(self._cost_of, waiting)))
 
     def _cost_of(self, entry: Entry) -> int:
@@ -168,6 +170,8 @@ class SearchIndex(View):
     async def erase(self, keys: Collection[str], reason: EraseReason) -> None:
         def erase(tables: IndexTables) -> None:
             held = [tables.files[key] for key in keys if key in tables.files]
+            if reason is EraseReason.JOB:
+                held += filter(self._holds_pruned_text, tables.files.values())
             # A prune may happen every minute, which is too often to rewrite the whole index.
             if reason is EraseReason.JOB or (reason is EraseReason.EXCLUDED and held):
                 self._storage.note_deletion()
@@ -187,6 +191,10 @@ class SearchIndex(View):
             await self.use(erase) if self._storage.exists() else await self.discard()
         except IndexFailedError:
             await self.discard()
+
+    def _holds_pruned_text(self, file: IndexedFile) -> bool:
+        """A job names only what the archive holds, and the index may not have caught up with a prune."""
+        return (entry := self._catalog.entries.get(file.key)) is None or not file.has_only_grown(entry)
 
     async def commit(self) -> None:
         def commit(tables: IndexTables) -> None:

@@ -76,7 +76,12 @@ class WritableStorage:
         if not self._unscrubbed.exists():
             return tables
         with durable.opened(fresh := self.path.with_suffix(".fresh"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
-            tables.vacuum_into_and_close(fresh)
+            try:
+                tables.vacuum_into_and_close(fresh)
+            except sqlite3.OperationalError:  # A new index needs less room than a second copy.
+                tables.close()
+                self.discard()
+                raise
         durable.flush(fresh)
         fresh.replace(self.path)
         durable.flush(self.folder)
