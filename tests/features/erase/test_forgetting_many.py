@@ -6,6 +6,7 @@ import pytest
 
 from tests.agents.claude.examples import subagent
 from tests.agents.codex.builder import rollouts
+from tests.facade import perform
 from tests.features.erase.aging import archive_and_delete, continued, dated, session
 from tests.features.erase.searching import holders
 from tests.features.erase.test_pruning import listed
@@ -113,3 +114,10 @@ def test_the_base_of_a_recent_fork_stays_and_is_named(home):
     archive_and_delete(home, *paths)
     result = home.riffd("forget", "--before", "1y", "--yes", "--json").json
     assert (result["sessions"], result["kept"]) == ([], [str(paths[0])])
+
+
+async def test_a_daemon_also_forgets_the_sessions_that_it_has_not_read_yet(home, start_service):
+    path, service = home.write(session("aardvark", 400)), await start_service()
+    service.pose_as_daemon()
+    result = await perform(service, "forget_many", {"project": "/home/dev/app"})
+    assert [each["path"] for each in result["sessions"]] == [str(path)]

@@ -228,3 +228,32 @@ async def test_a_move_does_not_exempt_a_session_from_the_limits(home, start_serv
     await service.catch_up()
     assert not service.catalog.entries
     assert await problems(service) == []
+
+
+@pytest.mark.parametrize("is_emptied", [False, True])
+async def test_nothing_offers_or_holds_the_pruned_turns_of_a_cut_transcript(home, start_service, is_emptied):
+    kept = bytes(transcript := turns(0 if is_emptied else 1))
+    transcript.user("aardvark")
+    path = home.write(transcript)
+    service = await start_service(archive={"max_megabytes": 1e-6, "prune_only_copies": True})
+    await service.catch_up()
+    await service.store.flush()
+    await service.search.catch_up()
+    path.write_bytes(kept)
+    await service.backlog.read_everything()
+    assert service.catalog.at(str(path)).issues
+
+    assert (await perform(service, "prune", {}))["only_copies"] == 1
+
+    assert await problems(service) == []
+    assert holders(home.data, "aardvark") == []
+    assert service.catalog.at(str(path)).issues == ()
+
+
+def test_new_limits_are_not_applied_without_the_exclusions_that_came_with_them(home):
+    archive_and_delete(home, path := home.write(session("aardvark", 40)))
+    home.daemon().wait_until(sessions_archive_only=1)
+    home.configure('exclude = ["/home/dev/app"]\n' + ERASING_CONFIG)
+    ran = home.riffd("prune", "--yes")
+    assert listed(home) == {path.stem}
+    assert "the daemon still runs with the earlier `exclude`" in ran.err

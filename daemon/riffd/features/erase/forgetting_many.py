@@ -28,7 +28,7 @@ async def forget_many(
     if not (request.project or request.before):
         raise RiffdError("give a project or a time; riffd does not forget everything at once")
     catalog, before = directory.catalog, parse_user_time(request.before).timestamp() if request.before else math.inf
-    if not (backlog.is_daemon or disk.space().is_full):
+    if not disk.space().is_full:  # A daemon may still be in its initial load.
         await backlog.read_everything()
     if request.before:  # A session may have been continued on another machine.
         families = (

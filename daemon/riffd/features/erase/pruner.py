@@ -35,6 +35,7 @@ from riffd.views.runner import ViewRunner
 
 _SUBJECT, _COMPACTED = "pruning", "compacted"
 _INTERVAL_SECONDS = 60
+_SPARING_SETTINGS = frozenset({"exclude", "watch"})
 _COMPACTION_SHARE = 0.25
 """Compacting costs about as much as building the caches, so the daemon waits until this share of them is obsolete."""
 
@@ -73,8 +74,16 @@ class Pruner:
                 if (plan := self.plan(limits, with_consent=with_consent)).chosen:
                     self._remover.prune(plan.chosen)
                     _log(plan.chosen)
+                    await self._recheck(plan.chosen)
             await self._eraser.catch_up()
         return plan
+
+    async def _recheck(self, pruned: list[Candidate]) -> None:
+        """A transcript that was cut or emptied has an issue, and maybe a title, from the version that is now gone."""
+        for entry in {each.entry.key: each.entry for each in pruned if each.is_only_copy}.values():
+            if entry.on_disk:
+                await self._scheduler.follow_now(entry.path)
+                self._catalog.save(entry, sync=True)  # This also replaces the spare index.
 
     async def compact(self, least_share: float = 0) -> None:
         """Shrink the caches if more than this share of the archive's size was pruned since they last were."""
@@ -110,6 +119,11 @@ async def prune(
     # A daemon may have older settings, and the user has to see what new limits erase before a restart applies them.
     limits = settings.read_again().archive if backlog.is_daemon else settings.archive
     has_limits = bool(limits.max_megabytes or limits.max_days)
+    if backlog.is_daemon and has_limits and (changed := _SPARING_SETTINGS.intersection(settings.changed_since())):
+        raise RiffdError(
+            f"the daemon still runs with the earlier `{min(changed)}`, so the limits could erase what it now spares; "
+            "stop the daemon, and run `riffd prune` again"
+        )
     if not backlog.is_daemon:
         await (pruner.note_deletions() if disk.space().is_full else backlog.read_everything())
     before, warnings = await _size(disk), list[str]()

@@ -87,5 +87,7 @@ class Remover:
                 self._catalog.remove(key)
             elif (entry := self._catalog.entries.get(key)) is not None:
                 for version in [each for each in entry.versions if (key, each.number) in self._journal.pruned]:
+                    if entry.is_only_copy(version):
+                        self._catalog.request_check(entry)  # An issue may offer to restore this version.
                     self._catalog.drop_version(entry, version)
             self._bus.publish(EntryChanged(key))
