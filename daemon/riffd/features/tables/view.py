@@ -297,7 +297,7 @@ class TablesView(View):
         journal, entries = self.projection.journal, self.projection.catalog.entries
         non_transcripts = (key for key, entry in entries.items() if entry.kind is not FileKind.TRANSCRIPT)
         # A transcript that was emptied keeps its entry when its last version is pruned.
-        pruned = (key for key, entry in list(entries.items()) if (key, entry.last_number) in journal.pruned)
+        pruned = (key for key, entry in entries.items() if (key, entry.last_number) in journal.pruned)
         keys = set(map(self.projection.rows.session_key, [*journal.erased_keys, *non_transcripts, *pruned]))
         return {
             key for key, path in self._orphans.items() if key in keys or any(f.covers(path) for f in journal.forgotten)
