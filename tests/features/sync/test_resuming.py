@@ -125,3 +125,10 @@ async def test_a_session_that_an_earlier_release_pulled_gets_its_machine(a, b):
     catalog.save(entry)
     await run(await b.start())
     assert [each["machine"] for each in (await b.ask("sessions"))["sessions"]] == ["a"]
+
+
+async def test_a_copy_of_another_machines_session_belongs_to_the_project_here(a, b, window):
+    [copy] = (await b.ask("copy", targets=[SESSION], cwd="/"))["copies"]
+    assert (await b.ask("session_location", session=copy["session"], cwd="/"))["project"] == str(b.project)
+    await run(b, a)
+    assert a.path(copy["session"]).exists()

@@ -21,6 +21,8 @@ from riffd.features.repair.policy import UNDONE
 from riffd.features.repair.requests import Copy, CopyRequest, FixRequest, FixResult
 from riffd.ingest.liveness import ClientLiveness
 from riffd.ingest.scanning import find_transcripts, scan_file
+from riffd.ingest.scheduler import Scheduler
+from riffd.storage.catalog import Catalog
 from riffd.storage.places import session_id_of
 from riffd.transcript.agent import Inspector
 from riffd.transcript.issues import Issue
@@ -83,7 +85,9 @@ async def fix(
     return report
 
 
-async def copy(request: CopyRequest, directory: SessionDirectory, rules: EnabledRules) -> FixResult:
+async def copy(
+    request: CopyRequest, directory: SessionDirectory, rules: EnabledRules, scheduler: Scheduler
+) -> FixResult:
     choose, paths = (
         _choice(request.unsafe, request.duplicates),
         [directory.path_of(target, request.cwd) for target in request.targets],
@@ -111,8 +115,24 @@ async def copy(request: CopyRequest, directory: SessionDirectory, rules: Enabled
             "resume": resume,
         }
 
-    report["copies"] = [await to_thread.run_sync(copy_one, path) for path in paths]
+    report["copies"] = []
+    for path in paths:
+        report["copies"].append(made := await to_thread.run_sync(copy_one, path))
+        if made["path"]:
+            await _keep_project(directory.catalog, scheduler, path, made["path"])
     return report
+
+
+async def _keep_project(catalog: Catalog, scheduler: Scheduler, original: str, copy: str) -> None:
+    """The records of a moved or synced session may name its former folder, so the catalog must hold the new one."""
+    if (source := catalog.at(original)) is None or source.moved_to is None:
+        return
+    async with scheduler.paused(copy):
+        entry = catalog.at(copy) or scheduler.follower.add(copy)
+        catalog.note_relocated(entry, source.summary.project, source.home)
+        if entry.versions:  # The daemon has read the copy already.
+            scheduler.follower.note_moved(entry, copy)
+    await scheduler.follow_now(copy)
 
 
 def _choice(unsafe: bool, duplicates: bool) -> Choice:
