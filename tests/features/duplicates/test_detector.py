@@ -248,6 +248,14 @@ async def test_the_alert_needs_a_high_rate_among_enough_new_responses(service, h
     assert bool(service.alerts.standing) == is_raised
 
 
+async def test_the_responses_that_a_copy_inherits_do_not_count_towards_the_alert_again(service, home):
+    await store(service, path := home.write(burst(1, 2)))
+    [copy] = (await perform(service, "copy", {"targets": [str(path)], "cwd": "/"}))["copies"]
+    await store(service, copy["path"])
+    service.duplicate_rate.check(time.time())
+    assert service.alerts.standing == {}
+
+
 async def test_the_alert_clears_as_its_responses_leave_the_window(start_service, home, log):
     service = await start_service(duplicates={"alert_window_seconds": 1})
     await service.store.flush()

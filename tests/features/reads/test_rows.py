@@ -1,9 +1,11 @@
+from riffd.features.reads.rows import total_waste
 from riffd.features.reads.scanning import scan_waste
 from tests.builder import Transcript, call, result
 from tests.facade import perform
 from tests.features.reads.hooked_client import HookedClient, in_process
 
 ROWS = "SELECT *, record::id(id)[1] AS call FROM reread ORDER BY at"
+TOTALS = ("wasted_calls", "wasted_tokens", "by_day", "by_agent", "by_project", "by_file", "by_tool", "legitimate")
 
 
 async def store(service):
@@ -94,3 +96,15 @@ async def test_an_excluded_project_gets_no_signal_and_no_rows(home, start_servic
     (client.folder / "a.txt").write_text("text")
     assert [(await client.read("a.txt")).signal for _ in range(2)] == [None, None]
     assert await store(service) == []
+
+
+async def test_a_call_that_a_copy_inherits_counts_in_both_sessions_and_once_in_every_total(home, start_service):
+    path = home.write(searching("y"))
+    service = await start_service()
+    before = await perform(service, "waste", {})
+    [copy] = (await perform(service, "copy", {"targets": [str(path)], "cwd": "/"}))["copies"]
+    stored, scanned = await perform(service, "waste", {}), scan_waste([str(home.projects)], service.settings, print)
+    for report in stored, scanned:
+        assert {each["name"]: each["calls"] for each in report["by_session"]} == {path.stem: 1, copy["session"]: 1}
+        assert {name: report[name] for name in TOTALS} == {name: before[name] for name in TOTALS}
+    assert await total_waste(service.database) == (1, 10)

@@ -84,10 +84,10 @@ def test_a_signal_is_found_on_either_side_of_the_result(when):
     assert session.use(output="same", at=20).repeats()[-1].insists_on == (None if when == "never" else "told")
 
 
-def rereading(seconds, *, blocked=False):
+def rereading(seconds, *, blocked=False, folder="."):
     session = Session(session=str(uuid.uuid4()))
     for number in range(20):
-        start, name = 1000 * number, {"file_path": f"{number}.txt"}
+        start, name = 1000 * number, {"file_path": f"{folder}/{number}.txt"}
         session.use(at=start, **name)
         if blocked:
             session.use(output=DENIAL, is_error=True, at=start + seconds, **name)
@@ -100,7 +100,7 @@ async def test_a_learned_value_judges_new_sessions_after_a_restart_and_old_ones_
     learned = await perform(await start_service(reads=AUTO), "waste", {})
     assert learned["staleness"]["seconds"] == 240
     assert learned["wasted_calls"] == 0
-    home.write(rereading(200))
+    home.write(rereading(200, folder="other"))
     service = await start_service(reads=AUTO)
     assert (await perform(service, "waste", {}))["wasted_calls"] == 20
     await perform(service, "rebuild", {})

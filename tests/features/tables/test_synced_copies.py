@@ -7,10 +7,10 @@ from tests.builder import Transcript, call, result, text
 ANSWER = "The function returns early when the list is empty, so the total is never written to the report. " * 3
 
 
-def repetitive(reads):
+def repetitive(reads, file="/work/a.py"):
     (transcript := Transcript()).user(text("go"))
     for number in range(reads):
-        transcript.assistant(call(f"t{number}", file_path="/work/a.py"))
+        transcript.assistant(call(f"t{number}", file_path=file))
         transcript.user(result(f"t{number}", "the same content"))
     transcript.assistant(text(ANSWER), text(ANSWER))
     return transcript
@@ -29,6 +29,6 @@ async def test_only_the_fullest_copy_of_a_session_is_counted(home, start_service
     assert waste["wasted_calls"] == 2
     assert duplicates["findings"]
     assert await reports_of("behind", repetitive(2), "a.jsonl") == alone
-    waste, more = await reports_of("other", repetitive(3), "b.jsonl")
+    waste, more = await reports_of("other", repetitive(3, "/work/b.py"), "b.jsonl")
     assert waste["wasted_calls"] == 4
     assert len(more["duplicates"]) == more["findings"] == 2 * duplicates["findings"]

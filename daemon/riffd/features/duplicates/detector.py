@@ -18,22 +18,25 @@ _CLOCK_SKEW_SECONDS = 60
 
 
 class ResponseWindow:
-    """The sliding window of recent responses, with each one's time and whether it is duplicated."""
+    """The sliding window of recent responses, with each one's time and whether it is duplicated.
+
+    They are keyed by their id alone, because a fork or a copy holds its source's responses too.
+    """
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
-        self.responses: dict[tuple[str, str], tuple[float, bool]] = {}
+        self.responses: dict[str, tuple[float, bool]] = {}
         self.changed = anyio.Event()
 
     @classmethod
     def build(cls, app: App) -> Self:
         return cls(app.settings.duplicates.alert_window_seconds)
 
-    def note(self, key: str, response: CountedResponse) -> None:
+    def note(self, response: CountedResponse) -> None:
         """Adds a response if its own timestamp is recent, so that an initial load of old sessions raises no alert."""
         if -_CLOCK_SKEW_SECONDS <= time.time() - (at := response.at.timestamp()) < self.seconds:
-            was_duplicated = self.responses.get((key, response.id), (at, False))[1]
-            self.responses[key, response.id] = (at, was_duplicated or bool(response.stages))
+            was_duplicated = self.responses.get(response.id, (at, False))[1]
+            self.responses[response.id] = (at, was_duplicated or bool(response.stages))
             self.changed.set()
 
 
@@ -54,7 +57,7 @@ class DuplicateDetector(Saved):
         if self.counter.resolved != {duplicate.event_id: duplicate for duplicate in self.resolved}:
             raise ValueError("a repair or an undo has changed what counts")
         for response in self.counter.responses.values():
-            self._window.note(self._entry.key, response)
+            self._window.note(response)
 
     def read(self, line: int, record: Record) -> list[DuplicateFinding]:
         if self._undos_seen != len(self._undone):
@@ -75,5 +78,5 @@ class DuplicateDetector(Saved):
         found, self._found = self._found, []
         self._ledger.note_found(self._entry, found)
         for response in (changed := self.counter.take_changed()):
-            self._window.note(self._entry.key, response)
+            self._window.note(response)
         return changed

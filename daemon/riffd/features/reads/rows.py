@@ -17,14 +17,16 @@ from riffd.transcript.records import Record
 
 _TABLE = "reread"
 
+_CALL = 'string::join(" ", record::id(id)[1], at, file_path) AS call'
+"""The value of `Waste.call`."""
 _TOTALS = f"""
-    SELECT day, agent, session_id, project, file_path, tool, count() AS calls, math::sum(tokens) AS tokens FROM (
-        SELECT IF at {{ time::format(at, "%Y-%m-%d") }} AS day, session.session_id AS session_id,
-            session.agent AS agent, project, file_path, tool, tokens
-        FROM reread WHERE wasted AND (!$agent OR session.agent = $agent) AND {IS_COUNTED}
-    ) GROUP BY day, agent, session_id, project, file_path, tool;
-    SELECT reason, count() AS calls FROM reread
-        WHERE !wasted AND (!$agent OR session.agent = $agent) AND {IS_COUNTED} GROUP BY reason"""
+    SELECT {_CALL}, IF at {{ time::format(at, "%Y-%m-%d") }} AS day, session.session_id AS session_id,
+        session.agent AS agent, project, file_path, tool, tokens
+    FROM reread WHERE wasted AND (!$agent OR session.agent = $agent) AND {IS_COUNTED};
+    SELECT reason, count() AS calls FROM (
+        SELECT reason, {_CALL} FROM reread
+        WHERE !wasted AND (!$agent OR session.agent = $agent) AND {IS_COUNTED} GROUP BY reason, call
+    ) GROUP BY reason"""
 
 # The transcript's row wins, so that a rebuild gives the same totals. A session may be forgotten at any moment.
 _STORE_LIVE = """
@@ -101,16 +103,17 @@ def _row(rows: RowFactory, entry: Entry, repeat: RepeatedRead, source: str) -> R
 async def waste_report(database: Database, agent: str | None = None) -> WasteReport:
     """Totals the table. Days are in UTC, oldest first. Every other list has the largest waste first."""
     wasted, legitimate = plain(await database.execute(_TOTALS, agent=agent, copies=await redundant_copies(database)))
-    fields = ("day", "agent", "session_id", "project", "file_path", "tool", "calls", "tokens")
+    fields = ("call", "day", "agent", "session_id", "project", "file_path", "tool", "tokens")
     return report(
-        (Waste._make(map(group.get, fields)) for group in wasted),
+        (Waste._make(map(row.get, fields)) for row in wasted),
         {group["reason"]: group["calls"] for group in legitimate},
     )
 
 
 async def total_waste(database: Database) -> tuple[int, int]:
     """Returns the number of wasted calls, and their tokens."""
-    tokens = await database.select(
-        f"SELECT VALUE tokens FROM reread WHERE wasted AND {IS_COUNTED}", copies=await redundant_copies(database)
+    rows = await database.select(
+        f"SELECT {_CALL}, tokens FROM reread WHERE wasted AND {IS_COUNTED}", copies=await redundant_copies(database)
     )
-    return len(tokens), sum(tokens)
+    tokens = {row["call"]: row["tokens"] for row in rows}
+    return len(tokens), sum(tokens.values())

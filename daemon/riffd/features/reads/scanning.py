@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from riffd.agents import agent_of
@@ -32,7 +32,7 @@ def scan_waste(
     found, unlisted = find_transcripts(places, settings, agent)
     sizes = {os.path.realpath(path): size for path, size in found.items()}
     skipped: list[Skipped] = [{"path": folder.path, "reason": folder.skipped or ""} for folder in unlisted]
-    waste, legitimate = list[Waste](), Counter[str]()
+    waste, legitimate = list[Waste](), set[tuple[str, Hashable]]()
     staleness = StalenessThreshold(settings.reads, paths.data_folder())
     files, done, total = 0, 0, sum(sizes.values())
     for path, size in sizes.items():
@@ -43,15 +43,17 @@ def scan_waste(
             continue
         # As in the table, a call counts once however often its record was written.
         for project, repeat in {repeat.attempt.id: (project, repeat) for project, repeat in repeats}.values():
+            identity = repeat.attempt.id, repeat.attempt.at, repeat.attempt.call.path
             if repeat.reason is not None:
-                legitimate[repeat.reason.value] += 1
+                legitimate.add((repeat.reason.value, identity))
                 continue
             day, call = datetime.fromtimestamp(repeat.attempt.at, UTC).date().isoformat(), repeat.attempt.call
             session = agent_of(path).name, session_id_of(path)
-            waste.append(Waste(day, *session, project, call.path, call.tool, 1, repeat.tokens))
+            waste.append(Waste(identity, day, *session, project, call.path, call.tool, repeat.tokens))
         files += 1
         on_progress(done := done + size, total)
-    return {**report(waste, legitimate), "staleness": staleness.report(), "files": files, "skipped": skipped}
+    reasons = Counter(reason for reason, _ in legitimate)
+    return {**report(waste, reasons), "staleness": staleness.report(), "files": files, "skipped": skipped}
 
 
 def _repeats_in(path: str, stale_seconds: float) -> Iterator[tuple[str | None, RepeatedRead]]:

@@ -1,22 +1,23 @@
 """Totals repeated reads, whether they come from the database or directly from transcripts."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple, TypedDict
 
 _UNKNOWN = "(unknown)"
 
 
 class Waste(NamedTuple):
-    """Wasted calls that have the first six fields in common."""
+    """One wasted call, as one session holds it."""
 
+    call: Hashable
+    """The call's id, time and path, which it keeps in a fork or a copy. Some providers reuse ids."""
     day: str | None
     agent: str | None
     session: str | None
     project: str | None
     file: str | None
     tool: str | None
-    calls: int
     tokens: int
 
 
@@ -43,14 +44,16 @@ class WasteReport(TypedDict):
 
 
 def report(waste: Iterable[Waste], legitimate: Mapping[str, int]) -> WasteReport:
-    waste = list(waste)
-    agents = {each.session: each.agent for each in waste}
+    """A call that several sessions hold counts for each of them, and once in every other total."""
+    held = list({(each.session, each.call): each for each in waste}.values())
+    waste = list({each.call: each for each in held}.values())
+    agents = {each.session: each.agent for each in held}
     return {
-        "wasted_calls": sum(each.calls for each in waste),
+        "wasted_calls": len(waste),
         "wasted_tokens": sum(each.tokens for each in waste),
         "by_day": sorted(_totals(waste, "day"), key=lambda total: total["name"]),
         "by_agent": _totals(waste, "agent"),
-        "by_session": [{**total, "agent": agents.get(total["name"])} for total in _totals(waste, "session")],
+        "by_session": [{**total, "agent": agents.get(total["name"])} for total in _totals(held, "session")],
         "by_project": _totals(waste, "project"),
         "by_file": _totals(waste, "file"),
         "by_tool": _totals(waste, "tool"),
@@ -61,7 +64,7 @@ def report(waste: Iterable[Waste], legitimate: Mapping[str, int]) -> WasteReport
 def _totals(waste: list[Waste], field: str) -> list[Total]:
     calls, tokens = Counter[str](), Counter[str]()
     for each in waste:
-        calls[name := getattr(each, field) or _UNKNOWN] += each.calls
+        calls[name := getattr(each, field) or _UNKNOWN] += 1
         tokens[name] += each.tokens
     totals: list[Total] = [{"name": name, "calls": count, "tokens": tokens[name]} for name, count in calls.items()]
     return sorted(totals, key=lambda total: (-total["tokens"], -total["calls"], total["name"]))
