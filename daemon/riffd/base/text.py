@@ -26,6 +26,7 @@ _MIN_FRAGMENT, _MIN_FRAGMENTED, _MIN_INNER_PREFIX, _GRAM = 12, 16, 20, 8
 _MARGIN_CHARACTERS = 64
 """This much text beyond a cut is enough to recognise a secret that crosses it."""
 _ASCII_WORD_CHARACTERS = "".join(map(chr, range(33, 127)))
+_LONGEST_WHOLE_WORD = 64
 MARK: Final = "[REDACTED]"
 
 
@@ -82,6 +83,15 @@ def one_line_preview(text: str, length: int) -> str:
         start = len(line[:length].rstrip(_ASCII_WORD_CHARACTERS))
         return line[: start if start >= length // 3 else length].rstrip()
     return line[:length]
+
+
+def without_long_last_word(preview: str) -> str:
+    """Remove the very long word that a preview may have cut, before the preview is written into a transcript.
+
+    A redaction would not find the start of a secret there.
+    """
+    start = preview.rstrip(_ASCII_WORD_CHARACTERS)
+    return start.rstrip() if len(preview) - len(start) > _LONGEST_WHOLE_WORD else preview
 
 
 def unicode_forms(text: str) -> set[str]:

@@ -10,6 +10,7 @@ from riffd.storage.journal import Journal
 from tests import builder
 from tests.acting import about
 from tests.agents import refused
+from tests.agents.codex.homes import CodexHome
 from tests.agents.subjects import SUBJECTS
 from tests.facade import perform
 from tests.features.convert.sessions import markers, repetitive
@@ -67,6 +68,15 @@ def test_a_copy_that_was_continued_is_not_undone(home):
     assert (ran.code, "has been continued" in ran.err, os.path.exists(result["path"])) == (1, True, True)
 
 
+@pytest.mark.parametrize("branch_off", [CodexHome.fork, CodexHome.revert])
+def test_a_copy_that_was_continued_in_another_file_is_not_undone(home, branch_off):
+    result = home.riffd("convert", place(home, builder.turns(3)), "--to", "codex", "--json").json
+    later = branch_off(CodexHome(home.path, home.path / "app"), copy := Path(result["path"]))
+    ran = home.riffd("undo", result["id"])
+    assert (ran.code, copy.exists(), later.exists()) == (1, True, True)
+    assert "has been continued" in ran.err
+
+
 def test_a_dry_run_writes_nothing_and_each_real_one_a_new_copy(home):
     path = place(home, builder.turns(1))
     assert "Would convert" in home.riffd("convert", path, "--to", "gemini", "--dry-run").out
@@ -104,6 +114,18 @@ def test_a_redaction_reaches_the_copy_which_can_still_be_undone(home):
     assert home.riffd("redact", "--yes", stdin=SECRET.encode()).code == 0
     assert SECRET not in Path(result["path"]).read_text()
     assert home.riffd("undo", result["id"]).code == 0
+
+
+def test_a_redaction_leaves_no_start_of_a_long_secret_in_a_copys_title_or_labels(home):
+    """Every agent's copy has a title, and Gemini CLI's also labels each call."""
+    secret = f"{SECRET}-{'Zy9' * 60}"
+    (session := builder.Transcript()).user(f"Use the key {secret}")
+    session.assistant(builder.call("t1", "Bash", command=f"login {secret}"))
+    session.user(builder.result("t1"))
+    copy = home.riffd("convert", place(home, session), "--to", "gemini", "--json").json["path"]
+    assert home.riffd("redact", "--yes", stdin=secret.encode()).code == 0
+    assert SECRET not in Path(copy).read_text()
+    assert SECRET not in home.riffd("sessions", "--json").out
 
 
 def test_a_session_whose_project_holds_a_nul_is_copied_into_the_current_folder(home):
@@ -155,6 +177,12 @@ async def test_the_pages_of_a_source_and_its_copy_link_to_each_other(home, start
     assert ([each["id"] for each in pages[0]["converted_to"]], pages[1]["converted_from"]["id"]) == ([copy], path.stem)
 
 
+@pytest.mark.parametrize("target", SUBJECTS)
+async def test_the_opening_note_is_not_shown_as_the_users_prompt(home, start_service, target):
+    copy = await about(service := await start_service(), "convert", place(home, builder.turns(1)), to=target)
+    assert [turn[1] for turn in await perform(service, "last_turns", {"path": copy["path"]})] == ["USER_1", "DONE_1"]
+
+
 def test_forget_names_the_copy_that_still_holds_the_text(home):
     path = place(home, builder.turns(1))
     home.riffd("run", "--once")
@@ -170,6 +198,8 @@ def test_a_copy_for_another_provider_warns_of_its_secrets(home):
     assert home.riffd("convert", path, "--json").json["notes"] == []
     home.riffd("run", "--once")
     assert "The source holds 1 secret" in home.riffd("convert", path, "--to", "codex", "--dry-run").out
+    home.configure(f'watch = ["{home.projects}"]')
+    assert "The source holds 1 secret" in home.riffd("convert", path, "--to", "pi").out
 
 
 async def test_a_conversion_is_journalled_before_its_copy_is_written(home, start_service, monkeypatch):

@@ -15,6 +15,7 @@ from xxhash import xxh3_64_hexdigest
 
 from riffd.agents.codex.decoding import OUTPUT_OF, OUTPUTS
 from riffd.agents.codex.rollout import INSTRUCTION_ROLES, MESSAGE_TYPES
+from riffd.transcript.carried_over import NOTE_TAG
 from riffd.transcript.reading import Notice, Records
 from riffd.transcript.records import RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking, split_prompt
 from riffd.transcript.values import Json, parse_encodable, string_at, value_at
@@ -22,7 +23,7 @@ from riffd.transcript.values import Json, parse_encodable, string_at, value_at
 _METADATA = "internal_chat_message_metadata_passthrough"
 _FROM_CLIENT = re.compile(
     r"\s*(</?(environment_context|user_instructions|turn_aborted|user_shell_command|user_action|skill|image|"
-    r"subagent_notification|hook_prompt|goal_context|codex_\w+|recommended_plugins)[ >]"
+    rf"subagent_notification|hook_prompt|goal_context|codex_\w+|recommended_plugins|{NOTE_TAG})[ >]"
     r"|# AGENTS\.md instructions|\[riffd:)"
 )
 _REQUEST_HEADING = "\n## My request for Codex:\n"

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from riffd.agents.gemini.conversation import records_hidden_in
 from riffd.agents.gemini.decoding import ACKNOWLEDGEMENT, CONTEXTS, INTERRUPTION
 from riffd.agents.gemini.document import DocumentSplitter, opens_document
+from riffd.transcript.carried_over import NOTE_TAG
 from riffd.transcript.reading import Notice, RecordRead, RecordReader, Records
 from riffd.transcript.records import NO_MODEL, RIFFD_LABEL, Block, Call, Other, Record, Result, Text, Thinking
 from riffd.transcript.values import Json, parse_encodable, serialise, string_at, value_at
@@ -84,7 +85,7 @@ def record_of(message: Any) -> Record | None:
 
 
 def _as_typed(block: Block) -> Block:
-    is_typed = type(block) is Text and not (block.text.startswith(EDITOR_CONTEXT) or block.text.startswith(RIFFD_LABEL))
+    is_typed = type(block) is Text and not block.text.startswith((*EDITOR_CONTEXT, RIFFD_LABEL, f"<{NOTE_TAG}>"))
     return Text(block.text, True) if is_typed else block
 
 

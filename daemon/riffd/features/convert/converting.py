@@ -78,8 +78,9 @@ async def convert(
         await to_thread.run_sync(incoming.create, path, draft.data, time.timestamp())
         if directory.scope.contains(path):
             await scheduler.follow_now(path)
-    # The other provider would get the copy. A dry run has none, and so it scans the source.
-    scanned = directory.catalog.at(path or source) if target is not agent_of(source) else None
+    # The other provider would get the copy. If there is none, or its folder is not watched, the source is scanned.
+    copy = directory.catalog.at(path) if path else None
+    scanned = (copy or directory.catalog.at(source)) if target is not agent_of(source) else None
     secret_kinds = await found_secrets.kinds_in([scanned]) if scanned else []
     return {
         "id": conversion_id,
@@ -96,7 +97,7 @@ async def convert(
             for kind, description in _DESCRIPTIONS.items()
             if draft.omitted[kind]
         ],
-        "notes": _notes(draft, project, target, secret_kinds, is_written=path is not None),
+        "notes": _notes(draft, project, target, secret_kinds, are_in_copy=copy is not None),
         "dry_run": request.dry_run,
     }
 
@@ -114,14 +115,14 @@ def _place(target: Agent, draft: Draft, to: Destination) -> str:
     return path
 
 
-def _notes(draft: Draft, project: str, target: Agent, secret_kinds: list[str], *, is_written: bool) -> list[str]:
+def _notes(draft: Draft, project: str, target: Agent, secret_kinds: list[str], *, are_in_copy: bool) -> list[str]:
     notes = []
     if draft.is_plain:
         notes.append("The API would refuse the source, so the copy has no media, and only plain calls of bounded size.")
     if is_gone(project):
         notes.append(f"The project's folder is not on this machine: {project}. `riffd resume` finds it a new one.")
     if secret_kinds:
-        holder, verb = ("copy", "would") if is_written else ("source", "might")
+        holder, verb = ("copy", "would") if are_in_copy else ("source", "might")
         notes.append(
             f"The {holder} holds {counted(len(secret_kinds), 'secret')}, "
             f"which {target.title} {verb} send to its provider. "

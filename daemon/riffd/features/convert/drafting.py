@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from riffd.base.errors import RiffdError
 from riffd.base.source import BytesSource
-from riffd.base.text import shown
+from riffd.base.text import shown, without_long_last_word
 from riffd.features.convert.assembling import Assembler
 from riffd.features.convert.excerpts import BYTES_PER_TOKEN
 from riffd.features.convert.fitting import Fitter, Limits
@@ -86,7 +86,8 @@ def _draft(sources: Sources, transcript: Checked, to: Destination, limits: Limit
         raise RiffdError(f"{sources.path} holds no conversation to convert")
     assembler = Assembler(converter_of(agent), target, to.project, limits.is_plain)
     messages = assembler.messages(_note(agent, session, fitter.omitted), contents, to.now)
-    new = target.write(Conversation(messages, to.project, sources.summary.title, to.now, to.folder))
+    title = without_long_last_word(sources.summary.title or "") or None
+    new = target.write(Conversation(messages, to.project, title, to.now, to.folder))
     data = BytesSource("".join(f"{serialise(record)}\n" for record in new.records).encode())
     check = (checker := to.inspector.read(data)).check(data)
     lost = {issue.key for issue in sources.unrepaired if issue.severity is Severity.LOSES_HISTORY}

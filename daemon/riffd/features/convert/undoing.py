@@ -11,7 +11,9 @@ from riffd.base import durable
 from riffd.base.app import App
 from riffd.base.errors import RiffdError, describe
 from riffd.base.files import open_file
+from riffd.ingest.backlog import Backlog
 from riffd.ingest.liveness import ClientLiveness
+from riffd.storage.bases import bases_of
 from riffd.storage.entry import Entry
 from riffd.storage.journal import Conversion
 from riffd.transcript.agent import Inspector
@@ -24,6 +26,7 @@ class SessionForgetter(Protocol):
 
 async def undo_conversion(app: App, conversion: Conversion, force: bool) -> Undone:
     """The copy is also forgotten. Otherwise it would stay in the archive, as the project's latest session."""
+    await app.get(Backlog).read_everything()  # A client may have continued the copy in a new file.
     directory = app.get(SessionDirectory)
     copies = [entry for entry in directory.catalog.in_conversation(conversion.copy) if entry.is_session]
     if not copies:
@@ -55,3 +58,7 @@ def _refuse_if_used(app: App, conversion: Conversion, copy: Entry, force: bool) 
         raise RiffdError(f"the copy is open on {remote.host}")
     if copy.is_subagent or max(counts, default=0) > conversion.messages:
         raise RiffdError("the copy has been continued, and those turns exist nowhere else")
+    catalog = app.get(SessionDirectory).catalog
+    for fork in catalog.sessions():
+        if fork.summary.base and any(base.conversation == conversion.copy for base in bases_of(catalog, fork)):
+            raise RiffdError(f"the copy has been continued in {fork.path}, which cannot be resumed without it")

@@ -5,7 +5,7 @@ from uuid import uuid4
 from riffd.agents.gemini import layout
 from riffd.agents.gemini.decoding import CONTEXTS
 from riffd.agents.gemini.reading import PROMPT_LABEL
-from riffd.base.text import one_line_preview
+from riffd.base.text import one_line_preview, without_long_last_word
 from riffd.transcript.conversation import Conversation, Kind, Media, Message, NewSession, Part, ToolUse
 from riffd.transcript.times import format_time
 from riffd.transcript.values import Json, serialise, string_at
@@ -61,7 +61,7 @@ def _call(call: ToolUse, time: str) -> Json:
         "status": "error" if call.failed else "success",
         "timestamp": time,
         "displayName": _DISPLAY_NAMES.get(call.name, call.name),
-        "description": one_line_preview(subject, _DESCRIPTION_CHARACTERS),
+        "description": without_long_last_word(one_line_preview(subject, _DESCRIPTION_CHARACTERS)),
         "renderOutputAsMarkdown": False,
         "result": [{"functionResponse": response}, *(_part(p) for p in call.output if isinstance(p, Media))],
         "resultDisplay": call.text,
