@@ -43,7 +43,8 @@ class Files(RuleBasedStateMachine):
     @rule()
     def restart(self):
         self.stack.close()
-        opening = open_service(load_settings(mode="observe"), "command")
+        # By default a torn last line is no issue at first, because a client on another machine may still finish it.
+        opening = open_service(load_settings(mode="observe", elsewhere_seconds=0), "command")
         self.service = self.stack.enter_context(self.portal.wrap_async_context_manager(opening))
 
     @rule(name=names, split=st.sampled_from([0, 1, 700]))
