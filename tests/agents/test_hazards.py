@@ -19,6 +19,7 @@ def report_of(agent, data):
 
 
 @pytest.mark.parametrize("case", NEW_FORMATS)
+@pytest.mark.slow
 async def test_the_daemon_leaves_a_new_format_alone_and_says_why(home, start_service, case):
     path = SUBJECTS[case.partition("-")[0]].place(home.path, data := jsonl(*NEW_FORMATS[case]))
     await (service := await start_service()).catch_up()

@@ -13,6 +13,8 @@ from tests.features.erase.searching import holders
 from tests.features.sync.machines import Engine, Group, run
 from tests.home import FIXTURES
 
+pytestmark = pytest.mark.slow
+
 PACKED = FIXTURES / "releases" / "041d2cb" / "erasures.tar.gz"
 # With the default, a pending redaction would expire as the fixture grows older.
 SETTINGS = {"sync": {"keep_days": 36500}}

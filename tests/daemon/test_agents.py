@@ -14,6 +14,8 @@ from tests.agents.subjects import SUBJECTS
 from tests.facade import perform
 from tests.home import wait_for
 
+pytestmark = pytest.mark.slow
+
 OTHERS = {name: subject for name, subject in SUBJECTS.items() if name != "claude"}
 each_other = pytest.mark.parametrize("subject", OTHERS.values(), ids=OTHERS)
 

@@ -10,6 +10,8 @@ from tests.builder import broken_chain, line_of, turns
 from tests.facade import perform
 from tests.home import wait_for
 
+pytestmark = pytest.mark.slow
+
 JOURNALS = ("journal.jsonl", "journal.spare.jsonl")
 
 
@@ -213,7 +215,6 @@ def test_an_edit_in_the_middle_that_an_append_hides_reaches_the_archive(home, st
 
 
 @pytest.mark.parametrize("part", ["", "archive", "lock", "control.sock"])
-@pytest.mark.slow
 def test_a_daemon_whose_data_folder_is_deleted_starts_again_with_sound_records(home, part):
     home.write(turns())
     daemon = home.daemon()

@@ -13,6 +13,8 @@ from tests.builder import broken_chain, line_of
 from tests.home import wait_for
 from tests.mcp.asking import archive, asking, asking_the_command, said
 
+pytestmark = pytest.mark.slow
+
 
 def everything_in(home):
     return {path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in home.path.rglob("*")}

@@ -3,10 +3,12 @@
 import random
 
 import psutil
+import pytest
 
 from riffd.surreal.embedded import Embedded
 
 
+@pytest.mark.slow
 async def test_an_engine_does_not_keep_the_memory_that_merging_its_files_took(tmp_path):
     text, sizes, file_counts = random.Random(1), [], []
     for _ in range(8):

@@ -13,6 +13,8 @@ from tests.surreal.serving import only_front, only_real
 from tests.surreal.test_schema import fill, variables_of
 from tests.surreal.tls import tls_proxy
 
+pytestmark = pytest.mark.slow
+
 COUNTS = "[count(SELECT 1 FROM session), count(SELECT 1 FROM message), count(SELECT 1 FROM repair)]"
 
 
@@ -22,7 +24,6 @@ def other_home(tmp_path):
     other.stop_everything()
 
 
-@pytest.mark.slow
 def test_two_daemons_share_one_server_through_an_outage(home, other_home, server, monkeypatch):
     variables = {"RIFFD_DATABASE__URL": server.url.replace("//", f"//{USER}:{quote(PASSWORD)}@")}
     machines = {each: each.daemon(**variables) for each in (home, other_home)}
@@ -89,7 +90,6 @@ async def test_another_major_version_is_refused_by_name(start_service, server, m
         await query(await start_service(database=server.settings), "RETURN 1")
 
 
-@pytest.mark.slow
 async def test_an_expired_token_ends_no_connection(start_service, server):
     root = (await start_service(database=server.settings)).database
     await root.execute("DEFINE USER brief ON ROOT PASSWORD 'brief' ROLES OWNER DURATION FOR TOKEN 1s")
@@ -145,7 +145,6 @@ async def test_a_live_querys_notifications_are_no_answers(start_service, server)
         assert await database.select("CREATE noisy RETURN NONE; RETURN $number", number=number) == number
 
 
-@pytest.mark.slow
 def test_daemons_that_start_at_once_on_an_empty_server_store_everything(home, other_home, server):
     variables = variables_of(server.settings)
     for each in (home, other_home):

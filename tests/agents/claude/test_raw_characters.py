@@ -63,6 +63,7 @@ def test_the_issue_is_on_the_first_line_of_the_record():
 
 
 @pytest.mark.parametrize("raw", RAW)
+@pytest.mark.slow
 def test_bytes_that_arrive_one_by_one_give_the_same_issues(raw):
     data, detector = with_raw(b"OUT_t2", raw), ClaudeChecker(INSPECTOR.rules)
     for size in range(1, len(data) + 1):

@@ -16,6 +16,8 @@ from tests.facade import perform
 from tests.features.convert.sessions import markers, repetitive
 from tests.features.convert.test_conversion import REFUSAL
 
+pytestmark = pytest.mark.slow
+
 SECRET = "fake-secret-0123456789-abcdefghij"
 
 
@@ -190,7 +192,6 @@ def test_forget_names_the_copy_that_still_holds_the_text(home):
     assert home.riffd("forget", path, "--json").json["conversions"] == [copy]
 
 
-@pytest.mark.slow
 def test_a_copy_for_another_provider_warns_of_its_secrets(home):
     path = place(home.scan_for_secrets(), refused.with_call("claude", "API_KEY=" + "q7Lp2Vx9RtZ4" + "mWc8HbN3kJd5"))
     [warning] = home.riffd("convert", path, "--to", "codex", "--json").json["notes"]

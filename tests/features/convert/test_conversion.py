@@ -44,6 +44,7 @@ def omitted(result):
 
 
 @pytest.mark.parametrize("source", SUBJECTS)
+@pytest.mark.slow
 async def test_every_recording_sends_the_same_markers_in_every_agent(convert, source):
     differences = {}
     for name, data in RECORDINGS.items():

@@ -14,6 +14,8 @@ from tests.home import RIFFD
 from tests.resume_kit.codex.client import path_for
 from tests.terminal import ENTER, Terminal
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def paths(home):

@@ -20,6 +20,8 @@ from tests.home import RIFFD
 from tests.resume_kit.codex.client import path_for
 from tests.terminal import ENTER, Terminal
 
+pytestmark = pytest.mark.slow
+
 ERASING = {"max_days": 30, "prune_only_copies": True}
 ERASING_CONFIG = "[archive]\nmax_days = 30\nprune_only_copies = true\n"
 

@@ -16,6 +16,8 @@ from tests.builder import line_of, turns
 from tests.home import Home, wait_for
 from tests.projects import folder_of, listed, put, restore_all, session_in, side_files, tree, with_a_backup
 
+pytestmark = pytest.mark.slow
+
 DAY = 86400
 
 
@@ -170,7 +172,6 @@ def test_a_restore_that_makes_no_sense_is_a_usage_error(home, arguments):
 
 
 @pytest.mark.parametrize("lines_left", [0, 1])
-@pytest.mark.slow
 async def test_replacing_a_large_file_holds_little_of_it_in_memory(home, start_service, lines_left):
     transcript = turns(1)
     for _ in range(400):

@@ -22,6 +22,8 @@ from tests.features.sync.machines import run
 from tests.features.sync.test_redacting import on_the_server, still_kept
 from tests.home import RIFFD
 
+pytestmark = pytest.mark.slow
+
 ALL = (GITHUB, ANTHROPIC, AWS_ID)
 
 
@@ -87,7 +89,6 @@ async def test_a_dismissed_one_stays_and_leaves_no_fingerprint_once_it_is_redact
     assert holders(home.data / "secrets", service.secrets._findings.fingerprint(PASSWORD)) == []
 
 
-@pytest.mark.slow
 def test_the_command_takes_ids_and_needs_consent(home):
     path = home.write(printed())
     ids = {each["kind"]: each["id"] for each in home.riffd("secrets", "--json").json["secrets"]}
@@ -105,7 +106,6 @@ def test_the_command_takes_ids_and_needs_consent(home):
     assert PASSWORD in path.read_text()
 
 
-@pytest.mark.slow
 def test_at_a_terminal_it_asks_once_and_removes_only_what_it_showed(home):
     path, screen = home.write(printed()), b""
     ours, theirs = pty.openpty()
@@ -131,7 +131,6 @@ def test_at_a_terminal_it_asks_once_and_removes_only_what_it_showed(home):
     assert ANTHROPIC in later.read_text()
 
 
-@pytest.mark.slow
 def test_sync_init_says_how_many_it_would_send_before_it_turns_sync_on(tmp_path, server):
     (alice := Host(tmp_path / "alice", server, store_text=False)).home.scan_for_secrets().write(printed())
     said = alice.riffd("sync", "init").err
@@ -171,7 +170,6 @@ async def test_they_go_from_every_machine_of_a_group(group, rebuilds, monkeypatc
     assert still_kept(a, b) == []
 
 
-@pytest.mark.slow
 async def test_a_restored_machine_is_told_to_repeat_it_and_then_syncs_again(group, tmp_path):
     a, b = [await group.add(name, secrets={"scan": True}) for name in "ab"]
     a.talk(f" {GITHUB} {ANTHROPIC} ")

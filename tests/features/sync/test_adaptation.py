@@ -11,7 +11,7 @@ from tests.features.sync.agents import Chat, files_of, project
 from tests.features.sync.machines import run
 from tests.features.sync.test_redacting import on_the_server
 
-pytestmark = pytest.mark.parametrize("agent", ["pi", "codex"])
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("agent", ["pi", "codex"])]
 
 
 def versions_of(machine):

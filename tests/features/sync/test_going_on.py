@@ -10,6 +10,8 @@ from tests.acting import append
 from tests.builder import line_of
 from tests.features.sync.machines import SESSION, run
 
+pytestmark = pytest.mark.slow
+
 
 async def test_a_session_goes_from_a_to_b_and_back(a, b):
     a.talk("1")

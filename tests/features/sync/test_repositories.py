@@ -11,6 +11,8 @@ from tests.features.sync.machines import SESSION, run
 from tests.features.sync.test_redacting import on_the_server
 from tests.git import HTTPS, REMOTE, SSH, git, repository, worktree
 
+pytestmark = pytest.mark.slow
+
 
 def work_in(machine, folder):
     """Give the machine a session of its own there, by which riffd knows the clone."""

@@ -17,6 +17,8 @@ from tests.facade import perform
 from tests.home import FIXTURES
 from tests.rule_fixtures import fixture_of
 
+pytestmark = pytest.mark.slow
+
 LONG = "".join(random.Random(0).choices("abc é😀\n", k=70_000))
 
 

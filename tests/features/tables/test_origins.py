@@ -9,6 +9,8 @@ from tests.acting import about, append, exported, problems, query, repair_id
 from tests.builder import broken_chain, killed_in_a_call, line_of, result, turns
 from tests.facade import perform
 
+pytestmark = pytest.mark.slow
+
 ROWS = "[count(SELECT 1 FROM session), count(SELECT 1 FROM message), count(SELECT 1 FROM repair)]"
 
 

@@ -24,6 +24,8 @@ from tests.home import RIFFD, ROOT, wait_for
 from tests.surreal.test_schema import fill
 from tests.surreal.test_viewer import ENDLESS
 
+pytestmark = pytest.mark.slow
+
 SDK = ROOT / ".clients" / "sdk"
 WORKED = [
     text.replace("SESSION", "main")
@@ -210,7 +212,6 @@ def test_the_daemon_works_on_during_a_slow_query_and_both_can_be_stopped(home):
     assert not engine.is_running()
 
 
-@pytest.mark.slow
 def test_a_session_outlives_a_stopped_query_and_a_daemon_that_comes_and_goes(home):
     home.write(turns())
     home.configure("[database]\nquery_seconds = 2")
