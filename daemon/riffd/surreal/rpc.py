@@ -22,6 +22,8 @@ _ISO_DATETIME, _RECORD, _DATETIME, _DURATION = 0, 8, 12, 14
 _USUAL_TIME = re.compile(r"2\d{3}-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])T([01]\d|2[0-3])(:[0-5]\d){2}\.\d{3}Z", re.ASCII)
 _STORAGE_FAULT = re.compile(r"(There was|Cannot COMMIT)[^'`]*: IO error")
 _CONFLICT_KIND, _CONFLICT_ENDING = "TransactionConflict", "This transaction can be retried"
+_INDEX_BUSY_ENDING = "is currently building"
+"""Another machine's migration is filling the same index."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _request_ids = count(1)
@@ -109,7 +111,7 @@ def _is_conflict(error: Mapping[str, Any], message: str) -> bool:
     """SurrealDB 3.1 gives a failed commit no error kind, so the message counts too, unless a query threw it."""
     if isinstance(details := error.get("details"), Mapping) and details.get("kind") == _CONFLICT_KIND:
         return True
-    return error.get("kind") != "Thrown" and message.rstrip(". ").endswith(_CONFLICT_ENDING)
+    return error.get("kind") != "Thrown" and message.rstrip(". ").endswith((_CONFLICT_ENDING, _INDEX_BUSY_ENDING))
 
 
 def reports_conflict(reply: bytes) -> bool:

@@ -1,6 +1,9 @@
 -- Types, comments, relations and functions. A riffd that knows only schema 1 may still be writing to this database, so
 -- every row of its making passes these types, and events make the relations for its rows too. The tables stay
 -- SCHEMALESS, so that a later release can add a field in the same way.
+--
+-- A new index lacks the rows that other machines write before its definition commits. So an index is never defined
+-- with OVERWRITE: a machine that was overtaken while it migrated would replace one that is already in use.
 
 DEFINE TABLE OVERWRITE meta SCHEMALESS COMMENT "Internal: revision is this schema, and version the oldest that may write to it";
 
@@ -37,8 +40,8 @@ DEFINE FIELD OVERWRITE health ON session TYPE option<string> COMMENT "healthy, o
 DEFINE FIELD OVERWRITE issues_open ON session TYPE option<int> COMMENT "How many issues are open";
 DEFINE FIELD OVERWRITE repairs ON session TYPE option<int> COMMENT "How many repairs it had, undone ones included";
 DEFINE FIELD OVERWRITE sync ON session TYPE option<object> COMMENT "Internal: how far its rows have got";
-DEFINE INDEX OVERWRITE by_session_id ON session FIELDS session_id COMMENT "Finds a session's copies and a subagent's parent";
-DEFINE INDEX OVERWRITE by_parent ON session FIELDS parent_session_id COMMENT "Finds a session's subagents";
+DEFINE INDEX IF NOT EXISTS by_session_id ON session FIELDS session_id COMMENT "Finds a session's copies and a subagent's parent";
+DEFINE INDEX IF NOT EXISTS by_parent ON session FIELDS parent_session_id COMMENT "Finds a session's subagents";
 
 DEFINE TABLE OVERWRITE issue SCHEMALESS COMMENT "One row per fault that was found in a transcript";
 DEFINE FIELD OVERWRITE session ON issue TYPE record<session> COMMENT "Where it is, or was";
@@ -52,7 +55,7 @@ DEFINE FIELD OVERWRITE status ON issue TYPE "open" | "repaired" | "resolved" COM
 DEFINE FIELD OVERWRITE repair ON issue TYPE option<record<repair>> COMMENT "The repair that removed it";
 DEFINE FIELD OVERWRITE detected_at ON issue TYPE option<datetime> COMMENT "When it was first stored";
 DEFINE FIELD OVERWRITE closed_at ON issue TYPE option<datetime> COMMENT "When it stopped being open";
-DEFINE INDEX OVERWRITE by_status ON issue FIELDS status COMMENT "Finds the open and the repaired ones";
+DEFINE INDEX IF NOT EXISTS by_status ON issue FIELDS status COMMENT "Finds the open and the repaired ones";
 
 DEFINE TABLE OVERWRITE repair SCHEMALESS COMMENT "The audit trail: one row per repair or undo, append-only. Its key is what riffd undo takes";
 DEFINE FIELD OVERWRITE kind ON repair TYPE string COMMENT "repair or undo";
@@ -71,7 +74,7 @@ DEFINE FIELD OVERWRITE hash_after ON repair TYPE string COMMENT "The file's SHA-
 DEFINE FIELD OVERWRITE size_before ON repair TYPE int COMMENT "The file's bytes before";
 DEFINE FIELD OVERWRITE size_after ON repair TYPE int COMMENT "The file's bytes after";
 DEFINE FIELD OVERWRITE messages_back ON repair TYPE int COMMENT "How many more messages a resume loads";
-DEFINE INDEX OVERWRITE by_session ON repair FIELDS session COMMENT "Finds a session's audit trail";
+DEFINE INDEX IF NOT EXISTS by_session ON repair FIELDS session COMMENT "Finds a session's audit trail";
 
 DEFINE TABLE OVERWRITE move SCHEMALESS COMMENT "One row per riffd move, or undo of one. Its key is what riffd undo takes";
 DEFINE FIELD OVERWRITE at ON move TYPE datetime COMMENT "When";
@@ -267,7 +270,17 @@ DEFINE FUNCTION OVERWRITE fn::needs_attention() -> array<object> {
     );
 } COMMENT "The open issues of every machine, the worst first";
 
--- An index is filled only once its definition has committed.
+COMMIT; BEGIN;
+
+-- The first release may have written rows while the indexes were defined. Only that release sets no revision.
+IF meta:schema.version AND !meta:schema.revision {
+    REBUILD INDEX by_session_id ON session;
+    REBUILD INDEX by_parent ON session;
+    REBUILD INDEX by_status ON issue;
+    REBUILD INDEX by_session ON repair;
+};
+
+-- An index can be read only once the transaction that fills it has committed.
 COMMIT; BEGIN;
 
 UPDATE session SET agent = "claude" WHERE agent = NONE RETURN NONE;
