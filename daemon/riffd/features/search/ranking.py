@@ -2,11 +2,12 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 from itertools import chain, islice, zip_longest
 from operator import itemgetter
+
+from msgspec import Struct
 
 from riffd.base.text import TextMask
 from riffd.features.search.query import Query
@@ -38,13 +39,12 @@ class Proximity(IntEnum):
     ID = 4
 
 
-@dataclass(slots=True)
-class Match:
+class Match(Struct, gc=False):
     entry: Entry
     proximity: Proximity
     groups: list[list[int]]
     """Passage ids: one list of those that contain all terms, or else one list for each of the rarest terms."""
-    all_term_passages: tuple[int, ...] = ()
+    all_term_passages: Sequence[int] = ()
     """All passages that contain every term, when `groups` holds only the exact phrase matches."""
     is_quotation: bool = False
     missing: tuple[str, ...] = ()
@@ -106,7 +106,7 @@ class Ranker:
             if (exact := in_a_row.get(key)) and (
                 is_quotation or exact is ids or _is_written(exact) or not _is_written(ids)
             ):
-                self.matches[key] = Match(self._sessions[key], Proximity.IN_A_ROW, [exact], tuple(ids), is_quotation)
+                self.matches[key] = Match(self._sessions[key], Proximity.IN_A_ROW, [exact], ids, is_quotation)
             else:
                 self.matches[key] = Match(self._sessions[key], Proximity.TOGETHER, [ids])
         if len(phrases) > 1:
