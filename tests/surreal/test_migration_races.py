@@ -62,7 +62,7 @@ class Contended:
         assert [sorted(each) for each in results] == [sorted(self._names)] * 2
 
 
-async def test_a_machine_that_is_overtaken_on_an_empty_server_leaves_the_indexes_whole(connect):
+async def test_the_slower_of_two_machines_that_migrate_an_empty_server_leaves_the_indexes_whole(connect):
     await schema.migrate(late := Contended(await connect(), await connect(), other_migrates=True))
     await late.assert_all_are_indexed_and_linked()
 

@@ -40,6 +40,8 @@ class Proximity(IntEnum):
 
 
 class Match(Struct, gc=False):
+    """A common word makes one for each session. None is part of a cycle, so the garbage collector can skip them."""
+
     entry: Entry
     proximity: Proximity
     groups: list[list[int]]

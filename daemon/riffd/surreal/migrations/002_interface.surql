@@ -3,7 +3,7 @@
 -- SCHEMALESS, so that a later release can add a field in the same way.
 --
 -- A new index lacks the rows that other machines write before its definition commits. So an index is never defined
--- with OVERWRITE: a machine that was overtaken while it migrated would replace one that is already in use.
+-- with OVERWRITE: if two machines migrate at once, the slower would replace an index that the faster already uses.
 
 DEFINE TABLE OVERWRITE meta SCHEMALESS COMMENT "Internal: revision is this schema, and version the oldest that may write to it";
 
