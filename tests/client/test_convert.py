@@ -13,6 +13,7 @@ import pytest
 from riffd.base.source import BytesSource
 from tests.agents import refused
 from tests.agents.codex.builder import rollouts
+from tests.agents.codex.judging import fixed
 from tests.agents.gemini.sessions import dated
 from tests.agents.subject import PROJECT, Turn
 from tests.agents.subjects import SUBJECTS
@@ -66,7 +67,9 @@ def converted(home, source, data, target):
 )
 def test_every_target_sends_what_the_source_sends(home, name):
     source, data = name.partition("/")[0], RECORDINGS[name]
-    own, _ = resumed(home, source, data)
+    own, left = resumed(home, source, data)
+    if name == "codex/interrupt_reasoning":  # The mock refuses it until riffd has removed the reasoning's id.
+        own, _ = resumed(home, source, fixed(left))
     assert own.accepted, own.output
     differences = {}
     for target in SUBJECTS:
